@@ -1,0 +1,1 @@
+"""The dialects: `ten` (tensor/), `ctl` (control), `loop`, and `llx` for what xDSL's `llvm` and `arith` lack."""

@@ -1,0 +1,110 @@
+"""Small attributes that several dialects share, and source locations."""
+
+from enum import StrEnum, auto
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.ir import Data, Operation
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from mlc.base.algebra import INT_MAX, INT_MIN
+from mlc.base.errors import Place
+
+
+def parse_int64(parser: AttrParser) -> int:
+    start = parser.pos
+    number = parser.parse_integer(allow_boolean=False)
+    if not INT_MIN <= number <= INT_MAX:
+        parser.raise_error("this integer does not fit in 64 bits", start)
+    return number
+
+
+@irdl_attr_definition
+class IntsAttr(Data[tuple[int, ...]]):
+    """A list of axes or steps: `[0, 2]`."""
+
+    name = "ten.ints"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+        generic = parser.parse_optional_punctuation("<")
+        numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int64(parser))
+        if generic:
+            parser.parse_punctuation(">")
+        return tuple(numbers)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(bracketed(printer, str(list(self.data))))
+
+
+@irdl_attr_definition
+class NumberAttr(Data[int]):
+    """An axis or a count, with no type after it."""
+
+    name = "ten.number"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        generic = parser.parse_optional_punctuation("<")
+        number = parse_int64(parser)
+        if generic:
+            parser.parse_punctuation(">")
+        return number
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(bracketed(printer, str(self.data)))
+
+
+@irdl_attr_definition
+class WordAttr(Data[str]):
+    """A keyword that selects a variant of an op. The op's verifier knows the choices."""
+
+    name = "ten.word"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        generic = parser.parse_optional_punctuation("<")
+        word = parser.parse_identifier()
+        if generic:
+            parser.parse_punctuation(">")
+        return word
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(bracketed(printer, self.data))
+
+
+def bracketed(printer: Printer, text: str) -> str:
+    """MLIR's generic form wants an attribute's parameter in angle brackets; an op's own syntax does without."""
+    return f"<{text}>" if printer.print_generic_format else text
+
+
+class Combiner(StrEnum):
+    """How a reduction, a scan or a scatter merges two values."""
+
+    ADD = auto()
+    MUL = auto()
+    MIN = auto()
+    MAX = auto()
+    OR = auto()
+    AND = auto()
+    ARGMIN = auto()
+    ARGMAX = auto()
+    SET = auto()  # scatter only: the later value wins
+
+    @property
+    def finds_position(self) -> bool:
+        return self in (Combiner.ARGMIN, Combiner.ARGMAX)
+
+
+def location(place: Place) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(place.column))
+
+
+def place_of(op: Operation | None) -> Place | None:
+    """Where an op came from, or failing that the nearest op around it."""
+    while op is not None:
+        if isinstance(at := op.location, FileLineColLoc):
+            return Place(at.filename.data, at.line.data, at.column.data)
+        op = op.parent_op()
+    return None

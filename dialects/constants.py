@@ -1,0 +1,151 @@
+"""Constant arrays as attributes, and their text.
+
+A small constant is written out as `dense<[1, 2]>`. A large one is `dense_resource<hash>`: the attribute only points
+at the array, and the text carries the bytes in a section after the module, or elides them.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Protocol, cast, runtime_checkable
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.hints import isa
+
+from mlc.base import dtypes
+from mlc.base.algebra import MAX_ELEMENTS
+from mlc.base.constants import Constant
+from mlc.base.dtypes import Array, DType
+from mlc.base.spec import MAX_RANK
+from mlc.dialects import types
+
+MAX_INLINE = 64  # elements
+
+
+@runtime_checkable
+class HasResources(Protocol):
+    """A parser that knows the bytes behind each `dense_resource`."""
+
+    resources: Mapping[str, bytes]
+
+
+def is_resource(constant: Constant) -> bool:
+    return constant.stored is None or constant.stored.size > MAX_INLINE
+
+
+def print_constant(printer: Printer, constant: Constant) -> None:
+    if is_resource(constant):
+        printer.print_string(f"dense_resource<{constant.digest}> : ")
+    else:
+        stored = cast(Array, constant.stored)
+        printer.print_string(f"dense<{_format(stored) if stored.size else ''}> : ")
+    printer.print_attribute(types.tensor_type(constant.shape, constant.dtype))
+
+
+def _format(array: Array) -> str:
+    if array.ndim:
+        return f"[{', '.join(_format(np.asarray(row)) for row in array)}]"
+    number: Any = array[()]
+    if array.dtype.kind != "f":
+        return str(number).lower()
+    if not np.isfinite(number):  # MLIR spells these by their bits
+        return f"0x{int(array.view(f'u{array.itemsize}')):0{2 * array.itemsize}X}"
+    text = np.format_float_scientific(number, trim="0") if number and not 1e-4 <= abs(float(number)) < 1e7 else None
+    text = text or np.format_float_positional(number, trim="0")
+    # The shortest text can round differently when it is read as a double first.
+    return text if array.dtype.type(float(text)) == number else f"{float(number):.17e}"
+
+
+class _Bits(int):
+    """A hexadecimal literal."""
+
+
+def parse_constant(parser: AttrParser) -> Constant:
+    start = parser.pos
+    is_inline = parser.parse_keyword_in(("dense", "dense_resource")) == "dense"
+    parser.parse_punctuation("<")
+    literal: Any = None
+    if not is_inline or not parser.parse_optional_punctuation(">"):
+        literal = _parse_literal(parser) if is_inline else parser.parse_identifier()
+        parser.parse_punctuation(">")
+    parser.parse_punctuation(":")
+    tensor = parser.parse_type()
+    if not isa(tensor, TensorType) or not tensor.has_static_shape():
+        parser.raise_error(f"a constant needs a tensor type with static sizes, not {tensor}", start)
+    shape, dtype = tensor.get_shape(), types.dtype_of(tensor)
+    if len(shape) > MAX_RANK or math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:
+        parser.raise_error(f"{tensor} is too large", start)
+    try:
+        if is_inline:
+            return Constant.of(_decode_literal(literal, shape, dtype))
+        data = parser.resources.get(literal) if isinstance(parser, HasResources) else None
+        return Constant(shape, dtype, literal, None) if data is None else _decode_resource(literal, data, shape, dtype)
+    except ValueError as error:
+        parser.raise_error(f"{error} in a constant of type {tensor}", start)
+
+
+def _parse_literal(parser: AttrParser) -> Any:
+    rows = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _parse_literal(parser))
+    if rows is not None:
+        return rows
+    is_hex = parser.lexer.input.content.startswith("0x", parser.pos)
+    number = parser.parse_number(allow_boolean=True)
+    return _Bits(number) if is_hex else number
+
+
+def _decode_literal(literal: Any, shape: tuple[int, ...], dtype: DType) -> Array:
+    def element(number: Any) -> Any:
+        if isinstance(number, list):
+            raise ValueError("too many levels of brackets")
+        if dtype.kind == "f" and not isinstance(number, _Bits):
+            with np.errstate(over="ignore"):
+                if abs(number) > np.finfo(np.float64).max.item() or np.isinf(value := dtype.type(number)):
+                    raise ValueError(f"{number} is out of range")
+            return value
+        stored = dtypes.sized("u", dtype.itemsize) if dtype.kind == "f" else dtype
+        low, high = dtypes.limits(stored)
+        if isinstance(number, float) or not low <= number <= high:
+            raise ValueError(f"{number} is not an integer from {low} to {high}")
+        return stored.type(number).view(dtype)
+
+    def flatten(rows: Any, sizes: tuple[int, ...]) -> list[Any]:
+        if not sizes:
+            return [element(rows)]
+        if not isinstance(rows, list) or len(cast(list[Any], rows)) != sizes[0]:
+            raise ValueError(f"expected a list of {sizes[0]} items")
+        return [item for row in cast(list[Any], rows) for item in flatten(row, sizes[1:])]
+
+    if literal is None:
+        if math.prod(shape):
+            raise ValueError("no elements")
+        return np.empty(shape, dtype)
+    if not isinstance(literal, list):
+        return np.broadcast_to(np.asarray(element(literal), dtype), shape)
+    return np.array(flatten(literal, shape), dtype).reshape(shape)
+
+
+def _decode_resource(name: str, data: bytes, shape: tuple[int, ...], dtype: DType) -> Constant:
+    if len(data) != math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"resource {name} has {len(data)} bytes, not {math.prod(shape) * dtype.itemsize},")
+    constant = Constant.of(np.frombuffer(data, dtype.newbyteorder("<")).reshape(shape))
+    if name.startswith("sha_") and name != constant.digest:
+        raise ValueError(f"resource {name} is damaged: its bytes do not match its hash,")
+    return constant
+
+
+@irdl_attr_definition
+class ConstantAttr(Data[Constant]):
+    name = "ten.data"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Constant:
+        with parser.in_angle_brackets():
+            return parse_constant(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            print_constant(printer, self.data)

@@ -1,0 +1,208 @@
+"""The `llx` dialect: LLVM instructions that xDSL's `llvm` dialect lacks, or its `arith` refuses on vectors."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IntegerType, StringAttr, VectorType, i64
+from xdsl.dialects.llvm import LLVMPointerType
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def, var_result_def
+from xdsl.utils.exceptions import VerifyException
+
+from mlc.base.dtypes import BOOL
+from mlc.dialects import types
+from mlc.dialects.attributes import IntsAttr, WordAttr
+from mlc.dialects.index import Op
+
+pointer = LLVMPointerType()
+
+INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+FLOAT_PREDICATES = tuple("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split())  # noqa: SIM905
+CASTS = tuple("trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast inttoptr ptrtoint".split())  # noqa: SIM905
+# LLVM ends the process on an intrinsic that its target lacks, so only these are allowed.
+INTRINSICS = (
+    *("fptosi.sat", "fptoui.sat", "ctlz", "cttz", "smul.fix.sat", "memcpy", "prefetch"),
+    *("masked.load", "masked.store", "masked.gather", "masked.scatter"),
+    "spin",  # the target's hint for a busy wait
+)
+
+
+def _verify_word(word: WordAttr | StringAttr, choices: Sequence[str]) -> None:
+    if word.data not in choices:
+        raise VerifyException(f"unknown '{word.data}': choose from {', '.join(choices)}")
+
+
+@irdl_op_definition
+class CompareOp(Op):
+    """`llx.cmp olt %a, %b : vector<8xf32>, vector<8xf32> -> vector<8xi1>`"""
+
+    name = "llx.cmp"
+    lhs = operand_def(VectorType)
+    rhs = operand_def(VectorType)
+    result = result_def(VectorType)
+    predicate = prop_def(WordAttr)
+    assembly_format = "$predicate operands attr-dict `:` type(operands) `->` type($result)"
+
+    def __init__(self, predicate: str, lhs: SSAValue, rhs: SSAValue) -> None:
+        self.setup([lhs, rhs], [types.register_type(BOOL, types.lanes_of(lhs))], predicate=WordAttr(predicate))
+
+    def verify_(self) -> None:
+        _verify_word(self.predicate, FLOAT_PREDICATES if types.dtype_of(self.lhs).kind == "f" else INTEGER_PREDICATES)
+
+
+@irdl_op_definition
+class SelectOp(Op):
+    """Chooses lane by lane: `llx.select %on, %a, %b : vector<8xi1>, vector<8xf32>, vector<8xf32> -> vector<8xf32>`."""
+
+    name = "llx.select"
+    condition = operand_def(VectorType)
+    if_true = operand_def(VectorType)
+    if_false = operand_def(VectorType)
+    result = result_def(VectorType)
+    assembly_format = "operands attr-dict `:` type(operands) `->` type($result)"
+
+    def __init__(self, condition: SSAValue, if_true: SSAValue, if_false: SSAValue) -> None:
+        self.setup([condition, if_true, if_false], [if_true.type])
+
+
+@irdl_op_definition
+class CastOp(Op):
+    """Any of LLVM's casts: `llx.cast sext %x : vector<8xi32> -> vector<8xi64>`."""
+
+    name = "llx.cast"
+    input = operand_def()
+    result = result_def()
+    kind = prop_def(WordAttr)
+    assembly_format = "$kind $input attr-dict `:` type($input) `->` type($result)"
+
+    def __init__(self, kind: str, value: SSAValue, result: Attribute) -> None:
+        self.setup([value], [result], kind=WordAttr(kind))
+
+    def verify_(self) -> None:
+        _verify_word(self.kind, CASTS)
+
+
+@irdl_op_definition
+class SplatOp(Op):
+    """One scalar in every lane: `llx.splat %x : f32 -> vector<8xf32>`."""
+
+    name = "llx.splat"
+    input = operand_def()
+    result = result_def(VectorType)
+    assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
+
+    def __init__(self, value: SSAValue, result: Attribute) -> None:
+        self.setup([value], [result])
+
+
+@irdl_op_definition
+class StepOp(Op):
+    """Each lane's own number: `llx.step : vector<8xi32>`."""
+
+    name = "llx.step"
+    result = result_def(VectorType)
+    assembly_format = "attr-dict `:` type($result)"
+
+    def __init__(self, result: Attribute) -> None:
+        self.setup(results=[result])
+
+
+@irdl_op_definition
+class ShuffleOp(Op):
+    """Picks lanes of two vectors: `llx.shuffle %a, %b lanes [0, 4] : vector<4xf32>, vector<4xf32> -> vector<2xf32>`."""
+
+    name = "llx.shuffle"
+    first = operand_def(VectorType)
+    second = operand_def(VectorType)
+    result = result_def(VectorType)
+    lanes = prop_def(IntsAttr)
+    assembly_format = "operands `lanes` $lanes attr-dict `:` type(operands) `->` type($result)"
+
+    def __init__(self, first: SSAValue, second: SSAValue, lanes: tuple[int, ...]) -> None:
+        self.setup([first, second], [types.register_type(types.dtype_of(first), len(lanes))], lanes=IntsAttr(lanes))
+
+
+@irdl_op_definition
+class LaneOp(Op):
+    """One lane of a vector: `llx.lane %v[%i] : vector<8xf32>, i32 -> f32`."""
+
+    name = "llx.lane"
+    input = operand_def(VectorType)
+    lane = operand_def(IntegerType)
+    result = result_def()
+    assembly_format = "$input `[` $lane `]` attr-dict `:` type($input) `,` type($lane) `->` type($result)"
+
+    def __init__(self, vector: SSAValue, lane: SSAValue) -> None:
+        self.setup([vector, lane], [types.scalar_type(types.dtype_of(vector))])
+
+
+@irdl_op_definition
+class IntrinsicOp(Op):
+    """An LLVM intrinsic from a fixed list: `llx.intrinsic "fptosi.sat"(%x) : (f32) -> i32`."""
+
+    name = "llx.intrinsic"
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    intrinsic = prop_def(StringAttr)
+    assembly_format = "$intrinsic `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+
+    def __init__(self, intrinsic: str, arguments: Sequence[SSAValue], results: Sequence[Attribute]) -> None:
+        self.setup(arguments, results, intrinsic=StringAttr(intrinsic))
+
+    def verify_(self) -> None:
+        _verify_word(self.intrinsic, INTRINSICS)
+
+
+@irdl_op_definition
+class OffsetOp(Op):
+    """getelementptr with one index, or with a vector of them: `llx.offset %p[%i] of f32 : i64 -> !llvm.ptr`.
+
+    A vector of pointers is typed as a vector of i64, and only the gather and scatter intrinsics take one.
+    """
+
+    name = "llx.offset"
+    base = operand_def(pointer)
+    offset = operand_def()
+    result = result_def()
+    element = prop_def()
+    assembly_format = "$base `[` $offset `]` `of` $element attr-dict `:` type($offset) `->` type($result)"
+
+    def __init__(self, base: SSAValue, offset: SSAValue, element: Attribute) -> None:
+        lanes = types.lanes_of(offset)
+        self.setup([base, offset], [pointer if lanes == 1 else VectorType(i64, [lanes])], element=element)
+
+
+@irdl_op_definition
+class AtomicOp(Op):
+    """A sequentially consistent atomicrmw, or load: `llx.atomic add %pointer, %one`."""
+
+    name = "llx.atomic"
+    address = operand_def(pointer)
+    value = operand_def(i64)
+    result = result_def(i64)
+    kind = prop_def(WordAttr)
+    assembly_format = "$kind $address `,` $value attr-dict"
+
+    def __init__(self, kind: str, address: SSAValue, value: SSAValue) -> None:
+        self.setup([address, value], [value.type], kind=WordAttr(kind))
+
+    def verify_(self) -> None:
+        _verify_word(self.kind, ("add", "xchg", "load"))
+
+
+@irdl_op_definition
+class CallOp(Op):
+    """Calls the function at an address: `llx.call %f(%x) : (i64) -> i32`."""
+
+    name = "llx.call"
+    address = operand_def(i64)
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    assembly_format = "$address `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+
+    def __init__(self, address: SSAValue, arguments: Sequence[SSAValue], results: Sequence[Attribute]) -> None:
+        self.setup([address, *arguments], results)
+
+
+LLVMExtension = Dialect(
+    "llx", [CompareOp, SelectOp, CastOp, SplatOp, StepOp, ShuffleOp, LaneOp, IntrinsicOp, OffsetOp, AtomicOp, CallOp]
+)

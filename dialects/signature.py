@@ -1,0 +1,131 @@
+"""A program's entry function, and the names and types of its inputs and results.
+
+At the tensor level they are the function's own type, with `mlc.name` and `mlc.shape` on its arguments and
+results. Once tensors have become buffers that type no longer tells them, and the function keeps them in its
+`mlc.inputs` and `mlc.outputs` attributes.
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, TensorType, i64
+from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.utils.hints import isa
+
+from mlc.base.errors import IRError
+from mlc.base.spec import Port, Size
+from mlc.dialects import types
+from mlc.dialects.attributes import place_of
+
+NAME, SHAPE, INPUTS, OUTPUTS = "mlc.name", "mlc.shape", "mlc.inputs", "mlc.outputs"
+
+
+def is_public(op: Operation) -> bool:
+    """Whether this is a program, as opposed to a kernel or a helper."""
+    return INPUTS in op.attributes or (
+        isinstance(op, func.FuncOp) and (op.sym_visibility is None or op.sym_visibility.data != "private")
+    )
+
+
+def symbol_name(op: Operation) -> str:
+    return cast(StringAttr, op.properties["sym_name"]).data
+
+
+def entry_function(module: ModuleOp) -> Operation:
+    """The only public function, or the one named main."""
+    public = [op for op in module.ops if is_public(op)]
+    if len(public) > 1:
+        public = [op for op in public if symbol_name(op) == "main"]
+    if not public:
+        raise IRError("a program needs one public function, or one named @main", place_of(module.body.block.first_op))
+    return public[0]
+
+
+def program(body: Block, inputs: Sequence[Port], output_names: Sequence[str]) -> func.FuncOp:
+    """The entry function around a block that ends with func.return."""
+    assert body.last_op is not None
+    return func.FuncOp(
+        "main",
+        (body.arg_types, body.last_op.operand_types),
+        Region(body),
+        arg_attrs=ArrayAttr(DictionaryAttr(_describe(port.name, port.shape)) for port in inputs) if inputs else None,
+        res_attrs=ArrayAttr(DictionaryAttr(_describe(name, ())) for name in output_names) if output_names else None,
+    )
+
+
+def inputs(function: Operation) -> tuple[Port, ...]:
+    if not isinstance(function, func.FuncOp) or INPUTS in function.attributes:
+        return _recorded(function, INPUTS)
+    defaults = [argument.name_hint or f"input{argument.index}" for argument in function.args]
+    if len(set(defaults)) < len(defaults):
+        defaults = [f"input{argument.index}" for argument in function.args]
+    return _ports(function, function.function_type.inputs.data, function.arg_attrs, defaults)
+
+
+def outputs(function: Operation) -> tuple[Port, ...]:
+    if not isinstance(function, func.FuncOp) or OUTPUTS in function.attributes:
+        return _recorded(function, OUTPUTS)
+    results = function.function_type.outputs.data
+    return _ports(function, results, function.res_attrs, [f"output{position}" for position in range(len(results))])
+
+
+def record(function: func.FuncOp) -> None:
+    """Move the inputs and results into attributes, so that the function's type is free to change."""
+    for key, ports in ((INPUTS, inputs(function)), (OUTPUTS, outputs(function))):
+        function.attributes[key] = ArrayAttr(
+            DictionaryAttr({**_describe(port.name, port.shape), "type": _type_of(port)}) for port in ports
+        )
+    function.arg_attrs = function.res_attrs = None
+
+
+def _type_of(port: Port) -> Attribute:
+    return types.tensor_type(tuple(size if isinstance(size, int) else None for size in port.shape), port.dtype)
+
+
+def _describe(name: str, shape: Sequence[Size]) -> dict[str, Attribute]:
+    attributes: dict[str, Attribute] = {NAME: StringAttr(name)}
+    if any(isinstance(size, str) for size in shape):
+        sizes = (IntegerAttr(size, i64) if isinstance(size, int) else StringAttr(size or "") for size in shape)
+        attributes[SHAPE] = ArrayAttr(sizes)
+    return attributes
+
+
+def _recorded(function: Operation, key: str) -> tuple[Port, ...]:
+    entries = function.attributes.get(key)
+    if not isa(entries, ArrayAttr[DictionaryAttr]) or not all({"type", NAME} <= set(e.data) for e in entries):
+        raise IRError(f"{key} must be a list of dictionaries, each with a type and an {NAME}", place_of(function))
+    return _ports(function, [entry.data["type"] for entry in entries], entries, [""] * len(entries))
+
+
+def _ports(
+    function: Operation,
+    port_types: Sequence[Attribute],
+    attributes: ArrayAttr[DictionaryAttr] | None,
+    default_names: Sequence[str],
+) -> tuple[Port, ...]:
+    def refuse(message: str) -> IRError:
+        return IRError(message, place_of(function))
+
+    if attributes is not None and len(attributes) != len(port_types):
+        raise refuse("the function has attributes for more or fewer values than it has")
+    ports: dict[str, Port] = {}
+    for position, port_type in enumerate(port_types):
+        described = attributes.data[position].data if attributes else dict[str, Attribute]()
+        name = described.get(NAME, StringAttr(default_names[position]))
+        if not isinstance(name, StringAttr):
+            raise refuse(f"{NAME} must be a string, not {name}")
+        if name.data in ports:
+            raise refuse(f"the name '{name.data}' is used twice")
+        if not isa(port_type, TensorType):
+            raise refuse(f"a program takes and returns tensors, but '{name.data}' is {port_type}")
+        shape: tuple[Size, ...] = types.static_shape(port_type)
+        if (named := described.get(SHAPE)) is not None:
+            if not isa(named, ArrayAttr[StringAttr | IntegerAttr]):
+                raise refuse(f"{SHAPE} must be a list of sizes and names, not {named}")
+            sizes = tuple(size.data or None if isinstance(size, StringAttr) else size.value.data for size in named)
+            if tuple(size if isinstance(size, int) else None for size in sizes) != shape:
+                raise refuse(f"{SHAPE} = {named} does not fit {port_type}: give a name for each '?'")
+            shape = sizes
+        ports[name.data] = Port(name.data, shape, types.dtype_of(port_type))
+    return tuple(ports.values())

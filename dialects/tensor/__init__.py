@@ -1,0 +1,85 @@
+"""The `ten` dialect: immutable tensors of static rank. Import it as `from mlc.dialects import tensor as ten`."""
+
+from xdsl.ir import Dialect
+
+from mlc.dialects.attributes import IntsAttr, NumberAttr, WordAttr
+from mlc.dialects.constants import ConstantAttr
+from mlc.dialects.index import ExprsAttr
+from mlc.dialects.tensor.base import TensorOp
+from mlc.dialects.tensor.collective import (
+    CombiningOp,
+    DotOp,
+    PartialDotOp,
+    PartialReduceOp,
+    ProductOp,
+    ReduceOp,
+    ScanOp,
+)
+from mlc.dialects.tensor.elementwise import FUNCTION_OPS, BitcastOp, CastOp, FunctionOp, WhereOp, broadcast_shape
+from mlc.dialects.tensor.indexed import GatherOp, LookupOp, ScatterOp
+from mlc.dialects.tensor.kernels import CallOp, FusionOp, ViewOp, WriteOp
+from mlc.dialects.tensor.movement import (
+    AsShapeOp,
+    BroadcastOp,
+    ConcatOp,
+    ReshapeOp,
+    ResizeOp,
+    SliceOp,
+    TransposeOp,
+    UpdateSliceOp,
+)
+from mlc.dialects.tensor.sizes import Sizes
+from mlc.dialects.tensor.sources import ConstantOp, DimOp, EmptyOp, ExtractOp, FromElementsOp, IotaOp, SizeOp
+
+__all__ = [
+    "FUNCTION_OPS",
+    "AsShapeOp",
+    "BitcastOp",
+    "BroadcastOp",
+    "CallOp",
+    "CastOp",
+    "CombiningOp",
+    "ConcatOp",
+    "ConstantOp",
+    "DimOp",
+    "DotOp",
+    "EmptyOp",
+    "ExtractOp",
+    "FromElementsOp",
+    "FunctionOp",
+    "FusionOp",
+    "GatherOp",
+    "IotaOp",
+    "LookupOp",
+    "PartialDotOp",
+    "PartialReduceOp",
+    "ProductOp",
+    "ReduceOp",
+    "ReshapeOp",
+    "ResizeOp",
+    "ScanOp",
+    "ScatterOp",
+    "SizeOp",
+    "Sizes",
+    "SliceOp",
+    "Tensor",
+    "TensorOp",
+    "TransposeOp",
+    "UpdateSliceOp",
+    "ViewOp",
+    "WhereOp",
+    "WriteOp",
+    "broadcast_shape",
+]
+
+Tensor = Dialect(
+    "ten",
+    [
+        *(ConstantOp, EmptyOp, IotaOp, FromElementsOp, ExtractOp, DimOp, SizeOp),
+        *(*FUNCTION_OPS.values(), CastOp, BitcastOp, WhereOp),
+        *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, ConcatOp),
+        *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp),
+        *(PartialReduceOp, PartialDotOp, FusionOp, CallOp, ViewOp, WriteOp),
+    ],
+    [ConstantAttr, ExprsAttr, IntsAttr, NumberAttr, WordAttr],
+)

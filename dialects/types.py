@@ -1,0 +1,77 @@
+"""IR types and the dtypes they stand for. Types are interned, because building one is slow."""
+
+from functools import cache, lru_cache
+from typing import cast
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, Signedness, TensorType, VectorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from mlc.base import dtypes
+from mlc.base.dtypes import DType
+
+StaticShape = tuple[int | None, ...]
+"""The sizes in a tensor type; None is `?`."""
+
+index = IndexType()
+_FLOATS: dict[int, Attribute] = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
+
+
+@cache
+def scalar_type(dtype: DType) -> Attribute:
+    """The type of a value in a register, where integers have no sign."""
+    return _FLOATS[dtype.itemsize] if dtype.kind == "f" else IntegerType(dtypes.bits(dtype))
+
+
+@cache
+def element_type(dtype: DType) -> Attribute:
+    """The type of a tensor's elements: i32 is signed, ui32 is unsigned, and i1 is bool."""
+    return IntegerType(dtypes.bits(dtype), Signedness.UNSIGNED) if dtype.kind == "u" else scalar_type(dtype)
+
+
+@cache
+def register_type(dtype: DType, lanes: int) -> Attribute:
+    """A scalar type for one lane, else a vector type."""
+    return scalar_type(dtype) if lanes == 1 else VectorType(scalar_type(dtype), [lanes])
+
+
+@lru_cache(maxsize=4096)
+def tensor_type(shape: StaticShape, dtype: DType) -> TensorType:
+    return TensorType(element_type(dtype), [DYNAMIC_INDEX if size is None else size for size in shape])
+
+
+_DTYPES = {element_type(dtype): dtype for dtype in dtypes.DTYPES}
+_INTERNED = {id(element): dtype for element, dtype in _DTYPES.items()}  # hashing a type is slow too
+
+
+def dtype_of(subject: SSAValue | Attribute) -> DType:
+    """The dtype of a tensor, vector or scalar. Integers without a sign count as signed."""
+    element = subject.type if isinstance(subject, SSAValue) else subject
+    if isinstance(element, TensorType | VectorType):
+        element = cast(TensorType, element).element_type
+    if (dtype := _INTERNED.get(id(element))) is None and (dtype := _DTYPES.get(element)) is None:
+        raise VerifyException(f"{element} is not an element type: use i1, i8 to i64, ui8 to ui64, f16, f32 or f64")
+    return dtype
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def is_index(value: SSAValue) -> bool:
+    return isinstance(value.type, IndexType)
+
+
+def static_shape(subject: SSAValue | Attribute) -> StaticShape:
+    tensor = cast(TensorType, subject.type if isinstance(subject, SSAValue) else subject)
+    return tuple([None if size.data == DYNAMIC_INDEX else size.data for size in tensor.shape.data])
+
+
+def rank(value: SSAValue) -> int:
+    return len(cast(TensorType, value.type).shape.data)
+
+
+def lanes_of(subject: SSAValue | Attribute) -> int:
+    register = subject.type if isinstance(subject, SSAValue) else subject
+    return register.shape.data[0].data if isinstance(register, VectorType) else 1

@@ -1,0 +1,1 @@
+"""mlc: an MLIR-style tensor compiler."""

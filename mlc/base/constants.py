@@ -1,0 +1,56 @@
+"""Constant arrays, identified by their content so that the IR can refer to them without holding their bytes."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlc.base.dtypes import Array, DType, as_dtype
+
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Constant:
+    """An immutable array. Two are equal when their shapes, dtypes and bytes are."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    digest: str
+    # Rank 0 when every element is the same. None when it was parsed from text that elides its data.
+    stored: Array | None = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(array: Array) -> "Constant":
+        """Take a copy of the array."""
+        dtype, shape = as_dtype(array.dtype), array.shape
+        if array.size and (not any(array.strides) or _is_uniform(array)):
+            array = np.asarray(array[(0,) * array.ndim])
+        stored = _aligned_empty(array.shape, dtype)
+        stored[...] = array.view(np.uint8) != 0 if dtype.kind == "b" else array
+        stored.flags.writeable = False
+        digest = hashlib.sha256(stored.reshape(-1).view(np.uint8).data).hexdigest()[:32]
+        return Constant(shape, dtype, f"sha_{digest}", stored)
+
+    @property
+    def is_splat(self) -> bool:
+        return self.stored is not None and self.stored.ndim == 0
+
+    @property
+    def array(self) -> Array:
+        """A read-only array of the full shape."""
+        assert self.stored is not None, "elided constants are refused before anything reads them"
+        return np.broadcast_to(self.stored, self.shape)
+
+
+def _is_uniform(array: Array) -> bool:
+    patterns = array.view(f"u{array.itemsize}")  # so that -0.0 differs from 0.0, and a NaN equals itself
+    first = patterns[(0,) * array.ndim]
+    return bool(first == patterns[(-1,) * array.ndim] and (patterns == first).all())
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)

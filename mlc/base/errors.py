@@ -1,0 +1,89 @@
+"""Every error that a user can cause."""
+
+import linecache
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    """A position in a Python or IR file. The column counts from 1, and is 0 when unknown."""
+
+    file: str
+    line: int
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.column else f"{self.file}:{self.line}"
+
+
+class Error(Exception):
+    """Base of every error that a user can cause: a cause, where it is known a place, and perhaps a way out."""
+
+    def __init__(self, message: str, place: Place | None = None, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.hint = hint
+
+    def __str__(self) -> str:
+        lines = [self.message]
+        if self.place is not None:
+            source = linecache.getline(self.place.file, self.place.line) if self.place.file.endswith(".py") else ""
+            lines.append(f"  at {self.place}: {source.strip()}" if source else f"  at {self.place}")
+        return "\n".join([*lines, self.hint] if self.hint else lines)
+
+
+class ShapeError(Error, ValueError):
+    """Sizes or ranks that do not fit together."""
+
+
+class AxisError(ShapeError, IndexError):
+    """An axis that the array does not have. Like NumPy's, it is both a ValueError and an IndexError."""
+
+
+class DomainError(Error, ValueError):
+    """An argument of the right type whose value is not allowed."""
+
+
+class ArgumentError(Error, TypeError):
+    """An argument that is missing, unexpected, or of the wrong type or dtype."""
+
+
+class UnsupportedError(Error, TypeError):
+    """Valid NumPy or Python that mlc does not compile."""
+
+
+class BoundsError(Error, IndexError):
+    """An index out of range."""
+
+
+class RangeError(Error, OverflowError):
+    """A Python integer that does not fit the dtype it is combined with."""
+
+
+class AllocationError(Error, MemoryError):
+    """An array too large to address or to allocate."""
+
+
+class IRError(Error, ValueError):
+    """IR that is malformed or ill-typed, or that a pass cannot take."""
+
+
+class FileError(Error, OSError):
+    """A file that cannot be read or written."""
+
+
+# The errors that compiled code can raise, by the keyword that `ctl.check` spells them with.
+RUNTIME_ERRORS: dict[str, type[Error]] = {
+    "shape": ShapeError,
+    "bounds": BoundsError,
+    "domain": DomainError,
+    "range": RangeError,
+    "memory": AllocationError,
+}
+
+
+def fill_message(template: str, values: "list[int] | list[str]") -> str:
+    """Replace {0}, {1}, ... by the values. Unlike str.format, any other brace is plain text."""
+    for position, value in enumerate(values):
+        template = template.replace(f"{{{position}}}", str(value))
+    return template

@@ -1,0 +1,177 @@
+"""One rule for each tensor op, from its operands' arrays to its result's."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlc.base import algebra, dtypes
+from mlc.base.dtypes import BOOL, F16, F32, F64, Array, DType
+from mlc.base.errors import RUNTIME_ERRORS, DomainError, fill_message
+from mlc.base.functions import NEGATIVE_POWER
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import Combiner
+
+Numbers: TypeAlias = Sequence[tuple[int, ...]]  # the values of an op's index expressions
+
+_COMBINERS: dict[Combiner, np.ufunc] = {
+    Combiner.ADD: np.add,
+    Combiner.MUL: np.multiply,
+    Combiner.MIN: np.minimum,
+    Combiner.MAX: np.maximum,
+    Combiner.OR: np.bitwise_or,
+    Combiner.AND: np.bitwise_and,
+}
+
+
+def enforce(required: ctl.Requirement) -> None:
+    """Raise the error of a requirement on constants, if it is broken."""
+    if required.is_broken:
+        values = [str(e) for e in (required.value, *required.details)]
+        raise RUNTIME_ERRORS[required.error](fill_message(required.message, values))
+
+
+def enforce_requirements(op: ten.TensorOp | ten.ExtractOp, arrays: Sequence[Array], numbers: Numbers) -> None:
+    shapes = [tuple(map(algebra.expr, array.shape)) for array in arrays]
+    for required in op.requirements(shapes, tuple(tuple(map(algebra.expr, group)) for group in numbers)):
+        enforce(required)
+
+
+def compute(op: ten.TensorOp, arrays: Sequence[Array], numbers: Numbers = ()) -> Array:
+    """The op's result, which may be a view of an operand. Raises what compiled code would."""
+    enforce_requirements(op, arrays, numbers)
+    with np.errstate(all="ignore"):
+        return np.asarray(rule(op, arrays, numbers), op.dtype)
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    """NumPy's astype, except that a float saturates as an integer, and NaN gives 0."""
+    with np.errstate(all="ignore"):
+        if array.dtype.kind != "f" or dtype.kind not in "iu":
+            return array.astype(dtype)
+        low, high = dtypes.limits(dtype)
+        wide = array.astype(F64)
+        inside = np.where((wide > low) & (wide < float(high + 1)), wide, 0).astype(dtype)
+        return np.where(wide >= float(high + 1), dtype.type(high), np.where(wide <= low, dtype.type(low), inside))
+
+
+@functools.singledispatch
+def rule(op: ten.TensorOp, arrays: Sequence[Array], numbers: Numbers) -> Any:
+    raise NotImplementedError(op.name)
+
+
+def _register(op_class: type[ten.TensorOp], function: Callable[[Any, Sequence[Array], Numbers], Any]) -> None:
+    rule.register(op_class, function)
+
+
+_register(ten.ConstantOp, lambda op, arrays, numbers: op.value.data.array)
+_register(ten.EmptyOp, lambda op, arrays, numbers: np.zeros(numbers[0], op.dtype))
+_register(ten.CastOp, lambda op, arrays, numbers: cast(arrays[0], op.dtype))
+_register(ten.BitcastOp, lambda op, arrays, numbers: arrays[0].view(op.dtype))
+_register(ten.WhereOp, lambda op, arrays, numbers: np.where(arrays[0], arrays[1], arrays[2]))
+_register(ten.BroadcastOp, lambda op, arrays, numbers: np.broadcast_to(arrays[0], numbers[0]))
+_register(ten.ReshapeOp, lambda op, arrays, numbers: arrays[0].reshape(numbers[0]))
+_register(ten.AsShapeOp, lambda op, arrays, numbers: arrays[0])
+_register(ten.TransposeOp, lambda op, arrays, numbers: arrays[0].transpose(op.axes.data))
+_register(ten.ConcatOp, lambda op, arrays, numbers: np.concatenate(arrays, op.axis.data))
+_register(ten.DotOp, lambda op, arrays, numbers: arrays[0] @ arrays[1])
+
+
+@rule.register
+def iota(op: ten.IotaOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    shape, axis = numbers[0], op.axis.data
+    return np.broadcast_to(np.arange(shape[axis]).astype(op.dtype).reshape(-1, *[1] * (len(shape) - axis - 1)), shape)
+
+
+@rule.register
+def function(op: ten.FunctionOp, arrays: Sequence[Array], numbers: Numbers) -> Any:
+    name = op.FUNCTION.numpy
+    if name == "erf":
+        return np.vectorize(math.erf, otypes=[F64])(arrays[0])
+    if name == "power" and op.dtype.kind == "i" and (arrays[1] < 0).any():
+        raise DomainError(fill_message(NEGATIVE_POWER, [int(arrays[1][arrays[1] < 0][0])]))
+    if name == "power" and op.dtype.kind == "f":  # NumPy takes a square root for a scalar 0.5, which pow does not
+        return np.power(*(np.array(array, F64).reshape(-1) for array in arrays)).reshape(arrays[0].shape)
+    return getattr(np, name)(*arrays)
+
+
+def _window(starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> Any:
+    return np.ix_(*(start + step * np.arange(size) for start, size, step in zip(starts, sizes, steps, strict=True)))
+
+
+@rule.register
+def slice_(op: ten.SliceOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    return arrays[0][_window(numbers[0], numbers[1], op.steps.data)]
+
+
+@rule.register
+def update_slice(op: ten.UpdateSliceOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    result = arrays[0].copy()
+    result[_window(numbers[0], arrays[1].shape, op.steps.data)] = arrays[1]
+    return result
+
+
+def _lookup(op: ten.LookupOp, table: Array, indices: Sequence[Array]) -> tuple[Array, tuple[Array, ...]]:
+    """A view of the table with the indexed axes first, and the checked indices."""
+    for axis, index in zip(op.axes.data, indices, strict=True):
+        for position in (index.min(), index.max()) if index.size else ():
+            enforce(ctl.index_in_range(algebra.expr(int(position)), table.shape[axis], f"axis {axis}"))
+    return np.moveaxis(table, op.axes.data, range(len(indices))), tuple(index.astype(np.int64) for index in indices)
+
+
+@rule.register
+def gather(op: ten.GatherOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    table, indices = _lookup(op, arrays[0], arrays[1:])
+    return table[indices]
+
+
+@rule.register
+def scatter(op: ten.ScatterOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    result = arrays[0].copy()
+    table, indices = _lookup(op, result, arrays[2:])
+    if op.kind == Combiner.SET:
+        for position in np.ndindex(indices[0].shape):  # NumPy does not promise that the last one wins
+            table[tuple(index[position] for index in indices)] = arrays[1][position]
+    else:
+        _COMBINERS[op.kind].at(table, indices, arrays[1])
+    return result
+
+
+def _accumulator(op: ten.CombiningOp) -> DType:
+    if op.kind == Combiner.ADD and op.dtype.kind == "f":
+        return F64
+    return F32 if op.dtype == F16 else op.dtype
+
+
+@rule.register
+def reduce(op: ten.ReduceOp, arrays: Sequence[Array], numbers: Numbers) -> Any:
+    array, axes = arrays[0], op.axes.data
+    if op.kind.finds_position:
+        moved = np.moveaxis(array, axes, range(len(axes)))
+        flat = moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
+        return flat.argmin(0) if op.kind == Combiner.ARGMIN else flat.argmax(0)
+    if types.dtype_of(op.input) == BOOL and op.kind == Combiner.AND:
+        return array.all(axes)
+    return _COMBINERS[op.kind].reduce(array, axes, _accumulator(op))
+
+
+@rule.register
+def scan(op: ten.ScanOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    return _COMBINERS[op.kind].accumulate(arrays[0], op.axis.data, _accumulator(op))
+
+
+@rule.register
+def partial_reduce(op: ten.PartialReduceOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    starts = list(range(0, arrays[0].shape[op.axis.data], op.block.data))
+    return _COMBINERS[op.kind].reduceat(arrays[0], starts, op.axis.data, _accumulator(op))
+
+
+@rule.register
+def partial_dot(op: ten.PartialDotOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    (lhs, rhs), block = arrays, op.block.data
+    parts = [lhs[..., k : k + block] @ rhs[..., k : k + block, :] for k in range(0, lhs.shape[-1], block)]
+    return np.array(parts, op.dtype).reshape(len(parts), *lhs.shape[:-1], rhs.shape[-1])
