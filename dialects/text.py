@@ -132,6 +132,11 @@ def constants(module: ModuleOp) -> Iterator[tuple[Operation, Constant]]:
             yield from ((op, item.data) for item in items if isinstance(item, ConstantAttr))
 
 
+def require_program(module: ModuleOp, name: str) -> None:
+    if not module.ops:
+        raise IRError("there is no function here", Place(name, 1, 1))
+
+
 def require_data(module: ModuleOp) -> None:
     for op, constant in constants(module):
         if constant.stored is None:

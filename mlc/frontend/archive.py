@@ -1,0 +1,73 @@
+"""The .mlc format: a zip archive of a manifest, the IR as text, and the raw bytes of each large constant.
+
+Nothing in it is code or a pickle. Equal modules give equal bytes, because the archive holds no dates.
+"""
+
+import io
+import json
+import zipfile
+from typing import Any, BinaryIO
+
+from xdsl.dialects.builtin import ModuleOp
+
+from mlc.base.errors import FileError
+from mlc.base.version import __version__
+from mlc.dialects import text
+
+FORMAT_VERSION = 1
+MAGIC = b"PK\x03\x04"
+
+_MANIFEST, _PROGRAM, _WEIGHTS = "manifest.json", "module.mlir", "weights/"
+
+
+def write(module: ModuleOp, stream: BinaryIO) -> None:
+    text.require_data(module)
+    manifest = {"format": "mlc", "version": FORMAT_VERSION, "written_by": f"mlc {__version__}"}
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(_entry(_MANIFEST), json.dumps(manifest) + "\n")
+        archive.writestr(_entry(_PROGRAM), text.to_text(module, locations=True), zipfile.ZIP_DEFLATED)
+        for name, data in text.resources_of(module).items():
+            archive.writestr(_entry(_WEIGHTS + name), data)  # weights hardly compress, and should load fast
+
+
+def encode(module: ModuleOp) -> bytes:
+    write(module, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def decode(data: bytes, name: str) -> ModuleOp:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_manifest(json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None, name)
+            program = archive.read(_PROGRAM).decode()
+            entries = [entry for entry in archive.namelist() if entry.startswith(_WEIGHTS)]
+            weights = {entry.removeprefix(_WEIGHTS): archive.read(entry) for entry in entries}
+    except (FileError, MemoryError):
+        raise
+    except Exception:  # zipfile, zlib and json report damage with a dozen kinds of exception
+        cause = "is damaged or cut short" if data.startswith(MAGIC) else "is not an .mlc file"
+        raise FileError(f"{name} {cause}") from None
+    module = text.parse(program, f"{name}/{_PROGRAM}", resources=weights)
+    for _, constant in text.constants(module):
+        if constant.stored is None:
+            raise FileError(f"{name} is damaged: it lacks the data of constant {constant.digest}")
+    return module
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)
+    entry.external_attr = 0o644 << 16
+    return entry
+
+
+def _check_manifest(manifest: Any, name: str) -> None:
+    match manifest:
+        case {"format": "mlc", "version": int(version)} if version > FORMAT_VERSION:
+            raise FileError(
+                f"{name} has format version {version}, and mlc {__version__} reads up to version {FORMAT_VERSION}",
+                hint="Upgrade mlc to open it.",
+            )
+        case {"format": "mlc", "version": int(version)} if version >= 1:
+            return
+        case _:
+            raise FileError(f"{name} is a zip archive, but not an .mlc file: it has no valid {_MANIFEST}")

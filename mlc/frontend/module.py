@@ -1,0 +1,106 @@
+"""A program as users hold it: immutable, printable and savable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NoReturn
+
+from xdsl.dialects.builtin import ModuleOp
+
+from mlc.base import disk
+from mlc.base.errors import ArgumentError, DomainError, Error
+from mlc.base.spec import Port
+from mlc.dialects import signature
+from mlc.dialects import text as syntax
+from mlc.dialects.equivalence import structurally_equal
+from mlc.frontend import archive
+
+
+class Module:
+    """A program. Get one from `Builder.finish`, a jitted function's `trace`, `parse` or `load`."""
+
+    ir: ModuleOp
+    """Internal, and never changed: passes work on a clone."""
+
+    def __init__(self, ir: ModuleOp) -> None:
+        if not isinstance(ir, ModuleOp):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ArgumentError("a Module is not built directly", hint="Use mlc.Builder, mlc.parse or mlc.load.")
+        object.__setattr__(self, "ir", ir)
+
+    @cached_property
+    def inputs(self) -> tuple[Port, ...]:
+        """The name, shape and dtype of each input."""
+        return signature.inputs(signature.entry_function(self.ir))
+
+    @cached_property
+    def outputs(self) -> tuple[Port, ...]:
+        """The name, shape and dtype of each result."""
+        return signature.outputs(signature.entry_function(self.ir))
+
+    def text(self, *, locations: bool = False) -> str:
+        """The IR, without the data of large constants. `locations` adds each op's position in its source."""
+        return syntax.to_text(self.ir, locations=locations)
+
+    def save(self, path: disk.Path) -> None:
+        """Write all of the module, as an archive (.mlc) or as text (.mlir). A failure leaves an old file as it was."""
+        name = disk.path_name(path)
+        if (suffix := disk.suffix(name)) not in ("mlc", "mlir"):
+            raise DomainError(f"cannot save to '{name}': the name must end in .mlc or .mlir")
+        syntax.require_data(self.ir)
+        with disk.replacing(name) as stream:
+            if suffix == "mlc":
+                archive.write(self.ir, stream)
+            else:
+                stream.write(syntax.to_text(self.ir, locations=True, resources=True).encode())
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        try:
+            return f"<mlc.Module ({_listed(self.inputs)}) -> ({_listed(self.outputs)})>"
+        except Error:
+            return "<mlc.Module with no entry function>"
+
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise AttributeError(f"cannot change '{name}': a Module is immutable")
+
+    __delattr__ = __setattr__
+
+    def __copy__(self) -> Module:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Module:
+        return self
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Module], tuple[bytes]]:
+        return _unpickle, (archive.encode(self.ir),)  # pickling the ops themselves would overflow the stack
+
+
+def _unpickle(data: bytes) -> Module:
+    return Module(archive.decode(data, "<pickle>"))
+
+
+def _listed(ports: tuple[Port, ...]) -> str:
+    def sizes(port: Port) -> str:
+        return ", ".join("?" if size is None else str(size) for size in port.shape)
+
+    return ", ".join(f"{port.name}: {port.dtype}[{sizes(port)}]" for port in ports)
+
+
+def parse(text: str) -> Module:
+    """The module that this IR describes."""
+    if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise ArgumentError(f"parse takes IR as a str, not {type(text).__name__}", hint="Use mlc.load for a file.")
+    module = syntax.parse(text)
+    syntax.require_program(module, "<string>")
+    return Module(module)
+
+
+def structural_equal(a: Module, b: Module) -> bool:
+    """Whether two modules are the same program. Names and locations do not count; types and constants do."""
+    for module in (a, b):
+        if not isinstance(module, Module):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ArgumentError(f"structural_equal compares two Modules, not {type(module).__name__}")
+    return structurally_equal(a.ir, b.ir)
