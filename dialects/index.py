@@ -29,12 +29,13 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra, dtypes
-from mlc.base.algebra import MAX_SIZE, Expr, Var
+from mlc.base.algebra import Expr, Var
 from mlc.dialects import types
+from mlc.dialects.printer import ModulePrinter
 
 Groups: TypeAlias = tuple[tuple[Expr, ...], ...]
 
-SIZE_ARGUMENT = "mlc.size"  # marks an index argument of a function as a size, so not negative
+SIZE_ARGUMENT = "mlc.at_most"  # on an index argument of a function that is from 0 to this limit
 MAX_WEIGHT = 24  # a longer expression is not looked through, which keeps chains of sizes from growing exponentially
 _MAX_PARSED_WEIGHT = 1000
 
@@ -67,21 +68,34 @@ class ExprParser:
 
     def __init__(self, parser: AttrParser) -> None:
         self.parser = parser
-        self.operands: list[UnresolvedOperand] = []
+        self.named: list[UnresolvedOperand] = []
+        self.used = 0
+
+    @property
+    def operands(self) -> Sequence[UnresolvedOperand]:
+        """The symbols, but not the last ones if they cancelled out: an op finds its symbols by counting them."""
+        for operand in self.named[self.used :]:
+            cast(Parser, self.parser).resolve_operand(operand, types.index)
+        return self.named[: self.used]
 
     def list(self) -> tuple[Expr, ...]:
         return tuple(self.parser.parse_comma_separated_list(self.parser.Delimiter.SQUARE, self.expr))
 
     def expr(self) -> Expr:
+        result = self._sum()
+        self.used = max([self.used, *(var.payload + 1 for var in result.vars)])
+        return result
+
+    def resolve(self) -> Sequence[SSAValue]:
+        return [cast(Parser, self.parser).resolve_operand(operand, types.index) for operand in self.operands]
+
+    def _sum(self) -> Expr:
         start, result = self.parser.pos, self._term()
         while sign := self.parser.parse_optional_punctuation("+") or self.parser.parse_optional_punctuation("-"):
             result = result + self._term() if sign == "+" else result - self._term()
         if not all(algebra.INT_MIN <= coefficient <= algebra.INT_MAX for coefficient in result.terms.values()):
             self.parser.raise_error("this index expression does not fit in 64 bits", start)
         return result
-
-    def resolve(self) -> Sequence[SSAValue]:
-        return [cast(Parser, self.parser).resolve_operand(operand, types.index) for operand in self.operands]
 
     def _term(self) -> Expr:
         result = self._factor()
@@ -102,13 +116,13 @@ class ExprParser:
         if parser.parse_optional_punctuation("-"):
             return -self._factor()
         if parser.parse_optional_punctuation("("):
-            inner = self.expr()
+            inner = self._sum()
             parser.parse_punctuation(")")
             return inner
         if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             return algebra.expr(number)
         if name := parser.parse_optional_keyword_in(("min", "max", "lt", "broadcast")):
-            args = parser.parse_comma_separated_list(parser.Delimiter.PAREN, self.expr)
+            args = parser.parse_comma_separated_list(parser.Delimiter.PAREN, self._sum)
             if len(args) < 2 or (name == "lt" and len(args) > 2):
                 parser.raise_error(f"{name} does not take {len(args)} arguments")
             return algebra.FUNCTIONS[name](*args)
@@ -116,10 +130,10 @@ class ExprParser:
 
     def _symbol(self) -> Expr:
         operand = cast(Parser, self.parser).parse_unresolved_operand("expected an integer or an index value")
-        known = [(other.operand_name, other.index) for other in self.operands]
+        known = [(other.operand_name, other.index) for other in self.named]
         if (key := (operand.operand_name, operand.index)) in known:
             return placeholder(known.index(key))
-        self.operands.append(operand)
+        self.named.append(operand)
         return placeholder(len(known))
 
 
@@ -210,6 +224,10 @@ class IndexedOp(Op):
     def format(self, e: Expr, printer: Printer) -> str:
         """The text of one of this op's expressions."""
         values = self.symbol_values
+        if len(e.vars) > 1 and isinstance(printer, ModulePrinter):  # terms go by the age of their values
+            ordered = sorted(dict.fromkeys(values), key=lambda value: printer.ages.get(value, -1))
+            if (positions := [ordered.index(value) for value in values]) != list(range(len(values))):
+                e, values = e.substitute(lambda var: placeholder(positions[int(var.payload)])), ordered
 
         def name(var: Var) -> str:
             stream, printer.stream = printer.stream, io.StringIO()
@@ -323,6 +341,6 @@ class Symbols:
             return Var(value, low, low + (1 << width) - 1).expr
         if isinstance(owner, func.FuncOp) and owner.arg_attrs is not None:
             attributes = owner.arg_attrs.data[cast(BlockArgument, value).index]
-            if SIZE_ARGUMENT in attributes.data:
-                return Var(value, 0, MAX_SIZE).expr
+            if isinstance(limit := attributes.data.get(SIZE_ARGUMENT), IntegerAttr):
+                return Var(value, 0, limit.value.data).expr
         return Var(value).expr

@@ -9,8 +9,10 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.dtypes import BOOL
+from mlc.base.errors import RUNTIME_ERRORS
 from mlc.dialects import types
 from mlc.dialects.attributes import IntsAttr, WordAttr
+from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.dialects.index import Op
 
 pointer = LLVMPointerType()
@@ -20,8 +22,9 @@ FLOAT_PREDICATES = tuple("false oeq ogt oge olt ole one ord ueq ugt uge ult ule 
 CASTS = tuple("trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast inttoptr ptrtoint".split())  # noqa: SIM905
 # LLVM ends the process on an intrinsic that its target lacks, so only these are allowed.
 INTRINSICS = (
-    *("fptosi.sat", "fptoui.sat", "ctlz", "cttz", "smul.fix.sat", "memcpy", "prefetch"),
+    *("fptosi.sat", "fptoui.sat", "ctlz", "cttz", "smin", "smax", "umin", "umax", "memcpy"),
     *("masked.load", "masked.store", "masked.gather", "masked.scatter"),
+    *(f"vector.reduce.{name}" for name in ("add", "mul", "and", "or", "smin", "smax", "umin", "umax")),
     "spin",  # the target's hint for a busy wait
 )
 
@@ -203,6 +206,27 @@ class CallOp(Op):
         self.setup([address, *arguments], results)
 
 
+@irdl_op_definition
+class FailOp(Op):
+    """Records an error in the frame: `llx.fail bounds "index {0}" in %frame (%i)`. Printing numbers the sites."""
+
+    name = "llx.fail"
+    frame = operand_def(pointer)
+    values = var_operand_def(i64)
+    error = prop_def(WordAttr)
+    message = prop_def(StringAttr)
+    assembly_format = "$error $message `in` $frame `(` $values `)` attr-dict"
+
+    def __init__(self, error: str, message: str, frame: SSAValue, values: Sequence[SSAValue]) -> None:
+        self.setup([frame, *values], error=WordAttr(error), message=StringAttr(message))
+
+    def verify_(self) -> None:
+        _verify_word(self.error, tuple(RUNTIME_ERRORS))
+        if len(self.values) > MAX_CHECK_VALUES:
+            raise VerifyException(f"a message can show at most {MAX_CHECK_VALUES} values")
+
+
 LLVMExtension = Dialect(
-    "llx", [CompareOp, SelectOp, CastOp, SplatOp, StepOp, ShuffleOp, LaneOp, IntrinsicOp, OffsetOp, AtomicOp, CallOp]
+    "llx",
+    [CompareOp, SelectOp, CastOp, SplatOp, StepOp, ShuffleOp, LaneOp, IntrinsicOp, OffsetOp, AtomicOp, CallOp, FailOp],
 )

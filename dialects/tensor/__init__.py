@@ -17,7 +17,7 @@ from mlc.dialects.tensor.collective import (
 )
 from mlc.dialects.tensor.elementwise import FUNCTION_OPS, BitcastOp, CastOp, FunctionOp, WhereOp, broadcast_shape
 from mlc.dialects.tensor.indexed import GatherOp, LookupOp, ScatterOp
-from mlc.dialects.tensor.kernels import CallOp, FusionOp, ViewOp, WriteOp
+from mlc.dialects.tensor.kernels import CallOp, FusionOp, KeepRowOp, ViewOp, WriteOp
 from mlc.dialects.tensor.movement import (
     AsShapeOp,
     BroadcastOp,
@@ -50,6 +50,7 @@ __all__ = [
     "FusionOp",
     "GatherOp",
     "IotaOp",
+    "KeepRowOp",
     "LookupOp",
     "PartialDotOp",
     "PartialReduceOp",
@@ -79,7 +80,7 @@ Tensor = Dialect(
         *(*FUNCTION_OPS.values(), CastOp, BitcastOp, WhereOp),
         *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, ConcatOp),
         *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp),
-        *(PartialReduceOp, PartialDotOp, FusionOp, CallOp, ViewOp, WriteOp),
+        *(PartialReduceOp, PartialDotOp, FusionOp, KeepRowOp, CallOp, ViewOp, WriteOp),
     ],
     [ConstantAttr, ExprsAttr, IntsAttr, NumberAttr, WordAttr],
 )

@@ -17,6 +17,7 @@ from mlc.dialects import types
 from mlc.dialects.calls import CallLikeOp
 from mlc.dialects.index import Op
 from mlc.dialects.loop import BufferType
+from mlc.dialects.tensor.base import TensorOp
 from mlc.dialects.tensor.sources import SizedOp
 
 
@@ -41,6 +42,22 @@ class FusionOp(Op):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         return cls.create(result_types=ctl.parse_result_types(parser), regions=[ctl.parse_body(parser)])
+
+
+@irdl_op_definition
+class KeepRowOp(TensorOp):
+    """Its operand, computed once for each row into scratch memory: `ten.keep_row %e : tensor<8x64xf32> -> ...`."""
+
+    name = "ten.keep_row"
+    input = operand_def(TensorType)
+    assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
+
+    def __init__(self, tensor: SSAValue) -> None:
+        self.setup([tensor], [tensor.type])
+
+    def verify_form(self) -> None:
+        self.expect_dtype(self.dtype, self.input)
+        self.expect_rank(max(types.rank(self.input), 1), self.input)
 
 
 @irdl_op_definition
