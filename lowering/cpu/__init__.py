@@ -1,0 +1,1 @@
+"""Passes that fit loops to a CPU: its caches, threads and vector registers."""

@@ -1,0 +1,157 @@
+"""Where ops go, and how equal ones are shared."""
+
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, UnknownLoc, VectorType, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+
+from mlc.base import dtypes
+from mlc.base.algebra import Expr
+from mlc.base.dtypes import DType
+from mlc.dialects import llx, types
+from mlc.dialects.index import Symbols
+
+T = TypeVar("T")
+OpT = TypeVar("OpT", bound=Operation)
+
+CASTS: dict[type[Operation], str] = {
+    arith.TruncIOp: "trunc",
+    arith.ExtUIOp: "zext",
+    arith.ExtSIOp: "sext",
+    arith.TruncFOp: "fptrunc",
+    arith.ExtFOp: "fpext",
+    arith.FPToSIOp: "fptosi",
+    arith.FPToUIOp: "fptoui",
+    arith.SIToFPOp: "sitofp",
+    arith.UIToFPOp: "uitofp",
+    arith.BitcastOp: "bitcast",
+}
+PREDICATES: dict[type[Operation], Sequence[str]] = {
+    arith.CmpiOp: llx.INTEGER_PREDICATES,
+    arith.CmpfOp: llx.FLOAT_PREDICATES,
+}
+
+
+@dataclass
+class Scope:
+    """A place to put ops: before an op, or at the end of a block."""
+
+    block: Block
+    before: Operation | None = None
+    guarded: bool = False  # nothing but constants may move out of it
+    known: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
+
+
+class Emitter:
+    def __init__(self, block: Block, before: Operation | None = None, symbols: Symbols | None = None) -> None:
+        self.scopes = [Scope(block, before)]
+        self.symbols = symbols or Symbols()
+        self.location: LocationAttr = UnknownLoc() if before is None else before.location
+        self._depths: dict[SSAValue, int] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self.scopes) - 1
+
+    def insert(self, op: OpT, depth: int | None = None) -> OpT:
+        depth = self.depth if depth is None else depth
+        scope = self.scopes[depth]
+        op.location = self.location
+        if scope.before is None:
+            scope.block.add_op(op)
+        else:
+            scope.block.insert_op_before(op, scope.before)
+        for result in op.results:
+            self._depths[result] = depth
+        return op
+
+    @contextmanager
+    def inside(self, block: Block, before: Operation | None = None, *, guarded: bool = False) -> Generator[None]:
+        self.scopes.append(Scope(block, before, guarded))
+        self._depths.update((argument, self.depth) for argument in block.args)
+        try:
+            yield
+        finally:
+            self.scopes.pop()
+
+    def outermost(self, values: Iterable[SSAValue] = (), exprs: Iterable[Expr] = ()) -> int:
+        """The depth of the outermost scope that sees all of these, short of leaving a guard."""
+        depth = self.depth
+        needed = max([self._depths.get(value, 0) for value in values], default=0)
+        for e in exprs:
+            needed = max([needed, *(self._depths.get(var.payload, 0) for var in e.vars)])
+        while depth > needed and not self.scopes[depth].guarded:
+            depth -= 1
+        return depth
+
+    @contextmanager
+    def hoisted(self, depth: int) -> Generator[None]:
+        """Build in an enclosing scope, before the loops that are still open."""
+        suspended, self.scopes = self.scopes, self.scopes[: depth + 1]
+        try:
+            yield
+        finally:
+            self.scopes = suspended
+
+    def shared(self, key: Hashable, depth: int, make: Callable[[], T]) -> T:
+        """What `make` gave for this key in an open scope; else call it, and remember that in the scope at `depth`."""
+        for scope in self.scopes:
+            if key in scope.known:
+                return scope.known[key]
+        made = self.scopes[depth].known[key] = make()
+        return made
+
+    def pure(
+        self, key: Hashable, make: Callable[[], Operation], values: Sequence[SSAValue] = (), exprs: Sequence[Expr] = ()
+    ) -> SSAValue:
+        """The result of an op that depends on nothing but its key, values and expressions."""
+        depth = self.outermost(values, exprs)
+        return self.shared((key, *values, *exprs), depth, lambda: self.insert(make(), depth).results[0])
+
+    def constant(self, value: float, dtype: DType) -> SSAValue:
+        scalar_type: Any = types.scalar_type(dtype)
+
+        def make() -> SSAValue:
+            if dtype.kind == "f":
+                with np.errstate(over="ignore"):
+                    attribute = FloatAttr(float(dtype.type(value)), scalar_type)
+            else:
+                attribute = IntegerAttr(int(value), scalar_type, truncate_bits=True)
+            op = arith.ConstantOp.create(result_types=[scalar_type], properties={"value": attribute})
+            return self.insert(op, 0).result
+
+        bits = float(value).hex() if dtype.kind == "f" else int(value) % (1 << dtypes.bits(dtype))
+        return self.shared((id(scalar_type), bits), 0, make)
+
+    def instruction(
+        self, kind: type[IRDLOperation], operands: Sequence[SSAValue], result: Attribute, predicate: str = ""
+    ) -> SSAValue:
+        """An `arith` or `math` op, or its stand-in from `llx` where xDSL's refuses vectors."""
+
+        def make() -> Operation:
+            if isinstance(operands[0].type, VectorType):
+                if kind in PREDICATES:
+                    return llx.CompareOp(predicate, *operands)
+                if kind in CASTS:
+                    return llx.CastOp(CASTS[kind], operands[0], result)
+                if kind is arith.SelectOp:
+                    return llx.SelectOp(*operands)
+            return kind.create(operands=operands, result_types=[result], properties=_properties(kind, predicate))
+
+        return self.pure((kind, predicate, id(result)), make, operands)
+
+
+@cache
+def _properties(kind: type[IRDLOperation], predicate: str) -> dict[str, Attribute]:
+    definitions = kind.get_irdl_definition().properties.items()
+    properties = {name: d.default_value for name, d in definitions if d.default_value is not None}
+    if predicate:
+        properties["predicate"] = IntegerAttr(PREDICATES[kind].index(predicate), i64)
+    return properties

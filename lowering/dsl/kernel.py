@@ -1,0 +1,214 @@
+"""Statements: loops, branches, variables and memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr, Var
+from mlc.base.dtypes import DType
+from mlc.dialects import control as ctl
+from mlc.dialects import llx, loop, types
+from mlc.dialects.attributes import Combiner
+from mlc.dialects.index import Symbols
+from mlc.lowering.dsl import combining
+from mlc.lowering.dsl.emitter import Emitter, Scope
+from mlc.lowering.dsl.values import Operand, Val
+
+
+class Variable:
+    """A value that may be assigned. Loops and branches that do so carry it."""
+
+    def __init__(self, value: Val, scope: Scope) -> None:
+        self.value = value
+        self.scope = scope
+
+
+class Buffer:
+    """Elements in memory. Loads from one that is `fixed`, so never written while it is read, are shared and hoisted."""
+
+    def __init__(self, k: Kernel, ssa: SSAValue, dtype: DType | None = None, *, fixed: bool = False) -> None:
+        self.k = k
+        self.ssa = ssa
+        self.dtype = dtype or loop.stored_dtype(ssa)
+        self.fixed = fixed
+
+    def load(self, offset: Expr | int, lanes: int = 1) -> Val:
+        at, result = algebra.expr(offset), types.register_type(self.dtype, lanes)
+        if self.fixed:
+            value = self.k.pure(("load", lanes), lambda: loop.LoadOp(self.ssa, at, result), [self.ssa], [at])
+        else:
+            value = self.k.insert(loop.LoadOp(self.ssa, at, result)).result
+        return Val(self.k, self.dtype, value)
+
+    __getitem__ = load
+
+    def __setitem__(self, offset: Expr | int, value: Operand) -> None:
+        stored = value if isinstance(value, Val) else self.k.const(value, self.dtype)
+        self.k.insert(loop.StoreOp(self.ssa, algebra.expr(offset), stored.ssa))
+
+    def atomic(self, kind: str, offset: Expr | int, value: Operand = 0) -> Val:
+        operand = value if isinstance(value, Val) else self.k.const(value, self.dtype)
+        op = self.k.insert(loop.AtomicOp(kind, self.ssa, algebra.expr(offset), operand.ssa))
+        return Val(self.k, self.dtype, op.result)
+
+
+class Kernel(Emitter):
+    def __init__(self, block: Block, before: Operation | None = None, symbols: Symbols | None = None) -> None:
+        super().__init__(block, before, symbols)
+        self._variables: list[Variable] = []
+
+    @staticmethod
+    def before(op: Operation, symbols: Symbols | None = None) -> Kernel:
+        assert op.parent is not None
+        return Kernel(op.parent, op, symbols)
+
+    def const(self, value: float, dtype: DType) -> Val:
+        return Val.constant(self, value, dtype)
+
+    def wrap(self, value: SSAValue, dtype: DType | None = None) -> Val:
+        return Val.wrap(self, value, dtype)
+
+    def step(self, dtype: DType, lanes: int) -> Val:
+        """0, 1, 2, ... across the lanes."""
+        vector = types.register_type(dtype, lanes)
+        return Val(self, dtype, self.pure(id(vector), lambda: llx.StepOp(vector))) if lanes > 1 else self.const(0, dtype)
+
+    def var(self, value: Val) -> Variable:
+        self._variables.append(variable := Variable(value, self.scopes[-1]))
+        return variable
+
+    def scratch(self, count: Expr | int, dtype: DType) -> Buffer:
+        return Buffer(self, self.insert(loop.ScratchOp(count, dtype)).result, dtype)
+
+    def check(self, required: ctl.Requirement) -> None:
+        """Raise unless it holds. Like a load, it is made once, as early as it can be."""
+        if not required.is_proved:
+            exprs = [*map(algebra.expr, required[:3]), *required.details]
+            depth = self.outermost(exprs=exprs)
+            self.shared(("check", *exprs[:3]), depth, lambda: self.insert(ctl.CheckOp(required), depth))
+
+    def counted_block(self, start: Expr | int, stop: Expr | int) -> tuple[Block, Expr]:
+        """The body of a loop that is yet to be built, and its counter."""
+        block = Block(arg_types=[types.index])
+        counter = Var.counter(block.args[0], algebra.expr(start), algebra.expr(stop)).expr
+        self.symbols.known[block.args[0]] = counter
+        return block, counter
+
+    @contextmanager
+    def parallel(self, start: Expr | int, stop: Expr | int) -> Generator[Expr]:
+        """A loop whose iterations are independent. It assigns no variable of an outer scope."""
+        if stop - start == 1:
+            yield algebra.expr(start)
+            return
+        block, counter = self.counted_block(start, stop)
+        location = self.location
+        with self.inside(block):
+            yield counter
+            self.insert(ctl.YieldOp())
+        self.insert(loop.ParallelOp(start, stop, block)).location = location
+
+    @contextmanager
+    def grid(self, shape: Sequence[Expr]) -> Generator[tuple[Expr, ...]]:
+        """Nested parallel loops over every index of a shape."""
+        with ExitStack() as stack:
+            yield tuple(stack.enter_context(self.parallel(0, size)) for size in shape)
+
+    def reduce(
+        self, kind: Combiner, start: Expr | int, stop: Expr | int, body: Callable[[Expr], Sequence[Val]]
+    ) -> list[Val]:
+        if stop - start == 1:
+            return list(body(algebra.expr(start)))
+        block, counter = self.counted_block(start, stop)
+        location = self.location
+        with self.inside(block):
+            values = body(counter)
+            self.insert(ctl.YieldOp([value.ssa for value in values]))
+        op = self.insert(loop.ReduceOp(kind, values[0].dtype.kind in "bu", start, stop, block))
+        op.location = location
+        return [Val(self, value.dtype, result) for value, result in zip(values, op.results, strict=True)]
+
+    def accumulator(self, kind: Combiner, parts: Sequence[DType], lanes: int = 1) -> list[Variable]:
+        return [self.var(identity.spread(lanes)) for identity in combining.identities(self, kind, parts)]
+
+    @contextmanager
+    def range(self, start: Expr | int, stop: Expr | int, step: int = 1) -> Generator[Expr]:
+        """A loop in order."""
+        if (count := algebra.expr(stop - start).value) is not None and 0 < count <= step:
+            yield algebra.expr(start)
+            return
+        block, counter = self.counted_block(start, stop)
+        carries = _Carries(self)
+        with carries.region(block):
+            yield counter
+            inits = carries.close()
+        carries.resume(self.insert(ctl.ForOp(start, stop, inits, block, step)))
+
+    @contextmanager
+    def while_(self, condition: Callable[[], Val]) -> Generator[None]:
+        """`condition` builds the test, and assigns no variable."""
+        test, body, carries = Block(), Block(), _Carries(self)
+        with carries.region(test, guarded=True):
+            self.insert(ctl.ConditionOp(condition().ssa))
+        with carries.region(body, guarded=True):
+            yield
+            inits = carries.close()
+        carries.resume(self.insert(ctl.WhileOp(inits, test, body)))
+
+    @contextmanager
+    def when(self, condition: Val) -> Generator[None]:
+        """Statements that run only if a scalar bool is true."""
+        selector, block, variables = condition.ssa, Block(), self.live_variables()
+        before = [variable.value for variable in variables]
+        with self.inside(block, guarded=True):
+            yield
+            changed = [(new, old) for new, old in zip(variables, before, strict=True) if new.value is not old]
+            self.insert(ctl.YieldOp([variable.value.spread(old.lanes).ssa for variable, old in changed]))
+        otherwise = Block([ctl.YieldOp([old.ssa for _, old in changed])])
+        op = self.insert(ctl.IfOp(selector, [block, otherwise]))
+        for (variable, old), result in zip(changed, op.results, strict=True):
+            variable.value = Val(self, old.dtype, result)
+
+    def live_variables(self) -> list[Variable]:
+        return [variable for variable in self._variables if any(variable.scope is scope for scope in self.scopes)]
+
+
+class _Carries:
+    """Passes every variable through a loop, then drops those that the loop turns out not to assign."""
+
+    def __init__(self, k: Kernel) -> None:
+        self.k = k
+        self.inits = {variable: variable.value for variable in k.live_variables()}
+        self.arguments: dict[Variable, list[SSAValue]] = {variable: [] for variable in self.inits}
+        self.assigned: list[Variable] = []
+
+    @contextmanager
+    def region(self, block: Block, *, guarded: bool = False) -> Generator[None]:
+        for variable, init in self.inits.items():
+            argument = block.insert_arg(types.register_type(init.dtype, init.lanes), len(block.args))
+            variable.value = Val(self.k, init.dtype, argument)
+            self.arguments[variable].append(argument)
+        with self.k.inside(block, guarded=guarded):
+            yield
+
+    def close(self) -> list[SSAValue]:
+        """End the body, and give the initial values of the carries."""
+        self.assigned = [v for v in self.inits if v.value.source is not self.arguments[v][-1]]
+        self.k.insert(ctl.YieldOp([v.value.spread(self.inits[v].lanes).ssa for v in self.assigned]))
+        with self.k.hoisted(self.k.depth - 1):
+            for variable, init in self.inits.items():
+                if variable not in self.assigned:
+                    variable.value = init
+                    for argument in self.arguments[variable]:
+                        if argument.first_use is not None:
+                            argument.replace_all_uses_with(init.ssa)
+                        assert isinstance(block := argument.owner, Block)
+                        block.erase_arg(next(other for other in block.args if other is argument))
+            return [self.inits[variable].ssa for variable in self.assigned]
+
+    def resume(self, op: Operation) -> None:
+        for variable, result in zip(self.assigned, op.results, strict=True):
+            variable.value = Val(self.k, self.inits[variable].dtype, result)

@@ -1,0 +1,59 @@
+"""Index expressions as machine arithmetic, on scalars or across lanes."""
+
+from collections.abc import Callable
+
+from mlc.base import algebra, dtypes
+from mlc.base.algebra import Atom, Call, Expr, Var
+from mlc.base.dtypes import I32, I64, DType
+from mlc.lowering.dsl.emitter import Emitter
+from mlc.lowering.dsl.values import Val
+
+
+def narrowest_dtype(e: Expr) -> DType:
+    """int32 if that computes the expression exactly. Sums and products may wrap on the way; nothing else may."""
+    low, high = dtypes.limits(I32)
+    fits = low <= e.bounds[0] and e.bounds[1] <= high
+    return I32 if fits and all(narrowest_dtype(arg) == I32 for call in e.calls() for arg in call.args) else I64
+
+
+def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = I64) -> Val:
+    def atom(item: Atom) -> Val:
+        return value_of(item).astype(dtype) if isinstance(item, Var) else call(item)
+
+    def call(item: Call) -> Val:
+        args = [compute(k, arg, value_of, dtype) for arg in item.args]
+        result = args[0]
+        if item.name in ("floordiv", "mod"):
+            return _divide(item, *args)
+        if item.name == "lt":
+            return (result < args[1]).astype(dtype)
+        for other in args[1:]:
+            if item.name == "broadcast":
+                result = result.eq(1).select(other, result)
+            else:
+                result = result.min(other) if item.name == "min" else result.max(other)
+        return result
+
+    total: Val | None = None
+    for monomial, coefficient in e.ordered_terms:
+        term = Val.constant(k, coefficient, dtype) if coefficient != 1 or not monomial else None
+        for factor in map(atom, monomial):
+            term = factor if term is None else factor * term
+        assert term is not None
+        total = term if total is None else total + term
+    return Val.constant(k, 0, dtype) if total is None else total
+
+
+def _divide(call: Call, a: Val, b: Val) -> Val:
+    dividend, divisor = call.args
+    if divisor.value is not None and divisor.value & (divisor.value - 1) == 0:
+        return a >> divisor.value.bit_length() - 1 if call.name == "floordiv" else a & divisor.value - 1
+    if divisor.value is None:
+        b = b.max(1)  # code that is hoisted, or runs in an idle lane, must not trap
+    unsigned = dtypes.sized("u", a.dtype.itemsize)
+    if algebra.proves_le(0, dividend):
+        quotient = (a.astype(unsigned) / b.astype(unsigned)).astype(a.dtype)
+    else:
+        sign = a >> dtypes.bits(a.dtype) - 1  # floor(a / b) is ~(~a / b) for a negative a
+        quotient = ((a ^ sign).astype(unsigned) / b.astype(unsigned)).astype(a.dtype) ^ sign
+    return quotient if call.name == "floordiv" else a - quotient * b

@@ -1,0 +1,320 @@
+"""Scalars and vectors in registers. Their operators are the machine's: NumPy's rules are built on top of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import IRDLOperation
+
+from mlc.base import algebra, dtypes
+from mlc.base.algebra import Expr
+from mlc.base.dtypes import BOOL, I32, I64, DType
+from mlc.dialects import llx, loop, types
+from mlc.dialects.index import MAX_WEIGHT
+from mlc.lowering.dsl.emitter import Emitter
+
+Operand: TypeAlias = "Val | int | float"
+"""A Python number takes the dtype of the value it meets, and a scalar is spread over that value's lanes."""
+
+
+class Val:
+    """A value of a dtype, which gives integers their sign.
+
+    An integer that is known to equal an index expression keeps that, and is computed only if it is needed as data.
+    So a lookup at `arange(n) + 1` is a plain offset, whose bounds the algebra can prove.
+    """
+
+    def __init__(self, k: Emitter, dtype: DType, source: SSAValue | Expr) -> None:
+        self.k = k
+        self.dtype = dtype
+        self.source = source
+        self.lanes = 1 if isinstance(source, Expr) else types.lanes_of(source)
+
+    @staticmethod
+    def constant(k: Emitter, value: float, dtype: DType) -> Val:
+        if dtype.kind == "f":
+            return Val(k, dtype, k.constant(value, dtype))
+        low, high = dtypes.limits(dtype)
+        return Val(k, dtype, algebra.expr((int(value) - low) % (high - low + 1) + low))
+
+    @staticmethod
+    def of_index(k: Emitter, e: Expr, dtype: DType = I64) -> Val:
+        return Val(k, I64, e).astype(dtype)
+
+    @staticmethod
+    def wrap(k: Emitter, value: SSAValue, dtype: DType | None = None) -> Val:
+        """A value that exists already."""
+        if types.is_index(value):
+            return Val.of_index(k, k.symbols(value), dtype or I64)
+        dtype = dtype or types.dtype_of(value)
+        if isinstance(op := value.owner, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
+            return Val.constant(k, op.value.value.data, dtype)
+        return Val(k, dtype, value)
+
+    @property
+    def expr(self) -> Expr | None:
+        return self.source if isinstance(self.source, Expr) else None
+
+    @property
+    def number(self) -> float | None:
+        """The value, if it is a scalar constant."""
+        if isinstance(self.source, Expr):
+            return self.source.value
+        op = self.source.owner
+        return op.value.value.data if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr) else None
+
+    @property
+    def ssa(self) -> SSAValue:
+        if isinstance(self.source, SSAValue):
+            return self.source
+        if self.source.value is not None:
+            return self.k.constant(self.source.value, self.dtype)
+        index = index_value(self.k, self.source)
+        return self.k.instruction(arith.IndexCastOp, [index], types.scalar_type(self.dtype))
+
+    def as_index(self) -> Expr:
+        """A scalar integer as an index. A uint64 beyond the range of one saturates."""
+        if self.expr is not None:
+            return algebra.minimum(self.expr, algebra.INT_MAX) if self.expr.value is not None else self.expr
+        value = self.min(algebra.INT_MAX) if self.dtype == dtypes.U64 else self
+        signed = value if value.dtype.kind == "i" else value.astype(I64)
+        return self.k.symbols(self.k.instruction(arith.IndexCastOp, [signed.ssa], types.index))
+
+    def like(self, other: Operand) -> Val:
+        return other if isinstance(other, Val) else Val.constant(self.k, other, self.dtype)
+
+    def spread(self, lanes: int) -> Val:
+        """A scalar in each of that many lanes."""
+        if lanes == self.lanes:
+            return self
+        assert self.lanes == 1
+        scalar, vector = self.ssa, types.register_type(self.dtype, lanes)
+        return Val(self.k, self.dtype, self.k.pure(lanes, lambda: llx.SplatOp(scalar, vector), [scalar]))
+
+    def apply(self, kind: type[IRDLOperation], *others: Operand, dtype: DType | None = None, predicate: str = "") -> Val:
+        """An `arith` or `math` op with this as its first operand."""
+        operands = [self, *map(self.like, others)]
+        lanes, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
+        values = [operand.spread(lanes).ssa for operand in operands]
+        return Val(self.k, dtype, self.k.instruction(kind, values, types.register_type(dtype, lanes), predicate))
+
+    def intrinsic(self, name: str, *others: Operand, dtype: DType | None = None, lanes: int | None = None) -> Val:
+        operands = [self, *map(self.like, others)]
+        widest, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
+        values = [operand.spread(widest).ssa for operand in operands]
+        result = types.register_type(dtype, lanes or widest)
+        return Val(self.k, dtype, self.k.pure((name, id(result)), lambda: llx.IntrinsicOp(name, values, [result]), values))
+
+    def _arithmetic(self, symbol: str, other: Operand) -> Val:
+        other = self.like(other)
+        assert other.dtype == self.dtype, (self.dtype, other.dtype)
+        if self.expr is not None and other.expr is not None:
+            a, b = self.expr, other.expr
+            exact = a + b if symbol == "+" else a - b if symbol == "-" else a * b
+            if exact.value is not None:
+                return Val.constant(self.k, exact.value, self.dtype)
+            if _fits(exact, self.dtype) and exact.weight <= MAX_WEIGHT:
+                return Val(self.k, self.dtype, exact)
+        return self.apply(_ARITHMETIC[symbol][self.dtype.kind == "f"], other)
+
+    def __add__(self, other: Operand) -> Val:
+        return self._arithmetic("+", other)
+
+    def __sub__(self, other: Operand) -> Val:
+        return self._arithmetic("-", other)
+
+    def __mul__(self, other: Operand) -> Val:
+        return self._arithmetic("*", other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: float) -> Val:
+        return self.like(other) - self
+
+    def __truediv__(self, other: Operand) -> Val:
+        """On integers it rounds towards zero, and the caller must rule out 0 and overflow."""
+        return self.apply({"f": arith.DivfOp, "i": arith.DivSIOp}.get(self.dtype.kind, arith.DivUIOp), other)
+
+    def __rtruediv__(self, other: float) -> Val:
+        return self.like(other) / self
+
+    def __neg__(self) -> Val:
+        return self.apply(arith.NegfOp) if self.dtype.kind == "f" else 0 - self
+
+    def __abs__(self) -> Val:
+        if self.dtype.kind == "f":
+            return self.apply(math.AbsFOp)
+        return self.max(-self) if self.dtype.kind == "i" else self
+
+    def __and__(self, other: Operand) -> Val:
+        return self.apply(arith.AndIOp, other)
+
+    def __or__(self, other: Operand) -> Val:
+        return self.apply(arith.OrIOp, other)
+
+    def __xor__(self, other: Operand) -> Val:
+        return self.apply(arith.XOrIOp, other)
+
+    def __invert__(self) -> Val:
+        return self ^ -1
+
+    def __lshift__(self, other: Operand) -> Val:
+        """The count must be less than the width, as for `>>`."""
+        return self.apply(arith.ShLIOp, other)
+
+    def __rshift__(self, other: Operand) -> Val:
+        return self.apply(arith.ShRSIOp if self.dtype.kind == "i" else arith.ShRUIOp, other)
+
+    def _compare(self, relation: str, other: Operand) -> Val:
+        if self.dtype.kind == "f":
+            return self.apply(arith.CmpfOp, other, dtype=BOOL, predicate=("u" if relation == "ne" else "o") + relation)
+        sign = "" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
+        return self.apply(arith.CmpiOp, other, dtype=BOOL, predicate=sign + relation)
+
+    def eq(self, other: Operand) -> Val:
+        return self._compare("eq", other)
+
+    def ne(self, other: Operand) -> Val:
+        """The one comparison that is true of a NaN."""
+        return self._compare("ne", other)
+
+    def __lt__(self, other: Operand) -> Val:
+        return self._compare("lt", other)
+
+    def __le__(self, other: Operand) -> Val:
+        return self._compare("le", other)
+
+    def __gt__(self, other: Operand) -> Val:
+        return self._compare("gt", other)
+
+    def __ge__(self, other: Operand) -> Val:
+        return self._compare("ge", other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Val has no value until the kernel runs: use select, or Kernel.when")
+
+    def is_nan(self) -> Val:
+        return self.ne(self)
+
+    def select(self, if_true: Operand, if_false: Operand) -> Val:
+        """Choose by this bool. At least one of the choices is a Val."""
+        typed = if_true if isinstance(if_true, Val) else if_false
+        assert isinstance(typed, Val)
+        a, b = typed.like(if_true), typed.like(if_false)
+        if self.number is not None:
+            return a if self.number else b
+        return self.apply(arith.SelectOp, a, b, dtype=typed.dtype)
+
+    def min(self, other: Operand) -> Val:
+        """If either float is NaN, `other`: which makes it one instruction."""
+        if self.dtype.kind == "f":
+            return (self < other).select(self, other)
+        return self.apply(arith.MinSIOp if self.dtype.kind == "i" else arith.MinUIOp, other)
+
+    def max(self, other: Operand) -> Val:
+        """If either float is NaN, `other`."""
+        if self.dtype.kind == "f":
+            return (self > other).select(self, other)
+        return self.apply(arith.MaxSIOp if self.dtype.kind == "i" else arith.MaxUIOp, other)
+
+    def fma(self, factor: Operand, addend: Operand) -> Val:
+        """self * factor + addend, rounded once."""
+        return self.apply(math.FmaOp, factor, addend)
+
+    def sqrt(self) -> Val:
+        return self.apply(math.SqrtOp)
+
+    def floor(self) -> Val:
+        return self.apply(math.FloorOp)
+
+    def trunc(self) -> Val:
+        return self.apply(math.TruncOp)
+
+    def rint(self) -> Val:
+        return self.apply(math.RoundEvenOp)
+
+    def copysign(self, sign: Operand) -> Val:
+        return self.apply(math.CopySignOp, sign)
+
+    def astype(self, dtype: DType) -> Val:
+        """C's conversion. A float must be in range of an integer dtype, and bool takes an integer's low bit."""
+        source = self.dtype
+        if source == dtype:
+            return self
+        if self.expr is not None and self.expr.value is not None and dtype.kind != "f":
+            return Val.constant(self.k, self.expr.value, dtype)
+        if self.expr is not None and dtype.kind in "iu" and _fits(self.expr, dtype):
+            return Val(self.k, dtype, self.expr)
+        wider = dtypes.bits(dtype) > dtypes.bits(source)
+        if source.kind == "f":
+            to_integer = arith.FPToSIOp if dtype.kind == "i" else arith.FPToUIOp
+            kind = to_integer if dtype.kind != "f" else arith.ExtFOp if wider else arith.TruncFOp
+        elif dtype.kind == "f":
+            if self.expr is not None and source != I32 and _fits(self.expr, I32):
+                return self.astype(I32).astype(dtype)  # few CPUs convert vectors of 64-bit integers
+            kind = arith.SIToFPOp if source.kind == "i" else arith.UIToFPOp
+        elif dtypes.bits(dtype) == dtypes.bits(source):
+            return Val(self.k, dtype, self.ssa)
+        else:
+            kind = arith.TruncIOp if not wider else arith.ExtSIOp if source.kind == "i" else arith.ExtUIOp
+        return self.apply(kind, dtype=dtype)
+
+    def view(self, dtype: DType) -> Val:
+        """The same bits as another dtype."""
+        if (self.dtype.kind == "f") == (dtype.kind == "f"):
+            return self.astype(dtype)
+        return self.apply(arith.BitcastOp, dtype=dtype)
+
+    def any(self) -> Val:
+        """Whether any lane of this bool is true, as a scalar."""
+        return self if self.lanes == 1 else self.intrinsic("vector.reduce.or", lanes=1)
+
+    def lane(self, number: Val | int) -> Val:
+        if self.lanes == 1:
+            return self
+        vector, position = self.ssa, number.ssa if isinstance(number, Val) else self.k.constant(number, I32)
+        return Val(self.k, self.dtype, self.k.pure("lane", lambda: llx.LaneOp(vector, position), [vector, position]))
+
+    def shuffle(self, lanes: Sequence[int], other: Operand | None = None) -> Val:
+        """Pick lanes of this vector; those of `other` are numbered after them."""
+        picks = tuple(lanes)
+        second = self if other is None else self.like(other).spread(self.lanes)
+        if len(picks) == 1:
+            return (self if picks[0] < self.lanes else second).lane(picks[0] % self.lanes)
+        a, b = self.ssa, second.ssa
+        return Val(self.k, self.dtype, self.k.pure(picks, lambda: llx.ShuffleOp(a, b, picks), [a, b]))
+
+    def padded(self, lanes: int, fill: Operand) -> Val:
+        """More lanes, the new ones holding a scalar."""
+        if lanes == self.lanes:
+            return self
+        if self.lanes == 1:
+            return self.spread(lanes).shuffle([0, *[lanes] * (lanes - 1)], fill)
+        return self.shuffle([min(lane, self.lanes) for lane in range(lanes)], fill)
+
+
+_ARITHMETIC: dict[str, tuple[type[IRDLOperation], type[IRDLOperation]]] = {
+    "+": (arith.AddiOp, arith.AddfOp),
+    "-": (arith.SubiOp, arith.SubfOp),
+    "*": (arith.MuliOp, arith.MulfOp),
+}
+
+
+def _fits(e: Expr, dtype: DType) -> bool:
+    low, high = dtypes.limits(dtype)
+    return low <= e.bounds[0] and e.bounds[1] <= min(high, algebra.INT_MAX)
+
+
+def index_value(k: Emitter, e: Expr) -> SSAValue:
+    """An SSA value of type index."""
+    if isinstance(var := e.atom, algebra.Var):
+        return var.payload
+    value = k.pure("index", lambda: loop.IndexOp(e), exprs=[e])
+    if e.weight <= MAX_WEIGHT:
+        k.symbols.known[value] = e
+    return value

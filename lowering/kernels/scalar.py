@@ -1,0 +1,189 @@
+"""NumPy's scalar functions and casts, in machine operations that never trap."""
+
+import math as constants
+import operator
+from collections.abc import Callable
+from typing import Concatenate
+
+from xdsl.dialects import llvm, math
+from xdsl.irdl import IRDLOperation
+
+from mlc.base import dtypes
+from mlc.base.algebra import INT_MAX
+from mlc.base.dtypes import BOOL, F16, F32, F64, I32, I64, DType
+from mlc.base.functions import NEGATIVE_POWER
+from mlc.dialects.attributes import Combiner
+from mlc.dialects.control import Requirement
+from mlc.lowering.dsl import Kernel, Val, combining
+
+Rule = Callable[Concatenate[Kernel, ...], Val]
+
+
+def apply(k: Kernel, name: str, *operands: Val) -> Val:
+    """One of SCALAR_FUNCTIONS. As in NumPy, float16 is computed in float32 and rounded."""
+    if operands[0].dtype != F16:
+        return RULES[name](k, *operands)
+    result = RULES[name](k, *(operand.astype(F32) for operand in operands))
+    return result if result.dtype == BOOL else result.astype(F16)
+
+
+def cast(x: Val, dtype: DType) -> Val:
+    if x.dtype == dtype:
+        return x
+    if x.dtype == F16:
+        return cast(x.astype(F32), dtype)
+    if dtype == BOOL:
+        return x.ne(0)
+    if dtype == F16:  # an integer that float32 rounds is infinite in float16 either way
+        return (_round_to_odd(x) if x.dtype == F64 else x.astype(F32)).astype(F16)
+    return _saturate(x, dtype) if x.dtype.kind == "f" and dtype.kind != "f" else x.astype(dtype)
+
+
+def _round_to_odd(x: Val) -> Val:
+    """float64 to float32 so that rounding again to float16 gives what rounding once would."""
+    bits, dropped = x.view(I64), (1 << 29) - 1
+    sticky = (bits & ~dropped) | (bits & dropped).ne(0).astype(I64) << 29
+    return sticky.view(F64).astype(F32)
+
+
+def _saturate(x: Val, dtype: DType) -> Val:
+    low, high = dtypes.limits(dtype)
+    if dtype.itemsize > 4 or dtype == dtypes.U32:
+        return x.intrinsic("fptosi.sat" if dtype.kind == "i" else "fptoui.sat", dtype=dtype)
+    # Spelled out, because LLVM would take the intrinsic one lane at a time.
+    too_high = x >= high + 1
+    inside = (too_high | x.is_nan()).select(0, x).max(low).astype(I32)
+    return too_high.select(high, inside).astype(dtype)
+
+
+def _integer_divmod(a: Val, b: Val, *, floor: bool) -> tuple[Val, Val]:
+    """Quotient and remainder; both are 0 when b is."""
+    if (number := b.number) is not None and number > 0:
+        divisor = int(number)
+        if floor and divisor & (divisor - 1) == 0:
+            return a >> divisor.bit_length() - 1, a & divisor - 1
+        if floor and a.dtype.kind == "i":
+            sign, unsigned = a >> dtypes.bits(a.dtype) - 1, dtypes.sized("u", a.dtype.itemsize)
+            quotient = ((a ^ sign).astype(unsigned) / divisor).astype(a.dtype) ^ sign
+        else:
+            quotient = a / b
+        return quotient, a - quotient * b
+    # Dividing by 1 in place of 0 and -1 avoids both traps.
+    negates = b.eq(-1) if a.dtype.kind == "i" else None
+    safe = (b.eq(0) if negates is None else b.eq(0) | negates).select(1, b)
+    if a.dtype.itemsize < 4 or a.dtype == I32:  # floats hold these exactly, and divide in vectors
+        exact = F32 if a.dtype.itemsize < 4 else F64
+        quotient = (a.astype(exact) / safe.astype(exact)).astype(I32).astype(a.dtype)
+    else:
+        quotient = a / safe
+    remainder = a - quotient * safe
+    if negates is not None:
+        quotient = negates.select(-a, quotient)
+        if floor:
+            overshot = remainder.ne(0) & ((remainder ^ b) < 0)
+            quotient, remainder = quotient - overshot.astype(a.dtype), overshot.select(remainder + b, remainder)
+    return b.eq(0).select(0, quotient), remainder
+
+
+def _float_divmod(a: Val, b: Val) -> tuple[Val, Val]:
+    """Python's rule: the remainder is exact and has b's sign, and the quotient is the integer that goes with it."""
+    truncated = a.apply(llvm.FRemOp, b)
+    overshot = truncated.ne(0) & ((truncated < 0) ^ (b < 0))
+    remainder = truncated.eq(0).select(a.like(0).copysign(b), overshot.select(truncated + b, truncated))
+    near = (a - truncated) / b
+    near = overshot.select(near - 1, near)
+    whole = (near - near.floor() > 0.5).select(near.floor() + 1, near.floor())
+    quotient = near.eq(0).select(a.like(0).copysign(a / b), whole)
+    return b.eq(0).select(a / b, quotient), remainder
+
+
+def _divmod(a: Val, b: Val) -> tuple[Val, Val]:
+    return _float_divmod(a, b) if a.dtype.kind == "f" else _integer_divmod(a, b, floor=True)
+
+
+def _fmod(a: Val, b: Val) -> Val:
+    return a.apply(llvm.FRemOp, b) if a.dtype.kind == "f" else _integer_divmod(a, b, floor=False)[1]
+
+
+def _power(k: Kernel, base: Val, exponent: Val) -> Val:
+    if base.dtype.kind == "f":
+        return base.apply(math.PowFOp, exponent)
+    if base.dtype.kind == "i":
+        k.check(Requirement(exponent.as_index(), 0, INT_MAX, "domain", NEGATIVE_POWER))
+    result, square, rest = k.var(base.like(1)), k.var(base), k.var(exponent)
+    with k.range(0, dtypes.bits(base.dtype) if exponent.number is None else max(int(exponent.number).bit_length(), 1)):
+        result.value = (rest.value & 1).ne(0).select(result.value * square.value, result.value)
+        square.value *= square.value
+        rest.value >>= 1
+    return result.value
+
+
+def _shift(x: Val, count: Val, *, left: bool) -> Val:
+    last, wide_count = dtypes.bits(x.dtype) - 1, count.astype(dtypes.sized("u", x.dtype.itemsize))
+    if not left and x.dtype.kind == "i":
+        return x >> wide_count.min(last).astype(x.dtype)
+    return (wide_count > last).select(0, x << (count & last) if left else x >> (count & last))
+
+
+def _sign(x: Val) -> Val:
+    otherwise = x.is_nan().select(x, 0) if x.dtype.kind == "f" else x.like(0)
+    return (x > 0).select(1, (x < 0).select(-1, otherwise))
+
+
+def _hypot(a: Val, b: Val) -> Val:
+    infinite = abs(a).eq(constants.inf) | abs(b).eq(constants.inf)
+    if a.dtype == F32:
+        x, y = a.astype(F64), b.astype(F64)
+        return infinite.select(constants.inf, (x * x + y * y).sqrt().astype(F32))
+    largest = abs(a).max(abs(b))
+    scale = (largest > 2.0**500).select(2.0**-600, (largest < 2.0**-400).select(2.0**700, a.like(1)))
+    x, y = a * scale, b * scale
+    return infinite.select(constants.inf, (x * x + y * y).sqrt() / scale)
+
+
+def _plain(function: Callable[..., Val]) -> Rule:
+    def rule(k: Kernel, *operands: Val) -> Val:
+        return function(*operands)
+
+    return rule
+
+
+def _math(kind: type[IRDLOperation]) -> Rule:
+    def rule(k: Kernel, x: Val, *others: Val) -> Val:
+        return x.apply(kind, *others)
+
+    return rule
+
+
+_BINARY: dict[str, Callable[[Val, Val], Val]] = {
+    "add": lambda a, b: combining.merge(Combiner.ADD, a, b),
+    "mul": lambda a, b: combining.merge(Combiner.MUL, a, b),
+    "floordiv": lambda a, b: _divmod(a, b)[0],
+    "mod": lambda a, b: _divmod(a, b)[1],
+    "shl": lambda a, b: _shift(a, b, left=True),
+    "shr": lambda a, b: _shift(a, b, left=False),
+    "fmod": _fmod,
+    "hypot": _hypot,
+    "min": combining.minimum,
+    "max": combining.maximum,
+    "div": operator.truediv,
+    "and": operator.and_,
+    "or": operator.or_,
+    "eq": Val.eq,
+    "ne": Val.ne,
+    **{name: getattr(operator, name) for name in ("sub", "xor", "lt", "le", "gt", "ge")},
+}
+_UNARY: dict[str, Callable[[Val], Val]] = {"neg": operator.neg, "abs": abs, "not": operator.invert, "sign": _sign}
+_SAME_IN_MATH = (
+    *("sqrt", "cbrt", "floor", "ceil", "trunc", "copysign", "erf", "exp", "exp2", "expm1"),
+    *("log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+)
+_MATH_OPS = {kind.name: kind for kind in math.Math.operations if issubclass(kind, IRDLOperation)}
+
+RULES: dict[str, Rule] = {
+    **{name: _plain(function) for name, function in (*_BINARY.items(), *_UNARY.items())},
+    **{name: _math(_MATH_OPS[f"math.{name}"]) for name in _SAME_IN_MATH},
+    "rint": _math(math.RoundEvenOp),
+    "pow": _power,
+}

@@ -1,0 +1,1 @@
+"""From loops to the llvm dialect, and from there to LLVM IR."""

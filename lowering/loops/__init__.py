@@ -1,0 +1,1 @@
+"""Passes that make loops, and improve them for any target."""

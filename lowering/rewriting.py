@@ -1,0 +1,183 @@
+"""Running rewrite patterns, and small edits that many of them make."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, UnknownLoc, i64
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, PatternRewriteWalker, RewritePattern
+
+from mlc.base.algebra import INT_MAX
+from mlc.dialects import signature
+from mlc.dialects.index import SIZE_ARGUMENT
+
+
+class _Escape(BaseException):
+    """Carries an exception past xDSL's walker, which would attach the whole printed module to it."""
+
+
+class _FirstMatch(RewritePattern):
+    def __init__(self, patterns: Sequence[RewritePattern]) -> None:
+        self.patterns = patterns
+        self.matched: Operation | None = None
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        self.matched = op
+        try:
+            for pattern in self.patterns:
+                pattern.match_and_rewrite(op, rewriter)
+                if rewriter.has_done_action:
+                    return
+        except Exception as error:
+            raise _Escape(error) from None
+
+    def inherit_location(self, inserted: Operation) -> None:
+        if self.matched is not None and isinstance(inserted.location, UnknownLoc):
+            inserted.location = self.matched.location
+
+
+def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) -> None:
+    """Apply the first pattern that matches to each op inside `root`, in program order.
+
+    A new op gets the location of the op it replaces. With `repeat`, go on until nothing matches.
+    """
+    first_match = _FirstMatch(patterns)
+    listener = PatternRewriterListener(operation_insertion_handler=[first_match.inherit_location])
+    try:
+        PatternRewriteWalker(first_match, apply_recursively=repeat, listener=listener).rewrite_region(root.regions[0])
+    except _Escape as escape:
+        error: Exception = escape.args[0]
+    else:
+        return
+    raise error
+
+
+@dataclass(frozen=True)
+class FunctionPass(ModulePass):
+    """A pass that takes one function at a time."""
+
+    name: ClassVar[str]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if self.applies_to(function):
+                self.run(function)
+
+    def applies_to(self, function: func.FuncOp) -> bool:
+        return True
+
+    def run(self, function: func.FuncOp) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TensorPass(FunctionPass):
+    """A pass on programs whose tensors have no buffers yet. It leaves later stages alone."""
+
+    def applies_to(self, function: func.FuncOp) -> bool:
+        return signature.is_public(function) and signature.INPUTS not in function.attributes
+
+
+def functions(module: ModuleOp) -> list[func.FuncOp]:
+    return [op for op in module.ops if isinstance(op, func.FuncOp) and not op.is_declaration]
+
+
+def blocks(op: Operation) -> Iterator[Block]:
+    return (region.block for region in op.regions)
+
+
+def captured(op: Operation) -> list[SSAValue]:
+    """The values that the op and the ops inside it use but do not define, in order of first use."""
+    inside: set[SSAValue] = set()
+    used: dict[SSAValue, None] = {}
+    for inner in op.walk():
+        used.update((operand, None) for operand in inner.operands if operand not in inside)
+        inside.update(inner.results)
+        inside.update(argument for block in blocks(inner) for argument in block.args)
+    return list(used)
+
+
+def ancestor_in(block: Block, op: Operation) -> Operation | None:
+    """The op of `block` that is `op` or holds it."""
+    current: Operation | None = op
+    while current is not None and current.parent is not block:
+        current = current.parent_op()
+    return current
+
+
+def take_regions(op: Operation) -> list[Region]:
+    return [op.detach_region(0) for _ in range(len(op.regions))]
+
+
+def erase(op: Operation) -> None:
+    """Erase an op whose remaining users are about to be erased too."""
+    op.detach()
+    op.drop_all_references()
+
+
+class Outliner:
+    """Builds a private function around ops that used values of another one."""
+
+    def __init__(self) -> None:
+        self.block = Block()
+        self.arguments: list[SSAValue] = []  # what the caller passes
+        self.inner: dict[SSAValue, SSAValue] = {}
+        self._limits: list[int | None] = []
+
+    def parameter(self, like: SSAValue, bounds: tuple[int, int] | None = None) -> SSAValue:
+        """A new parameter. An index that is known not to be negative keeps its upper bound."""
+        parameter = self.block.insert_arg(like.type, len(self.block.args))
+        parameter.name_hint = like.name_hint
+        self._limits.append(min(bounds[1], INT_MAX) if bounds is not None and bounds[0] >= 0 else None)
+        return parameter
+
+    def pass_in(self, value: SSAValue, bounds: tuple[int, int] | None = None) -> SSAValue:
+        """The value as the function sees it: a parameter, or a copy of a constant."""
+        if value not in self.inner:
+            if isinstance(value.owner, arith.ConstantOp):
+                self.block.add_op(copy := value.owner.clone())
+                self.inner[value] = copy.results[0]
+            else:
+                self.arguments.append(value)
+                self.inner[value] = self.parameter(value, bounds)
+        return self.inner[value]
+
+    def adopt(self, ops: Iterable[Operation]) -> None:
+        """Move ops into the function."""
+        for op in ops:
+            op.detach()
+            self.block.add_op(op)
+            for inner in op.walk():
+                if any(operand in self.inner for operand in inner.operands):
+                    inner.operands = [self.inner.get(operand, operand) for operand in inner.operands]
+
+    def finish(self, name: str, results: Sequence[SSAValue], like: Operation) -> func.FuncOp:
+        self.block.add_op(end := func.ReturnOp(*results))
+        function_type = (self.block.arg_types, [result.type for result in results])
+        function = func.FuncOp(name, function_type, Region(self.block), "private")
+        function.location = end.location = like.location
+        if any(limit is not None for limit in self._limits):
+            function.arg_attrs = ArrayAttr(
+                DictionaryAttr({} if limit is None else {SIZE_ARGUMENT: IntegerAttr(limit, i64)})
+                for limit in self._limits
+            )
+        return function
+
+
+class Names:
+    """Hands out function names that a module does not have yet."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.taken = {signature.symbol_name(op) for op in module.ops}
+        self.counts: dict[str, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        while True:
+            number = self.counts[stem] = self.counts.get(stem, -1) + 1
+            if (name := f"{stem}{number}") not in self.taken:
+                self.taken.add(name)
+                return name

@@ -1,0 +1,55 @@
+"""How compiled code and the runtime talk: one frame of 64-bit words for each call in progress.
+
+    header | inputs | results | slots | the slots of each worker thread
+
+An input is its data's address, a cell that holds a Python scalar's value, and each dynamic size. A result is the
+address of the slot that holds it, and each dynamic size. The entry function takes the frame and returns 0, or 1
+after recording an error in the header.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from mlc.base.spec import Port
+
+WORD = 8
+ENTRY = "mlc_main"
+PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
+
+
+class Header(IntEnum):
+    NEXT = 0  # in the list of idle frames
+    ERROR = 1  # the number of the check that failed, from 1
+    ERROR_VALUES = 2  # six words
+    CONSTANTS = 8  # the address of the constants' addresses
+    POOL = 9
+    SIZE = 10
+
+
+class Slot(IntEnum):
+    DATA = 0
+    CAPACITY = 1  # in bytes
+    ALLOCATION = 2  # what malloc returned, before alignment
+    SIZE = 3
+
+
+def dynamic_axes(port: Port) -> list[int]:
+    return [axis for axis, size in enumerate(port.shape) if not isinstance(size, int)]
+
+
+@dataclass(frozen=True)
+class FrameLayout:
+    """Where each part of a frame begins, in words."""
+
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    slots: int
+
+    @staticmethod
+    def of(inputs: Sequence[Port], outputs: Sequence[Port]) -> "FrameLayout":
+        starts = [int(Header.SIZE)]
+        for fixed, ports in ((2, inputs), (1, outputs)):
+            for port in ports:
+                starts.append(starts[-1] + fixed + len(dynamic_axes(port)))
+        return FrameLayout(tuple(starts[: len(inputs)]), tuple(starts[len(inputs) : -1]), starts[-1])
