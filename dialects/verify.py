@@ -1,103 +1,214 @@
 """Verification of a whole module, with errors that name the place."""
 
+import graphlib
 import math
+import re
 from collections.abc import Generator
 from contextlib import contextmanager
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 from xdsl.utils.hints import isa
 
 from mlc.base.algebra import MAX_ELEMENTS, MAX_SIZE
-from mlc.base.errors import IRError
+from mlc.base.dtypes import DTYPES
+from mlc.base.errors import Error, IRError
 from mlc.base.spec import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.calls import CallLikeOp
+from mlc.dialects.index import IndexedOp
+
+_MAX_LANES = 1024
+_MAX_MESSAGE = 500
+_SCALARS = frozenset([types.index, *map(types.scalar_type, DTYPES)])
+_ON_REGISTERS = ("arith", "math", "llvm", "llx")  # the dialects that know nothing of tensors
+
+# xDSL's terms, and ours.
+_REWORDINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(\w+) '\w+' at (?:position|positions) (\d+)\S*(?: to \d+)? does not verify:", r"\1 \2 is wrong:"),
+        (r"should be of base attribute (?:builtin\.)?(\S+)", r"is not of the kind '\1'"),
+        (r"Expected attribute (.+) but got (.+)", r"expected \1, found \2"),
+        (r"SSA value", "value"),
+        (r", got [A-Z_]+!", ""),
+    )
+]
+
+
+def plain_words(message: str) -> str:
+    """One of xDSL's messages as one line, in the style of ours."""
+    message = " ".join(message.split())
+    message = message if len(message) <= _MAX_MESSAGE else message[:_MAX_MESSAGE] + " [...]"
+    for pattern, replacement in _REWORDINGS:
+        message = pattern.sub(replacement, message)
+    return re.sub(r"^[A-Z](?![A-Z])", lambda initial: initial[0].lower(), message).rstrip(".!")
 
 
 def verify(module: ModuleOp) -> None:
-    """Run each op's verifier, and check what xDSL does not: that definitions come before uses, and calls."""
+    """Run each op's verifier, and check what xDSL does not: that definitions come before uses, types, and calls."""
+    with _blaming(module):
+        module.verify_()
+        if module.body.block.args:
+            raise VerifyException("takes no arguments")
     functions: dict[str, Operation] = {}
     for op in module.ops:
         with _blaming(op):
             if op.name not in ("func.func", "llvm.func"):
                 raise VerifyException("only functions can stand at the top of a module")
-            op.verify(verify_nested_ops=False)
+            op.verify_()
             if functions.setdefault(signature.symbol_name(op), op) is not op:
                 raise VerifyException(f"@{signature.symbol_name(op)} is defined twice")
-    for function in functions.values():
-        with _blaming(function):
-            _verify_region(function.regions[0], set(), functions)
-            if isinstance(function, func.FuncOp):
-                _verify_function(function)
-            if signature.is_public(function):
-                signature.inputs(function)
-                signature.outputs(function)
+    callees = {function: _FunctionVerifier(function, functions).run() for function in functions.values()}
+    try:
+        graphlib.TopologicalSorter(callees).prepare()
+    except graphlib.CycleError as error:
+        function: Operation = error.args[1][0]
+        message = f"@{signature.symbol_name(function)} calls itself, and recursion is not supported"
+        raise IRError(message, place_of(function)) from None
 
 
 @contextmanager
 def _blaming(op: Operation) -> Generator[None]:
     try:
         yield
+    except Error:
+        raise
     except DiagnosticException as error:
-        raise IRError(f"{op.name}: {error}", place_of(op)) from None
+        raise IRError(f"{op.name}: {plain_words(str(error))}", place_of(op)) from None
+    except RecursionError:
+        raise IRError("the IR is nested too deeply", place_of(op)) from None
+    except Exception as error:  # some of xDSL's verifiers take for granted what the generic form does not ensure
+        raise IRError(f"{op.name}: this op is malformed", place_of(op)) from error
+
+
+class _FunctionVerifier:
+    def __init__(self, function: Operation, functions: dict[str, Operation]) -> None:
+        self.function = function
+        self.functions = functions
+        self.visible: set[SSAValue] = set()
+        self.callees: list[Operation] = []
+
+    def run(self) -> list[Operation]:
+        """Verify the function, and give those that it calls."""
+        function = self.function
+        with _blaming(function):
+            if isinstance(function, func.FuncOp):
+                _verify_function(function)
+            self.region(function.regions[0])
+            if signature.is_public(function):
+                signature.inputs(function)
+                signature.outputs(function)
+        return self.callees
+
+    def region(self, region: Region) -> None:
+        defined: list[SSAValue] = [argument for block in region.blocks for argument in block.args]
+        for argument in defined:
+            self.type(argument.type)
+        if len(region.blocks) > 1:  # only llvm.func has branches, and LLVM checks their dominance
+            defined += [result for block in region.blocks for op in block.ops for result in op.results]
+        self.visible.update(defined)
+        for block in region.blocks:
+            for op in block.ops:
+                with _blaming(op):
+                    self.op(op)
+                self.visible.update(op.results)
+                defined += op.results
+            if region.parent is self.function:  # any other op knows which terminator it needs
+                _verify_terminated(block)
+        self.visible.difference_update(defined)
+
+    def op(self, op: Operation) -> None:
+        for operand in op.operands:
+            if operand not in self.visible:
+                name = f"%{operand.name_hint}" if operand.name_hint else "a value"
+                raise VerifyException(f"{name} is used before its definition, or outside its region")
+        for result in op.results:
+            self.type(result.type)
+        _verify_placement(op)
+        for region in op.regions:
+            self.region(region)
+        op.verify_()
+        if isinstance(op, IndexedOp) and len(getattr(op, "symbols", op.symbol_values)) != op.symbol_count:
+            raise VerifyException("the index operands do not match the symbols in the expressions")
+        if isinstance(op, CallLikeOp):
+            _verify_call(op, self.functions.get(op.callee.data))
+            self.callees.append(self.functions[op.callee.data])
+
+    def type(self, value_type: Attribute) -> None:
+        if isa(value_type, TensorType):
+            _verify_tensor(value_type)
+        elif not isinstance(self.function, func.FuncOp) or value_type.name.startswith(("llvm.", "loop.slot")):
+            return  # LLVM has the last word on its own types
+        elif isinstance(value_type, loop.BufferType):
+            _verify_scalar(value_type.element)
+            types.dtype_of(value_type.element)
+        elif isa(value_type, VectorType):
+            _verify_scalar(value_type.element_type)
+            lanes = value_type.get_shape()
+            if len(lanes) != 1 or not 0 < lanes[0] <= _MAX_LANES or value_type.get_num_scalable_dims():
+                raise VerifyException(f"{value_type} is not supported: a vector has from 1 to {_MAX_LANES} lanes")
+        else:
+            _verify_scalar(value_type)
 
 
 def _verify_function(function: func.FuncOp) -> None:
-    blocks = function.body.blocks
+    blocks, function_type = function.body.blocks, function.function_type
+    if function.sym_visibility is not None and function.sym_visibility.data not in ("public", "private"):
+        raise VerifyException(f"a function is public or private, not '{function.sym_visibility.data}'")
     if not blocks and signature.is_public(function):
         raise VerifyException("a public function needs a body")
-    if blocks and (len(blocks) > 1 or not isinstance(blocks[0].last_op, func.ReturnOp)):
+    if blocks and (len(blocks) > 1 or not any(isinstance(op, func.ReturnOp) for op in reversed(blocks[0].ops))):
         raise VerifyException("the body must be one block that ends with func.return")
+    for attributes, values in ((function.arg_attrs, function_type.inputs), (function.res_attrs, function_type.outputs)):
+        if attributes is not None and len(attributes) != len(values):
+            raise VerifyException("the function has attributes for more or fewer values than it has")
 
 
-def _verify_region(region: Region, visible: set[SSAValue], functions: dict[str, Operation]) -> None:
-    defined: list[SSAValue] = []
-    if len(region.blocks) > 1:  # only llvm.func has branches, and LLVM checks their dominance
-        defined += [result for block in region.blocks for op in block.ops for result in op.results]
-    for block in region.blocks:
-        defined += block.args
-        for argument in block.args:
-            _verify_type(argument.type)
-    visible.update(defined)
-    for op in (op for block in region.blocks for op in block.ops):
-        with _blaming(op):
-            for operand in op.operands:
-                if operand not in visible:
-                    name = f"%{operand.name_hint}" if operand.name_hint else "a value"
-                    raise VerifyException(f"{name} is used before its definition, or outside its region")
-            for result in op.results:
-                _verify_type(result.type)
-            if op.regions and not isinstance(op, ctl.Op):
-                raise VerifyException("cannot stand inside a function")
-            for inner in op.regions:
-                _verify_region(inner, visible, functions)
-            op.verify(verify_nested_ops=False)
-            if op.next_op is not None and isinstance(op, ctl.YieldOp | ctl.ConditionOp):
-                raise VerifyException("must be the last op of its region")
-            if isinstance(op, CallLikeOp):
-                _verify_call(op, functions.get(op.callee.data))
-        visible.update(op.results)
-        defined += op.results
-    visible.difference_update(defined)
+def _verify_terminated(block: Block) -> None:
+    if block.last_op is None or not block.last_op.has_trait(IsTerminator):
+        raise VerifyException("every block must end with a terminator")
 
 
-def _verify_type(value_type: Attribute) -> None:
-    if isa(value_type, TensorType):
-        types.dtype_of(value_type)
-        shape = types.static_shape(value_type)
-        sizes = [size for size in shape if size]
-        if len(shape) > MAX_RANK or max(sizes, default=0) > MAX_SIZE or math.prod(sizes) > MAX_ELEMENTS:
-            raise VerifyException(f"{value_type} is too large")
-        if not isinstance(value_type.encoding, NoneAttr):
-            raise VerifyException(f"{value_type} has an encoding, which mlc does not support")
-    elif isinstance(value_type, loop.BufferType):
-        types.dtype_of(value_type.element)
+def _verify_placement(op: Operation) -> None:
+    if isinstance(op, UnregisteredOp):  # which only mlc-opt lets in, and only on request
+        return
+    dialect = op.dialect_name()
+    if op.regions and not isinstance(op, ctl.Op):
+        raise VerifyException("cannot stand inside a function")
+    if dialect in ("builtin", "func") and not isinstance(op, func.ReturnOp):
+        raise VerifyException("not supported: a program is one function of ten and ctl ops")
+    if dialect in _ON_REGISTERS and any(map(types.is_tensor, (*op.operands, *op.results))):
+        raise VerifyException("does not work on tensors: use an op of the ten dialect")
+    if op.next_op is not None and (op.successors or op.has_trait(IsTerminator)):
+        raise VerifyException("must be the last op of its block")
+    if isinstance(op, ctl.YieldOp | ctl.ConditionOp) and not isinstance(op.parent_op(), ctl.Op):
+        raise VerifyException("cannot end a function")
+    if any(successor.parent is not op.parent_region() for successor in op.successors):
+        raise VerifyException("branches to a block of another region")
+
+
+def _verify_scalar(value_type: Attribute) -> None:
+    if value_type not in _SCALARS:
+        raise VerifyException(
+            f"{value_type} is not supported: use a tensor of known rank, index, i1, i8 to i64, f16, f32 or f64"
+        )
+
+
+def _verify_tensor(tensor: TensorType) -> None:
+    types.dtype_of(tensor)
+    shape = types.static_shape(tensor)
+    sizes = [size for size in shape if size]
+    if len(shape) > MAX_RANK or max(sizes, default=0) > MAX_SIZE or math.prod(sizes) > MAX_ELEMENTS:
+        raise VerifyException(f"{tensor} is too large")
+    if not isinstance(tensor.encoding, NoneAttr):
+        raise VerifyException(f"{tensor} has an encoding, which mlc does not support")
 
 
 def _verify_call(op: CallLikeOp, callee: Operation | None) -> None:

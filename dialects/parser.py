@@ -1,0 +1,183 @@
+"""xDSL's parser, made fit for text that people write: it knows where each op is, and fails only with an IRError."""
+
+import bisect
+import difflib
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerType,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import BlockArgument, Operation, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Input, Span, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+
+from mlc.base.errors import Error, IRError, Place
+from mlc.dialects import signature
+from mlc.dialects.attributes import location, place_of
+from mlc.dialects.printer import stem
+from mlc.dialects.verify import plain_words
+
+_MAX_DIGITS = 1000
+_MAX_INTEGER_WIDTH = 128
+_MAX_BUILTIN_ELEMENTS = 4096  # xDSL writes out a splat in memory
+
+
+class IRSyntaxError(IRError):
+    """Text that cannot be read as IR at all."""
+
+
+class _Lexer(MLIRLexer):
+    # xDSL's own pattern takes exponential time on a string that is not closed.
+    _string = re.compile(r'"(?:[^"\\\n\v\f]|\\.)*+"')
+    _fractional_suffix_regex = re.compile(r"(\.[0-9]*)?[eE][+-]?[0-9]+|\.[0-9]*")  # 1e-5 needs no point
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """Every literal is text, where xDSL takes one with an escaped non-ASCII letter for bytes."""
+        if (match := self._string.match(self.input.content, start_pos)) is None:
+            raise ParseError(Span(start_pos, start_pos + 1, self.input), "this string is not closed")
+        self.pos = match.end()
+        return Token(MLIRTokenKind.STRING_LIT, StringLiteral(start_pos, self.pos, self.input))
+
+    def _lex_number(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_number(start_pos)
+        if not token.text.isascii():
+            raise ParseError(token.span, f"unexpected character: {token.text[0]}")
+        if len(token.text) > _MAX_DIGITS:
+            raise ParseError(token.span, "this number is too long")
+        return token
+
+
+class ModuleParser(Parser):
+    """Gives each op its position in the text as its location. What the text states instead goes into `stated`."""
+
+    def __init__(self, ctx: Context, text: str, name: str, resources: Mapping[str, bytes], first_line: int) -> None:
+        super().__init__(ctx, "", name)
+        self.source = Input(text, name)
+        self.resources = resources
+        self.first_line = first_line
+        self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self.stated: dict[Operation, LocationAttr] = {}
+        self.argument_names: dict[SSAValue, str] = {}
+        self.last_location: LocationAttr | None = None
+        self.op_start = 0
+
+    def place(self, position: int) -> Place:
+        line = bisect.bisect_right(self.line_starts, position) - 1
+        return Place(self.source.name, self.first_line + line, position - self.line_starts[line] + 1)
+
+    def run(self, implicit_module: bool) -> ModuleOp:
+        try:
+            self._parser_state = ParserState(_Lexer(self.source))
+            if self._current_token.kind == MLIRTokenKind.EOF:
+                return ModuleOp([])
+            module = self.parse_module(implicit_module)
+            if self._current_token.kind != MLIRTokenKind.EOF:
+                self.raise_error("expected nothing after the module")
+            return module
+        except ParseError as error:
+            raise self._explain(error) from None
+        except IRSyntaxError:
+            raise
+        except RecursionError:
+            cause = "the IR is nested too deeply"
+        except Error as error:
+            cause = error.message
+        except DiagnosticException as error:
+            cause = plain_words(str(error))
+        except OverflowError:
+            cause = "a number in this op is out of range"
+        except Exception:  # xDSL's constructors refuse ill-formed ops with all kinds of exception
+            cause = "this op is malformed"
+        raise IRSyntaxError(cause, self.place(self.op_start))
+
+    def parse_operation(self) -> Operation:
+        outer, self.op_start = self.op_start, self.pos
+        op = super().parse_operation()
+        if op.location is self.last_location:
+            self.stated[op] = op.location
+        op.location = location(self.place(self.op_start))
+        if isinstance(op, func.FuncOp):
+            self._keep_input_names(op)
+        self.op_start, self.last_location = outer, None
+        return op
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        found = super().parse_optional_location()
+        self.last_location = UnknownLoc() if isinstance(found, UnknownLoc) else found  # never the shared default
+        return self.last_location
+
+    def parse_optional_str_literal(self) -> str | None:
+        if (token := self._parse_optional_token(MLIRTokenKind.STRING_LIT)) is None:
+            return None
+        try:
+            return StringLiteral.from_span(token.span).bytes_contents.decode(errors="surrogatepass")
+        except UnicodeError:
+            self.raise_error("this string is not UTF-8", token.span)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError:
+            similar = difflib.get_close_matches(name, [op.name for op in self.ctx.loaded_ops], 1, 0.7)
+            start = self.source.content.rfind(name, self.op_start, self.pos)
+            hint = f"Did you mean {similar[0]}?" if similar else ""
+            raise IRSyntaxError(f"unknown op '{name}'", self.place(max(start, self.op_start)), hint) from None
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, found = self.pos, super()._parse_optional_integer_or_float_type()
+        if isinstance(found, IntegerType) and found.bitwidth > _MAX_INTEGER_WIDTH:
+            self.raise_error(f"an integer type has at most {_MAX_INTEGER_WIDTH} bits", start)
+        return found
+
+    def _parse_dense_literal_type(self) -> Any:
+        start, found = self.pos, super()._parse_dense_literal_type()
+        if math.prod(found.get_shape()) > _MAX_BUILTIN_ELEMENTS:
+            self.raise_error(f"an attribute of type {found} is too large: use ten.constant", start)
+        return found
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span[str]) -> None:
+        super()._register_ssa_definition(name, values, span)
+        if values and isinstance(values[0], BlockArgument) and SSAValue.is_valid_name(name):
+            self.argument_names[values[0]] = name
+
+    def _keep_input_names(self, function: func.FuncOp) -> None:
+        """An input is named after its argument, but a value's name does not keep a suffix such as that of %x_1."""
+        if function.is_declaration or not signature.is_public(function) or signature.INPUTS in function.attributes:
+            return
+        names = [self.argument_names.get(argument, f"input{argument.index}") for argument in function.args]
+        given = function.arg_attrs or [DictionaryAttr({})] * len(names)
+        if any(stem(name) != name for name in names) and len(given) == len(names):
+            function.arg_attrs = ArrayAttr(
+                DictionaryAttr({signature.NAME: StringAttr(name), **attributes.data})
+                for name, attributes in zip(names, given, strict=True)
+            )
+
+    def _explain(self, error: ParseError) -> IRSyntaxError:
+        message, position = plain_words(error.msg), min(error.span.start, len(self.source.content))
+        if message.startswith("values used but not defined"):
+            name, values = next(iter(self.forward_ssa_references.items()))
+            users = [place_of(use.operation) for value in values.values() for use in value.uses]
+            return IRSyntaxError(f"%{name} is not defined here", min(filter(None, users), default=self.place(0)))
+        if message.startswith("unexpected character"):
+            character = self.source.content[position]
+            message = f"unexpected character {character!r}" + f" (U+{ord(character):04X})" * (not character.isascii())
+        elif position == len(self.source.content):
+            message = "the text ends too soon" + f": {message}" * ("block" not in message)
+        elif message.startswith("could not parse entire input"):
+            message = "expected an op"
+        elif message == "in block definition":
+            message = "expected an op or '}'"
+        return IRSyntaxError(message, self.place(position))
