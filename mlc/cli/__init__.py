@@ -1,0 +1,1 @@
+"""The commands mlc-opt and mlc-run."""

@@ -1,0 +1,120 @@
+"""Arrays on the command line: NumPy's files, and literals such as [[1, 2], [3, 4]]."""
+
+import ast
+import io
+import math
+import warnings
+import zipfile
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from mlc.base import disk, dtypes
+from mlc.base.dtypes import Array, DType
+from mlc.base.errors import DomainError, FileError
+from mlc.base.spec import Port
+
+_WORDS = {"true": True, "false": False, "nan": math.nan, "inf": math.inf, "infinity": math.inf}
+_LINE_WIDTH = 100
+
+
+def read(path: str) -> Array | dict[str, Array]:
+    """The array in an .npy file, or those in an .npz file by name. Pickled objects are refused."""
+    data = disk.read(path)
+    if not data.startswith((b"\x93NUMPY", b"PK")):
+        raise FileError(f"{path} is neither an .npy nor an .npz file", hint="Write one with numpy.save.")
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return cast(Array, loaded)
+        return {name: item for name, item in loaded.items() if isinstance(item, np.ndarray)}
+    except Exception as error:  # NumPy, zipfile and zlib report damage with a dozen kinds of exception
+        cause = "holds Python objects, not numbers" if "allow_pickle" in str(error) else "is damaged or cut short"
+        raise FileError(f"{path} {cause}") from None
+
+
+def write(path: str, arrays: Mapping[str, Array]) -> None:
+    """What numpy.savez does, but for any names, and whole or not at all."""
+    with disk.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array, allow_pickle=False)
+
+
+def parse(literal: str, port: Port) -> Array:
+    """A number or nested lists of numbers, as an array of the input's dtype. Only floats are ever rounded."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(f"({literal}\n)", mode="eval").body
+        if not literal.strip() or "#" in literal:
+            raise SyntaxError
+        elements = _elements(tree, port.dtype)
+    except DomainError as error:
+        raise DomainError(f"input '{port.name}': {error.message}") from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        shown = literal if len(literal) <= 60 else literal[:57] + "..."
+        hint = "Give an .npy or .npz file, a number, or lists with commas such as [[1, 2.5], [nan, -inf]]."
+        raise DomainError(f"input '{port.name}': cannot read {shown!r}", hint=hint) from None
+    try:
+        array = np.array(elements, port.dtype)
+    except ValueError:
+        raise DomainError(f"input '{port.name}': the lists differ in length or depth") from None
+    if array.size == 0:  # [] cannot show the sizes after its 0
+        return array.reshape(*array.shape, *(n if isinstance(n, int) else 0 for n in port.shape[array.ndim :]))
+    return array
+
+
+def _elements(node: ast.expr, dtype: DType) -> Any:
+    match node:
+        case ast.List(items) | ast.Tuple(items):
+            return [_elements(item, dtype) for item in items]
+        case ast.UnaryOp(ast.USub(), operand):
+            number = _number(operand)
+            return _convert(-0.0 if number == 0 and dtype.kind == "f" else -number, dtype)
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return _convert(_number(operand), dtype)
+        case _:
+            return _convert(_number(node), dtype)
+
+
+def _number(node: ast.expr) -> int | float:
+    match node:
+        case ast.Name(word) if word.lower() in _WORDS:
+            return _WORDS[word.lower()]
+        case ast.Constant(float(number)) if math.isinf(number):
+            raise DomainError("a number is too large for any dtype")
+        case ast.Constant(int(number) | float(number)):
+            return number
+        case _:
+            raise SyntaxError
+
+
+def _convert(number: int | float, dtype: DType) -> Any:
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            too_long = isinstance(number, int) and number.bit_length() > 1023
+            if too_long or (np.isinf(value := dtype.type(number)) and not math.isinf(number)):
+                raise DomainError(f"{number} is out of range for {dtype}")
+        return value
+    low, high = dtypes.limits(dtype)
+    if isinstance(number, float) and not (number.is_integer() and abs(number) < 2**53):
+        raise DomainError(f"{number} is not a value of {dtype}")
+    if not low <= number <= high:
+        raise DomainError(f"{number} is out of range for {dtype}")
+    return int(number)
+
+
+def to_literal(array: Array) -> str:
+    """Every element, with the fewest digits that give it back. Rows get lines of their own when they need them."""
+    if array.size == 0:
+        return "[]"
+    line = _nested(array, None)
+    return line if len(line) <= _LINE_WIDTH or array.ndim < 2 else "\n" + _nested(array, 1)
+
+
+def _nested(array: Any, indent: int | None) -> str:
+    if array.ndim == 0:
+        return str(array[()]).lower()
+    separator = ", " if indent is None or array.ndim == 1 else ",\n" + " " * indent
+    return f"[{separator.join(_nested(row, indent and indent + 1) for row in array)}]"

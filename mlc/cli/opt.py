@@ -1,0 +1,195 @@
+"""mlc-opt: reads a program, runs passes on it, and prints it."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.syntax_printer import SyntaxPrinter
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from mlc import files
+from mlc.base import disk
+from mlc.base.errors import ArgumentError, Error, IRError
+from mlc.base.version import __version__
+from mlc.cli.command import Command, Options, show, suggestion
+from mlc.dialects import text
+from mlc.dialects.parser import IRSyntaxError
+from mlc.dialects.printer import ModulePrinter
+from mlc.dialects.verify import verify
+from mlc.frontend import archive
+from mlc.frontend.module import Module
+
+if TYPE_CHECKING:
+    from mlc.lowering.pipelines import Pipeline
+
+TARGETS = ("mlir", "llvm", "asm")
+_SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
+
+
+class _ColorPrinter(ModulePrinter, SyntaxPrinter):
+    pass
+
+
+def _catalogue() -> tuple[dict[str, type[ModulePass]], dict[str, Pipeline]]:
+    from mlc.lowering.pipelines import PASSES, PIPELINES  # here, because reading and printing do without them
+
+    return PASSES, PIPELINES
+
+
+class Opt(Command, xDSLOptMain):
+    """xDSL's driver, with mlc's dialects, passes, reader and diagnostics in place of its own."""
+
+    NAME = "mlc-opt"
+    version_format: ClassVar[str] = f"mlc-opt {__version__} (xDSL {{xdsl_version}})"
+
+    def __init__(self) -> None:  # xDSL's would read the command line, and load every dialect that is installed
+        self.available_frontends, self.available_passes, self.available_targets = {}, {}, {}
+        self.ctx = text.context()
+        self.pass_started = 0.0
+
+    def execute(self, arguments: Sequence[str] | None) -> None:
+        options = Options(self.NAME, "Read a program, run passes on it, and print it.")
+        self.register_all_arguments(options)
+        self.args = options.read(arguments)
+        if self.args.list_passes:
+            show(_list_passes())
+            return
+        self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
+        self.setup_pipeline()
+        self.run()
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        arg_parser.conflict_handler = arg_parser._optionals.conflict_handler = "resolve"
+        add = arg_parser.add_argument
+        add("-f", "--frontend", metavar="FORMAT", help="the input's format, if its content should not decide")
+        add("-t", "--target", default="mlir", help=f"what to print: {', '.join(TARGETS)}")
+        add("-p", "--passes", action="append", default=[], help="passes and pipelines, separated by commas")
+        add("--arch", help="the processor that -t llvm and -t asm are for; by default this one")
+        add("--list-passes", action="store_true", help="list the passes and pipelines, and exit")
+        add("--disable-verify", action="store_true", help="do not verify the input, nor between passes")
+        add("--shrink", action="store_true", help=argparse.SUPPRESS)
+
+    def setup_pipeline(self) -> None:
+        if self.args.shrink:
+            raise ArgumentError("--shrink is not supported")
+        names = [name.strip() for listed in self.args.passes for name in listed.split(",") if name.strip()]
+        self.pipeline = PassPipeline(tuple(step() for name in names for step in _expand(name)), self.between_passes)
+
+    def between_passes(self, previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
+        if previous is not None:
+            if self.args.time_passes:
+                show(f"Pass {previous.name} took {time.perf_counter() - self.pass_started:.6f} seconds\n")
+            if following is not None and self.args.print_between_passes:
+                show(f"IR after {previous.name}:\n{self.format(module, resources=False)}\n")
+            if not self.args.disable_verify:
+                try:
+                    verify(module)
+                except IRError as error:
+                    raise IRError(f"after {previous.name}: {error.message}", error.place, error.hint) from None
+        self.pass_started = time.perf_counter()
+
+    def run(self) -> None:
+        path = self.args.output_file
+        if self.args.target not in TARGETS:
+            raise ArgumentError(f"unknown target '{self.args.target}': choose from {', '.join(TARGETS)}")
+        if path is not None and disk.suffix(path) == "mlc":
+            self.write_archive(path)
+        elif path in (None, "-"):
+            for output in self.outputs():
+                show(output)
+        else:
+            outputs = list(self.outputs())
+            with disk.replacing(path) as stream:
+                stream.writelines(output.encode() for output in outputs)
+
+    def write_archive(self, path: str) -> None:
+        if self.args.target != "mlir" or self.args.split_input_file:
+            raise ArgumentError("an .mlc file holds one module of IR, so goes with neither -t nor --split-input-file")
+        ((source, name, _),) = self.chunks()
+        Module(self.transform(source, name, 1)).save(path)
+
+    def outputs(self) -> Iterator[str]:
+        for position, chunk in enumerate(self.chunks()):
+            if position:
+                yield "// -----\n"
+            try:
+                yield self.output_resulting_program(self.transform(*chunk))
+            except Error as error:
+                syntactic = isinstance(error, IRSyntaxError)
+                if not (self.args.parsing_diagnostics if syntactic else self.args.verify_diagnostics):
+                    raise
+                show(self.describe(error) + "\n")
+
+    def chunks(self) -> Iterator[tuple[str | bytes, str, int]]:
+        """Each piece of text, or an archive's bytes, with the name of its file and the number of its first line."""
+        data, name = self.read(self.args.input_file)
+        if files.recognise(data, name, self.args.frontend) == "mlc":
+            yield data, name, 1
+            return
+        source, line = text.decode(data, name), 1
+        for piece in _SEPARATOR.split(source) if self.args.split_input_file else [source]:
+            yield piece, name, line
+            line += piece.count("\n")
+
+    def transform(self, source: str | bytes, name: str, line: int) -> ModuleOp:
+        if isinstance(source, bytes):
+            module = archive.decode(source, name)
+        else:
+            check, implicit = not self.args.disable_verify, not self.args.no_implicit_module
+            module = text.parse(source, name, first_line=line, ctx=self.ctx, check=check, implicit_module=implicit)
+        if self.pipeline.passes:
+            text.require_data(module)
+        self.apply_passes(module)
+        return module
+
+    def output_resulting_program(self, prog: ModuleOp) -> str:
+        if self.args.target == "mlir":
+            return self.format(prog, resources=True)
+        from mlc.compiler import emit
+
+        return emit(Module(prog), self.args.target, arch=self.args.arch)
+
+    def format(self, module: ModuleOp, resources: bool) -> str:
+        return text.to_text(
+            module,
+            locations=self.args.print_debuginfo,
+            resources=resources,
+            printer=_ColorPrinter if self.args.syntax_highlight else ModulePrinter,
+            print_generic_format=self.args.print_op_generic,
+            print_properties_as_attributes=self.args.print_no_properties,
+        )
+
+
+def _expand(name: str) -> Sequence[type[ModulePass]]:
+    passes, pipelines = _catalogue()
+    if name in pipelines:
+        return pipelines[name].passes
+    if name not in passes:
+        hint = suggestion(name, [*passes, *pipelines]) or "See mlc-opt --list-passes."
+        raise ArgumentError(f"unknown pass '{name}'", hint=hint)
+    return [passes[name]]
+
+
+def _list_passes() -> str:
+    passes, pipelines = _catalogue()
+    sections = {
+        "Passes": {name: (step.__doc__ or "").strip().partition("\n")[0] for name, step in passes.items()},
+        "Pipelines": {name: pipeline.description for name, pipeline in pipelines.items()},
+    }
+    width, listing = max(map(len, [*passes, *pipelines])), io.StringIO()
+    for title, rows in sections.items():
+        listing.write(f"{title}:\n")
+        listing.writelines(f"  {name:{width}}  {description}\n" for name, description in rows.items())
+    return listing.getvalue()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return Opt().main(arguments)
