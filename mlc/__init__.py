@@ -1,1 +1,95 @@
-"""mlc: an MLIR-style tensor compiler."""
+"""mlc: an MLIR-style tensor compiler. The names in `__all__` are its public interface; the subpackages are internal."""
+# ruff: noqa: F403
+
+from numpy import (
+    bool,
+    e,
+    float16,
+    float32,
+    float64,
+    inf,
+    int8,
+    int16,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
+from mlc.base.errors import (
+    AllocationError,
+    ArgumentError,
+    AxisError,
+    BoundsError,
+    DomainError,
+    Error,
+    FileError,
+    IRError,
+    RangeError,
+    ShapeError,
+    UnsupportedError,
+)
+from mlc.base.spec import Spec
+from mlc.base.version import __version__
+from mlc.compiler import Executable, compile, emit
+from mlc.files import load
+from mlc.frontend import functions as _functions
+from mlc.frontend.branches import cond, switch
+from mlc.frontend.builder import Builder
+from mlc.frontend.functions import *
+from mlc.frontend.loops import fori_loop, scan, while_loop
+from mlc.frontend.module import Module, parse, structural_equal
+from mlc.jit import jit
+
+__all__ = [
+    "AllocationError",
+    "ArgumentError",
+    "AxisError",
+    "BoundsError",
+    "Builder",
+    "DomainError",
+    "Error",
+    "Executable",
+    "FileError",
+    "IRError",
+    "Module",
+    "RangeError",
+    "ShapeError",
+    "Spec",
+    "UnsupportedError",
+    "__version__",
+    "bool",
+    "compile",
+    "cond",
+    "e",
+    "emit",
+    "float16",
+    "float32",
+    "float64",
+    "fori_loop",
+    "inf",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "jit",
+    "load",
+    "nan",
+    "newaxis",
+    "parse",
+    "pi",
+    "scan",
+    "structural_equal",
+    "switch",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "while_loop",
+]
+__all__ += _functions.__all__

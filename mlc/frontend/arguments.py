@@ -1,0 +1,110 @@
+"""The arguments of array functions that are not arrays: axes, sizes and options."""
+
+import operator
+import reprlib
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from mlc.base import algebra
+from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Shape
+from mlc.base.errors import ArgumentError, AxisError, DomainError, ShapeError, UnsupportedError
+from mlc.dialects import control as ctl
+from mlc.frontend.trace import check, current
+from mlc.frontend.tracer import Tracer
+
+Axes: TypeAlias = int | Sequence[int] | None
+IntLike: TypeAlias = Any
+"""An int, or a traced integer scalar."""
+ShapeLike: TypeAlias = Any
+"""One IntLike, or a sequence of them."""
+
+
+def static_int(value: Any, what: str) -> int:
+    if isinstance(value, Tracer) and (value.expr is None or value.expr.value is None):
+        hint = "If it is an argument of a jitted function, name it in static_argnames."
+        raise UnsupportedError(f"{what} must be known while tracing, but is {value!r}", hint=hint)
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{what} must be an integer, not {reprlib.repr(value)}") from None
+
+
+def integer(value: IntLike, what: str) -> Expr:
+    """An int or a traced integer scalar in the algebra. An int beyond int64 saturates."""
+    if not isinstance(value, Tracer):
+        return algebra.expr(min(max(static_int(value, what), INT_MIN), INT_MAX))
+    if value.ndim or value.dtype.kind not in "iu":
+        raise ArgumentError(f"{what} must be an integer scalar, not {value!r}")
+    return current().expr(value)
+
+
+def count(value: IntLike, what: str) -> Expr:
+    """An integer that must not be negative."""
+    number = integer(value, what)
+    if number.value is not None and number.value < 0:
+        raise DomainError(f"{what} cannot be negative: {number}")
+    check(ctl.Requirement(number, 0, INT_MAX, "domain", f"{what} cannot be negative: {{0}}"))
+    return number
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray | Tracer) and value.ndim > 0)
+
+
+def items(value: Any) -> list[Any]:
+    """The items of a sequence, or a lone value as a list of one."""
+    return list(value) if is_sequence(value) else [value]
+
+
+def sequence(value: Any, what: str) -> list[Any]:
+    """The items of a sequence that must have some."""
+    if not is_sequence(value):
+        raise ArgumentError(f"{what} must be a list or a tuple, not {reprlib.repr(value)}")
+    if not (found := list(cast(Sequence[Any], value))):
+        raise DomainError(f"{what} cannot be empty")
+    return found
+
+
+def shape(value: ShapeLike) -> Shape:
+    sizes = tuple(integer(size, "a size") for size in items(value))
+    for size in sizes:
+        if size.value is not None and size.value < 0:
+            raise ShapeError(f"a size cannot be negative: {size}")
+    return sizes
+
+
+def axis(value: Any, rank: int) -> int:
+    number = static_int(value, "an axis")
+    if not -rank <= number < rank:
+        raise AxisError(f"axis {number} is out of bounds for an array of rank {rank}")
+    return number % rank
+
+
+def axes(value: Axes, rank: int) -> list[int]:
+    """Distinct axes in the order given. None means all of them."""
+    found = list(range(rank)) if value is None else [axis(item, rank) for item in items(value)]
+    if len(set(found)) < len(found):
+        raise ShapeError(f"an axis is repeated in {value}")
+    return found
+
+
+def choice(value: Any, what: str, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise UnsupportedError(f"{what}={value!r} is not supported", hint=f"Choose from {', '.join(choices)}.")
+    return value
+
+
+def require_rank(x: Tracer, function: str, low: int, high: int | None = None) -> Tracer:
+    if x.ndim < low or (high is not None and x.ndim > high):
+        wanted = f"at least {low}" if high is None else str(low) if high == low else f"{low} to {high}"
+        raise ShapeError(f"{function} needs an array of rank {wanted}, not {x.ndim}")
+    return x
+
+
+def require_equal(a: Expr, b: Expr, message: str) -> None:
+    """Two sizes must be equal. The message shows them as {0} and {1}."""
+    if a.value is not None and b.value is not None and a != b:
+        raise ShapeError(message.replace("{0}", str(a)).replace("{1}", str(b)))
+    check(ctl.Requirement(a, b, b, "shape", message, (b,)))

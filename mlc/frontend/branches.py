@@ -1,0 +1,97 @@
+"""cond and switch. Every branch is traced, and only the chosen one runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from mlc.base import algebra
+from mlc.base.dtypes import BOOL, I64
+from mlc.base.errors import ArgumentError, ShapeError
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.frontend import arguments, ops, trees
+from mlc.frontend.dispatch import traced
+from mlc.frontend.joins import Slot
+from mlc.frontend.promotion import ArrayLike, Operand, array, operand, truth
+from mlc.frontend.trace import Scope, current
+from mlc.frontend.tracer import Tracer, format_shape
+
+
+@traced
+def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any) -> Any:
+    """`true_fun(*operands) if pred else false_fun(*operands)`"""
+    flag = condition(pred, "cond's predicate")
+    return _branch("cond", [true_fun, false_fun], operands, lambda blocks: ctl.IfOp(flag, blocks))
+
+
+@traced
+def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    """`branches[index](*operands)`. As for a list, a negative index counts from the end, and one out of range raises."""
+    functions, chosen = arguments.sequence(branches, "switch's branches"), array(index)
+    position = arguments.integer(ops.cast(chosen, I64) if chosen.dtype == BOOL else chosen, "switch's index")
+    selector = current().index(position)
+    return _branch("switch", functions, operands, lambda blocks: ctl.SwitchOp(selector, blocks))
+
+
+def condition(value: ArrayLike, what: str) -> SSAValue:
+    """The truth of an array of one element, as an i1."""
+    if value is None or isinstance(value, tuple):
+        raise ArgumentError(f"{what} must be one value, not {trees.flatten(value)[1].describe()}")
+    trace, flag = current(), truth(value)
+    if algebra.product(flag.sizes).value not in (None, 1):
+        hint = "Reduce it with any() or all(), or choose element by element with mlc.where."
+        raise ShapeError(f"{what} must have one element, but has shape {format_shape(flag.sizes)}", hint=hint)
+    return trace.add(ten.ExtractOp(trace.value(ops.reshape(flag, ())))).result
+
+
+def require_callable(function: Any, what: str) -> None:
+    if not callable(function):
+        raise ArgumentError(f"{what} must be a function, not {type(function).__name__}")
+
+
+def _branch(
+    name: str,
+    functions: Sequence[Callable[..., Any]],
+    operands: tuple[Any, ...],
+    build: Callable[[list[Block]], ctl.BranchOp],
+) -> Any:
+    def complaint(path: trees.Path, expected: str, found: str) -> str:
+        return f"{name}'s branches differ in {trees.subscripted('result', path)}: {expected} and {found}"
+
+    trace = current()
+    leaves, layout = trees.flatten(operands)
+    leaves = [array(x) if hasattr(x, "__array__") and not isinstance(x, Tracer) else x for x in leaves]
+    scopes = [Scope(trace) for _ in functions]
+    structure: trees.Structure | None = None
+    results: list[list[Operand]] = []
+    with trace.discarding_on_error(*scopes):
+        for scope, function in zip(scopes, functions, strict=True):
+            require_callable(function, f"each of {name}'s branches")
+            with trace.inside(scope):
+                returned = function(*layout.build(leaves))
+                structure = structure or trees.flatten(returned)[1]
+                results.append([operand(leaf) for leaf in trees.flatten_like(structure, returned, complaint)])
+        assert structure is not None
+        columns = zip(structure.paths(), zip(*results, strict=True), strict=True)
+        slots = [_join(name, trees.subscripted("result", path), column, scopes[0]) for path, column in columns]
+        for scope, values in zip(scopes, results, strict=True):
+            with trace.inside(scope):
+                trace.add(ctl.YieldOp([slot.put(x) for slot, x in zip(slots, values, strict=True)]))
+    op = trace.add(build([scope.block for scope in scopes]))
+    return structure.build([slot.take(result) for slot, result in zip(slots, op.results, strict=True)])
+
+
+def _join(name: str, what: str, values: Sequence[Operand], first: Scope) -> Slot:
+    slot, *others = map(Slot.of, values)
+    slot = replace(slot, sizes=tuple(None if size is None or first.defines(size) else size for size in slot.sizes))
+    for other in others:
+        if len(slot.sizes) != len(other.sizes):
+            message = f"{name}'s branches differ in the rank of {what}: {len(slot.sizes)} and {len(other.sizes)}"
+            raise ShapeError(message, hint="Sizes may differ, but not ranks: reshape or broadcast one of them.")
+        if not (slot.absorbs(other) or other.absorbs(slot)):
+            message = f"{name}'s branches differ in the dtype of {what}: {slot.dtype_name} and {other.dtype_name}"
+            raise ArgumentError(message, hint="Cast one of them with astype.")
+        slot = slot.joined(other) if slot.absorbs(other) else other.joined(slot)
+    return slot

@@ -1,0 +1,114 @@
+"""Building a module input by input."""
+
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any, Self
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+
+from mlc.base import algebra
+from mlc.base.algebra import MAX_SIZE, Expr, Var
+from mlc.base.errors import ArgumentError, DomainError
+from mlc.base.spec import Port, Size, Spec
+from mlc.dialects import signature, types
+from mlc.dialects import tensor as ten
+from mlc.dialects.tensor.base import addressable
+from mlc.frontend import promotion, trees
+from mlc.frontend.module import Module
+from mlc.frontend.places import current_location, placing
+from mlc.frontend.promotion import ArrayLike
+from mlc.frontend.trace import Trace, recording
+from mlc.frontend.tracer import Tracer
+from mlc.reference.ops import enforce
+
+
+class Builder:
+    """Records array functions into a module.
+
+    Inside `with`, every mlc call records into it. Outside, a call records into the builder of its operands.
+    """
+
+    def __init__(self) -> None:
+        self._trace = Trace()
+        self._inputs: dict[str, Port] = {}
+        self._named_sizes: dict[str, Expr] = {}
+        self._entered: list[ExitStack] = []
+
+    def __enter__(self) -> Self:
+        self._require_open()
+        self._entered.append(ExitStack())
+        self._entered[-1].enter_context(recording(self._trace))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._entered.pop().close()
+
+    def input(self, name: str, shape: Size | Iterable[Size], dtype: Any) -> Tracer:
+        """Add an input. A size is an int, None, or a name; sizes with the same name are equal."""
+        with placing():
+            self._require_open()
+            spec, block = Spec(shape, dtype), self._trace.root.block
+            _require_new_name(name, self._inputs, "input")
+            static = tuple(size if isinstance(size, int) else None for size in spec.shape)
+            for required in addressable(tuple(algebra.expr(size or 1) for size in static)):
+                enforce(required)
+        argument = block.insert_arg(types.tensor_type(static, spec.dtype), len(block.args))
+        argument.name_hint = _identifier(name)
+        self._inputs[name] = Port(name, spec.shape, spec.dtype)
+        sizes = self._trace.sizes.shapes[argument] = tuple(
+            algebra.expr(size) if isinstance(size, int) else self._dynamic_size(ten.DimOp(argument, axis), size)
+            for axis, size in enumerate(spec.shape)
+        )
+        return Tracer(self._trace.root, argument, sizes, spec.dtype)
+
+    def constant(self, value: ArrayLike, dtype: Any = None) -> Tracer:
+        """A copy of an array, as part of the program."""
+        with placing(), recording(self._trace):
+            self._require_open()
+            return promotion.array(value, promotion.optional_dtype(dtype))
+
+    def finish(self, /, *results: Any, **named: Any) -> Module:
+        """The module with these results, which may be nested in tuples, lists and dicts. It ends the builder's use."""
+        trace = self._trace
+        with placing(), recording(trace):
+            self._require_open()
+            if trace.is_nested:
+                raise DomainError("a builder cannot finish inside a loop or a branch")
+            leaves = trees.flatten(results)[0]
+            outputs = {f"output{position}": leaf for position, leaf in enumerate(leaves)}
+            leaves, structure = trees.flatten(named)
+            for path, leaf in zip(structure.paths(), leaves, strict=True):
+                _require_new_name(name := ".".join(map(str, path)), outputs, "output")
+                outputs[name] = leaf
+            trace.add(func.ReturnOp(*[trace.value(promotion.array(leaf)) for leaf in outputs.values()]))
+        trace.close()
+        function = signature.program(trace.root.block, list(self._inputs.values()), list(outputs))
+        function.location = current_location()
+        return Module(ModuleOp([function]))
+
+    def _require_open(self) -> None:
+        if not self._trace.root.is_open:
+            raise DomainError("this builder has finished", hint="Make a new Builder for each module.")
+
+    def _dynamic_size(self, dim: ten.DimOp, name: str | None) -> Expr:
+        dim.location = current_location()
+        self._trace.root.block.add_op(dim)
+        size = self._trace.sizes.known[dim.result] = Var(dim.result, 0, MAX_SIZE).expr
+        if name is None:
+            return size
+        dim.result.name_hint = _identifier(name)
+        return self._named_sizes.setdefault(name, size)
+
+
+def _require_new_name(name: Any, taken: Iterable[str], what: str) -> None:
+    if not isinstance(name, str) or not name:
+        raise ArgumentError(f"the name of an {what} must be a string that is not empty, not {name!r}")
+    if name in taken:
+        raise DomainError(f"there is already an {what} named {name!r}")
+
+
+def _identifier(name: str) -> str:
+    """The nearest name that an SSA value can have."""
+    return re.sub(r"^(?=\d)", "v", re.sub(r"[^A-Za-z0-9_]", "_", name))

@@ -1,0 +1,204 @@
+"""From a call of a Python function to a module: which arguments are inputs, of what type, and under what name."""
+
+import inspect
+import reprlib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from mlc.base.algebra import INT_MAX, INT_MIN
+from mlc.base.errors import ArgumentError, Error, RangeError
+from mlc.base.spec import Spec
+from mlc.frontend import promotion, trees
+from mlc.frontend.builder import Builder
+from mlc.frontend.dispatch import traced
+from mlc.frontend.module import Module
+from mlc.frontend.promotion import PYTHON_DTYPES
+from mlc.frontend.trace import current
+from mlc.frontend.tracer import Tracer
+
+_Parameter = inspect.Parameter
+_ANYTHING = inspect.Signature(
+    [_Parameter("args", _Parameter.VAR_POSITIONAL), _Parameter("kwargs", _Parameter.VAR_KEYWORD)]
+)
+
+
+class Call(NamedTuple):
+    """The arguments of one call. Those left to their defaults are not among them, so stay Python values."""
+
+    positional: tuple[str, ...]  # the names of the arguments that are passed by position
+    static: dict[str, Any]
+    structure: trees.Structure  # of a dict from name to argument, for the others
+    leaves: list[Any]
+    types: list[Any]  # for each leaf a Spec, a Python scalar's type, or an array's shape and dtype
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two calls that one module serves."""
+        static = tuple([(name, _static_key(name, value)) for name, value in self.static.items()])
+        return self.structure, tuple(self.types), static
+
+    @property
+    def is_traced(self) -> bool:
+        return Tracer in self.types
+
+    def apply(self, function: Callable[..., Any], leaves: Iterable[Any]) -> Any:
+        """Call the function with these in place of the leaves."""
+        values = self.static | self.structure.build(leaves)
+        return function(*[values.pop(name) for name in self.positional], **values)
+
+
+class Parameters:
+    """A function's parameters, some of them static and some with a declared type."""
+
+    def __init__(self, function: Callable[..., Any], static_argnames: Any, specs: Any) -> None:
+        self.name = getattr(function, "__name__", type(function).__name__)
+        try:
+            self.signature = inspect.signature(function)
+        except ValueError:  # a built-in function
+            self.signature = _ANYTHING
+        parameters = self.signature.parameters.values()
+        self.by_position = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self.rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), None)
+        self.static = frozenset(self._known_names(static_argnames, "static_argnames"))
+        self.specs = self._named_specs(specs)
+
+    def _known_names(self, names: Any, option: str) -> list[str]:
+        listed = list(cast(Iterable[Any], names)) if isinstance(names, list | tuple | set | frozenset) else [names]
+        takes_any = any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values())
+        for name in listed:
+            if not isinstance(name, str) or not (takes_any or name in self.signature.parameters):
+                raise ArgumentError(f"{option} names {name!r}, which is not a parameter of {self.name}")
+        return listed
+
+    def _named_specs(self, specs: Any) -> dict[str, Any]:
+        if isinstance(specs, Mapping):
+            named = dict(cast(Mapping[str, Any], specs))
+            self._known_names(list(named), "specs")
+        elif isinstance(specs, list | tuple | Spec | None):
+            listed = [] if specs is None else [specs] if isinstance(specs, Spec) else list(cast(Sequence[Any], specs))
+            keyword_only = [p.name for p in self.signature.parameters.values() if p.kind == p.KEYWORD_ONLY]
+            names = self._positional_names(len(self.by_position) + len(listed)) + keyword_only
+            names = [name for name in names if name not in self.static]
+            if len(listed) > len(names):
+                raise ArgumentError(f"there are {len(listed)} specs, but {self.name} takes {len(names)} arrays")
+            named = dict(zip(names, listed, strict=False))
+        else:
+            raise ArgumentError(f"specs must be a list or a dict of mlc.Spec, not {reprlib.repr(specs)}")
+        for name, nest in named.items():
+            if not all(isinstance(leaf, Spec) for leaf in trees.flatten(nest)[0]):
+                raise ArgumentError(f"the spec of '{name}' must be an mlc.Spec, not {reprlib.repr(nest)}")
+        return {name: nest for name, nest in named.items() if nest is not None}
+
+    def _positional_names(self, count: int) -> list[str]:
+        extra = range(count - len(self.by_position)) if self.rest else ()
+        return self.by_position[:count] + [f"{self.rest}.{position}" for position in extra]
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], *, fill: bool = False) -> Call:
+        """With `fill`, a declared spec stands in for an argument that is missing."""
+        if kwargs or fill or len(args) != len(self.by_position) or len(args) != len(self.signature.parameters):
+            try:
+                bound = (self.signature.bind_partial if fill else self.signature.bind)(*args, **kwargs)
+                if fill:
+                    bound.arguments = self._filled(bound.arguments)
+                    bound = self.signature.bind(*bound.args, **bound.kwargs)
+            except TypeError as error:
+                raise ArgumentError(f"{self.name}: {error}") from None
+            args, kwargs = bound.args, bound.kwargs
+        positional = self._positional_names(len(args))
+        values = {**dict(zip(positional, args, strict=True)), **kwargs}
+        static = {name: values.pop(name) for name in list(values) if name.partition(".")[0] in self.static}
+        leaves, structure = trees.flatten({name: self.specs.get(name, value) for name, value in values.items()})
+        if not self.specs:
+            return self._typed(Call(tuple(positional), static, structure, leaves, [None] * len(leaves)))
+        given = trees.flatten_like(structure, values, self._complaint, opaque_leaves=True)
+        declared = [leaf if isinstance(leaf, Spec) else None for leaf in leaves]
+        return self._typed(Call(tuple(positional), static, structure, given, declared))
+
+    def _filled(self, given: dict[str, Any]) -> Any:
+        rest = [spec for name, spec in self.specs.items() if name.startswith(f"{self.rest}.")]
+        return {**self.specs, **({self.rest: tuple(rest)} if rest else {}), **given}
+
+    def _complaint(self, path: trees.Path, expected: str, found: str) -> str:
+        return f"argument {trees.subscripted(str(path[0]), path[1:])} of {self.name} is {found}, but its spec is {expected}"
+
+    def _typed(self, call: Call) -> Call:
+        for position, leaf in enumerate(call.leaves):
+            try:
+                call.leaves[position], call.types[position] = _classify(leaf, call.types[position])
+            except Error as error:
+                name, *path = call.structure.paths()[position]
+                message = f"argument {trees.subscripted(str(name), tuple(path))} of {self.name}: {error.message}"
+                hint = (
+                    error.hint or f"To pass a Python value that is fixed while tracing, use static_argnames={name!r}."
+                )
+                raise type(error)(message, hint=hint) from None
+        return call
+
+
+def _classify(leaf: Any, declared: Spec | None) -> tuple[Any, Any]:
+    """A leaf as it is passed to compiled code, and its type."""
+    if isinstance(leaf, Tracer | Spec):
+        return leaf, Tracer if isinstance(leaf, Tracer) else leaf
+    if declared is not None:
+        return leaf, declared
+    if (kind := cast(type, type(leaf))) in PYTHON_DTYPES:
+        if kind is int and not INT_MIN <= leaf <= INT_MAX:
+            raise RangeError(f"Python integer {leaf} is out of bounds for int64")
+        return leaf, kind
+    array = promotion.concrete(leaf)
+    return array, (array.shape, array.dtype.newbyteorder("="))
+
+
+def _static_key(name: str, value: Any) -> Hashable:
+    """Tells apart values that are equal but trace differently, such as 1, 1.0 and True, or 0.0 and -0.0."""
+    kind = cast(type, type(value))
+    if isinstance(value, tuple):
+        return kind, *(_static_key(name, item) for item in cast(tuple[Any, ...], value))
+    try:
+        hash(value)
+    except TypeError:
+        raise ArgumentError(f"static argument '{name}' must be hashable, and a {kind.__name__} is not") from None
+    return kind, repr(cast(Any, value)) if isinstance(value, float | np.floating) else value
+
+
+def trace_call(function: Callable[..., Any], call: Call) -> tuple[Module, trees.Structure]:
+    """The function as a module with an input for each leaf, and the structure that its outputs belong in."""
+    if call.is_traced:
+        raise ArgumentError("a function is traced on arrays or specs, not on arrays that are themselves traced")
+    with Builder() as builder:
+        trace = current()
+        try:
+            names = [".".join(map(str, path)) for path in call.structure.paths()]
+            returned = call.apply(function, [_input(builder, *port) for port in zip(names, call.types, strict=True)])
+            leaves, structure = trees.flatten(returned)
+            if hasattr(returned, "_asdict"):
+                returned = returned._asdict()
+            if isinstance(returned, dict) and all(
+                isinstance(key, str) and key for key in cast(Iterable[Any], returned)
+            ):
+                return builder.finish(**returned), structure
+            return builder.finish(*leaves), structure
+        finally:
+            trace.root.is_open = False
+
+
+def _input(builder: Builder, name: str, kind: Any) -> Tracer:
+    if isinstance(kind, type):
+        return builder.input(name, (), PYTHON_DTYPES[kind]).with_weak(True)
+    return builder.input(name, *((kind.shape, kind.dtype) if isinstance(kind, Spec) else kind))
+
+
+@traced
+def inline(function: Callable[..., Any], call: Call) -> Any:
+    """Record the function into the trace around it. It sees tracers, just as when it is traced alone."""
+    return call.apply(function, map(_inlined, call.leaves, call.types))
+
+
+def _inlined(leaf: Any, kind: Any) -> Tracer:
+    if isinstance(leaf, Tracer):
+        return current().admit(leaf)
+    if isinstance(kind, Spec):
+        return promotion.array(leaf, kind.dtype)
+    return promotion.weak_scalar(leaf) if isinstance(kind, type) else promotion.array(leaf)

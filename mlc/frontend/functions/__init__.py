@@ -1,0 +1,42 @@
+"""NumPy's functions, decomposed into `ten` ops. The names in a module's `__all__` are exported from `mlc`.
+
+To add one, define it under `@array_function` with NumPy's name and parameters, and list it in `__all__`.
+"""
+# ruff: noqa: F403
+
+from mlc.frontend import indexing as indexing  # which define what a traced array's operators do
+from mlc.frontend import operators as operators
+from mlc.frontend.functions import (
+    arithmetic,
+    creation,
+    joining,
+    logic,
+    lookups,
+    networks,
+    products,
+    reductions,
+    shaping,
+    statistics,
+)
+from mlc.frontend.functions.arithmetic import *
+from mlc.frontend.functions.creation import *
+from mlc.frontend.functions.joining import *
+from mlc.frontend.functions.logic import *
+from mlc.frontend.functions.lookups import *
+from mlc.frontend.functions.networks import *
+from mlc.frontend.functions.products import *
+from mlc.frontend.functions.reductions import *
+from mlc.frontend.functions.shaping import *
+from mlc.frontend.functions.statistics import *
+
+__all__: list[str] = []
+__all__ += arithmetic.__all__
+__all__ += creation.__all__
+__all__ += joining.__all__
+__all__ += logic.__all__
+__all__ += lookups.__all__
+__all__ += networks.__all__
+__all__ += products.__all__
+__all__ += reductions.__all__
+__all__ += shaping.__all__
+__all__ += statistics.__all__

@@ -1,0 +1,134 @@
+"""The ufuncs that are one scalar function of the `ten` dialect, or nearly."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from mlc.base.dtypes import F64
+from mlc.base.errors import DomainError, fill_message
+from mlc.base.functions import NEGATIVE_POWER, SCALAR_FUNCTIONS
+from mlc.frontend import ops
+from mlc.frontend.functions.ufuncs import Rule, converted, in_float32, loop_dtypes, on_operands, ufunc
+from mlc.frontend.promotion import Operand, at_least_float32, convert
+from mlc.frontend.tracer import Tracer
+
+__all__ = [
+    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "conj", "conjugate", "copysign",
+    "cos", "cosh", "deg2rad", "degrees", "divide", "divmod", "exp", "exp2", "expm1", "fabs", "float_power", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "hypot", "invert", "left_shift", "log", "log1p", "log2", "log10",
+    "maximum", "minimum", "mod", "multiply", "negative", "positive", "pow", "power", "rad2deg", "radians",
+    "reciprocal", "remainder", "right_shift", "rint", "sign", "sin", "sinh", "sqrt", "square", "subtract", "tan",
+    "tanh", "true_divide", "trunc",
+]  # fmt: skip
+
+_MAX_FLOAT_EXPONENT = 8  # up to which repeated multiplication stays within pow's error bound
+
+
+def _primitive(function: str, name: str | None = None) -> Rule:
+    def rule(*operands: Tracer) -> Tracer:
+        return ops.apply(function, *operands)
+
+    return ufunc(rule, name or SCALAR_FUNCTIONS[function].numpy)
+
+
+def _rounding(function: str) -> Rule:
+    def rule(x: Tracer) -> Tracer:
+        return ops.apply(function, x) if x.dtype.kind == "f" else x
+
+    return ufunc(rule, function)
+
+
+def _scaling(name: str, numerator: float, denominator: float) -> Rule:
+    def rule(x: Tracer) -> Tracer:
+        return x * (x.dtype.type(numerator) / x.dtype.type(denominator))
+
+    return ufunc(in_float32(rule), name)
+
+
+add, subtract, multiply, divide = map(_primitive, ("add", "sub", "mul", "div"))
+floor_divide, remainder, fmod = map(_primitive, ("floordiv", "mod", "fmod"))
+negative, absolute, sign, minimum, maximum = map(_primitive, ("neg", "abs", "sign", "min", "max"))
+bitwise_and, bitwise_or, bitwise_xor, invert = map(_primitive, ("and", "or", "xor", "not"))
+left_shift, right_shift = map(_primitive, ("shl", "shr"))
+sqrt, cbrt, hypot, copysign, rint = map(_primitive, ("sqrt", "cbrt", "hypot", "copysign", "rint"))
+exp, exp2, expm1 = map(_primitive, ("exp", "exp2", "expm1"))
+log, log2, log10, log1p = map(_primitive, ("log", "log2", "log10", "log1p"))
+sin, cos, tan, sinh, cosh, tanh = map(_primitive, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
+arcsin, arccos, arctan, arctan2 = map(_primitive, ("asin", "acos", "atan", "atan2"))
+arcsinh, arccosh, arctanh = map(_primitive, ("asinh", "acosh", "atanh"))
+fabs = _primitive("abs", "fabs")
+floor, ceil, trunc = map(_rounding, ("floor", "ceil", "trunc"))
+deg2rad, radians = (_scaling(name, math.pi, 180) for name in ("deg2rad", "radians"))
+rad2deg, degrees = (_scaling(name, 180, math.pi) for name in ("rad2deg", "degrees"))
+
+
+@ufunc
+def positive(x: Tracer) -> Tracer:
+    return x
+
+
+@ufunc
+def conjugate(x: Tracer) -> Tracer:
+    return x
+
+
+@ufunc
+def square(x: Tracer) -> Tracer:
+    return x * x
+
+
+@ufunc
+def reciprocal(x: Tracer) -> Tracer:
+    return 1 / x if x.dtype.kind == "f" else ops.where(x.astype(F64) ** 2 == 1, x, ops.scalar(0, x.dtype))
+
+
+@ufunc
+def divmod(a: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
+    return a // b, a % b
+
+
+@ufunc
+def fmax(a: Tracer, b: Tracer) -> Tracer:
+    return ops.where((a >= b) | (b != b), a, b)
+
+
+@ufunc
+def fmin(a: Tracer, b: Tracer) -> Tracer:
+    return ops.where((a <= b) | (b != b), a, b)
+
+
+@ufunc
+def float_power(a: Tracer, b: Tracer) -> Tracer:
+    return ops.apply("pow", a, b)
+
+
+def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
+    """A constant exponent is expanded where NumPy does so, or where that costs no accuracy to speak of."""
+    if not isinstance(exponent := operands[1], Tracer):
+        base = convert(operands[0], loop_dtypes("power", operands, dtype)[0])
+        if base.dtype.kind != "f":
+            if exponent < 0:
+                raise DomainError(fill_message(NEGATIVE_POWER, [int(exponent)]))
+            convert(exponent, base.dtype)  # which must hold it
+            return _repeated_product(base, int(exponent))
+        if exponent in (0.5, -1):
+            return sqrt(base) if exponent == 0.5 else 1 / base
+        if exponent in range(_MAX_FLOAT_EXPONENT + 1):
+            return ops.cast(_repeated_product(at_least_float32(base), int(exponent)), base.dtype)
+    return ops.apply("pow", *converted("power", operands, dtype))
+
+
+def _repeated_product(x: Tracer, exponent: int) -> Tracer:
+    result = x if exponent else ops.full(x.sizes, 1, x.dtype)
+    for bit in format(exponent, "b")[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result
+
+
+power = on_operands("power", 2, _power)
+
+abs, conj, mod, pow, true_divide = absolute, conjugate, remainder, power, divide
+asin, acos, atan, atan2, asinh, acosh, atanh = arcsin, arccos, arctan, arctan2, arcsinh, arccosh, arctanh
+bitwise_not, bitwise_invert, bitwise_left_shift, bitwise_right_shift = invert, invert, left_shift, right_shift

@@ -1,0 +1,175 @@
+"""Joining, splitting and repeating arrays."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mlc.base import algebra
+from mlc.base.algebra import ONE
+from mlc.base.errors import ArgumentError, DomainError, ShapeError, UnsupportedError
+from mlc.frontend import arguments, ops
+from mlc.frontend.arguments import IntLike, ShapeLike
+from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.functions.shaping import at_least
+from mlc.frontend.promotion import ArrayLike, array, optional_dtype, promote
+from mlc.frontend.tracer import Tracer, format_shape
+
+__all__ = [
+    "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack", "hsplit", "hstack",
+    "repeat", "split", "stack", "tile", "unstack", "vsplit", "vstack",
+]  # fmt: skip
+
+
+def _pieces(arrays: Any, function: str) -> list[Tracer]:
+    return [array(x) for x in arguments.sequence(arrays, f"the arrays to {function}")]
+
+
+def _require_same_rank(pieces: Sequence[Tracer], function: str) -> None:
+    if len({x.ndim for x in pieces}) > 1:
+        shapes = " ".join(dict.fromkeys(format_shape(x.sizes) for x in pieces))
+        raise ShapeError(f"the arrays to {function} differ in rank: their shapes are {shapes}")
+
+
+@array_function
+def concatenate(arrays: Sequence[ArrayLike], /, axis: int | None = 0, *, dtype: Any = None) -> Tracer:
+    pieces = _pieces(arrays, "concatenate")
+    if axis is None:
+        pieces, axis = [ops.flatten(x) for x in pieces], 0
+    _require_same_rank(pieces, "concatenate")
+    along = arguments.axis(axis, arguments.require_rank(pieces[0], "concatenate", 1).ndim)
+    if (target := optional_dtype(dtype)) is None:
+        return ops.concat(promote(pieces), along)
+    for x in pieces:
+        if not np.can_cast(x.dtype, target, "same_kind"):
+            raise ArgumentError(f"cannot concatenate {x.dtype} into {target}", hint="Cast it with astype.")
+    return ops.concat([ops.cast(x, target) for x in pieces], along)
+
+
+concat = concatenate
+
+
+@array_function
+def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: Any = None) -> Tracer:
+    pieces = _pieces(arrays, "stack")
+    _require_same_rank(pieces, "stack")
+    along = arguments.axis(axis, pieces[0].ndim + 1)
+    return concatenate([ops.expand(x, [along]) for x in pieces], along, dtype=dtype)
+
+
+@array_function
+def hstack(tup: Sequence[ArrayLike], *, dtype: Any = None) -> Tracer:
+    pieces = [at_least(x, 1) for x in _pieces(tup, "stack")]
+    return concatenate(pieces, min(pieces[0].ndim - 1, 1), dtype=dtype)
+
+
+@array_function
+def vstack(tup: Sequence[ArrayLike], *, dtype: Any = None) -> Tracer:
+    return concatenate([at_least(x, 2) for x in _pieces(tup, "stack")], 0, dtype=dtype)
+
+
+@array_function
+def dstack(tup: Sequence[ArrayLike]) -> Tracer:
+    return concatenate([at_least(x, 3) for x in _pieces(tup, "stack")], 2)
+
+
+@array_function
+def column_stack(tup: Sequence[ArrayLike]) -> Tracer:
+    return concatenate([x if x.ndim >= 2 else at_least(x, 2).T for x in _pieces(tup, "stack")], 1)
+
+
+@array_function
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tracer:
+    return concatenate([arr, values], axis)
+
+
+@array_function
+def block(arrays: Any) -> Tracer:
+    def build(node: Any) -> tuple[Tracer, int]:
+        """The array, and how deep the lists were."""
+        if not isinstance(node, list):
+            return array(node), 0
+        pieces, depths = zip(*map(build, arguments.sequence(node, "a list of blocks")), strict=True)
+        if len(set(depths)) > 1:
+            raise ShapeError("block's lists must be nested to the same depth")
+        depth = depths[0] + 1
+        rank = max(depth, *(x.ndim for x in pieces))
+        return concatenate([ops.expand(x, range(rank - x.ndim)) for x in pieces], -depth), depth
+
+    return build(arrays)[0]
+
+
+@array_function
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tracer, ...]:
+    whole = array(x)
+    return tuple(ops.move_axes(whole, [arguments.axis(axis, whole.ndim)], [0]))
+
+
+@array_function
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    x = array(ary)
+    along = arguments.axis(axis, x.ndim)
+    if arguments.is_sequence(indices_or_sections):
+        cuts = pairwise([None, *indices_or_sections, None])
+        return [x[(*[slice(None)] * along, slice(*cut))] for cut in cuts]
+    sections = _section_count(indices_or_sections)
+    each, extra = x.sizes[along] // sections, x.sizes[along] % sections
+    return [
+        ops.narrow(x, along, each * k + algebra.minimum(extra, k), each + algebra.less(k, extra))
+        for k in range(sections)
+    ]
+
+
+def _section_count(value: Any) -> int:
+    if (sections := arguments.static_int(value, "the number of sections")) < 1:
+        raise DomainError(f"the number of sections must be positive, not {sections}")
+    return sections
+
+
+@array_function
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    if arguments.is_sequence(indices_or_sections):
+        return array_split(ary, indices_or_sections, axis)
+    x, sections = array(ary), _section_count(indices_or_sections)
+    along = arguments.axis(axis, x.ndim)
+    each = x.sizes[along] // sections
+    arguments.require_equal(x.sizes[along], each * sections, f"cannot split size {{0}} into {sections} equal sections")
+    return [ops.narrow(x, along, each * k, each) for k in range(sections)]
+
+
+def _split_along(name: str, axis: int, rank: int) -> Callable[..., Any]:
+    def function(ary: ArrayLike, indices_or_sections: Any) -> list[Tracer]:
+        x = arguments.require_rank(array(ary), name, rank)
+        return split(x, indices_or_sections, min(axis, x.ndim - 1))
+
+    return defines(name)(function)
+
+
+vsplit, hsplit, dsplit = _split_along("vsplit", 0, 2), _split_along("hsplit", 1, 1), _split_along("dsplit", 2, 3)
+
+
+@array_function
+def tile(A: ArrayLike, reps: ShapeLike) -> Tracer:
+    x, counts = array(A), arguments.shape(reps)
+    rank = max(x.ndim, len(counts))
+    pairs = list(zip((*[ONE] * (rank - len(counts)), *counts), (*[ONE] * (rank - x.ndim), *x.sizes), strict=True))
+    spread = ops.reshape(x, [n for _, size in pairs for n in (ONE, size)])
+    return ops.reshape(ops.broadcast(spread, tuple(n for pair in pairs for n in pair)), [a * b for a, b in pairs])
+
+
+@array_function
+def repeat(a: ArrayLike, repeats: IntLike | Sequence[int], axis: int | None = None) -> Tracer:
+    x = array(a)
+    x = ops.flatten(x) if axis is None or not x.ndim else x
+    along = 0 if axis is None else arguments.axis(axis, x.ndim)
+    if len(counts := arguments.items(repeats)) == 1:
+        times = arguments.count(counts[0], "the number of repeats")
+        spread = ops.expand(x, [along + 1])
+        spread = ops.broadcast(spread, ops.resized(spread.sizes, along + 1, times))
+        return ops.reshape(spread, ops.resized(x.sizes, along, x.sizes[along] * times))
+    if any(isinstance(count, Tracer) for count in counts):
+        raise UnsupportedError("repeat with a traced count for each element is not supported")
+    arguments.require_equal(algebra.expr(len(counts)), x.sizes[along], "repeat has {0} counts for {1} elements")
+    numbers = [arguments.count(count, "the number of repeats").value or 0 for count in counts]
+    return x[(*[slice(None)] * along, np.repeat(np.arange(len(numbers)), numbers))]

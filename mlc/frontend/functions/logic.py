@@ -1,0 +1,171 @@
+"""Comparisons, logical functions, and choosing element by element."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from mlc.base import algebra, dtypes
+from mlc.base.dtypes import BOOL, F64, I64, U64
+from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
+from mlc.base.functions import SCALAR_FUNCTIONS
+from mlc.dialects.attributes import Combiner
+from mlc.frontend import arguments, ops
+from mlc.frontend.dispatch import array_function
+from mlc.frontend.functions.ufuncs import Rule, converted, on_operands
+from mlc.frontend.promotion import (
+    ArrayLike,
+    Operand,
+    array,
+    convert,
+    dtype_of,
+    is_weak,
+    operand,
+    optional_dtype,
+    promote,
+    result_type,
+    truth,
+)
+from mlc.frontend.tracer import Tracer
+
+__all__ = [
+    "allclose", "array_equal", "clip", "equal", "greater", "greater_equal", "isclose", "less", "less_equal",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "select", "where",
+]  # fmt: skip
+
+
+def _require_bool(name: str, dtype: Any) -> None:
+    if optional_dtype(dtype) not in (None, BOOL):
+        raise ArgumentError(f"the result of {name} is bool, not {optional_dtype(dtype)}")
+
+
+def _comparison(function: str) -> Rule:
+    name = SCALAR_FUNCTIONS[function].numpy
+
+    def rule(operands: Sequence[Operand], dtype: Any) -> Tracer:
+        _require_bool(name, dtype)
+        if all(dtype_of(x).kind != "f" for x in operands):
+            return _compare_integers(function, *operands)
+        return ops.apply(function, *converted(name, operands, None))
+
+    return on_operands(name, 2, rule)
+
+
+def _compare_integers(function: str, a: Operand, b: Operand) -> Tracer:
+    """Exactly, even where no dtype holds both."""
+    decide = getattr(operator, function)
+    (a_low, a_high), (b_low, b_high) = ranges = _range(a), _range(b)
+    shape = ops.common_shape([x.sizes if isinstance(x, Tracer) else () for x in (a, b)])
+    if a_high < b_low or b_high < a_low:
+        return ops.full(shape, decide(a_low, b_low), BOOL)
+    for dtype in (result_type([a, b]), I64, U64):
+        if dtype.kind != "f" and all(
+            dtypes.limits(dtype)[0] <= n <= dtypes.limits(dtype)[1] for r in ranges for n in r
+        ):
+            return ops.apply(function, convert(a, dtype), convert(b, dtype))
+    if not isinstance(a, Tracer) and not isinstance(b, Tracer):
+        return ops.scalar(decide(a, b), BOOL)
+    signed, if_negative = (a, decide(-1, 0)) if a_low < 0 else (b, decide(0, -1))
+    unsigned = ops.apply(function, ops.cast(array(a), U64), ops.cast(array(b), U64))
+    return ops.where(array(signed) < 0, ops.scalar(if_negative, BOOL), unsigned)
+
+
+def _range(x: Operand) -> tuple[int, int]:
+    if not isinstance(x, Tracer):
+        return int(x), int(x)
+    low, high = dtypes.limits(x.dtype)
+    if not x.weak or x.expr is None:
+        return low, high
+    return max(low, x.expr.bounds[0]), min(high, x.expr.bounds[1])
+
+
+def _logical(function: str) -> Rule:
+    name = f"logical_{function}"
+
+    def rule(operands: Sequence[Operand], dtype: Any) -> Tracer:
+        _require_bool(name, dtype)
+        return ops.apply(function, *map(truth, operands))
+
+    return on_operands(name, SCALAR_FUNCTIONS[function].arity, rule)
+
+
+equal, not_equal, less, less_equal, greater, greater_equal = map(_comparison, ("eq", "ne", "lt", "le", "gt", "ge"))
+logical_and, logical_or, logical_xor, logical_not = map(_logical, ("and", "or", "xor", "not"))
+
+
+@array_function
+def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Tracer:
+    """x where the condition holds, else y. All three broadcast."""
+    if x is None and y is None:
+        raise UnsupportedError("where with one argument, which is nonzero, is not supported")
+    return ops.where(truth(condition), *promote([x, y]))
+
+
+@array_function
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Tracer:
+    conditions = [array(x) for x in arguments.sequence(condlist, "select's conditions")]
+    *choices, result = promote([*arguments.sequence(choicelist, "select's choices"), default])
+    if len(conditions) != len(choices):
+        raise DomainError(f"select has {len(conditions)} conditions but {len(choices)} choices")
+    for condition, choice in zip(reversed(conditions), reversed(choices), strict=True):
+        if condition.dtype != BOOL:
+            raise ArgumentError(f"select's conditions must be bool, not {condition.dtype}")
+        result = ops.where(condition, choice, result)
+    return result
+
+
+@array_function
+def clip(
+    a: ArrayLike, a_min: ArrayLike = None, a_max: ArrayLike = None, *, min: ArrayLike = None, max: ArrayLike = None
+) -> Tracer:
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ArgumentError("clip takes each bound once: as a_min and a_max, or as min and max")
+    x = array(a)
+    bounds = {"max": a_min if min is None else min, "min": a_max if max is None else max}
+    given = {function: _saturated(operand(v), function, x) for function, v in bounds.items() if v is not None}
+    x, *limits = promote([x, *given.values()])
+    for function, limit in zip(given, limits, strict=True):
+        x = ops.apply(function, x, limit)
+    return x
+
+
+def _saturated(bound: Operand, function: str, x: Tracer) -> Operand:
+    """A Python int that no element of x can reach need not fit x's dtype."""
+    if x.dtype.kind not in "iu" or not is_weak(bound) or dtype_of(bound) != I64:
+        return bound
+    low, high = dtypes.limits(x.dtype)
+    if not isinstance(bound, Tracer):
+        return max(bound, low) if function == "max" else min(bound, high)
+    limit = ops.scalar(low if function == "max" else min(high, dtypes.limits(I64)[1]), I64)
+    return ops.apply(function, bound, limit).with_weak(True)
+
+
+@array_function
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> Tracer:
+    x, y = operand(a), operand(b)
+    if dtype_of(y).kind != "f":
+        y = ops.cast(y, F64).with_weak(y.weak) if isinstance(y, Tracer) else float(y)
+    distance = abs(ops.apply("sub", *promote([x, y])))
+    close = (distance <= operand(atol) + operand(rtol) * abs(y)) & (abs(y) < float("inf")) | equal(x, y)
+    return close | (not_equal(x, x) & not_equal(y, y)) if equal_nan else close
+
+
+@array_function
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> Tracer:
+    return isclose(a, b, rtol, atol, equal_nan).all()
+
+
+@array_function
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Tracer:
+    a, b = array(a1), array(a2)
+    if a.ndim != b.ndim:
+        return ops.scalar(False, BOOL)
+    overlap = tuple(map(algebra.minimum, a.sizes, b.sizes))
+    x, y = (ops.window(whole, [0] * a.ndim, overlap, [1] * a.ndim) for whole in (a, b))
+    result = ops.reduce((x == y) | ((x != x) & (y != y)) if equal_nan else x == y, range(a.ndim), Combiner.AND)
+    for m, n in zip(a.sizes, b.sizes, strict=True):
+        result = result if m == n else result & (ops.from_expr(m) == ops.from_expr(n))
+    return result

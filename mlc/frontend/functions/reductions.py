@@ -1,0 +1,200 @@
+"""Reductions and running totals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mlc.base import algebra, dtypes
+from mlc.base.algebra import Expr
+from mlc.base.dtypes import BOOL, I64, DType, as_dtype
+from mlc.base.errors import DomainError, UnsupportedError
+from mlc.dialects.attributes import Combiner
+from mlc.frontend import arguments, ops
+from mlc.frontend.arguments import Axes
+from mlc.frontend.dispatch import array_function, defines, traced
+from mlc.frontend.functions.ufuncs import loop_dtypes
+from mlc.frontend.promotion import ArrayLike, array, truth, widest
+from mlc.frontend.registry import lookup
+from mlc.frontend.tracer import Tracer
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "max", "min", "prod", "ptp", "sum",
+]  # fmt: skip
+
+_UFUNC_COMBINERS = {
+    "add": Combiner.ADD,
+    "multiply": Combiner.MUL,
+    "minimum": Combiner.MIN,
+    "maximum": Combiner.MAX,
+    "logical_or": Combiner.OR,
+    "logical_and": Combiner.AND,
+    "bitwise_or": Combiner.OR,
+    "bitwise_and": Combiner.AND,
+}
+
+
+def identity(kind: Combiner, dtype: DType) -> Tracer:
+    """The value that changes nothing when it is combined with another."""
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else dtypes.limits(dtype)
+    values = {Combiner.MUL: 1, Combiner.MIN: high, Combiner.MAX: low, Combiner.AND: -1 if dtype.kind == "i" else high}
+    return ops.scalar(values.get(kind, 0), dtype)
+
+
+def reduced_axes(x: Tracer, axis: Axes) -> list[int]:
+    """NumPy lets a scalar be reduced along axis 0 or -1."""
+    return [] if not x.ndim and isinstance(axis, int) and axis in (0, -1) else arguments.axes(axis, x.ndim)
+
+
+def reduce(
+    x: Tracer, kind: Combiner, axis: Axes, keepdims: bool, initial: ArrayLike = None, where: ArrayLike = True
+) -> Tracer:
+    """A reduction in x's own dtype, with NumPy's options."""
+    axes, has_identity = reduced_axes(x, axis), kind not in (Combiner.MIN, Combiner.MAX)
+    if where is not True:
+        if initial is None and not has_identity:
+            raise DomainError(f"{kind.value} has no identity, so where= needs initial=")
+        x = ops.where(ops.broadcast(truth(where), x.sizes), x, identity(kind, x.dtype))
+    if initial is not None and not has_identity:
+        for empty in [axis for axis in axes if x.sizes[axis].bounds[0] < 1]:
+            x = ops.concat([x, ops.broadcast(identity(kind, x.dtype), ops.resized(x.sizes, empty, 1))], empty)
+    result = ops.reduce(x, axes, kind)
+    if initial is not None:
+        result = ops.apply(kind.value, ops.broadcast(array(initial, x.dtype), ()), result)
+    return ops.expand(result, axes) if keepdims else result
+
+
+def element_count(x: Tracer, axis: Axes) -> Expr:
+    return algebra.product(x.sizes[axis] for axis in reduced_axes(x, axis))
+
+
+def _accumulator(x: Tracer, dtype: Any) -> Tracer:
+    return ops.cast(x, widest(x.dtype) if dtype is None else as_dtype(dtype))
+
+
+def _arithmetic(kind: Combiner, name: str, *, counts_bools: bool) -> Callable[..., Any]:
+    def function(
+        a: ArrayLike,
+        axis: Axes = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = True,
+    ) -> Tracer:
+        x = array(a)
+        x = x if x.dtype == BOOL and dtype is None and not counts_bools else _accumulator(x, dtype)
+        return reduce(x, kind, axis, keepdims, initial, where)
+
+    function.__doc__ = f"NumPy's {name}, except that on bools it is {'OR' if kind == Combiner.ADD else 'AND'}."
+    return defines(name)(function) if counts_bools else traced(function, name)
+
+
+def _extremum(kind: Combiner) -> Callable[..., Any]:
+    def function(
+        a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: ArrayLike = None, where: ArrayLike = True
+    ) -> Tracer:
+        return reduce(array(a), kind, axis, keepdims, initial, where)
+
+    return defines(kind.value, f"a{kind.value}")(function)
+
+
+def _position(kind: Combiner) -> Callable[..., Any]:
+    def function(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tracer:
+        return reduce(array(a), kind, None if axis is None else arguments.static_int(axis, "an axis"), keepdims)
+
+    return defines(kind.value)(function)
+
+
+def _quantifier(kind: Combiner, name: str) -> Callable[..., Any]:
+    def function(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tracer:
+        return reduce(truth(a), kind, axis, keepdims, None, where)
+
+    return defines(name)(function)
+
+
+def _running(kind: Combiner, name: str) -> Callable[..., Any]:
+    def function(a: ArrayLike, axis: int | None = None, dtype: Any = None) -> Tracer:
+        x = _accumulator(array(a), dtype)
+        x = ops.flatten(x) if axis is None or not x.ndim else x
+        return ops.scan(x, 0 if axis is None else arguments.axis(axis, x.ndim), kind)
+
+    return defines(name)(function)
+
+
+def _cumulative(kind: Combiner, name: str) -> Callable[..., Any]:
+    def function(
+        x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Tracer:
+        values = _accumulator(array(x), dtype)
+        if axis is None and values.ndim > 1:
+            raise DomainError(f"{name} needs an axis for an array of rank {values.ndim}")
+        values = values if values.ndim else ops.flatten(values)
+        along = arguments.axis(0 if axis is None else axis, values.ndim)
+        result = ops.scan(values, along, kind)
+        if not include_initial:
+            return result
+        return ops.concat(
+            [ops.broadcast(identity(kind, result.dtype), ops.resized(result.sizes, along, 1)), result], along
+        )
+
+    return defines(name)(function)
+
+
+# mlc.sum and mlc.prod keep bools as they are; np.sum(x) and x.sum() count them, as NumPy does.
+sum, prod = _arithmetic(Combiner.ADD, "sum", counts_bools=False), _arithmetic(Combiner.MUL, "prod", counts_bools=False)
+numpy_sum = _arithmetic(Combiner.ADD, "sum", counts_bools=True)
+numpy_prod = _arithmetic(Combiner.MUL, "prod", counts_bools=True)
+min = amin = _extremum(Combiner.MIN)
+max = amax = _extremum(Combiner.MAX)
+argmin, argmax = _position(Combiner.ARGMIN), _position(Combiner.ARGMAX)
+any, all = _quantifier(Combiner.OR, "any"), _quantifier(Combiner.AND, "all")
+cumsum, cumprod = _running(Combiner.ADD, "cumsum"), _running(Combiner.MUL, "cumprod")
+cumulative_sum = _cumulative(Combiner.ADD, "cumulative_sum")
+cumulative_prod = _cumulative(Combiner.MUL, "cumulative_prod")
+
+
+@array_function
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
+    return reduce(ops.cast(truth(a), I64), Combiner.ADD, axis, keepdims)
+
+
+@array_function
+def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
+    return max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
+
+
+def _for_ufunc(ufunc: np.ufunc, method: str, a: ArrayLike, dtype: Any) -> tuple[Tracer, Combiner]:
+    if (kind := _UFUNC_COMBINERS.get(ufunc.__name__)) is None:
+        hint = f"It is for {', '.join(_UFUNC_COMBINERS)}. For others, use mlc.scan."
+        raise UnsupportedError(f"numpy.{ufunc.__name__}.{method} is not supported on traced arrays", hint=hint)
+    x = truth(a) if ufunc.__name__.startswith("logical") else array(a)
+    if dtype is not None or kind in (Combiner.ADD, Combiner.MUL):
+        x = _accumulator(x, dtype)
+    return ops.cast(x, loop_dtypes(ufunc.__name__, [x, x])[0]), kind
+
+
+@defines("ufunc.reduce")
+def ufunc_reduce(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: Axes = 0,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Tracer:
+    return reduce(*_for_ufunc(ufunc, "reduce", a, dtype), axis, keepdims, initial, where)
+
+
+@defines("ufunc.accumulate")
+def ufunc_accumulate(ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: Any = None) -> Tracer:
+    x, kind = _for_ufunc(ufunc, "accumulate", a, dtype)
+    return ops.scan(x, arguments.axis(axis, x.ndim), kind)
+
+
+@defines("ufunc.outer")
+def ufunc_outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, dtype: Any = None) -> Tracer:
+    x, y = array(a), array(b)
+    return lookup(ufunc.__name__)(ops.expand(x, range(x.ndim, x.ndim + y.ndim)), y, dtype=dtype)

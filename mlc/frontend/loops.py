@@ -1,0 +1,225 @@
+"""while_loop, fori_loop and scan.
+
+A carry has one type on every trip, but which is known only once the body has been traced. So the body is traced on the
+assumption that the carries keep the types they start with. If it changes a size, or gives a Python scalar a dtype, the
+assumption is widened and the body is traced again.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Attribute, SSAValue
+
+from mlc.base.algebra import ONE, ZERO, Expr, Var
+from mlc.base.dtypes import DType
+from mlc.base.errors import ArgumentError, ShapeError
+from mlc.dialects import control as ctl
+from mlc.dialects import types
+from mlc.frontend import arguments, ops, promotion, trees
+from mlc.frontend.branches import cond, condition, require_callable
+from mlc.frontend.dispatch import traced
+from mlc.frontend.joins import Slot
+from mlc.frontend.promotion import Operand, array, operand
+from mlc.frontend.trace import Scope, current
+from mlc.frontend.tracer import Tracer
+
+
+@traced
+def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init: Any) -> Any:
+    """```
+    carry = init
+    while cond_fun(carry):
+        carry = body_fun(carry)
+    return carry
+    ```"""
+    require_callable(cond_fun, "while_loop's condition")
+    require_callable(body_fun, "while_loop's body")
+    trace, carries = current(), _Carries("while_loop", init)
+    body, yielded = carries.settle([], lambda scope, carry: body_fun(carry))
+    test = Scope(trace, carries.types)
+    with trace.discarding_on_error(body, test):
+        with trace.inside(body):
+            trace.add(ctl.YieldOp(yielded))
+        with trace.inside(test):
+            trace.add(ctl.ConditionOp(condition(cond_fun(carries.take(test.block.args)), "while_loop's condition")))
+        loop = trace.add(ctl.WhileOp(carries.inits(), test.block, body.block))
+    return carries.take(loop.results)
+
+
+@traced
+def fori_loop(
+    lower: arguments.IntLike, upper: arguments.IntLike, body_fun: Callable[[Any, Any], Any], init: Any
+) -> Any:
+    """```
+    carry = init
+    for i in range(lower, upper):
+        carry = body_fun(i, carry)
+    return carry
+    ```"""
+    require_callable(body_fun, "fori_loop's body")
+    start, stop = (arguments.integer(bound, "a bound of fori_loop") for bound in (lower, upper))
+    keys = [_bound_key(lower), _bound_key(upper)]
+    dtype, weak = promotion.promote_keys(keys), all(key is int for key in keys)
+    if dtype.kind == "f":
+        raise ArgumentError(f"no integer dtype holds both bounds of fori_loop, which are {keys[0]} and {keys[1]}")
+    for bound, key in zip((start, stop), keys, strict=True):
+        if key is int:
+            promotion.require_fits(bound, dtype)
+
+    def trip(scope: Scope, carry: Any) -> Any:
+        return body_fun(Tracer(scope, None, (), dtype, weak, _counter(scope, start, stop)), carry)
+
+    trace, carries = current(), _Carries("fori_loop", init)
+    body, yielded = carries.settle([types.index], trip)
+    with trace.discarding_on_error(body):
+        with trace.inside(body):
+            trace.add(ctl.YieldOp(yielded))
+        loop = trace.add(ctl.ForOp(start, stop, carries.inits(), body.block))
+    return carries.take(loop.results)
+
+
+@traced
+def scan(
+    f: Callable[[Any, Any], Any], init: Any, xs: Any = None, *, length: arguments.IntLike = None, reverse: bool = False
+) -> Any:
+    """```
+    carry, ys = init, []
+    for x in xs:
+        carry, y = f(carry, x)
+        ys.append(y)
+    return carry, stack(ys)
+    ```
+
+    With `reverse` it runs from the last row to the first, and ys[i] still belongs to xs[i].
+    """
+    require_callable(f, "scan's body")
+    leaves, layout = trees.flatten(xs)
+    inputs = [arguments.require_rank(array(x), "scan", 1) for x in leaves]
+    trips = _scan_length(inputs, length)
+    counter = position = ZERO
+    ys: Any = None
+
+    def trip(scope: Scope, carry: Any) -> Any:
+        nonlocal counter, position, ys
+        counter = _counter(scope, ZERO, trips)
+        position = trips - 1 - counter if reverse else counter
+        returned = f(carry, layout.build([ops.gather(x, [ops.from_expr(position)], [0]) for x in inputs]))
+        structure = trees.flatten(returned)[1]
+        if structure.kind is dict or len(structure.keys) != 2:
+            hint = "Return (carry, None) if there is nothing to stack."
+            raise ArgumentError(f"scan's body must return a pair (carry, y), not {structure.describe()}", hint=hint)
+        carry, ys = returned
+        return carry
+
+    trace, carries = current(), _Carries("scan", init)
+    body, yielded = carries.settle([types.index], trip)
+    with trace.discarding_on_error(body):
+        leaves, structure = trees.flatten(ys)
+        with trace.inside(body):
+            rows = [array(y) for y in leaves]
+            slots = [Slot((trips, *(None if body.defines(n) else n for n in y.sizes)), y.dtype, False) for y in rows]
+            stacked = [_store_row(slot, y, position, counter) for slot, y in zip(slots, rows, strict=True)]
+            trace.add(ctl.YieldOp([*yielded, *stacked]))
+        blanks = [slot.put(ops.empty(tuple(n or ZERO for n in slot.sizes), slot.dtype)) for slot in slots]
+        loop = trace.add(ctl.ForOp(0, trips, [*carries.inits(), *blanks], body.block))
+    final = carries.take(loop.results[: len(yielded)])
+    return final, structure.build([slot.take(y) for slot, y in zip(slots, loop.results[len(yielded) :], strict=True)])
+
+
+def _bound_key(bound: Any) -> DType | type:
+    return promotion.promotion_key(bound) if isinstance(bound, Tracer) else getattr(bound, "dtype", int)
+
+
+def _counter(scope: Scope, start: Expr, stop: Expr) -> Expr:
+    argument = scope.block.args[0]
+    return scope.trace.sizes.known.setdefault(argument, Var.counter(argument, start, stop).expr)
+
+
+def _scan_length(inputs: Sequence[Tracer], length: arguments.IntLike) -> Expr:
+    lengths = [x.sizes[0] for x in inputs] + ([] if length is None else [arguments.count(length, "scan's length")])
+    if not lengths:
+        raise ArgumentError("scan needs arrays to run over, or a length")
+    trips = min(lengths, key=lambda size: size.value is None)
+    for other in lengths:
+        arguments.require_equal(trips, other, "scan's inputs differ in length: {0} and {1}")
+    return trips
+
+
+def _store_row(slot: Slot, row: Tracer, position: Expr, counter: Expr) -> SSAValue:
+    """Add a carry to the current loop, and give its next value: itself with one row replaced."""
+    block = current().scope.block
+    stack = slot.take(block.insert_arg(slot.type, len(block.args)))
+    if None in slot.sizes:  # the first trip decides the size of a row
+        sizes = (stack.sizes[0], *row.sizes)
+        stack = cond(ops.from_expr(counter), lambda kept: kept, lambda _: ops.empty(sizes, row.dtype), stack)
+        for first, later in zip(stack.sizes[1:], row.sizes, strict=True):
+            arguments.require_equal(first, later, "scan cannot stack results that differ in size: {0} and {1}")
+    starts = [position, *[ZERO] * row.ndim]
+    return slot.put(ops.update_window(stack, ops.reshape(row, (ONE, *row.sizes)), starts, [1] * stack.ndim))
+
+
+class _Carries:
+    """What a loop passes from one trip to the next."""
+
+    def __init__(self, loop: str, init: Any) -> None:
+        self.loop = loop
+        leaves, self.structure = trees.flatten(init)
+        self.starts = [operand(leaf) for leaf in leaves]
+        self.slots = [Slot.of(x) for x in self.starts]
+        self.adopted: set[tuple[int, DType, bool]] = set()  # so that the search for a carry's dtype ends
+
+    @property
+    def types(self) -> list[Attribute]:
+        return [slot.type for slot in self.slots]
+
+    def inits(self) -> list[SSAValue]:
+        return self._put(self.starts)
+
+    def take(self, values: Sequence[SSAValue]) -> Any:
+        return self.structure.build([slot.take(value) for slot, value in zip(self.slots, values, strict=True)])
+
+    def settle(self, leading: Sequence[Attribute], trip: Callable[[Scope, Any], Any]) -> tuple[Scope, list[SSAValue]]:
+        """Trace a trip until the types hold. Gives the body, which has no terminator yet, and the next carries."""
+        trace = current()
+        while True:
+            scope = Scope(trace, [*leading, *self.types])
+            with trace.discarding_on_error(scope), trace.inside(scope):
+                returned = trip(scope, self.take(scope.block.args[len(leading) :]))
+                values = [operand(leaf) for leaf in trees.flatten_like(self.structure, returned, self._complaint)]
+                slots = [self._widened(position, Slot.of(x)) for position, x in enumerate(values)]
+                if slots == self.slots:
+                    return scope, self._put(values)
+            self.slots = slots
+            scope.block.drop_all_references()
+
+    def _put(self, values: Sequence[Operand]) -> list[SSAValue]:
+        return [slot.put(x) for slot, x in zip(self.slots, values, strict=True)]
+
+    def _widened(self, position: int, found: Slot) -> Slot:
+        slot, start = self.slots[position], self.starts[position]
+        if len(found.sizes) != len(slot.sizes):
+            message = self._change("rank", position, str(len(slot.sizes)), str(len(found.sizes)))
+            raise ShapeError(message, found.place, "Start the carry with the rank that the body gives it.")
+        if slot.absorbs(found):
+            return slot.joined(found)
+        if _can_become(start, found) and (key := (position, found.dtype, found.weak)) not in self.adopted:
+            self.adopted.add(key)
+            return found
+        hint = f"Start the carry as {found.dtype}, or cast what the body returns with astype."
+        raise ArgumentError(self._change("dtype", position, slot.dtype_name, found.dtype_name), found.place, hint)
+
+    def _change(self, aspect: str, position: int, old: str, new: str) -> str:
+        name = trees.subscripted("carry", self.structure.paths()[position])
+        return f"{self.loop}'s body changes the {aspect} of {name} from {old} to {new}"
+
+    def _complaint(self, path: trees.Path, expected: str, found: str) -> str:
+        return f"{self.loop}'s body changes {trees.subscripted('carry', path)} from {expected} to {found}"
+
+
+def _can_become(start: Operand, slot: Slot) -> bool:
+    """Whether a carry began as a Python scalar that the slot can hold."""
+    if promotion.is_weak(start) and slot.absorbs(Slot.of(start)):
+        return True
+    with np.errstate(all="ignore"):
+        return not isinstance(start, Tracer) and bool(np.asarray(start).astype(slot.dtype) == start)

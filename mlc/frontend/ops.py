@@ -1,0 +1,202 @@
+"""The `ten` ops on tracers. Dtypes must already agree and axes be in range; an op that would do nothing is left out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlc.base import algebra
+from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Shape
+from mlc.base.dtypes import BOOL, I64, DType
+from mlc.base.errors import ShapeError
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects.attributes import Combiner
+from mlc.frontend.trace import current
+from mlc.frontend.tracer import Tracer, format_shape
+
+
+def scalar(value: Any, dtype: DType) -> Tracer:
+    """A constant that fits the dtype, or is a float that may round to it."""
+    trace = current()
+    if (key := (repr(value), dtype)) not in trace.scope.memo:
+        with np.errstate(over="ignore"):
+            trace.scope.memo[key] = trace.constant(np.array(value, dtype))
+    return trace.scope.memo[key]
+
+
+def full(sizes: Shape, value: Any, dtype: DType) -> Tracer:
+    return broadcast(scalar(value, dtype), sizes)
+
+
+def from_expr(e: Expr, dtype: DType = I64) -> Tracer:
+    if e.value is not None:
+        return scalar(e.value, dtype)
+    return cast(Tracer(current().scope, None, (), I64, expr=e), dtype)
+
+
+def empty(sizes: Shape, dtype: DType) -> Tracer:
+    return current().emit(ten.EmptyOp(sizes, dtype))
+
+
+def iota(sizes: Shape, axis: int = 0, dtype: DType = I64) -> Tracer:
+    return current().emit(ten.IotaOp(sizes, axis, dtype))
+
+
+def cast(x: Tracer, dtype: DType) -> Tracer:
+    if x.dtype == dtype:
+        return x.with_weak(False)
+    trace = current()
+    return trace.tensor(trace.add(ten.CastOp(trace.value(x), dtype)).result, x.sizes)
+
+
+def bitcast(x: Tracer, dtype: DType) -> Tracer:
+    trace = current()
+    return x if x.dtype == dtype else trace.emit(ten.BitcastOp(trace.value(x), dtype))
+
+
+def apply(function: str, *operands: Tracer) -> Tracer:
+    """A scalar function of operands that broadcast."""
+    trace, sizes = current(), common_shape([x.sizes for x in operands])
+    op = ten.FUNCTION_OPS[function](*[trace.value(broadcast(x, sizes)) for x in operands])
+    return trace.tensor(trace.add(op).result, sizes)
+
+
+def where(condition: Tracer, if_true: Tracer, if_false: Tracer) -> Tracer:
+    trace, operands = current(), (condition, if_true, if_false)
+    common_shape([x.sizes for x in operands])
+    return trace.emit(ten.WhereOp(*map(trace.value, operands)))
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """The shape that these broadcast to."""
+    longest = max(shapes, key=len)
+    if all(not shape or shape == longest for shape in shapes):
+        return longest
+    common = ten.broadcast_shape(shapes)
+    if not all(_may_stretch(shape, common) for shape in shapes):
+        raise ShapeError(f"operands could not be broadcast together with shapes {' '.join(map(format_shape, shapes))}")
+    return tuple(map(current().shortened, common))
+
+
+def _may_stretch(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(a.value in (None, 1) or b.value in (None, a.value) for a, b in pairs)
+
+
+def broadcast(x: Tracer, sizes: Shape) -> Tracer:
+    if x.sizes == sizes:
+        return x
+    trace = current()
+    if (key := (value := trace.value(x), sizes)) not in trace.scope.memo:
+        if not _may_stretch(x.sizes, sizes):
+            raise ShapeError(f"cannot broadcast shape {format_shape(x.sizes)} to {format_shape(sizes)}")
+        trace.scope.memo[key] = trace.emit(ten.BroadcastOp(value, sizes))
+    return trace.scope.memo[key]
+
+
+def broadcast_all(operands: Sequence[Tracer]) -> list[Tracer]:
+    sizes = common_shape([x.sizes for x in operands])
+    return [broadcast(x, sizes) for x in operands]
+
+
+def reshape(x: Tracer, sizes: Iterable[Expr | int]) -> Tracer:
+    trace, sizes = current(), tuple(map(algebra.expr, sizes))
+    return x if x.sizes == sizes else trace.emit(ten.ReshapeOp(trace.value(x), sizes))
+
+
+def as_shape(x: Tracer, sizes: Shape) -> Tracer:
+    """The same array, checked to have these sizes."""
+    trace = current()
+    return x if x.sizes == sizes else trace.emit(ten.AsShapeOp(trace.value(x), sizes))
+
+
+def flatten(x: Tracer) -> Tracer:
+    return reshape(x, [algebra.product(x.sizes)])
+
+
+def expand(x: Tracer, axes: Sequence[int]) -> Tracer:
+    """Insert axes of size 1, which are at these positions in the result."""
+    sizes = iter(x.sizes)
+    return reshape(x, [ONE if axis in axes else next(sizes) for axis in range(x.ndim + len(axes))])
+
+
+def transpose(x: Tracer, axes: Iterable[int]) -> Tracer:
+    trace, axes = current(), list(axes)
+    return x if axes == sorted(axes) else trace.emit(ten.TransposeOp(trace.value(x), axes))
+
+
+def move_axes(x: Tracer, sources: Sequence[int], destinations: Sequence[int]) -> Tracer:
+    moved = dict(zip(destinations, sources, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in sources)
+    return transpose(x, [moved[axis] if axis in moved else next(others) for axis in range(x.ndim)])
+
+
+def _is_whole(x: Tracer, starts: Sequence[Expr | int], sizes: Shape, steps: Sequence[int]) -> bool:
+    return sizes == x.sizes and all(start == 0 for start in starts) and all(step == 1 for step in steps)
+
+
+def window(x: Tracer, starts: Sequence[Expr | int], sizes: Shape, steps: Sequence[int]) -> Tracer:
+    trace = current()
+    return x if _is_whole(x, starts, sizes, steps) else trace.emit(ten.SliceOp(trace.value(x), starts, sizes, steps))
+
+
+def update_window(x: Tracer, update: Tracer, starts: Sequence[Expr | int], steps: Sequence[int]) -> Tracer:
+    if _is_whole(x, starts, update.sizes, steps):
+        return update
+    trace = current()
+    return trace.emit(ten.UpdateSliceOp(trace.value(x), trace.value(update), starts, steps))
+
+
+def narrow(x: Tracer, axis: int, start: Expr | int, size: Expr | int, step: int = 1) -> Tracer:
+    """A window on one axis."""
+    starts = [start if other == axis else ZERO for other in range(x.ndim)]
+    steps = [step if other == axis else 1 for other in range(x.ndim)]
+    return window(x, starts, resized(x.sizes, axis, size), steps)
+
+
+def resized(sizes: Shape, axis: int, size: Expr | int) -> Shape:
+    return (*sizes[:axis], algebra.expr(size), *sizes[axis + 1 :])
+
+
+def concat(pieces: Sequence[Tracer], axis: int) -> Tracer:
+    trace = current()
+    return pieces[0] if len(pieces) == 1 else trace.emit(ten.ConcatOp([trace.value(x) for x in pieces], axis))
+
+
+def gather(x: Tracer, indices: Sequence[Tracer], axes: Sequence[int]) -> Tracer:
+    """The indices broadcast. The result has their shape, then the other axes."""
+    trace = current()
+    return trace.emit(ten.GatherOp(trace.value(x), [trace.value(i) for i in broadcast_all(indices)], axes))
+
+
+def scatter(x: Tracer, indices: Sequence[Tracer], axes: Sequence[int], update: Tracer, kind: Combiner) -> Tracer:
+    trace = current()
+    positions = [trace.value(i) for i in broadcast_all(indices)]
+    return trace.emit(ten.ScatterOp(trace.value(x), positions, axes, trace.value(update), kind))
+
+
+def reduce(x: Tracer, axes: Iterable[int], kind: Combiner) -> Tracer:
+    trace, axes = current(), sorted(axes)
+    needs_elements = kind.finds_position or kind in (Combiner.MIN, Combiner.MAX)
+    if needs_elements and trace.is_nested and any(x.sizes[axis] == 0 for axis in axes):
+        # The op would not verify, yet this is an error only if it is reached.
+        trace.check(ctl.Requirement(ZERO, 1, INT_MAX, "shape", f"cannot take the {kind.value} of no elements"))
+        x = full(tuple(ONE if axis in axes else size for axis, size in enumerate(x.sizes)), 0, x.dtype)
+    if not axes:
+        return full(x.sizes, 0, I64) if kind.finds_position else x
+    return trace.emit(ten.ReduceOp(trace.value(x), axes, kind))
+
+
+def scan(x: Tracer, axis: int, kind: Combiner) -> Tracer:
+    trace = current()
+    return trace.emit(ten.ScanOp(trace.value(x), axis, kind))
+
+
+def dot(lhs: Tracer, rhs: Tracer) -> Tracer:
+    """[batch..., m, k] times [batch..., k, n]."""
+    if lhs.dtype == BOOL:
+        rhs = as_shape(rhs, resized(rhs.sizes, rhs.ndim - 2, lhs.sizes[-1]))
+        return reduce(apply("and", expand(lhs, [lhs.ndim]), expand(rhs, [rhs.ndim - 2])), [lhs.ndim - 1], Combiner.OR)
+    trace = current()
+    return trace.emit(ten.DotOp(trace.value(lhs), trace.value(rhs)))

@@ -1,0 +1,164 @@
+"""From Python values to tracers, and NumPy 2's rules for the dtype of a result.
+
+A Python scalar is weak: it takes the dtype of the arrays it meets, if that is of its own kind or a higher one.
+"""
+
+import reprlib
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from mlc.base import algebra, dtypes
+from mlc.base.algebra import INT_MAX, INT_MIN
+from mlc.base.dtypes import BOOL, F16, F32, F64, I64, U64, Array, DType, as_dtype
+from mlc.base.errors import ArgumentError, DomainError, RangeError, ShapeError, UnsupportedError
+from mlc.dialects import control as ctl
+from mlc.frontend import ops, trees
+from mlc.frontend.trace import current
+from mlc.frontend.tracer import Tracer, format_shape
+
+ArrayLike: TypeAlias = Any
+"""A traced or NumPy array, a Python scalar, or nested lists of those."""
+
+Operand: TypeAlias = Tracer | bool | int | float
+"""A Python scalar stays as it is until the dtype that it must take is known."""
+
+PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
+
+
+def concrete(value: Any) -> Array:
+    """A value with no tracer in it, as a NumPy array of a supported dtype."""
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
+        raise UnsupportedError("masked arrays are not supported", hint="Pass the data and the mask separately.")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ShapeError("the nested lists of an array must have equal lengths") from None
+    if array.dtype.kind in "OUS":
+        if type(value) is int:
+            raise RangeError(f"Python integer {value} does not fit in 64 bits")
+        raise ArgumentError(f"expected an array or a number, not {reprlib.repr(value)}")
+    as_dtype(array.dtype)
+    return array
+
+
+def operand(value: ArrayLike) -> Operand:
+    if isinstance(value, Tracer):
+        return current().admit(value)
+    return value if type(value) in PYTHON_DTYPES else array(value)
+
+
+def array(value: ArrayLike, dtype: DType | None = None) -> Tracer:
+    """NumPy's asarray. The result is never weak."""
+    if isinstance(value, Tracer):
+        return convert(current().admit(value), value.dtype if dtype is None else dtype)
+    if dtype is not None and type(value) in PYTHON_DTYPES:
+        return convert(value, dtype)
+    if isinstance(value, list | tuple):
+        items = cast(Sequence[Any], value)
+        leaves = trees.flatten(items)[0]
+        if any(isinstance(leaf, Tracer) for leaf in leaves):
+            return _stack_rows([array(item, dtype) for item in items])
+        if dtype is not None and all(type(leaf) in PYTHON_DTYPES for leaf in leaves):
+            shape = concrete(trees.flatten(items)[1].build([0] * len(leaves))).shape
+            return current().constant(np.array([_fitted(leaf, dtype) for leaf in leaves], dtype).reshape(shape))
+    result = current().constant(concrete(value))
+    return result if dtype is None else ops.cast(result, dtype)
+
+
+def _stack_rows(rows: Sequence[Tracer]) -> Tracer:
+    if len({row.ndim for row in rows}) > 1:
+        raise ShapeError(f"the rows of an array differ in shape: {' '.join(format_shape(row.sizes) for row in rows)}")
+    return ops.concat([ops.expand(row, [0]) for row in promote(rows)], 0)
+
+
+def weak_scalar(value: bool | int | float) -> Tracer:
+    """A Python scalar as a tracer that still acts as one."""
+    x = convert(value, dtype_of(value))
+    return Tracer(x.scope, x.value, (), x.dtype, True, None if isinstance(value, float) else algebra.expr(int(value)))
+
+
+def is_weak(x: Operand) -> bool:
+    return not isinstance(x, Tracer) or x.weak
+
+
+def dtype_of(x: Operand) -> DType:
+    return x.dtype if isinstance(x, Tracer) else PYTHON_DTYPES[type(x)]
+
+
+def promotion_key(x: Operand) -> DType | type:
+    """What NumPy's promotion looks at: a dtype, or for a weak number its Python type."""
+    dtype = dtype_of(x)
+    return dtype if not is_weak(x) or dtype == BOOL else float if dtype.kind == "f" else int
+
+
+def result_type(operands: Iterable[Operand]) -> DType:
+    return promote_keys(map(promotion_key, operands))
+
+
+def promote_keys(keys: Iterable[DType | type]) -> DType:
+    # A set would merge int with int64, which compare equal.
+    distinct = {(isinstance(key, type), key): key for key in keys}.values()
+    return as_dtype(np.result_type(*(key() if isinstance(key, type) else key for key in distinct)))
+
+
+def promote(values: Iterable[ArrayLike]) -> list[Tracer]:
+    """The values in their common dtype."""
+    operands = [operand(value) for value in values]
+    dtype = result_type(operands)
+    return [convert(x, dtype) for x in operands]
+
+
+def convert(x: Operand, dtype: DType) -> Tracer:
+    """A cast, except that a Python int must fit."""
+    if not isinstance(x, Tracer):
+        return ops.scalar(_fitted(x, dtype), dtype)
+    if x.weak and x.dtype == I64 and dtype.kind in "iu" and dtype != I64:
+        require_fits(current().expr(x), dtype)
+    return ops.cast(x, dtype)
+
+
+def require_fits(value: algebra.Expr, dtype: DType) -> None:
+    low, high = dtypes.limits(dtype)
+    message = f"Python integer {{0}} is out of bounds for {dtype}"
+    current().check(ctl.Requirement(value, max(low, INT_MIN), min(high, INT_MAX), "range", message))
+
+
+def _fitted(number: bool | int | float, dtype: DType) -> bool | int | float:
+    try:
+        if dtype.kind not in "iu":
+            return float(number) if dtype.kind == "f" else bool(number)
+        low, high = dtypes.limits(dtype)
+        if low <= int(number) <= high:
+            return int(number)
+    except ValueError:
+        raise DomainError(f"cannot convert NaN to {dtype}") from None
+    except OverflowError:
+        pass
+    raise RangeError(
+        f"Python {'float' if isinstance(number, float) else 'integer'} {number} is out of bounds for {dtype}"
+    )
+
+
+def truth(value: ArrayLike) -> Tracer:
+    return array(value, BOOL)
+
+
+def inexact(x: Tracer) -> Tracer:
+    """Floats as they are, and anything else as float64."""
+    return x if x.dtype.kind == "f" else ops.cast(x, F64)
+
+
+def at_least_float32(x: Tracer) -> Tracer:
+    """For a computation of several steps on float16, which should round only once."""
+    return ops.cast(x, F32) if x.dtype == F16 else x
+
+
+def widest(dtype: DType) -> DType:
+    """The dtype in which NumPy sums and multiplies."""
+    return dtype if dtype.kind == "f" else U64 if dtype.kind == "u" else I64
+
+
+def optional_dtype(value: Any) -> DType | None:
+    return None if value is None else as_dtype(value)

@@ -1,0 +1,205 @@
+"""A program under construction: its blocks, the symbolic shape of each tensor, and which trace a thread records into."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Hashable, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr, Shape
+from mlc.base.constants import Constant
+from mlc.base.dtypes import Array
+from mlc.base.errors import ArgumentError, ShapeError
+from mlc.base.spec import MAX_RANK
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import place_of
+from mlc.dialects.index import MAX_WEIGHT
+from mlc.frontend.places import current_location
+from mlc.frontend.tracer import Tracer
+from mlc.reference.ops import enforce
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+class Scope:
+    """A block. The values defined in it can be used while it is open, which includes the regions nested in it."""
+
+    def __init__(self, trace: Trace, arguments: Sequence[Attribute] = ()) -> None:
+        self.trace = trace
+        self.block = Block(arg_types=arguments)
+        self.is_open = False
+        self.memo: dict[Hashable, Tracer] = {}  # constants and the like, so that each is emitted once
+
+    def defines(self, size: Expr) -> bool:
+        """Whether the expression depends on a value of this very block."""
+        owners = (var.payload.owner for var in size.vars)
+        return any(self.block in (owner, owner.parent) for owner in owners)
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.sizes = ten.Sizes()
+        self.root = self.scope = Scope(self)
+        self.root.is_open = True
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether ops now go into a loop or a branch, which might never run."""
+        return self.scope is not self.root
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Generator[None]:
+        outer, self.scope, scope.is_open = self.scope, scope, True
+        try:
+            yield
+        finally:
+            self.scope, scope.is_open = outer, False
+
+    @contextmanager
+    def discarding_on_error(self, *scopes: Scope) -> Generator[None]:
+        """A builder outlives an error, so blocks that never join it must not stay users of its values."""
+        try:
+            yield
+        except BaseException:
+            for scope in scopes:
+                scope.block.drop_all_references()
+            raise
+
+    def close(self) -> None:
+        """End the trace, and drop the sizes that were made ready but never needed."""
+        self.root.is_open = False
+        for value in self.sizes.known:
+            if isinstance(op := value.owner, ten.DimOp | ten.ExtractOp) and op.parent is not None and not value.uses:
+                op.parent.erase_op(op)
+
+    def add(self, op: _Op) -> _Op:
+        op.location = current_location()
+        self.scope.block.add_op(op)
+        return op
+
+    def emit(self, op: ten.TensorOp) -> Tracer:
+        """Add an op, unless its sizes are already known not to fit. The compiler checks the rest at run time."""
+        try:
+            if types.rank(op.result) > MAX_RANK:
+                raise ShapeError(f"an array has at most {MAX_RANK} axes, not {types.rank(op.result)}")
+            for required in op.requirements([self.sizes.shape(x) for x in op.tensors], self.sizes.exprs(op)):
+                enforce(required)
+        except Exception:
+            op.drop_all_references()
+            raise
+        return self.tensor(self.add(op).result)
+
+    def tensor(self, value: SSAValue, sizes: Shape | None = None) -> Tracer:
+        """A tracer for a value of the current block. Its type has a `?` exactly where its size is not a constant."""
+        if sizes is None:
+            sizes = self.sizes.shape(value)
+            if types.static_shape(value) != tuple([size.value for size in sizes]):
+                value = self.add(ten.AsShapeOp(value, sizes)).result
+        self.sizes.shapes[value] = sizes
+        return Tracer(self.scope, value, sizes, types.dtype_of(value))
+
+    def constant(self, array: Array) -> Tracer:
+        data = Constant.of(array)
+        if data not in self.scope.memo:
+            self.scope.memo[data] = self.tensor(self.add(ten.ConstantOp(data)).result)
+        return self.scope.memo[data]
+
+    def admit(self, tracer: Tracer) -> Tracer:
+        """The tracer, if it can be used here."""
+        if not tracer.scope.is_open or tracer.scope.trace is not self:
+            self.refuse(tracer)
+        return tracer
+
+    def refuse(self, tracer: Tracer) -> None:
+        owner = tracer.value.owner if tracer.value is not None else None
+        origin = place_of(owner) if isinstance(owner, Operation) else None
+        subject = f"{tracer!r}, made at {origin}," if origin else repr(tracer)
+        if tracer.scope.is_open:
+            raise ArgumentError(
+                f"{subject} belongs to another builder or jitted function", hint="Pass it in as an input."
+            )
+        if tracer.scope is tracer.scope.trace.root:
+            raise ArgumentError(
+                f"{subject} is used after its builder or jitted function has finished",
+                hint="A traced array has no elements. Return it, and use the result of the call.",
+            )
+        raise ArgumentError(
+            f"{subject} has escaped from the loop or branch that made it",
+            hint="Return it from the body, as a carry or a result.",
+        )
+
+    def value(self, tracer: Tracer) -> SSAValue:
+        """The tensor that a tracer stands for."""
+        if self.admit(tracer).value is None:
+            assert tracer.expr is not None
+            if (key := (tracer.expr, tracer.dtype)) not in self.scope.memo:
+                self.scope.memo[key] = self.tensor(
+                    self.add(ten.FromElementsOp([self.index(tracer.expr)], (), tracer.dtype)).result
+                )
+            tracer = self.scope.memo[key]
+        assert tracer.value is not None
+        return tracer.value
+
+    def index(self, e: Expr) -> SSAValue:
+        """A value of type index."""
+        return atom.payload if isinstance(atom := e.atom, algebra.Var) else self.add(ten.SizeOp(e)).result
+
+    def expr(self, tracer: Tracer) -> Expr:
+        """An integer scalar in the algebra. It is extracted in its own block, so that every use gets the same variable."""
+        if self.admit(tracer).expr is None:
+            extract = ten.ExtractOp(self.value(tracer), as_index=True)
+            extract.location = current_location()
+            tracer.scope.block.add_op(extract)
+            tracer.expr = self.sizes(extract.result)
+        assert tracer.expr is not None
+        return tracer.expr
+
+    def shortened(self, e: Expr) -> Expr:
+        """The expression, or if it has grown long a variable that names it."""
+        return e if e.weight <= MAX_WEIGHT else self.sizes(self.index(e))
+
+    def check(self, required: ctl.Requirement) -> None:
+        """Raise unless the requirement holds: now if it is sure to be reached and to fail, else at run time."""
+        if not self.is_nested:
+            enforce(required)
+        if not required.is_proved:
+            self.add(ctl.CheckOp(required))
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.traces: list[Trace] = []
+
+
+_state = _State()
+
+
+def active() -> Trace | None:
+    """The trace that this thread records into, if there is one and it has not finished."""
+    traces = _state.traces
+    return traces[-1] if traces and traces[-1].root.is_open else None
+
+
+def current() -> Trace:
+    """The active trace, for code that runs under `traced`."""
+    return _state.traces[-1]
+
+
+@contextmanager
+def recording(trace: Trace) -> Generator[None]:
+    traces = _state.traces
+    traces.append(trace)
+    try:
+        yield
+    finally:
+        traces.pop()
+
+
+def check(required: ctl.Requirement) -> None:
+    current().check(required)
