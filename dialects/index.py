@@ -98,7 +98,7 @@ class ExprParser:
         return result
 
     def _term(self) -> Expr:
-        result = self._factor()
+        first, result = self.parser.pos, self._factor()
         while result.weight <= _MAX_PARSED_WEIGHT:
             if self.parser.parse_optional_punctuation("*"):
                 result *= self._factor()
@@ -109,7 +109,7 @@ class ExprParser:
                 result = algebra.FUNCTIONS[name](result, divisor)
             else:
                 return result
-        self.parser.raise_error("this index expression is too long")
+        self.parser.raise_error("this index expression is too long", first)
 
     def _factor(self) -> Expr:
         parser = self.parser
@@ -121,10 +121,11 @@ class ExprParser:
             return inner
         if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             return algebra.expr(number)
+        start = parser.pos
         if name := parser.parse_optional_keyword_in(("min", "max", "lt", "broadcast")):
             args = parser.parse_comma_separated_list(parser.Delimiter.PAREN, self._sum)
             if len(args) < 2 or (name == "lt" and len(args) > 2):
-                parser.raise_error(f"{name} does not take {len(args)} arguments")
+                parser.raise_error(f"{name} does not take {len(args)} arguments", start)
             return algebra.FUNCTIONS[name](*args)
         return self._symbol()
 
@@ -139,9 +140,9 @@ class ExprParser:
 
 class _GenericExprParser(ExprParser):
     def _symbol(self) -> Expr:
-        name = self.parser.parse_identifier()
+        start, name = self.parser.pos, self.parser.parse_identifier()
         if not (name[0] == "s" and name[1:].isdigit() and len(name) < 6):
-            self.parser.raise_error("expected a symbol such as s0")
+            self.parser.raise_error("expected a symbol such as s0", start)
         return placeholder(int(name[1:]))
 
 

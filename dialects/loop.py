@@ -360,6 +360,10 @@ class ConstantOp(Op):
     def __init__(self, value: Constant) -> None:
         self.setup(results=[buffer_type(value.dtype)], value=ConstantAttr(value))
 
+    def verify_(self) -> None:
+        if self.result.type != buffer_type(self.value.data.dtype):
+            raise VerifyException(f"the value does not match the elements of {self.result.type}")
+
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         print_constant(printer, self.value.data)

@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
@@ -84,7 +85,7 @@ class ModuleParser(Parser):
             if self._current_token.kind == MLIRTokenKind.EOF:
                 return ModuleOp([])
             module = self.parse_module(implicit_module)
-            if self._current_token.kind != MLIRTokenKind.EOF:
+            if self.pos < len(self.source.content):
                 self.raise_error("expected nothing after the module")
             return module
         except ParseError as error:
@@ -136,9 +137,18 @@ class ModuleParser(Parser):
             hint = f"Did you mean {similar[0]}?" if similar else ""
             raise IRSyntaxError(f"unknown op '{name}'", self.place(max(start, self.op_start)), hint) from None
 
+    def _parse_dialect_type_or_attribute_body(self, attr_name: str, *args: Any, **options: Any) -> Any:
+        start = self.pos
+        try:
+            return super()._parse_dialect_type_or_attribute_body(attr_name, *args, **options)
+        except (IndexError, TypeError, ValueError) as error:
+            if isinstance(error, Error):
+                raise
+            self.raise_error(f"the parameters of {attr_name} are missing or wrong", start)
+
     def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
         start, found = self.pos, super()._parse_optional_integer_or_float_type()
-        if isinstance(found, IntegerType) and found.bitwidth > _MAX_INTEGER_WIDTH:
+        if isa(found, IntegerType) and found.bitwidth > _MAX_INTEGER_WIDTH:
             self.raise_error(f"an integer type has at most {_MAX_INTEGER_WIDTH} bits", start)
         return found
 
@@ -176,6 +186,7 @@ class ModuleParser(Parser):
             message = f"unexpected character {character!r}" + f" (U+{ord(character):04X})" * (not character.isascii())
         elif position == len(self.source.content):
             message = "the text ends too soon" + f": {message}" * ("block" not in message)
+            position = len(self.source.content.rstrip())
         elif message.startswith("could not parse entire input"):
             message = "expected an op"
         elif message == "in block definition":

@@ -28,7 +28,12 @@ class ModulePrinter(Printer):
     def print_op(self, op: Operation) -> None:
         outer = self.print_generic_format
         self.print_generic_format = self.all_generic or (bool(op.attributes) and _omits_attributes(op))
-        super().print_op(op)
+        if op.name == "llvm.func":  # which xDSL does not know to be a scope of names, as func.func is
+            self.enter_scope()
+            super().print_op(op)
+            self.exit_scope()
+        else:
+            super().print_op(op)
         self.print_generic_format = outer
 
     def print_ssa_value(self, value: SSAValue) -> str:

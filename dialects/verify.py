@@ -37,7 +37,15 @@ _REWORDINGS = [
         (r"should be of base attribute (?:builtin\.)?(\S+)", r"is not of the kind '\1'"),
         (r"Expected attribute (.+) but got (.+)", r"expected \1, found \2"),
         (r"SSA value", "value"),
-        (r", got [A-Z_]+!", ""),
+        (r", got [A-Z_]+!?$", ""),
+        (r"in shape delimiter", "after a size"),
+        (r"Expected shape type", "expected a size or an element type"),
+        (r"^('.+') is not registered", r"unknown type or attribute \1"),
+        (r"'function type signature expected", "' and the op's type"),
+        (r"'after", "' after"),
+        (r"Expect symbol name", "expected a name such as @main"),
+        (r"Operation using value defined out of its IsolatedFromAbove parent.*", "uses a value from outside it"),
+        (r"\. Use the dictionary attribute .*", ""),
     )
 ]
 
@@ -54,9 +62,8 @@ def plain_words(message: str) -> str:
 def verify(module: ModuleOp) -> None:
     """Run each op's verifier, and check what xDSL does not: that definitions come before uses, types, and calls."""
     with _blaming(module):
-        module.verify_()
-        if module.body.block.args:
-            raise VerifyException("takes no arguments")
+        if len(module.regions) != 1 or len(module.body.blocks) != 1 or module.body.block.args:
+            raise VerifyException("must be one block, without arguments")
     functions: dict[str, Operation] = {}
     for op in module.ops:
         with _blaming(op):
@@ -72,6 +79,8 @@ def verify(module: ModuleOp) -> None:
         function: Operation = error.args[1][0]
         message = f"@{signature.symbol_name(function)} calls itself, and recursion is not supported"
         raise IRError(message, place_of(function)) from None
+    with _blaming(module):
+        module.verify_()
 
 
 @contextmanager

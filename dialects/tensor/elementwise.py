@@ -48,6 +48,8 @@ class FunctionOp(TensorOp):
         if dtype.kind not in function.kinds:
             raise VerifyException(f"not defined for elements of type {types.element_type(dtype)}")
         self.expect_dtype(BOOL if function.compares else dtype, self.result)
+        if types.static_shape(self.result) != types.static_shape(self.inputs[0]):
+            raise VerifyException(f"the result must have the shape of the operands, not that of {self.result.type}")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -46,8 +46,8 @@ def parse(literal: str, port: Port) -> Array:
     """A number or nested lists of numbers, as an array of the input's dtype. Only floats are ever rounded."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(f"({literal}\n)", mode="eval").body
-        if not literal.strip() or "#" in literal:
+            tree = ast.parse(source := literal.strip(), mode="eval").body
+        if "#" in source or (isinstance(tree, ast.Tuple) and source[0] not in "(["):  # is 1,5 one number or two?
             raise SyntaxError
         elements = _elements(tree, port.dtype)
     except DomainError as error:

@@ -48,6 +48,7 @@ def decode(data: bytes, name: str) -> ModuleOp:
         cause = "is damaged or cut short" if data.startswith(MAGIC) else "is not an .mlc file"
         raise FileError(f"{name} {cause}") from None
     module = text.parse(program, f"{name}/{_PROGRAM}", resources=weights)
+    text.require_program(module, name)
     for _, constant in text.constants(module):
         if constant.stored is None:
             raise FileError(f"{name} is damaged: it lacks the data of constant {constant.digest}")
