@@ -1,0 +1,63 @@
+"""A layer imports only those below it."""
+
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+CORE = ["base", "dialects", "reference"]
+# What each subpackage may import besides itself. The rest of mlc may import anything.
+ALLOWED = {
+    "base": [],
+    "dialects": CORE[:1],
+    "reference": CORE[:2],
+    "lowering": CORE,
+    "runtime": [*CORE, "lowering"],
+    "frontend": CORE,
+    "importers": ["base", "frontend"],
+}
+FOLDERS = {layer: ROOT / (layer if layer in ("dialects", "lowering") else f"mlc/{layer}") for layer in ALLOWED}
+
+
+def imports(source, package):
+    """The full name of everything that the source imports, in functions too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package[: len(package) - node.level + 1] if node.level else []
+            yield from (".".join(filter(None, [*parents, node.module, alias.name])) for alias in node.names)
+
+
+def imports_of(layer):
+    for path in sorted(FOLDERS[layer].rglob("*.py")):
+        package = ["mlc", layer, *path.relative_to(FOLDERS[layer]).parts[:-1]]
+        yield from ((str(path.relative_to(ROOT)), name) for name in imports(path.read_text(encoding="utf-8"), package))
+
+
+def test_every_form_of_import_is_seen():
+    source = "import mlc.a\nfrom mlc import b\nfrom . import c\ndef f():\n    from ..d import e"
+    assert list(imports(source, ["mlc", "x"])) == ["mlc.a", "mlc.b", "mlc.x.c", "mlc.d.e"]
+
+
+@pytest.mark.parametrize("layer", [layer for layer, folder in FOLDERS.items() if folder.exists()])
+def test_import_order(layer):
+    found = [(path, name) for path, name in imports_of(layer) if name.partition(".")[0] == "mlc"]
+    allowed = [["mlc", other] for other in (layer, *ALLOWED[layer])]
+    assert [(path, name) for path, name in found if name.split(".")[:2] not in allowed] == []
+
+
+def test_every_subpackage_has_a_layer():
+    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli"}
+
+
+def test_base_needs_no_xdsl():
+    assert [(path, name) for path, name in imports_of("base") if name.startswith("xdsl")] == []
+
+
+@pytest.mark.parametrize("layer", [*CORE, "lowering", "runtime", "frontend"])
+def test_only_declared_dependencies(layer):
+    known = {"mlc", "numpy", "xdsl", "llvmlite", *sys.stdlib_module_names}
+    assert [(path, name) for path, name in imports_of(layer) if name.partition(".")[0] not in known] == []
