@@ -92,6 +92,8 @@ def _parse_literal(parser: AttrParser) -> Any:
     rows = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _parse_literal(parser))
     if rows is not None:
         return rows
+    if parser.lexer.input.content.startswith(("nan", "inf", "-inf"), parser.pos):
+        parser.raise_error("write an infinity or a NaN as its bits, such as 0x7F800000 or 0x7FC00000 for f32")
     is_hex = parser.lexer.input.content.startswith("0x", parser.pos)
     number = parser.parse_number(allow_boolean=True)
     return _Bits(number) if is_hex else number

@@ -63,6 +63,12 @@ def bind(groups: Iterable[Iterable[Expr | int]]) -> tuple[ExprsAttr, list[SSAVal
     return ExprsAttr(substitute(exprs, positions.get)), [var.payload for var in used]
 
 
+def _fits(e: Expr) -> bool:
+    """Whether every number in the expression fits in 64 bits."""
+    inner = (arg for call in e.calls() for arg in call.args)
+    return all(algebra.INT_MIN <= number <= algebra.INT_MAX for number in e.terms.values()) and all(map(_fits, inner))
+
+
 class ExprParser:
     """Parses the expressions of one op, numbering the SSA values in them as they appear."""
 
@@ -93,7 +99,7 @@ class ExprParser:
         start, result = self.parser.pos, self._term()
         while sign := self.parser.parse_optional_punctuation("+") or self.parser.parse_optional_punctuation("-"):
             result = result + self._term() if sign == "+" else result - self._term()
-        if not all(algebra.INT_MIN <= coefficient <= algebra.INT_MAX for coefficient in result.terms.values()):
+        if not _fits(result):
             self.parser.raise_error("this index expression does not fit in 64 bits", start)
         return result
 

@@ -5,7 +5,7 @@ import difflib
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -52,10 +52,15 @@ class _Lexer(MLIRLexer):
         self.pos = match.end()
         return Token(MLIRTokenKind.STRING_LIT, StringLiteral(start_pos, self.pos, self.input))
 
+    def _lex_bare_identifier(self, start_pos: int) -> MLIRToken:
+        if not self.input.content[start_pos].isascii():
+            raise ParseError(Span(start_pos, start_pos + 1, self.input), "unexpected character")
+        return super()._lex_bare_identifier(start_pos)
+
     def _lex_number(self, start_pos: int) -> MLIRToken:
         token = super()._lex_number(start_pos)
         if not token.text.isascii():
-            raise ParseError(token.span, f"unexpected character: {token.text[0]}")
+            raise ParseError(token.span, "unexpected character")
         if len(token.text) > _MAX_DIGITS:
             raise ParseError(token.span, "this number is too long")
         return token
@@ -158,6 +163,12 @@ class ModuleParser(Parser):
             self.raise_error(f"an attribute of type {found} is too large: use ten.constant", start)
         return found
 
+    def _parse_builtin_dense_resource_attr(self) -> NoReturn:
+        self.raise_error("only ten.constant and loop.constant take a dense_resource")
+
+    def _parse_file_metadata_dictionary(self) -> NoReturn:
+        self.raise_error("the resource section must start on a line of its own")
+
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span[str]) -> None:
         super()._register_ssa_definition(name, values, span)
         if values and isinstance(values[0], BlockArgument) and SSAValue.is_valid_name(name):
@@ -180,7 +191,9 @@ class ModuleParser(Parser):
         if message.startswith("values used but not defined"):
             name, values = next(iter(self.forward_ssa_references.items()))
             users = [place_of(use.operation) for value in values.values() for use in value.uses]
-            return IRSyntaxError(f"%{name} is not defined here", min(filter(None, users), default=self.place(0)))
+            place = min(filter(None, users), default=self.place(0))
+            hint = "A name can contain '-', so a subtraction needs spaces." if "-" in name else ""
+            return IRSyntaxError(f"%{name} is not defined here", place, hint)
         if message.startswith("unexpected character"):
             character = self.source.content[position]
             message = f"unexpected character {character!r}" + f" (U+{ord(character):04X})" * (not character.isascii())

@@ -6,8 +6,8 @@ import re
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
@@ -37,6 +37,7 @@ _REWORDINGS = [
         (r"should be of base attribute (?:builtin\.)?(\S+)", r"is not of the kind '\1'"),
         (r"Expected attribute (.+) but got (.+)", r"expected \1, found \2"),
         (r"SSA value", "value"),
+        (r"^Unexpected attribute (\S+)$", r"\1 is not allowed here"),
         (r", got [A-Z_]+!?$", ""),
         (r"in shape delimiter", "after a size"),
         (r"Expected shape type", "expected a size or an element type"),
@@ -146,6 +147,8 @@ class _FunctionVerifier:
         op.verify_()
         if isinstance(op, IndexedOp) and len(getattr(op, "symbols", op.symbol_values)) != op.symbol_count:
             raise VerifyException("the index operands do not match the symbols in the expressions")
+        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr) and op.value.value.data.bit_length() > 64:
+            raise VerifyException("the value does not fit in 64 bits")
         if isinstance(op, CallLikeOp):
             _verify_call(op, self.functions.get(op.callee.data))
             self.callees.append(self.functions[op.callee.data])
@@ -199,8 +202,6 @@ def _verify_placement(op: Operation) -> None:
         raise VerifyException("must be the last op of its block")
     if isinstance(op, ctl.YieldOp | ctl.ConditionOp) and not isinstance(op.parent_op(), ctl.Op):
         raise VerifyException("cannot end a function")
-    if any(successor.parent is not op.parent_region() for successor in op.successors):
-        raise VerifyException("branches to a block of another region")
 
 
 def _verify_scalar(value_type: Attribute) -> None:

@@ -69,7 +69,7 @@ def assert_refused(outcome, message):
 def test_output_carries_the_weights(shell, flags):
     printed = output_of(shell(f"mlc-opt lookup.mlir {flags}"))
     assert ('"ten.gather"' in printed, "model.py" in printed) == ("generic" in flags, "debuginfo" in flags)
-    assert output_of(shell(f"mlc-opt - {flags}", stdin=printed)) == printed
+    assert output_of(shell("mlc-opt -", stdin=printed)) == output_of(shell("mlc-opt lookup.mlir"))
     assert output_of(shell("mlc-run --input größe=[3,-1]", stdin=printed)) == FOUND + TOTAL
 
 

@@ -148,6 +148,14 @@ func.func private @f(%x: vector<2x2xf32>) {
 // -----
 
 func.func private @f() {
+  // CHECK: [[# @LINE + 1]]:3: error: arith.constant: the value does not fit in 64 bits
+  %n = arith.constant 99999999999999999999 : index
+  func.return
+}
+
+// -----
+
+func.func private @f() {
   // CHECK: [[# @LINE + 1]]:3: error: arith.constant: i7 is not supported
   %n = arith.constant 1 : i7
   func.return

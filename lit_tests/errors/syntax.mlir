@@ -71,6 +71,52 @@ func.func private @f() {
 
 // -----
 
+func.func private @f(%n: index) {
+  // CHECK: [[# @LINE + 1]]:3: error: %n-1 is not defined here
+  %y = ten.size %n-1
+  // CHECK-NEXT: A name can contain '-', so a subtraction needs spaces.
+  func.return
+}
+
+// -----
+
+func.func private @f() {
+  // CHECK: [[# @LINE + 1]]:6: error: unexpected character 'ö' (U+00F6)
+  %größe = ten.size 1
+  func.return
+}
+
+// -----
+
+func.func private @f(%n: index) {
+  // CHECK: [[# @LINE + 1]]:17: error: this index expression does not fit in 64 bits
+  %y = ten.size %n floordiv 4294967296 floordiv 4294967296
+  func.return
+}
+
+// -----
+
+func.func private @f() {
+  // CHECK: [[# @LINE + 1]]:33: error: write an infinity or a NaN as its bits
+  %c = ten.constant dense<[0.0, -inf]> : tensor<2xf32>
+  func.return
+}
+
+// -----
+
+func.func private @f() {
+  // CHECK: [[# @LINE + 1]]:37: error: only ten.constant and loop.constant take a dense_resource
+  %c = arith.constant dense_resource<table> : vector<2xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: [[# @LINE + 1]]:30: error: the resource section must start on a line of its own
+func.func private @f() -> () {-# #-}
+
+// -----
+
 func.func private @f(%p: i1) {
   ctl.if %p {
     %inner = ten.size 1
