@@ -29,7 +29,7 @@ from mlc.base.errors import Error, IRError, Place
 from mlc.dialects import signature
 from mlc.dialects.attributes import location, place_of
 from mlc.dialects.printer import stem
-from mlc.dialects.verify import plain_words
+from mlc.dialects.verify import TOO_DEEP, plain_words
 
 _MAX_DIGITS = 1000
 _MAX_INTEGER_WIDTH = 128
@@ -98,7 +98,7 @@ class ModuleParser(Parser):
         except IRSyntaxError:
             raise
         except RecursionError:
-            cause = "the IR is nested too deeply"
+            cause = TOO_DEEP
         except Error as error:
             cause = error.message
         except DiagnosticException as error:

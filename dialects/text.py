@@ -2,7 +2,11 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+import sys
+import threading
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -17,7 +21,7 @@ from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr, is_resource
 from mlc.dialects.parser import IRSyntaxError, ModuleParser
 from mlc.dialects.printer import ModulePrinter
-from mlc.dialects.verify import verify
+from mlc.dialects.verify import TOO_DEEP, verify
 
 DIALECTS = (
     *(Builtin, func.Func, arith.Arith, math.Math, llvm.LLVM),
@@ -28,6 +32,8 @@ _SECTION_START = re.compile(r"^[ \t]*\{-#", re.MULTILINE)
 _SECTION = re.compile(r"\s*\{-#\s*dialect_resources\s*:\s*\{\s*builtin\s*:\s*\{([^{}]*+)\}\s*\}\s*#-\}(?:\s|//.*)*+")
 _RESOURCE = re.compile(r'\s*([A-Za-z_][\w$.]*)\s*:\s*"0x([0-9A-Fa-f]{8})([0-9A-Fa-f]*+)"\s*,?\s*')
 _ALIGNMENT_PREFIX = "40000000"  # an MLIR resource begins with its alignment, here 64, as a little-endian i32
+
+_recursion_lock = threading.RLock()
 
 
 def context() -> Context:
@@ -61,13 +67,31 @@ def parse(
     if start := _SECTION_START.search(text):
         text, section = text[: start.start()], text[start.start() :]
         resources = _parse_resources(section, Place(name, first_line + text.count("\n"), 1))
-    parser = ModuleParser(ctx or context(), text, name, resources or {}, first_line)
-    module = parser.run(implicit_module)
+    new_parser = partial(ModuleParser, ctx or context(), text, name, resources or {}, first_line)
+    try:
+        module = (parser := new_parser()).run(implicit_module)
+    except IRSyntaxError as error:
+        if error.message != TOO_DEEP:
+            raise
+        with _deeper_stack():
+            module = (parser := new_parser()).run(implicit_module)
     if check:
         verify(module)  # while every location is still a position in this text, which is what would be at fault
     for op, stated in parser.stated.items():
         op.location = stated
     return module
+
+
+@contextmanager
+def _deeper_stack() -> Generator[None]:
+    """A region takes more frames to parse than to print, and whatever was saved must load."""
+    with _recursion_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(min(limit * 3, 2**31 - 1))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def _normalize(text: str) -> str:
@@ -124,7 +148,10 @@ def to_text(
     **printer_options: Any,
 ) -> str:
     stream = io.StringIO()
-    printer(stream, print_debuginfo=locations, **printer_options).print_op(module)
+    try:
+        printer(stream, print_debuginfo=locations, **printer_options).print_op(module)
+    except RecursionError:
+        raise IRError(f"{TOO_DEEP} to print", hint="sys.setrecursionlimit allows more.") from None
     stream.write("\n")
     if resources and (large := resources_of(module)):
         entries = (f'      {name}: "0x{_ALIGNMENT_PREFIX}{data.hex().upper()}"' for name, data in large.items())

@@ -24,6 +24,8 @@ from mlc.dialects.attributes import place_of
 from mlc.dialects.calls import CallLikeOp
 from mlc.dialects.index import IndexedOp
 
+TOO_DEEP = "the IR is nested too deeply"
+
 _MAX_LANES = 1024
 _MAX_MESSAGE = 500
 _SCALARS = frozenset([types.index, *map(types.scalar_type, DTYPES)])
@@ -93,7 +95,7 @@ def _blaming(op: Operation) -> Generator[None]:
     except DiagnosticException as error:
         raise IRError(f"{op.name}: {plain_words(str(error))}", place_of(op)) from None
     except RecursionError:
-        raise IRError("the IR is nested too deeply", place_of(op)) from None
+        raise IRError(TOO_DEEP, place_of(op)) from None
     except Exception as error:  # some of xDSL's verifiers take for granted what the generic form does not ensure
         raise IRError(f"{op.name}: this op is malformed", place_of(op)) from error
 

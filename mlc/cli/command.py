@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NoReturn
 from mlc.base import disk
 from mlc.base.errors import AllocationError, ArgumentError, Error, FileError, IRError
 from mlc.dialects import text
+from mlc.dialects.verify import TOO_DEEP
 
 STDIN = "<stdin>"
 
@@ -66,7 +67,7 @@ class Command:
         except Error as error:
             status, problem = 1, error
         except RecursionError:
-            status, problem = 1, IRError("the program is nested too deeply")
+            status, problem = 1, IRError(TOO_DEEP)
         except MemoryError:
             status, problem = 1, AllocationError("out of memory")
         except Exception as error:

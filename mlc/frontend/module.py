@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 from xdsl.dialects.builtin import ModuleOp
 
 from mlc.base import disk
-from mlc.base.errors import ArgumentError, DomainError, Error
+from mlc.base.errors import ArgumentError, DomainError, Error, IRError
 from mlc.base.spec import Port
 from mlc.dialects import signature
 from mlc.dialects import text as syntax
 from mlc.dialects.equivalence import structurally_equal
+from mlc.dialects.verify import TOO_DEEP
 from mlc.frontend import archive
 
 
@@ -103,4 +104,7 @@ def structural_equal(a: Module, b: Module) -> bool:
     for module in (a, b):
         if not isinstance(module, Module):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError(f"structural_equal compares two Modules, not {type(module).__name__}")
-    return structurally_equal(a.ir, b.ir)
+    try:
+        return structurally_equal(a.ir, b.ir)
+    except RecursionError:
+        raise IRError(f"{TOO_DEEP} to compare") from None
