@@ -1,5 +1,6 @@
 """Running rewrite patterns, and small edits that many of them make."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,51 +10,47 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, UnknownLoc, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
 
 from mlc.base.algebra import INT_MAX
-from mlc.dialects import signature
+from mlc.dialects import loop, signature
 from mlc.dialects.index import SIZE_ARGUMENT
-
-
-class _Escape(BaseException):
-    """Carries an exception past xDSL's walker, which would attach the whole printed module to it."""
-
-
-class _FirstMatch(RewritePattern):
-    def __init__(self, patterns: Sequence[RewritePattern]) -> None:
-        self.patterns = patterns
-        self.matched: Operation | None = None
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        self.matched = op
-        try:
-            for pattern in self.patterns:
-                pattern.match_and_rewrite(op, rewriter)
-                if rewriter.has_done_action:
-                    return
-        except Exception as error:
-            raise _Escape(error) from None
-
-    def inherit_location(self, inserted: Operation) -> None:
-        if self.matched is not None and isinstance(inserted.location, UnknownLoc):
-            inserted.location = self.matched.location
 
 
 def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) -> None:
     """Apply the first pattern that matches to each op inside `root`, in program order.
 
-    A new op gets the location of the op it replaces. With `repeat`, go on until nothing matches.
+    With `repeat`, new and changed ops are visited again. Unlike with xDSL's walker, a new op gets the location of the
+    op that was matched, an error comes out without the printed module attached, and a pattern may move whole regions.
     """
-    first_match = _FirstMatch(patterns)
-    listener = PatternRewriterListener(operation_insertion_handler=[first_match.inherit_location])
-    try:
-        PatternRewriteWalker(first_match, apply_recursively=repeat, listener=listener).rewrite_region(root.regions[0])
-    except _Escape as escape:
-        error: Exception = escape.args[0]
-    else:
+    pending = deque(root.regions[0].walk())
+    if not pending:
         return
-    raise error
+    queued, op = set(pending), pending[0]
+
+    def revisit(changed: Operation) -> None:
+        if repeat and changed not in queued:
+            queued.add(changed)
+            pending.appendleft(changed)
+
+    def inserted(new: Operation) -> None:
+        if isinstance(new.location, UnknownLoc):
+            new.location = op.location
+        revisit(new)
+
+    rewriter = PatternRewriter(op)
+    rewriter.operation_insertion_handler.append(inserted)
+    rewriter.operation_modification_handler.append(revisit)
+    while pending:
+        queued.remove(op := pending.popleft())
+        if op.parent is None:  # erased meanwhile
+            continue
+        rewriter.has_done_action, rewriter.insertion_point = False, InsertPoint(op.parent, op)
+        for pattern in patterns:
+            pattern.match_and_rewrite(op, rewriter)
+            if rewriter.has_done_action:
+                break
 
 
 @dataclass(frozen=True)
@@ -80,6 +77,14 @@ class TensorPass(FunctionPass):
 
     def applies_to(self, function: func.FuncOp) -> bool:
         return signature.is_public(function) and signature.INPUTS not in function.attributes
+
+
+@dataclass(frozen=True)
+class KernelPass(FunctionPass):
+    """A pass on the functions that hold order-free loops."""
+
+    def applies_to(self, function: func.FuncOp) -> bool:
+        return any(isinstance(op, loop.ParallelOp | loop.ReduceOp) for op in function.walk())
 
 
 def functions(module: ModuleOp) -> list[func.FuncOp]:

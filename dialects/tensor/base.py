@@ -127,9 +127,10 @@ def addressable(shape: Shape) -> Iterator[Requirement]:
     for size in sorted(shape, key=lambda size: size.value is None):
         if size.bounds[0] < 0:
             yield Requirement(size, 0, INT_MAX, "shape", "a size cannot be negative: {0}")
-        if size.bounds[1] > MAX_SIZE:
-            yield Requirement(size, INT_MIN, MAX_SIZE, "memory", f"size {{0}} is too large: the limit is {MAX_SIZE}")
-        if count.bounds[1] * min(size.bounds[1], MAX_SIZE) > MAX_ELEMENTS:
+        if (size.value or 0) > MAX_SIZE or size.bounds[1] > MAX_ELEMENTS:  # a multiple of a size needs no check
+            most = MAX_SIZE if size.value else MAX_ELEMENTS
+            yield Requirement(size, INT_MIN, most, "memory", f"size {{0}} is too large: the limit is {most}")
+        if count.bounds[1] * min(size.bounds[1], MAX_ELEMENTS) > MAX_ELEMENTS:
             limit = algebra.floordiv(MAX_ELEMENTS, algebra.maximum(count, 1))
             yield Requirement(size, INT_MIN, limit, "memory", "an array of {1} x {0} elements is too large", (count,))
         count *= size

@@ -13,7 +13,7 @@ from mlc.dialects import signature, types
 from mlc.dialects.index import MAX_WEIGHT, Groups, IndexedOp, Symbols
 from mlc.dialects.tensor.base import TensorOp
 from mlc.dialects.tensor.kernels import CallOp, FusionOp
-from mlc.dialects.tensor.sources import DimOp, ExtractOp, SizeOp
+from mlc.dialects.tensor.sources import DimOp, ExtractOp, SizedOp, SizeOp
 
 
 class Sizes(Symbols):
@@ -58,7 +58,7 @@ class Sizes(Symbols):
             return []
         if isinstance(op := value.owner, FusionOp):
             return [ctl.yielded(op.body.block)[cast(OpResult, value).index]]
-        return op.tensors if isinstance(op, TensorOp) else []
+        return op.tensors if isinstance(op, TensorOp) and not isinstance(op, SizedOp) else []
 
     def _infer(self, value: SSAValue) -> Shape:
         static, op = types.static_shape(value), value.owner

@@ -72,10 +72,13 @@ class Emitter:
             self._depths[result] = depth
         return op
 
-    @contextmanager
-    def inside(self, block: Block, before: Operation | None = None, *, guarded: bool = False) -> Generator[None]:
+    def enter(self, block: Block, before: Operation | None = None, *, guarded: bool = False) -> None:
         self.scopes.append(Scope(block, before, guarded))
         self._depths.update((argument, self.depth) for argument in block.args)
+
+    @contextmanager
+    def inside(self, block: Block, before: Operation | None = None, *, guarded: bool = False) -> Generator[None]:
+        self.enter(block, before, guarded=guarded)
         try:
             yield
         finally:

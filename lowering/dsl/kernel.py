@@ -75,7 +75,9 @@ class Kernel(Emitter):
     def step(self, dtype: DType, lanes: int) -> Val:
         """0, 1, 2, ... across the lanes."""
         vector = types.register_type(dtype, lanes)
-        return Val(self, dtype, self.pure(id(vector), lambda: llx.StepOp(vector))) if lanes > 1 else self.const(0, dtype)
+        return (
+            Val(self, dtype, self.pure(id(vector), lambda: llx.StepOp(vector))) if lanes > 1 else self.const(0, dtype)
+        )
 
     def var(self, value: Val) -> Variable:
         self._variables.append(variable := Variable(value, self.scopes[-1]))

@@ -50,7 +50,7 @@ def _divide(call: Call, a: Val, b: Val) -> Val:
         return a >> divisor.value.bit_length() - 1 if call.name == "floordiv" else a & divisor.value - 1
     if divisor.value is None:
         b = b.max(1)  # code that is hoisted, or runs in an idle lane, must not trap
-    unsigned = dtypes.sized("u", a.dtype.itemsize)
+    unsigned = dtypes.unsigned(a.dtype)
     if algebra.proves_le(0, dividend):
         quotient = (a.astype(unsigned) / b.astype(unsigned)).astype(a.dtype)
     else:

@@ -95,7 +95,9 @@ class Val:
         scalar, vector = self.ssa, types.register_type(self.dtype, lanes)
         return Val(self.k, self.dtype, self.k.pure(lanes, lambda: llx.SplatOp(scalar, vector), [scalar]))
 
-    def apply(self, kind: type[IRDLOperation], *others: Operand, dtype: DType | None = None, predicate: str = "") -> Val:
+    def apply(
+        self, kind: type[IRDLOperation], *others: Operand, dtype: DType | None = None, predicate: str = ""
+    ) -> Val:
         """An `arith` or `math` op with this as its first operand."""
         operands = [self, *map(self.like, others)]
         lanes, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
@@ -107,7 +109,9 @@ class Val:
         widest, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
         values = [operand.spread(widest).ssa for operand in operands]
         result = types.register_type(dtype, lanes or widest)
-        return Val(self.k, dtype, self.k.pure((name, id(result)), lambda: llx.IntrinsicOp(name, values, [result]), values))
+        return Val(
+            self.k, dtype, self.k.pure((name, id(result)), lambda: llx.IntrinsicOp(name, values, [result]), values)
+        )
 
     def _arithmetic(self, symbol: str, other: Operand) -> Val:
         other = self.like(other)

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Concatenate
 
 from xdsl.dialects import llvm, math
+from xdsl.ir import SSAValue
 from xdsl.irdl import IRDLOperation
 
 from mlc.base import dtypes
 from mlc.base.algebra import INT_MAX
 from mlc.base.dtypes import BOOL, F16, F32, F64, I32, I64, DType
 from mlc.base.functions import NEGATIVE_POWER
+from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.control import Requirement
 from mlc.lowering.dsl import Kernel, Val, combining
@@ -39,6 +41,11 @@ def cast(x: Val, dtype: DType) -> Val:
     return _saturate(x, dtype) if x.dtype.kind == "f" and dtype.kind != "f" else x.astype(dtype)
 
 
+def element(k: Kernel, value: SSAValue, dtype: DType) -> Val:
+    """An operand of `ten.from_elements`."""
+    return cast(k.wrap(value), dtype) if types.is_index(value) else k.wrap(value, dtype)
+
+
 def _round_to_odd(x: Val) -> Val:
     """float64 to float32 so that rounding again to float16 gives what rounding once would."""
     bits, dropped = x.view(I64), (1 << 29) - 1
@@ -63,7 +70,7 @@ def _integer_divmod(a: Val, b: Val, *, floor: bool) -> tuple[Val, Val]:
         if floor and divisor & (divisor - 1) == 0:
             return a >> divisor.bit_length() - 1, a & divisor - 1
         if floor and a.dtype.kind == "i":
-            sign, unsigned = a >> dtypes.bits(a.dtype) - 1, dtypes.sized("u", a.dtype.itemsize)
+            sign, unsigned = a >> dtypes.bits(a.dtype) - 1, dtypes.unsigned(a.dtype)
             quotient = ((a ^ sign).astype(unsigned) / divisor).astype(a.dtype) ^ sign
         else:
             quotient = a / b
@@ -119,7 +126,7 @@ def _power(k: Kernel, base: Val, exponent: Val) -> Val:
 
 
 def _shift(x: Val, count: Val, *, left: bool) -> Val:
-    last, wide_count = dtypes.bits(x.dtype) - 1, count.astype(dtypes.sized("u", x.dtype.itemsize))
+    last, wide_count = dtypes.bits(x.dtype) - 1, count.astype(dtypes.unsigned(x.dtype))
     if not left and x.dtype.kind == "i":
         return x >> wide_count.min(last).astype(x.dtype)
     return (wide_count > last).select(0, x << (count & last) if left else x >> (count & last))
@@ -166,9 +173,9 @@ _BINARY: dict[str, Callable[[Val, Val], Val]] = {
     "hypot": _hypot,
     "min": combining.minimum,
     "max": combining.maximum,
-    "div": operator.truediv,
-    "and": operator.and_,
-    "or": operator.or_,
+    "div": Val.__truediv__,
+    "and": Val.__and__,
+    "or": Val.__or__,
     "eq": Val.eq,
     "ne": Val.ne,
     **{name: getattr(operator, name) for name in ("sub", "xor", "lt", "le", "gt", "ge")},

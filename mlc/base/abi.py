@@ -18,12 +18,18 @@ ENTRY = "mlc_main"
 PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
 
 
+# Attributes of the entry function in the llvm dialect.
+CONSTANTS = "mlc.constants"
+SLOTS = "mlc.slots"
+WORKER_SLOTS = "mlc.worker_slots"
+BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would cost more than it gives
+
+
 class Header(IntEnum):
     NEXT = 0  # in the list of idle frames
-    ERROR = 1  # the number of the check that failed, from 1
-    ERROR_VALUES = 2  # six words
-    CONSTANTS = 8  # the address of the constants' addresses
-    POOL = 9
+    FAILURES = 1  # how many checks have failed
+    ERROR = 2  # the number of the first, from 1, and six words of its values
+    CONSTANTS = 9  # the address of the constants' addresses
     SIZE = 10
 
 

@@ -43,6 +43,11 @@ def sized(kind: str, itemsize: int) -> DType:
     return _BY_KIND_AND_SIZE[kind, itemsize]
 
 
+def unsigned(dtype: DType) -> DType:
+    """The unsigned dtype as wide as a signed one; any other dtype itself."""
+    return sized("u", dtype.itemsize) if dtype.kind == "i" else dtype
+
+
 def bits(dtype: DType) -> int:
     """The width in a register: 1 for bool."""
     return 1 if dtype.kind == "b" else 8 * dtype.itemsize

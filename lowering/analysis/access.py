@@ -1,0 +1,149 @@
+"""Which elements of its operands a tensor op reads to make one element of its result.
+
+Fusion plans with these rules and the kernels are built with them, so the two cannot disagree.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from mlc.base import algebra
+from mlc.base.algebra import ZERO, Expr, Shape, Var
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+
+Index: TypeAlias = tuple[Expr, ...]
+
+Elementwise: TypeAlias = ten.FunctionOp | ten.CastOp | ten.BitcastOp | ten.WhereOp
+Movement: TypeAlias = ten.ResizeOp | ten.TransposeOp | ten.SliceOp
+Relabelling: TypeAlias = ten.ReshapeOp | ten.AsShapeOp  # the same elements in the same order
+Update: TypeAlias = ten.UpdateSliceOp | ten.ScatterOp
+
+NOMINAL_SIZE = 1000  # what estimates take a dynamic size to be
+
+
+def estimate(e: Expr) -> int:
+    """A guess at a size, for decisions that affect speed alone."""
+    low, high = e.bounds
+    if high <= NOMINAL_SIZE or low == high:
+        return max(high, 0)
+    guess = e.substitute(lambda var: algebra.expr(var.bounds[0] if var.between else min(NOMINAL_SIZE, var.bounds[1])))
+    return guess.value if guess.value is not None and guess.value > 0 else NOMINAL_SIZE
+
+
+def is_free(op: Operation) -> bool:
+    """Whether the op computes nothing for each element, so can be repeated wherever it is used."""
+    match op:
+        case ten.ConstantOp():
+            return op.value.data.is_splat
+        case ten.FromElementsOp():
+            return len(op.elements) == 1
+        case ten.GatherOp():
+            return types.rank(op.indices[0]) == 0
+        case _:
+            return isinstance(op, Movement | ten.IotaOp)
+
+
+def operand_index(op: Elementwise | Movement, operand: SSAValue, index: Index, sizes: ten.Sizes) -> Index:
+    match op:
+        case ten.BroadcastOp() | ten.WhereOp():
+            return _unbroadcast(index, sizes.shape(op.result), sizes.shape(operand))
+        case ten.TransposeOp():
+            return tuple(index[op.axes.data.index(axis)] for axis in range(len(index)))
+        case ten.SliceOp():
+            return window_index(op, index, sizes)
+        case ten.ReshapeOp():
+            return _unreshape(index, sizes.shape(op.result), sizes.shape(operand))
+        case _:
+            return index
+
+
+def window_index(op: ten.SliceOp | ten.UpdateSliceOp, index: Index, sizes: ten.Sizes) -> Index:
+    starts = sizes.read(op)[0]
+    return tuple(start + i * step for start, i, step in zip(starts, index, op.steps.data, strict=True))
+
+
+def _unbroadcast(index: Index, shape: Shape, source: Shape) -> Index:
+    skipped = len(shape) - len(source)
+    axes = zip(index[skipped:], shape[skipped:], source, strict=True)
+    return tuple(i if size == own else i * algebra.less(1, own) for i, size, own in axes)
+
+
+def _unreshape(index: Index, shape: Shape, source: Shape) -> Index:
+    """Axes that the two shapes share at either end need no division."""
+    axes = [(i, size) for i, size in zip(index, shape, strict=True) if size != 1]
+    wanted = [axis for axis, size in enumerate(source) if size != 1]
+    found: dict[int, Expr] = {}
+    for end in (0, -1):
+        while axes and wanted and axes[end][1] == source[wanted[end]]:
+            found[wanted.pop(end)] = axes.pop(end)[0]
+    offset = algebra.linearize([i for i, _ in axes], [size for _, size in axes])
+    found.update(zip(wanted, algebra.delinearize(offset, [source[axis] for axis in wanted]), strict=True))
+    return tuple(found.get(axis, ZERO) for axis in range(len(source)))
+
+
+def interleave(kept: Index, axes: Sequence[int], inserted: Index) -> Index:
+    """An index with `inserted` on `axes`, and `kept` on the others."""
+    on_axis, others = dict(zip(axes, inserted, strict=True)), iter(kept)
+    return tuple(on_axis[axis] if axis in on_axis else next(others) for axis in range(len(kept) + len(inserted)))
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A value is wanted at an index, inside loops with these counters, outermost first."""
+
+    index: Index
+    loops: tuple[Var, ...]
+
+    @staticmethod
+    def whole(shape: Shape, outer: tuple[Var, ...] = ()) -> "Demand":
+        """Each element once, in new loops."""
+        counters = [None if size == 1 else Var.counter(None, ZERO, size) for size in shape]
+        index = tuple(ZERO if counter is None else counter.expr for counter in counters)
+        return Demand(index, (*outer, *filter(None, counters)))
+
+    def at(self, index: Index) -> "Demand":
+        """The demand for another index, outside the inner loops that it does not depend on."""
+        used = {var for e in index for var in e.vars}
+        used.update([counter for var in used if isinstance(var.payload, Demand) for counter in var.payload.loops])
+        loops = self.loops
+        while loops and loops[-1] not in used:
+            loops = loops[:-1]
+        return Demand(index, loops)
+
+    @property
+    def repetitions(self) -> int:
+        """About how many times the value would be computed."""
+        return estimate(algebra.product(var.between[1] + 1 for var in self.loops if var.between))
+
+
+def reads(op: ten.TensorOp, demand: Demand, sizes: ten.Sizes) -> Iterator[tuple[SSAValue, Demand]]:
+    """The demands on the operands of an op that can be computed an element at a time."""
+    index = demand.index
+    match op:
+        case ten.ReduceOp():
+            inner = Demand.whole(tuple(sizes.shape(op.input)[axis] for axis in op.axes.data), demand.loops)
+            yield op.input, inner.at(interleave(index, op.axes.data, inner.index))
+        case ten.PartialReduceOp():
+            axis, inner = op.axis.data, Demand.whole((algebra.expr(op.block.data),), demand.loops)
+            yield op.input, inner.at((*index[:axis], index[axis] * op.block.data + inner.index[0], *index[axis + 1 :]))
+        case ten.KeepRowOp():
+            inner = Demand.whole(sizes.shape(op.input)[-1:], demand.at(index[:-1]).loops)
+            yield op.input, inner.at((*index[:-1], *inner.index))
+        case ten.GatherOp():
+            rank = types.rank(op.indices[0])
+            lookup = demand.at(index[:rank])
+            yield from ((tensor, lookup) for tensor in op.indices)
+            looked_up = tuple(Var(lookup).expr for _ in op.indices)  # known only to vary with its loops
+            yield op.input, demand.at(interleave(index[rank:], op.axes.data, looked_up))
+        case _ if isinstance(op, Elementwise | Movement):
+            yield from ((operand, demand.at(operand_index(op, operand, index, sizes))) for operand in op.tensors)
+        case _:
+            assert not op.tensors, op.name
+
+
+def is_root(op: Operation) -> bool:
+    """Whether the op is computed only as a whole, by an algorithm of its own."""
+    return isinstance(op, Update | ten.ConcatOp | ten.ScanOp | ten.ProductOp)

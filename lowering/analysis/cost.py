@@ -1,0 +1,50 @@
+"""Estimates of what loops cost, in additions."""
+
+from xdsl.dialects import arith, llvm, math
+from xdsl.ir import Block, Operation
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr
+from mlc.base.functions import SCALAR_FUNCTIONS
+from mlc.dialects import control as ctl
+from mlc.dialects import loop
+from mlc.dialects.index import Symbols
+from mlc.lowering.analysis.access import estimate
+from mlc.lowering.rewriting import blocks
+
+_COSTS: dict[str, int] = {
+    **{f"math.{name}": function.cost for name, function in SCALAR_FUNCTIONS.items()},
+    **{kind.name: 0 for kind in (arith.ConstantOp, arith.IndexCastOp, loop.IndexOp, loop.ScratchOp, ctl.YieldOp)},
+    **{kind.name: 6 for kind in (arith.DivfOp, arith.DivSIOp, arith.DivUIOp)},
+    math.PowFOp.name: SCALAR_FUNCTIONS["pow"].cost,
+    llvm.FRemOp.name: SCALAR_FUNCTIONS["fmod"].cost,
+}
+
+
+def op_cost(op: Operation) -> int:
+    """Of the op itself, without its regions."""
+    return _COSTS.get(op.name, 1)
+
+
+def trip_count(op: ctl.CountedOp, symbols: Symbols) -> Expr:
+    start, stop = symbols.read(op)[0]
+    return algebra.ceildiv(stop - start, op.step.data if isinstance(op, ctl.ForOp) else 1)
+
+
+def work(op: Operation, symbols: Symbols) -> Expr:
+    """The cost of an op with all that is inside it, in terms of values that exist before it."""
+    inner = algebra.total(_block_work(block, symbols) for block in blocks(op))
+    if not isinstance(op, ctl.CountedOp):
+        return inner + op_cost(op)
+    if any(op.is_ancestor(var.payload.owner) for var in inner.vars):
+        inner = inner.substitute(lambda var: algebra.ZERO if op.is_ancestor(var.payload.owner) else None)
+    return trip_count(op, symbols) * (inner + isinstance(op, loop.ReduceOp))
+
+
+def _block_work(block: Block, symbols: Symbols) -> Expr:
+    plain = sum(op_cost(op) for op in block.ops if not op.regions)
+    return algebra.total(work(op, symbols) for op in block.ops if op.regions) + plain
+
+
+def expected_trips(op: ctl.CountedOp, symbols: Symbols) -> int:
+    return max(estimate(trip_count(op, symbols)), 1)

@@ -1,0 +1,158 @@
+"""Common subexpressions and dead code, at any level above the llvm dialect."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from mlc.dialects import control as ctl
+from mlc.dialects import loop
+from mlc.dialects import tensor as ten
+from mlc.lowering.rewriting import FunctionPass, blocks, erase, take_regions
+
+_PURE = (ten.TensorOp, ten.ExtractOp, ten.DimOp, ten.SizeOp, ten.CallOp, loop.IndexOp, loop.ConstantOp)
+_REMOVABLE = (loop.LoadOp, loop.MaskedLoadOp, loop.GatherOp, loop.ScratchOp, loop.SlotOp, loop.DataOp, loop.ReserveOp)
+
+
+def _is_pure(op: Operation) -> bool:
+    """Whether the results depend on the operands alone. The op may still raise."""
+    if op.name.startswith("llx."):
+        return op.name not in ("llx.call", "llx.atomic", "llx.intrinsic", "llx.fail")
+    return isinstance(op, _PURE) or op.name.startswith(("arith.", "math.", "llvm.frem"))
+
+
+def share_subexpressions(function: func.FuncOp) -> None:
+    _share(function.body.block, {})
+
+
+def _share(block: Block, seen: dict[Hashable, Operation]) -> None:
+    added: list[Hashable] = []
+    for op in list(block.ops):
+        for inner in blocks(op):
+            _share(inner, seen)
+        # Two empty tensors stay apart, because each is about to be filled in place.
+        if (_is_pure(op) or isinstance(op, ctl.CheckOp)) and not isinstance(op, ten.EmptyOp):
+            key = (op.name, *op.operands, frozenset(op.properties.items()))
+            if (first := seen.get(key)) is not None and first.result_types != op.result_types:
+                key = (*key, op.result_types)  # rare, and types are slow to hash
+            if (first := seen.setdefault(key, op)) is op:
+                added.append(key)
+            else:
+                Rewriter.replace_op(op, [], first.results)
+    for key in added:
+        del seen[key]
+
+
+class _Liveness:
+    """Marks what the function's results and effects need, following each carry through its loop separately.
+
+    A check is needed only if the op around it is: code that nothing depends on may go, errors and all.
+    """
+
+    def __init__(self, function: func.FuncOp) -> None:
+        self.ops: set[Operation] = {function}
+        self.values: set[SSAValue] = set()
+        self.pending: list[Operation | SSAValue] = [ctl.terminator(function.body.block)]
+        self._need_checks(function)
+        self.pending += [op for op in function.walk() if self._has_effect(op)]
+        while self.pending:
+            item = self.pending.pop()
+            if isinstance(item, SSAValue) and item not in self.values:
+                self._need_value(item)
+            elif isinstance(item, Operation) and item not in self.ops:
+                self._need_op(item)
+
+    @staticmethod
+    def _has_effect(op: Operation) -> bool:
+        return not (op.regions or _is_pure(op) or isinstance(op, _REMOVABLE) or op.name.startswith("ctl."))
+
+    def _need_checks(self, op: Operation) -> None:
+        """Checks, and control flow that can only be there for its checks."""
+        for block in blocks(op):
+            self.pending += [
+                inner for inner in block.ops if isinstance(inner, ctl.CheckOp) or (inner.regions and not inner.results)
+            ]
+
+    def _need_op(self, op: Operation) -> None:
+        self.ops.add(op)
+        if (parent := op.parent_op()) is not None:
+            self.pending.append(parent)
+        self.pending += op.operands[len(op.results) if isinstance(op, ctl.LoopOp) else 0 :]
+        self._need_checks(op)
+        if isinstance(op, ctl.WhileOp):
+            self.pending.append(ctl.terminator(op.test.block))
+        elif op.regions and not isinstance(op, ctl.LoopOp | ctl.BranchOp):
+            self.pending += op.results
+
+    def _need_value(self, value: SSAValue) -> None:
+        self.values.add(value)
+        if isinstance(value, OpResult):
+            op, position = value.op, value.index
+        else:
+            assert isinstance(value, BlockArgument) and (op := value.block.parent_op()) is not None
+            position = value.index - isinstance(op, ctl.ForOp)
+            if not isinstance(op, ctl.LoopOp) or position < 0:
+                return
+        self.pending.append(op)
+        if isinstance(op, ctl.LoopOp):
+            self.pending += [op.results[position], op.operands[position], ctl.yielded(op.body.block)[position]]
+        else:
+            self.pending += [ctl.yielded(block)[position] for block in blocks(op)]
+
+
+def remove_dead_code(function: func.FuncOp) -> None:
+    live = _Liveness(function)
+    for op in list(function.walk(reverse=True, region_first=True)):
+        if op not in live.ops:
+            if not isinstance(op, ctl.YieldOp):
+                erase(op)
+        elif isinstance(op, ctl.LoopOp | ctl.BranchOp) and not live.values.issuperset(op.results):
+            drop_results(op, [result.index for result in op.results if result not in live.values])
+
+
+def drop_results(op: ctl.LoopOp | ctl.BranchOp, positions: list[int]) -> Operation:
+    """Replace a loop or a branch by one without these results, which nothing else may use."""
+    dropped = set(positions)
+    for block in blocks(op):
+        if isinstance(end := ctl.terminator(block), ctl.YieldOp):
+            end.operands = [value for position, value in enumerate(end.operands) if position not in dropped]
+    operands = list(op.operands)
+    if isinstance(op, ctl.LoopOp):
+        operands = [value for position, value in enumerate(operands) if position not in dropped]
+        for argument in [argument for position in positions for argument in ctl.carry_arguments(op, position)]:
+            argument.block.erase_arg(argument, safe_erase=False)
+    kept = [result for result in op.results if result.index not in dropped]
+    smaller = type(op).create(
+        operands=operands,
+        result_types=[result.type for result in kept],
+        properties=op.properties,
+        location=op.location,
+        regions=take_regions(op),
+    )
+    Rewriter.insert_op(smaller, InsertPoint.before(op))
+    for old, new in zip(kept, smaller.results, strict=True):
+        old.replace_all_uses_with(new)
+    erase(op)
+    return smaller
+
+
+@dataclass(frozen=True)
+class EliminateCommonSubexpressions(FunctionPass):
+    """Replace an op by an equal one that comes before it."""
+
+    name = "cse"
+
+    def run(self, function: func.FuncOp) -> None:
+        share_subexpressions(function)
+
+
+@dataclass(frozen=True)
+class EliminateDeadCode(FunctionPass):
+    """Remove the ops, loop carries and branch results that nothing needs."""
+
+    name = "dce"
+
+    def run(self, function: func.FuncOp) -> None:
+        remove_dead_code(function)

@@ -1,0 +1,60 @@
+"""Replace transcendental functions by calls of polynomial versions, built once for each type and inlined by LLVM."""
+
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Block, Operation, Region
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from mlc.base.dtypes import F32, DType
+from mlc.dialects import loop, types
+from mlc.lowering.dsl import Kernel, Val
+
+try:
+    from mlc.lowering.kernels.math import EXPANSIONS
+except ImportError:
+    EXPANSIONS = {}
+from mlc.lowering.rewriting import Names, rewrite
+
+
+@dataclass
+class CallPolynomial(RewritePattern):
+    module: ModuleOp
+    names: Names
+    built: dict[tuple[str, DType, int], str] = field(default_factory=dict[tuple[str, DType, int], str])
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) not in EXPANSIONS:
+            return
+        k, dtype, lanes = Kernel.before(op), types.dtype_of(op.results[0]), types.lanes_of(op.results[0])
+        wide, padded = max(dtype, F32, key=lambda d: d.itemsize), 1 << (lanes - 1).bit_length()
+        arguments = [k.wrap(operand).astype(wide).padded(padded, 1).ssa for operand in op.operands]
+        call = k.insert(loop.CallOp(self.function(op, wide, padded), arguments, [arguments[0].type]))
+        result = Val(k, wide, call.results[0])
+        rewriter.replace(op, [], [(result if padded == lanes else result.shuffle(range(lanes))).astype(dtype).ssa])
+
+    def function(self, op: Operation, dtype: DType, lanes: int) -> str:
+        if (key := (op.name, dtype, lanes)) not in self.built:
+            value_type = types.register_type(dtype, lanes)
+            block = Block(arg_types=[value_type] * len(op.operands))
+            k = Kernel(block)
+            k.insert(func.ReturnOp(EXPANSIONS[type(op)](k, *map(k.wrap, block.args)).ssa))
+            name = self.built[key] = self.names.fresh(f"{op.name.partition('.')[2]}_{lanes}x{dtype}_")
+            function = func.FuncOp(name, (block.arg_types, [value_type]), Region(block), "private")
+            function.attributes[loop.PLAIN] = UnitAttr()
+            self.module.body.block.add_op(function)
+        return self.built[key]
+
+
+@dataclass(frozen=True)
+class ExpandMath(ModulePass):
+    """Replace exp, log, sin and the like by polynomials that work on whole vectors."""
+
+    name = "expand-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if any(type(inner) in EXPANSIONS for inner in op.walk()):
+            rewrite(op, CallPolynomial(op, Names(op)))

@@ -1,0 +1,137 @@
+"""Share the outermost loops of kernels among threads.
+
+A parallel loop becomes a task over a run of items, which `loop.launch` hands out. A reduction first becomes a
+parallel loop over chunks whose number depends on its length alone, so its result does not depend on the threads.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from mlc.base import algebra, target
+from mlc.base.abi import PARALLEL_WORK
+from mlc.base.algebra import ceildiv, minimum
+from mlc.dialects import loop, signature, types
+from mlc.dialects.index import Symbols
+from mlc.lowering.analysis.access import estimate
+from mlc.lowering.analysis.cost import trip_count, work
+from mlc.lowering.cpu.vector_plan import VectorPlanner
+from mlc.lowering.dsl import Kernel, combining
+from mlc.lowering.loops.nests import inline_body, partial_results, sole_inner_loop
+from mlc.lowering.rewriting import Names, Outliner, captured, functions, rewrite
+
+CHUNKS = 64  # enough items to balance the threads of a large machine
+
+
+def _is_worth_sharing(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> bool:
+    return isinstance(op.parent_op(), func.FuncOp) and work(op, symbols).bounds[1] >= PARALLEL_WORK
+
+
+def _lanes(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
+    """Items are whole vectors of the loop, so only the last has a tail."""
+    return VectorPlanner(target.host(), symbols).plan(op).lanes
+
+
+class ChunkReduction(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: loop.ReduceOp, rewriter: PatternRewriter) -> None:
+        k = Kernel.before(op)
+        if not _is_worth_sharing(op, k.symbols):
+            return
+        (start, stop), lanes = k.symbols.read(op)[0], _lanes(op, k.symbols)
+        each = estimate(work(op, k.symbols)) // max(estimate(stop - start), 1)
+        least = max(PARALLEL_WORK // (8 * lanes * max(each, 1)), 1)
+        length = algebra.maximum(ceildiv(stop - start, CHUNKS * lanes), least) * lanes
+        chunks = minimum(ceildiv(stop - start, length), CHUNKS)
+        parts = [value.dtype for value in partial_results(k, op, op.results)]
+        partials = [k.scratch(CHUNKS, dtype) for dtype in parts]
+        with k.parallel(0, chunks) as chunk:
+            first = start + chunk * length
+            count = minimum(length, stop - first)
+            results = k.reduce(op.kind, 0, count, lambda i: partial_results(k, op, inline_body(k, op, first + i)))
+            for partial, result in zip(partials, results, strict=True):
+                partial[chunk] = result
+        totals = k.accumulator(op.kind, parts)
+        with k.range(0, chunks) as chunk:
+            merged = combining.combine(op.kind, [t.value for t in totals], [partial[chunk] for partial in partials])
+            for total, value in zip(totals, merged, strict=True):
+                total.value = value
+        rewriter.replace(op, [], [total.value.ssa for total in totals])
+
+
+class ShareInnerLoop(RewritePattern):
+    """An outer loop that may be too short to keep the threads busy takes in pieces of the loop inside it."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
+        k, inner = Kernel.before(op), sole_inner_loop(op)
+        if not isinstance(inner, loop.ParallelOp) or not _is_worth_sharing(op, k.symbols):
+            return
+        rows, (start, stop) = trip_count(op, k.symbols), k.symbols.read(inner)[0]
+        if rows.bounds[0] >= CHUNKS // 2 or work(inner, k.symbols).bounds[1] < PARALLEL_WORK // 8:
+            return
+        if _lanes(op, k.symbols) > 1 or any(op.is_ancestor(var.payload.owner) for var in start.vars | stop.vars):
+            return
+        lanes, top = _lanes(inner, k.symbols), k.symbols.read(op)[0][0]
+        vectors = ceildiv(stop - start, lanes)
+        length = algebra.maximum(ceildiv(vectors, ceildiv(CHUNKS, algebra.maximum(rows, 1))), 1)
+        if length.value is None:
+            length = k.symbols(k.insert(loop.IndexOp(length)).result)
+        pieces = ceildiv(vectors, length)
+        with k.parallel(0, rows * pieces) as item:
+            inline_body(k, op, top + item // pieces, until=inner)
+            first = start + item % pieces * length * lanes
+            with k.parallel(0, minimum(length * lanes, stop - first)) as i:
+                inline_body(k, inner, first + i)
+        rewriter.erase(op)
+
+
+@dataclass
+class LaunchLoop(RewritePattern):
+    module: ModuleOp
+    names: Names
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
+        symbols = Symbols()
+        if not _is_worth_sharing(op, symbols):
+            return
+        (start, stop), lanes = symbols.read(op)[0], _lanes(op, symbols)
+        items, total = ceildiv(stop - start, lanes), work(op, symbols)
+        if items.bounds[1] <= 1:
+            return
+        outliner = Outliner()
+        begin, end = (algebra.Var(outliner.parameter(op.counter, (0, items.bounds[1]))).expr for _ in range(2))
+        last = start + end * lanes
+        op.rebind([[start + begin * lanes, last if (stop - start) % lanes == 0 else minimum(last, stop)]])
+        for value in captured(op):
+            if value.owner is not outliner.block:
+                outliner.pass_in(value, symbols(value).bounds if types.is_index(value) else None)
+        name = self.names.fresh("task")
+        rewriter.insert(loop.LaunchOp(name, outliner.arguments, [items, total]))
+        outliner.adopt([op])
+        self.module.body.block.add_op(outliner.finish(name, [], op))
+
+
+@dataclass(frozen=True)
+class Parallelize(ModulePass):
+    """Turn the outermost loops of kernels into tasks for the thread pool, where there may be enough work."""
+
+    name = "parallelize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        tasks = {inner.callee.data for inner in op.walk() if isinstance(inner, loop.LaunchOp)}
+        launch = LaunchLoop(op, Names(op))
+        for function in functions(op):
+            if signature.symbol_name(function) not in tasks and _has_loops(function):
+                rewrite(function, ChunkReduction(), ShareInnerLoop())
+                rewrite(function, launch)
+
+
+def _has_loops(function: Operation) -> bool:
+    return any(isinstance(op, loop.ParallelOp | loop.ReduceOp) for op in function.regions[0].block.ops)

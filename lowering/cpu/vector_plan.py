@@ -1,0 +1,141 @@
+"""Whether to run a loop across SIMD lanes, and across how many.
+
+Widening a loop takes everything inside it along, so in a nest exactly one loop on each path is chosen. For a row
+sum that is the inner loop; for a column sum or a matrix tile it is the outer, whose accesses are the contiguous ones.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from mlc.base.algebra import Expr
+from mlc.base.target import Target
+from mlc.dialects import control as ctl
+from mlc.dialects import loop, types
+from mlc.dialects.index import ExprOp, Symbols
+from mlc.lowering.analysis.cost import expected_trips, op_cost
+
+OrderFree = loop.ParallelOp | loop.ReduceOp
+
+MAX_SHUFFLED_STRIDE = 4  # up to which a strided load is one wide load and a shuffle
+ACCUMULATORS = 8  # that it takes to hide the latency of an FMA
+_GATHER, _SCATTER = 2, 3  # for each lane
+_LOOP_OVERHEAD, _MERGE_LANES = 2, 10
+
+
+class Variation:
+    """Which values inside a loop differ from one of its iterations to the next."""
+
+    def __init__(self, op: OrderFree, symbols: Symbols) -> None:
+        self.symbols = symbols
+        self.counter = symbols.variable(op.counter)
+        self.varying: set[SSAValue] = {op.counter}
+        self.can_widen = True
+        for inner in op.body.walk():
+            if isinstance(inner, ctl.CountedOp):
+                self.can_widen &= not any(map(self.varies, symbols.read(inner)[0]))
+                self.varying.update([*inner.results, *inner.body.block.args[1:]])
+                continue
+            self.can_widen &= _is_widenable(inner)
+            if not self.varying.isdisjoint(inner.operands):
+                self.varying.update(inner.results)
+            if isinstance(inner, loop.StoreOp):
+                self.can_widen &= self.varies(symbols.read(inner)[0][0])
+
+    def varies(self, e: Expr) -> bool:
+        return any(var.payload in self.varying for var in e.vars)
+
+    def stride(self, e: Expr) -> Expr | None:
+        """The distance between neighbouring lanes, if it is the same for all."""
+        if any(var is not self.counter and var.payload in self.varying for var in e.vars):
+            return None
+        return e.stride(self.counter)
+
+
+def _is_widenable(op: Operation) -> bool:
+    if any(types.lanes_of(value) > 1 for value in (*op.operands, *op.results)):
+        return False
+    known = isinstance(op, loop.LoadOp | loop.StoreOp | ExprOp | ctl.CheckOp | ctl.YieldOp)
+    return known or op.name.startswith(("arith.", "math.", "llvm.frem", "llx.intrinsic"))
+
+
+@dataclass(frozen=True)
+class VectorPlan:
+    cost: float  # of the whole loop
+    lanes: int = 1  # of the main loop; 1 leaves this loop alone
+    tail_lanes: int = 1  # of the masked loop that takes what is left of a dynamic count; 1 makes that loop scalar
+
+
+class VectorPlanner:
+    def __init__(self, target: Target, symbols: Symbols) -> None:
+        self.target = target
+        self.symbols = symbols
+        self._plans: dict[Operation, VectorPlan] = {}
+
+    def plan(self, op: OrderFree) -> VectorPlan:
+        if op not in self._plans:
+            scalar = VectorPlan(expected_trips(op, self.symbols) * (self._scalar_cost(op.body.block) + 1))
+            variation = Variation(op, self.symbols)
+            widened = self._widened(op, variation) if variation.can_widen else scalar
+            self._plans[op] = widened if widened.cost < scalar.cost else scalar
+        return self._plans[op]
+
+    def _scalar_cost(self, block: Block) -> float:
+        total = 0.0
+        for op in block.ops:
+            if isinstance(op, OrderFree):
+                total += self.plan(op).cost + _LOOP_OVERHEAD
+            elif isinstance(op, ctl.ForOp):
+                total += expected_trips(op, self.symbols) * self._scalar_cost(op.body.block) + _LOOP_OVERHEAD
+            else:
+                total += op_cost(op)
+        return total
+
+    def _widened(self, op: OrderFree, variation: Variation) -> VectorPlan:
+        inside = list(op.body.walk())
+        accesses = [inner for inner in inside if isinstance(inner, loop.AccessOp)]
+        accesses = [access for access in accesses if variation.varies(self.symbols.read(access)[0][0])]
+        stored = [loop.stored_dtype(access.operands[0]).itemsize for access in accesses]
+        computed = [r for inner in inside for r in inner.results if r in variation.varying and not types.is_index(r)]
+        widths = [types.dtype_of(value).itemsize for value in computed]
+        # One register of the narrowest type that most of the work is done in.
+        typical = sorted(width for width in widths if width > 1 or max(widths) == 1)
+        native = self.target.vector_bytes // (typical[len(typical) // 2] if typical else max(stored, default=4))
+        contiguous = all(self._lane_cost(access, variation, native) <= 2 for access in accesses)
+
+        trips = expected_trips(op, self.symbols)
+        vectors = -(-trips // native)
+        cost = vectors * (self._vector_cost(op.body.block, variation, min(native, trips)) + 1)
+        lanes = native * (self._unrolling(op, inside) if contiguous else 1)
+        can_mask = contiguous and 0 < self.target.masked_bytes <= min(stored, default=8)
+        return VectorPlan(cost + _MERGE_LANES * len(op.results), lanes, native if can_mask else 1)
+
+    def _vector_cost(self, block: Block, variation: Variation, lanes: int) -> float:
+        total = 0.0
+        for op in block.ops:
+            if isinstance(op, ctl.CountedOp):
+                body = self._vector_cost(op.body.block, variation, lanes) + isinstance(op, loop.ReduceOp)
+                total += expected_trips(op, self.symbols) * body + _LOOP_OVERHEAD
+            else:
+                total += self._lane_cost(op, variation, lanes) if isinstance(op, loop.AccessOp) else op_cost(op)
+        return total
+
+    def _lane_cost(self, access: loop.AccessOp, variation: Variation, lanes: int) -> float:
+        stride = variation.stride(self.symbols.read(access)[0][0])
+        is_load = isinstance(access, loop.LoadOp)
+        if stride is not None and stride.value in (-1, 0, 1):
+            return 1
+        if stride is not None and is_load and stride.bounds == (0, 1):  # a size that may be broadcast
+            return 2
+        if stride is not None and is_load and 1 < (stride.value or 0) <= MAX_SHUFFLED_STRIDE:
+            return 2 * (stride.value or 0)
+        return lanes * (_GATHER if is_load else _SCATTER) + 1
+
+    def _unrolling(self, op: OrderFree, inside: list[Operation]) -> int:
+        """How many registers wide to make each value, so that independent work hides latency."""
+        cost = sum(map(op_cost, inside))
+        carried = max((len(inner.results) for inner in inside if isinstance(inner, ctl.CountedOp)), default=0)
+        factor = -(-ACCUMULATORS // carried) if carried else 4 if cost <= 12 else 2 if cost <= 200 else 1
+        if cost > 30 or len(op.results) > 1:
+            factor = min(factor, 2)
+        return 1 << factor.bit_length() - 1

@@ -1,0 +1,88 @@
+"""Run order-free loops across SIMD lanes.
+
+A loop becomes a main loop on whole vectors, several registers wide, and a tail. With a static count the tail is one
+vector of just the right length; with a dynamic count it is a masked loop, or the scalar one where masks are slow.
+"""
+
+from dataclasses import dataclass, field
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from mlc.base import algebra, target
+from mlc.base.algebra import Expr
+from mlc.base.dtypes import I32
+from mlc.dialects import loop
+from mlc.dialects.index import Symbols
+from mlc.lowering.cleanup import remove_dead_code
+from mlc.lowering.cpu.vector_plan import Variation, VectorPlanner
+from mlc.lowering.cpu.widen import Widener
+from mlc.lowering.dsl import Kernel, Val, Variable, combining
+from mlc.lowering.loops.nests import inline_body, partial_results
+from mlc.lowering.rewriting import KernelPass, rewrite
+
+
+@dataclass
+class WidenLoop(RewritePattern):
+    planner: VectorPlanner
+    leftovers: set[Operation] = field(default_factory=set[Operation])  # inside scalar tails, so not worth the code
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: loop.ParallelOp | loop.ReduceOp, rewriter: PatternRewriter) -> None:
+        if op in self.leftovers:
+            return
+        plan, symbols = self.planner.plan(op), self.planner.symbols
+        if plan.lanes == 1:
+            return
+        k, variation = Kernel.before(op, symbols), Variation(op, symbols)
+        start, stop = symbols.read(op)[0]
+        count, lanes = algebra.maximum(stop - start, 0), plan.lanes
+        while lanes >= 2 * count.bounds[1] and lanes > 2:
+            lanes //= 2
+        totals: list[Variable] = []
+        if isinstance(op, loop.ReduceOp):
+            totals = k.accumulator(op.kind, [value.dtype for value in partial_results(k, op, op.results)], lanes)
+
+        def run(first: Expr, width: int, mask: Val | None = None) -> None:
+            widener = Widener(k, variation, first, width, mask)
+            widener.run(op.body.block)
+            if isinstance(op, loop.ReduceOp):
+                widener.accumulate(op, totals, masked=True, fresh=count.value is not None and count.value <= lanes)
+
+        whole, rest = count // lanes, count % lanes
+        if whole != 0:
+            with k.range(0, whole) as i:
+                run(start + i * lanes, lanes)
+        done, is_scalar = start + whole * lanes, rest == 1 or (rest.value is None and plan.tail_lanes == 1)
+        if rest.value is None and not is_scalar:
+            width = min(plan.tail_lanes, lanes)
+            with k.range(0, algebra.ceildiv(rest, width)) as i:
+                run(done + i * width, width, k.step(I32, width) < Val.of_index(k, rest - i * width, I32))
+        elif rest.value and not is_scalar:
+            run(done, rest.value)
+
+        if isinstance(op, loop.ReduceOp):
+            for total, value in zip(totals, combining.across_lanes(op.kind, [t.value for t in totals]), strict=True):
+                total.value = value
+        if is_scalar:
+            self.leftovers.update(op.body.walk())
+            with k.range(0, rest) as i:
+                terms = inline_body(k, op, done + i)
+                if isinstance(op, loop.ReduceOp):
+                    merged = combining.combine(op.kind, [t.value for t in totals], partial_results(k, op, terms))
+                    for total, value in zip(totals, merged, strict=True):
+                        total.value = value
+        rewriter.replace(op, [], [total.value.ssa for total in totals])
+
+
+@dataclass(frozen=True)
+class Vectorize(KernelPass):
+    """Run one loop of each nest across SIMD lanes."""
+
+    name = "vectorize"
+
+    def run(self, function: func.FuncOp) -> None:
+        pattern = WidenLoop(VectorPlanner(target.host(), Symbols()))
+        rewrite(function, pattern)
+        remove_dead_code(function)

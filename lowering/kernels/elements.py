@@ -1,0 +1,174 @@
+"""One rule for each tensor op, from an index to the element there.
+
+Asking for a kernel's results pulls in everything fused into it. Each (value, index) is built once, in the outermost
+loop where the index is known. That alone puts a row's maximum and sum before the loop over the row, so softmax and
+layer norm need no pattern of their own.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import singledispatchmethod
+
+from xdsl.ir import SSAValue
+
+from mlc.base import algebra, dtypes
+from mlc.base.algebra import ZERO, Expr, Shape
+from mlc.base.dtypes import F16, F32, I32, I64, DType
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import Combiner
+from mlc.lowering.analysis.access import Index, interleave, operand_index
+from mlc.lowering.dsl import Buffer, Kernel, Val, combining
+from mlc.lowering.kernels import scalar
+
+_FINDS = {Combiner.MIN: Combiner.ARGMIN, Combiner.MAX: Combiner.ARGMAX}
+
+
+def widened(dtype: DType) -> DType:
+    """The dtype that sums and products accumulate in."""
+    return F32 if dtype == F16 else dtype
+
+
+class Elements:
+    def __init__(self, k: Kernel, sizes: ten.Sizes) -> None:
+        self.k = k
+        self.sizes = sizes
+
+    def at(self, value: SSAValue, index: Index) -> Val:
+        depth = self.k.outermost(exprs=index)
+        return self.k.shared((value, index), depth, lambda: self._build(value, index, depth))
+
+    def _build(self, value: SSAValue, index: Index, depth: int) -> Val:
+        op, k, location = value.owner, self.k, self.k.location
+        assert isinstance(op, ten.TensorOp)
+        with k.hoisted(depth):
+            k.location = op.location
+            element = self.rule(op, index)
+        k.location = location
+        return element
+
+    def reduce(self, kind: Combiner, start: Expr, stop: Expr, body: Callable[[Expr], Sequence[Val]]) -> list[Val]:
+        return self.k.reduce(kind, start, stop, body)
+
+    @singledispatchmethod
+    def rule(self, op: ten.TensorOp, index: Index) -> Val:
+        raise NotImplementedError(op.name)
+
+    @rule.register
+    def view(self, op: ten.ViewOp, index: Index) -> Val:
+        return Buffer(self.k, op.buffer, op.dtype, fixed=True)[algebra.linearize(index, self.sizes.shape(op.result))]
+
+    @rule.register
+    def constant(self, op: ten.ConstantOp, index: Index) -> Val:
+        constant = op.value.data
+        position = [0 if constant.is_splat else i.value or 0 for i in index]
+        return self.k.const(constant.array.item(*position), op.dtype)
+
+    @rule.register
+    def from_elements(self, op: ten.FromElementsOp, index: Index) -> Val:
+        offset = algebra.linearize(index, self.sizes.shape(op.result))
+        return self.choose(
+            offset, len(op.elements), lambda position: scalar.element(self.k, op.elements[position], op.dtype)
+        )
+
+    def choose(self, offset: Expr, count: int, element: Callable[[int], Val]) -> Val:
+        """One of a few values in registers."""
+        first, last = (min(max(bound, 0), count - 1) for bound in offset.bounds)
+        chosen = element(first)
+        for position in range(first + 1, last + 1):
+            chosen = Val.of_index(self.k, offset).eq(position).select(element(position), chosen)
+        return chosen
+
+    @rule.register
+    def iota(self, op: ten.IotaOp, index: Index) -> Val:
+        return scalar.cast(Val.of_index(self.k, index[op.axis.data]), op.dtype)
+
+    @rule.register
+    def function(self, op: ten.FunctionOp, index: Index) -> Val:
+        return scalar.apply(self.k, op.FUNCTION.name, *[self.at(operand, index) for operand in op.inputs])
+
+    @rule.register
+    def cast(self, op: ten.CastOp, index: Index) -> Val:
+        return scalar.cast(self.at(op.input, index), op.dtype)
+
+    @rule.register
+    def bitcast(self, op: ten.BitcastOp, index: Index) -> Val:
+        return self.at(op.input, index).view(op.dtype)
+
+    @rule.register
+    def where(self, op: ten.WhereOp, index: Index) -> Val:
+        condition, a, b = (self.at(operand, operand_index(op, operand, index, self.sizes)) for operand in op.operands)
+        return condition.select(a, b)
+
+    @rule.register
+    def movement(self, op: ten.ResizeOp | ten.TransposeOp | ten.SliceOp, index: Index) -> Val:
+        return self.at(op.input, operand_index(op, op.input, index, self.sizes))
+
+    @rule.register
+    def gather(self, op: ten.GatherOp, index: Index) -> Val:
+        rank = types.rank(op.indices[0])
+        return self.at(op.input, interleave(index[rank:], op.axes.data, self.look_up(op, index[:rank])))
+
+    def look_up(self, op: ten.LookupOp, index: Index) -> Index:
+        """The positions that the index tensors hold at an index, checked and wrapped."""
+        positions: list[Expr] = []
+        for axis, tensor in zip(op.axes.data, op.index_tensors, strict=True):
+            position, size = self.at(tensor, index).as_index(), self.sizes.shape(op.operands[0])[axis]
+            self.k.check(required := ctl.index_in_range(position, size, f"axis {axis}"))
+            positions.append(ZERO if required.is_broken else ctl.wrapped(position, size))
+        return tuple(positions)
+
+    @rule.register
+    def keep_row(self, op: ten.KeepRowOp, index: Index) -> Val:
+        k, outer, length = self.k, index[:-1], self.sizes.shape(op.input)[-1]
+        depth = k.outermost(exprs=outer)
+
+        def fill() -> Buffer:
+            with k.hoisted(depth):
+                row = k.scratch(length, op.dtype)
+                with k.parallel(0, length) as column:
+                    row[column] = self.at(op.input, (*outer, column))
+            return row
+
+        return k.shared((op, outer), depth, fill)[index[-1]]
+
+    @rule.register
+    def reduction(self, op: ten.ReduceOp, index: Index) -> Val:
+        kind = op.kind
+        if kind in _FINDS and any(_is_twin(op, use.operation) for use in op.input.uses):
+            kind = _FINDS[kind]  # which finds the value too
+        parts = self.k.shared(
+            (op.input, op.axes, kind, index), self.k.depth, lambda: self._reduce_axes(op, kind, index)
+        )
+        return parts[op.kind.finds_position].astype(op.dtype)
+
+    def _reduce_axes(self, op: ten.ReduceOp, kind: Combiner, index: Index) -> list[Val]:
+        extents: Shape = tuple(self.sizes.shape(op.input)[axis] for axis in op.axes.data)
+        dtype = widened(types.dtype_of(op.input))
+        position_dtype = I32 if algebra.product(extents).bounds[1] <= dtypes.limits(I32)[1] else I64
+
+        def nest(counters: Index) -> list[Val]:
+            if len(counters) < len(extents):
+                return self.reduce(kind, ZERO, extents[len(counters)], lambda counter: nest((*counters, counter)))
+            value = self.at(op.input, interleave(index, op.axes.data, counters)).astype(dtype)
+            position = Val.of_index(self.k, algebra.linearize(counters, extents), position_dtype)
+            return [value, position] if kind.finds_position else [value]
+
+        if 0 in extents:
+            return combining.identities(self.k, kind, [dtype, position_dtype][: 1 + kind.finds_position])
+        return nest(())
+
+    @rule.register
+    def partial_reduction(self, op: ten.PartialReduceOp, index: Index) -> Val:
+        axis, start = op.axis.data, index[op.axis.data] * op.block.data
+        count = algebra.minimum(op.block.data, self.sizes.shape(op.input)[axis] - start)
+
+        def element(i: Expr) -> list[Val]:
+            return [self.at(op.input, (*index[:axis], start + i, *index[axis + 1 :])).astype(widened(op.dtype))]
+
+        return self.reduce(op.kind, ZERO, count, element)[0].astype(op.dtype)
+
+
+def _is_twin(op: ten.ReduceOp, other: object) -> bool:
+    """Whether `other` finds the position of what `op` finds."""
+    return isinstance(other, ten.ReduceOp) and other.kind == _FINDS[op.kind] and other.axes == op.axes

@@ -1,0 +1,92 @@
+"""The loops that write a kernel's results."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xdsl.ir import SSAValue
+
+from mlc.base import algebra
+from mlc.base.algebra import ZERO, Shape
+from mlc.base.dtypes import F64
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import Combiner
+from mlc.lowering.analysis.access import interleave, window_index
+from mlc.lowering.dsl import Buffer, combining
+from mlc.lowering.kernels.elements import Elements, widened
+
+
+def elementwise(elements: Elements, values: Sequence[SSAValue], outs: Sequence[Buffer]) -> None:
+    shape = elements.sizes.shape(values[0])
+    if 0 not in shape:
+        with elements.k.grid(shape) as index:
+            results = [elements.at(value, index) for value in values]  # all before any store, which may overwrite
+            for out, result in zip(outs, results, strict=True):
+                out[algebra.linearize(index, shape)] = result
+
+
+def _copy_box(elements: Elements, value: SSAValue, out: Buffer, starts: Shape, extents: Shape) -> None:
+    if 0 not in extents:
+        with elements.k.grid(extents) as counters:
+            index = tuple(start + counter for start, counter in zip(starts, counters, strict=True))
+            out[algebra.linearize(index, elements.sizes.shape(value))] = elements.at(value, index)
+
+
+def concat(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
+    axis, shape, start = op.axis.data, elements.sizes.shape(op.result), ZERO
+    for piece in op.inputs:
+        if 0 not in (extents := elements.sizes.shape(piece)):
+            with elements.k.grid(extents) as index:
+                placed = (*index[:axis], start + index[axis], *index[axis + 1 :])
+                out[algebra.linearize(placed, shape)] = elements.at(piece, index)
+        start += extents[axis]
+
+
+def update_slice(elements: Elements, op: ten.UpdateSliceOp, out: Buffer, in_place: bool) -> None:
+    sizes = elements.sizes
+    shape, starts, extents = sizes.shape(op.result), sizes.read(op)[0], sizes.shape(op.update)
+    if not in_place and set(op.steps.data) <= {1}:  # copy only what lies around the window
+        for axis, (start, extent, size) in enumerate(zip(starts, extents, shape, strict=True)):
+            for low, high in ((ZERO, start), (start + extent, size)):
+                corner = (*starts[:axis], low, *[ZERO] * (len(shape) - axis - 1))
+                _copy_box(elements, op.input, out, corner, (*extents[:axis], high - low, *shape[axis + 1 :]))
+    elif not in_place:
+        elementwise(elements, [op.input], [out])
+    if 0 not in extents:
+        with elements.k.grid(extents) as index:
+            out[algebra.linearize(window_index(op, index, sizes), shape)] = elements.at(op.update, index)
+
+
+def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) -> None:
+    k, shape, extents = elements.k, elements.sizes.shape(op.result), elements.sizes.shape(op.update)
+    if not in_place:
+        elementwise(elements, [op.input], [out])
+    if 0 in extents:
+        return
+    rank = types.rank(op.indices[0])
+    with ExitStack() as loops:
+        lookup = tuple(
+            loops.enter_context(k.range(0, extent)) for extent in extents[:rank]
+        )  # in order: they may repeat
+        positions = elements.look_up(op, lookup)
+        with k.grid(extents[rank:]) as rest:
+            offset = algebra.linearize(interleave(rest, op.axes.data, positions), shape)
+            update = elements.at(op.update, (*lookup, *rest))
+            if op.kind != Combiner.SET:
+                wide = widened(op.dtype)
+                update = combining.merge(op.kind, out[offset].astype(wide), update.astype(wide)).astype(op.dtype)
+            out[offset] = update
+
+
+def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
+    k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
+    if 0 in shape:
+        return
+    is_float_sum = op.kind == Combiner.ADD and op.dtype.kind == "f"
+    dtype = F64 if is_float_sum else widened(op.dtype)  # so that a long float32 sum does not drift
+    with k.grid((*shape[:axis], *shape[axis + 1 :])) as others:
+        total = k.var(k.const(-0.0, dtype) if is_float_sum else combining.identities(k, op.kind, [dtype])[0])
+        with k.range(0, shape[axis]) as i:
+            index = interleave(others, [axis], (i,))
+            total.value = combining.merge(op.kind, total.value, elements.at(op.input, index).astype(dtype))
+            out[algebra.linearize(index, shape)] = total.value.astype(widened(op.dtype)).astype(op.dtype)

@@ -1,0 +1,85 @@
+"""Builds one function of the llvm dialect: blocks, branches, memory accesses and its exit on errors."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import IntegerAttr, SymbolRefAttr
+from xdsl.dialects.builtin import i64 as attribute_i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from mlc.base.abi import WORD
+from mlc.base.dtypes import I32, I64
+from mlc.dialects import llx, types
+from mlc.dialects.index import Symbols
+from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.llvm.linkage import i64
+
+_ALIGNMENTS: dict[int, dict[str, Attribute]] = {
+    size: {"alignment": IntegerAttr(size, attribute_i64), "ordering": IntegerAttr(0, attribute_i64)}
+    for size in (1, 2, 4, 8)
+}
+
+
+class FunctionBuilder(Kernel):
+    """Its scopes follow the structure that is being taken apart, so a shared value always dominates its uses."""
+
+    def __init__(self, argument_types: Sequence[Attribute], symbols: Symbols) -> None:
+        self.region = Region([entry := Block(arg_types=argument_types), first := Block()])
+        entry.add_op(jump := llvm.BrOp(first))
+        super().__init__(entry, jump, symbols)  # for constants and stack memory
+        self.arguments = entry.args
+        self.enter(first, guarded=True)
+
+    def go_on_in(self, block: Block) -> None:
+        self.region.add_block(block)
+        self.scopes[-1].block = block
+
+    @contextmanager
+    def side_block(self, block: Block) -> Generator[None]:
+        """Build blocks that do not dominate what follows."""
+        self.region.add_block(block)
+        with self.inside(block, guarded=True):
+            yield
+
+    def jump(self, target: Block, values: Sequence[SSAValue] = ()) -> None:
+        self.insert(llvm.BrOp.create(operands=values, successors=[target]))
+
+    def branch(self, condition: SSAValue, if_true: Block, if_false: Block) -> None:
+        self.insert(llvm.CondBrOp(condition, if_true, [], if_false, []))
+
+    @contextmanager
+    def failing_if(self, condition: Val) -> Generator[None]:
+        """Build what happens before the function returns its error status."""
+        self.branch(condition.ssa, failed := Block(), passed := Block())
+        with self.side_block(failed):
+            yield
+            self.insert(llvm.ReturnOp(self.constant(1, I32)))
+        self.go_on_in(passed)
+
+    def offset(self, pointer: SSAValue, offset: Val | int, element: Attribute = i64) -> SSAValue:
+        distance = offset if isinstance(offset, Val) else self.const(offset, I64)
+        if distance.number == 0:
+            return pointer
+        value = distance.ssa
+        return self.pure(("offset", id(element)), lambda: llx.OffsetOp(pointer, value, element), [pointer, value])
+
+    def load(self, pointer: SSAValue, value_type: Attribute, alignment: int = WORD) -> SSAValue:
+        op = llvm.LoadOp.create(operands=[pointer], result_types=[value_type], properties=_ALIGNMENTS[alignment])
+        return self.insert(op).results[0]
+
+    def store(self, pointer: SSAValue, value: SSAValue, alignment: int = WORD) -> None:
+        self.insert(llvm.StoreOp.create(operands=[value, pointer], properties=_ALIGNMENTS[alignment]))
+
+    def stack(self, size: int) -> SSAValue:
+        """That many bytes, aligned for any vector."""
+        return self.insert(llvm.AllocaOp(self.constant(-(-size // WORD), I64), i64, 64), depth=0).res
+
+    def call(self, name: str, arguments: Sequence[SSAValue], result: Attribute | None) -> Operation:
+        return self.insert(llvm.CallOp(name, *arguments, return_type=result))
+
+    def address_of(self, name: str) -> SSAValue:
+        return self.insert(llvm.AddressOfOp(SymbolRefAttr(name), llx.pointer)).result
+
+    def is_null(self, pointer: SSAValue) -> Val:
+        return Val(self, I64, self.insert(llx.CastOp("ptrtoint", pointer, types.scalar_type(I64))).result).eq(0)

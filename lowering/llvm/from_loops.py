@@ -1,0 +1,396 @@
+"""Rewrite `ctl` into blocks and branches, and `loop` into pointers. `arith`, `math` and `llx` stay as they are."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import singledispatchmethod
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, llvm
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, UnitAttr
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from mlc.base import abi, algebra
+from mlc.base.abi import Header, Slot
+from mlc.base.algebra import INT_MAX, INT_MIN, Expr
+from mlc.base.dtypes import BOOL, I8, I32, I64, U64, DType
+from mlc.base.errors import IRError
+from mlc.dialects import control as ctl
+from mlc.dialects import llx, loop, signature, types
+from mlc.dialects.attributes import place_of
+from mlc.dialects.constants import ConstantAttr
+from mlc.dialects.index import ExprOp, Symbols
+from mlc.lowering.dsl import Val, combining, offsets
+from mlc.lowering.llvm.builder import FunctionBuilder
+from mlc.lowering.llvm.linkage import Linkage, Role, i32, i64, native_type, stack_bytes
+from mlc.lowering.loops.nests import partial_results
+
+BRIEF_WORK = 20_000  # additions
+
+
+class _Converter:
+    def __init__(self, function: func.FuncOp, linkage: Linkage) -> None:
+        self.function, self.linkage, self.role = function, linkage, linkage.role(function)
+        written = [native_type(argument.type) for argument in function.args]
+        signatures: dict[Role, list[Attribute]] = {
+            Role.ENTRY: [llx.pointer],
+            Role.KERNEL: [llx.pointer, *written],
+            Role.TASK: [llx.pointer, i64, i64, i64],
+            Role.PLAIN: written,
+        }
+        self.argument_types = signatures[self.role]
+        self.symbols = Symbols()
+        self.k = k = FunctionBuilder(self.argument_types, self.symbols)
+        k.location = function.location
+        self.native: dict[SSAValue, SSAValue] = {}  # of indices, buffers and slots; other values are replaced outright
+        self.frame: SSAValue | None = None if self.role == Role.PLAIN else k.arguments[0]
+        self.worker = k.const(0, I64)
+        self.receive(function.args, self.arguments(written))
+        self.convert_block(function.body.block)
+
+    def arguments(self, written: Sequence[Attribute]) -> Sequence[SSAValue]:
+        k = self.k
+        if self.role == Role.TASK:
+            block, begin, end, worker = k.arguments
+            self.frame, self.worker = k.load(block, llx.pointer), k.wrap(worker)
+            return [begin, end, *(k.load(k.offset(block, 1 + n), kind) for n, kind in enumerate(written[2:]))]
+        if self.role == Role.ENTRY:
+            words: list[int] = []
+            for start, port in zip(self.linkage.layout.inputs, signature.inputs(self.function), strict=True):
+                words += [start, *range(start + 2, start + 2 + len(abi.dynamic_axes(port)))]
+            if len(words) != len(written):
+                raise IRError("the function's arguments do not match its mlc.inputs", place_of(self.function))
+            return [k.load(self.word(word), kind) for word, kind in zip(words, written, strict=True)]
+        return k.arguments[self.role == Role.KERNEL :]
+
+    def word(self, number: Val | int) -> SSAValue:
+        """The address of a word of the frame."""
+        if self.frame is None:
+            raise IRError("a plain function has no frame, so cannot fail or hold slots", place_of(self.function))
+        return self.k.offset(self.frame, number)
+
+    def receive(self, old: Sequence[SSAValue], new: Sequence[SSAValue]) -> None:
+        for before, after in zip(old, new, strict=True):
+            after.name_hint = after.name_hint or before.name_hint
+            if native_type(before.type) is before.type:
+                before.replace_all_uses_with(after)
+            else:
+                self.native[before] = after
+
+    def index(self, e: Expr) -> Val:
+        return offsets.compute(self.k, e, lambda var: Val(self.k, I64, self.native[var.payload]))
+
+    def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [self.index(self.symbols(v)).ssa if types.is_index(v) else self.native.get(v, v) for v in values]
+
+    def convert_block(self, block: Block) -> list[SSAValue]:
+        """Convert each op, and give what the block yields."""
+        for op in list(block.ops):
+            self.k.location = op.location
+            if isinstance(op, ctl.YieldOp | ctl.ConditionOp):
+                return self.operands(op.operands[:])
+            self.convert(op)
+        return []
+
+    @singledispatchmethod
+    def convert(self, op: Operation) -> None:
+        if op.regions or not op.name.startswith(("arith.", "math.", "llx.", "llvm.frem", "llvm.mlir.addressof")):
+            raise IRError(f"{op.name} must be lowered to loops before it can become LLVM", place_of(op))
+        if any(map(types.is_index, (*op.operands, *op.results))):
+            if not isinstance(op, arith.ConstantOp):
+                raise IRError(f"{op.name} cannot take an index: use an index expression", place_of(op))
+        elif isinstance(op, llx.CastOp) and isinstance(op.result.type, loop.BufferType):
+            self.receive(op.results, self.k.insert(llx.CastOp(op.kind.data, op.input, llx.pointer)).results)
+        else:
+            if any(operand in self.native for operand in op.operands):
+                op.operands = self.operands(op.operands[:])
+            op.detach()
+            self.k.insert(op)
+
+    @convert.register
+    def expression(self, op: ExprOp) -> None:
+        if isinstance(var := self.symbols(op.result).atom, algebra.Var) and var.payload is op.result:
+            self.native[op.result] = self.index(self.symbols.read(op)[0][0]).ssa
+
+    @convert.register
+    def index_cast(self, op: arith.IndexCastOp) -> None:
+        if types.is_index(op.result):
+            self.symbols(op.result)
+            self.native[op.result] = self.k.wrap(op.input).astype(I64).ssa
+        else:
+            self.receive(op.results, [self.index(self.symbols(op.input)).astype(types.dtype_of(op.result)).ssa])
+
+    # Control flow
+
+    @convert.register
+    def return_(self, op: func.ReturnOp) -> None:
+        k, values = self.k, self.operands(op.operands[:])
+        if self.role == Role.ENTRY:
+            first = self.linkage.layout.outputs[0] if self.linkage.layout.outputs else self.linkage.layout.slots
+            if first + len(values) != self.linkage.layout.slots:
+                raise IRError("the function's results do not match its mlc.outputs", place_of(op))
+            for number, value in enumerate(values):
+                k.store(self.word(first + number), value)
+        elif len(values) > (self.role == Role.PLAIN):
+            raise IRError("a kernel returns nothing, and a plain function at most one value", place_of(op))
+        k.insert(llvm.ReturnOp(*values[:1]) if self.role == Role.PLAIN else llvm.ReturnOp(k.constant(0, I32)))
+
+    @convert.register
+    def branch(self, op: ctl.BranchOp) -> None:
+        k, cases = self.k, [Block() for _ in op.regions]
+        after = Block(arg_types=map(native_type, op.result_types))
+        if isinstance(op, ctl.IfOp):
+            k.branch(op.selector, *cases)
+        else:
+            selector = self.symbols(op.operands[0])
+            self.require(ctl.index_in_range(selector, len(cases), "a switch"))
+            chosen = self.index(ctl.wrapped(selector, len(cases)))
+            with k.inside(k.scopes[-1].block, guarded=True):
+                for number, case in enumerate(cases[:-1]):
+                    k.branch(chosen.eq(number).ssa, case, otherwise := Block())
+                    k.go_on_in(otherwise)
+                k.jump(cases[-1])
+        for case, region in zip(cases, op.regions, strict=True):
+            with k.side_block(case):
+                k.jump(after, self.convert_block(region.block))
+        k.go_on_in(after)
+        self.receive(op.results, after.args)
+
+    def iterate(
+        self,
+        inits: Sequence[SSAValue],
+        test: Callable[[Sequence[SSAValue]], SSAValue],
+        step: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """A loop that tests at the top. Gives the last values of the carries."""
+        k, header = self.k, Block(arg_types=[init.type for init in inits])
+        k.jump(header, inits)
+        k.go_on_in(header)
+        k.branch(test(header.args), body := Block(), after := Block())
+        with k.side_block(body):
+            k.jump(header, step(header.args))
+        k.go_on_in(after)
+        return header.args
+
+    @convert.register
+    def while_(self, op: ctl.WhileOp) -> None:
+        def run(block: Block, carries: Sequence[SSAValue]) -> list[SSAValue]:
+            self.receive(block.args, carries)
+            return self.convert_block(block)
+
+        inits = self.operands(op.inits)
+        self.receive(
+            op.results, self.iterate(inits, lambda c: run(op.test.block, c)[0], lambda c: run(op.body.block, c))
+        )
+
+    @convert.register
+    def counted(self, op: ctl.CountedOp) -> None:
+        k, block = self.k, op.body.block
+        start, stop = map(self.index, self.symbols.read(op)[0])
+        stride = op.step.data if isinstance(op, ctl.ForOp) else 1
+        if isinstance(op, loop.ReduceOp):
+            parts = partial_results(k, op, op.results)
+            fills = combining.identities(k, op.kind, [part.dtype for part in parts])
+            inits = [fill.spread(part.lanes).ssa for fill, part in zip(fills, parts, strict=True)]
+        else:
+            inits = self.operands(op.operands[: len(op.results)])
+
+        def step(carries: Sequence[SSAValue]) -> list[SSAValue]:
+            self.receive(block.args, carries[: len(block.args)])
+            values, counter = self.convert_block(block), k.wrap(carries[0])
+            if isinstance(op, loop.ReduceOp):
+                earlier, later = partial_results(k, op, carries[1:]), partial_results(k, op, values)
+                values = [value.ssa for value in combining.combine(op.kind, earlier, later)]
+            if stride > 1:  # the last step may not pass the stop, where it could overflow
+                return [(counter + (stop - counter).astype(U64).min(stride).astype(I64)).ssa, *values]
+            return [(counter + 1).ssa, *values]
+
+        self.receive(op.results, self.iterate([start.ssa, *inits], lambda c: (k.wrap(c[0]) < stop).ssa, step)[1:])
+
+    @convert.register
+    def check(self, op: ctl.CheckOp) -> None:
+        self.require(op.requirement(self.symbols.read(op)))
+
+    def require(self, required: ctl.Requirement) -> None:
+        value, low, high = (self.index(algebra.expr(e)) for e in required[:3])
+        failed = value > high if required.low == INT_MIN else value < low
+        if required.low != INT_MIN and required.high != INT_MAX:
+            failed = value.ne(low) if required.low == required.high else failed | (value > high)
+        with self.k.failing_if(failed):
+            values = [value.ssa, *(self.index(detail).ssa for detail in required.details)]
+            self.k.insert(llx.FailOp(required.error, required.message, self.word(0), values))
+
+    @convert.register
+    def call(self, op: loop.CallOp) -> None:
+        name, arguments = op.callee.data, self.operands(op.arguments)
+        role = self.linkage.role(self.linkage.functions[name])
+        if role == Role.PLAIN:
+            result = native_type(op.result_types[0]) if op.results else None
+            self.receive(op.results, self.k.call(name, arguments, result).results)
+        elif role == Role.KERNEL and self.role == Role.ENTRY:
+            self.pass_on_failure(name, self.k.call(name, [self.word(0), *arguments], i32))
+        else:
+            raise IRError("only the entry function can call a kernel, and a task must be launched", place_of(op))
+
+    @convert.register
+    def launch(self, op: loop.LaunchOp) -> None:
+        k, arguments = self.k, [self.word(0), *self.operands(op.arguments)]
+        block = k.stack(len(arguments) * abi.WORD)
+        for number, argument in enumerate(arguments):
+            k.store(k.offset(block, number), argument)
+        sizes = [self.index(e).ssa for e in self.symbols.read(op)[0]]
+        operands = [k.address_of(op.callee.data), block, *sizes]
+        self.pass_on_failure(op.callee.data, k.call("mlc_launch", operands, self.linkage.declare("mlc_launch")))
+
+    def pass_on_failure(self, callee: str, call: Operation) -> None:
+        if self.linkage.can_fail(callee):
+            with self.k.failing_if(self.k.wrap(call.results[0]).ne(0)):
+                pass
+
+    # Memory
+
+    def address(self, op: loop.AccessOp) -> tuple[SSAValue, DType]:
+        """Where an access begins, and what is there: a bool is a byte."""
+        dtype = _in_memory(loop.stored_dtype(op.operands[0]))
+        offset = self.index(self.symbols.read(op)[0][0])
+        pointer = self.k.offset(self.native[op.operands[0]], offset, types.scalar_type(dtype))
+        if isinstance(op, loop.GatherOp | loop.ScatterOp):
+            pointer = self.k.offset(pointer, self.k.wrap(op.offsets), types.scalar_type(dtype))
+        return pointer, dtype
+
+    @convert.register
+    def load(self, op: loop.LoadOp | loop.MaskedLoadOp | loop.GatherOp) -> None:
+        k, (pointer, dtype), lanes = self.k, self.address(op), types.lanes_of(op.result)
+        stored = types.register_type(dtype, lanes)
+        if isinstance(op, loop.LoadOp):
+            value = k.load(pointer, stored, dtype.itemsize)
+        else:
+            name = "masked.load" if isinstance(op, loop.MaskedLoadOp) else "masked.gather"
+            value = k.insert(
+                llx.IntrinsicOp(name, [pointer, op.mask, k.const(0, dtype).spread(lanes).ssa], [stored])
+            ).results[0]
+        self.receive(op.results, [k.wrap(value).ne(0).ssa if types.dtype_of(op.result) == BOOL else value])
+
+    @convert.register
+    def store(self, op: loop.StoreOp | loop.MaskedStoreOp | loop.ScatterOp) -> None:
+        pointer, dtype = self.address(op)
+        value = self.k.wrap(op.value).astype(dtype).ssa
+        if isinstance(op, loop.StoreOp):
+            self.k.store(pointer, value, dtype.itemsize)
+        else:
+            name = "masked.store" if isinstance(op, loop.MaskedStoreOp) else "masked.scatter"
+            self.k.insert(llx.IntrinsicOp(name, [value, pointer, op.mask], []))
+
+    @convert.register
+    def atomic(self, op: loop.AtomicOp) -> None:
+        self.receive(op.results, self.k.insert(llx.AtomicOp(op.kind.data, self.address(op)[0], op.value)).results)
+
+    @convert.register
+    def copy(self, op: loop.CopyOp) -> None:
+        size = self.index(self.symbols.read(op)[0][0] * loop.stored_dtype(op.source).itemsize)
+        operands = [self.native[op.target], self.native[op.source], size.ssa, self.k.constant(0, BOOL)]
+        self.k.insert(llx.IntrinsicOp("memcpy", operands, []))
+
+    @convert.register
+    def constant(self, op: loop.ConstantOp) -> None:
+        k, constants = self.k, self.linkage.constants
+        table = k.load(self.word(Header.CONSTANTS), llx.pointer)
+        self.native[op.result] = k.load(
+            k.offset(table, constants.setdefault(op.value.data, len(constants))), llx.pointer
+        )
+
+    def slot_address(self, number: Val | int) -> SSAValue:
+        return self.word(number * int(Slot.SIZE) + self.linkage.layout.slots)
+
+    @convert.register
+    def slot(self, op: loop.SlotOp) -> None:
+        self.native[op.result] = self.slot_address(self.linkage.slots[op])
+
+    @convert.register
+    def reserve(self, op: loop.ReserveOp | loop.ScratchOp) -> None:
+        k, linkage = self.k, self.linkage
+        if isinstance(op, loop.ReserveOp):
+            slot = self.native[op.slot]
+        elif (size := stack_bytes(op)) is not None:
+            self.native[op.result] = k.stack(size)
+            return
+        else:
+            slot = self.slot_address(
+                self.worker * linkage.slots_per_worker + len(linkage.slots) + linkage.worker_slots[op]
+            )
+        wanted = self.index(self.symbols.read(op)[0][0] * loop.stored_dtype(op.result).itemsize).ssa
+        data = self.native[op.result] = k.call("mlc_reserve", [slot, wanted], linkage.declare("mlc_reserve")).results[0]
+        with k.failing_if(k.is_null(data)):
+            k.insert(llx.FailOp("memory", "cannot allocate {0} bytes", self.word(0), [wanted]))
+
+    @convert.register
+    def data(self, op: loop.DataOp) -> None:
+        self.native[op.result] = self.k.load(self.native[op.slot], llx.pointer)
+
+    @convert.register
+    def swap(self, op: loop.SwapOp) -> None:
+        k, first, second = self.k, self.native[op.first], self.native[op.second]
+        for word in range(Slot.SIZE):
+            a, b = k.offset(first, word), k.offset(second, word)
+            kind = llx.pointer if word == Slot.DATA else i64
+            in_a, in_b = k.load(a, kind), k.load(b, kind)
+            k.store(a, in_b)
+            k.store(b, in_a)
+
+
+def _in_memory(dtype: DType) -> DType:
+    return I8 if dtype == BOOL else dtype
+
+
+@dataclass
+class ConvertFunction(RewritePattern):
+    linkage: Linkage
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
+        role, results = self.linkage.role(op), [native_type(result) for result in op.function_type.outputs]
+        arguments, region = [native_type(argument) for argument in op.function_type.inputs], None
+        if not op.is_declaration:
+            converter = _Converter(op, self.linkage)
+            arguments, region = converter.argument_types, converter.k.region
+        signature_type = llvm.LLVMFunctionType(arguments, next(iter(results), None) if role == Role.PLAIN else i32)
+        is_visible = role == Role.ENTRY or op.is_declaration or self.linkage.entry is None
+        linkage = llvm.LinkageAttr("external" if is_visible else "internal")
+        converted = llvm.FuncOp(op.sym_name, signature_type, linkage, body=region)
+        if role == Role.ENTRY:
+            converted.attributes.update((key, op.attributes[key]) for key in (signature.INPUTS, signature.OUTPUTS))
+        elif role != Role.PLAIN and any(inner.regions for inner in self.linkage.bodies[op.sym_name.data][1:]):
+            converted.no_inline = UnitAttr()  # LLVM is slow on one huge function
+        converted.location = op.location
+        rewriter.replace(op, converted)
+
+
+@dataclass(frozen=True)
+class ConvertLoopsToLLVM(ModulePass):
+    """Turn structured loops into branches, and buffers into pointers, in the llvm dialect."""
+
+    name = "convert-loops-to-llvm"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not any(isinstance(function, func.FuncOp) for function in op.ops):
+            return
+        linkage = Linkage(op)
+        if linkage.entry is not None and signature.INPUTS not in linkage.entry.attributes:
+            raise IRError("the program must be lowered to loops before it can become LLVM", place_of(linkage.entry))
+        is_brief = linkage.entry is not None and linkage.most_work(signature.symbol_name(linkage.entry)) < BRIEF_WORK
+        pattern = ConvertFunction(linkage)
+        for function in linkage.functions.values():
+            if function is linkage.entry or not signature.is_public(function):
+                pattern.match_and_rewrite(function, PatternRewriter(function))
+            else:
+                op.body.block.erase_op(function)
+        if linkage.entry is not None:
+            signature.entry_function(op).attributes.update(
+                {
+                    abi.CONSTANTS: ArrayAttr(map(ConstantAttr, linkage.constants)),
+                    abi.SLOTS: IntegerAttr(len(linkage.slots), 64),
+                    abi.WORKER_SLOTS: IntegerAttr(linkage.slots_per_worker, 64),
+                    abi.BRIEF: IntegerAttr(is_brief, 1),
+                }
+            )

@@ -1,0 +1,123 @@
+"""What the conversion needs to know of a module before it starts on any one function."""
+
+import math
+from enum import Enum, auto
+
+from xdsl.dialects import func, llvm
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation
+
+from mlc.base import abi
+from mlc.base.constants import Constant
+from mlc.base.dtypes import I32, I64
+from mlc.dialects import control as ctl
+from mlc.dialects import llx, loop, signature, types
+from mlc.dialects.index import Symbols
+from mlc.lowering.analysis.cost import trip_count, work
+
+MAX_STACK_BYTES = 16 * 1024  # for one scratch buffer
+
+i32, i64 = types.scalar_type(I32), types.scalar_type(I64)
+
+RUNTIME_FUNCTIONS: dict[str, tuple[list[Attribute], Attribute]] = {
+    "mlc_reserve": ([llx.pointer, i64], llx.pointer),  # (slot, bytes) -> data, or null
+    "mlc_launch": ([llx.pointer, llx.pointer, i64, i64], i32),  # (task, arguments, items, work)
+}
+
+
+class Role(Enum):
+    """Decides a function's native signature."""
+
+    ENTRY = auto()  # (frame) -> status
+    KERNEL = auto()  # (frame, arguments...) -> status
+    TASK = auto()  # (block of arguments, begin, end, worker) -> status
+    PLAIN = auto()  # as written
+
+
+def native_type(value_type: Attribute) -> Attribute:
+    if isinstance(value_type, loop.BufferType | loop.SlotType):
+        return llx.pointer
+    return i64 if value_type == types.index else value_type
+
+
+def stack_bytes(op: loop.ScratchOp) -> int | None:
+    """The size of a scratch buffer that is static and small enough for the stack."""
+    count = op.exprs.data[0][0].value
+    size = None if count is None else max(count, 1) * loop.stored_dtype(op.result).itemsize
+    return size if size is not None and size <= MAX_STACK_BYTES else None
+
+
+def _repetitions(op: Operation, symbols: Symbols) -> int:
+    """At most how often an op runs in one call of its function."""
+    parent = op.parent_op()
+    own = max(trip_count(parent, symbols).bounds[1], 1) if isinstance(parent, ctl.CountedOp) else 1
+    return 1 if parent is None else own * _repetitions(parent, symbols)
+
+
+class Linkage:
+    def __init__(self, module: ModuleOp) -> None:
+        self.module = module
+        self.functions = {signature.symbol_name(op): op for op in module.ops if isinstance(op, func.FuncOp)}
+        self.bodies = {name: list(function.walk()) for name, function in self.functions.items()}
+        everything = [op for ops in self.bodies.values() for op in ops]
+        self.tasks = {op.callee.data for op in everything if isinstance(op, loop.LaunchOp)}
+        self.slots = {op: number for number, op in enumerate(op for op in everything if isinstance(op, loop.SlotOp))}
+        self.constants: dict[Constant, int] = {}
+        # A kernel's scratch buffers stay in use while its tasks run, so the two take alternate slots.
+        self.worker_slots: dict[loop.ScratchOp, int] = {}
+        for name, ops in self.bodies.items():
+            large = [op for op in ops if isinstance(op, loop.ScratchOp) and stack_bytes(op) is None]
+            self.worker_slots.update((op, 2 * number + (name in self.tasks)) for number, op in enumerate(large))
+        self.slots_per_worker = max(self.worker_slots.values(), default=-1) + 1
+        self.entry = signature.entry_function(module) if any(map(signature.is_public, module.ops)) else None
+        ports = (signature.inputs(self.entry), signature.outputs(self.entry)) if self.entry else ((), ())
+        self.layout = abi.FrameLayout.of(*ports)
+        self._declared: set[str] = set()
+        self._work: dict[str, float] = {}
+        self._can_fail: dict[str, bool] = {}
+
+    def role(self, function: func.FuncOp) -> Role:
+        if function is self.entry:
+            return Role.ENTRY
+        if loop.PLAIN in function.attributes or function.is_declaration:
+            return Role.PLAIN
+        return Role.TASK if function.sym_name.data in self.tasks else Role.KERNEL
+
+    def can_fail(self, name: str) -> bool:
+        if name not in self._can_fail:
+            self._can_fail[name] = True  # for as long as it takes to find out, in case it calls itself
+            self._can_fail[name] = any(
+                self.can_fail(op.callee.data)
+                if isinstance(op, loop.CallOp | loop.LaunchOp)
+                else isinstance(op, ctl.CheckOp | ctl.SwitchOp | loop.ReserveOp) or op in self.worker_slots
+                for op in self.bodies[name]
+            )
+        return self._can_fail[name]
+
+    def most_work(self, name: str) -> float:
+        """A bound on the additions that a call takes."""
+        if name not in self._work:
+            self._work[name], symbols, total = math.inf, Symbols(), 0.0
+            for op in self.bodies[name][1:]:
+                if isinstance(op, ctl.WhileOp | loop.LaunchOp):
+                    return math.inf
+                if isinstance(op, loop.CallOp | loop.CopyOp):
+                    once = (
+                        self.most_work(op.callee.data)
+                        if isinstance(op, loop.CallOp)
+                        else symbols.read(op)[0][0].bounds[1]
+                    )
+                    total += once * _repetitions(op, symbols)
+                elif isinstance(op.parent_op(), func.FuncOp):
+                    total += work(op, symbols).bounds[1]
+            self._work[name] = total
+        return self._work[name]
+
+    def declare(self, name: str) -> Attribute:
+        """Declare a function of the runtime, and give its result type."""
+        arguments, result = RUNTIME_FUNCTIONS[name]
+        if name not in self._declared:
+            self._declared.add(name)
+            declaration = llvm.FuncOp(name, llvm.LLVMFunctionType(arguments, result), llvm.LinkageAttr("external"))
+            self.module.body.block.add_op(declaration)
+        return result

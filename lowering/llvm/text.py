@@ -1,0 +1,255 @@
+"""Print a module of the llvm dialect as LLVM IR: one line for each op, from tables.
+
+xDSL's own back end drops atomic orderings and linkage, and knows neither vectors of pointers nor our extension.
+"""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+from xdsl.dialects import arith, llvm, math
+from xdsl.dialects.builtin import Float16Type, FloatAttr, IntegerAttr, IntegerType, ModuleOp, VectorType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from mlc.base import abi
+from mlc.base.errors import IRError, Place
+from mlc.base.target import Target
+from mlc.dialects import llx, signature, types
+from mlc.dialects.attributes import place_of
+from mlc.dialects.control import MAX_CHECK_VALUES
+from mlc.lowering.dsl.emitter import CASTS, PREDICATES
+
+_INSTRUCTIONS: dict[type[Operation], str] = {
+    **{arith.AddiOp: "add", arith.SubiOp: "sub", arith.MuliOp: "mul", arith.DivSIOp: "sdiv", arith.DivUIOp: "udiv"},
+    **{arith.AndIOp: "and", arith.OrIOp: "or", arith.XOrIOp: "xor"},
+    **{arith.ShLIOp: "shl", arith.ShRSIOp: "ashr", arith.ShRUIOp: "lshr"},
+    **{arith.AddfOp: "fadd", arith.SubfOp: "fsub", arith.MulfOp: "fmul", arith.DivfOp: "fdiv", arith.NegfOp: "fneg"},
+}
+_INTRINSICS: dict[type[Operation], str] = {
+    **{arith.MinSIOp: "smin", arith.MaxSIOp: "smax", arith.MinUIOp: "umin", arith.MaxUIOp: "umax"},
+    **{math.AbsFOp: "fabs", math.SqrtOp: "sqrt", math.FmaOp: "fma", math.CopySignOp: "copysign"},
+    **{math.FloorOp: "floor", math.CeilOp: "ceil", math.TruncOp: "trunc", math.RoundEvenOp: "roundeven"},
+}
+_FLOATS = {2: "half", 4: "float", 8: "double"}
+
+
+class Site(NamedTuple):
+    """A check that can fail. Compiled code reports only its number and values."""
+
+    error: str
+    message: str
+    place: Place | None
+
+
+@dataclass(frozen=True)
+class Printed:
+    text: str
+    sites: tuple[Site, ...]
+
+
+def to_llvm_ir(module: ModuleOp, target: Target) -> Printed:
+    printer = _Printer(module, target)
+    return Printed("\n".join(printer.lines) + "\n", tuple(printer.sites))
+
+
+class _Printer:
+    def __init__(self, module: ModuleOp, target: Target) -> None:
+        self.target = target
+        self.lines = [f'target triple = "{target.triple}"']
+        self.sites: list[Site] = []
+        self.names: dict[SSAValue | Block, str] = {}
+        self.type_texts: dict[int, str] = {}  # by identity, because hashing a type is slow
+        self.pointer_vectors: set[SSAValue] = set()
+        self.symbols = {signature.symbol_name(op): _symbol(op) for op in module.ops}
+        for function in module.ops:
+            if not isinstance(function, llvm.FuncOp):
+                raise IRError("only the llvm dialect can be printed as LLVM IR: run lower-to-llvm", place_of(function))
+            self.function(function)
+        if self.sites:
+            self.lines.append(f"\ndeclare void @mlc_fail(ptr{', i64' * (1 + MAX_CHECK_VALUES)}) cold nounwind")
+
+    def type(self, value_type: Attribute) -> str:
+        if (text := self.type_texts.get(id(value_type))) is None:
+            if isinstance(value_type, VectorType):
+                element = cast(VectorType[Attribute], value_type).element_type
+                text = f"<{types.lanes_of(cast(Attribute, value_type))} x {self.type(element)}>"
+            elif isinstance(value_type, llvm.LLVMPointerType | llvm.LLVMVoidType):
+                text = value_type.name.removeprefix("llvm.")
+            elif isinstance(value_type, IntegerType):
+                text = f"i{value_type.bitwidth}"
+            else:
+                text = _FLOATS[types.dtype_of(value_type).itemsize]
+            self.type_texts[id(cast(Attribute, value_type))] = text
+        return text
+
+    def name(self, item: SSAValue | Block) -> str:
+        if (name := self.names.get(item)) is None:
+            op = item.owner if isinstance(item, SSAValue) else None
+            if isinstance(op, arith.ConstantOp):
+                name = _literal(op)
+            elif isinstance(op, llvm.AddressOfOp):
+                name = self.symbols[op.global_name.string_value()]
+            elif isinstance(op, llx.StepOp):
+                element = self.type(op.result.type.element_type)
+                name = f"<{', '.join(f'{element} {lane}' for lane in range(types.lanes_of(op.result)))}>"
+            elif isinstance(op, llx.SplatOp) and isinstance(op.input.owner, arith.ConstantOp):
+                name = f"splat ({self.typed(op.input)})"
+            else:
+                name = f"%{'b' if op is None and isinstance(item, Block) else 'v'}{len(self.names)}"
+            self.names[item] = name
+        return name
+
+    def typed(self, *values: SSAValue) -> str:
+        return ", ".join([f"{self.type_of(value)} {self.name(value)}" for value in values])
+
+    def type_of(self, value: SSAValue) -> str:
+        return f"<{types.lanes_of(value)} x ptr>" if value in self.pointer_vectors else self.type(value.type)
+
+    def function(self, function: llvm.FuncOp) -> None:
+        symbol, blocks = self.symbols[function.sym_name.data], list(function.body.blocks)
+        result = self.type(function.function_type.output)
+        if not blocks:
+            self.lines.append(
+                f"\ndeclare {result} {symbol}({', '.join(map(self.type, function.function_type.inputs))})"
+            )
+            return
+        self.names.clear()
+        is_internal = function.linkage.linkage.data == "internal"
+        inlining = " noinline" if function.no_inline else " alwaysinline" if is_internal else ""
+        self.lines.append(
+            f"\ndefine {'internal ' * is_internal}{result} {symbol}({self.typed(*blocks[0].args)}) nounwind{inlining} {{"
+        )
+        for block in blocks:
+            self.lines.append(f"{self.name(block)[1:]}:")
+            if block is not blocks[0]:
+                self.phis(block)
+            for op in block.ops:
+                try:
+                    text = self.instruction(op)
+                except (VerifyException, KeyError) as error:
+                    raise IRError(f"{op.name} cannot be printed as LLVM IR: {error}", place_of(op)) from None
+                if text is not None:
+                    self.lines.append(f"  {self.name(op.results[0])} = {text}" if op.results else f"  {text}")
+        self.lines.append("}")
+
+    def phis(self, block: Block) -> None:
+        jumps = [use.operation for use in block.uses]
+        if block.args and not all(
+            isinstance(jump, llvm.BrOp) and jump.operand_types == block.arg_types for jump in jumps
+        ):
+            raise IRError("only llvm.br can pass a block its arguments, and must pass them all", place_of(jumps[0]))
+        for argument in block.args:
+            sources = (
+                f"[{self.name(jump.operands[argument.index])}, {self.name(cast(Block, jump.parent))}]" for jump in jumps
+            )
+            self.lines.append(f"  {self.name(argument)} = phi {self.type_of(argument)} {', '.join(sources)}")
+
+    def call(self, op: Operation, callee: str, arguments: str) -> str:
+        return f"call {self.type_of(op.results[0]) if op.results else 'void'} {callee}({arguments})"
+
+    def same_typed(self, op: Operation) -> str:
+        return ", ".join([self.typed(op.operands[0]), *map(self.name, op.operands[1:])])
+
+    def instruction(self, op: Operation) -> str | None:
+        """The right-hand side, or None for an op that is a constant in LLVM."""
+        kind = type(op)
+        if op.results and self.name(op.results[0])[0] != "%":
+            return None
+        if kind in _INSTRUCTIONS:
+            return f"{_INSTRUCTIONS[kind]} {self.same_typed(op)}"
+        if kind in _INTRINSICS:
+            return self.call(op, f"@llvm.{_INTRINSICS[kind]}", self.typed(*op.operands))
+        if kind in CASTS or isinstance(op, llx.CastOp):
+            cast_kind = op.kind.data if isinstance(op, llx.CastOp) else CASTS[kind]
+            return f"{cast_kind} {self.typed(op.operands[0])} to {self.type_of(op.results[0])}"
+        if kind in PREDICATES or isinstance(op, llx.CompareOp):
+            predicate = op.properties["predicate"]
+            word = (
+                PREDICATES[kind][predicate.value.data]
+                if isinstance(predicate, IntegerAttr)
+                else cast(llx.CompareOp, op).predicate.data
+            )
+            return f"{'f' if types.dtype_of(op.operands[0]).kind == 'f' else 'i'}cmp {word} {self.same_typed(op)}"
+        return self.other(op)
+
+    def other(self, op: Operation) -> str:
+        match op:
+            case arith.SelectOp() | llx.SelectOp():
+                return f"select {self.typed(*op.operands)}"
+            case llvm.LoadOp():
+                return f"load {self.type_of(op.results[0])}, {self.typed(op.ptr)}{_alignment(op.alignment)}"
+            case llvm.StoreOp():
+                return f"store {self.typed(op.value, op.ptr)}{_alignment(op.alignment)}"
+            case llvm.AllocaOp():
+                return f"alloca {self.type(op.elem_type)}, {self.typed(op.size)}{_alignment(op.alignment)}"
+            case llvm.BrOp():
+                return f"br label {self.name(op.successor)}"
+            case llvm.CondBrOp():
+                return f"br {self.typed(op.cond)}, label {self.name(op.then_block)}, label {self.name(op.else_block)}"
+            case llvm.ReturnOp():
+                return f"ret {self.typed(*op.operands) or 'void'}"
+            case llvm.CallOp() if op.callee is not None:
+                return self.call(op, self.symbols[op.callee.string_value()], self.typed(*op.operands))
+            case llx.OffsetOp():
+                if types.lanes_of(op.offset) > 1:
+                    self.pointer_vectors.add(op.result)
+                return f"getelementptr {self.type(op.element)}, {self.typed(op.base, op.offset)}"
+            case llx.SplatOp():
+                vector, first = self.type_of(op.result), f"{self.name(op.result)}.first"
+                self.lines.append(f"  {first} = insertelement {vector} poison, {self.typed(op.input)}, i32 0")
+                return f"shufflevector {vector} {first}, {vector} poison, <{types.lanes_of(op.result)} x i32> zeroinitializer"
+            case llx.ShuffleOp():
+                lanes = ", ".join(f"i32 {lane}" for lane in op.lanes.data)
+                return f"shufflevector {self.typed(op.first, op.second)}, <{len(op.lanes.data)} x i32> <{lanes}>"
+            case llx.LaneOp():
+                return f"extractelement {self.typed(op.input, op.lane)}"
+            case llx.AtomicOp() if op.kind.data == "load":
+                return f"load atomic i64, {self.typed(op.address)} seq_cst, align 8"
+            case llx.AtomicOp():
+                return f"atomicrmw {op.kind.data} {self.typed(op.address, op.value)} seq_cst"
+            case llx.CallOp():
+                self.lines.append(f"  {(callee := f'%f{len(self.lines)}')} = inttoptr {self.typed(op.address)} to ptr")
+                return self.call(op, callee, self.typed(*op.arguments))
+            case llx.IntrinsicOp():
+                return self.intrinsic(op)
+            case llx.FailOp():
+                self.sites.append(Site(op.error.data, op.message.data, place_of(op)))
+                values = [*map(self.typed, op.values), *["i64 0"] * (MAX_CHECK_VALUES - len(op.values))]
+                return self.call(op, "@mlc_fail", f"{self.typed(op.frame)}, i64 {len(self.sites)}, {', '.join(values)}")
+            case _:
+                remedy = ": run expand-math first" if op.name.startswith(("math.", "llvm.frem")) else ""
+                raise IRError(f"{op.name} has no LLVM instruction{remedy}", place_of(op))
+
+    def intrinsic(self, op: llx.IntrinsicOp) -> str:
+        name, arguments = op.intrinsic.data, [self.typed(argument) for argument in op.arguments]
+        if name == "spin":
+            return self.call(op, *(("@llvm.x86.sse2.pause", "") if self.target.is_x86 else ("@llvm.donothing", "")))
+        if name.startswith("masked.") and len(arguments) == 3:  # without an alignment, LLVM assumes the whole vector's
+            pointer, data = (op.arguments[0], op.arguments[2]) if op.results else (op.arguments[1], op.arguments[0])
+            aligned = f"{self.type_of(pointer)} align {types.dtype_of(data).itemsize} {self.name(pointer)}"
+            arguments[not op.results] = aligned
+        return self.call(op, f"@llvm.{name}", ", ".join(arguments))
+
+
+def _symbol(function: Operation) -> str:
+    if signature.INPUTS in function.attributes:
+        return f"@{abi.ENTRY}"
+    name = signature.symbol_name(function)
+    if name.isascii() and name.isidentifier():
+        return f"@{name}"
+    return '@"mlc.' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
+
+
+def _alignment(alignment: IntegerAttr | None) -> str:
+    return f", align {1 if alignment is None else alignment.value.data}"
+
+
+def _literal(op: arith.ConstantOp) -> str:
+    if isinstance(op.value, IntegerAttr):
+        return str(op.value.value.data)
+    if not isinstance(op.value, FloatAttr):
+        raise IRError("only scalar constants can be printed as LLVM IR", place_of(op))
+    if isinstance(op.result.type, Float16Type):
+        return f"0xH{struct.pack('>e', op.value.value.data).hex()}"
+    return f"0x{struct.pack('>d', op.value.value.data).hex()}"  # LLVM spells a float as the double that equals it

@@ -1,0 +1,78 @@
+"""Replace the tensor ops of each kernel by loops that compute what it writes."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from mlc.base import target
+from mlc.base.errors import IRError
+from mlc.dialects import control as ctl
+from mlc.dialects import loop, signature, types
+from mlc.dialects import tensor as ten
+from mlc.dialects.attributes import place_of
+from mlc.lowering.analysis.access import is_root
+from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.kernels import roots
+from mlc.lowering.kernels.elements import Elements
+from mlc.lowering.kernels.matmul import matmul
+from mlc.lowering.rewriting import FunctionPass, erase
+from mlc.lowering.tensor.fusion_plan import is_fusible
+from mlc.lowering.tensor.legalize import missing_rewrite
+
+
+def _refuse(op: Operation, reason: str) -> IRError:
+    return IRError(f"{op.name}: {reason}", place_of(op))
+
+
+def _convert_kernel(kernel: func.FuncOp, writes: list[ten.WriteOp]) -> None:
+    block, sizes = kernel.body.block, ten.Sizes()
+    root = writes[0].input.owner
+    for op in list(block.ops):
+        if isinstance(op, ten.TensorOp):
+            if not is_fusible(op) or (is_root(op) and (op is not root or len(writes) > 1)):
+                raise _refuse(op, "cannot be computed an element at a time, so needs a kernel of its own")
+            sizes.shape(op.result)
+    k = Kernel.before(ctl.terminator(block), sizes)
+    k.location = writes[0].location
+    elements = Elements(k, sizes)
+    outs = [Buffer(k, write.buffer, types.dtype_of(write.input)) for write in writes]
+    match root:
+        case ten.UpdateSliceOp():
+            roots.update_slice(elements, root, outs[0], writes[0].in_place is not None)
+        case ten.ScatterOp():
+            roots.scatter(elements, root, outs[0], writes[0].in_place is not None)
+        case ten.ConcatOp():
+            roots.concat(elements, root, outs[0])
+        case ten.ScanOp():
+            roots.scan(elements, root, outs[0])
+        case ten.ProductOp():
+            matmul(elements, root, outs[0], target.host())
+        case _:
+            roots.elementwise(elements, [write.input for write in writes], outs)
+    for op in reversed(list(block.ops)):
+        if isinstance(op, ten.SizeOp) and op.result.first_use is not None:
+            index = loop.IndexOp.create(operands=op.operands, result_types=[types.index], properties=op.properties)
+            index.location = op.location
+            block.insert_op_before(index, op)
+            op.result.replace_all_uses_with(index.result)
+        if op.name.startswith("ten."):
+            erase(op)
+
+
+@dataclass(frozen=True)
+class ConvertTensorToLoops(FunctionPass):
+    """Turn the tensor ops of each kernel into loops over buffers."""
+
+    name = "convert-tensor-to-loops"
+
+    def run(self, function: func.FuncOp) -> None:
+        tensor_ops = [op for op in function.walk() if op.name.startswith("ten.")]
+        for op in tensor_ops:
+            if reason := missing_rewrite(op):
+                raise _refuse(op, reason)
+        writes = [op for op in tensor_ops if isinstance(op, ten.WriteOp)]
+        if writes:
+            _convert_kernel(function, writes)
+        elif tensor_ops or (signature.is_public(function) and signature.INPUTS not in function.attributes):
+            raise _refuse((*tensor_ops, function)[0], "has no buffer yet: run fuse, outline and bufferize first")

@@ -1,0 +1,47 @@
+"""Small edits to loop nests. They move bodies and redefine counters, so cost nothing for each op inside."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from mlc.base import dtypes
+from mlc.base.algebra import Expr
+from mlc.dialects import control as ctl
+from mlc.dialects import loop
+from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl.values import index_value
+
+
+def inline_body(k: Kernel, op: ctl.CountedOp, counter: Expr, until: Operation | None = None) -> Sequence[SSAValue]:
+    """Move a loop's body, or its ops before `until`, to where `k` builds. Gives what the body yields."""
+    block, location = op.body.block, k.location
+    op.counter.replace_all_uses_with(index_value(k, counter))
+    end = ctl.terminator(block)
+    while (inner := block.first_op) is not None and inner is not end and inner is not until:
+        inner.detach()
+        k.location = inner.location
+        k.insert(inner)
+    k.location = location
+    return end.operands[:]
+
+
+def partial_results(k: Kernel, op: loop.ReduceOp, values: Sequence[SSAValue]) -> list[Val]:
+    """Values of a reduction, with the sign that it compares them by."""
+    results = [k.wrap(value) for value in values]
+    if op.is_unsigned:
+        signed = results[:1] if op.kind.finds_position else results
+        results[: len(signed)] = [Val(k, dtypes.unsigned(value.dtype), value.ssa) for value in signed]
+    return results
+
+
+def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
+    """The loop that a body consists of, apart from ops before it that only compute and load."""
+    inner = ctl.terminator(op.body.block).prev_op
+    if not isinstance(inner, ctl.CountedOp) or type(inner) is not type(op):
+        return None
+    for other in op.body.block.ops:
+        if other is inner:
+            return inner
+        if other.regions or not (other.results or isinstance(other, ctl.CheckOp)) or isinstance(other, loop.ScratchOp):
+            return None
+    return None

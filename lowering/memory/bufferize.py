@@ -1,0 +1,317 @@
+"""Give every tensor of a program its memory.
+
+A tensor is either borrowed (an input, a constant, anything from outside the current region) or owned, in a slot.
+An owned tensor gives its slot up at its last use, and the op there may take it over: a kernel to write in place, a
+loop as a carry, a branch to do either inside. A region hands its results out by swapping slots, so
+
+    %v = ctl.while carry(%v = ...) do { %next = ten.call @step(%v); ctl.yield %next }
+
+writes over %v where it can, and otherwise alternates between two buffers. Only what is borrowed, or wanted twice, is
+copied. Slots keep their buffers, so a loop stops allocating once its sizes stop growing.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import singledispatchmethod
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr, Shape, Var
+from mlc.base.dtypes import DType
+from mlc.base.errors import IRError
+from mlc.dialects import control as ctl
+from mlc.dialects import loop, signature, types
+from mlc.dialects import tensor as ten
+from mlc.dialects.attributes import place_of
+from mlc.dialects.index import Symbols
+from mlc.dialects.tensor.base import typed_shape
+from mlc.lowering.analysis.access import Relabelling
+from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl.values import index_value
+from mlc.lowering.kernels import scalar
+from mlc.lowering.memory.kernels import Kernels
+from mlc.lowering.memory.slots import Slots
+from mlc.lowering.rewriting import blocks, captured, functions
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where a tensor's elements are."""
+
+    buffer: SSAValue
+    shape: Shape
+    dtype: DType
+
+    @property
+    def count(self) -> Expr:
+        return algebra.product(self.shape)
+
+
+Owned = dict[SSAValue, SSAValue]  # the slot of each buffer that the current region owns
+
+
+def _last_uses(ops: Sequence[Operation]) -> dict[int, list[SSAValue]]:
+    """The tensors whose elements each op is the last to need. A reshape of a tensor counts as that tensor."""
+    last: dict[SSAValue, int] = {}
+    for position, op in enumerate(ops):
+        for value in filter(types.is_tensor, (*(captured(op) if op.regions else op.operands), *op.results)):
+            while isinstance(view := value.owner, Relabelling):
+                value = view.input
+            last[value] = position
+    ending: dict[int, list[SSAValue]] = defaultdict(list)
+    for value, position in last.items():
+        ending[position].append(value)
+    return ending
+
+
+class _Bufferizer:
+    """Moves the ops of a function into a new body, rewriting those that touch tensors."""
+
+    def __init__(self, function: func.FuncOp, kernels: Kernels) -> None:
+        self.function = function
+        self.kernels = kernels
+        self.stored: dict[SSAValue, Stored] = {}
+        self.body = Block([anchor := loop.SlotOp()])
+        self.k = Kernel(self.body, anchor, Symbols())  # slots and constants go before the anchor
+        self.k.location = function.location
+        self.slots = Slots(self.k)
+        self.owned: Owned = {}
+        self.dying: list[SSAValue] = []  # the buffers that nothing uses after the current op
+        self.run()
+        self.body.erase_op(anchor)
+
+    def run(self) -> None:
+        signature.record(self.function)
+        old = self.function.body.block
+        for argument in old.args:
+            buffer = self.body.insert_arg(loop.buffer_type(types.dtype_of(argument)), len(self.body.args))
+            buffer.name_hint = argument.name_hint
+            self.stored[argument] = Stored(buffer, self.shape_arguments(self.body, argument), types.dtype_of(argument))
+        with self.k.inside(self.body, guarded=True):
+            results = self.convert_block(old, {})
+            operands: list[SSAValue] = []
+            for result, slot in zip(results, self.take_all(results), strict=True):
+                operands += [slot, *self.plain([result])]
+            self.k.insert(func.ReturnOp(*operands))
+        self.function.body.detach_block(old)
+        self.function.body.add_block(self.body)
+        self.function.update_function_type()
+
+    def shape_arguments(self, block: Block, tensor: SSAValue) -> Shape:
+        """A tensor's shape, with a new block argument for each dynamic size."""
+        sizes = types.static_shape(tensor)
+        return tuple(
+            Var(block.insert_arg(types.index, len(block.args))).expr if n is None else algebra.expr(n) for n in sizes
+        )
+
+    def plain(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        """What goes through control flow in registers: scalars, and the dynamic sizes of tensors."""
+        passed: list[SSAValue] = []
+        for value in values:
+            if not types.is_tensor(value):
+                passed.append(value)
+                continue
+            sizes = zip(self.stored[value].shape, types.static_shape(value), strict=True)
+            passed += [index_value(self.k, size) for size, static in sizes if static is None]
+        return passed
+
+    def convert_block(self, block: Block, owned: Owned) -> Sequence[SSAValue]:
+        """Convert all but the terminator, and give its operands. What is owned then is in `self.owned`."""
+        ops = list(block.ops)
+        ending = _last_uses(ops)
+
+        def dying(position: int) -> list[SSAValue]:
+            return [self.stored[value].buffer for value in ending[position] if value in self.stored]
+
+        used = {self.stored[value].buffer for values in ending.values() for value in values if value in self.stored}
+        self.slots.release([owned.pop(buffer) for buffer in list(owned) if buffer not in used])
+        for position, op in enumerate(ops[:-1]):
+            self.owned, self.dying, self.k.location = owned, dying(position), op.location
+            self.convert(op)
+            self.slots.release([owned.pop(buffer) for buffer in dying(position) if buffer in owned])
+        self.owned, self.dying, self.k.location = owned, dying(len(ops) - 1), ops[-1].location
+        return ops[-1].operands[:]
+
+    def steal(self, value: SSAValue) -> SSAValue | None:
+        """The tensor's slot, if it is owned and this is its last use."""
+        buffer = self.stored[value].buffer
+        return self.owned.pop(buffer, None) if buffer in self.dying else None
+
+    def take_all(self, values: Sequence[SSAValue], keep: Sequence[SSAValue] = ()) -> list[SSAValue]:
+        """A slot of its own for each tensor: its present one, or one with a copy. `keep` are read afterwards."""
+        kept = {self.stored[value].buffer for value in keep}
+        slots: list[SSAValue] = []
+        for value in values:
+            source = self.stored[value]
+            if source.buffer in kept or (slot := self.steal(value)) is None:
+                slot, copy = self.reserve(source.shape, source.dtype)
+                self.k.insert(loop.CopyOp(source.buffer, copy.buffer, source.count))
+            slots.append(slot)
+        return slots
+
+    def reserve(self, shape: Shape, dtype: DType) -> tuple[SSAValue, Stored]:
+        count = algebra.product(shape)
+        slot = self.slots.take(count * dtype.itemsize)
+        return slot, Stored(self.k.insert(loop.ReserveOp(slot, count, dtype)).result, shape, dtype)
+
+    def define(self, value: SSAValue, shape: Shape) -> Stored:
+        slot, stored = self.reserve(shape, types.dtype_of(value))
+        stored.buffer.name_hint = value.name_hint
+        self.stored[value], self.owned[stored.buffer] = stored, slot
+        return stored
+
+    @singledispatchmethod
+    def convert(self, op: Operation) -> None:
+        if any(map(types.is_tensor, (*op.operands, *op.results))):
+            raise IRError(f"{op.name} is not part of a kernel: run fuse and outline before bufferize", place_of(op))
+        op.detach()
+        self.k.insert(op)
+
+    @convert.register
+    def constant(self, op: ten.ConstantOp) -> None:
+        buffer = self.k.insert(loop.ConstantOp(op.value.data)).result
+        self.stored[op.result] = Stored(buffer, op.shape([], ()), op.dtype)
+
+    @convert.register
+    def empty(self, op: ten.EmptyOp) -> None:
+        self.define(op.result, self.k.symbols.read(op)[0])
+
+    @convert.register
+    def from_elements(self, op: ten.FromElementsOp) -> None:
+        buffer = Buffer(self.k, self.define(op.result, op.shape([], ())).buffer, op.dtype)
+        for offset, element in enumerate(op.elements):
+            buffer[offset] = scalar.element(self.k, element, op.dtype)
+
+    @convert.register
+    def relabel(self, op: ten.ReshapeOp | ten.AsShapeOp) -> None:
+        self.stored[op.result] = replace(self.stored[op.input], shape=self.k.symbols.read(op)[0])
+
+    @convert.register
+    def extract(self, op: ten.ExtractOp) -> None:
+        source = self.stored[op.input]
+        element = Buffer(self.k, source.buffer, source.dtype)[
+            algebra.linearize(self.k.symbols.read(op)[0], source.shape)
+        ]
+        op.result.replace_all_uses_with(
+            index_value(self.k, element.as_index()) if types.is_index(op.result) else element.ssa
+        )
+
+    @convert.register
+    def dim(self, op: ten.DimOp) -> None:
+        op.result.replace_all_uses_with(index_value(self.k, self.stored[op.input].shape[op.axis.data]))
+
+    @convert.register
+    def size(self, op: ten.SizeOp) -> None:
+        op.result.replace_all_uses_with(index_value(self.k, self.k.symbols.read(op)[0][0]))
+
+    @convert.register
+    def call(self, op: ten.CallOp) -> None:
+        arguments = [self.stored[value].buffer if types.is_tensor(value) else value for value in op.arguments]
+        shapes, overwrites = self.k.symbols.read(op), False
+        for result, shape, candidates in zip(
+            op.results, shapes, self.kernels.overwritable[op.callee.data], strict=True
+        ):
+            sole = [op.arguments[position] for position in candidates if arguments.count(arguments[position]) == 1]
+            slot = next(filter(None, map(self.steal, sole)), None)
+            if slot is None:
+                arguments.append(self.define(result, shape).buffer)
+            else:
+                overwrites = True
+                arguments.append(self.adopt(result, slot, shape))
+        self.k.insert(loop.CallOp(self.kernels.on_buffers(op.callee.data, overwrites), arguments))
+
+    def adopt(self, value: SSAValue, slot: SSAValue, shape: Shape, owned: Owned | None = None) -> SSAValue:
+        """Let a tensor be what is in a slot."""
+        buffer = self.k.insert(loop.DataOp(slot, types.dtype_of(value))).result
+        buffer.name_hint = value.name_hint
+        self.stored[value] = Stored(buffer, shape, types.dtype_of(value))
+        (self.owned if owned is None else owned)[buffer] = slot
+        return buffer
+
+    def receive(
+        self, old: Sequence[SSAValue], new: Sequence[SSAValue], slots: Sequence[SSAValue], owned: Owned
+    ) -> None:
+        """The inverse of `plain`, for values that arrive in registers and slots."""
+        registers, homes = iter(new), iter(slots)
+        for value in old:
+            if types.is_tensor(value):
+                shape = [
+                    self.k.symbols(next(registers)) if n is None else algebra.expr(n) for n in types.static_shape(value)
+                ]
+                self.adopt(value, next(homes), tuple(shape), owned)
+            else:
+                value.replace_all_uses_with(next(registers))
+
+    def hand_over(self, values: Sequence[SSAValue], homes: Sequence[SSAValue]) -> None:
+        """End a region, with its tensors in the given slots."""
+        sources = self.take_all(list(filter(types.is_tensor, values)))
+        self.slots.release(sources)
+        for position, home in enumerate(homes):
+            if (source := sources[position]) is not home:
+                self.k.insert(loop.SwapOp(home, source))
+                sources = [source if other is home else other for other in sources]
+        self.slots.claim(homes)
+        self.k.insert(ctl.YieldOp(self.plain(values)))
+
+    @convert.register
+    def branch(self, op: ctl.BranchOp) -> None:
+        owned, converted = self.owned, list[Block]()
+        inherited = {buffer: owned.pop(buffer) for buffer in self.dying if buffer in owned}
+        tensors = list(filter(types.is_tensor, op.results))
+        homes = [self.slots.take(algebra.product(typed_shape(t)) * types.dtype_of(t).itemsize) for t in tensors]
+        for block in blocks(op):
+            self.slots.claim(inherited.values())
+            converted.append(Block())
+            with self.k.inside(converted[-1], guarded=True):
+                self.hand_over(self.convert_block(block, dict(inherited)), homes)
+        self.k.location = op.location
+        new = self.k.insert(type(op)(op.operands[0], converted))
+        self.receive(op.results, new.results, homes, owned)
+
+    @convert.register
+    def iterate(self, op: ctl.ForOp | ctl.WhileOp) -> None:
+        owned, inits = self.owned, self.plain(op.inits)
+        read_inside = [value for block in blocks(op) for inner in block.ops for value in captured(inner)]
+        outer = [value for value in read_inside if value in self.stored]
+        homes = self.take_all(list(filter(types.is_tensor, op.inits)), keep=outer)
+        carry_types: list[Attribute] = [init.type for init in inits]
+        regions: list[Region] = []
+        for block in blocks(op):
+            counted = isinstance(op, ctl.ForOp)
+            new = Block(arg_types=[*[types.index] * counted, *carry_types])
+            regions.append(Region(new))
+            if counted:
+                self.k.symbols.known[new.args[0]] = Var(new.args[0]).expr
+                block.args[0].replace_all_uses_with(new.args[0])
+            with self.k.inside(new, guarded=True):
+                carried: Owned = {}
+                self.receive(block.args[counted:], new.args[counted:], homes, carried)
+                if isinstance(ctl.terminator(block), ctl.ConditionOp):  # which only borrows the carries
+                    self.k.insert(ctl.ConditionOp(*self.convert_block(block, {})))
+                else:
+                    self.hand_over(self.convert_block(block, carried), homes)
+        self.k.location = op.location
+        operands = [*inits, *op.operands[len(op.results) :]]
+        new_op = type(op).create(operands=operands, result_types=carry_types, properties=op.properties, regions=regions)
+        self.receive(op.results, self.k.insert(new_op).results, homes, owned)
+
+
+@dataclass(frozen=True)
+class Bufferize(ModulePass):
+    """Put tensors in slots, reusing memory and updating in place where that is safe."""
+
+    name = "bufferize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        programs = [f for f in functions(op) if signature.is_public(f) and signature.INPUTS not in f.attributes]
+        if programs:
+            kernels = Kernels(op)
+            for function in programs:
+                _Bufferizer(function, kernels)
+            kernels.erase_originals()

@@ -1,0 +1,63 @@
+"""The passes, in order. Each leaves later stages alone, so a pipeline can start from any stage before its end."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from mlc.lowering.cleanup import EliminateCommonSubexpressions, EliminateDeadCode
+from mlc.lowering.cpu.expand_math import ExpandMath
+from mlc.lowering.cpu.parallelize import Parallelize
+from mlc.lowering.cpu.tile_transposes import TileTransposes
+from mlc.lowering.cpu.vectorize import Vectorize
+from mlc.lowering.llvm.from_loops import ConvertLoopsToLLVM
+from mlc.lowering.loops.block_sums import BlockSums
+from mlc.lowering.loops.collapse import CollapseLoops
+from mlc.lowering.loops.from_tensors import ConvertTensorToLoops
+from mlc.lowering.memory.bufferize import Bufferize
+from mlc.lowering.tensor.check_sizes import CheckSizes
+from mlc.lowering.tensor.fuse import Fuse
+from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
+from mlc.lowering.tensor.outline import Outline
+from mlc.lowering.tensor.scalarize import Scalarize
+from mlc.lowering.tensor.simplify import Simplify
+from mlc.lowering.tensor.split_reductions import SplitReductions
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    description: str
+    passes: tuple[type[ModulePass], ...]
+
+
+_CLEAN_UP = (EliminateCommonSubexpressions, EliminateDeadCode)
+
+TO_LOOPS = (
+    *(BoolReduceToOr, BroadcastWhere, CheckSizes),
+    *(Simplify, *_CLEAN_UP),
+    *(Scalarize, SplitReductions, *_CLEAN_UP),
+    *(Fuse, Outline, Bufferize, ConvertTensorToLoops, CollapseLoops),
+)
+TO_LLVM = (*TO_LOOPS, BlockSums, TileTransposes, Parallelize, Vectorize, ExpandMath, ConvertLoopsToLLVM)
+
+# Without any optimisation: what tests compare the full pipeline with.
+MINIMAL: tuple[ModulePass, ...] = (
+    *(BoolReduceToOr(), BroadcastWhere(), CheckSizes(), Fuse(merge=False), Outline(), Bufferize()),
+    *(ConvertTensorToLoops(), BlockSums(), ExpandMath(), ConvertLoopsToLLVM()),
+)
+
+PASSES: dict[str, type[ModulePass]] = {step.name: step for step in TO_LLVM}
+PIPELINES = {
+    "lower-to-loops": Pipeline("From tensors to loops over buffers, for any target.", TO_LOOPS),
+    "lower-to-llvm": Pipeline("From any stage to the llvm dialect, with threads and SIMD for this CPU.", TO_LLVM),
+}
+
+
+def run(module: ModuleOp, passes: Iterable[ModulePass], after: Callable[[ModulePass], None] | None = None) -> None:
+    context = Context()
+    for step in passes:
+        step.apply(context, module)
+        if after is not None:
+            after(step)

@@ -1,0 +1,71 @@
+"""Wrap the ops of each planned kernel in a `ten.fusion`."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation, SSAValue
+
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.lowering.analysis.access import is_free
+from mlc.lowering.rewriting import TensorPass, blocks, erase
+from mlc.lowering.tensor.check_sizes import check_sizes
+from mlc.lowering.tensor.fusion_plan import Group, Plan, is_fusible
+
+
+def _sink_free_ops(function: func.FuncOp) -> None:
+    """Copy views and splats into the regions that use them, where they fuse, so that they need no memory."""
+    for op in list(function.walk(reverse=True, region_first=True)):
+        if not is_free(op):
+            continue
+        copies: dict[Block, Operation] = {}
+        for use in list(op.results[0].uses):
+            user, block = use.operation, use.operation.parent
+            if block is not None and block is not op.parent and is_fusible(user):
+                if block not in copies:
+                    assert block.first_op is not None
+                    block.insert_op_before(copies.setdefault(block, op.clone()), block.first_op)
+                user.operands[use.index] = copies[block].results[0]
+
+
+def _wrap(group: Group) -> ten.FusionOp:
+    body = Block()
+    copies: dict[SSAValue, SSAValue] = {}
+    for op in reversed(group.ops):
+        body.add_op(op.clone_without_regions(copies))
+        if op.result in group.kept_rows:
+            body.add_op(kept := ten.KeepRowOp(copies[op.result]))
+            kept.location, copies[op.result] = op.location, kept.result
+    body.add_op(end := ctl.YieldOp([copies[result] for result in reversed(group.results)]))
+    fusion = ten.FusionOp(body)
+    fusion.location = end.location = group.ops[0].location
+    return fusion
+
+
+def _fuse_block(block: Block, sizes: ten.Sizes, merge: bool) -> None:
+    plan = Plan(block, sizes, merge=merge)
+    fusions = [_wrap(group) for group in plan.groups]
+    for group, fusion in zip(plan.groups, fusions, strict=True):
+        block.insert_op_before(fusion, group.ops[0])
+        for old, new in zip(reversed(group.results), fusion.results, strict=True):
+            sizes.shapes[new] = sizes.shape(old)
+            old.replace_all_uses_with(new)
+    for op in plan.fused:
+        erase(op)
+    for op in plan.positions:
+        for inner in blocks(op):
+            _fuse_block(inner, sizes, merge)
+
+
+@dataclass(frozen=True)
+class Fuse(TensorPass):
+    """Group tensor ops into kernels. With merge=false, each op that computes something is a kernel of its own."""
+
+    name = "fuse"
+    merge: bool = True
+
+    def run(self, function: func.FuncOp) -> None:
+        if not any(isinstance(op, ten.FusionOp | ten.CallOp) for op in function.walk()):
+            check_sizes(function)
+            _sink_free_ops(function)
+            _fuse_block(function.body.block, ten.Sizes(), self.merge)

@@ -1,0 +1,213 @@
+"""Decide which ops share a kernel. Nothing here changes the IR.
+
+Ops are visited consumers first, so that all demands for a value are known when its turn comes. A value is then
+
+- inlined, if that computes each element about once, or if it is cheap enough to compute again;
+- kept for the length of a row, if one kernel makes several passes over the same row of it;
+- or stored: by a kernel over the same shape that comes early enough, else by a kernel of its own.
+
+Only cheap values are ever duplicated, and a value is cheap only if all that it would pull in is. So the code grows
+linearly with the program, however often values are reused.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from mlc.base import algebra
+from mlc.base.algebra import Shape
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.lowering.analysis.access import Demand, Relabelling, Update, estimate, is_free, is_root, reads
+from mlc.lowering.rewriting import ancestor_in
+
+CHEAP = 4  # additions
+MAX_OPS = 96  # in a kernel
+MAX_RESULTS = 8
+MAX_DEMANDS = 32  # for one value in one kernel
+MAX_ROW = 1 << 16  # elements that may be kept
+_LOOKAHEAD = 6  # kernels that a value may join
+
+
+@dataclass(eq=False)
+class Group:
+    """The ops of one kernel, which runs where its last op stood."""
+
+    position: int
+    shape: Shape | None  # of every result, if they are computed an element at a time
+    domain: Demand | None
+    ops: list[ten.TensorOp] = field(default_factory=list[ten.TensorOp])  # last first
+    results: list[SSAValue] = field(default_factory=list[SSAValue])
+    kept_rows: set[SSAValue] = field(default_factory=set[SSAValue])
+    along_rows: bool | None = None  # the direction of its reductions, which vectorise differently
+
+
+def is_fusible(op: Operation) -> bool:
+    """Otherwise it is no tensor op, or stands for memory that exists anyway."""
+    if isinstance(op, ten.ConstantOp | ten.FromElementsOp):
+        return is_free(op)
+    return isinstance(op, ten.TensorOp) and not isinstance(op, ten.EmptyOp)
+
+
+class Plan:
+    def __init__(self, block: Block, sizes: ten.Sizes, *, merge: bool = True) -> None:
+        self.block = block
+        self.sizes = sizes
+        self.merge = merge
+        self.groups: list[Group] = []  # last first
+        self.positions = {op: position for position, op in enumerate(block.ops)}
+        # A demand of None is one that may be repeated any number of times.
+        self._demands: dict[SSAValue, dict[Group, set[Demand | None]]] = defaultdict(lambda: defaultdict(set))
+        self._aliases: set[Operation] = set()
+        self._costs: dict[SSAValue, int] = {}
+        self._updates: dict[SSAValue, list[int]] = defaultdict(list)
+        self._barriers = [position for op, position in self.positions.items() if op.regions]
+        ops = [op for op in block.ops if isinstance(op, ten.TensorOp) and is_fusible(op)]
+        for op in ops:
+            self._costs[op.result] = self._cost(op)
+            if isinstance(op, Update):
+                self._updates[_underlying(op.input)].append(self.positions[op])
+        for op in reversed(ops):
+            self._place(op)
+        self.fused = [op for op in ops if op not in self._aliases]
+
+    def _cost(self, op: ten.TensorOp) -> int:
+        """Of computing an element again, with all that would be inlined into it."""
+        if is_root(op) or isinstance(op, ten.CombiningOp):
+            return 0  # to its users, who will not compute it again
+        own = op.FUNCTION.cost if isinstance(op, ten.FunctionOp) else CHEAP + 1 if isinstance(op, ten.GatherOp) else 1
+        inherited = sum(self._costs.get(operand, 0) for operand in set(op.tensors))
+        return min(inherited + (0 if is_free(op) else own), 1000)
+
+    def _place(self, op: ten.TensorOp) -> None:
+        demands = self._demands.pop(op.result, {})
+        first_use = min(self._unfused_uses(op), default=None)
+        if first_use is None and demands and not is_root(op) and not isinstance(op, ten.PartialReduceOp):
+            if self._can_inline(op, demands):
+                for group, wanted in demands.items():
+                    self._add(op, group, wanted)
+                return
+            if self._keep_rows(op, demands):
+                return
+        if first_use is None and not demands:
+            return  # dead
+        if isinstance(op, Relabelling):  # needs no kernel: it is its operand's memory
+            self._aliases.add(op)
+            return
+        group = self._group_to_join(op, demands, first_use) or self._new_group(op)
+        group.results.append(op.result)
+        if is_root(op):
+            group.ops.append(op)
+            self._demand_root_operands(op, group)
+        else:
+            self._add(op, group, {group.domain})
+
+    def _unfused_uses(self, op: ten.TensorOp) -> list[int]:
+        """The positions of the ops that need the value in memory."""
+        users = [use.operation for use in op.result.uses]
+        unfused = [
+            user for user in users if user.parent is not self.block or not is_fusible(user) or user in self._aliases
+        ]
+        return [self.positions.get(ancestor_in(self.block, user) or op, self.positions[op]) for user in unfused]
+
+    def _can_inline(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
+        if not all(self._has_room(op, group) and len(wanted) <= MAX_DEMANDS for group, wanted in demands.items()):
+            return False
+        if is_free(op):
+            return True
+        if not self.merge:
+            return False
+        if self._costs[op.result] <= CHEAP and not isinstance(op, ten.ReduceOp):
+            return True
+        if sum(map(len, demands.values())) > 1:
+            return False
+        ((group, (demand,)),) = demands.items()
+        if demand is None or demand.repetitions > self._count(op.result):
+            return False
+        return not isinstance(op, ten.ReduceOp) or self._suits_reduction(op, group, demand)
+
+    def _has_room(self, op: ten.TensorOp, group: Group) -> bool:
+        """Whether the op may move to the group."""
+        if len(group.ops) >= MAX_OPS and op.tensors:
+            return False
+        if not isinstance(op, ten.SliceOp | ten.GatherOp):
+            return True
+        # Reading a small part of a tensor after its update would make that update copy all of it.
+        updates = self._updates.get(_underlying(op.input), [])
+        overtakes = bisect_right(updates, self.positions[op]) < bisect_right(updates, group.position)
+        return not overtakes or 2 * self._count(op.result) > self._count(op.input)
+
+    def _suits_reduction(self, op: ten.ReduceOp, group: Group, demand: Demand) -> bool:
+        along_rows = self._along_rows(op)
+        is_innermost = group.domain is not None and demand.loops == group.domain.loops
+        return (along_rows or is_innermost) and group.along_rows in (None, along_rows)
+
+    def _along_rows(self, op: ten.ReduceOp | ten.PartialReduceOp) -> bool:
+        axes = op.axes.data if isinstance(op, ten.ReduceOp) else (op.axis.data,)
+        return all(size == 1 for size in self.sizes.shape(op.input)[max(axes, default=-1) + 1 :])
+
+    def _keep_rows(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
+        if len(demands) > 1 or not self.merge or types.rank(op.result) < 2 or isinstance(op, ten.ReduceOp):
+            return False
+        ((group, wanted),) = demands.items()
+        rows = {None if demand is None else demand.at(demand.index[:-1]) for demand in wanted}
+        length, row = self.sizes.shape(op.result)[-1], rows.pop()
+        if rows or row is None or not row.loops or not self._has_room(op, group) or len(wanted) < 2:
+            return False
+        if (length.value or 0) > MAX_ROW or row.repetitions * estimate(length) > self._count(op.result):
+            return False
+        group.kept_rows.add(op.result)
+        whole_row = Demand.whole((length,), row.loops)
+        self._add(op, group, {whole_row.at((*row.index, *whole_row.index))})
+        return True
+
+    def _group_to_join(
+        self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]], first_use: int | None
+    ) -> Group | None:
+        if is_root(op) or isinstance(op, ten.PartialReduceOp) or not self.merge:
+            return None
+        barrier = self._barriers[bisect_right(self._barriers, self.positions[op]) :][:1]
+        deadline = min([*barrier, len(self.positions) if first_use is None else first_use])
+        first_reader = min(demands, key=lambda group: group.position, default=None)
+        for group in [*filter(None, [first_reader]), *reversed(self.groups[-_LOOKAHEAD:])]:
+            if group.position >= deadline or group.domain is None or group.shape != self.sizes.shape(op.result):
+                continue
+            if first_reader is not None and first_reader.position < group.position:
+                continue
+            if demands.get(group, {group.domain}) != {group.domain} or len(group.results) >= MAX_RESULTS:
+                continue
+            if isinstance(op, ten.ReduceOp) and not self._suits_reduction(op, group, group.domain):
+                continue
+            if self._has_room(op, group):
+                return group
+        return None
+
+    def _new_group(self, op: ten.TensorOp) -> Group:
+        shape = None if is_root(op) else self.sizes.shape(op.result)
+        self.groups.append(Group(self.positions[op], shape, None if shape is None else Demand.whole(shape)))
+        return self.groups[-1]
+
+    def _add(self, op: ten.TensorOp, group: Group, wanted: set[Demand | None]) -> None:
+        group.ops.append(op)
+        if isinstance(op, ten.ReduceOp | ten.PartialReduceOp):
+            group.along_rows = self._along_rows(op)
+        for demand in wanted:
+            for operand, passed_on in reads(op, demand, self.sizes) if demand else ((t, None) for t in op.tensors):
+                self._demands[operand][group].add(passed_on)
+
+    def _demand_root_operands(self, op: ten.TensorOp, group: Group) -> None:
+        for position, operand in enumerate(op.tensors):
+            # A product packs its operands more than once, and a scatter's loop does not vectorise.
+            once = isinstance(op, ten.ConcatOp | ten.ScanOp) or (isinstance(op, ten.UpdateSliceOp) and position == 1)
+            self._demands[operand][group].add(Demand.whole(self.sizes.shape(operand)) if once else None)
+
+    def _count(self, value: SSAValue) -> int:
+        return estimate(algebra.product(self.sizes.shape(value)))
+
+
+def _underlying(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, Relabelling | ten.TransposeOp):
+        value = op.input
+    return value

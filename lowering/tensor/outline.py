@@ -1,0 +1,84 @@
+"""Move each fusion into a function, so that equal kernels are compiled once."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from mlc.base.algebra import Expr, Var
+from mlc.dialects import control as ctl
+from mlc.dialects import signature, types
+from mlc.dialects import tensor as ten
+from mlc.dialects.equivalence import fingerprint
+from mlc.lowering.rewriting import Names, Outliner, captured, functions, rewrite
+
+
+@dataclass
+class OutlineFusion(RewritePattern):
+    module: ModuleOp
+    names: Names
+    sizes: ten.Sizes = field(default_factory=ten.Sizes)
+    kernels: dict[Hashable, str] = field(default_factory=dict[Hashable, str])
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.FusionOp, rewriter: PatternRewriter) -> None:
+        shapes = [self.sizes.shape(result) for result in op.results]
+        outliner = Outliner()
+        self.pass_in_captures(op, outliner)
+        outliner.adopt(list(op.body.block.ops))
+        end = ctl.terminator(outliner.block)
+        results = end.operands[:]
+        outliner.block.erase_op(end)
+        kernel = outliner.finish("kernel", results, op)
+        if (name := self.kernels.get(key := (fingerprint(kernel), kernel.arg_attrs))) is None:
+            name = self.kernels[key] = self.names.fresh("kernel")
+            kernel.sym_name = StringAttr(name)
+            self.module.body.block.add_op(kernel)
+        call = ten.CallOp(name, outliner.arguments, op.result_types, shapes)
+        self.sizes.shapes.update(zip(call.results, shapes, strict=True))
+        rewriter.replace(op, call)
+
+    def pass_in_captures(self, op: ten.FusionOp, outliner: Outliner) -> None:
+        """Pass the variables that sizes follow from, and restate each size inside, so that equal ones stay equal."""
+        variables: dict[Var, Expr] = {}
+
+        def inside(e: Expr) -> Expr:
+            for var in sorted(e.vars - variables.keys(), key=lambda var: var.key):
+                variables[var] = Var(outliner.pass_in(var.payload, var.bounds)).expr
+            return e.substitute(variables.get)
+
+        restated: dict[SSAValue, SSAValue] = {}
+        for value in captured(op):
+            restatement: ten.SizeOp | ten.AsShapeOp | None = None
+            if types.is_index(value):
+                size = inside(self.sizes(value))
+                if isinstance(var := size.atom, Var):
+                    restated[value] = var.payload
+                else:
+                    restatement = ten.SizeOp(size)
+            else:
+                parameter = outliner.pass_in(value)
+                if types.is_tensor(value) and None in (like := types.static_shape(value)):
+                    restatement = ten.AsShapeOp(parameter, map(inside, self.sizes.shape(value)), like)
+            if restatement is not None:
+                restatement.location = op.location
+                outliner.block.add_op(restatement)
+                restated[value] = restatement.result
+        outliner.inner.update(restated)
+
+
+@dataclass(frozen=True)
+class Outline(ModulePass):
+    """Turn each fusion into the call of a kernel function, one for all that are equal."""
+
+    name = "outline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pattern = OutlineFusion(op, Names(op))
+        for function in functions(op):
+            if signature.is_public(function):
+                rewrite(function, pattern)

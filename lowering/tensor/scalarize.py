@@ -1,0 +1,236 @@
+"""Keep tiny tensors in registers, through loops and branches too.
+
+    %next = ten.add %i, %one : tensor<i32>   =>   %next = arith.addi %i, %one : i32
+
+Each tiny op is computed at every index, by the rules that kernels use, and becomes a `ten.from_elements`. Its tiny
+users look through that to the scalars, so it survives only where a large op or the function's result needs it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr
+from mlc.base.dtypes import BOOL
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import Combiner
+from mlc.lowering.analysis.access import Elementwise, Index, Movement, is_free
+from mlc.lowering.dsl import Kernel, Val, combining
+from mlc.lowering.dsl.values import index_value
+from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_regions
+from mlc.lowering.tensor.check_sizes import check_sizes
+from mlc.lowering.tensor.legalize import missing_rewrite
+
+TINY = 9  # elements: a 3 x 3 matrix
+_MAX_VIEWS = 8  # how many to look through on the way to an element
+
+
+def _is_tiny(value: SSAValue) -> bool:
+    if not types.is_tensor(value):
+        return False
+    shape = types.static_shape(value)
+    return None not in shape and 0 < math.prod(cast(tuple[int, ...], shape)) <= TINY
+
+
+def _tiny_shape(value: SSAValue) -> tuple[int, ...]:
+    return cast(tuple[int, ...], types.static_shape(value))
+
+
+def _indices(value: SSAValue) -> list[Index]:
+    return [tuple(map(algebra.expr, index)) for index in np.ndindex(_tiny_shape(value))]
+
+
+class Registers(Elements):
+    """Elements at fixed indices, with every loop unrolled."""
+
+    _views = 0
+
+    def move_before(self, op: Operation) -> None:
+        assert op.parent is not None
+        self.k.scopes[1:] = []
+        self.k.enter(op.parent, op, guarded=True)
+        self.k.location = op.location
+
+    def at(self, value: SSAValue, index: Index) -> Val:
+        op, dtype = value.owner, types.dtype_of(value)
+        if 0 in types.static_shape(value):  # a check has failed before this point
+            return self.k.const(0, dtype)
+        if isinstance(op, ten.ConstantOp) and op.value.data.stored is not None and _within(index, value):
+            return self.rule(op, index)
+        is_view = isinstance(op, Movement | ten.GatherOp | ten.IotaOp) and is_free(op) and self._views < _MAX_VIEWS
+        if is_view or isinstance(op, ten.FromElementsOp):
+            self._views += 1
+            element = self.rule(op, index)
+            self._views -= 1
+            return element
+        inside = [
+            algebra.ZERO if i.value is not None and not _within((i,), value, axis) else i
+            for axis, i in enumerate(index)
+        ]
+        return Val(self.k, dtype, self.k.pure("extract", lambda: ten.ExtractOp(value, inside), [value], inside))
+
+    def scalars(self, value: SSAValue) -> list[SSAValue]:
+        return [self.at(value, index).ssa for index in _indices(value)]
+
+    def reduce(self, kind: Combiner, start: Expr, stop: Expr, body: Callable[[Expr], Sequence[Val]]) -> list[Val]:
+        total = list(body(start))
+        for i in range(1, cast(int, (stop - start).value)):
+            total = combining.combine(kind, total, body(start + i))
+        return total
+
+    def compute(self, op: ten.TensorOp, index: Index) -> Val:
+        """Like `rule`, and also for the ops that kernels compute only as a whole."""
+        match op:
+            case ten.ConcatOp():
+                axis, position = op.axis.data, cast(int, index[op.axis.data].value)
+                pieces = iter(op.inputs)
+                while position >= (length := _tiny_shape(piece := next(pieces))[axis]):
+                    position -= length
+                return self.at(piece, (*index[:axis], algebra.expr(position), *index[axis + 1 :]))
+            case ten.UpdateSliceOp():
+                element, starts = self.at(op.input, index), self.sizes.read(op)[0]
+                for source in _indices(op.update):
+                    misses = [
+                        s + j * step - i for s, j, step, i in zip(starts, source, op.steps.data, index, strict=True)
+                    ]
+                    if all(miss.bounds[0] <= 0 <= miss.bounds[1] for miss in misses):
+                        hit = self.k.const(1, BOOL)
+                        for miss in (miss for miss in misses if miss != 0):
+                            hit &= Val.of_index(self.k, miss).eq(0)
+                        element = hit.select(self.at(op.update, source), element)
+                return element
+            case ten.DotOp():
+
+                def term(i: Expr) -> list[Val]:
+                    a, b = self.at(op.lhs, (*index[:-1], i)), self.at(op.rhs, (*index[:-2], i, index[-1]))
+                    return [a.astype(widened(op.dtype)) * b.astype(widened(op.dtype))]
+
+                return self.reduce(Combiner.ADD, algebra.ZERO, self.sizes.shape(op.lhs)[-1], term)[0].astype(op.dtype)
+            case _:
+                return self.rule(op, index)
+
+
+def _within(index: Index, value: SSAValue, first_axis: int = 0) -> bool:
+    """Whether the index is constant, and not known to be outside the tensor."""
+    sizes = types.static_shape(value)[first_axis:]
+    return all(
+        i.value is not None and i.value >= 0 and (n is None or i.value < n) for i, n in zip(index, sizes, strict=False)
+    )
+
+
+@dataclass
+class ScalarPattern(RewritePattern):
+    registers: Registers
+
+    def expand(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [scalar for v in values for scalar in (self.registers.scalars(v) if _is_tiny(v) else [v])]
+
+
+class ScalarizeOp(ScalarPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
+        needs_tiny_operands = isinstance(op, ten.ReduceOp | ten.DotOp | ten.ConcatOp | ten.UpdateSliceOp)
+        supported = isinstance(op, Elementwise | Movement | ten.GatherOp | ten.IotaOp) or needs_tiny_operands
+        if not supported or not _is_tiny(op.result) or missing_rewrite(op):
+            return
+        if needs_tiny_operands and not all(map(_is_tiny, op.tensors)):
+            return
+        self.registers.move_before(op)
+        elements = [self.registers.compute(op, index) for index in _indices(op.result)]
+        # An element that is an index expression stays one, so that a lookup with it can be proved in range.
+        k = self.registers.k
+        scalars = [index_value(k, e.expr) if e.expr is not None and e.number is None else e.ssa for e in elements]
+        rewriter.replace(op, ten.FromElementsOp(scalars, _tiny_shape(op.result), op.dtype))
+
+
+class ForwardElement(ScalarPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.ExtractOp, rewriter: PatternRewriter) -> None:
+        if isinstance(op.input.owner, ten.FromElementsOp | ten.ConstantOp):
+            self.registers.move_before(op)
+            element = self.registers.at(op.input, self.registers.sizes.read(op)[0])
+            k = self.registers.k
+            rewriter.replace(op, [], [index_value(k, element.as_index()) if types.is_index(op.result) else element.ssa])
+
+
+class ScalarizeControl(ScalarPattern):
+    """Give each tiny carry or result one scalar for each element. `ScalarizeYield` then does the same inside."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ctl.LoopOp | ctl.BranchOp, rewriter: PatternRewriter) -> None:
+        if not any(map(_is_tiny, op.results)):
+            return
+        self.registers.move_before(op)
+        operands = self.expand(op.operands[:])
+        for block in blocks(op):
+            self.split_arguments(block, op)
+        result_types = [t for result in op.results for t in _scalar_types(result)]
+        new = type(op).create(
+            operands=operands, result_types=result_types, properties=op.properties, regions=take_regions(op)
+        )
+        rewriter.insert(new)
+        remaining = iter(new.results)
+        results: list[SSAValue] = []
+        for old in op.results:
+            parts = [next(remaining) for _ in _scalar_types(old)]
+            results.append(rewriter.insert(_join(parts, old)).result if _is_tiny(old) else parts[0])
+        rewriter.replace(op, [], results)
+
+    def split_arguments(self, block: Block, op: Operation) -> None:
+        for argument in filter(_is_tiny, block.args):
+            parts = [block.insert_arg(scalar_type, argument.index) for scalar_type in _scalar_types(argument)]
+            joined = _join(parts, argument)
+            joined.location = op.location
+            block.insert_op_before(joined, cast(Operation, block.first_op))
+            argument.replace_all_uses_with(joined.result)
+            block.erase_arg(argument)
+
+
+def _scalar_types(value: SSAValue) -> list[Attribute]:
+    return (
+        [types.scalar_type(types.dtype_of(value))] * math.prod(_tiny_shape(value)) if _is_tiny(value) else [value.type]
+    )
+
+
+def _join(parts: Sequence[SSAValue], like: SSAValue) -> ten.FromElementsOp:
+    for part in parts:
+        part.name_hint = like.name_hint
+    return ten.FromElementsOp(parts, _tiny_shape(like), types.dtype_of(like))
+
+
+class ScalarizeYield(ScalarPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ctl.YieldOp, rewriter: PatternRewriter) -> None:
+        if any(map(_is_tiny, op.values)):
+            self.registers.move_before(op)
+            op.operands = self.expand(op.operands[:])
+            rewriter.notify_op_modified(op)
+
+
+@dataclass(frozen=True)
+class Scalarize(TensorPass):
+    """Turn tensors of a few elements into scalars, loop carries included."""
+
+    name = "scalarize"
+
+    def run(self, function: func.FuncOp) -> None:
+        check_sizes(function)
+        if any(isinstance(op, ten.FusionOp | ten.CallOp) for op in function.walk()):
+            return
+        sizes, body = ten.Sizes(), function.body.block
+        # Constants go before an anchor of their own, since any other op may be replaced.
+        body.insert_op_before(anchor := ten.SizeOp(0), cast(Operation, body.first_op))
+        registers = Registers(Kernel.before(anchor, sizes), sizes)
+        patterns = (ScalarizeOp, ForwardElement, ScalarizeControl, ScalarizeYield)
+        rewrite(function, *(pattern(registers) for pattern in patterns))
+        body.erase_op(anchor)

@@ -1,0 +1,225 @@
+"""Rewrites that hold for every input. None assumes of floats what is true of real numbers only."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import VerifyException
+
+from mlc import reference
+from mlc.base import algebra
+from mlc.base.constants import Constant
+from mlc.base.dtypes import Array
+from mlc.base.errors import Error
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.index import MAX_WEIGHT, IndexedOp
+from mlc.lowering.analysis.access import is_free
+from mlc.lowering.rewriting import TensorPass, blocks, rewrite
+from mlc.lowering.tensor.check_sizes import check_sizes
+from mlc.lowering.tensor.legalize import missing_rewrite
+
+MAX_FOLDED = 4096  # elements in a folded constant, unless an operand is as large
+
+
+@dataclass
+class SizedPattern(RewritePattern):
+    """No pattern here erases an op that defines an index, because `sizes` may still refer to it."""
+
+    sizes: ten.Sizes
+
+    def replace(self, op: ten.TensorOp, value: SSAValue, rewriter: PatternRewriter) -> None:
+        """Replace the op by an equal value, whose type may know more or less of the shape."""
+        if value.type != op.result.type:
+            retyped = ten.AsShapeOp(value, self.sizes.shape(op.result), types.static_shape(op.result))
+            value = rewriter.insert(retyped).result
+        rewriter.replace(op, [], [value])
+
+
+def _constant(value: SSAValue) -> Array | None:
+    op = value.owner
+    return op.value.data.array if isinstance(op, ten.ConstantOp) and op.value.data.stored is not None else None
+
+
+def _try_edit(op: Operation, edit: Callable[[], None], rewriter: PatternRewriter) -> None:
+    """Undo an edit that shows the op is bound to fail: that is for its check to report, if it is reached."""
+    operands, properties = op.operands[:], dict(op.properties)
+    edit()
+    try:
+        if isinstance(op, ten.TensorOp):
+            op.verify_()
+    except VerifyException:
+        op.operands, op.properties = operands, properties
+    else:
+        rewriter.notify_op_modified(op)
+
+
+class ResolveSizes(SizedPattern):
+    """Write each index expression in terms of the few values that all sizes follow from."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: IndexedOp, rewriter: PatternRewriter) -> None:
+        resolved = self.sizes.read(op)
+        if isinstance(op, ctl.CheckOp) and op.requirement(resolved).is_proved:
+            rewriter.erase(op)
+            return
+        symbols = op.symbol_values
+        if all(isinstance(var := self.sizes(s).atom, algebra.Var) and var.payload is s for s in symbols):
+            return
+        if max(e.weight for group in resolved for e in group) <= MAX_WEIGHT:
+            _try_edit(op, lambda: op.rebind(resolved), rewriter)
+
+
+class FoldConstants(SizedPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
+        shape = [size for size in types.static_shape(op.result) if size is not None]
+        arrays = [array for array in map(_constant, op.operands) if array is not None]
+        if not arrays or len(arrays) < len(op.operands) or len(shape) < types.rank(op.result) or missing_rewrite(op):
+            return
+        stored = max(math.prod(n for n, stride in zip(a.shape, a.strides, strict=True) if stride) for a in arrays)
+        is_cheap = max(math.prod(shape), *(array.size for array in arrays)) <= max(MAX_FOLDED, stored)
+        if not is_cheap or isinstance(op, ten.BroadcastOp) or (is_free(op) and stored > MAX_FOLDED):
+            return
+        try:
+            folded = reference.compute(op, arrays, [tuple(e.value or 0 for e in g) for g in self.sizes.exprs(op)])
+        except Error:
+            return  # it raises at run time, if it is reached
+        rewriter.replace(op, ten.ConstantOp(Constant.of(folded)))
+
+
+class FoldScalars(SizedPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.ExtractOp, rewriter: PatternRewriter) -> None:
+        if op.result.first_use is None or types.rank(op.input):
+            return
+        source = op.input.owner
+        if types.is_index(op.result) and (array := _constant(op.input)) is not None:
+            number = rewriter.insert(ten.SizeOp(min(int(array), algebra.INT_MAX)))
+            rewriter.replace_all_uses_with(op.result, number.result)
+        elif isinstance(source, ten.FromElementsOp) and source.elements[0].type == op.result.type:
+            if not types.is_index(op.result) or source.dtype == np.int64:
+                rewriter.replace_all_uses_with(op.result, source.elements[0])
+
+
+class ForwardEmpty(SizedPattern):
+    """A tensor with no elements need not be computed."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
+        if op.tensors and 0 in types.static_shape(op.result) and not missing_rewrite(op):
+            if isinstance(op, ten.AsShapeOp) and isinstance(op.input.owner, ten.EmptyOp):
+                return
+            self.replace(op, rewriter.insert(ten.EmptyOp(self.sizes.shape(op.result), op.dtype)).result, rewriter)
+
+
+class RemoveIdentities(SizedPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
+        if (source := self.unchanged_operand(op)) is not None and source.type == op.result.type:
+            rewriter.replace(op, [], [source])
+
+    def unchanged_operand(self, op: ten.TensorOp) -> SSAValue | None:
+        def same_shape(value: SSAValue) -> SSAValue | None:
+            return value if self.sizes.shape(value) == self.sizes.shape(op.result) else None
+
+        match op:
+            case ten.CastOp() | ten.BitcastOp():
+                return op.input
+            case ten.ResizeOp():
+                return same_shape(op.input)
+            case ten.TransposeOp() if op.axes.data == tuple(range(len(op.axes.data))):
+                return op.input
+            case ten.SliceOp() if set(op.steps.data) <= {1}:
+                return same_shape(op.input)
+            case ten.UpdateSliceOp() if set(op.steps.data) <= {1}:
+                return same_shape(op.update)
+            case ten.ConcatOp() if len(op.inputs) == 1:
+                return op.inputs[0]
+            case _:
+                return None
+
+
+class MergeMovements(SizedPattern):
+    """Two transposes, reshapes or broadcasts in a row are one."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.ResizeOp | ten.TransposeOp, rewriter: PatternRewriter) -> None:
+        first = op.input.owner
+        if isinstance(op, ten.TransposeOp) and isinstance(first, ten.TransposeOp):
+            merged = ten.TransposeOp(first.input, [first.axes.data[axis] for axis in op.axes.data])
+            self.replace(op, rewriter.insert(merged).result, rewriter)
+        elif isinstance(first, ten.ResizeOp) and type(first) is type(op):
+            _try_edit(op, lambda: op.operands.__setitem__(0, first.input), rewriter)
+
+
+class ComputeBeforeBroadcasting(SizedPattern):
+    """f(broadcast(a), broadcast(b)) is broadcast(f(a, b)), which has fewer elements to compute."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.FunctionOp | ten.CastOp, rewriter: PatternRewriter) -> None:
+        sources = [source.input for operand in op.operands if isinstance(source := operand.owner, ten.BroadcastOp)]
+        if len(sources) < len(op.operands) or (isinstance(op, ten.FunctionOp) and op.FUNCTION.name == "pow"):
+            return  # pow can raise, and the result may have no elements
+        largest = max(sources, key=types.rank)
+        shape, like = self.sizes.shape(largest), types.static_shape(largest)
+        if any(types.rank(s) and (self.sizes.shape(s) != shape or s.type != largest.type) for s in sources):
+            return
+        operands = [
+            s if types.rank(s) == len(shape) else rewriter.insert(ten.BroadcastOp(s, shape, like)).result
+            for s in sources
+        ]
+        small = rewriter.insert(type(op).create(operands=operands, result_types=[types.tensor_type(like, op.dtype)]))
+        rewriter.replace(op, ten.BroadcastOp(small.result, self.sizes.shape(op.result), types.static_shape(op.result)))
+
+
+class TakeKnownBranch(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ctl.IfOp, rewriter: PatternRewriter) -> None:
+        test = op.selector.owner
+        if isinstance(test, ten.ExtractOp) and (array := _constant(test.input)) is not None and array.ndim == 0:
+            block = op.regions[0 if array else 1].block
+            results = ctl.yielded(block)
+            if not any(map(types.is_index, results)):
+                rewriter.erase(ctl.terminator(block))
+                rewriter.inline_block(block, InsertPoint.before(op))
+                rewriter.replace(op, [], results)
+
+
+class ForwardUnchangedValues(SizedPattern):
+    """A carry that the body passes on is its initial value; a result that every branch agrees on is that value."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ctl.LoopOp | ctl.BranchOp, rewriter: PatternRewriter) -> None:
+        yields = [ctl.yielded(block) for block in blocks(op)]
+        for position, result in enumerate(op.results):
+            if isinstance(op, ctl.BranchOp):
+                if len({values[position] for values in yields}) == 1 and not op.is_ancestor(yields[0][position].owner):
+                    rewriter.replace_all_uses_with(result, yields[0][position])
+                continue
+            passed = yields[-1][position]
+            while isinstance(view := passed.owner, ten.AsShapeOp):
+                passed = view.input
+            if passed is op.carries[position]:
+                for value in (result, *ctl.carry_arguments(op, position)):
+                    rewriter.replace_all_uses_with(value, op.inits[position])
+
+
+@dataclass(frozen=True)
+class Simplify(TensorPass):
+    """Fold constants, sizes and branches; remove and merge ops that only move data."""
+
+    name = "simplify"
+
+    def run(self, function: func.FuncOp) -> None:
+        check_sizes(function)
+        sizes = ten.Sizes()
+        sized = (ResolveSizes, FoldConstants, FoldScalars, ForwardEmpty, RemoveIdentities, MergeMovements)
+        patterns = [pattern(sizes) for pattern in (*sized, ComputeBeforeBroadcasting, ForwardUnchangedValues)]
+        rewrite(function, *patterns, TakeKnownBranch(), repeat=True)

@@ -1,0 +1,90 @@
+"""Choose the form of each matrix product and reduction, before fusion decides what to store."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
+
+from mlc.base import algebra
+from mlc.base.dtypes import F16
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import Combiner
+from mlc.lowering.analysis.access import estimate
+from mlc.lowering.kernels.elements import widened
+from mlc.lowering.kernels.matmul import DEPTH_BLOCK, ROW_BLOCK
+from mlc.lowering.rewriting import TensorPass, rewrite
+from mlc.lowering.tensor.check_sizes import check_sizes
+from mlc.lowering.tensor.simplify import SizedPattern
+
+SMALL_PRODUCT = 512  # multiplications for each matrix, below which packing them costs more than it saves
+CACHED_BYTES = 512 * 1024  # an operand up to this size stays in cache whichever way it is walked
+BLOCK_ROWS = 16  # that a prefetcher can follow at once
+BLOCK_ELEMENTS = 4096
+
+
+class ThinProductIsReduction(SizedPattern):
+    """With a vector on one side no element is used twice, so a product is a multiply and a sum, which fuse."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
+        (*batch, m, depth), n = self.sizes.shape(op.lhs), self.sizes.shape(op.rhs)[-1]
+        if 1 not in (m, n) and (m * depth * n).bounds[1] > SMALL_PRODUCT and depth.bounds[1] > 4:
+            return
+
+        def spread(operand: SSAValue, shape: list[algebra.Expr | int]) -> SSAValue:
+            if op.dtype == F16:
+                operand = rewriter.insert(ten.CastOp(operand, widened(F16))).result
+            return rewriter.insert(ten.BroadcastOp(rewriter.insert(ten.ReshapeOp(operand, shape)).result, full)).result
+
+        full = [*batch, m, depth, n]
+        factors = spread(op.lhs, [*batch, m, depth, 1]), spread(op.rhs, [*batch, 1, depth, n])
+        terms = rewriter.insert(ten.FUNCTION_OPS["mul"](*factors)).result
+        total = rewriter.insert(ten.ReduceOp(terms, [len(batch) + 1], Combiner.ADD)).result
+        self.replace(op, rewriter.insert(ten.CastOp(total, F16)).result if op.dtype == F16 else total, rewriter)
+
+
+class SplitDeepProduct(SizedPattern):
+    """A small result gives threads nothing to share, unless each takes a part of the long inner axis."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
+        count, depth = algebra.product(self.sizes.shape(op.result)), self.sizes.shape(op.lhs)[-1]
+        if op.dtype != F16 and count.bounds[1] <= ROW_BLOCK**2 and depth.bounds[1] >= 8 * DEPTH_BLOCK:
+            block = DEPTH_BLOCK * (1 if count.bounds[1] <= 4 * DEPTH_BLOCK else 4)
+            parts = rewriter.insert(ten.PartialDotOp(op.lhs, op.rhs, block)).result
+            self.replace(op, rewriter.insert(ten.ReduceOp(parts, [0], Combiner.ADD)).result, rewriter)
+
+
+class SplitColumnReduction(SizedPattern):
+    """Walking down whole columns of a large matrix defeats the cache. Reduce blocks of rows first."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.ReduceOp, rewriter: PatternRewriter) -> None:
+        shape = self.sizes.shape(op.input)
+        if not op.axes.data or op.kind.finds_position or op.dtype == F16 or op.is_bool_arithmetic:
+            return
+        axis = op.axes.data[-1]
+        rows, columns = estimate(shape[axis]), estimate(algebra.product(shape[axis + 1 :]))
+        block = max(BLOCK_ROWS, BLOCK_ELEMENTS // max(columns, 1))
+        if columns <= 1 or rows < 4 * block or rows * columns * op.dtype.itemsize <= CACHED_BYTES:
+            return
+        if isinstance(op.input.owner, ten.PartialReduceOp) and None in types.static_shape(op.input):
+            return
+        op.operands[0] = rewriter.insert(ten.PartialReduceOp(op.input, axis, block, op.kind)).result
+        rewriter.notify_op_modified(op)
+
+
+@dataclass(frozen=True)
+class SplitReductions(TensorPass):
+    """Turn thin matrix products into sums, and split long reductions into blocks."""
+
+    name = "split-reductions"
+
+    def run(self, function: func.FuncOp) -> None:
+        check_sizes(function)
+        if any(isinstance(op, ten.DotOp | ten.ReduceOp) for op in function.walk()):
+            sizes = ten.Sizes()
+            patterns = (ThinProductIsReduction, SplitDeepProduct, SplitColumnReduction)
+            rewrite(function, *(pattern(sizes) for pattern in patterns), repeat=True)

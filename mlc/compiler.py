@@ -1,0 +1,151 @@
+"""Compiling a module, and calling the result."""
+
+import gc
+import itertools
+import os
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from mlc.base import target as targets
+from mlc.base.dtypes import Array
+from mlc.base.errors import ArgumentError, DomainError, FileError, IRError, UnsupportedError
+from mlc.base.spec import Port
+from mlc.dialects import signature, text
+from mlc.frontend.module import Module
+from mlc.lowering import pipelines
+from mlc.lowering.llvm.text import to_llvm_ir
+from mlc.runtime import arguments, engine
+from mlc.runtime.program import Program
+
+_dumps = itertools.count()
+
+
+class Executable:
+    """A compiled module. Call it with its inputs, by position or by name: one result is an array, several a tuple."""
+
+    # `__call__` is a slot, so that a call goes straight to native code with no Python frame on the way.
+    __slots__ = ("__call__", "__weakref__", "_all_results", "_module", "program")
+    __call__: Callable[..., Any]
+
+    def __init__(self, module: Module, passes: Iterable[ModulePass] | None = None) -> None:
+        with _without_cycle_collection():
+            self.program = program = Program(lower(module, passes))
+        self._module = module
+        kinds, as_tuple = [np.ndarray] * len(program.inputs), len(program.outputs) != 1
+        self._all_results = all_results = program.bind(kinds, _unreachable, as_tuple=True)
+
+        def convert_and_call(*positional: Any, **named: Any) -> Any:
+            results = all_results(
+                *arguments.prepare(program.inputs, arguments.in_order(program.inputs, positional, named))
+            )
+            return results if as_tuple else results[0]
+
+        self.__call__ = program.bind(kinds, convert_and_call, as_tuple=as_tuple)
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return self.program.inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self.program.outputs
+
+    def call(self, values: Sequence[Any]) -> tuple[Array, ...]:
+        """All results, for one value for each input."""
+        return self._all_results(*arguments.prepare(self.inputs, values))
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        """The results by name, for the inputs by name."""
+        if not isinstance(inputs, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ArgumentError(f"run takes a dict of inputs by name, not a {type(inputs).__name__}")
+        results = self.call(arguments.in_order(self.inputs, (), inputs))
+        return {port.name: result for port, result in zip(self.outputs, results, strict=True)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executable, (self._module,)  # compiled again for the CPU that it arrives at
+
+    def __repr__(self) -> str:
+        def listed(ports: Sequence[Port]) -> str:
+            return ", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in ports)
+
+        return f"<mlc.Executable ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
+
+
+def _unreachable(*values: Any) -> Any:
+    raise AssertionError("the native entry refused arguments that were prepared for it")
+
+
+def compile(module: Module, *, target: str = "cpu") -> Executable:
+    """Compile a module, at any stage of lowering, to native code."""
+    check_target(target)
+    return Executable(module)
+
+
+def check_target(target: str) -> None:
+    if target in ("cuda", "cuda-sim"):
+        raise UnsupportedError(f"target {target!r} is not available: this version compiles for 'cpu' only")
+    if target != "cpu":
+        raise DomainError(f"unknown target {target!r}", hint="Use 'cpu'.")
+
+
+def emit(module: Module, format: str, *, arch: str | None = None) -> str:
+    """The module as LLVM IR ("llvm"), or as assembly for this CPU ("asm")."""
+    if format == "ptx":
+        raise UnsupportedError("'ptx' is not available: this version compiles for the CPU only")
+    if format not in ("llvm", "asm"):
+        raise DomainError(f"unknown format {format!r}", hint="Use 'llvm' or 'asm'.")
+    if arch is not None:
+        raise DomainError(f"arch={arch!r} names a GPU, and {format!r} is for this CPU")
+    with _without_cycle_collection():
+        llvm_ir = to_llvm_ir(lower(module), targets.host()).text
+    return llvm_ir if format == "llvm" else engine.assembly(llvm_ir, targets.host())
+
+
+def lower(module: Module, passes: Iterable[ModulePass] | None = None) -> ModuleOp:
+    """A copy of the module's IR, in the llvm dialect."""
+    if not isinstance(module, Module):  # pyright: ignore[reportUnnecessaryIsInstance]
+        hint = "Get one from Builder.finish, jit(f).trace, parse or load."
+        raise ArgumentError(f"expected a Module, not a {type(module).__name__}", hint=hint)
+    text.require_data(module.ir)
+    signature.entry_function(module.ir)
+    try:
+        ir = module.ir.clone()
+        pipelines.run(ir, passes or [step() for step in pipelines.TO_LLVM], _dumper(ir))
+    except RecursionError:
+        raise IRError("the program is nested too deeply to compile") from None
+    return ir
+
+
+def _dumper(ir: ModuleOp) -> Callable[[ModulePass], None] | None:
+    """With MLC_DUMP_IR, each compilation writes every stage into a folder of its own there."""
+    if not (setting := os.environ.get("MLC_DUMP_IR")):
+        return None
+    folder, stages = Path(setting, f"{os.getpid()}-{next(_dumps)}"), itertools.count()
+
+    def dump(name: str) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{next(stages):02}-{name}.mlir").write_text(text.to_text(ir, resources=True), "utf-8")
+        except OSError as error:
+            raise FileError(f"cannot write to MLC_DUMP_IR={setting}: {error.strerror}") from None
+
+    dump("input")
+    return lambda step: dump(step.name)
+
+
+@contextmanager
+def _without_cycle_collection() -> Generator[None]:
+    """IR is one large web of cycles that stays alive, so collecting during a compilation only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,83 @@
+"""Turning what a caller passes into the arrays that compiled code takes, or saying why it cannot be."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlc.base import dtypes
+from mlc.base.algebra import MAX_SIZE
+from mlc.base.dtypes import Array
+from mlc.base.errors import AllocationError, ArgumentError, RangeError, ShapeError
+from mlc.base.spec import Port
+
+
+def in_order(ports: Sequence[Port], positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    names = [port.name for port in ports]
+    known = f"The inputs are {', '.join(names)}." if names else "The program has no inputs."
+    if len(positional) > len(ports):
+        raise ArgumentError(f"expected {len(ports)} inputs, got {len(positional)}", hint=known)
+    given = dict(zip(names, positional, strict=False))
+    for name, value in named.items():
+        if name in given or name not in names:
+            raise ArgumentError(
+                f"input {name!r} is given twice" if name in given else f"there is no input {name!r}", hint=known
+            )
+        given[name] = value
+    if missing := [repr(name) for name in names if name not in given]:
+        raise ArgumentError(f"missing input {', '.join(missing)}", hint=known)
+    return [given[name] for name in names]
+
+
+def prepare(ports: Sequence[Port], values: Sequence[Any]) -> list[Array]:
+    """Contiguous, aligned arrays in native byte order, each checked against its input."""
+    arrays: list[Array] = []
+    named: dict[str, tuple[int, str]] = {}
+    for port, value in zip(ports, values, strict=True):
+        array = _convert(port, value)
+        fits = array.ndim == len(port.shape)
+        if not fits or any(isinstance(n, int) and n != size for n, size in zip(port.shape, array.shape, strict=True)):
+            raise ShapeError(f"input {port.name!r} must have shape {port.shape}, not {array.shape}")
+        for name, size in zip(port.shape, array.shape, strict=True):
+            if size > MAX_SIZE:
+                raise AllocationError(f"input {port.name!r} has size {size}: the limit is {MAX_SIZE}")
+            if isinstance(name, str) and (first := named.setdefault(name, (size, port.name)))[0] != size:
+                raise ShapeError(
+                    f"size {name!r} is {size} in input {port.name!r}, but {first[0]} in input {first[1]!r}"
+                )
+        try:
+            arrays.append(np.require(array, port.dtype, ["C", "A", "E"]).view(port.dtype))
+        except MemoryError:
+            raise AllocationError(f"cannot allocate a contiguous copy of input {port.name!r}") from None
+    return arrays
+
+
+def _convert(port: Port, value: Any) -> Array:
+    """An array must have the right dtype already. Lists and Python scalars convert, short of losing their kind."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise ArgumentError(f"input {port.name!r} is a masked array", hint="Pass its data and its mask separately.")
+    kind: type = type(value)
+    is_literal = issubclass(kind, list | tuple | range | int | float) and not issubclass(kind, np.generic)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise ArgumentError(f"input {port.name!r} is not an array: {error}") from None
+    if (array.dtype.kind, array.dtype.itemsize) == (port.dtype.kind, port.dtype.itemsize):
+        return array
+    if not is_literal:
+        found = f"has dtype {array.dtype}" if array.dtype.kind in "biufc" else f"is a {kind.__name__}"
+        raise ArgumentError(f"input {port.name!r} must be an array of {port.dtype}, but {found}")
+    items = np.asarray(value, object)  # as written: integers past int64 have become floats or objects in `array`
+    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[port.dtype.kind]
+    for item in items.flat if array.dtype.kind not in allowed else ():
+        if ("i" if type(item) is int else np.asarray(item).dtype.kind) not in allowed:
+            raise ArgumentError(f"input {port.name!r} must hold {port.dtype}, which {item!r} is not")
+    try:
+        if port.dtype.kind in "iu" and items.size:
+            low, high = dtypes.limits(port.dtype)
+            if not low <= int(items.min()) <= int(items.max()) <= high:
+                raise OverflowError
+        with np.errstate(over="ignore"):
+            return items.astype(port.dtype)
+    except OverflowError:
+        raise RangeError(f"input {port.name!r} holds a number that does not fit {port.dtype}") from None

@@ -1,0 +1,71 @@
+"""LLVM IR to machine code, and machine code into this process. The only file that drives llvmlite."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
+
+from mlc.base.errors import IRError
+from mlc.base.target import Target
+
+binding: Any = llvmlite.binding  # which has no types
+
+_lock = threading.RLock()  # a target machine cannot compile two modules at once
+
+
+@cache
+def _machine(target: Target) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def _optimized(text: str, machine: Any) -> Any:
+    """Always verified first, because LLVM ends the process on IR that is not valid."""
+    try:
+        module = binding.parse_assembly(text, binding.create_context())
+        module.verify()
+    except RuntimeError as error:
+        raise IRError(f"LLVM refuses this program: {str(error).strip()}") from None
+    module.data_layout = str(machine.target_data)
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.loop_interleaving = False  # the vectorize pass has decided
+    builder = binding.create_pass_builder(machine, options)
+    manager = builder.getModulePassManager()
+    manager.run(module, builder)
+    binding.newpassmanagers.NewPassManager._dispose(manager)  # which llvmlite forgets, leaking the pipeline
+    manager.detach()
+    return module
+
+
+def object_code(text: str, target: Target) -> bytes:
+    with _lock:
+        return _machine(target).emit_object(_optimized(text, _machine(target)))
+
+
+def assembly(text: str, target: Target) -> str:
+    with _lock:
+        return _machine(target).emit_assembly(_optimized(text, _machine(target)))
+
+
+class Loaded:
+    """An object file in memory, for as long as this lives."""
+
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+        library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        names = list(exports)
+        for name, address in imports.items():
+            library.import_symbol(name, address)
+        for name in names:
+            library.export_symbol(name)
+        with _lock:
+            self._jit = binding.create_lljit_compiler(suppress_errors=True)
+            try:
+                self._tracker = library.link(self._jit, "mlc")
+            except RuntimeError as error:
+                raise IRError(f"the program cannot be linked: {error}") from None
+        self.addresses: dict[str, int] = {name: self._tracker[name] for name in names}

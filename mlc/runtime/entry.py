@@ -1,0 +1,244 @@
+"""The way in from Python: a native CPython function that checks the arguments, runs a program and wraps its results.
+
+One such function serves every program. Its `self` is a tuple of a descriptor (an array of words), the function to
+call with arguments that do not match it, and the function that raises an error. It reads NumPy's and CPython's
+objects directly, by their documented layouts, which makes a call some twenty times cheaper than through ctypes.
+"""
+
+import ctypes
+import importlib
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache
+
+import numpy as np
+
+from mlc.base.abi import WORD, Header, Slot
+from mlc.base.algebra import MAX_SIZE
+from mlc.base.dtypes import I32
+from mlc.base.spec import MAX_RANK
+from mlc.dialects.control import MAX_CHECK_VALUES
+from mlc.lowering.dsl import Buffer, Val, Variable
+from mlc.runtime import memory
+from mlc.runtime.library import Native
+
+MAX_COPIED = 16 << 10  # bytes; a larger result takes its slot's buffer with it
+MAX_KEPT = 256 << 20  # bytes that a slot keeps between calls
+NO_MEMORY_FOR_RESULT = -1  # as the number of a site
+
+
+class Descriptor(IntEnum):
+    """Followed by a `Port` for each input, then for each result."""
+
+    MAIN = 0
+    FRAME_WORDS = 1
+    IDLE_FRAMES = 2  # the address of the list's head
+    CONSTANTS = 3
+    INPUTS = 4
+    OUTPUTS = 5
+    FIRST_SLOT = 6
+    SLOTS = 7
+    BRIEF = 8
+    AS_TUPLE = 9
+    SIZE = 10
+
+
+class Port(IntEnum):
+    """Followed by each size: itself, ANY_SIZE, or minus the word of the frame that it must equal."""
+
+    TYPE = 0  # of the Python object
+    DTYPE = 1
+    ITEM_BYTES = 2
+    RANK = 3
+    SIZE = 4
+
+
+ANY_SIZE = -1
+
+_HEAD = object.__basicsize__ // WORD  # the words that every Python object begins with; the last is its type
+_TUPLE_ITEMS = tuple.__basicsize__ // WORD
+_DATA, _RANK, _SIZES, _DTYPE, _FLAGS = (_HEAD + word for word in (0, 1, 2, 5, 6))  # of an ndarray
+_CONTIGUOUS_AND_ALIGNED, _WRITEABLE = 0x101, 0x400
+_NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # in NumPy's table of C functions
+
+
+@cache
+def numpy_functions() -> dict[str, int]:
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = ctypes.cast(
+        get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None), ctypes.POINTER(ctypes.c_size_t)
+    )
+    return {"PyArray_NewFromDescr": table[_NEW_FROM_DESCR], "PyArray_SetBaseObject": table[_SET_BASE_OBJECT]}
+
+
+def _dtype_code(k: Native, dtype: Val) -> Val:
+    """The kind, the character and the byte order."""
+    return k.memory(dtype)[_HEAD + 1] & 0xFFFFFF
+
+
+class _Cursor:
+    """Walks the descriptor's ports and the frame's words in step."""
+
+    def __init__(self, k: Native, descriptor: Val, frame: Val) -> None:
+        self.k = k
+        self.frame = frame
+        self.port = k.var(descriptor + Descriptor.SIZE * WORD)
+        self.word = k.var(frame + Header.SIZE * WORD)
+
+    def next_port(self) -> Buffer:
+        port = self.k.memory(self.port.value)
+        self.port.value += (port[Port.RANK] + Port.SIZE) * WORD
+        return port
+
+    def next_word(self) -> Buffer:
+        word = self.k.memory(self.word.value)
+        self.word.value += WORD
+        return word
+
+    def read_input(self, argument: Val, matches: Variable) -> None:
+        k, port, fields = self.k, self.next_port(), self.k.memory(argument)
+        data, cell, kind = self.next_word(), self.next_word(), port[Port.TYPE]
+        matches.value &= fields[_HEAD - 1].eq(kind)
+        data[0] = k.address(cell)
+        with k.when(matches.value & kind.eq(id(np.ndarray))):
+            data[0] = fields[_DATA]
+            matches.value = (
+                _dtype_code(k, fields[_DTYPE]).eq(_dtype_code(k, port[Port.DTYPE]))
+                & (fields[_FLAGS] & _CONTIGUOUS_AND_ALIGNED).eq(_CONTIGUOUS_AND_ALIGNED)
+                & fields[_RANK].astype(I32).eq(port[Port.RANK].astype(I32))
+            )
+            with k.range(0, matches.value.select(port[Port.RANK], 0).as_index()) as axis:
+                size, wanted = k.memory(fields[_SIZES])[axis], k.var(port[axis + Port.SIZE])
+                with k.when(wanted.value < 0):
+                    self.next_word()[0] = size
+                    earlier = k.words_at(self.frame, -wanted.value)[0]
+                    wanted.value = wanted.value.eq(ANY_SIZE).select(size.min(MAX_SIZE), earlier)
+                matches.value &= size.eq(wanted.value)
+        with k.when(matches.value & kind.ne(id(np.ndarray))):
+            cell[0] = argument.eq(id(True)).astype(argument.dtype)
+            with k.when(kind.eq(id(float))):
+                cell[0] = fields[_HEAD]
+            with k.when(kind.eq(id(int))):
+                overflow = k.scratch(1, I32)
+                cell[0] = k.call("PyLong_AsLongLongAndOverflow", argument, k.address(overflow))
+                matches.value = overflow[0].eq(0)
+
+    def wrap_output(self) -> Val:
+        """A new array, or null."""
+        k, port, slot = self.k, self.next_port(), self.k.memory(self.next_word()[0])
+        sizes, size = k.scratch(MAX_RANK, port.dtype), k.var(port[Port.ITEM_BYTES])
+        with k.range(0, port[Port.RANK].as_index()) as axis:
+            sizes[axis] = port[axis + Port.SIZE]
+            with k.when(sizes[axis] < 0):
+                sizes[axis] = self.next_word()[0]
+            size.value *= sizes[axis]
+        takes_buffer = (size.value > MAX_COPIED) & (slot[Slot.CAPACITY] <= size.value * 2)
+        data, flags = takes_buffer.select(slot[Slot.DATA], 0), takes_buffer.select(k.word(_WRITEABLE), 0)
+        k.call("Py_IncRef", port[Port.DTYPE])
+        array = k.var(
+            k.call(
+                "PyArray_NewFromDescr",
+                id(np.ndarray),
+                port[Port.DTYPE],
+                port[Port.RANK],
+                k.address(sizes),
+                0,
+                data,
+                flags,
+                0,
+            )
+        )
+        with k.when(array.value.ne(0) & ~takes_buffer):
+            k.call("memcpy", k.memory(array.value)[_DATA], slot[Slot.DATA], size.value)
+        with k.when(array.value.ne(0) & takes_buffer):
+            owner = k.call("PyCapsule_New", slot[Slot.ALLOCATION], 0, k.address("mlc_drop_result"))
+            with k.when(owner.ne(0)):
+                memory.clear(k, k.address(slot))
+                k.call("PyArray_SetBaseObject", array.value, owner, returns=I32)
+            with k.when(owner.eq(0)):
+                k.call("Py_DecRef", array.value)
+                array.value = k.word(0)
+        with k.when(array.value.eq(0)):
+            k.call("PyErr_Clear")
+            k.call("mlc_fail", self.frame, NO_MEMORY_FOR_RESULT, size.value, *[0] * (MAX_CHECK_VALUES - 1))
+        return array.value
+
+
+def drop_result(k: Native, capsule: Val) -> None:
+    k.call("mlc_release", k.call("PyCapsule_GetPointer", capsule, 0))
+
+
+def _trim(k: Native, descriptor: Buffer, frame: Val, limit: int) -> None:
+    k.call("mlc_trim", frame + descriptor[Descriptor.FIRST_SLOT] * WORD, descriptor[Descriptor.SLOTS], limit)
+
+
+def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
+    """The results, or null after recording an error."""
+    frame, is_long, thread = k.memory(cursor.frame), descriptor[Descriptor.BRIEF].eq(0), k.var(k.word(0))
+    frame[Header.CONSTANTS], frame[Header.FAILURES] = descriptor[Descriptor.CONSTANTS], 0
+    with k.when(is_long):
+        thread.value = k.call("PyEval_SaveThread")
+    k.call(descriptor[Descriptor.MAIN], cursor.frame, returns=I32)
+    with k.when(is_long):
+        k.call("PyEval_RestoreThread", thread.value)
+    result, count, as_tuple = k.var(k.word(0)), descriptor[Descriptor.OUTPUTS], descriptor[Descriptor.AS_TUPLE].ne(0)
+    with k.when(frame[Header.FAILURES].eq(0)):
+        with k.when(as_tuple):
+            result.value = k.call("PyTuple_New", count)
+        with k.range(0, (as_tuple & result.value.eq(0)).select(0, count).as_index()) as position:
+            array = cursor.wrap_output()
+            with k.when(as_tuple):
+                k.memory(result.value)[position + _TUPLE_ITEMS] = array
+            result.value = as_tuple.select(result.value, array)
+    with k.when(is_long):
+        _trim(k, descriptor, cursor.frame, MAX_KEPT)
+    return result.value
+
+
+def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
+    """METH_FASTCALL | METH_KEYWORDS. Frames are taken and put back under the GIL, so their list needs no lock."""
+    array, mismatch, raise_error = (k.memory(bound)[_TUPLE_ITEMS + item] for item in range(3))
+    descriptor = k.memory(k.memory(array)[_DATA])
+    idle = k.memory(descriptor[Descriptor.IDLE_FRAMES])
+    with k.when(idle[0].eq(0)):
+        idle[0] = k.call("calloc", descriptor[Descriptor.FRAME_WORDS], WORD)
+    frame, result = idle[0], k.var(k.word(0))
+    matches = k.var(count.eq(descriptor[Descriptor.INPUTS]) & keywords.eq(0) & frame.ne(0))
+    cursor = _Cursor(k, k.address(descriptor), frame)
+    with k.range(0, matches.value.select(count, 0).as_index()) as position:
+        cursor.read_input(k.memory(arguments)[position], matches)
+    with k.when(matches.value):
+        header, report = k.memory(frame), k.var(k.word(0))
+        idle[0] = header[Header.NEXT]
+        result.value = _run(k, descriptor, cursor)
+        with k.when(header[Header.FAILURES].ne(0)):
+            k.call("Py_DecRef", result.value)
+            result.value = k.word(0)
+            report.value = k.call(
+                "PyBytes_FromStringAndSize", frame + Header.ERROR * WORD, (1 + MAX_CHECK_VALUES) * WORD
+            )
+        header[Header.NEXT], idle[0] = idle[0], frame
+        with k.when(report.value.ne(0)):
+            result.value = k.call("PyObject_CallOneArg", raise_error, report.value)
+            k.call("Py_DecRef", report.value)
+    with k.when(frame.eq(0)):
+        k.call("PyErr_NoMemory")
+    with k.when(~matches.value & frame.ne(0)):
+        result.value = k.call("PyObject_Vectorcall", mismatch, arguments, count, keywords)
+    return result.value
+
+
+def free_frames(k: Native, address: Val) -> None:
+    descriptor = k.memory(address)
+    idle = k.memory(descriptor[Descriptor.IDLE_FRAMES])
+    with k.while_(lambda: idle[0].ne(0)):
+        frame = idle[0]
+        idle[0] = k.memory(frame)[Header.NEXT]
+        _trim(k, descriptor, frame, 0)
+        k.call("free", frame)
+
+
+DEFINITIONS: dict[str, Callable[..., Val | None]] = {
+    f"mlc_{define.__name__}": define for define in (drop_result, call, free_frames)
+}

@@ -1,0 +1,127 @@
+"""A lowered module as machine code in this process."""
+
+import ctypes
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NoReturn, cast
+
+import numpy as np
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp
+from xdsl.ir import Operation
+from xdsl.utils.hints import isa
+
+from mlc.base import abi, target
+from mlc.base.abi import FrameLayout, Slot
+from mlc.base.dtypes import Array
+from mlc.base.errors import RUNTIME_ERRORS, AllocationError, IRError, fill_message
+from mlc.base.spec import Port
+from mlc.dialects import signature
+from mlc.dialects.attributes import place_of
+from mlc.dialects.constants import ConstantAttr
+from mlc.lowering.llvm.text import to_llvm_ir
+from mlc.runtime import engine, entry, library, memory, pool
+
+_METH_FASTCALL_WITH_KEYWORDS = 0x82
+_building = threading.Lock()
+
+
+def _immortal(value: Any) -> Any:
+    """Results and sleeping workers outlive the modules that the interpreter tears down at exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+@cache
+def _support() -> dict[str, int]:
+    _immortal(vars(memory).copy())
+    return _immortal(library.build(memory.DEFINITIONS | entry.DEFINITIONS, entry.numpy_functions())).addresses
+
+
+@cache
+def _threads() -> dict[str, int]:
+    _immortal(vars(pool).copy())
+    return _immortal(library.build(pool.DEFINITIONS, {})).addresses
+
+
+@cache
+def _method_definition() -> int:
+    name = ctypes.create_string_buffer(b"compiled")
+    definition = (ctypes.c_size_t * 4)(ctypes.addressof(name), _support()["mlc_call"], _METH_FASTCALL_WITH_KEYWORDS, 0)
+    return ctypes.addressof(_immortal((definition, name))[0])
+
+
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+def _number(function: Operation, key: str) -> int:
+    if not isa(attribute := function.attributes.get(key), IntegerAttr) or not -1 <= attribute.value.data < 1 << 24:
+        raise IRError(f"the entry function needs a count as its {key}", place_of(function))
+    return abs(attribute.value.data)  # an i1 that is true reads as -1
+
+
+class Program:
+    def __init__(self, module: ModuleOp) -> None:
+        """`module` is in the llvm dialect."""
+        main = signature.entry_function(module)
+        self.inputs, self.outputs = signature.inputs(main), signature.outputs(main)
+        if not isa(constants := main.attributes.get(abi.CONSTANTS), ArrayAttr[ConstantAttr]):
+            raise IRError(f"the entry function needs a list as its {abi.CONSTANTS}", place_of(main))
+        printed = to_llvm_ir(module, target.host())
+        self._sites = printed.sites
+        with _building:
+            uses_threads = any(signature.symbol_name(function) == "mlc_launch" for function in module.ops)
+            imports = _support() | (_threads() if uses_threads else {})
+        self._code = engine.Loaded(engine.object_code(printed.text, target.host()), [abi.ENTRY], imports)
+        self._constants = [np.ascontiguousarray(constant.data.array) for constant in constants]
+        self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
+        self._layout = FrameLayout.of(self.inputs, self.outputs)
+        slots = _number(main, abi.SLOTS) + _number(main, abi.WORKER_SLOTS) * (
+            pool.thread_count() if uses_threads else 1
+        )
+        idle_frames = np.zeros(1, np.int64)
+        self._header = [
+            *(self._code.addresses[abi.ENTRY], self._layout.slots + slots * Slot.SIZE),
+            *(idle_frames.ctypes.data, self._table.ctypes.data, len(self.inputs), len(self.outputs)),
+            *(self._layout.slots, slots, _number(main, abi.BRIEF)),
+        ]
+        weakref.finalize(self, _free_frames, np.array(self._header, np.int64), idle_frames).atexit = False
+
+    def bind(self, kinds: Sequence[type], mismatch: Callable[..., Any], *, as_tuple: bool) -> Callable[..., Any]:
+        """A native function that runs the program on arguments of exactly these types, and passes others on.
+
+        A kind is ndarray, or for a rank-0 input of the matching dtype, bool, int or float. An array must also be
+        contiguous and aligned, and have its input's dtype and shape. Without `as_tuple` there must be one result.
+        """
+        words, named = [*self._header, as_tuple], dict[str, int]()
+        for port, kind, start in zip(self.inputs, kinds, self._layout.inputs, strict=True):
+            sizes = [size if isinstance(size, int) else entry.ANY_SIZE for size in port.shape]
+            for word, axis in enumerate(abi.dynamic_axes(port), start + 2):
+                if isinstance(name := port.shape[axis], str) and named.setdefault(name, word) != word:
+                    sizes[axis] = -named[name]
+            words += _describe(port, kind, sizes)
+        for port in self.outputs:
+            words += _describe(
+                port, np.ndarray, [size if isinstance(size, int) else entry.ANY_SIZE for size in port.shape]
+            )
+        return _new_function(_method_definition(), (np.array(words, np.int64), mismatch, self._raise), None)
+
+    def _raise(self, report: bytes) -> NoReturn:
+        number, *values = cast(tuple[int, ...], struct.unpack(f"{len(report) // abi.WORD}q", report))
+        if number == entry.NO_MEMORY_FOR_RESULT:
+            raise AllocationError(f"cannot allocate a result of {values[0]} bytes")
+        site = self._sites[number - 1]
+        raise RUNTIME_ERRORS[site.error](fill_message(site.message, values), site.place)
+
+
+def _describe(port: Port, kind: type, sizes: list[int]) -> list[int]:
+    return [id(kind), id(port.dtype), port.dtype.itemsize, len(sizes), *sizes]
+
+
+def _free_frames(header: Array, idle_frames: Array) -> None:
+    if idle_frames[0]:
+        ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_support()["mlc_free_frames"])(header.ctypes.data)
