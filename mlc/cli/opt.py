@@ -1,13 +1,11 @@
 """mlc-opt: reads a program, runs passes on it, and prints it."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import re
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
@@ -19,15 +17,14 @@ from mlc.base import disk
 from mlc.base.errors import ArgumentError, Error, IRError
 from mlc.base.version import __version__
 from mlc.cli.command import Command, Options, show, suggestion
+from mlc.compiler import emit
 from mlc.dialects import text
 from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 from mlc.frontend import archive
 from mlc.frontend.module import Module
-
-if TYPE_CHECKING:
-    from mlc.lowering.pipelines import Pipeline
+from mlc.lowering.pipelines import PASSES, PIPELINES
 
 TARGETS = ("mlir", "llvm", "asm")
 _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
@@ -35,12 +32,6 @@ _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
 
 class _ColorPrinter(ModulePrinter, SyntaxPrinter):
     pass
-
-
-def _catalogue() -> tuple[dict[str, type[ModulePass]], dict[str, Pipeline]]:
-    from mlc.lowering.pipelines import PASSES, PIPELINES  # here, because reading and printing do without them
-
-    return PASSES, PIPELINES
 
 
 class Opt(Command, xDSLOptMain):
@@ -72,7 +63,6 @@ class Opt(Command, xDSLOptMain):
         add("-f", "--frontend", metavar="FORMAT", help="the input's format, if its content should not decide")
         add("-t", "--target", default="mlir", help=f"what to print: {', '.join(TARGETS)}")
         add("-p", "--passes", action="append", default=[], help="passes and pipelines, separated by commas")
-        add("--arch", help="the processor that -t llvm and -t asm are for; by default this one")
         add("--list-passes", action="store_true", help="list the passes and pipelines, and exit")
         add("--disable-verify", action="store_true", help="do not verify the input, nor between passes")
         add("--shrink", action="store_true", help=argparse.SUPPRESS)
@@ -153,9 +143,7 @@ class Opt(Command, xDSLOptMain):
     def output_resulting_program(self, prog: ModuleOp) -> str:
         if self.args.target == "mlir":
             return self.format(prog, resources=True)
-        from mlc.compiler import emit
-
-        return emit(Module(prog), self.args.target, arch=self.args.arch)
+        return emit(Module(prog), self.args.target)
 
     def format(self, module: ModuleOp, resources: bool) -> str:
         return text.to_text(
@@ -169,22 +157,20 @@ class Opt(Command, xDSLOptMain):
 
 
 def _expand(name: str) -> Sequence[type[ModulePass]]:
-    passes, pipelines = _catalogue()
-    if name in pipelines:
-        return pipelines[name].passes
-    if name not in passes:
-        hint = suggestion(name, [*passes, *pipelines]) or "See mlc-opt --list-passes."
+    if name in PIPELINES:
+        return PIPELINES[name].passes
+    if name not in PASSES:
+        hint = suggestion(name, [*PASSES, *PIPELINES]) or "See mlc-opt --list-passes."
         raise ArgumentError(f"unknown pass '{name}'", hint=hint)
-    return [passes[name]]
+    return [PASSES[name]]
 
 
 def _list_passes() -> str:
-    passes, pipelines = _catalogue()
     sections = {
-        "Passes": {name: (step.__doc__ or "").strip().partition("\n")[0] for name, step in passes.items()},
-        "Pipelines": {name: pipeline.description for name, pipeline in pipelines.items()},
+        "Passes": {name: (step.__doc__ or "").strip().partition("\n")[0] for name, step in PASSES.items()},
+        "Pipelines": {name: pipeline.description for name, pipeline in PIPELINES.items()},
     }
-    width, listing = max(map(len, [*passes, *pipelines])), io.StringIO()
+    width, listing = max(map(len, [*PASSES, *PIPELINES])), io.StringIO()
     for title, rows in sections.items():
         listing.write(f"{title}:\n")
         listing.writelines(f"  {name:{width}}  {description}\n" for name, description in rows.items())
