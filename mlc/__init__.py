@@ -42,9 +42,13 @@ from mlc.frontend import functions as _functions
 from mlc.frontend.branches import cond, switch
 from mlc.frontend.builder import Builder
 from mlc.frontend.functions import *
+from mlc.frontend.functions import linalg
 from mlc.frontend.loops import fori_loop, scan, while_loop
 from mlc.frontend.module import Module, parse, structural_equal
+from mlc.frontend.registry import refuse_attribute as _refuse_attribute
 from mlc.jit import jit
+
+__getattr__ = _refuse_attribute
 
 __all__ = [
     "AllocationError",
@@ -78,6 +82,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "linalg",
     "load",
     "nan",
     "newaxis",

@@ -1,6 +1,7 @@
 """jit: a function that is traced and compiled on its first call with each kind of arguments."""
 
 import functools
+import sys
 import threading
 import types
 import weakref
@@ -49,7 +50,7 @@ class Jitted:
     def trace(self, /, *args: Any, **kwargs: Any) -> Module:
         """The module for these arrays or specs. Its inputs are named after the parameters."""
         with placing():
-            return calls.trace_call(self._function, self._parameters.bind(args, kwargs, fill=True))[0]
+            return calls.trace_call(self._function, self._parameters.bind(args, kwargs, abstract=True))[0]
 
     def _compile(self, call: calls.Call) -> _Compiled:
         with self._lock:
@@ -57,6 +58,12 @@ class Jitted:
                 module, results = calls.trace_call(self._function, call)
                 self._compiled[call.key] = _Compiled(compile(module, target=self._target), results)
             return self._compiled[call.key]
+
+    def __reduce__(self) -> Any:
+        """By name if it decorates a function of a module. Compiled code is not pickled."""
+        name = getattr(self, "__name__", "")
+        is_global = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if is_global else (Jitted, (self._function, *self._options))
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         """As a method, it is compiled for each instance, and the code is dropped with the instance."""
@@ -73,8 +80,11 @@ class Jitted:
         except TypeError:  # so it lives as long as this function does
             return method
         weakref.finalize(instance, self._methods.pop, id(instance), None)
-        function = self._function
-        method._function = lambda *args, **kwargs: function(reference(), *args, **kwargs)
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            return self._function(reference(), *args, **kwargs)
+
+        method._function = function
         del vars(method)["__wrapped__"]
         return method
 

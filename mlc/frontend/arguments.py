@@ -9,7 +9,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Shape
-from mlc.base.errors import ArgumentError, AxisError, DomainError, ShapeError, UnsupportedError
+from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.trace import check, current
 from mlc.frontend.tracer import Tracer
@@ -31,10 +31,13 @@ def static_int(value: Any, what: str) -> int:
         raise ArgumentError(f"{what} must be an integer, not {reprlib.repr(value)}") from None
 
 
-def integer(value: IntLike, what: str) -> Expr:
-    """An int or a traced integer scalar in the algebra. An int beyond int64 saturates."""
+def integer(value: IntLike, what: str, *, saturate: bool = False) -> Expr:
+    """An int or a traced integer scalar in the algebra."""
     if not isinstance(value, Tracer):
-        return algebra.expr(min(max(static_int(value, what), INT_MIN), INT_MAX))
+        number = static_int(value, what)
+        if not saturate and not INT_MIN <= number <= INT_MAX:
+            raise RangeError(f"{what} must fit in int64, and {number} does not")
+        return algebra.expr(min(max(number, INT_MIN), INT_MAX))
     if value.ndim or value.dtype.kind not in "iu":
         raise ArgumentError(f"{what} must be an integer scalar, not {value!r}")
     return current().expr(value)
@@ -68,7 +71,7 @@ def sequence(value: Any, what: str) -> list[Any]:
 
 
 def shape(value: ShapeLike) -> Shape:
-    sizes = tuple(integer(size, "a size") for size in items(value))
+    sizes = tuple(integer(size, "a size", saturate=True) for size in items(value))
     for size in sizes:
         if size.value is not None and size.value < 0:
             raise ShapeError(f"a size cannot be negative: {size}")

@@ -28,7 +28,7 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
 
 @traced
 def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
-    """`branches[index](*operands)`. As for a list, a negative index counts from the end, and one out of range raises."""
+    """`branches[index](*operands)`. A negative index counts from the end, and one out of range raises."""
     functions, chosen = arguments.sequence(branches, "switch's branches"), array(index)
     position = arguments.integer(ops.cast(chosen, I64) if chosen.dtype == BOOL else chosen, "switch's index")
     selector = current().index(position)

@@ -110,5 +110,5 @@ def _require_new_name(name: Any, taken: Iterable[str], what: str) -> None:
 
 
 def _identifier(name: str) -> str:
-    """The nearest name that an SSA value can have."""
-    return re.sub(r"^(?=\d)", "v", re.sub(r"[^A-Za-z0-9_]", "_", name))
+    """The nearest name that an SSA value can have. xDSL would drop a number that follows an underscore."""
+    return re.sub(r"^(?![A-Za-z])", "v", re.sub(r"_+(?=\d)", "", re.sub(r"[^A-Za-z0-9_]", "_", name)))

@@ -1,6 +1,7 @@
 """From a call of a Python function to a module: which arguments are inputs, of what type, and under what name."""
 
 import inspect
+import itertools
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
@@ -95,55 +96,59 @@ class Parameters:
         extra = range(count - len(self.by_position)) if self.rest else ()
         return self.by_position[:count] + [f"{self.rest}.{position}" for position in extra]
 
-    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], *, fill: bool = False) -> Call:
-        """With `fill`, a declared spec stands in for an argument that is missing."""
-        if kwargs or fill or len(args) != len(self.by_position) or len(args) != len(self.signature.parameters):
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], *, abstract: bool = False) -> Call:
+        """An abstract call is only to be traced. It can pass specs, and leave out the arguments that have one."""
+        if abstract:
+            args, kwargs = self._with_specs(args, kwargs)
+        if kwargs or not len(args) == len(self.by_position) == len(self.signature.parameters):
             try:
-                bound = (self.signature.bind_partial if fill else self.signature.bind)(*args, **kwargs)
-                if fill:
-                    bound.arguments = self._filled(bound.arguments)
-                    bound = self.signature.bind(*bound.args, **bound.kwargs)
+                bound = self.signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise ArgumentError(f"{self.name}: {error}") from None
             args, kwargs = bound.args, bound.kwargs
         positional = self._positional_names(len(args))
         values = {**dict(zip(positional, args, strict=True)), **kwargs}
         static = {name: values.pop(name) for name in list(values) if name.partition(".")[0] in self.static}
-        leaves, structure = trees.flatten({name: self.specs.get(name, value) for name, value in values.items()})
-        if not self.specs:
-            return self._typed(Call(tuple(positional), static, structure, leaves, [None] * len(leaves)))
-        given = trees.flatten_like(structure, values, self._complaint, opaque_leaves=True)
-        declared = [leaf if isinstance(leaf, Spec) else None for leaf in leaves]
-        return self._typed(Call(tuple(positional), static, structure, given, declared))
-
-    def _filled(self, given: dict[str, Any]) -> Any:
-        rest = [spec for name, spec in self.specs.items() if name.startswith(f"{self.rest}.")]
-        return {**self.specs, **({self.rest: tuple(rest)} if rest else {}), **given}
-
-    def _complaint(self, path: trees.Path, expected: str, found: str) -> str:
-        return f"argument {trees.subscripted(str(path[0]), path[1:])} of {self.name} is {found}, but its spec is {expected}"
-
-    def _typed(self, call: Call) -> Call:
-        for position, leaf in enumerate(call.leaves):
+        expected, structure = trees.flatten({name: self.specs.get(name, value) for name, value in values.items()})
+        leaves = trees.flatten_like(structure, values, self._complaint, opaque_leaves=True) if self.specs else expected
+        call = Call(tuple(positional), static, structure, [], [])
+        for position, (leaf, declared) in enumerate(zip(leaves, expected, strict=True)):
             try:
-                call.leaves[position], call.types[position] = _classify(leaf, call.types[position])
+                value, kind = _classify(leaf, declared, abstract)
             except Error as error:
-                name, *path = call.structure.paths()[position]
-                message = f"argument {trees.subscripted(str(name), tuple(path))} of {self.name}: {error.message}"
-                hint = (
-                    error.hint or f"To pass a Python value that is fixed while tracing, use static_argnames={name!r}."
-                )
-                raise type(error)(message, hint=hint) from None
+                path = structure.paths()[position]
+                hint = error.hint or f"To pass a value that is fixed while tracing, use static_argnames={path[0]!r}."
+                raise type(error)(f"{self._describe(path)}: {error.message}", hint=hint) from None
+            call.leaves.append(value)
+            call.types.append(kind)
         return call
 
+    def _with_specs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        names, filled = self._positional_names(len(args) + len(self.specs)), list(args)
+        for name in itertools.takewhile(lambda name: name in self.specs and name not in kwargs, names[len(args) :]):
+            filled.append(self.specs[name])
+        return filled, {name: spec for name, spec in self.specs.items() if name not in names[: len(filled)]} | {
+            **kwargs
+        }
 
-def _classify(leaf: Any, declared: Spec | None) -> tuple[Any, Any]:
+    def _complaint(self, path: trees.Path, expected: str, found: str) -> str:
+        return f"{self._describe(path)} is {found}, but its spec is {expected}"
+
+    def _describe(self, path: trees.Path) -> str:
+        return f"argument {trees.subscripted(str(path[0]), path[1:])} of {self.name}"
+
+
+def _classify(leaf: Any, declared: Any, abstract: bool) -> tuple[Any, Any]:
     """A leaf as it is passed to compiled code, and its type."""
-    if isinstance(leaf, Tracer | Spec):
-        return leaf, Tracer if isinstance(leaf, Tracer) else leaf
-    if declared is not None:
+    if isinstance(leaf, Tracer):
+        return leaf, Tracer
+    if isinstance(leaf, Spec):
+        if not abstract:
+            raise ArgumentError("a Spec has no elements to compute with", hint="Pass specs to the function's trace.")
+        return leaf, leaf
+    if isinstance(declared, Spec):
         return leaf, declared
-    if (kind := cast(type, type(leaf))) in PYTHON_DTYPES:
+    if (kind := cast(type[Any], type(leaf))) in PYTHON_DTYPES:
         if kind is int and not INT_MIN <= leaf <= INT_MAX:
             raise RangeError(f"Python integer {leaf} is out of bounds for int64")
         return leaf, kind
@@ -153,7 +158,7 @@ def _classify(leaf: Any, declared: Spec | None) -> tuple[Any, Any]:
 
 def _static_key(name: str, value: Any) -> Hashable:
     """Tells apart values that are equal but trace differently, such as 1, 1.0 and True, or 0.0 and -0.0."""
-    kind = cast(type, type(value))
+    kind = cast(type[Any], type(value))
     if isinstance(value, tuple):
         return kind, *(_static_key(name, item) for item in cast(tuple[Any, ...], value))
     try:
@@ -187,7 +192,8 @@ def trace_call(function: Callable[..., Any], call: Call) -> tuple[Module, trees.
 def _input(builder: Builder, name: str, kind: Any) -> Tracer:
     if isinstance(kind, type):
         return builder.input(name, (), PYTHON_DTYPES[kind]).with_weak(True)
-    return builder.input(name, *((kind.shape, kind.dtype) if isinstance(kind, Spec) else kind))
+    shape, dtype = (kind.shape, kind.dtype) if isinstance(kind, Spec) else kind
+    return builder.input(name, shape, dtype)
 
 
 @traced

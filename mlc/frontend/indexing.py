@@ -18,7 +18,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
 from mlc.frontend import arguments, ops, trees
 from mlc.frontend.dispatch import defines, traced
-from mlc.frontend.promotion import ArrayLike, array, convert, operand, promote, result_type
+from mlc.frontend.promotion import ArrayLike, array, concrete, convert, operand, promote, result_type
 from mlc.frontend.registry import DEFINITIONS
 from mlc.frontend.trace import check, current
 from mlc.frontend.tracer import Tracer
@@ -43,18 +43,15 @@ def _parse(index: Any, rank: int) -> tuple[list[_Entry], int | None]:
 def _entry(item: Any) -> _Entry:
     if item is None or isinstance(item, slice):
         return cast(slice | None, item)
-    if any(isinstance(leaf, Tracer) for leaf in trees.flatten(item)[0]):
-        found = array(item)
-    elif not isinstance(item, bool | np.ndarray) and hasattr(item, "__index__"):
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
         if not INT_MIN <= (position := arguments.static_int(item, "an index")) <= INT_MAX:
             raise BoundsError(f"index {position} does not fit in 64 bits")
         return position
-    else:
-        found = np.asarray(item, I64 if isinstance(item, list | tuple) and not np.size(item) else None)
-    if found.dtype.kind not in "iub":
-        raise BoundsError(
-            f"an index is an integer, a slice, ..., None or an array of integers, not {reprlib.repr(item)}"
-        )
+    leaves = trees.flatten(item)[0]
+    is_traced = any(isinstance(leaf, Tracer) for leaf in leaves)
+    found = array(item) if is_traced else concrete(item) if leaves else concrete(item).astype(I64)
+    if found.dtype.kind == "f":
+        raise BoundsError(f"an index must be an integer or an array of integers, not {reprlib.repr(item)}")
     if found.dtype == BOOL and not found.ndim:
         raise UnsupportedError("indexing with a bool scalar is not supported", hint="Cast it to an integer.")
     return found if isinstance(found, Tracer) or found.dtype == BOOL else array(found)
@@ -79,7 +76,7 @@ def slice_window(cut: slice, size: Expr) -> tuple[Expr, Expr, int]:
     def bound(value: Any, default: Expr) -> Expr:
         if value is None:
             return default
-        position = arguments.integer(value, "the bound of a slice")
+        position = arguments.integer(value, "the bound of a slice", saturate=True)
         if position.value is not None:
             position = algebra.expr(min(max(position.value, -MAX_SIZE - 1), MAX_SIZE))
         return current().shortened(algebra.minimum(algebra.maximum(ctl.wrapped(position, size), first), last))
@@ -217,7 +214,7 @@ def _update(x: Tracer, index: Any, value: ArrayLike, kind: Combiner) -> Tracer:
 
 
 def _lone_mask(x: Tracer, index: Any, update_rank: int) -> tuple[Tracer, Shape] | None:
-    """If the index is just a traced mask, and the update is the same wherever it is true: the mask and the sizes after it."""
+    """The mask and the sizes after it, if the index is just a traced mask and the update does not vary along it."""
     if not any(isinstance(leaf, Tracer) and leaf.dtype == BOOL for leaf in trees.flatten(index)[0]):
         return None
     entries = _parse(index, x.ndim)[0]

@@ -151,8 +151,8 @@ def _store_row(slot: Slot, row: Tracer, position: Expr, counter: Expr) -> SSAVal
     block = current().scope.block
     stack = slot.take(block.insert_arg(slot.type, len(block.args)))
     if None in slot.sizes:  # the first trip decides the size of a row
-        sizes = (stack.sizes[0], *row.sizes)
-        stack = cond(ops.from_expr(counter), lambda kept: kept, lambda _: ops.empty(sizes, row.dtype), stack)
+        kept, sizes = stack, (stack.sizes[0], *row.sizes)
+        stack = cond(ops.from_expr(counter), lambda: kept, lambda: ops.empty(sizes, row.dtype))
         for first, later in zip(stack.sizes[1:], row.sizes, strict=True):
             arguments.require_equal(first, later, "scan cannot stack results that differ in size: {0} and {1}")
     starts = [position, *[ZERO] * row.ndim]

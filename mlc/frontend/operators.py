@@ -22,7 +22,7 @@ from mlc.frontend.registry import lookup
 from mlc.frontend.trace import current
 from mlc.frontend.tracer import Tracer, number
 
-_ARITHMETIC: dict[str, Callable[..., Expr]] = {
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,

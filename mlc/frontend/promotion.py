@@ -67,6 +67,11 @@ def array(value: ArrayLike, dtype: DType | None = None) -> Tracer:
     return result if dtype is None else ops.cast(result, dtype)
 
 
+def described(value: ArrayLike) -> Tracer | Array:
+    """Something with the value's shape and dtype, found without making a constant of a NumPy array."""
+    return concrete(value) if isinstance(value, np.ndarray) else array(value)
+
+
 def _stack_rows(rows: Sequence[Tracer]) -> Tracer:
     if len({row.ndim for row in rows}) > 1:
         raise ShapeError(f"the rows of an array differ in shape: {' '.join(format_shape(row.sizes) for row in rows)}")

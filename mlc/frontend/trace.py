@@ -1,4 +1,4 @@
-"""A program under construction: its blocks, the symbolic shape of each tensor, and which trace a thread records into."""
+"""A program under construction: its blocks, the symbolic shape of each tensor, and the trace of each thread."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class Scope:
         self.block = Block(arg_types=arguments)
         self.is_open = False
         self.memo: dict[Hashable, Tracer] = {}  # constants and the like, so that each is emitted once
+        self.extracted: dict[SSAValue, Expr] = {}  # integer scalars that serve as sizes or bounds
 
     def defines(self, size: Expr) -> bool:
         """Whether the expression depends on a value of this very block."""
@@ -151,14 +152,15 @@ class Trace:
         return atom.payload if isinstance(atom := e.atom, algebra.Var) else self.add(ten.SizeOp(e)).result
 
     def expr(self, tracer: Tracer) -> Expr:
-        """An integer scalar in the algebra. It is extracted in its own block, so that every use gets the same variable."""
-        if self.admit(tracer).expr is None:
-            extract = ten.ExtractOp(self.value(tracer), as_index=True)
+        """An integer scalar in the algebra. It is extracted in its own block, so that all uses share one variable."""
+        if (known := self.admit(tracer).expr) is not None:
+            return known
+        if (value := self.value(tracer)) not in tracer.scope.extracted:
+            extract = ten.ExtractOp(value, as_index=True)
             extract.location = current_location()
             tracer.scope.block.add_op(extract)
-            tracer.expr = self.sizes(extract.result)
-        assert tracer.expr is not None
-        return tracer.expr
+            tracer.scope.extracted[value] = self.sizes(extract.result)
+        return tracer.scope.extracted[value]
 
     def shortened(self, e: Expr) -> Expr:
         """The expression, or if it has grown long a variable that names it."""

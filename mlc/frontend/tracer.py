@@ -13,7 +13,7 @@ from mlc.base.algebra import Expr, Shape
 from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.frontend.places import placed
-from mlc.frontend.registry import lookup
+from mlc.frontend.registry import lookup, missing
 
 if TYPE_CHECKING:
     from mlc.frontend.trace import Scope
@@ -30,7 +30,10 @@ _ARRAY_HINT = "Use mlc.asarray for np.asarray and np.array, and index a NumPy ar
 
 
 def _method(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **options: lookup(name)(self, *args, **options)
+    def method(self: Tracer, *args: Any, **options: Any) -> Any:
+        return lookup(name)(self, *args, **options)
+
+    return method
 
 
 def _unary(name: str) -> Callable[[Tracer], Tracer]:
@@ -172,6 +175,8 @@ class Tracer:
     # NumPy's protocols.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if getattr(np, ufunc.__name__, None) is not ufunc:
+            raise placed(UnsupportedError(f"{ufunc.__name__} is not one of NumPy's own ufuncs, so is not supported"))
         if method == "__call__":
             return lookup(ufunc.__name__)(*inputs, **options)
         return lookup(f"ufunc.{method}")(ufunc, *inputs, **options)
@@ -208,7 +213,7 @@ class Tracer:
         def __getattr__(self, name):
             if name.startswith("_") or not hasattr(np.ndarray, name):
                 raise AttributeError(f"a traced array has no attribute {name!r}", name=name, obj=self)
-            raise placed(_MissingAttributeError(f"ndarray.{name} is not supported on traced arrays"))
+            raise missing(f"ndarray.{name}")
 
     def _known(self, wanted: str, hint: str) -> int:
         if self.expr is None or self.expr.value is None:
@@ -218,10 +223,6 @@ class Tracer:
     def _unknown(self, wanted: str, hint: str) -> Exception:
         message = f"{self!r} has no value until the program runs, so cannot be used as {wanted}"
         return placed(UnsupportedError(message, hint=hint))
-
-
-class _MissingAttributeError(UnsupportedError, AttributeError):
-    """Also an AttributeError, so that `hasattr` answers no."""
 
 
 def number(scope: Scope, value: Expr) -> Any:

@@ -28,9 +28,9 @@ class Structure(NamedTuple):
         items = [child._build(leaves) for child in self.children]
         if self.kind is dict:
             return dict(zip(self.keys, items, strict=True))
-        if self.kind in (tuple, list):
-            return self.kind(items)
-        return self.kind(*items)
+        if self.kind is tuple:
+            return tuple(items)
+        return items if self.kind is list else self.kind(*items)
 
     def paths(self) -> list[Path]:
         """The keys that lead to each leaf."""
@@ -97,7 +97,7 @@ def _open(node: Any) -> tuple[type[Any] | None, dict[Hashable, Any]]:
         return dict, node
     if issubclass(kind, tuple | list):
         plain = tuple if issubclass(kind, tuple) else list
-        return cast(type[Any], kind if hasattr(node, "_fields") else plain), dict(enumerate(node))
+        return cast(type[Any], kind if hasattr(node, "_fields") else plain), dict(enumerate[Any](node))
     return kind if node is None else None, {}
 
 

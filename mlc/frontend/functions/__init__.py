@@ -8,22 +8,32 @@ from mlc.frontend import indexing as indexing  # which define what a traced arra
 from mlc.frontend import operators as operators
 from mlc.frontend.functions import (
     arithmetic,
+    contractions,
     creation,
+    floats,
+    integers,
     joining,
     logic,
     lookups,
     networks,
+    numerics,
+    padding,
     products,
     reductions,
     shaping,
     statistics,
 )
 from mlc.frontend.functions.arithmetic import *
+from mlc.frontend.functions.contractions import *
 from mlc.frontend.functions.creation import *
+from mlc.frontend.functions.floats import *
+from mlc.frontend.functions.integers import *
 from mlc.frontend.functions.joining import *
 from mlc.frontend.functions.logic import *
 from mlc.frontend.functions.lookups import *
 from mlc.frontend.functions.networks import *
+from mlc.frontend.functions.numerics import *
+from mlc.frontend.functions.padding import *
 from mlc.frontend.functions.products import *
 from mlc.frontend.functions.reductions import *
 from mlc.frontend.functions.shaping import *
@@ -31,11 +41,16 @@ from mlc.frontend.functions.statistics import *
 
 __all__: list[str] = []
 __all__ += arithmetic.__all__
+__all__ += contractions.__all__
 __all__ += creation.__all__
+__all__ += floats.__all__
+__all__ += integers.__all__
 __all__ += joining.__all__
 __all__ += logic.__all__
 __all__ += lookups.__all__
 __all__ += networks.__all__
+__all__ += numerics.__all__
+__all__ += padding.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__
 __all__ += shaping.__all__

@@ -54,7 +54,7 @@ def copy(a: ArrayLike) -> Tracer:
 
 
 @array_function
-def astype(x: ArrayLike, dtype: Any, /, *, casting: str = "unsafe") -> Tracer:
+def astype(x: ArrayLike, /, dtype: Any, *, casting: str = "unsafe") -> Tracer:
     """A cast. To bool it means "not zero"; from a float to an integer it saturates, and NaN gives 0."""
     source, target = promotion.array(x), as_dtype(dtype)
     rule: Any = arguments.choice(casting, "casting", ("no", "equiv", "safe", "same_kind", "unsafe"))
@@ -79,9 +79,7 @@ def full(shape: ShapeLike, fill_value: ArrayLike, dtype: Any = None) -> Tracer:
 
 @array_function
 def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, *, shape: ShapeLike = None) -> Tracer:
-    model = a if isinstance(a, np.ndarray | Tracer) else promotion.array(a)
-    if isinstance(model, Tracer):
-        current().admit(model)
+    model = promotion.described(a)
     return full(model.shape if shape is None else shape, fill_value, model.dtype if dtype is None else dtype)
 
 
@@ -136,7 +134,7 @@ def _float_range(given: list[Any], bounds: list[Operand], dtype: DType) -> Trace
         with np.errstate(all="ignore"):
             if not np.isfinite(count := np.ceil((np.float64(given[1]) - given[0]) / given[2])):
                 raise DomainError(message)
-        length = arguments.integer(int(count), "arange's length")
+        length = arguments.integer(int(count), "arange's length", saturate=True)
     start, second = ops.cast(first, dtype), ops.cast(first + stride, dtype)  # NumPy steps by their difference
     return start + ops.iota((algebra.maximum(length, 0),), 0, dtype) * (second - start)
 

@@ -3,7 +3,7 @@
 from mlc.dialects.attributes import Combiner
 from mlc.frontend import arguments, ops
 from mlc.frontend.arguments import Axes
-from mlc.frontend.dispatch import array_function, traced
+from mlc.frontend.dispatch import traced
 from mlc.frontend.functions.reductions import reduce
 from mlc.frontend.functions.ufuncs import converted
 from mlc.frontend.promotion import ArrayLike, array, at_least_float32
@@ -17,7 +17,7 @@ def _floating(x: ArrayLike) -> Tracer:
     return converted("exp", [array(x)], None)[0]
 
 
-@array_function
+@traced
 def erf(x: ArrayLike, /) -> Tracer:
     """The error function."""
     return ops.apply("erf", _floating(x))

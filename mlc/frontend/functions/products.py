@@ -45,8 +45,8 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[Any] = 2) -> Trac
     x, y = promote([array(a), array(b)])
     if not arguments.is_sequence(axes):
         count = arguments.static_int(axes, "tensordot's axes")
-        if count < 0:
-            raise DomainError(f"tensordot cannot sum over {count} axes")
+        if not 0 <= count <= min(x.ndim, y.ndim):
+            raise ShapeError(f"tensordot cannot sum over {count} axes of arrays of rank {x.ndim} and {y.ndim}")
         axes = [list(range(-count, 0)), list(range(count))]
     if len(pair := arguments.items(axes)) != 2:
         raise DomainError(f"tensordot's axes are a count or a pair, not {axes}")

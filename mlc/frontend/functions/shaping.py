@@ -14,7 +14,7 @@ from mlc.dialects.tensor.base import broadcastable
 from mlc.frontend import arguments, ops, promotion
 from mlc.frontend.arguments import Axes, IntLike, ShapeLike
 from mlc.frontend.dispatch import array_function, defines
-from mlc.frontend.promotion import ArrayLike, array
+from mlc.frontend.promotion import ArrayLike, array, described
 from mlc.frontend.trace import check, current
 from mlc.frontend.tracer import Tracer, format_shape, number
 
@@ -25,24 +25,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _described(a: ArrayLike) -> Any:
-    """Something with a shape, found without making a constant of a NumPy array."""
-    return a if isinstance(a, np.ndarray) else array(a)
-
-
 @array_function
 def shape(a: ArrayLike) -> tuple[Any, ...]:
-    return _described(a).shape
+    return described(a).shape
 
 
 @array_function
 def ndim(a: ArrayLike) -> int:
-    return _described(a).ndim
+    return described(a).ndim
 
 
 @array_function
 def size(a: ArrayLike, axis: int | None = None) -> Any:
-    x = _described(a)
+    x = described(a)
     return x.size if axis is None else x.shape[arguments.axis(axis, x.ndim)]
 
 
@@ -51,7 +46,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     def key(item: Any) -> DType | type:
         if isinstance(item, Tracer | bool | int | float) and not isinstance(item, np.generic):
             return promotion.promotion_key(item)
-        return as_dtype(item.dtype if isinstance(item, np.ndarray | np.generic) else item)
+        return as_dtype(described(item).dtype if isinstance(item, np.ndarray | np.generic) else item)
 
     return promotion.promote_keys(map(key, arguments.sequence(arrays_and_dtypes, "result_type's arguments")))
 

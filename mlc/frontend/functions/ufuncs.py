@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,8 +27,8 @@ def _resolve(name: str, keys: tuple[str | type, ...], result: DType | None) -> t
     reference: Any = getattr(np, name)
     given = [key if isinstance(key, type) else np.dtype(key) for key in keys]
     options = {} if result is None else {"signature": (*[None] * reference.nin, *[result] * reference.nout)}
-    if all(isinstance(key, type) for key in keys):
-        given = [np.dtype(key) for key in keys] if result is None else given
+    if result is None and all(isinstance(key, type) for key in keys):
+        given = [np.dtype(key) for key in keys]
     try:
         return tuple(
             map(as_dtype, reference.resolve_dtypes((*given, *[None] * reference.nout), **options)[: len(keys)])
@@ -53,7 +53,7 @@ def on_operands(name: str, arity: int, rule: Callable[[Sequence[Operand], Any], 
     def binary(x1: ArrayLike, x2: ArrayLike, /, *, dtype: Any = None) -> Any:
         return rule([operand(x1), operand(x2)], dtype)
 
-    function = unary if arity == 1 else binary
+    function = cast(Rule, unary) if arity == 1 else cast(Rule, binary)
     function.__doc__ = doc or f"NumPy's {name}."
     return defines(name)(function)
 

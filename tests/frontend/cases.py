@@ -1,0 +1,158 @@
+"""Expressions that mean the same in NumPy and in mlc, with `xp` for either. Every exported function is in one."""
+
+from tests.helpers import lines, sample
+
+
+def _calls(names, arguments):
+    return [f"xp.{name}({arguments})" for name in names.split()]
+
+
+# Elementwise, on x and y, which are awkward values that broadcast against each other.
+
+EXACT_UNARY = _calls(
+    """negative positive absolute fabs sign square sqrt invert floor ceil trunc rint fix conjugate real imag isnan isinf
+    isfinite isposinf isneginf signbit logical_not modf frexp spacing bitwise_count round nan_to_num deg2rad rad2deg
+    radians degrees""",
+    "x",
+) + lines("-x; +x; abs(x); ~x; x ** 0; x ** 1; xp.power(x, 2); xp.reciprocal(xp.where(x == 0, x.dtype.type(1), x))")
+
+CLOSE_UNARY = _calls(
+    "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh",
+    "x",
+) + lines("x ** 3; x ** 8; x ** 9; x ** 0.5; xp.power(x, -1.0); x ** 1.5; x ** -2.0; 2.0 ** x")
+
+EXACT_BINARY = _calls(
+    """add subtract multiply divide floor_divide remainder fmod divmod bitwise_and bitwise_or bitwise_xor left_shift
+    right_shift equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor copysign
+    nextafter heaviside gcd lcm isclose""",
+    "x, y",
+) + lines("xp.ldexp(x, n); xp.where(x, x, y); xp.isclose(x, y, 0.5, 1, equal_nan=True)")
+
+EXTREMA = _calls("minimum maximum fmin fmax", "x, y") + lines("xp.clip(x, y, None); xp.clip(x, 1, y)")
+
+CLOSE_BINARY = _calls("hypot arctan2 float_power", "x, y") + lines(
+    "xp.power(x, abs(y) % 70 if y.dtype.kind == 'i' else y)"
+)
+
+LOG_SUMS = _calls("logaddexp logaddexp2", "x, y")
+
+
+def arrays(dtype):
+    """The inputs of the expressions below."""
+    shapes = {"s": (), "v": (7,), "w": (7,), "u": (3,), "m": (3, 7), "q": (3, 3), "t": (2, 3, 7), "e": (0, 7)}
+    values = {name: sample(dtype, *shape, seed=ord(name)) for name, shape in shapes.items()}
+    indices = {"i": sample("int64", 4) % 3 - 1, "j": sample("uint8", 2, 4) % 3, "k": sample("int32") % 2 + 1}
+    return values | indices | {"keep": sample("bool", 7)}
+
+
+REDUCTIONS = lines("""
+    xp.sum(t, dtype='int16'); xp.sum(t + 0, 1); xp.sum(e + 0, axis=0); t.sum((-1, 0), keepdims=True); s.sum(); m.sum(())
+    m.sum(1, where=keep, initial=3); xp.prod(q + 0, axis=-1); e.prod(0); u.prod(initial=2)
+    xp.max(t); t.max(1); xp.amin(t, (0, 2), keepdims=True); e.max(1); e.min(0, initial=1); xp.max(s)
+    m.max(axis=1, where=keep, initial=0); xp.argmax(t); xp.argmin(t, axis=1); t.argmax(-1, keepdims=True); s.argmax()
+    m.argmin(keepdims=True); xp.any(t, axis=0); xp.all(t, (1, 2)); e.all(); e.any(0); m.all(1, where=keep)
+    xp.count_nonzero(t, axis=1); xp.ptp(m + 0, 1); xp.trace(t, 1, 1, 2); q.trace(); xp.linalg.trace(t, offset=-1)
+    xp.cumsum(m); t.cumsum(1); xp.cumsum(s); e.cumsum(0); xp.cumprod(q, 0); xp.cumsum(v, dtype='float64')
+    xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(u, include_initial=True)
+    np.add.reduce(m); np.maximum.reduce(m, 1, keepdims=True); np.logical_and.reduce(m, None); np.multiply.outer(u, m)
+    np.minimum.accumulate(m, 1); np.add.accumulate(m); np.logical_or.accumulate(v); np.bitwise_and.reduce(j, 1)
+    xp.array_equal(v, w); xp.array_equal(m, m); xp.array_equal(u, v); xp.array_equal(v, m); xp.allclose(v, v)
+""")
+
+STATISTICS = lines("""
+    xp.mean(t); t.mean((0, 2), keepdims=True); e.mean(0); m.mean(1, where=keep); s.mean(); m.mean(0, 'float32')
+    xp.var(t, 1); t.std(); xp.std(m, axis=1, ddof=1); xp.var(m, 1, correction=2, keepdims=True); m.var(1, where=keep)
+    xp.average(m); xp.average(m, 1, weights=keep); xp.average(t, (2, 1), abs(m.T) + 1, returned=True)
+    xp.linalg.norm(t); xp.linalg.norm(m, axis=1, keepdims=True); xp.linalg.norm(v, 1); xp.linalg.norm(v, np.inf)
+    xp.linalg.norm(v, 0); xp.linalg.norm(u, 3); xp.linalg.norm(m, 1); xp.linalg.norm(m, -np.inf)
+    xp.linalg.vector_norm(t, axis=(0, 2), ord=-np.inf); xp.linalg.matrix_norm(t)
+    xp.cov(m); xp.cov(v, w); xp.cov(m, rowvar=False, bias=True); xp.corrcoef(m); xp.sinc(v * 0.3); xp.around(v / 3, 2)
+    xp.trapezoid(m + 0); xp.trapezoid(m + 0, u + 0, axis=0); xp.gradient(m + 0); xp.gradient(v + 0, 0.5, edge_order=2)
+    xp.linspace(s + 0, 5, 6); xp.linspace(0, u + 0, 4, False, True, axis=1); xp.linspace(s + 0, 9, k)
+    xp.logspace(0, s / 4, 3); xp.arange(k, 3.1, 0.25); xp.arange(0.5, 2, 0.1) + s
+""")
+
+NAN_REDUCTIONS = _calls(
+    "nansum nanprod nanmin nanmax nanmean nanvar nanstd nancumsum nancumprod max min argmax argmin", "x, axis=1"
+) + lines("xp.nanargmax(x); xp.nanargmin(x[1:], 0); xp.nanstd(x, 1, ddof=2); xp.nanmax(x, 1, initial=0)")
+
+PRODUCTS = lines("""
+    m @ v; u @ m; v @ w; q @ m; t @ v; u @ t; t @ m.T; q @ t; xp.matmul(t[:, None], t.mT); e @ v; e.T @ e
+    xp.dot(m, v); q.dot(t); xp.dot(s, v); xp.vdot(m, m); xp.inner(t, m); xp.outer(u, q); xp.vecdot(t, v)
+    xp.vecdot(q, q, axis=0); xp.tensordot(t, m); xp.tensordot(t, m, ([1], [0])); xp.tensordot(u, v, 0); xp.kron(q, u)
+    xp.cross(q + 0, u + 0); xp.cross(m + 0, u + 0, axisa=0, axisc=0); xp.linalg.matrix_power(q, 2)
+    xp.linalg.matrix_power(q, 0); xp.linalg.multi_dot([u, q, m]); xp.matvec(t, v); xp.vecmat(u, t)
+    xp.einsum('ij,jk', q, m); xp.einsum('bij,bkj->bik', t, t); xp.einsum('ii', q); xp.einsum('ii->i', q)
+    xp.einsum('...j,j->...', t, v); xp.einsum('i,j->ji', u, v); xp.einsum('i,ij,j', u, m, v); xp.einsum('bij->jb', t)
+    xp.einsum('ij,ij->ij', m, m[:1]); xp.einsum(q, [0, 1], m, [1, 2], [2, 0]); xp.einsum(',i', s, u)
+    xp.einsum('ii,bij,k->bk', q, t, v, optimize=False); xp.polyval(u[:2] + 0, v)
+""")
+
+CREATION = lines("""
+    xp.zeros(m.shape, m.dtype); xp.ones((2, v.shape[0])); xp.full((3, 7), v); xp.full(2, s, 'float32'); xp.zeros_like(t)
+    xp.ones_like(e, 'int8'); xp.full_like(u, 1, shape=(2, 2)); xp.empty((2, 3)).shape; xp.empty_like(m).size
+    xp.arange(v.shape[0]); xp.arange(k, 9, 3); xp.arange(5, k, -k, 'int8'); xp.arange(3, 0); xp.eye(3, 4, k)
+    xp.identity(u.shape[0], m.dtype); xp.tri(3, k=-1); xp.indices(m.shape); xp.indices((2, 3), sparse=True)
+    xp.meshgrid(u, v); xp.meshgrid(u, v, i, indexing='ij', sparse=True); xp.array([[s, 1], [v[2], v[0]]])
+    xp.asarray([v, w], 'float32'); xp.array(u, ndmin=3); xp.asanyarray(s); xp.ascontiguousarray(s); xp.copy(m)
+    xp.astype(m, 'bool'); v.astype('float64'); xp.ndim(t); xp.shape(t); xp.size(t, 1); t.nbytes
+    xp.zeros(2, xp.result_type(v, 1.0)); xp.broadcast_shapes(m.shape, (2, 1, 1)); v.view(f'u{v.itemsize}')
+""")
+
+MOVEMENT = lines("""
+    xp.reshape(t, (-1, 7)); t.reshape(t.shape[0], -1); t.reshape(3, 14, order='F'); e.reshape(7, 0); s.reshape(1, 1)
+    xp.ravel(t); m.flatten('F'); t.T; t.transpose(1, 0, 2); xp.permute_dims(t, (2, 0, 1)); xp.matrix_transpose(t)
+    xp.swapaxes(t, 0, -1); xp.moveaxis(t, [0, 1], [-1, 0]); xp.expand_dims(m, (0, -1)); xp.squeeze(m[None, :, None])
+    m[:1].squeeze(0); xp.atleast_1d(s); xp.atleast_2d(s, v); xp.atleast_3d(v, m); xp.broadcast_to(v, (2, 3, 7))
+    xp.broadcast_arrays(u[:, None], v, s); xp.flip(t); xp.flip(e, 0); xp.flipud(m); xp.fliplr(t); xp.rot90(m)
+    xp.rot90(t, 3, (2, 0)); xp.rot90(m, 2); xp.roll(m, 9); xp.roll(t, (1, -2), (0, 2)); xp.roll(v, k); xp.roll(e, 1, 0)
+    xp.concatenate([m, e, m]); xp.concat([m, q], axis=-1); xp.concatenate([m, i], None); xp.stack([v, w], 1)
+    xp.hstack([s, v]); xp.hstack([m, q]); xp.vstack([v, m]); xp.dstack([v, w]); xp.column_stack([u, m])
+    xp.append(u, s); xp.block([[q, m], [u[None], v[None]]]); xp.unstack(m.reshape(3, -1)); xp.split(v, [2, 5, 99])
+    xp.split(t, 2); xp.array_split(v, 3); xp.hsplit(m, [k]); xp.vsplit(m, 3); xp.dsplit(t, [1]); xp.tile(u, (2, k))
+    xp.tile(m, 2); xp.repeat(m, 2, 1); u.repeat(k); xp.repeat(m, [2, 0, 1], axis=0)
+""")
+
+PADDING = [
+    *(
+        f"xp.pad(m, {width}, {mode!r})"
+        for mode in ("edge", "wrap", "reflect", "symmetric")
+        for width in ("2", "((8, 0), (k, 16))")
+    ),
+    *lines("""
+        xp.pad(m, 1); xp.pad(e, ((1, 0), (0, 2)), constant_values=s); xp.pad(m, (1, 2), constant_values=(0, 1))
+        xp.pad(u[:1], 3, 'reflect'); xp.diff(m); xp.diff(t, 2, 1); xp.diff(v, prepend=s, append=u); xp.diff(e, axis=0)
+    """),
+]
+
+LOOKUPS = lines("""
+    xp.take(m, i); xp.take(t, j, axis=1); v.take(i * 9, mode='wrap'); xp.take(v, i * 9, mode='clip'); xp.take(m, [], 0)
+    xp.take_along_axis(m, j[:1], 1); xp.take_along_axis(t, t.argmax(1, keepdims=True), axis=1)
+    xp.choose(j, [i, s, j]); xp.select([keep, v > w], [v, w], s); xp.diagonal(t, 1, 2, 0); m.diagonal(-1); xp.diag(m, 9)
+    xp.linalg.diagonal(t); xp.diag(u); xp.diag(u, -2); xp.diagflat(q, 1); xp.tril(t, 1); xp.triu(m, -k); xp.triu(u)
+    xp.unravel_index(m.argmax(), m.shape); xp.ravel_multi_index((j, k), (3, 4))
+    np.lib.stride_tricks.sliding_window_view(m, (2, 3)); np.lib.stride_tricks.sliding_window_view(t, 2, axis=1)
+""")
+
+INDEXING = lines("""
+    v[0]; v[-1]; t[1, -2]; t[..., 3]; t[:, None, 1:, ..., None]; s[()]; s[None]; s[...]; v[::-1]; v[5:1:-2]; v[99:]
+    v[-99:99:3]; v[2:-9:-1]; e[::-1, 2]; t[k - 1]; t[:, k, 2:]; v[k:]; v[:-k]; v[k : k + 3]; v[-k::-2]; v[: 2**70]
+    v[i]; v[j]; m[:, j]; m[i, j]; t[1, :, i]; t[:, i, 2]; t[i % 2, :, j]; t[:, i, j]; t[None, i % 2, None, j]
+    t[:, i, ..., j]; m[[2, 0]]; m[[k, 0], 1:]; m[[]]; v[np.arange(7) % 2 == 0]; t[np.eye(2, 3, dtype=bool), k]
+    m[np.ix_([0, 2], [1, 1, 6])]; m[j[..., None], i]; v[v.shape[0] // 2]; m.flat[9]
+""")
+
+STRUCTURAL = {
+    "reductions": REDUCTIONS,
+    "products": PRODUCTS,
+    "creation": CREATION,
+    "movement": MOVEMENT,
+    "padding": PADDING,
+    "lookups": LOOKUPS,
+    "indexing": INDEXING,
+}
+
+ALL = [
+    *(*EXACT_UNARY, *CLOSE_UNARY, *EXACT_BINARY, *EXTREMA, *CLOSE_BINARY, *LOG_SUMS, *STATISTICS, *NAN_REDUCTIONS),
+    *(expression for group in STRUCTURAL.values() for expression in group),
+]
