@@ -76,12 +76,11 @@ def test_output_carries_the_weights(shell, flags):
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_a_pipeline_shows_each_pass(shell, pipeline):
     names = [step.name for step in PIPELINES[pipeline].passes]
-    shown = output_of(shell(f"mlc-opt lookup.mlir -p {pipeline} --time-passes --print-between-passes -o low.mlir"))
+    command = "mlc-opt lookup.mlir --print-debuginfo"
+    shown = output_of(shell(f"{command} -p {pipeline} --time-passes --print-between-passes -o low.mlir"))
     assert re.findall(r"^Pass (\S+) took [\d.]+ seconds$", shown, re.MULTILINE) == names
     assert re.findall(r"^IR after (\S+):\nbuiltin.module", shown, re.MULTILINE) == names[:-1]
-    assert output_of(shell(f"mlc-opt lookup.mlir -p {names[0]} -p {','.join(names[1:])}")) == Path(
-        "low.mlir"
-    ).read_text("utf-8")
+    assert output_of(shell(f"{command} -p {names[0]} -p {','.join(names[1:])}")) == Path("low.mlir").read_text("utf-8")
     assert output_of(shell("mlc-run low.mlir --input größe=[3,-1] --output total")) == TOTAL
     assert_refused(shell("mlc-run low.mlir --input größe=[100]"), "model.py:12: error: index 100 is out of range")
     with pytest.raises(mlc.Error, match="has been lowered"):
