@@ -8,15 +8,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
+    IntegerAttr,
     IntegerType,
     LocationAttr,
     ModuleOp,
     StringAttr,
     UnknownLoc,
+    i64,
 )
 from xdsl.ir import BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
@@ -117,6 +119,8 @@ class ModuleParser(Parser):
         op.location = location(self.place(self.op_start))
         if isinstance(op, func.FuncOp):
             self._keep_input_names(op)
+        elif isinstance(op, llvm.FuncOp):
+            _restore_properties(op)
         self.op_start, self.last_location = outer, None
         return op
 
@@ -205,3 +209,12 @@ class ModuleParser(Parser):
         elif message == "in block definition":
             message = "expected an op or '}'"
         return IRSyntaxError(message, self.place(position))
+
+
+def _restore_properties(function: llvm.FuncOp) -> None:
+    """xDSL reads the properties of an llvm.func, such as no_inline, back as attributes, and adds one of its own."""
+    for name in function.get_irdl_definition().properties:
+        if name in function.attributes and name not in function.properties:
+            function.properties[name] = function.attributes.pop(name)
+    if function.properties.get("unnamed_addr") == IntegerAttr(0, i64):
+        del function.properties["unnamed_addr"]

@@ -20,8 +20,9 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import location, place_of
 from mlc.dialects.equivalence import structurally_equal
 from mlc.dialects.index import ExprOp
+from mlc.lowering import pipelines
 from mlc.reference import evaluate
-from tests.dialects.samples import SAMPLES, mutate, without_comments
+from tests.dialects.samples import LIT_TESTS, SAMPLES, mutate, without_comments
 
 FORMS = [{}, {"locations": True}, {"print_generic_format": True}, {"print_generic_format": True, "locations": True}]
 
@@ -68,6 +69,14 @@ def random_bits(dtype, count):
 def test_every_op_round_trips(name):
     module = text.parse(SAMPLES[name], f"{name}.mlir")
     assert [place_of(op) for op in round_trip(module).walk()] == [place_of(op) for op in module.walk()]
+
+
+def test_every_stage_of_lowering_round_trips():
+    module = text.parse((LIT_TESTS / "run" / "lookup.mlir").read_text(encoding="utf-8"))
+    for step in pipelines.PIPELINES["lower-to-llvm"].passes:
+        pipelines.run(module, [step()])
+        round_trip(module, FORMS[1:2])
+    round_trip(module, FORMS[2:3])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
