@@ -1,0 +1,66 @@
+"""The layout of a float, and the steps that every family of functions takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mlc.base.dtypes import F32, F64, I32, I64, U32, U64, DType
+from mlc.lowering.dsl import Operand, Val
+
+
+@dataclass(frozen=True)
+class Format:
+    signed: DType  # the integers of the same width
+    unsigned: DType
+    width: int
+    fraction: int  # the bits below the exponent
+    bias: int
+
+    @property
+    def tiny(self) -> float:
+        """The least normal number."""
+        return 2.0 ** (1 - self.bias)
+
+    @property
+    def magic(self) -> float:
+        """Adding this rounds a small number to an integer, and leaves that in the low bits of the sum."""
+        return 1.5 * 2.0**self.fraction
+
+
+FORMATS = {F32: Format(I32, U32, 32, 23, 127), F64: Format(I64, U64, 64, 52, 1023)}
+
+
+def bits(x: Val) -> Val:
+    return x.view(FORMATS[x.dtype].unsigned)
+
+
+def clamp(x: Val, low: float, high: float) -> Val:
+    """A NaN stays."""
+    return x.like(high).min(x.like(low).max(x))
+
+
+def with_sign(magnitude: Val, x: Val) -> Val:
+    """The magnitude, negated where x's sign bit is set."""
+    return (bits(magnitude) ^ (bits(x) & 1 << FORMATS[x.dtype].width - 1)).view(x.dtype)
+
+
+def nearest(x: Val, factor: Operand, offset: int = 0) -> tuple[Val, Val]:
+    """The integer n nearest to x * factor: as a float, and as an integer whose low bits are those of n + offset."""
+    magic = FORMATS[x.dtype].magic + offset
+    shifted = x.fma(factor, magic)
+    return shifted - magic, bits(shifted)
+
+
+def from_exponent(biased: Val, dtype: DType) -> Val:
+    """The power of two that has these low bits as its exponent field."""
+    return (biased << FORMATS[dtype].fraction).view(dtype)
+
+
+def polynomial(x: Val, table: Mapping[DType, Sequence[float]]) -> Val:
+    return horner(x, table[x.dtype])
+
+
+def horner(x: Val, coefficients: Sequence[float]) -> Val:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
