@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 from mlc.base.errors import ArgumentError, Error
-from mlc.compiler import Executable, compile
+from mlc.compiler import Executable, check_target, compile
 from mlc.frontend import calls, trace
 from mlc.frontend.module import Module
 from mlc.frontend.places import placed, placing
@@ -128,4 +128,5 @@ def jit(
     with placing():
         if not callable(function):
             raise ArgumentError(f"jit takes a function, not {type(function).__name__}")
+        check_target(target)
         return Jitted(function, target, static_argnames, specs)

@@ -85,7 +85,9 @@ PRODUCTS = lines("""
     xp.einsum('ij,jk', q, m); xp.einsum('bij,bkj->bik', t, t); xp.einsum('ii', q); xp.einsum('ii->i', q)
     xp.einsum('...j,j->...', t, v); xp.einsum('i,j->ji', u, v); xp.einsum('i,ij,j', u, m, v); xp.einsum('bij->jb', t)
     xp.einsum('ij,ij->ij', m, m[:1]); xp.einsum(q, [0, 1], m, [1, 2], [2, 0]); xp.einsum(',i', s, u)
-    xp.einsum('ii,bij,k->bk', q, t, v, optimize=False); xp.polyval(u[:2] + 0, v)
+    xp.einsum('ii,bij,k->bk', q, t, v, optimize=False); xp.polyval(u[:2] + 0, v); xp.vander(u, k + 1)
+    xp.convolve(v, u); xp.convolve(u[:2], v, 'same'); xp.convolve(u, v, 'valid'); xp.correlate(v, u)
+    xp.correlate(u[:2], v, 'same'); xp.correlate(v, u[:2], 'same'); xp.correlate(u, v, 'full')
 """)
 
 CREATION = lines("""
@@ -110,7 +112,8 @@ MOVEMENT = lines("""
     xp.hstack([s, v]); xp.hstack([m, q]); xp.vstack([v, m]); xp.dstack([v, w]); xp.column_stack([u, m])
     xp.append(u, s); xp.block([[q, m], [u[None], v[None]]]); xp.unstack(m.reshape(3, -1)); xp.split(v, [2, 5, 99])
     xp.split(t, 2); xp.array_split(v, 3); xp.hsplit(m, [k]); xp.vsplit(m, 3); xp.dsplit(t, [1]); xp.tile(u, (2, k))
-    xp.tile(m, 2); xp.repeat(m, 2, 1); u.repeat(k); xp.repeat(m, [2, 0, 1], axis=0)
+    xp.tile(m, 2); xp.repeat(m, 2, 1); u.repeat(k); xp.repeat(m, [2, 0, 1], axis=0); xp.insert(v, k, u)
+    xp.insert(m, -1, u, axis=1); xp.insert(m, 3, 1, 0); xp.delete(m, -k, 1); xp.delete(v.reshape(7), [0, 5])
 """)
 
 PADDING = [
@@ -130,7 +133,7 @@ LOOKUPS = lines("""
     xp.take_along_axis(m, j[:1], 1); xp.take_along_axis(t, t.argmax(1, keepdims=True), axis=1)
     xp.choose(j, [i, s, j]); xp.select([keep, v > w], [v, w], s); xp.diagonal(t, 1, 2, 0); m.diagonal(-1); xp.diag(m, 9)
     xp.linalg.diagonal(t); xp.diag(u); xp.diag(u, -2); xp.diagflat(q, 1); xp.tril(t, 1); xp.triu(m, -k); xp.triu(u)
-    xp.unravel_index(m.argmax(), m.shape); xp.ravel_multi_index((j, k), (3, 4))
+    xp.unravel_index(m.argmax(), m.shape); xp.ravel_multi_index((j, k), (3, 4)); xp.isin(m, u, invert=True)
     np.lib.stride_tricks.sliding_window_view(m, (2, 3)); np.lib.stride_tricks.sliding_window_view(t, 2, axis=1)
 """)
 

@@ -164,6 +164,7 @@ def finished():
 
 
 MISUSES = [
+    (lambda: mlc.jit(abs, target="tpu"), "unknown target 'tpu'"),
     (lambda: mlc.jit(3), "jit takes a function"),
     (lambda: mlc.jit(lambda x: x, static_argnames="y"), "'y', which is not a parameter"),
     (lambda: mlc.jit(lambda x: x, specs=[mlc.Spec(1, "int8")] * 2), "there are 2 specs"),

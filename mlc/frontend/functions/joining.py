@@ -8,17 +8,19 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE
-from mlc.base.errors import ArgumentError, DomainError, ShapeError, UnsupportedError
+from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError, UnsupportedError
+from mlc.dialects import control as ctl
 from mlc.frontend import arguments, ops
 from mlc.frontend.arguments import IntLike, ShapeLike
 from mlc.frontend.dispatch import array_function, defines
 from mlc.frontend.functions.shaping import at_least
 from mlc.frontend.promotion import ArrayLike, array, optional_dtype, promote
+from mlc.frontend.trace import check
 from mlc.frontend.tracer import Tracer, format_shape
 
 __all__ = [
-    "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack", "hsplit", "hstack",
-    "repeat", "split", "stack", "tile", "unstack", "vsplit", "vstack",
+    "append", "array_split", "block", "column_stack", "concat", "concatenate", "delete", "dsplit", "dstack", "hsplit",
+    "hstack", "insert", "repeat", "split", "stack", "tile", "unstack", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -82,6 +84,47 @@ def column_stack(tup: Sequence[ArrayLike]) -> Tracer:
 @array_function
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tracer:
     return concatenate([arr, values], axis)
+
+
+def _is_several(positions: Any) -> bool:
+    return arguments.is_sequence(positions) or isinstance(positions, slice)
+
+
+def _along(arr: ArrayLike, axis: int | None) -> tuple[Tracer, int]:
+    x = array(arr)
+    return (ops.flatten(x), 0) if axis is None else (x, arguments.axis(axis, x.ndim))
+
+
+@array_function
+def insert(arr: ArrayLike, obj: IntLike, values: ArrayLike, axis: int | None = None) -> Tracer:
+    """Insert at one position."""
+    x, along = _along(arr, axis)
+    if _is_several(obj):
+        raise UnsupportedError("insert at several positions is not supported")
+    n, position = x.sizes[along], arguments.integer(obj, "the position")
+    check(ctl.index_in_range(position, n, f"axis {along}")._replace(high=n))
+    new, cut = array(values, x.dtype), ctl.wrapped(position, n)
+    new = ops.move_axes(ops.expand(new, range(x.ndim - new.ndim)), [0], [along])
+    new = ops.broadcast(new, ops.resized(x.sizes, along, new.sizes[along]))
+    return ops.concat([ops.narrow(x, along, 0, cut), new, ops.narrow(x, along, cut, n - cut)], along)
+
+
+@array_function
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tracer:
+    """Delete at one position, or at several if they and the size are known while tracing."""
+    x, along = _along(arr, axis)
+    n = x.sizes[along]
+    if _is_several(obj):
+        positions = np.arange(arguments.static_int(x.shape[along], "the size to delete from"))
+        try:
+            kept = np.delete(positions, obj)
+        except (IndexError, ValueError) as error:
+            raise BoundsError(f"delete: {error}") from None
+        return x[(*[slice(None)] * along, kept)]
+    position = arguments.integer(obj, "the position")
+    check(ctl.index_in_range(position, n, f"axis {along}"))
+    cut = ctl.wrapped(position, n)
+    return ops.concat([ops.narrow(x, along, 0, cut), ops.narrow(x, along, cut + 1, n - cut - 1)], along)
 
 
 @array_function

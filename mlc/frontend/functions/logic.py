@@ -28,8 +28,8 @@ from mlc.frontend.promotion import (
 from mlc.frontend.tracer import Tracer
 
 __all__ = [
-    "allclose", "array_equal", "clip", "equal", "greater", "greater_equal", "isclose", "less", "less_equal",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "select", "where",
+    "allclose", "array_equal", "clip", "equal", "greater", "greater_equal", "isclose", "isin", "less",
+    "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "select", "where",
 ]  # fmt: skip
 
 
@@ -169,3 +169,10 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Tracer
     for m, n in zip(a.sizes, b.sizes, strict=True):
         result = result if m == n else result & (ops.from_expr(m) == ops.from_expr(n))
     return result
+
+
+@array_function
+def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False) -> Tracer:
+    """By comparing every pair, so it suits few test elements."""
+    found = (array(element)[..., None] == ops.flatten(array(test_elements))).any(-1)
+    return ~found if invert else found

@@ -1,24 +1,24 @@
-"""Differences, integrals, polynomials and covariance."""
+"""Differences, integrals, convolution of vectors, polynomials and covariance."""
 
 from typing import Any
 
 from mlc.base import algebra
-from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import BOOL, F64
+from mlc.base.algebra import INT_MAX, ZERO
+from mlc.base.dtypes import BOOL, F64, I64
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes
+from mlc.frontend.arguments import Axes, IntLike
 from mlc.frontend.dispatch import array_function
 from mlc.frontend.functions.joining import concatenate
 from mlc.frontend.functions.lookups import diagonal
 from mlc.frontend.functions.shaping import at_least
 from mlc.frontend.loops import scan
-from mlc.frontend.promotion import ArrayLike, array, inexact, operand, promote
+from mlc.frontend.promotion import ArrayLike, array, at_least_float32, inexact, operand, promote
 from mlc.frontend.trace import check
 from mlc.frontend.tracer import Tracer
 
-__all__ = ["corrcoef", "cov", "diff", "gradient", "polyval", "trapezoid"]
+__all__ = ["convolve", "corrcoef", "correlate", "cov", "diff", "gradient", "polyval", "trapezoid", "vander"]
 
 
 def _cut(x: Tracer, axis: int, start: int | None, stop: int | None) -> Tracer:
@@ -78,6 +78,41 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
             diff(points, axis=axis) if points.ndim > 1 else ops.expand(diff(points), range(1, heights.ndim - along))
         )
     return (widths * (_cut(heights, along, 1, None) + _cut(heights, along, None, -1)) / 2.0).sum(axis)
+
+
+@array_function
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tracer:
+    return _slide("convolve", a, v, mode)
+
+
+@array_function
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tracer:
+    return _slide("correlate", a, v, mode)
+
+
+def _slide(name: str, a: ArrayLike, v: ArrayLike, mode: str) -> Tracer:
+    """The part of the full convolution that the mode asks for."""
+    x, kernel = (ops.flatten(arguments.require_rank(z, name, 0, 1)) for z in promote([array(a), array(v)]))
+    (n,), (m,), dtype = x.sizes, kernel.sizes, x.dtype
+    short, long = algebra.minimum(n, m), algebra.maximum(n, m)
+    check(ctl.Requirement(short, 1, INT_MAX, "shape", f"{name} needs arrays that are not empty"))
+    centre = (short - 1 + (algebra.less(n, m) if name == "correlate" else 0)) // 2
+    parts = {"full": (ZERO, n + m - 1), "same": (centre, long), "valid": (short - 1, long - short + 1)}
+    start, count = parts[arguments.choice(mode, "mode", list(parts))]
+    grid = (algebra.maximum(count, 0), m)
+    padded = ops.update_window(ops.full((algebra.maximum(n + 2 * m - 2, n),), 0, dtype), x, [m - 1], [1])
+    positions = ops.iota(grid, 0) + ops.iota(grid, 1) + ops.from_expr(start)
+    terms = at_least_float32(padded[positions]) * at_least_float32(kernel if name == "correlate" else kernel[::-1])
+    is_inside = (positions >= ops.from_expr(m - 1)) & (positions < ops.from_expr(m - 1 + n))  # as 0 * inf is NaN
+    return ops.cast(terms.sum(1, terms.dtype, where=True if mode == "valid" and long == n else is_inside), dtype)
+
+
+@array_function
+def vander(x: ArrayLike, N: IntLike = None, increasing: bool = False) -> Tracer:
+    points = promote([arguments.require_rank(array(x), "vander", 1, 1), ops.scalar(1, I64)])[0]
+    columns = ops.iota((points.sizes[0] if N is None else arguments.count(N, "N"),))
+    powers = ops.where(columns > 0, points[:, None], ops.scalar(1, points.dtype)).cumprod(1)
+    return powers if increasing else powers[:, ::-1]
 
 
 @array_function
