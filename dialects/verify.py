@@ -6,8 +6,8 @@ import re
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType
+from xdsl.dialects import arith, func, llvm
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
@@ -113,6 +113,8 @@ class _FunctionVerifier:
         with _blaming(function):
             if isinstance(function, func.FuncOp):
                 _verify_function(function)
+            elif isinstance(function, llvm.FuncOp):
+                _verify_llvm_function(function)
             self.region(function.regions[0])
             if signature.is_public(function):
                 signature.inputs(function)
@@ -183,6 +185,11 @@ def _verify_function(function: func.FuncOp) -> None:
     for attributes, values in ((function.arg_attrs, function_type.inputs), (function.res_attrs, function_type.outputs)):
         if attributes is not None and len(attributes) != len(values):
             raise VerifyException("the function has attributes for more or fewer values than it has")
+
+
+def _verify_llvm_function(function: llvm.FuncOp) -> None:
+    if function.visibility_ != IntegerAttr(0, i64) or function.unnamed_addr is not None:
+        raise VerifyException("visibility and unnamed_addr are not supported")
 
 
 def _verify_terminated(block: Block) -> None:

@@ -257,3 +257,8 @@ func.func private @f() {
   loop.call @f() : () -> ()
   func.return
 }
+
+// -----
+
+// CHECK: [[# @LINE + 1]]:1: error: llvm.func: visibility and unnamed_addr are not supported
+llvm.func hidden @f()
