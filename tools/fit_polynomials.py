@@ -21,6 +21,7 @@ Real = Any  # an mpmath number
 
 OUTPUT = Path(__file__).parents[1] / "lowering" / "kernels" / "math" / "coefficients.py"
 PRECISIONS = {"F32": 24, "F64": 53}
+CHUNK_BITS = 52
 GRID_POINTS = 400
 MAX_EXCHANGES = 100
 
@@ -31,66 +32,74 @@ class Fit:
     meaning: str
     target: Callable[[Real], Real]
     weight: Callable[[Real], Real]  # turns an error of the polynomial into the relative error of what it serves
-    interval: tuple[float, float]
-    terms: tuple[int, int]  # for float32 and float64; 0 where it is not used
+    cases: dict[str, tuple[int, float, float]]  # for each dtype: the number of terms, and the interval
+
+
+def both(single: int, double: int, low: float, high: float) -> dict[str, tuple[int, float, float]]:
+    return {"F32": (single, low, high), "F64": (double, low, high)}
 
 
 def of_square(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
     return lambda w: function(mp.sqrt(w))
 
 
-def atanh_tail(s: Real) -> Real:
-    return (2 * mp.atanh(s / 2) - s) / s**3
+def odd(name: str, text: str, function: Callable[[Real], Real], cases: dict[str, tuple[int, float, float]]) -> Fit:
+    tail, weight = of_square(lambda r: (function(r) - r) / r**3), of_square(lambda r: r**3 / function(r))
+    return Fit(name, f"{text} = r + r^3 P(r^2)", tail, weight, cases)
 
 
+def even(name: str, text: str, function: Callable[[Real], Real], cases: dict[str, tuple[int, float, float]]) -> Fit:
+    tail, weight = of_square(lambda r: (function(r) - 1) / r**2), of_square(lambda r: r**2 / function(r))
+    return Fit(name, f"{text} = 1 + r^2 P(r^2)", tail, weight, cases)
+
+
+# An interval is a little wider than its reduction would give in exact arithmetic.
+QUADRANT = {"F32": 0.83**2, "F64": 0.7856**2}
 FITS = [
-    Fit(
-        "EXP",
-        "exp(r) = 1 + r P(r)",
-        lambda r: mp.expm1(r) / r,
-        lambda r: r / mp.exp(r),
-        (-0.3467, 0.3467),
-        (5, 11),
-    ),
-    Fit(
-        "EXP2",
-        "2^r = 1 + r P(r)",
-        lambda r: (2**r - 1) / r,
-        lambda r: r / 2**r,
-        (-0.5, 0.5),
-        (5, 11),
-    ),
+    Fit("EXP", "exp(r) = 1 + r P(r)", lambda r: mp.expm1(r) / r, lambda r: r / mp.exp(r), both(5, 11, -0.3467, 0.3467)),
+    Fit("EXP2", "2^r = 1 + r P(r)", lambda r: (2**r - 1) / r, lambda r: r / 2**r, both(5, 11, -0.5, 0.5)),
     Fit(
         "EXPM1",
         "expm1(r) = r + r^2 P(r)",
         lambda r: (mp.expm1(r) - r) / r**2,
         lambda r: r**2 / mp.expm1(r),
-        (-0.3467, 0.3467),
-        (5, 11),
+        both(5, 11, -0.3469, 0.3469),
     ),
-    Fit(
-        "COTH",
-        "r coth(r) = 1 + r^2 P(r^2)",
-        of_square(lambda r: (r * mp.coth(r) - 1) / r**2),
-        of_square(lambda r: r * mp.tanh(r)),
-        (0, 0.1734**2),
-        (2, 5),
-    ),
+    even("COTH", "r coth(r)", lambda r: r * mp.coth(r), both(2, 5, 0, 0.1734**2)),
     Fit(
         "LOG1P",
-        "log1p(f) = f + f^2 P(f)",
-        lambda f: (mp.log1p(f) - f) / f**2,
-        lambda f: f**2 / mp.log1p(f),
-        (-0.2929, 0.4143),
-        (7, 0),
+        "log1p(r) = r + r^2 P(r)",
+        lambda r: (mp.log1p(r) - r) / r**2,
+        lambda r: r**2 / mp.log1p(r),
+        {"F32": (7, -0.2929, 0.41422)},
+    ),
+    odd("ATANH", "2 atanh(r / 2)", lambda r: 2 * mp.atanh(r / 2), both(3, 7, 0, 0.3432**2)),
+    Fit(
+        "ATANH_TAIL",
+        "2 atanh(r / 2) = r + r^3 / 12 + r^5 P(r^2)",
+        of_square(lambda r: (2 * mp.atanh(r / 2) - r - r**3 / 12) / r**5),
+        lambda w: w**2,
+        {"F64": (7, 0, 0.3432**2)},
+    ),
+    Fit("CBRT", "cbrt(1 + r) = P(r)", lambda r: mp.cbrt(1 + r), lambda r: 1 / mp.cbrt(1 + r), both(5, 5, -0.3, 0.42)),
+    odd("SIN", "sin(r)", mp.sin, {"F32": (3, 0, QUADRANT["F32"]), "F64": (6, 0, QUADRANT["F64"])}),
+    even("COS", "cos(r)", mp.cos, {"F32": (3, 0, QUADRANT["F32"]), "F64": (7, 0, QUADRANT["F64"])}),
+    even("COT", "r cot(r)", lambda r: r * mp.cot(r), {"F32": (4, 0, QUADRANT["F32"]), "F64": (9, 0, QUADRANT["F64"])}),
+    odd("ASIN", "asin(r)", mp.asin, both(5, 12, 0, 0.25)),
+    odd("ATAN", "atan(r)", mp.atan, both(8, 20, 0, 1)),
+    Fit(
+        "ERF",
+        "erf(r) = r + r P(r^2)",
+        of_square(lambda r: mp.erf(r) / r - 1),
+        of_square(lambda r: r / mp.erf(r)),
+        both(6, 12, 0, 1),
     ),
     Fit(
-        "ATANH",
-        "2 atanh(s / 2) = s + s^3 P(s^2)",
-        of_square(atanh_tail),
-        lambda w: w,
-        (0, 0.3432**2),
-        (3, 7),
+        "ERFC",
+        "erfc(1 + r) = 2^P(r)",
+        lambda r: mp.log(mp.erfc(1 + r), 2),
+        lambda r: mp.ln2 * mp.erfc(1 + 0.9 * r),  # stricter than erf needs far out, where the error must stay linear
+        {"F32": (6, 0, 3), "F64": (18, 0, 5)},
     ),
 ]
 
@@ -128,9 +137,9 @@ def rounded(value: Real, precision: int, rounding: str = "n") -> float:
     return float(mp.fadd(value, 0, prec=precision, rounding=rounding))
 
 
-def solve(fit: Fit, terms: int, precision: int) -> tuple[list[float], float]:
+def solve(fit: Fit, dtype: str) -> tuple[list[float], float]:
     """The coefficients, lowest first, and their largest weighted error."""
-    low, high = map(mp.mpf, fit.interval)
+    (terms, low, high), precision = fit.cases[dtype], PRECISIONS[dtype]
     points = [low + (high - low) * mp.sinpi(mp.mpf(2 * i + 1) / (4 * GRID_POINTS)) ** 2 for i in range(GRID_POINTS)]
     values, weights = [fit.target(x) for x in points], [abs(fit.weight(x)) for x in points]
     coefficients: list[float] = []
@@ -149,33 +158,49 @@ def parts(value: Real, precisions: Sequence[int], rounding: str = "n") -> list[f
     return found
 
 
-def row(numbers: Sequence[float], precision: int, indent: str) -> str:
-    text = ", ".join(f"{number:.9g}" if precision <= 24 else repr(number) for number in numbers)
-    return textwrap.fill(text + ",", 120, initial_indent=indent, subsequent_indent=indent)
+def chunks(value: Real, count: int) -> list[float]:
+    """The bits of a number below 1, as fractions of CHUNK_BITS bits each."""
+    return [int(mp.ldexp(value, CHUNK_BITS * (i + 1))) % 2**CHUNK_BITS / 2**CHUNK_BITS for i in range(count)]
 
 
-def table(name: str, meaning: str, rows: dict[str, tuple[list[float], str]]) -> Iterator[str]:
-    yield f"\n# {meaning}\n{name}: dict[DType, tuple[float, ...]] = {{"
-    for dtype, (numbers, remark) in rows.items():
-        yield f"    {dtype}: ({remark}\n{row(numbers, PRECISIONS[dtype], ' ' * 8)}\n    ),"
-    yield "}"
+def table(name: str, meaning: str, rows: dict[str, list[float]], remarks: dict[str, str] | None = None) -> str:
+    lines = [f"\n# {meaning}", f"{name}: dict[DType, tuple[float, ...]] = {{"]
+    for dtype, numbers in rows.items():
+        text = " ".join(f"{n:.9g}," if dtype == "F32" and n == rounded(n, 24) else f"{n!r}," for n in numbers)
+        lines.append(f"    {dtype}: (" + (f"  # {remarks[dtype]}" if remarks else ""))
+        lines += [*textwrap.wrap(text, 120, initial_indent=" " * 8, subsequent_indent=" " * 8), "    ),"]
+    return "\n".join([*lines, "}"])
 
 
 def source() -> Iterator[str]:
-    yield '"""Written by tools/fit_polynomials.py. Coefficients come lowest first, with their relative error."""\n'
+    yield '"""Written by tools/fit_polynomials.py. The coefficients of each polynomial P come lowest first."""\n'
     yield "from mlc.base.dtypes import F32, F64, DType\n\n# fmt: off"
     for fit in FITS:
-        rows: dict[str, tuple[list[float], str]] = {}
-        for (dtype, precision), terms in zip(PRECISIONS.items(), fit.terms, strict=True):
-            if terms:
-                coefficients, error = solve(fit, terms, precision)
-                rows[dtype] = coefficients, f"  # {error:.1e}"
-        yield from table(fit.name, f"{fit.meaning} on [{fit.interval[0]:.4g}, {fit.interval[1]:.4g}]", rows)
-    yield from table(
+        rows: dict[str, list[float]] = {}
+        remarks: dict[str, str] = {}
+        for dtype, (_, low, high) in fit.cases.items():
+            rows[dtype], error = solve(fit, dtype)
+            remarks[dtype] = f"relative error {error:.1e}, for P on [{low:.4g}, {high:.4g}]"
+        yield table(fit.name, fit.meaning, rows, remarks)
+    yield table(
         "LN2",
         "log(2) in two parts. The first is short, so that its product with any exponent is exact.",
-        {"F32": (parts(mp.ln2, [16, 24]), ""), "F64": (parts(mp.ln2, [42, 53]), "")},
+        {"F32": parts(mp.ln2, [16, 24]), "F64": parts(mp.ln2, [42, 53])},
     )
+    yield table("LOG10_E", "1 / log(10) in two parts", {d: parts(1 / mp.ln10, [p] * 2) for d, p in PRECISIONS.items()})
+    yield table("TWELFTH", "1 / 12 in two parts", {"F64": parts(mp.mpf(1) / 12, [53] * 2)})
+    yield table(
+        "HALF_PI",
+        "pi / 2 in three parts. All are positive, so that subtracting 0 times each keeps the sign of a zero.",
+        {dtype: parts(mp.pi / 2, [precision] * 3, "d") for dtype, precision in PRECISIONS.items()},
+    )
+    with mp.workprec(1400):
+        yield f"\nCHUNK_BITS = {CHUNK_BITS}"
+        yield table(
+            "TWO_OVER_PI",
+            "2 / pi as the sum of c[i] 2^(-CHUNK_BITS i), in float64, as far as the largest number of each dtype needs",
+            {"F32": chunks(2 / mp.pi, 4), "F64": chunks(2 / mp.pi, 23)},
+        )
 
 
 if __name__ == "__main__":

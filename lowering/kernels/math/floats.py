@@ -21,6 +21,15 @@ class Format:
         return 2.0 ** (1 - self.bias)
 
     @property
+    def negligible(self) -> float:
+        """Below this, x + x^2 rounds to x."""
+        return 2.0 ** -(self.fraction + 2)
+
+    @property
+    def sign(self) -> int:
+        return 1 << self.width - 1
+
+    @property
     def magic(self) -> float:
         """Adding this rounds a small number to an integer, and leaves that in the low bits of the sum."""
         return 1.5 * 2.0**self.fraction
@@ -38,9 +47,13 @@ def clamp(x: Val, low: float, high: float) -> Val:
     return x.like(high).min(x.like(low).max(x))
 
 
+def sign_bit(x: Val) -> Val:
+    return x.view(FORMATS[x.dtype].signed) < 0
+
+
 def with_sign(magnitude: Val, x: Val) -> Val:
     """The magnitude, negated where x's sign bit is set."""
-    return (bits(magnitude) ^ (bits(x) & 1 << FORMATS[x.dtype].width - 1)).view(x.dtype)
+    return (bits(magnitude) ^ (bits(x) & FORMATS[x.dtype].sign)).view(x.dtype)
 
 
 def nearest(x: Val, factor: Operand, offset: int = 0) -> tuple[Val, Val]:
@@ -64,3 +77,16 @@ def horner(x: Val, coefficients: Sequence[float]) -> Val:
     for coefficient in reversed(coefficients[:-1]):
         total = total.fma(x, coefficient)
     return total
+
+
+def two_sum(a: Val, b: Val) -> tuple[Val, Val]:
+    """The rounded sum, and exactly what rounding dropped."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+def two_product(a: Val, b: Operand) -> tuple[Val, Val]:
+    """The rounded product, and exactly what rounding dropped."""
+    product = a * b
+    return product, a.fma(b, -product)
