@@ -127,9 +127,8 @@ class Parameters:
         names, filled = self._positional_names(len(args) + len(self.specs)), list(args)
         for name in itertools.takewhile(lambda name: name in self.specs and name not in kwargs, names[len(args) :]):
             filled.append(self.specs[name])
-        return filled, {name: spec for name, spec in self.specs.items() if name not in names[: len(filled)]} | {
-            **kwargs
-        }
+        passed = {*names[: len(filled)], *kwargs}
+        return filled, {**kwargs, **{name: spec for name, spec in self.specs.items() if name not in passed}}
 
     def _complaint(self, path: trees.Path, expected: str, found: str) -> str:
         return f"{self._describe(path)} is {found}, but its spec is {expected}"

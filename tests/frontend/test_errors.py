@@ -87,6 +87,8 @@ MISTAKES = [
     (lambda x, n: mlc.median(x), AttributeError, "mlc.median is not supported"),
     (lambda x, n: x.fill(0), AttributeError, "ndarray.fill is not supported"),
     (lambda x, n: x[x > 0], TypeError, "traced boolean mask"),
+    (lambda x, n: np.delete(x, [n, 0]), TypeError, "several traced positions"),
+    (lambda x, n: mlc.arange(2**63, 2**63 + 2), OverflowError, "must fit in int64"),
     (lambda x, n: np.where(x), TypeError, "nonzero"),
     # Control flow.
     (lambda x, n: mlc.cond(x > 0, lambda: 1, lambda: 2), ValueError, r"one element, but has shape \(2, 3\)"),

@@ -10,7 +10,7 @@ from mlc.base import algebra
 from mlc.base.algebra import ONE
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
+from mlc.frontend import arguments, ops, trees
 from mlc.frontend.arguments import IntLike, ShapeLike
 from mlc.frontend.dispatch import array_function, defines
 from mlc.frontend.functions.shaping import at_least
@@ -115,6 +115,8 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tracer:
     x, along = _along(arr, axis)
     n = x.sizes[along]
     if _is_several(obj):
+        if any(isinstance(leaf, Tracer) for leaf in trees.flatten(obj)[0]):
+            raise UnsupportedError("delete at several traced positions is not supported")
         positions = np.arange(arguments.static_int(x.shape[along], "the size to delete from"))
         try:
             kept = np.delete(positions, obj)

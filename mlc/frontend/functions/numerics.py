@@ -14,7 +14,7 @@ from mlc.frontend.functions.joining import concatenate
 from mlc.frontend.functions.lookups import diagonal
 from mlc.frontend.functions.shaping import at_least
 from mlc.frontend.loops import scan
-from mlc.frontend.promotion import ArrayLike, array, at_least_float32, inexact, operand, promote
+from mlc.frontend.promotion import ArrayLike, Operand, array, at_least_float32, inexact, operand, promote, weak_scalar
 from mlc.frontend.trace import check
 from mlc.frontend.tracer import Tracer
 
@@ -54,8 +54,8 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
     return slopes[0] if len(slopes) == 1 else slopes
 
 
-def _slope(x: Tracer, axis: int, h: Any, order: int) -> Tracer:
-    n = x.sizes[axis]
+def _slope(x: Tracer, axis: int, spacing: Operand, order: int) -> Tracer:
+    n, h = x.sizes[axis], spacing if isinstance(spacing, Tracer) else weak_scalar(spacing)
     check(ctl.Requirement(n, order + 1, INT_MAX, "shape", f"gradient needs {order + 1} elements on an axis, not {{0}}"))
     head = [ops.narrow(x, axis, k, 1) for k in range(order + 1)]
     tail = [ops.narrow(x, axis, n - 1 - k, 1) for k in range(order + 1)]
