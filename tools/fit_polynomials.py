@@ -111,7 +111,7 @@ def remez(points: Sequence[Real], values: Sequence[Real], weights: Sequence[Real
         rows = [[*(points[i] ** j for j in range(terms)), (-1) ** n / weights[i]] for n, i in enumerate(reference)]
         *coefficients, level = mp.lu_solve(mp.matrix(rows), mp.matrix([values[i] for i in reference]))
         errors = [w * (y - horner(coefficients, x)) for x, y, w in zip(points, values, weights, strict=True)]
-        if max(map(abs, errors)) <= abs(level) * 1.001:
+        if max(abs(error) for error in errors) <= abs(level) * 1.001:
             return coefficients
         reference = alternating_peaks(errors, abs(level) * (1 - 1e-15), terms + 1)
     raise ArithmeticError(f"the exchange for {terms} terms did not settle")

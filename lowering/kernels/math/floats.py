@@ -36,6 +36,7 @@ class Format:
 
 
 FORMATS = {F32: Format(I32, U32, 32, 23, 127), F64: Format(I64, U64, 64, 52, 1023)}
+_LONGEST_CHAIN = 8
 
 
 def bits(x: Val) -> Val:
@@ -69,7 +70,11 @@ def from_exponent(biased: Val, dtype: DType) -> Val:
 
 
 def polynomial(x: Val, table: Mapping[DType, Sequence[float]]) -> Val:
-    return horner(x, table[x.dtype])
+    """A long one is split into its even and odd terms, whose chains of dependent steps run side by side."""
+    coefficients = table[x.dtype]
+    if len(coefficients) <= _LONGEST_CHAIN:
+        return horner(x, coefficients)
+    return horner(x * x, coefficients[1::2]).fma(x, horner(x * x, coefficients[::2]))
 
 
 def horner(x: Val, coefficients: Sequence[float]) -> Val:

@@ -72,7 +72,8 @@ def decompose(k: Kernel, x: Val) -> tuple[Val, Val]:
     """
     form = FORMATS[x.dtype]
     e, f = map(k.var, _decompose_normal(x))
-    with k.when((bits(x) - (1 << form.fraction) >= 2 * form.bias << form.fraction).any()):
+    # With its exponent raised by one, an infinity or a NaN wraps around: one comparison finds every rare case.
+    with k.when((x.view(form.signed) + (1 << form.fraction) < 2 << form.fraction).any()):
         subnormal = x < form.tiny
         exponent, f.value = _decompose_normal(subnormal.select(x * 2.0**form.fraction, x))
         exponent = subnormal.select(exponent - form.fraction, exponent)
