@@ -91,7 +91,8 @@ class _Liveness:
         if isinstance(value, OpResult):
             op, position = value.op, value.index
         else:
-            assert isinstance(value, BlockArgument) and (op := value.block.parent_op()) is not None
+            assert isinstance(value, BlockArgument)
+            op = value.block.parent_op()
             position = value.index - isinstance(op, ctl.ForOp)
             if not isinstance(op, ctl.LoopOp) or position < 0:
                 return

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -30,42 +29,28 @@ class Executable:
     """A compiled module. Call it with its inputs, by position or by name: one result is an array, several a tuple."""
 
     # `__call__` is a slot, so that a call goes straight to native code with no Python frame on the way.
-    __slots__ = ("__call__", "__weakref__", "_all_results", "_module", "program")
+    __slots__ = ("__call__", "__weakref__", "_module", "_program")
     __call__: Callable[..., Any]
 
-    def __init__(self, module: Module, passes: Iterable[ModulePass] | None = None) -> None:
-        with _without_cycle_collection():
-            self.program = program = Program(lower(module, passes))
-        self._module = module
-        kinds, as_tuple = [np.ndarray] * len(program.inputs), len(program.outputs) != 1
-        self._all_results = all_results = program.bind(kinds, _unreachable, as_tuple=True)
-
-        def convert_and_call(*positional: Any, **named: Any) -> Any:
-            results = all_results(
-                *arguments.prepare(program.inputs, arguments.in_order(program.inputs, positional, named))
-            )
-            return results if as_tuple else results[0]
-
-        self.__call__ = program.bind(kinds, convert_and_call, as_tuple=as_tuple)
+    def __init__(self, module: Module) -> None:
+        self._module, self._program = module, load(module)
+        self.__call__ = self._program.function(as_tuple=len(self.outputs) != 1)
 
     @property
     def inputs(self) -> tuple[Port, ...]:
-        return self.program.inputs
+        return self._program.inputs
 
     @property
     def outputs(self) -> tuple[Port, ...]:
-        return self.program.outputs
-
-    def call(self, values: Sequence[Any]) -> tuple[Array, ...]:
-        """All results, for one value for each input."""
-        return self._all_results(*arguments.prepare(self.inputs, values))
+        return self._program.outputs
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """The results by name, for the inputs by name."""
         if not isinstance(inputs, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError(f"run takes a dict of inputs by name, not a {type(inputs).__name__}")
-        results = self.call(arguments.in_order(self.inputs, (), inputs))
-        return {port.name: result for port, result in zip(self.outputs, results, strict=True)}
+        results = self(*arguments.in_order(self.inputs, (), inputs))
+        names = [port.name for port in self.outputs]
+        return dict(zip(names, [results] if len(names) == 1 else results, strict=True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Executable, (self._module,)  # compiled again for the CPU that it arrives at
@@ -77,8 +62,10 @@ class Executable:
         return f"<mlc.Executable ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
 
-def _unreachable(*values: Any) -> Any:
-    raise AssertionError("the native entry refused arguments that were prepared for it")
+def load(module: Module) -> Program:
+    """The module as machine code in this process."""
+    with _without_cycle_collection():
+        return Program(lower(module))
 
 
 def compile(module: Module, *, target: str = "cpu") -> Executable:

@@ -5,21 +5,26 @@ import sys
 import threading
 import types
 import weakref
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
+import numpy as np
+
 from mlc.base.errors import ArgumentError, Error
-from mlc.compiler import Executable, check_target, compile
+from mlc.compiler import check_target, load
 from mlc.frontend import calls, trace
 from mlc.frontend.module import Module
 from mlc.frontend.places import placed, placing
-from mlc.frontend.trees import Structure
+from mlc.frontend.trees import LEAF, Structure
 
 Specs = Sequence[Any] | Mapping[str, Any] | None
 
+_SHORTCUTS = 16
+
 
 class _Compiled(NamedTuple):
-    executable: Executable
+    run: Callable[..., Any]  # from the leaves of the arguments to a tuple of the results
     results: Structure
 
 
@@ -30,19 +35,23 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._options = (target, static_argnames, specs)
-        self._target = target
         self._parameters = calls.Parameters(function, static_argnames, specs)
         self._compiled: dict[Hashable, _Compiled] = {}
+        self._shortcut: Callable[..., Any] = self._general
+        self._recent = deque[Callable[[Callable[..., Any]], Callable[..., Any]]](maxlen=_SHORTCUTS)
         self._lock = threading.RLock()
         self._methods: dict[int, Jitted] = {}  # by the identity of the instance
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (self._general if trace.state.traces else self._shortcut)(*args, **kwargs)
+
+    def _general(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             call = self._parameters.bind(args, kwargs)
             if call.is_traced or trace.active() is not None:
                 return calls.inline(self._function, call)
             compiled = self._compiled.get(call.key) or self._compile(call)
-            return compiled.results.build(compiled.executable.call(call.leaves))
+            return compiled.results.build(compiled.run(*call.leaves))
         except Error as error:
             placed(error)
             raise
@@ -56,8 +65,19 @@ class Jitted:
         with self._lock:
             if call.key not in self._compiled:
                 module, results = calls.trace_call(self._function, call)
-                self._compiled[call.key] = _Compiled(compile(module, target=self._target), results)
+                program, kinds = load(module), [kind if isinstance(kind, type) else np.ndarray for kind in call.types]
+                self._compiled[call.key] = _Compiled(program.function(kinds, as_tuple=True), results)
+                if call.is_plain and (results == LEAF or (results.kind is tuple and results.is_flat)):
+                    self._add_shortcut(functools.partial(program.bind, kinds, as_tuple=results != LEAF))
             return self._compiled[call.key]
+
+    def _add_shortcut(self, bind: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        """Each of the newest programs checks the arguments in native code, and passes them on if they are not its own."""
+        self._recent.append(bind)
+        shortcut = self._general
+        for bind_to in self._recent:
+            shortcut = bind_to(shortcut)
+        self._shortcut = shortcut
 
     def __reduce__(self) -> Any:
         """By name if it decorates a function of a module. Compiled code is not pickled."""

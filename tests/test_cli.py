@@ -187,6 +187,8 @@ def test_ways_to_give_inputs(shell, array_files, inputs):
         ("mlc-opt lookup.mlir -p", "expected one argument"),
         ("mlc-opt lookup.mlir -p broadcast-were", "unknown pass 'broadcast-were'\nDid you mean broadcast-where?"),
         ("mlc-opt lookup.mlir -p {", "See mlc-opt --list-passes"),
+        ("mlc-opt lookup.mlir -p fuse{merge=3}", "fuse{merge=true}"),
+        ("mlc-opt lookup.mlir -p cse{x", "does not give valid options to cse"),
         ("mlc-opt lookup.mlir -t wasm", "unknown target 'wasm'"),
         ("mlc-opt lookup.mlir -f mlc", "is not an .mlc file"),
         ("mlc-opt lookup.mlir -o missing/out.mlir", "cannot write missing/out.mlir"),

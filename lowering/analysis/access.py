@@ -61,8 +61,15 @@ def operand_index(op: Elementwise | Movement, operand: SSAValue, index: Index, s
 
 
 def window_index(op: ten.SliceOp | ten.UpdateSliceOp, index: Index, sizes: ten.Sizes) -> Index:
-    starts = sizes.read(op)[0]
+    starts = map(_unclamped, sizes.read(op)[0], sizes.shape(op.input))
     return tuple(start + i * step for start, i, step in zip(starts, index, op.steps.data, strict=True))
+
+
+def _unclamped(start: Expr, size: Expr) -> Expr:
+    """x[2:] starts at min(n, 2), which is 2 whenever there is an element to read."""
+    if isinstance(call := start.atom, algebra.Call) and call.name == "min" and len(call.args) == 2:
+        return next((bound for bound in call.args if bound != size and size in call.args), start)
+    return start
 
 
 def _unbroadcast(index: Index, shape: Shape, source: Shape) -> Index:

@@ -12,11 +12,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from mlc.base.dtypes import F32, DType
 from mlc.dialects import loop, types
 from mlc.lowering.dsl import Kernel, Val
-
-try:
-    from mlc.lowering.kernels.math import EXPANSIONS
-except ImportError:
-    EXPANSIONS = {}
+from mlc.lowering.kernels.math import EXPANSIONS
 from mlc.lowering.rewriting import Names, rewrite
 
 

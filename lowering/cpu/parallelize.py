@@ -19,7 +19,7 @@ from mlc.base.algebra import ceildiv, minimum
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.lowering.analysis.access import estimate
-from mlc.lowering.analysis.cost import trip_count, work
+from mlc.lowering.analysis.cost import expected_trips, trip_count, work
 from mlc.lowering.cpu.vector_plan import VectorPlanner
 from mlc.lowering.dsl import Kernel, combining
 from mlc.lowering.loops.nests import inline_body, partial_results, sole_inner_loop
@@ -37,6 +37,12 @@ def _lanes(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
     return VectorPlanner(target.host(), symbols).plan(op).lanes
 
 
+def _least_piece(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
+    """How many iterations are worth handing to a thread."""
+    each, lanes = estimate(work(op, symbols)) // expected_trips(op, symbols), _lanes(op, symbols)
+    return max(PARALLEL_WORK // (8 * lanes * max(each, 1)), 1) * lanes
+
+
 class ChunkReduction(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ReduceOp, rewriter: PatternRewriter) -> None:
@@ -44,9 +50,7 @@ class ChunkReduction(RewritePattern):
         if not _is_worth_sharing(op, k.symbols):
             return
         (start, stop), lanes = k.symbols.read(op)[0], _lanes(op, k.symbols)
-        each = estimate(work(op, k.symbols)) // max(estimate(stop - start), 1)
-        least = max(PARALLEL_WORK // (8 * lanes * max(each, 1)), 1)
-        length = algebra.maximum(ceildiv(stop - start, CHUNKS * lanes), least) * lanes
+        length = algebra.maximum(ceildiv(stop - start, CHUNKS * lanes) * lanes, _least_piece(op, k.symbols))
         chunks = minimum(ceildiv(stop - start, length), CHUNKS)
         parts = [value.dtype for value in partial_results(k, op, op.results)]
         partials = [k.scratch(CHUNKS, dtype) for dtype in parts]
@@ -77,16 +81,12 @@ class ShareInnerLoop(RewritePattern):
             return
         if _lanes(op, k.symbols) > 1 or any(op.is_ancestor(var.payload.owner) for var in start.vars | stop.vars):
             return
-        lanes, top = _lanes(inner, k.symbols), k.symbols.read(op)[0][0]
-        vectors = ceildiv(stop - start, lanes)
-        length = algebra.maximum(ceildiv(vectors, ceildiv(CHUNKS, algebra.maximum(rows, 1))), 1)
-        if length.value is None:
-            length = k.symbols(k.insert(loop.IndexOp(length)).result)
-        pieces = ceildiv(vectors, length)
+        length, top = _least_piece(inner, k.symbols), k.symbols.read(op)[0][0]
+        pieces = ceildiv(stop - start, length)
         with k.parallel(0, rows * pieces) as item:
             inline_body(k, op, top + item // pieces, until=inner)
-            first = start + item % pieces * length * lanes
-            with k.parallel(0, minimum(length * lanes, stop - first)) as i:
+            first = start + item % pieces * length
+            with k.parallel(0, minimum(length, stop - first)) as i:
                 inline_body(k, inner, first + i)
         rewriter.erase(op)
 

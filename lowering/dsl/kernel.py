@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
@@ -184,7 +184,7 @@ class _Carries:
     def __init__(self, k: Kernel) -> None:
         self.k = k
         self.inits = {variable: variable.value for variable in k.live_variables()}
-        self.arguments: dict[Variable, list[SSAValue]] = {variable: [] for variable in self.inits}
+        self.arguments: dict[Variable, list[BlockArgument]] = {variable: [] for variable in self.inits}
         self.assigned: list[Variable] = []
 
     @contextmanager
@@ -207,8 +207,7 @@ class _Carries:
                     for argument in self.arguments[variable]:
                         if argument.first_use is not None:
                             argument.replace_all_uses_with(init.ssa)
-                        assert isinstance(block := argument.owner, Block)
-                        block.erase_arg(next(other for other in block.args if other is argument))
+                        argument.block.erase_arg(argument)
             return [self.inits[variable].ssa for variable in self.assigned]
 
     def resume(self, op: Operation) -> None:

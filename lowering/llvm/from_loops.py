@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from mlc.base import abi, algebra
+from mlc.base import abi, algebra, dtypes
 from mlc.base.abi import Header, Slot
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
 from mlc.base.dtypes import BOOL, I8, I32, I64, U64, DType
@@ -95,6 +95,9 @@ class _Converter:
 
     @singledispatchmethod
     def convert(self, op: Operation) -> None:
+        self.keep(op)
+
+    def keep(self, op: Operation) -> None:
         if op.regions or not op.name.startswith(("arith.", "math.", "llx.", "llvm.frem", "llvm.mlir.addressof")):
             raise IRError(f"{op.name} must be lowered to loops before it can become LLVM", place_of(op))
         if any(map(types.is_index, (*op.operands, *op.results))):
@@ -107,6 +110,16 @@ class _Converter:
                 op.operands = self.operands(op.operands[:])
             op.detach()
             self.k.insert(op)
+
+    @convert.register
+    def divide(self, op: arith.DivSIOp | arith.DivUIOp) -> None:
+        """Text may put one among tensor ops, where nothing may trap. Kernels rule out the bad divisors themselves."""
+        if self.role == Role.ENTRY and not types.is_index(op.result):
+            divisor = self.k.wrap(op.rhs)
+            if isinstance(op, arith.DivSIOp):
+                divisor = (divisor.eq(-1) & self.k.wrap(op.lhs).eq(dtypes.limits(divisor.dtype)[0])).select(1, divisor)
+            op.operands[1] = divisor.eq(0).select(1, divisor).ssa
+        self.keep(op)
 
     @convert.register
     def expression(self, op: ExprOp) -> None:

@@ -117,9 +117,8 @@ class _Printer:
         self.names.clear()
         is_internal = function.linkage.linkage.data == "internal"
         inlining = " noinline" if function.no_inline else " alwaysinline" if is_internal else ""
-        self.lines.append(
-            f"\ndefine {'internal ' * is_internal}{result} {symbol}({self.typed(*blocks[0].args)}) nounwind{inlining} {{"
-        )
+        header = f"{'internal ' * is_internal}{result} {symbol}({self.typed(*blocks[0].args)})"
+        self.lines.append(f"\ndefine {header} nounwind{inlining} {{")
         for block in blocks:
             self.lines.append(f"{self.name(block)[1:]}:")
             if block is not blocks[0]:
@@ -198,7 +197,8 @@ class _Printer:
             case llx.SplatOp():
                 vector, first = self.type_of(op.result), f"{self.name(op.result)}.first"
                 self.lines.append(f"  {first} = insertelement {vector} poison, {self.typed(op.input)}, i32 0")
-                return f"shufflevector {vector} {first}, {vector} poison, <{types.lanes_of(op.result)} x i32> zeroinitializer"
+                zeros = f"<{types.lanes_of(op.result)} x i32> zeroinitializer"
+                return f"shufflevector {vector} {first}, {vector} poison, {zeros}"
             case llx.ShuffleOp():
                 lanes = ", ".join(f"i32 {lane}" for lane in op.lanes.data)
                 return f"shufflevector {self.typed(op.first, op.second)}, <{len(op.lanes.data)} x i32> <{lanes}>"

@@ -53,12 +53,12 @@ def _bufferize(kernel: func.FuncOp, in_place: bool) -> None:
     block, symbols = kernel.body.block, Symbols()
     for parameter in filter(types.is_tensor, block.args):
         dtype, stated = types.dtype_of(parameter), stated_shape(parameter)
-        buffer = block.insert_arg(loop.buffer_type(dtype), parameter.index)
-        buffer.name_hint = parameter.name_hint
         statement = stated.owner if isinstance(stated.owner, ten.AsShapeOp) else None
         if statement is None and None in types.static_shape(parameter):
             raise IRError("a kernel must state the sizes of a dynamic parameter with ten.as_shape", place_of(kernel))
         shape = typed_shape(parameter) if statement is None else symbols.read(statement)[0]
+        buffer = block.insert_arg(loop.buffer_type(dtype), parameter.index)
+        buffer.name_hint = parameter.name_hint
         view = ten.ViewOp(buffer, shape, types.static_shape(stated), dtype)
         view.location = kernel.location
         if statement is None:

@@ -13,46 +13,52 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from mlc.base.algebra import Expr
+from mlc.base.algebra import INT_MAX, INT_MIN, Expr, proves_le
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.dialects.tensor.base import addressable
 from mlc.lowering.rewriting import TensorPass, blocks
 
 CHECKED = "mlc.sizes_checked"
-
-Fact = tuple[Expr, Expr | int, Expr | int]
 
 
 def check_sizes(function: func.FuncOp) -> None:
     """Does nothing the second time, so each pass that relies on the checks can ask for them."""
     if CHECKED not in function.attributes:
         function.attributes[CHECKED] = UnitAttr()
-        _check_block(function.body.block, ten.Sizes(), set())
+        sizes = ten.Sizes()
+        given = [required for argument in function.args for required in addressable(sizes.shape(argument))]
+        _check_block(function.body.block, sizes, {margin for required in given for margin in _margins(required)})
 
 
-def _check_block(block: Block, sizes: ten.Sizes, facts: set[Fact]) -> None:
-    learned: list[Fact] = []
+def _margins(required: ctl.Requirement) -> list[Expr]:
+    """The expressions that must not be negative, apart from those that cannot be."""
+    value, low, high = required[:3]
+    margins = [value - low] * (low != INT_MIN) + [high - value] * (high != INT_MAX)
+    return [margin for margin in margins if not proves_le(0, margin)]
+
+
+def _check_block(block: Block, sizes: ten.Sizes, facts: set[Expr]) -> None:
+    """`facts` are known not to be negative."""
+    learned: set[Expr] = set()
 
     def is_new(required: ctl.Requirement) -> bool:
-        if required[:3] in facts:
-            return False
-        facts.add(required[:3])
-        learned.append(required[:3])
-        return True
+        new = set(_margins(required)) - facts
+        facts.update(new)
+        learned.update(new)
+        return bool(new)
 
     for op in list(block.ops):
-        needs: list[ctl.Requirement] = []
         if isinstance(op, ctl.CheckOp):
             is_new(op.requirement(sizes.read(op)))
         elif isinstance(op, ten.TensorOp | ten.ExtractOp):
-            needs = sizes.requirements(op)
-        for required in filter(is_new, needs):
-            check = ctl.CheckOp(required)
-            check.location = op.location
-            Rewriter.insert_op(check, InsertPoint.before(op))
+            for required in filter(is_new, sizes.requirements(op)):
+                check = ctl.CheckOp(required)
+                check.location = op.location
+                Rewriter.insert_op(check, InsertPoint.before(op))
         for inner in blocks(op):
             _check_block(inner, sizes, facts)
-    facts.difference_update(learned)
+    facts -= learned
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,8 @@ class Plan:
     def _place(self, op: ten.TensorOp) -> None:
         demands = self._demands.pop(op.result, {})
         first_use = min(self._unfused_uses(op), default=None)
+        if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:
+            first_use = 0  # kernels then see the shape that it states, not the vaguer one of its operand
         if first_use is None and demands and not is_root(op) and not isinstance(op, ten.PartialReduceOp):
             if self._can_inline(op, demands):
                 for group, wanted in demands.items():

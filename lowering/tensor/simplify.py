@@ -104,7 +104,8 @@ class FoldScalars(SizedPattern):
             number = rewriter.insert(ten.SizeOp(min(int(array), algebra.INT_MAX)))
             rewriter.replace_all_uses_with(op.result, number.result)
         elif isinstance(source, ten.FromElementsOp) and source.elements[0].type == op.result.type:
-            if not types.is_index(op.result) or source.dtype == np.int64:
+            is_lossless = not types.is_index(op.result) or source.dtype == np.int64  # a narrower one has wrapped
+            if is_lossless:
                 rewriter.replace_all_uses_with(op.result, source.elements[0])
 
 

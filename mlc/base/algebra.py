@@ -334,9 +334,15 @@ def maximum(*args: Expr | int) -> Expr:
 
 
 def _extremum(name: str, args: Sequence[Expr | int]) -> Expr:
-    def flatten(e: Expr) -> list[Expr]:
-        inner = next((call for call in e.calls() if call.name == name and e.terms.get((call,)) == 1), None)
-        return [e] if inner is None else [e - inner.expr + arg for arg in inner.args]
+    signs = {"min": 1, "max": -1} if name == "min" else {"min": -1, "max": 1}
+
+    def flatten(e: Expr, depth: int = _PROOF_DEPTH) -> list[Expr]:
+        """Inside a max, c + max(a, b) is two arguments, and so is c - min(a, b)."""
+        inner = next((call for call in e.calls() if e.terms.get((call,)) == signs.get(call.name, 0)), None)
+        if inner is None or depth == 0:
+            return [e]
+        sign = signs[inner.name]
+        return [part for arg in inner.args for part in flatten(e + (arg - inner.expr) * sign, depth - 1)]
 
     def beats(a: Expr, b: Expr) -> bool:
         return proves_le(a, b) if name == "min" else proves_le(b, a)

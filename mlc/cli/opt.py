@@ -1,6 +1,7 @@
 """mlc-opt: reads a program, runs passes on it, and prints it."""
 
 import argparse
+import dataclasses
 import io
 import re
 import time
@@ -10,6 +11,8 @@ from typing import ClassVar
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.syntax_printer import SyntaxPrinter
+from xdsl.utils.arg_spec import parse_spec
+from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from mlc import files
@@ -27,6 +30,7 @@ from mlc.frontend.module import Module
 from mlc.lowering.pipelines import PASSES, PIPELINES
 
 TARGETS = ("mlir", "llvm", "asm")
+_PASS = re.compile(r"(?:\{[^}]*\}|[^,])+")  # with its options, which may hold commas
 _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
 
 
@@ -70,8 +74,8 @@ class Opt(Command, xDSLOptMain):
     def setup_pipeline(self) -> None:
         if self.args.shrink:
             raise ArgumentError("--shrink is not supported")
-        names = [name.strip() for listed in self.args.passes for name in listed.split(",") if name.strip()]
-        self.pipeline = PassPipeline(tuple(step() for name in names for step in _expand(name)), self.between_passes)
+        specs = [spec.strip() for listed in self.args.passes for spec in _PASS.findall(listed) if spec.strip()]
+        self.pipeline = PassPipeline(tuple(step for spec in specs for step in _expand(spec)), self.between_passes)
 
     def between_passes(self, previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
         if previous is not None:
@@ -156,13 +160,19 @@ class Opt(Command, xDSLOptMain):
         )
 
 
-def _expand(name: str) -> Sequence[type[ModulePass]]:
-    if name in PIPELINES:
-        return PIPELINES[name].passes
+def _expand(spec: str) -> Sequence[ModulePass]:
+    if spec in PIPELINES:
+        return [step() for step in PIPELINES[spec].passes]
+    name = spec.partition("{")[0]
     if name not in PASSES:
         hint = suggestion(name, [*PASSES, *PIPELINES]) or "See mlc-opt --list-passes."
         raise ArgumentError(f"unknown pass '{name}'", hint=hint)
-    return [PASSES[name]]
+    try:
+        return [PASSES[name].from_spec(parse_spec(spec))]
+    except (ValueError, ArgSpecParseError):
+        options = ", ".join(f"{field.name}={field.default}".lower() for field in dataclasses.fields(PASSES[name]))
+        hint = f"Its options, with their defaults, are {name}{{{options}}}." if options else "It has none."
+        raise ArgumentError(f"'{spec}' does not give valid options to {name}", hint=hint) from None
 
 
 def _list_passes() -> str:

@@ -41,6 +41,11 @@ class Call(NamedTuple):
         return self.structure, tuple(self.types), static
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the arguments are the leaves themselves, passed by position."""
+        return not self.static and self.structure.is_flat and self.structure.keys == self.positional
+
+    @property
     def is_traced(self) -> bool:
         return Tracer in self.types
 

@@ -179,23 +179,23 @@ class _State(threading.local):
         self.traces: list[Trace] = []
 
 
-_state = _State()
+state = _State()
 
 
 def active() -> Trace | None:
     """The trace that this thread records into, if there is one and it has not finished."""
-    traces = _state.traces
+    traces = state.traces
     return traces[-1] if traces and traces[-1].root.is_open else None
 
 
 def current() -> Trace:
     """The active trace, for code that runs under `traced`."""
-    return _state.traces[-1]
+    return state.traces[-1]
 
 
 @contextmanager
 def recording(trace: Trace) -> Generator[None]:
-    traces = _state.traces
+    traces = state.traces
     traces.append(trace)
     try:
         yield

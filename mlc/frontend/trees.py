@@ -32,6 +32,11 @@ class Structure(NamedTuple):
             return tuple(items)
         return items if self.kind is list else self.kind(*items)
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is one container of leaves."""
+        return all(child.kind is None for child in self.children)
+
     def paths(self) -> list[Path]:
         """The keys that lead to each leaf."""
         if self.kind is None:

@@ -30,9 +30,9 @@ def release(k: Native, block: Val) -> None:
     leaving = k.var(block)
     with k.when(block.ne(0)):
         capacity = k.memory(block)[0]
-        with k.when((capacity >= STASHED_BYTES[0]) & (capacity <= STASHED_BYTES[1])), k.range(0, STASHED_BLOCKS) as i:
-            with k.when(leaving.value.ne(0)):  # newest first; the oldest drops out
-                leaving.value = k.memory(_stash.ctypes.data).atomic("xchg", i, leaving.value)
+        is_kept = (capacity >= STASHED_BYTES[0]) & (capacity <= STASHED_BYTES[1])
+        with k.range(0, STASHED_BLOCKS) as i, k.when(is_kept & leaving.value.ne(0)):  # the oldest drops out
+            leaving.value = k.memory(_stash.ctypes.data).atomic("xchg", i, leaving.value)
     k.call("free", leaving.value)
 
 

@@ -22,7 +22,7 @@ from mlc.dialects import signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr
 from mlc.lowering.llvm.text import to_llvm_ir
-from mlc.runtime import engine, entry, library, memory, pool
+from mlc.runtime import arguments, engine, entry, library, memory, pool
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 _building = threading.Lock()
@@ -91,6 +91,16 @@ class Program:
         ]
         weakref.finalize(self, _free_frames, np.array(self._header, np.int64), idle_frames).atexit = False
 
+    def function(self, kinds: Sequence[type] | None = None, *, as_tuple: bool) -> Callable[..., Any]:
+        """The program as a Python function, which converts or refuses the arguments that are not of these kinds."""
+        arrays = [np.ndarray] * len(self.inputs)
+        on_arrays = self.bind(arrays, _unreachable, as_tuple=as_tuple)
+
+        def converting(*positional: Any, **named: Any) -> Any:
+            return on_arrays(*arguments.prepare(self.inputs, arguments.in_order(self.inputs, positional, named)))
+
+        return self.bind(kinds or arrays, converting, as_tuple=as_tuple)
+
     def bind(self, kinds: Sequence[type], mismatch: Callable[..., Any], *, as_tuple: bool) -> Callable[..., Any]:
         """A native function that runs the program on arguments of exactly these types, and passes others on.
 
@@ -116,6 +126,10 @@ class Program:
             raise AllocationError(f"cannot allocate a result of {values[0]} bytes")
         site = self._sites[number - 1]
         raise RUNTIME_ERRORS[site.error](fill_message(site.message, values), site.place)
+
+
+def _unreachable(*values: Any) -> NoReturn:
+    raise AssertionError("the native entry refused arguments that were prepared for it")
 
 
 def _describe(port: Port, kind: type, sizes: list[int]) -> list[int]:

@@ -1,0 +1,17 @@
+import dataclasses
+
+import pytest
+
+from mlc.base import target
+
+
+@pytest.fixture(params=["host", "16 bytes, no masks", "64 bytes, all masks"])
+def any_vectors(request, monkeypatch):
+    """Plan for other CPUs' vector registers. LLVM fits the code to this one's, so it runs anywhere."""
+    changes = {
+        "host": {},
+        "16 bytes, no masks": {"vector_bytes": 16, "masked_bytes": 0},
+        "64 bytes, all masks": {"vector_bytes": 64, "masked_bytes": 1},
+    }
+    changed = dataclasses.replace(target.host(), **changes[request.param])
+    monkeypatch.setattr(target, "host", lambda: changed)

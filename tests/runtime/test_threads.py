@@ -1,0 +1,88 @@
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import mlc
+from tests.helpers import assert_same
+
+
+def in_child(code, threads):
+    command = [sys.executable, "-c", f"import os, mlc, numpy as np\n{textwrap.dedent(code)}"]
+    environment = os.environ | {"MLC_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    code = """
+        import hashlib
+        x = np.random.default_rng(0).standard_normal((1001, 777), dtype="float32")
+        f = lambda x: (x.sum(), x.sum(0), mlc.softmax(x), x.T @ x, x[:, :9].T @ x[:, :9], x @ x[0])
+        results = *mlc.jit(f)(x), *mlc.jit(f, specs=[mlc.Spec(("n", "m"), "float32")])(x)
+        print(hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest())
+    """
+    assert len({in_child(code, threads) for threads in (1, 2, 7)}) == 1
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
+def test_the_pool_starts_when_it_is_needed_and_again_after_fork():
+    code = """
+        def threads(): return len(os.listdir("/proc/self/task"))
+        f, x = mlc.jit(lambda x: x * 2, specs=[mlc.Spec(("n",), "int64")]), np.arange(1_000_000)
+        before = threads()
+        f(x[:10]); print(threads() - before, flush=True)
+        f(x); print(threads() - before, flush=True)
+        if (child := os.fork()) == 0:
+            print((f(x) == 2 * x).all(), threads(), flush=True)
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], (f(x) == 2 * x).all())
+    """
+    assert in_child(code, 3).split() == ["0", "2", "True", "3", "0", "True"]
+
+
+@pytest.mark.parametrize("setting", ["0", "two", "-1", "99999"])
+def test_a_bad_thread_count_is_refused(setting):
+    code = """
+        try: mlc.jit(lambda x: x * 2)(np.arange(1_000_000))
+        except mlc.Error as error: print(error)
+    """
+    assert f"MLC_NUM_THREADS must be a whole number from 1 to 1024, not '{setting}'" in in_child(code, setting)
+
+
+def test_one_function_serves_many_threads():
+    f = mlc.jit(lambda x, at: mlc.fori_loop(0, 5, lambda i, v: np.cumsum(v[::-1]) % 1000 + v[at], x))
+
+    def work(seed):
+        x = want = np.random.default_rng(seed).integers(0, 9, 200_000)
+        with pytest.raises(IndexError, match=f"index {10**6 + seed} is out"):
+            f(x, 10**6 + seed)
+        for _ in range(5):
+            want = np.cumsum(want[::-1]) % 1000 + want[seed]
+        assert_same(f(x, seed), want)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(36)))
+
+
+def test_a_long_call_releases_the_gil():
+    """The loop ends only when Python code changes its input, so it would hang if it held the GIL."""
+    flags = np.zeros(64, "int64")
+    wait = mlc.jit(
+        lambda flags: mlc.while_loop(lambda s: s[1].sum() == 0, lambda s: (s[0] + 1, flags * s[0]), (1, flags))[0]
+    )
+    wait(flags + 1)
+    waiting = threading.Thread(target=wait, args=[flags], daemon=True)
+    waiting.start()
+    time.sleep(0.05)
+    assert waiting.is_alive()
+    flags[:] = 1
+    waiting.join(60)
+    assert not waiting.is_alive()
