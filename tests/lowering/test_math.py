@@ -141,7 +141,16 @@ def test_whole_results_are_exact(dtype):
     assert_same(compiled("pow", dtype)(np.full(len(n), 2, dtype), n.astype(dtype)), twos)
     assert_same(compiled("log2", dtype)(twos), n.astype(dtype))
     assert_same(compiled("log10", dtype)(np.array([f"1e{n}" for n in tens]).astype(dtype)), tens.astype(dtype))
+    assert_same(compiled("pow", dtype)(small, np.full_like(small, 3)), small * small * small)
     assert_same(compiled("cbrt", dtype)(small * small * small), small)
+
+
+@each_dtype
+@pytest.mark.parametrize("name", ["asin", "acos", "atan", "atan2"])
+def test_multiples_of_a_quarter_pi_are_correctly_rounded(name, dtype):
+    values = np.array([0, -0.0, 1, -1, np.inf, -np.inf], dtype)
+    arguments = [x.ravel() for x in np.meshgrid(*[values] * SCALAR_FUNCTIONS[name].arity)]
+    assert_same(compiled(name, dtype)(*arguments), exact(name, *arguments).astype(dtype))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

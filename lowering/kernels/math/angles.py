@@ -28,19 +28,17 @@ def _small_asin(x: Val) -> tuple[Val, Val]:
 
 
 def atan(k: Kernel, x: Val) -> Val:
-    a = abs(x)
-    return with_sign(_octant(a > 1, (a > 1).select(1 / a, a)), x)
+    return with_sign(_first_quadrant(abs(x), x.like(1)), x)
 
 
 def atan2(k: Kernel, y: Val, x: Val) -> Val:
-    a, b = abs(y), abs(x)
-    steep = a > b
-    ratio = steep.select(b, a) / steep.select(a, b)
-    angle = _octant(steep, a.eq(b).select(a.eq(0).select(a, 1), ratio))  # 0 / 0 and inf / inf have angles too
+    angle = _first_quadrant(abs(y), y.eq(0).select(abs(x) + 1, abs(x)))  # which avoids 0 / 0, and keeps a NaN
     return with_sign(sign_bit(x).select(math.pi - angle, angle), y)
 
 
-def _octant(steep: Val, r: Val) -> Val:
-    """atan(r) for r up to 1, or where it is steep, atan(1 / r)."""
+def _first_quadrant(rise: Val, run: Val) -> Val:
+    """atan(rise / run). Above the diagonal it is measured from the other axis; on it, both may be infinite."""
+    steep = rise > run
+    r = steep.select(run, rise) / steep.select(rise, run)
     angle = (r * r * r).fma(polynomial(r * r, ATAN), r)
-    return steep.select(math.pi / 2 - angle, angle)
+    return rise.eq(run).select(math.pi / 4, steep.select(math.pi / 2 - angle, angle))
