@@ -13,7 +13,7 @@ from mlc.dialects import tensor as ten
 from mlc.lowering.rewriting import FunctionPass, blocks, erase, take_regions
 
 _PURE = (ten.TensorOp, ten.ExtractOp, ten.DimOp, ten.SizeOp, ten.CallOp, loop.IndexOp, loop.ConstantOp)
-_REMOVABLE = (loop.LoadOp, loop.MaskedLoadOp, loop.GatherOp, loop.ScratchOp, loop.SlotOp, loop.DataOp, loop.ReserveOp)
+_REMOVABLE = (loop.LoadOp, loop.MaskedLoadOp, loop.GatherOp, loop.ScratchOp, loop.SlotOp, loop.DataOp)
 
 
 def _is_pure(op: Operation) -> bool:

@@ -59,7 +59,7 @@ def _fuse_block(block: Block, sizes: ten.Sizes, merge: bool) -> None:
 
 @dataclass(frozen=True)
 class Fuse(TensorPass):
-    """Group tensor ops into kernels. With merge=false, each op that computes something is a kernel of its own."""
+    """Group tensor ops into kernels. With merge=false, only views are fused."""
 
     name = "fuse"
     merge: bool = True

@@ -9,15 +9,15 @@ from tests.helpers import PLAIN, assert_same
 from tests.lowering.random_programs import Generator
 
 
-def lowered_through_text(module):
+def resumed_from_text(module, seed):
     ir = module.ir.clone()
-    for step in pipelines.TO_LLVM:
+    for step in pipelines.TO_LLVM[: len(pipelines.TO_LLVM) - seed // 3 % 14]:
         pipelines.run(ir, [step()])
         verify.verify(ir)
     return text.parse(text.to_text(ir, resources=True))
 
 
-ROUTES = [lambda module: module.ir, lambda module: compiler.lower(module, pipelines.MINIMAL), lowered_through_text]
+ROUTES = [lambda module, _: module.ir, lambda module, _: compiler.lower(module, pipelines.MINIMAL), resumed_from_text]
 
 
 @pytest.mark.parametrize("seed", [*range(36), *(pytest.param(s, marks=pytest.mark.slow) for s in range(36, 300))])
@@ -27,7 +27,7 @@ def test_a_random_program_gives_numpys_answers(seed):
     named = [mlc.Spec([f"n{x.ndim - axis}" for axis in range(x.ndim)], x.dtype) for x in inputs]
     unnamed = [mlc.Spec([None] * x.ndim, x.dtype) for x in inputs]
     module = mlc.jit(lambda *values: program(mlc, *values)).trace(*[inputs, named, inputs, unnamed][seed % 4])
-    executable = mlc.compile(mlc.Module(ROUTES[seed % 3](module)))
+    executable = mlc.compile(mlc.Module(ROUTES[seed % 3](module, seed)))
     want = tuple(map(np.asarray, program(PLAIN, *program.inputs)))
     for _ in range(2):  # the second call finds what the first left in the slots
         assert_same(executable(*inputs), want, what="\n".join(program.steps))

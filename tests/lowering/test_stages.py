@@ -39,7 +39,7 @@ def control_flow(xp, mask, x):
         return i + 1, v, xp.concatenate([seen, v[:1]])
 
     i, v, seen = xp.while_loop(lambda s: (s[0] < 6) & (s[2].size < 99), outer, (np.int64(0), x[0], x[0, :0]))
-    return i, v, seen, xp.fori_loop(3, i - 9, lambda j, v: v + 1, x)
+    return i, v, seen, xp.fori_loop(3, i - 9, lambda j, v: v + 1, x), xp.scan(lambda c, row: (c + row, c), v, x)[1]
 
 
 def weights_and_math(xp, mask, x):

@@ -1,0 +1,69 @@
+"""Runs the examples, and the code in the README and in docs/."""
+
+import dataclasses
+import doctest
+import io
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import mlc
+from mlc.base import target
+from mlc.cli import opt, run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    assert pages
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_example(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")  # each asserts its own answer
+    assert capsys.readouterr().out
+
+
+@pages_with("python")
+def test_python_blocks(page):
+    exec(compile("\n".join(blocks(page, "python")), page.name, "exec", dont_inherit=True), {"__name__": "__main__"})
+
+
+@pages_with("mlir")
+def test_mlir_blocks(page):
+    programs = [block for block in blocks(page, "mlir") if "func.func" in block]
+    assert all(mlc.parse(program).outputs for program in programs)
+
+
+@pages_with("console")
+def test_console_blocks(page, monkeypatch, capsys):
+    avx2 = dataclasses.replace(target.host(), vector_bytes=32, masked_bytes=4)
+    monkeypatch.setattr(target, "host", lambda: avx2)
+    monkeypatch.chdir(ROOT)
+    for session in "".join(blocks(page, "console")).split("$ ")[1:]:
+        line, _, shown = session.partition("\n")
+        output = ""
+        for command in line.split(" | "):
+            name, *arguments = shlex.split(command)
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(output.encode())))
+            {"mlc-opt": opt, "mlc-run": run}[name].main(arguments)
+            output = "".join(capsys.readouterr())
+        assert doctest.OutputChecker().check_output(shown, output, doctest.ELLIPSIS), f"{line}\n{output}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [link for link in links if not (page.parent / link).exists()] == []
