@@ -1,4 +1,4 @@
-"""Heat spreading over a plate of any size, until it settles. Built with the builder, saved, loaded and compiled once."""
+"""Heat spreading over a plate of any size, until it settles. It is built, saved, loaded, and compiled once."""
 
 import tempfile
 from pathlib import Path

@@ -16,6 +16,7 @@ from mlc.lowering.llvm.from_loops import ConvertLoopsToLLVM
 from mlc.lowering.loops.block_sums import BlockSums
 from mlc.lowering.loops.collapse import CollapseLoops
 from mlc.lowering.loops.from_tensors import ConvertTensorToLoops
+from mlc.lowering.loops.peel_borders import PeelBorders
 from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.check_sizes import CheckSizes
 from mlc.lowering.tensor.fuse import Fuse
@@ -38,7 +39,7 @@ TO_LOOPS = (
     *(BoolReduceToOr, BroadcastWhere, CheckSizes),
     *(Simplify, *_CLEAN_UP),
     *(Scalarize, SplitReductions, *_CLEAN_UP),
-    *(Fuse, Outline, Bufferize, ConvertTensorToLoops, CollapseLoops),
+    *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops),
 )
 TO_LLVM = (*TO_LOOPS, BlockSums, TileTransposes, Parallelize, Vectorize, ExpandMath, ConvertLoopsToLLVM)
 

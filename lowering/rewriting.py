@@ -14,6 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from mlc.base.algebra import INT_MAX
+from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature
 from mlc.dialects.index import SIZE_ARGUMENT
 
@@ -116,6 +117,15 @@ def ancestor_in(block: Block, op: Operation) -> Operation | None:
 
 def take_regions(op: Operation) -> list[Region]:
     return [op.detach_region(0) for _ in range(len(op.regions))]
+
+
+def take_branch(op: Operation, number: int, rewriter: PatternRewriter) -> None:
+    """Replace a branch by one of its regions."""
+    block = op.regions[number].block
+    results = ctl.yielded(block)
+    rewriter.erase(ctl.terminator(block))
+    rewriter.inline_block(block, InsertPoint.before(op))
+    rewriter.replace(op, [], results)
 
 
 def erase(op: Operation) -> None:

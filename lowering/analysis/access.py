@@ -4,7 +4,7 @@ Fusion plans with these rules and the kernels are built with them, so the two ca
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
@@ -13,6 +13,8 @@ from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, Shape, Var
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.lowering.analysis.borders import bordered_pieces
+from mlc.lowering.analysis.cost import estimate
 
 Index: TypeAlias = tuple[Expr, ...]
 
@@ -20,17 +22,6 @@ Elementwise: TypeAlias = ten.FunctionOp | ten.CastOp | ten.BitcastOp | ten.Where
 Movement: TypeAlias = ten.ResizeOp | ten.TransposeOp | ten.SliceOp
 Relabelling: TypeAlias = ten.ReshapeOp | ten.AsShapeOp  # the same elements in the same order
 Update: TypeAlias = ten.UpdateSliceOp | ten.ScatterOp
-
-NOMINAL_SIZE = 1000  # what estimates take a dynamic size to be
-
-
-def estimate(e: Expr) -> int:
-    """A guess at a size, for decisions that affect speed alone."""
-    low, high = e.bounds
-    if high <= NOMINAL_SIZE or low == high:
-        return max(high, 0)
-    guess = e.substitute(lambda var: algebra.expr(var.bounds[0] if var.between else min(NOMINAL_SIZE, var.bounds[1])))
-    return guess.value if guess.value is not None and guess.value > 0 else NOMINAL_SIZE
 
 
 def is_free(op: Operation) -> bool:
@@ -103,6 +94,7 @@ class Demand:
 
     index: Index
     loops: tuple[Var, ...]
+    guarded: bool = False  # inside a branch, which nothing is hoisted out of
 
     @staticmethod
     def whole(shape: Shape, outer: tuple[Var, ...] = ()) -> "Demand":
@@ -118,7 +110,14 @@ class Demand:
         loops = self.loops
         while loops and loops[-1] not in used:
             loops = loops[:-1]
-        return Demand(index, loops)
+        return Demand(index, loops, self.guarded)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the index moves by a constant with each counter."""
+        strides = (e.stride(counter) for e in self.index for counter in self.loops)
+        is_looked_up = any(isinstance(var.payload, Demand) for e in self.index for var in e.vars)
+        return not is_looked_up and all(stride is not None and stride.value is not None for stride in strides)
 
     @property
     def repetitions(self) -> int:
@@ -145,12 +144,20 @@ def reads(op: ten.TensorOp, demand: Demand, sizes: ten.Sizes) -> Iterator[tuple[
             yield from ((tensor, lookup) for tensor in op.indices)
             looked_up = tuple(Var(lookup).expr for _ in op.indices)  # known only to vary with its loops
             yield op.input, demand.at(interleave(index[rank:], op.axes.data, looked_up))
+        case ten.ConcatOp() | ten.UpdateSliceOp():
+            for piece in bordered_pieces(op, sizes):
+                yield piece.tensor, replace(demand.at(piece.relative(index)), guarded=True)
         case _ if isinstance(op, Elementwise | Movement):
             yield from ((operand, demand.at(operand_index(op, operand, index, sizes))) for operand in op.tensors)
         case _:
             assert not op.tensors, op.name
 
 
+def has_elements(op: Operation, sizes: ten.Sizes) -> bool:
+    """Whether the op can be computed an element at a time."""
+    return not is_root(op) or bool(bordered_pieces(op, sizes))
+
+
 def is_root(op: Operation) -> bool:
-    """Whether the op is computed only as a whole, by an algorithm of its own."""
+    """Whether the op has an algorithm of its own that computes it as a whole."""
     return isinstance(op, Update | ten.ConcatOp | ten.ScanOp | ten.ProductOp)

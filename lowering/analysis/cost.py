@@ -1,4 +1,4 @@
-"""Estimates of what loops cost, in additions."""
+"""Estimates of sizes, and of what loops cost in additions."""
 
 from xdsl.dialects import arith, llvm, math
 from xdsl.ir import Block, Operation
@@ -9,8 +9,9 @@ from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects.index import Symbols
-from mlc.lowering.analysis.access import estimate
 from mlc.lowering.rewriting import blocks
+
+NOMINAL_SIZE = 1000  # what estimates take a dynamic size to be
 
 _COSTS: dict[str, int] = {
     **{f"math.{name}": function.cost for name, function in SCALAR_FUNCTIONS.items()},
@@ -19,6 +20,15 @@ _COSTS: dict[str, int] = {
     math.PowFOp.name: SCALAR_FUNCTIONS["pow"].cost,
     llvm.FRemOp.name: SCALAR_FUNCTIONS["fmod"].cost,
 }
+
+
+def estimate(e: Expr) -> int:
+    """A guess at a size, for decisions that affect speed alone."""
+    low, high = e.bounds
+    if high <= NOMINAL_SIZE or low == high:
+        return max(high, 0)
+    guess = e.substitute(lambda var: algebra.expr(var.bounds[0] if var.between else min(NOMINAL_SIZE, var.bounds[1])))
+    return guess.value if guess.value is not None and guess.value > 0 else NOMINAL_SIZE
 
 
 def op_cost(op: Operation) -> int:

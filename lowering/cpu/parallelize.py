@@ -18,8 +18,7 @@ from mlc.base.abi import PARALLEL_WORK
 from mlc.base.algebra import ceildiv, minimum
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
-from mlc.lowering.analysis.access import estimate
-from mlc.lowering.analysis.cost import expected_trips, trip_count, work
+from mlc.lowering.analysis.cost import estimate, expected_trips, trip_count, work
 from mlc.lowering.cpu.vector_plan import VectorPlanner
 from mlc.lowering.dsl import Kernel, combining
 from mlc.lowering.loops.nests import inline_body, partial_results, sole_inner_loop

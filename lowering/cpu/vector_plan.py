@@ -36,6 +36,10 @@ class Variation:
                 self.can_widen &= not any(map(self.varies, symbols.read(inner)[0]))
                 self.varying.update([*inner.results, *inner.body.block.args[1:]])
                 continue
+            if isinstance(inner, ctl.IfOp):
+                self.can_widen &= inner.selector not in self.varying
+                self.varying.update(inner.results)
+                continue
             self.can_widen &= _is_widenable(inner)
             if not self.varying.isdisjoint(inner.operands):
                 self.varying.update(inner.results)
@@ -88,7 +92,7 @@ class VectorPlanner:
             elif isinstance(op, ctl.ForOp):
                 total += expected_trips(op, self.symbols) * self._scalar_cost(op.body.block) + _LOOP_OVERHEAD
             else:
-                total += op_cost(op)
+                total += op_cost(op) + (self._scalar_cost(op.regions[0].block) if op.regions else 0)
         return total
 
     def _widened(self, op: OrderFree, variation: Variation) -> VectorPlan:
@@ -116,6 +120,8 @@ class VectorPlanner:
             if isinstance(op, ctl.CountedOp):
                 body = self._vector_cost(op.body.block, variation, lanes) + isinstance(op, loop.ReduceOp)
                 total += expected_trips(op, self.symbols) * body + _LOOP_OVERHEAD
+            elif isinstance(op, ctl.IfOp):
+                total += self._vector_cost(op.then_region.block, variation, lanes) + 1
             else:
                 total += self._lane_cost(op, variation, lanes) if isinstance(op, loop.AccessOp) else op_cost(op)
         return total

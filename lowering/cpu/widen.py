@@ -4,6 +4,7 @@ A value that is the same in every lane stays a scalar. An access whose offset gr
 vector load or store; any other is a gather or a scatter. Lanes that a mask switches off touch no memory.
 """
 
+import functools
 from collections.abc import Sequence
 
 from xdsl.dialects import arith
@@ -37,6 +38,10 @@ class Widener:
             self.k.location = op.location
             self.widen(op)
         self.k.location = location
+
+    def results_of(self, block: Block) -> list[Val]:
+        self.run(block)
+        return [self.value(value).spread(self.lanes) for value in ctl.yielded(block)]
 
     def value(self, old: SSAValue) -> Val:
         return self.values[old] if old in self.values else self.k.wrap(old)
@@ -82,6 +87,9 @@ class Widener:
                 self.check(op.requirement(symbols.read(op)))
             case ctl.CountedOp():
                 self.inner_loop(op)
+            case ctl.IfOp():
+                branches = (functools.partial(self.results_of, region.block) for region in op.regions)
+                self.values.update(zip(op.results, k.branch(self.value(op.selector), *branches), strict=True))
             case arith.ConstantOp():
                 assert isinstance(op.value, IntegerAttr | FloatAttr)
                 self.values[op.result] = k.const(op.value.value.data, types.dtype_of(op.result))

@@ -174,6 +174,18 @@ class Kernel(Emitter):
         for (variable, old), result in zip(changed, op.results, strict=True):
             variable.value = Val(self, old.dtype, result)
 
+    def branch(
+        self, condition: Val, if_true: Callable[[], Sequence[Val]], if_false: Callable[[], Sequence[Val]]
+    ) -> list[Val]:
+        """The values of one of two computations, which assign no variable."""
+        selector, blocks, values = condition.ssa, [Block(), Block()], list[Val]()
+        for block, compute in zip(blocks, (if_true, if_false), strict=True):
+            with self.inside(block, guarded=True):
+                values = list(compute())
+                self.insert(ctl.YieldOp([value.ssa for value in values]))
+        op = self.insert(ctl.IfOp(selector, blocks))
+        return [Val(self, value.dtype, result) for value, result in zip(values, op.results, strict=True)]
+
     def live_variables(self) -> list[Variable]:
         return [variable for variable in self._variables if any(variable.scope is scope for scope in self.scopes)]
 

@@ -12,11 +12,12 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr, Shape
-from mlc.base.dtypes import F16, F32, I32, I64, DType
+from mlc.base.dtypes import BOOL, F16, F32, I32, I64, DType
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
+from mlc.lowering.analysis import borders
 from mlc.lowering.analysis.access import Index, interleave, operand_index
 from mlc.lowering.dsl import Buffer, Kernel, Val, combining
 from mlc.lowering.kernels import scalar
@@ -117,6 +118,20 @@ class Elements:
             self.k.check(required := ctl.index_in_range(position, size, f"axis {axis}"))
             positions.append(ZERO if required.is_broken else ctl.wrapped(position, size))
         return tuple(positions)
+
+    @rule.register
+    def bordered(self, op: ten.ConcatOp | ten.UpdateSliceOp, index: Index) -> Val:
+        def from_pieces(pieces: Sequence[borders.Piece], tests: Sequence[Expr] | None = None) -> list[Val]:
+            if tests is None:
+                tests = borders.tests(pieces[0], index, op, self.sizes) if len(pieces) > 1 else []
+            if not tests:
+                return [self.at(pieces[0].tensor, pieces[0].relative(index))]
+            if 0 in tests:
+                return from_pieces(pieces[1:])
+            holds = Val(self.k, BOOL, tests[0])
+            return self.k.branch(holds, lambda: from_pieces(pieces, tests[1:]), lambda: from_pieces(pieces[1:]))
+
+        return from_pieces(borders.bordered_pieces(op, self.sizes))[0]
 
     @rule.register
     def keep_row(self, op: ten.KeepRowOp, index: Index) -> Val:

@@ -45,13 +45,13 @@ class FunctionBuilder(Kernel):
     def jump(self, target: Block, values: Sequence[SSAValue] = ()) -> None:
         self.insert(llvm.BrOp.create(operands=values, successors=[target]))
 
-    def branch(self, condition: SSAValue, if_true: Block, if_false: Block) -> None:
+    def jump_if(self, condition: SSAValue, if_true: Block, if_false: Block) -> None:
         self.insert(llvm.CondBrOp(condition, if_true, [], if_false, []))
 
     @contextmanager
     def failing_if(self, condition: Val) -> Generator[None]:
         """Build what happens before the function returns its error status."""
-        self.branch(condition.ssa, failed := Block(), passed := Block())
+        self.jump_if(condition.ssa, failed := Block(), passed := Block())
         with self.side_block(failed):
             yield
             self.insert(llvm.ReturnOp(self.constant(1, I32)))

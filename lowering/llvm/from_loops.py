@@ -154,14 +154,14 @@ class _Converter:
         k, cases = self.k, [Block() for _ in op.regions]
         after = Block(arg_types=map(native_type, op.result_types))
         if isinstance(op, ctl.IfOp):
-            k.branch(op.selector, *cases)
+            k.jump_if(op.selector, *cases)
         else:
             selector = self.symbols(op.operands[0])
             self.require(ctl.index_in_range(selector, len(cases), "a switch"))
             chosen = self.index(ctl.wrapped(selector, len(cases)))
             with k.inside(k.scopes[-1].block, guarded=True):
                 for number, case in enumerate(cases[:-1]):
-                    k.branch(chosen.eq(number).ssa, case, otherwise := Block())
+                    k.jump_if(chosen.eq(number).ssa, case, otherwise := Block())
                     k.go_on_in(otherwise)
                 k.jump(cases[-1])
         for case, region in zip(cases, op.regions, strict=True):
@@ -180,7 +180,7 @@ class _Converter:
         k, header = self.k, Block(arg_types=[init.type for init in inits])
         k.jump(header, inits)
         k.go_on_in(header)
-        k.branch(test(header.args), body := Block(), after := Block())
+        k.jump_if(test(header.args), body := Block(), after := Block())
         with k.side_block(body):
             k.jump(header, step(header.args))
         k.go_on_in(after)

@@ -11,7 +11,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
-from mlc.lowering.analysis.access import is_root
+from mlc.lowering.analysis.access import has_elements
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.kernels import roots
 from mlc.lowering.kernels.elements import Elements
@@ -27,10 +27,10 @@ def _refuse(op: Operation, reason: str) -> IRError:
 
 def _convert_kernel(kernel: func.FuncOp, writes: list[ten.WriteOp]) -> None:
     block, sizes = kernel.body.block, ten.Sizes()
-    root = writes[0].input.owner
+    root = writes[0].input.owner if len(writes) == 1 else None
     for op in list(block.ops):
         if isinstance(op, ten.TensorOp):
-            if not is_fusible(op) or (is_root(op) and (op is not root or len(writes) > 1)):
+            if not is_fusible(op) or not (has_elements(op, sizes) or op is root):
                 raise _refuse(op, "cannot be computed an element at a time, so needs a kernel of its own")
             sizes.shape(op.result)
     k = Kernel.before(ctl.terminator(block), sizes)

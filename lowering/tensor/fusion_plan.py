@@ -20,7 +20,8 @@ from mlc.base import algebra
 from mlc.base.algebra import Shape
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.lowering.analysis.access import Demand, Relabelling, Update, estimate, is_free, is_root, reads
+from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, is_root, reads
+from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.rewriting import ancestor_in
 
 CHEAP = 4  # additions
@@ -75,7 +76,7 @@ class Plan:
 
     def _cost(self, op: ten.TensorOp) -> int:
         """Of computing an element again, with all that would be inlined into it."""
-        if is_root(op) or isinstance(op, ten.CombiningOp):
+        if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp):
             return 0  # to its users, who will not compute it again
         own = op.FUNCTION.cost if isinstance(op, ten.FunctionOp) else CHEAP + 1 if isinstance(op, ten.GatherOp) else 1
         inherited = sum(self._costs.get(operand, 0) for operand in set(op.tensors))
@@ -86,7 +87,7 @@ class Plan:
         first_use = min(self._unfused_uses(op), default=None)
         if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:
             first_use = 0  # kernels then see the shape that it states, not the vaguer one of its operand
-        if first_use is None and demands and not is_root(op) and not isinstance(op, ten.PartialReduceOp):
+        if first_use is None and demands and has_elements(op, self.sizes) and not isinstance(op, ten.PartialReduceOp):
             if self._can_inline(op, demands):
                 for group, wanted in demands.items():
                     self._add(op, group, wanted)
@@ -121,12 +122,15 @@ class Plan:
             return True
         if not self.merge:
             return False
+        if is_root(op):  # its border is only cheap if it can be peeled off the loops
+            is_peelable = all(demand and demand.is_linear for wanted in demands.values() for demand in wanted)
+            return is_peelable and self._costs[op.result] <= CHEAP
         if self._costs[op.result] <= CHEAP and not isinstance(op, ten.ReduceOp):
             return True
         if sum(map(len, demands.values())) > 1:
             return False
         ((group, (demand,)),) = demands.items()
-        if demand is None or demand.repetitions > self._count(op.result):
+        if demand is None or demand.guarded or demand.repetitions > self._count(op.result):
             return False
         return not isinstance(op, ten.ReduceOp) or self._suits_reduction(op, group, demand)
 
@@ -151,12 +155,14 @@ class Plan:
         return all(size == 1 for size in self.sizes.shape(op.input)[max(axes, default=-1) + 1 :])
 
     def _keep_rows(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
-        if len(demands) > 1 or not self.merge or types.rank(op.result) < 2 or isinstance(op, ten.ReduceOp):
+        if len(demands) > 1 or not self.merge or types.rank(op.result) < 2:
+            return False
+        if is_root(op) or isinstance(op, ten.ReduceOp):
             return False
         ((group, wanted),) = demands.items()
         rows = {None if demand is None else demand.at(demand.index[:-1]) for demand in wanted}
         length, row = self.sizes.shape(op.result)[-1], rows.pop()
-        if rows or row is None or not row.loops or not self._has_room(op, group) or len(wanted) < 2:
+        if rows or row is None or row.guarded or not row.loops or not self._has_room(op, group) or len(wanted) < 2:
             return False
         if (length.value or 0) > MAX_ROW or row.repetitions * estimate(length) > self._count(op.result):
             return False

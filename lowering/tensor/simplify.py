@@ -8,7 +8,6 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
 from mlc import reference
@@ -21,7 +20,7 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.index import MAX_WEIGHT, IndexedOp
 from mlc.lowering.analysis.access import is_free
-from mlc.lowering.rewriting import TensorPass, blocks, rewrite
+from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_branch
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite
 
@@ -183,14 +182,11 @@ class ComputeBeforeBroadcasting(SizedPattern):
 class TakeKnownBranch(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ctl.IfOp, rewriter: PatternRewriter) -> None:
+        if any(map(types.is_index, op.results)):
+            return
         test = op.selector.owner
         if isinstance(test, ten.ExtractOp) and (array := _constant(test.input)) is not None and array.ndim == 0:
-            block = op.regions[0 if array else 1].block
-            results = ctl.yielded(block)
-            if not any(map(types.is_index, results)):
-                rewriter.erase(ctl.terminator(block))
-                rewriter.inline_block(block, InsertPoint.before(op))
-                rewriter.replace(op, [], results)
+            take_branch(op, 0 if array else 1, rewriter)
 
 
 class ForwardUnchangedValues(SizedPattern):

@@ -11,7 +11,7 @@ from mlc.base.dtypes import F16
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
-from mlc.lowering.analysis.access import estimate
+from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.kernels.elements import widened
 from mlc.lowering.kernels.matmul import DEPTH_BLOCK, ROW_BLOCK
 from mlc.lowering.rewriting import TensorPass, rewrite

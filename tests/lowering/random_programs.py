@@ -119,6 +119,8 @@ class Generator:
                 f"xp.concatenate([{a}, {a}[::-1] + 1], axis={axis})",
                 f"xp.roll({a}, {choose([1, -1, 3])}, axis={axis})",
                 f"xp.pad({a}, 1)",
+                f"xp.pad({a}, 2)[{cut}] + 1",
+                f"xp.roll({a}, 1, axis={axis}) - xp.roll({a} + 1, -1, axis=-1)",
                 f"put({a}, np.s_[{cut}], {choose(['3', f'{a}[{cut}] * 2', f'fit(xp, {b}, {a}[{cut}])'])})",
                 f"put({a}, np.s_[1:], {a}[:-1])",
                 f"put({a}, {scalar}, {a}[{choose([0, -1])}] + 1)",

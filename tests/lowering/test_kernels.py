@@ -55,6 +55,11 @@ GRIDS = lines("""
     x.sum(0); x.sum(1); x.max(0); x.argmax(0); x.argmax(1); x.T * 2; x - x.min(1, keepdims=True)
     x + x[0]; np.cumsum(x, 0); x[:, ::-1].T.sum(1); (x // 3) * (x // 3).sum(1, keepdims=True)
 """)
+BORDERS = lines("""
+    np.roll(x, 1, 1) - np.roll(x, -2, 0); np.roll(x, (1, -1), (0, 1)) * x; np.pad(x, 2)[::2, ::3] + 1
+    np.pad(x, ((0, 1), (3, 0)), constant_values=9).sum(1); np.pad(x, 1, 'edge')[::-1, ::-1] + 1
+    np.pad(x, 1, constant_values=99).argmax(); np.diff(x, axis=1, prepend=0); np.pad(x, 1).T * 2; np.pad(x, 1).max(0)
+""")
 GRID_SHAPES = [(1, 1), (3, 70), (70, 3), (19, 23), (65, 257), (2, 90_001), (40_001, 5), (700, 300)]
 
 
@@ -65,6 +70,15 @@ def test_dynamic_grids(any_vectors):
 @pytest.mark.parametrize("shape", GRID_SHAPES[1:], ids=str)
 def test_static_grids(shape):
     check(GRIDS, [{"x": sample("int32", *shape)}], dynamic=False)
+
+
+def test_dynamic_borders():
+    check(BORDERS, [{"x": sample("int32", *shape)} for shape in GRID_SHAPES], dynamic=True)
+
+
+@pytest.mark.parametrize("shape", [(65, 257), (700, 300)], ids=str)
+def test_static_borders(shape):
+    check(BORDERS, [{"x": sample("int16", *shape)}], dynamic=False)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "float64"])

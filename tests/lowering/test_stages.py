@@ -71,7 +71,8 @@ def test_each_stage_prints_parses_and_resumes(program, rows, files):
     compiled.trace().save(stage := files / "input.mlir")
     seen = set()
     for number, step in enumerate(pipelines.TO_LLVM):
-        assert opt.main([str(stage), "-p", step.name, "-o", str(stage := files / f"{number}.mlir")]) == 0
+        previous, stage = stage, files / f"{number}.mlir"
+        assert opt.main([str(previous), "-p", step.name, "-o", str(stage)]) == 0
         if stage.read_text() not in seen:
             seen.add(stage.read_text())
             assert run.main([str(stage), "--input", str(files / "inputs.npz"), "--save", str(files / "out.npz")]) == 0

@@ -55,13 +55,17 @@ def test_a_loop_over_a_tiny_vector_has_no_buffer():
     assert count(body, loop.CallOp | loop.StoreOp | loop.ReserveOp) == 0
 
 
+def neighbours(x):
+    return np.roll(x, 1, axis=0) + np.roll(x, -1, axis=1) + np.pad(x, 1)[2:, 1:-1]
+
+
 def layer_norm(x):
     centred = x - x.mean(axis=-1, keepdims=True)
     return centred / np.sqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5)
 
 
 @pytest.mark.parametrize("spec", [MATRIX, ANY_MATRIX], ids=["static", "dynamic"])
-@pytest.mark.parametrize("function", [mlc.softmax, layer_norm, lambda x: np.tanh(x.T * 2)[1:] + 1])
+@pytest.mark.parametrize("function", [mlc.softmax, layer_norm, neighbours, lambda x: np.tanh(x.T * 2)[1:] + 1])
 def test_it_is_one_kernel_with_no_temporary(function, spec):
     ir = lowered(lambda x: function(x), spec)
     assert (count(ir, loop.CallOp), count(ir, loop.ReserveOp)) == (1, 1)
@@ -168,4 +172,4 @@ def test_every_function_and_op_has_a_rule():
     dispatch = vars(Elements)["rule"].dispatcher.dispatch
     for kind in ten.Tensor.operations:
         if issubclass(kind, ten.TensorOp) and kind is not ten.EmptyOp:
-            assert is_root(kind.__new__(kind)) != (dispatch(kind) is not dispatch(object)), kind.name
+            assert is_root(kind.__new__(kind)) or dispatch(kind) is not dispatch(object), kind.name
