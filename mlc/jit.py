@@ -72,7 +72,7 @@ class Jitted:
             return self._compiled[call.key]
 
     def _add_shortcut(self, bind: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
-        """Each of the newest programs checks the arguments in native code, and passes them on if they are not its own."""
+        """Each of the newest programs checks the arguments in native code, and passes on those not its own."""
         self._recent.append(bind)
         shortcut = self._general
         for bind_to in self._recent:

@@ -186,7 +186,8 @@ class ConcatOp(TensorOp):
 
     def shape(self, shapes: Sequence[Shape], exprs: Groups) -> Shape:
         axis = self.axis.data
-        return (*shapes[0][:axis], algebra.total(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
+        length = algebra.straightened(algebra.total(shape[axis] for shape in shapes))
+        return (*shapes[0][:axis], length, *shapes[0][axis + 1 :])
 
     def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:
         yield from same_shapes(shapes, "the arrays to concatenate", but=self.axis.data)

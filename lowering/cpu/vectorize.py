@@ -4,16 +4,21 @@ A loop becomes a main loop on whole vectors, several registers wide, and a tail.
 vector of just the right length; with a dynamic count it is a masked loop, or the scalar one where masks are slow.
 """
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from xdsl.dialects import func
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from mlc.base import algebra, target
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I32
+from mlc.base.dtypes import I32, I64
+from mlc.dialects import control as ctl
 from mlc.dialects import loop
+from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.cpu.vector_plan import Variation, VectorPlanner
@@ -21,6 +26,31 @@ from mlc.lowering.cpu.widen import Widener
 from mlc.lowering.dsl import Kernel, Val, Variable, combining
 from mlc.lowering.loops.nests import inline_body, partial_results
 from mlc.lowering.rewriting import KernelPass, rewrite
+
+
+VECTORS_PER_TEST = 8
+
+
+def _can_stop_early(op: loop.ParallelOp | loop.ReduceOp, vectors: Expr) -> bool:
+    """Whether it is a long `any` or `all`, with no check that the rest of it might fail."""
+    if not isinstance(op, loop.ReduceOp) or op.kind not in (Combiner.OR, Combiner.AND) or op.result_types != (i1,):
+        return False
+    return vectors.bounds[1] >= 4 * VECTORS_PER_TEST and not any(isinstance(inner, ctl.CheckOp) for inner in op.walk())
+
+
+@contextmanager
+def _until_decided(k: Kernel, op: Operation, vectors: Expr, totals: list[Variable]) -> Generator[Expr]:
+    """Like `k.range(0, vectors)`, but it stops soon after one lane has settled the answer."""
+    done, is_any = k.var(k.const(0, I64)), isinstance(op, loop.ReduceOp) and op.kind == Combiner.OR
+
+    def is_open() -> Val:
+        return (done.value < Val.of_index(k, vectors)) & ~(totals[0].value if is_any else ~totals[0].value).any()
+
+    with k.while_(is_open):
+        first = done.value.as_index()
+        with k.range(0, algebra.minimum(VECTORS_PER_TEST, vectors - first)) as i:
+            yield first + i
+        done.value += VECTORS_PER_TEST
 
 
 @dataclass
@@ -52,7 +82,7 @@ class WidenLoop(RewritePattern):
 
         whole, rest = count // lanes, count % lanes
         if whole != 0:
-            with k.range(0, whole) as i:
+            with _until_decided(k, op, whole, totals) if _can_stop_early(op, whole) else k.range(0, whole) as i:
                 run(start + i * lanes, lanes)
         done, is_scalar = start + whole * lanes, rest == 1 or (rest.value is None and plan.tail_lanes == 1)
         if rest.value is None and not is_scalar:

@@ -216,7 +216,7 @@ class Widener:
         """Merge what the body yielded into the totals, which are `fresh` if they still hold the identity."""
         lanes, before = totals[0].value.lanes, [total.value for total in totals]
         factors = [_factors(op, value) for value in ctl.yielded(op.body.block)]
-        if fresh:
+        if fresh and op.kind != Combiner.ADD:  # a sum still adds its 0, which turns -0 into 0
             after = self.terms(op, lanes, masked=masked)
         elif all(factors) and lanes == self.lanes and not (masked and self.mask is not None):
             after = [self.value(a).fma(self.value(b), total) for (a, b), total in zip(factors, before, strict=True)]

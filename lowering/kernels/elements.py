@@ -171,7 +171,7 @@ class Elements:
 
         if 0 in extents:
             return combining.identities(self.k, kind, [dtype, position_dtype][: 1 + kind.finds_position])
-        return nest(())
+        return nest(()) if kind.finds_position or algebra.product(extents) != 1 else [from_zero(kind, nest(())[0])]
 
     @rule.register
     def partial_reduction(self, op: ten.PartialReduceOp, index: Index) -> Val:
@@ -182,6 +182,11 @@ class Elements:
             return [self.at(op.input, (*index[:axis], start + i, *index[axis + 1 :])).astype(widened(op.dtype))]
 
         return self.reduce(op.kind, ZERO, count, element)[0].astype(op.dtype)
+
+
+def from_zero(kind: Combiner, first: Val) -> Val:
+    """A sum starts from 0, so as in NumPy it is never -0."""
+    return first + 0 if kind == Combiner.ADD and first.dtype.kind == "f" else first
 
 
 def _is_twin(op: ten.ReduceOp, other: object) -> bool:

@@ -12,6 +12,7 @@ from mlc.dialects import loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.lowering.analysis.access import has_elements
+from mlc.lowering.analysis.borders import bordered_pieces
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.kernels import roots
 from mlc.lowering.kernels.elements import Elements
@@ -33,15 +34,20 @@ def _convert_kernel(kernel: func.FuncOp, writes: list[ten.WriteOp]) -> None:
             if not is_fusible(op) or not (has_elements(op, sizes) or op is root):
                 raise _refuse(op, "cannot be computed an element at a time, so needs a kernel of its own")
             sizes.shape(op.result)
+    has_reduction = any(isinstance(op, ten.ReduceOp) for op in block.ops)
     k = Kernel.before(ctl.terminator(block), sizes)
     k.location = writes[0].location
     elements = Elements(k, sizes)
     outs = [Buffer(k, write.buffer, types.dtype_of(write.input)) for write in writes]
+    in_place = writes[0].in_place is not None
     match root:
+        # One pass writes each row with its border, unless a reduction would be repeated behind the tests.
+        case ten.TensorOp() if bordered_pieces(root, sizes) and not (in_place or has_reduction):
+            roots.elementwise(elements, [root.result], outs)
         case ten.UpdateSliceOp():
-            roots.update_slice(elements, root, outs[0], writes[0].in_place is not None)
+            roots.update_slice(elements, root, outs[0], in_place)
         case ten.ScatterOp():
-            roots.scatter(elements, root, outs[0], writes[0].in_place is not None)
+            roots.scatter(elements, root, outs[0], in_place)
         case ten.ConcatOp():
             roots.concat(elements, root, outs[0])
         case ten.ScanOp():

@@ -29,6 +29,7 @@ MAX_OPS = 96  # in a kernel
 MAX_RESULTS = 8
 MAX_DEMANDS = 32  # for one value in one kernel
 MAX_ROW = 1 << 16  # elements that may be kept
+_SLACK = 1.5  # estimates round up, as for the last block of a partial reduction
 _LOOKAHEAD = 6  # kernels that a value may join
 
 
@@ -130,7 +131,7 @@ class Plan:
         if sum(map(len, demands.values())) > 1:
             return False
         ((group, (demand,)),) = demands.items()
-        if demand is None or demand.guarded or demand.repetitions > self._count(op.result):
+        if demand is None or demand.guarded or demand.repetitions > _SLACK * self._count(op.result):
             return False
         return not isinstance(op, ten.ReduceOp) or self._suits_reduction(op, group, demand)
 

@@ -26,7 +26,7 @@ from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, is_free
 from mlc.lowering.dsl import Kernel, Val, combining
 from mlc.lowering.dsl.values import index_value
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements, from_zero, widened
 from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_regions
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite
@@ -83,7 +83,7 @@ class Registers(Elements):
         return [self.at(value, index).ssa for index in _indices(value)]
 
     def reduce(self, kind: Combiner, start: Expr, stop: Expr, body: Callable[[Expr], Sequence[Val]]) -> list[Val]:
-        total = list(body(start))
+        total = [from_zero(kind, first) for first in body(start)]
         for i in range(1, cast(int, (stop - start).value)):
             total = combining.combine(kind, total, body(start + i))
         return total

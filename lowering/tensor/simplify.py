@@ -190,13 +190,16 @@ class TakeKnownBranch(RewritePattern):
 
 
 class ForwardUnchangedValues(SizedPattern):
-    """A carry that the body passes on is its initial value; a result that every branch agrees on is that value."""
+    """A carry that the body passes on is its initial value, and a result that both branches agree on is that value.
+
+    A switch is left alone, because its result also depends on its index being in range.
+    """
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: ctl.LoopOp | ctl.BranchOp, rewriter: PatternRewriter) -> None:
+    def match_and_rewrite(self, op: ctl.LoopOp | ctl.IfOp, rewriter: PatternRewriter) -> None:
         yields = [ctl.yielded(block) for block in blocks(op)]
         for position, result in enumerate(op.results):
-            if isinstance(op, ctl.BranchOp):
+            if isinstance(op, ctl.IfOp):
                 if len({values[position] for values in yields}) == 1 and not op.is_ancestor(yields[0][position].owner):
                     rewriter.replace_all_uses_with(result, yields[0][position])
                 continue

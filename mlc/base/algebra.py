@@ -358,6 +358,20 @@ def _extremum(name: str, args: Sequence[Expr | int]) -> Expr:
     return Call(name, tuple(sorted(kept, key=_key)), bounds).expr
 
 
+def straightened(e: Expr) -> Expr:
+    """What the expression is for large variables, if it is that always: max(0, n - 1) + min(n, 1) is n."""
+
+    def eventually(e: Expr) -> Expr:
+        for call in e.calls():
+            if call.name in ("min", "max") and (coefficient := e.terms.get((call,))):
+                args = sorted(map(eventually, call.args), key=lambda arg: arg.bounds[1])
+                return eventually(e + (args[0 if call.name == "min" else -1] - call.expr) * coefficient)
+        return e
+
+    line = eventually(e)
+    return line if line.weight < e.weight and proves_le(line, e) and proves_le(e, line) else e
+
+
 def less(a: Expr | int, b: Expr | int) -> Expr:
     """1 if a < b, else 0."""
     if proves_le(b, a):

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
-from mlc.base.algebra import ONE, ZERO, Expr, Var
-from mlc.base.dtypes import DType
+from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Var
+from mlc.base.dtypes import U64, DType
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects import types
@@ -66,6 +66,8 @@ def fori_loop(
     for bound, key in zip((start, stop), keys, strict=True):
         if key is int:
             promotion.require_fits(bound, dtype)
+        elif key == U64:  # which saturates as an index
+            current().check(ctl.Requirement(bound, 0, INT_MAX - 1, "range", "a bound of fori_loop must fit in int64"))
 
     def trip(scope: Scope, carry: Any) -> Any:
         return body_fun(Tracer(scope, None, (), dtype, weak, _counter(scope, start, stop)), carry)

@@ -25,6 +25,7 @@ from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.runtime import arguments, engine, entry, library, memory, pool
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
+_UNADDRESSABLE = "a result has no elements, but its other sizes are too large for NumPy"
 _building = threading.Lock()
 
 
@@ -123,7 +124,7 @@ class Program:
     def _raise(self, report: bytes) -> NoReturn:
         number, *values = cast(tuple[int, ...], struct.unpack(f"{len(report) // abi.WORD}q", report))
         if number == entry.NO_MEMORY_FOR_RESULT:
-            raise AllocationError(f"cannot allocate a result of {values[0]} bytes")
+            raise AllocationError(f"cannot allocate a result of {values[0]} bytes" if values[0] else _UNADDRESSABLE)
         site = self._sites[number - 1]
         raise RUNTIME_ERRORS[site.error](fill_message(site.message, values), site.place)
 

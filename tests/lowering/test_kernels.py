@@ -146,9 +146,33 @@ def test_the_first_of_equal_maxima_wins_across_lanes_and_threads():
     assert argmax(np.full(1_000_000, -np.inf, "float32")) == 0
 
 
+def test_any_and_all_look_far_enough():
+    f = mlc.jit(lambda x: (x.any(), (~x).all(), x[None, :3000].any(1)), specs=[mlc.Spec(("n",), "bool")])
+    for size, position in [
+        (1, 0),
+        (5000, 0),
+        (5000, 1023),
+        (5000, 2999),
+        (5000, 4999),
+        (999_999, 999_000),
+        (5000, 5000),
+    ]:
+        x = np.arange(size) == position
+        assert_same(f(x), (x.any(), (~x).all(), x[None, :3000].any(1)))
+
+
 def test_float64_rounds_to_float16_once():
     halves = np.arange(0x7C00, dtype="uint16").view("float16").astype("float64")
     ties = (halves[1:] + halves[:-1]) / 2
     x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), [1e300, -1e-300, 65520, np.nan]])
     with np.errstate(over="ignore"):
         assert_same(mlc.jit(lambda x: x.astype("float16"))(x), x.astype("float16"))
+
+
+@pytest.mark.parametrize("size", [1, 3, 16, 100])
+def test_a_sum_of_negative_zeros_is_zero_as_in_numpy(size):
+    def f(x):
+        return x.sum(), x[:, None].sum(1), x @ np.ones(size), np.cumsum(x)
+
+    x = np.full(size, -0.0)
+    assert_same(mlc.jit(f)(x), f(x))

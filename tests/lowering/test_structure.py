@@ -173,3 +173,11 @@ def test_every_function_and_op_has_a_rule():
     for kind in ten.Tensor.operations:
         if issubclass(kind, ten.TensorOp) and kind is not ten.EmptyOp:
             assert is_root(kind.__new__(kind)) or dispatch(kind) is not dispatch(object), kind.name
+
+
+def test_sizes_that_must_be_equal_need_no_check():
+    def f(x):
+        return x + np.concatenate([x[1:], x[:1]]), x[2:] - 2 * x[1:-1] + x[:-2]
+
+    ir = lowered(f, mlc.Spec(("n",), "float32"))
+    assert count(ir, ctl.CheckOp) == 0 and "broadcast" not in str(ir)

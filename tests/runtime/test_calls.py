@@ -189,3 +189,15 @@ def test_a_hand_written_division_does_not_trap():
         }""")
     )
     assert [divide(pair) for pair in ([7, -2], [7, 0], [-(2**31), -1])] == [-3, 7, -(2**31)]
+
+
+def test_a_switch_checks_its_index_even_if_all_cases_agree():
+    with pytest.raises(IndexError, match="index 2 is out of range for a switch of size 2"):
+        mlc.jit(lambda i, x: mlc.switch(i, [lambda: x, lambda: x]))(2, W)
+
+
+def test_a_loop_bound_beyond_int64_is_refused():
+    count = mlc.jit(lambda a, b: mlc.fori_loop(a, b, lambda i, trips: trips + 1, 0))
+    with pytest.raises(OverflowError, match="a bound of fori_loop must fit in int64"):
+        count(np.uint64(2**63), np.uint64(2**63 + 2))
+    assert count(np.uint64(2**62), np.uint64(2**62 + 2)) == count(2**63 - 3, 2**63 - 1) == 2
