@@ -1,5 +1,7 @@
 """Small attributes that several dialects share, and source locations."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from enum import StrEnum, auto
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
@@ -28,11 +30,8 @@ class IntsAttr(Data[tuple[int, ...]]):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
-        generic = parser.parse_optional_punctuation("<")
-        numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int64(parser))
-        if generic:
-            parser.parse_punctuation(">")
-        return tuple(numbers)
+        with _perhaps_bracketed(parser):
+            return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int64(parser)))
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(bracketed(printer, str(list(self.data))))
@@ -46,11 +45,8 @@ class NumberAttr(Data[int]):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> int:
-        generic = parser.parse_optional_punctuation("<")
-        number = parse_int64(parser)
-        if generic:
-            parser.parse_punctuation(">")
-        return number
+        with _perhaps_bracketed(parser):
+            return parse_int64(parser)
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(bracketed(printer, str(self.data)))
@@ -64,14 +60,19 @@ class WordAttr(Data[str]):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
-        generic = parser.parse_optional_punctuation("<")
-        word = parser.parse_identifier()
-        if generic:
-            parser.parse_punctuation(">")
-        return word
+        with _perhaps_bracketed(parser):
+            return parser.parse_identifier()
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(bracketed(printer, self.data))
+
+
+@contextmanager
+def _perhaps_bracketed(parser: AttrParser) -> Generator[None]:
+    is_generic = parser.parse_optional_punctuation("<")
+    yield
+    if is_generic:
+        parser.parse_punctuation(">")
 
 
 def bracketed(printer: Printer, text: str) -> str:

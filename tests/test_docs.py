@@ -51,8 +51,8 @@ def test_console_blocks(page, monkeypatch, capsys):
     avx2 = dataclasses.replace(target.host(), vector_bytes=32, masked_bytes=4)
     monkeypatch.setattr(target, "host", lambda: avx2)
     monkeypatch.chdir(ROOT)
-    for session in "".join(blocks(page, "console")).split("$ ")[1:]:
-        line, _, shown = session.partition("\n")
+    for transcript in "".join(blocks(page, "console")).split("$ ")[1:]:
+        line, _, shown = transcript.partition("\n")
         output = ""
         for command in line.split(" | "):
             name, *arguments = shlex.split(command)

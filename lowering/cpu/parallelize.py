@@ -20,8 +20,8 @@ from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.lowering.analysis.cost import estimate, expected_trips, trip_count, work
 from mlc.lowering.cpu.vector_plan import VectorPlanner
-from mlc.lowering.dsl import Kernel, combining
-from mlc.lowering.loops.nests import inline_body, partial_results, sole_inner_loop
+from mlc.lowering.dsl import Kernel
+from mlc.lowering.loops.nests import accumulator, inline_body, partial_results, sole_inner_loop
 from mlc.lowering.rewriting import Names, Outliner, captured, functions, rewrite
 
 CHUNKS = 64  # enough items to balance the threads of a large machine
@@ -51,20 +51,17 @@ class ChunkReduction(RewritePattern):
         (start, stop), lanes = k.symbols.read(op)[0], _lanes(op, k.symbols)
         length = algebra.maximum(ceildiv(stop - start, CHUNKS * lanes) * lanes, _least_piece(op, k.symbols))
         chunks = minimum(ceildiv(stop - start, length), CHUNKS)
-        parts = [value.dtype for value in partial_results(k, op, op.results)]
-        partials = [k.scratch(CHUNKS, dtype) for dtype in parts]
+        partials = [k.scratch(CHUNKS, value.dtype) for value in partial_results(k, op, op.results)]
         with k.parallel(0, chunks) as chunk:
             first = start + chunk * length
             count = minimum(length, stop - first)
             results = k.reduce(op.kind, 0, count, lambda i: partial_results(k, op, inline_body(k, op, first + i)))
             for partial, result in zip(partials, results, strict=True):
                 partial[chunk] = result
-        totals = k.accumulator(op.kind, parts)
+        totals = accumulator(k, op)
         with k.range(0, chunks) as chunk:
-            merged = combining.combine(op.kind, [t.value for t in totals], [partial[chunk] for partial in partials])
-            for total, value in zip(totals, merged, strict=True):
-                total.value = value
-        rewriter.replace(op, [], [total.value.ssa for total in totals])
+            totals.add([partial[chunk] for partial in partials])
+        rewriter.replace(op, [], [value.ssa for value in totals.values])
 
 
 class ShareInnerLoop(RewritePattern):

@@ -23,10 +23,9 @@ from mlc.dialects.index import Symbols
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.cpu.vector_plan import Variation, VectorPlanner
 from mlc.lowering.cpu.widen import Widener
-from mlc.lowering.dsl import Kernel, Val, Variable, combining
-from mlc.lowering.loops.nests import inline_body, partial_results
+from mlc.lowering.dsl import Accumulator, Kernel, Val
+from mlc.lowering.loops.nests import accumulator, inline_body, partial_results
 from mlc.lowering.rewriting import KernelPass, rewrite
-
 
 VECTORS_PER_TEST = 8
 
@@ -39,12 +38,13 @@ def _can_stop_early(op: loop.ParallelOp | loop.ReduceOp, vectors: Expr) -> bool:
 
 
 @contextmanager
-def _until_decided(k: Kernel, op: Operation, vectors: Expr, totals: list[Variable]) -> Generator[Expr]:
+def _until_decided(k: Kernel, vectors: Expr, totals: Accumulator) -> Generator[Expr]:
     """Like `k.range(0, vectors)`, but it stops soon after one lane has settled the answer."""
-    done, is_any = k.var(k.const(0, I64)), isinstance(op, loop.ReduceOp) and op.kind == Combiner.OR
+    done = k.var(k.const(0, I64))
 
     def is_open() -> Val:
-        return (done.value < Val.of_index(k, vectors)) & ~(totals[0].value if is_any else ~totals[0].value).any()
+        settled = totals.values[0] if totals.kind == Combiner.OR else ~totals.values[0]
+        return (done.value < Val.of_index(k, vectors)) & ~settled.any()
 
     with k.while_(is_open):
         first = done.value.as_index()
@@ -70,19 +70,17 @@ class WidenLoop(RewritePattern):
         count, lanes = algebra.maximum(stop - start, 0), plan.lanes
         while lanes >= 2 * count.bounds[1] and lanes > 2:
             lanes //= 2
-        totals: list[Variable] = []
-        if isinstance(op, loop.ReduceOp):
-            totals = k.accumulator(op.kind, [value.dtype for value in partial_results(k, op, op.results)], lanes)
+        totals = accumulator(k, op, lanes) if isinstance(op, loop.ReduceOp) else None
 
         def run(first: Expr, width: int, mask: Val | None = None) -> None:
             widener = Widener(k, variation, first, width, mask)
             widener.run(op.body.block)
-            if isinstance(op, loop.ReduceOp):
+            if isinstance(op, loop.ReduceOp) and totals:
                 widener.accumulate(op, totals, masked=True, fresh=count.value is not None and count.value <= lanes)
 
         whole, rest = count // lanes, count % lanes
         if whole != 0:
-            with _until_decided(k, op, whole, totals) if _can_stop_early(op, whole) else k.range(0, whole) as i:
+            with _until_decided(k, whole, totals) if totals and _can_stop_early(op, whole) else k.range(0, whole) as i:
                 run(start + i * lanes, lanes)
         done, is_scalar = start + whole * lanes, rest == 1 or (rest.value is None and plan.tail_lanes == 1)
         if rest.value is None and not is_scalar:
@@ -92,18 +90,15 @@ class WidenLoop(RewritePattern):
         elif rest.value and not is_scalar:
             run(done, rest.value)
 
-        if isinstance(op, loop.ReduceOp):
-            for total, value in zip(totals, combining.across_lanes(op.kind, [t.value for t in totals]), strict=True):
-                total.value = value
+        if totals:
+            totals.merge_lanes()
         if is_scalar:
             self.leftovers.update(op.body.walk())
             with k.range(0, rest) as i:
                 terms = inline_body(k, op, done + i)
-                if isinstance(op, loop.ReduceOp):
-                    merged = combining.combine(op.kind, [t.value for t in totals], partial_results(k, op, terms))
-                    for total, value in zip(totals, merged, strict=True):
-                        total.value = value
-        rewriter.replace(op, [], [total.value.ssa for total in totals])
+                if isinstance(op, loop.ReduceOp) and totals:
+                    totals.add(partial_results(k, op, terms))
+        rewriter.replace(op, [], [value.ssa for value in totals.values] if totals else [])
 
 
 @dataclass(frozen=True)

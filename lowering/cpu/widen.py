@@ -5,7 +5,8 @@ vector load or store; any other is a gather or a scatter. Lanes that a mask swit
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
@@ -20,9 +21,9 @@ from mlc.dialects import llx, loop, types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import ExprOp
 from mlc.lowering.cpu.vector_plan import MAX_SHUFFLED_STRIDE, Variation
-from mlc.lowering.dsl import Buffer, Kernel, Val, Variable, combining, offsets
+from mlc.lowering.dsl import Accumulator, Buffer, Kernel, Val, combining, offsets
 from mlc.lowering.dsl.emitter import PREDICATES
-from mlc.lowering.loops.nests import partial_results
+from mlc.lowering.loops.nests import accumulator, partial_results
 
 
 class Widener:
@@ -85,6 +86,8 @@ class Widener:
                 self.store(Buffer(k, op.buffer), symbols.read(op)[0][0], self.value(op.value).spread(self.lanes))
             case ctl.CheckOp():
                 self.check(op.requirement(symbols.read(op)))
+            case loop.ReduceOp():
+                self.inner_reduction(op)
             case ctl.CountedOp():
                 self.inner_loop(op)
             case ctl.IfOp():
@@ -180,28 +183,29 @@ class Widener:
             lane = failed.select(k.step(I32, self.lanes), self.lanes).intrinsic("vector.reduce.smin", lanes=1)
             k.check(_restated(required, [self.index(e).lane(lane).as_index() for e in exprs]))
 
-    def inner_loop(self, op: ctl.CountedOp) -> None:
-        k, block = self.k, op.body.block
-        start, stop = map(self.in_lane_zero, k.symbols.read(op)[0])
-        if isinstance(op, loop.ReduceOp):
-            carries = self.accumulators(op, self.lanes)
-        else:
-            carries = [k.var(self.value(init).spread(self.lanes)) for init in op.operands[: len(op.results)]]
-        with k.range(start, stop, op.step.data if isinstance(op, ctl.ForOp) else 1) as counter:
-            self.uniform[k.symbols.variable(op.counter)] = counter
-            self.values.update(
-                (argument, carry.value) for argument, carry in zip(block.args[1:], carries, strict=False)
-            )
-            self.run(block)
-            if isinstance(op, loop.ReduceOp):
-                self.accumulate(op, carries, masked=False)
-            else:
-                for carry, value in zip(carries, ctl.yielded(block), strict=True):
-                    carry.value = self.value(value).spread(self.lanes)
-        self.values.update((result, carry.value) for result, carry in zip(op.results, carries, strict=True))
+    def inner_reduction(self, op: loop.ReduceOp) -> None:
+        totals = accumulator(self.k, op, self.lanes)
+        with self.inner_range(op):
+            self.run(op.body.block)
+            self.accumulate(op, totals, masked=False)
+        self.values.update(zip(op.results, totals.values, strict=True))
 
-    def accumulators(self, op: loop.ReduceOp, lanes: int) -> list[Variable]:
-        return self.k.accumulator(op.kind, [value.dtype for value in partial_results(self.k, op, op.results)], lanes)
+    def inner_loop(self, op: ctl.CountedOp) -> None:
+        block = op.body.block
+        carries = [self.k.var(self.value(init).spread(self.lanes)) for init in op.operands[: len(op.results)]]
+        with self.inner_range(op):
+            self.values.update(zip(block.args[1:], [carry.value for carry in carries], strict=True))
+            for carry, value in zip(carries, self.results_of(block), strict=True):
+                carry.value = value
+        self.values.update(zip(op.results, [carry.value for carry in carries], strict=True))
+
+    @contextmanager
+    def inner_range(self, op: ctl.CountedOp) -> Generator[None]:
+        """Every lane takes the same trips of an inner loop, in order."""
+        start, stop = map(self.in_lane_zero, self.k.symbols.read(op)[0])
+        with self.k.range(start, stop, op.step.data if isinstance(op, ctl.ForOp) else 1) as counter:
+            self.uniform[self.k.symbols.variable(op.counter)] = counter
+            yield
 
     def terms(self, op: loop.ReduceOp, lanes: int, *, masked: bool) -> list[Val]:
         """What the body yielded, in that many lanes. Those that are off, or extra, hold the identity."""
@@ -212,18 +216,16 @@ class Widener:
             terms = [self.mask.select(term, fill) for term, fill in zip(terms, fills, strict=True)]
         return [term.padded(lanes, fill) for term, fill in zip(terms, fills, strict=True)]
 
-    def accumulate(self, op: loop.ReduceOp, totals: Sequence[Variable], *, masked: bool, fresh: bool = False) -> None:
+    def accumulate(self, op: loop.ReduceOp, totals: Accumulator, *, masked: bool, fresh: bool = False) -> None:
         """Merge what the body yielded into the totals, which are `fresh` if they still hold the identity."""
-        lanes, before = totals[0].value.lanes, [total.value for total in totals]
-        factors = [_factors(op, value) for value in ctl.yielded(op.body.block)]
+        lanes, factors = totals.values[0].lanes, [_factors(op, value) for value in ctl.yielded(op.body.block)]
         if fresh and op.kind != Combiner.ADD:  # a sum still adds its 0, which turns -0 into 0
-            after = self.terms(op, lanes, masked=masked)
+            totals.assign(self.terms(op, lanes, masked=masked))
         elif all(factors) and lanes == self.lanes and not (masked and self.mask is not None):
-            after = [self.value(a).fma(self.value(b), total) for (a, b), total in zip(factors, before, strict=True)]
+            pairs = zip(factors, totals.values, strict=True)
+            totals.assign([self.value(a).fma(self.value(b), total) for (a, b), total in pairs])
         else:
-            after = combining.combine(op.kind, before, self.terms(op, lanes, masked=masked))
-        for total, value in zip(totals, after, strict=True):
-            total.value = value
+            totals.add(self.terms(op, lanes, masked=masked))
 
 
 def _restated(required: ctl.Requirement, exprs: Sequence[Expr]) -> ctl.Requirement:

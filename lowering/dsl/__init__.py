@@ -10,7 +10,7 @@ Sizes and offsets are expressions of the algebra; data are `Val`s. An op without
 outermost loop where its operands exist.
 """
 
-from mlc.lowering.dsl.kernel import Buffer, Kernel, Variable
+from mlc.lowering.dsl.kernel import Accumulator, Buffer, Kernel, Variable
 from mlc.lowering.dsl.values import Operand, Val
 
-__all__ = ["Buffer", "Kernel", "Operand", "Val", "Variable"]
+__all__ = ["Accumulator", "Buffer", "Kernel", "Operand", "Val", "Variable"]

@@ -133,9 +133,6 @@ class Kernel(Emitter):
         op.location = location
         return [Val(self, value.dtype, result) for value, result in zip(values, op.results, strict=True)]
 
-    def accumulator(self, kind: Combiner, parts: Sequence[DType], lanes: int = 1) -> list[Variable]:
-        return [self.var(identity.spread(lanes)) for identity in combining.identities(self, kind, parts)]
-
     @contextmanager
     def range(self, start: Expr | int, stop: Expr | int, step: int = 1) -> Generator[Expr]:
         """A loop in order."""
@@ -188,6 +185,28 @@ class Kernel(Emitter):
 
     def live_variables(self) -> list[Variable]:
         return [variable for variable in self._variables if any(variable.scope is scope for scope in self.scopes)]
+
+
+class Accumulator:
+    """The running result of a reduction: one variable, or a value and its position."""
+
+    def __init__(self, k: Kernel, kind: Combiner, parts: Sequence[DType], lanes: int = 1) -> None:
+        self.kind = kind
+        self.variables = [k.var(identity.spread(lanes)) for identity in combining.identities(k, kind, parts)]
+
+    @property
+    def values(self) -> list[Val]:
+        return [variable.value for variable in self.variables]
+
+    def assign(self, values: Sequence[Val]) -> None:
+        for variable, value in zip(self.variables, values, strict=True):
+            variable.value = value
+
+    def add(self, terms: Sequence[Val]) -> None:
+        self.assign(combining.combine(self.kind, self.values, terms))
+
+    def merge_lanes(self) -> None:
+        self.assign(combining.across_lanes(self.kind, self.values))
 
 
 class _Carries:

@@ -8,7 +8,7 @@ from mlc.base import dtypes
 from mlc.base.algebra import Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import Accumulator, Kernel, Val
 from mlc.lowering.dsl.values import index_value
 
 
@@ -32,6 +32,10 @@ def partial_results(k: Kernel, op: loop.ReduceOp, values: Sequence[SSAValue]) ->
         signed = results[:1] if op.kind.finds_position else results
         results[: len(signed)] = [Val(k, dtypes.unsigned(value.dtype), value.ssa) for value in signed]
     return results
+
+
+def accumulator(k: Kernel, op: loop.ReduceOp, lanes: int = 1) -> Accumulator:
+    return Accumulator(k, op.kind, [value.dtype for value in partial_results(k, op, op.results)], lanes)
 
 
 def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:

@@ -29,6 +29,7 @@ MAX_OPS = 96  # in a kernel
 MAX_RESULTS = 8
 MAX_DEMANDS = 32  # for one value in one kernel
 MAX_ROW = 1 << 16  # elements that may be kept
+_COSTS: dict[type[Operation], int] = {ten.GatherOp: CHEAP + 1, ten.UpdateSliceOp: 2}
 _SLACK = 1.5  # estimates round up, as for the last block of a partial reduction
 _LOOKAHEAD = 6  # kernels that a value may join
 
@@ -65,7 +66,7 @@ class Plan:
         self._aliases: set[Operation] = set()
         self._costs: dict[SSAValue, int] = {}
         self._updates: dict[SSAValue, list[int]] = defaultdict(list)
-        self._barriers = [position for op, position in self.positions.items() if op.regions]
+        self._barriers = [position for op, position in self.positions.items() if op.regions or op is block.last_op]
         ops = [op for op in block.ops if isinstance(op, ten.TensorOp) and is_fusible(op)]
         for op in ops:
             self._costs[op.result] = self._cost(op)
@@ -79,7 +80,7 @@ class Plan:
         """Of computing an element again, with all that would be inlined into it."""
         if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp):
             return 0  # to its users, who will not compute it again
-        own = op.FUNCTION.cost if isinstance(op, ten.FunctionOp) else CHEAP + 1 if isinstance(op, ten.GatherOp) else 1
+        own = op.FUNCTION.cost if isinstance(op, ten.FunctionOp) else _COSTS.get(type(op), 1)
         inherited = sum(self._costs.get(operand, 0) for operand in set(op.tensors))
         return min(inherited + (0 if is_free(op) else own), 1000)
 
@@ -111,9 +112,7 @@ class Plan:
     def _unfused_uses(self, op: ten.TensorOp) -> list[int]:
         """The positions of the ops that need the value in memory."""
         users = [use.operation for use in op.result.uses]
-        unfused = [
-            user for user in users if user.parent is not self.block or not is_fusible(user) or user in self._aliases
-        ]
+        unfused = [u for u in users if u.parent is not self.block or not is_fusible(u) or u in self._aliases]
         return [self.positions.get(ancestor_in(self.block, user) or op, self.positions[op]) for user in unfused]
 
     def _can_inline(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
@@ -177,8 +176,8 @@ class Plan:
     ) -> Group | None:
         if is_root(op) or isinstance(op, ten.PartialReduceOp) or not self.merge:
             return None
-        barrier = self._barriers[bisect_right(self._barriers, self.positions[op]) :][:1]
-        deadline = min([*barrier, len(self.positions) if first_use is None else first_use])
+        barrier = self._barriers[bisect_right(self._barriers, self.positions[op])]
+        deadline = barrier if first_use is None else min(barrier, first_use)
         first_reader = min(demands, key=lambda group: group.position, default=None)
         for group in [*filter(None, [first_reader]), *reversed(self.groups[-_LOOKAHEAD:])]:
             if group.position >= deadline or group.domain is None or group.shape != self.sizes.shape(op.result):

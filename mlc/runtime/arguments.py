@@ -1,7 +1,7 @@
 """Turning what a caller passes into the arrays that compiled code takes, or saying why it cannot be."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def _convert(port: Port, value: Any) -> Array:
     """An array must have the right dtype already. Lists and Python scalars convert, short of losing their kind."""
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"input {port.name!r} is a masked array", hint="Pass its data and its mask separately.")
-    kind: type = type(value)
+    kind = cast(type[object], type(value))
     is_literal = issubclass(kind, list | tuple | range | int | float) and not issubclass(kind, np.generic)
     try:
         array = np.asarray(value)

@@ -111,6 +111,19 @@ def test_simplification_keeps_the_value_within_its_bounds(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_straightening_keeps_the_value(seed):
+    world, changed = World(seed), 0
+    for _ in range(200):
+        (a, f), (b, g), (c, h) = world.formula(1), world.formula(1), world.formula(0)
+        for other, function in ((b, g), (c, h)):
+            e = algebra.maximum(a - b, 0) + algebra.minimum(a, other)
+            changed += (straight := algebra.straightened(e)) != e
+            for point, x, y, z in world.values(f, g, function):
+                assert evaluate(straight, point) == max(x - y, 0) + min(x, z), (e, point)
+    assert changed > 0
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_what_is_proved_is_true(seed):
     world, beyond_intervals = World(seed), 0
     for _ in range(800):
