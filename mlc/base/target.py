@@ -12,7 +12,6 @@ class Target:
     cpu: str  # LLVM's name
     features: str
     vector_bytes: int
-    registers: int  # vector registers
     masked_bytes: int  # the narrowest element that can be loaded and stored under a mask; 0 if none can
 
     @property
@@ -26,7 +25,7 @@ def host() -> Target:
     features = str(binding.get_host_cpu_features().flatten())
     present = set(features.split(","))
     if {"+avx512f", "+avx512bw", "+avx512vl"} <= present:
-        return Target(triple, cpu, features, vector_bytes=64, registers=32, masked_bytes=1)
+        return Target(triple, cpu, features, vector_bytes=64, masked_bytes=1)
     if "+avx2" in present:
-        return Target(triple, cpu, features, vector_bytes=32, registers=16, masked_bytes=4)
-    return Target(triple, cpu, features, 16, registers=16 if triple.startswith("x86_64") else 32, masked_bytes=0)
+        return Target(triple, cpu, features, vector_bytes=32, masked_bytes=4)
+    return Target(triple, cpu, features, vector_bytes=16, masked_bytes=0)

@@ -1,8 +1,9 @@
 """Native support code, written in the kernel DSL so that mlc needs no C compiler. Every pointer is an int64."""
 
+import ctypes
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -18,7 +19,14 @@ from mlc.lowering.llvm.from_loops import ConvertLoopsToLLVM
 from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.runtime import engine
 
+T = TypeVar("T")
 Word: TypeAlias = Val | int
+
+
+def immortal(value: T) -> T:
+    """Never free it: results and sleeping workers outlive the modules that the interpreter tears down at exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
 
 
 class Native(Kernel):
@@ -58,8 +66,8 @@ class Native(Kernel):
         self.insert(llx.IntrinsicOp("spin", [], []))
 
 
-def build(definitions: Mapping[str, Callable[..., Val | None]], imports: Mapping[str, int]) -> engine.Loaded:
-    """Compile and load functions, each given as `define(k, *words) -> word`, callees first."""
+def build(definitions: Mapping[str, Callable[..., Val | None]], imports: Mapping[str, int]) -> dict[str, int]:
+    """Compile and load functions, each given as `define(k, *words) -> word`, callees first. Gives their addresses."""
     functions: dict[str, func.FuncOp] = {}
     for name, define in definitions.items():
         arity = len(inspect.signature(define).parameters) - 1
@@ -71,4 +79,4 @@ def build(definitions: Mapping[str, Callable[..., Val | None]], imports: Mapping
     module = ModuleOp(list(functions.values()))
     pipelines.run(module, [ConvertLoopsToLLVM()])
     code = engine.object_code(to_llvm_ir(module, target.host()).text, target.host())
-    return engine.Loaded(code, definitions, imports)
+    return immortal(engine.Loaded(code, definitions, imports)).addresses

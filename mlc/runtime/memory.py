@@ -13,7 +13,7 @@ from mlc.base.abi import Header, Slot
 from mlc.base.constants import ALIGNMENT
 from mlc.base.dtypes import I32, U64
 from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native
+from mlc.runtime.library import Native, immortal
 
 PAGE = 4096
 STASHED_BLOCKS = 4
@@ -22,7 +22,7 @@ HUGE_PAGE_BYTES = 4 << 20
 MAX_GROWTH = 256 << 20
 _MADV_HUGEPAGE = 14
 
-_stash = np.zeros(STASHED_BLOCKS, np.int64)
+_stash = immortal(np.zeros(STASHED_BLOCKS, np.int64))
 
 
 def release(k: Native, block: Val) -> None:

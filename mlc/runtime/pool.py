@@ -16,7 +16,7 @@ from mlc.base.abi import PARALLEL_WORK, WORD
 from mlc.base.dtypes import I32, I64
 from mlc.base.errors import DomainError
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime.library import Native
+from mlc.runtime.library import Native, immortal
 
 MAX_THREADS = 1024
 SPINS = 4000  # about 0.1 ms
@@ -43,7 +43,7 @@ class Pool(IntEnum):
     NEXT_ITEM = 5 * _LINE  # for each participant
 
 
-_state = np.zeros(Pool.NEXT_ITEM + (MAX_THREADS + 1) * _LINE, np.int64)
+_state = immortal(np.zeros(Pool.NEXT_ITEM + (MAX_THREADS + 1) * _LINE, np.int64))
 _ADDRESS = -(-_state.ctypes.data // (_LINE * WORD)) * _LINE * WORD
 _MUTEX, _CONDITION = _ADDRESS + Pool.MUTEX * WORD, _ADDRESS + Pool.CONDITION * WORD
 

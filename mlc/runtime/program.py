@@ -29,29 +29,21 @@ _UNADDRESSABLE = "a result has no elements, but its other sizes are too large fo
 _building = threading.Lock()
 
 
-def _immortal(value: Any) -> Any:
-    """Results and sleeping workers outlive the modules that the interpreter tears down at exit."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-    return value
-
-
 @cache
 def _support() -> dict[str, int]:
-    _immortal(vars(memory).copy())
-    return _immortal(library.build(memory.DEFINITIONS | entry.DEFINITIONS, entry.numpy_functions())).addresses
+    return library.build(memory.DEFINITIONS | entry.DEFINITIONS, entry.numpy_functions())
 
 
 @cache
 def _threads() -> dict[str, int]:
-    _immortal(vars(pool).copy())
-    return _immortal(library.build(pool.DEFINITIONS, {})).addresses
+    return library.build(pool.DEFINITIONS, {})
 
 
 @cache
 def _method_definition() -> int:
     name = ctypes.create_string_buffer(b"compiled")
     definition = (ctypes.c_size_t * 4)(ctypes.addressof(name), _support()["mlc_call"], _METH_FASTCALL_WITH_KEYWORDS, 0)
-    return ctypes.addressof(_immortal((definition, name))[0])
+    return ctypes.addressof(library.immortal((definition, name))[0])
 
 
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
