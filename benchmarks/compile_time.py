@@ -1,4 +1,4 @@
-"""How compile time grows with a program's length: python benchmarks/compile_time.py [--length 30] [names...]
+"""How compile time grows with a program's length: python benchmarks/compile_time.py [--length 15] [names...]
 
 Each program is traced and compiled at one length and at ten times that. No two steps are the same, so sharing equal
 kernels hides nothing. A figure is the median of three runs.
@@ -47,6 +47,14 @@ def loops_and_branches(x, steps):
     return x
 
 
+def scalar_branches(x, steps):
+    table = x[0].astype("int64")
+    s = table[0]
+    for i in range(4 * steps):
+        s = mlc.cond(s > i, lambda s: s // 3 + table[s % 50], lambda s, i=i: s * 5 + table[i % 50], s)
+    return s
+
+
 def lookups(x, steps):
     rows = x[:, 0].astype("int64")
     for i in range(steps):
@@ -54,7 +62,7 @@ def lookups(x, steps):
     return rows
 
 
-PROGRAMS = [elementwise, row_reductions, stencils, scalars, loops_and_branches, lookups]
+PROGRAMS = [elementwise, row_reductions, stencils, scalars, loops_and_branches, scalar_branches, lookups]
 SPECS = {"static": mlc.Spec((64, 64), "float32"), "dynamic": mlc.Spec(("n", "m"), "float32")}
 
 
@@ -70,7 +78,7 @@ def seconds(program, spec, steps, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(program.__name__ for program in PROGRAMS)}")
-    parser.add_argument("--length", type=int, default=20)
+    parser.add_argument("--length", type=int, default=15)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     seconds(row_reductions, SPECS["dynamic"], 1, 1)  # builds the runtime, once for each process

@@ -1,16 +1,20 @@
 """LLVM IR to machine code, and machine code into this process. The only file that drives llvmlite."""
 
+import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
 
+from mlc.base.abi import ENTRY
 from mlc.base.errors import IRError
 from mlc.base.target import Target
 
 binding: Any = llvmlite.binding  # which has no types
+
+MAX_BLOCKS = 400  # of an entry function that is optimised in full
 
 _lock = threading.RLock()  # a target machine cannot compile two modules at once
 
@@ -24,21 +28,42 @@ def _machine(target: Target) -> Any:
     )
 
 
-def _optimized(text: str, machine: Any) -> Any:
-    """Always verified first, because LLVM ends the process on IR that is not valid."""
+def _parsed(text: str, machine: Any) -> Any:
+    """Always verified, because LLVM ends the process on IR that is not valid."""
     try:
         module = binding.parse_assembly(text, binding.create_context())
         module.verify()
     except RuntimeError as error:
         raise IRError(f"LLVM refuses this program: {str(error).strip()}") from None
     module.data_layout = str(machine.target_data)
+    return module
+
+
+def _run_passes(module: Any, machine: Any, names: Sequence[str] | None = None) -> None:
+    """The named passes, or else LLVM's -O2."""
     options = binding.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.loop_interleaving = False  # the vectorize pass has decided
     builder = binding.create_pass_builder(machine, options)
-    manager = builder.getModulePassManager()
+    manager = builder.getModulePassManager() if names is None else binding.create_new_module_pass_manager()
+    for name in names or ():
+        getattr(manager, f"add_{name}_pass")()
     manager.run(module, builder)
     binding.newpassmanagers.NewPassManager._dispose(manager)  # which llvmlite forgets, leaking the pipeline
     manager.detach()
+
+
+def _optimized(text: str, machine: Any) -> Any:
+    """GVN and InstCombine take time quadratic in a function's blocks, so a long entry function gets neither."""
+    module = _parsed(text, machine)
+    entries = (function for function in module.functions if function.name == ENTRY)
+    long_entry = next((function for function in entries if sum(1 for _ in function.blocks) > MAX_BLOCKS), None)
+    if long_entry is not None:
+        long_entry.add_function_attribute("noinline")
+        long_entry.add_function_attribute("optnone")
+    _run_passes(module, machine)
+    if long_entry is not None:  # llvmlite cannot take an attribute off, and code generation would heed this one
+        module = _parsed(re.sub(r"^(attributes #.*) optnone", r"\1", str(module), flags=re.MULTILINE), machine)
+        _run_passes(module, machine, ["sccp", "simplify_cfg", "dead_code_elimination"])
     return module
 
 

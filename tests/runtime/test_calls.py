@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import mlc
-from tests.helpers import assert_same, sample
+from mlc.runtime import engine
+from tests.helpers import assert_same, check_function, sample
 
 
 @pytest.fixture(scope="module")
@@ -201,3 +202,12 @@ def test_a_loop_bound_beyond_int64_is_refused():
     with pytest.raises(OverflowError, match="a bound of fori_loop must fit in int64"):
         count(np.uint64(2**63), np.uint64(2**63 + 2))
     assert count(np.uint64(2**62), np.uint64(2**62 + 2)) == count(2**63 - 3, 2**63 - 1) == 2
+
+
+def test_a_program_too_long_for_all_of_llvms_passes_runs_the_same():
+    def walk(xp, table, s):
+        for i in range(engine.MAX_BLOCKS // 3):
+            s = xp.cond(s > i, lambda s: s // 3 + table[s % 50], lambda s, i=i: s * 5 + table[i % 50], s)
+        return s, (table * s)[::-1], xp.exp(table * 0.0 * s)
+
+    check_function(walk, np.arange(50), np.array(3))
