@@ -1,4 +1,4 @@
-"""How compile time grows with a program's length: python benchmarks/compile_time.py [--length 15] [names...]
+"""How compile time grows with a program's length: python benchmarks/compile_time.py [--length 10] [names...]
 
 Each program is traced and compiled at one length and at ten times that. No two steps are the same, so sharing equal
 kernels hides nothing. A figure is the median of three runs.
@@ -78,7 +78,7 @@ def seconds(program, spec, steps, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(program.__name__ for program in PROGRAMS)}")
-    parser.add_argument("--length", type=int, default=15)
+    parser.add_argument("--length", type=int, default=10)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     seconds(row_reductions, SPECS["dynamic"], 1, 1)  # builds the runtime, once for each process
