@@ -46,14 +46,7 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
 
 def _divide(call: Call, a: Val, b: Val) -> Val:
     dividend, divisor = call.args
-    if divisor.value is not None and divisor.value & (divisor.value - 1) == 0:
-        return a >> divisor.value.bit_length() - 1 if call.name == "floordiv" else a & divisor.value - 1
     if divisor.value is None:
         b = b.max(1)  # code that is hoisted, or runs in an idle lane, must not trap
-    unsigned = dtypes.unsigned(a.dtype)
-    if algebra.proves_le(0, dividend):
-        quotient = (a.astype(unsigned) / b.astype(unsigned)).astype(a.dtype)
-    else:
-        sign = a >> dtypes.bits(a.dtype) - 1  # floor(a / b) is ~(~a / b) for a negative a
-        quotient = ((a ^ sign).astype(unsigned) / b.astype(unsigned)).astype(a.dtype) ^ sign
-    return quotient if call.name == "floordiv" else a - quotient * b
+    divide = a.floor_divide if call.name == "floordiv" else a.floor_remainder
+    return divide(b, may_be_negative=not algebra.proves_le(0, dividend))

@@ -147,6 +147,26 @@ class Val:
     def __rtruediv__(self, other: float) -> Val:
         return self.like(other) / self
 
+    def floor_divide(self, divisor: Val, *, may_be_negative: bool = True) -> Val:
+        """Integer division that rounds down, by a positive divisor."""
+        if divisor.is_power_of_two:
+            return self >> int(divisor.number or 1).bit_length() - 1
+        unsigned = dtypes.unsigned(self.dtype)
+        if self.dtype.kind != "i" or not may_be_negative:
+            return (self.astype(unsigned) / divisor.astype(unsigned)).astype(self.dtype)
+        sign = self >> dtypes.bits(self.dtype) - 1  # floor(a / b) is ~(~a / b) for a negative a
+        return (self ^ sign).floor_divide(divisor, may_be_negative=False) ^ sign
+
+    def floor_remainder(self, divisor: Val, *, may_be_negative: bool = True) -> Val:
+        if divisor.is_power_of_two:
+            return self & divisor - 1
+        return self - self.floor_divide(divisor, may_be_negative=may_be_negative) * divisor
+
+    @property
+    def is_power_of_two(self) -> bool:
+        """Whether this integer is known to be one."""
+        return self.number is not None and self.number > 0 and int(self.number).bit_count() == 1
+
     def __neg__(self) -> Val:
         return self.apply(arith.NegfOp) if self.dtype.kind == "f" else 0 - self
 

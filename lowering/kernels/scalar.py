@@ -65,16 +65,8 @@ def _saturate(x: Val, dtype: DType) -> Val:
 
 def _integer_divmod(a: Val, b: Val, *, floor: bool) -> tuple[Val, Val]:
     """Quotient and remainder; both are 0 when b is."""
-    if (number := b.number) is not None and number > 0:
-        divisor = int(number)
-        if floor and divisor & (divisor - 1) == 0:
-            return a >> divisor.bit_length() - 1, a & divisor - 1
-        if floor and a.dtype.kind == "i":
-            sign, unsigned = a >> dtypes.bits(a.dtype) - 1, dtypes.unsigned(a.dtype)
-            quotient = ((a ^ sign).astype(unsigned) / divisor).astype(a.dtype) ^ sign
-        else:
-            quotient = a / b
-        return quotient, a - quotient * b
+    if b.number is not None and b.number > 0:
+        return (a.floor_divide(b), a.floor_remainder(b)) if floor else (a / b, a - a / b * b)
     # Dividing by 1 in place of 0 and -1 avoids both traps.
     negates = b.eq(-1) if a.dtype.kind == "i" else None
     safe = (b.eq(0) if negates is None else b.eq(0) | negates).select(1, b)

@@ -102,15 +102,13 @@ class Program:
         """
         words, named = [*self._header, as_tuple], dict[str, int]()
         for port, kind, start in zip(self.inputs, kinds, self._layout.inputs, strict=True):
-            sizes = [size if isinstance(size, int) else entry.ANY_SIZE for size in port.shape]
+            sizes = _sizes(port)
             for word, axis in enumerate(abi.dynamic_axes(port), start + 2):
                 if isinstance(name := port.shape[axis], str) and named.setdefault(name, word) != word:
                     sizes[axis] = -named[name]
             words += _describe(port, kind, sizes)
         for port in self.outputs:
-            words += _describe(
-                port, np.ndarray, [size if isinstance(size, int) else entry.ANY_SIZE for size in port.shape]
-            )
+            words += _describe(port, np.ndarray, _sizes(port))
         return _new_function(_method_definition(), (np.array(words, np.int64), mismatch, self._raise), None)
 
     def _raise(self, report: bytes) -> NoReturn:
@@ -123,6 +121,10 @@ class Program:
 
 def _unreachable(*values: Any) -> NoReturn:
     raise AssertionError("the native entry refused arguments that were prepared for it")
+
+
+def _sizes(port: Port) -> list[int]:
+    return [size if isinstance(size, int) else entry.ANY_SIZE for size in port.shape]
 
 
 def _describe(port: Port, kind: type, sizes: list[int]) -> list[int]:
