@@ -39,7 +39,7 @@ def _is_worth_sharing(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> 
 
 def _lanes(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
     """Items are whole vectors of the loop, so only the last has a tail."""
-    return VectorPlanner(target.host(), symbols).plan(op).lanes
+    return VectorPlanner(target.current(), symbols).plan(op).lanes
 
 
 def _least_piece(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:

@@ -26,7 +26,7 @@ class TileInCache(TileNest):
     PITCH = COLUMNS + 16  # so that the rows do not compete for the same cache sets
 
     def fill(self, k: Kernel, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: Tile) -> None:
-        n, (rows, columns) = min(target.host().vector_bytes // max(source.dtype.itemsize, 4), 8), part
+        n, (rows, columns) = min(target.current().vector_bytes // max(source.dtype.itemsize, 4), 8), part
         fits = algebra.less(n - 1, minimum(rows, columns))
         with k.range(0, ceildiv(columns, n) * fits) as across, k.range(0, ceildiv(rows, n)) as down:
             row, column = minimum(down * n, rows - n), minimum(across * n, columns - n)  # the last squares overlap

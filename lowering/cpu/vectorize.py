@@ -109,6 +109,6 @@ class Vectorize(KernelPass):
     name = "vectorize"
 
     def run(self, function: func.FuncOp) -> None:
-        pattern = WidenLoop(VectorPlanner(target.host(), Symbols()))
+        pattern = WidenLoop(VectorPlanner(target.current(), Symbols()))
         rewrite(function, pattern)
         remove_dead_code(function)

@@ -270,7 +270,7 @@ class Converter:
         is_unmasked = isinstance(mask := op.mask.owner, llx.SplatOp) and self.k.wrap(mask.input).number == 1
         factors = source.operands if isinstance(source := op.offsets.owner, arith.MuliOp) else [op.offsets]
         is_strided = any(isinstance(factor.owner, llx.StepOp) for factor in factors)
-        return is_unmasked and not is_strided and not target.host().has_fast_gather
+        return is_unmasked and not is_strided and not target.current().has_fast_gather
 
     def alignment(self, op: loop.AccessOp, lanes: int, itemsize: int) -> int:
         return itemsize

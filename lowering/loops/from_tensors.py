@@ -34,7 +34,7 @@ class KernelWriter:
     """Builds the loops of one kernel, before its end."""
 
     ELEMENTS: ClassVar[type[Elements]] = Elements
-    TARGET: ClassVar[target.Target | None] = None  # by default, this CPU
+    TARGET: ClassVar[target.Target | None] = None  # by default, the current CPU
 
     def __init__(self, kernel: func.FuncOp, writes: list[ten.WriteOp], sizes: ten.Sizes) -> None:
         k = Kernel.before(ctl.terminator(kernel.body.block), sizes)
@@ -63,9 +63,9 @@ class KernelWriter:
             case ten.ScanOp():
                 roots.scan(elements, root, out)
             case ten.ProductOp():
-                matmul(elements, root, out, self.TARGET or target.host())
+                matmul(elements, root, out, self.TARGET or target.current())
             case ten.OrderingOp():
-                sort(elements, root, out, self.TARGET or target.host())
+                sort(elements, root, out, self.TARGET or target.current())
             case ten.CompressOp():
                 compress(elements, root, out)
             case _:

@@ -1,5 +1,8 @@
-"""What code generation needs to know about a processor."""
+"""What code generation needs to know about a processor. A pass or a kernel asks `current()`."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 
@@ -36,6 +39,24 @@ def host() -> Target:
     if "+avx2" in present:
         return Target(triple, cpu, features, vector_bytes=32, masked_bytes=4)
     return Target(triple, cpu, features, vector_bytes=16, masked_bytes=0)
+
+
+_current: ContextVar[Target] = ContextVar("target")
+
+
+def current() -> Target:
+    """The CPU that code is being lowered for: this one, except inside `lowering_for`."""
+    return _current.get(host())
+
+
+@contextmanager
+def lowering_for(cpu: Target) -> Generator[None]:
+    """It holds for the calling thread alone."""
+    token = _current.set(cpu)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 GPU_ARCHS = ("sm_80", "sm_86", "sm_87", "sm_89", "sm_90")  # a newer card's driver compiles the PTX of the last
