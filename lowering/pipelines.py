@@ -1,6 +1,6 @@
 """The passes, in order. Each leaves later stages alone, so a pipeline can start from any stage before its end."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -35,6 +35,7 @@ from mlc.lowering.tensor.outline import Outline
 from mlc.lowering.tensor.scalarize import Scalarize
 from mlc.lowering.tensor.simplify import Simplify
 from mlc.lowering.tensor.split_reductions import SplitReductions
+from mlc.lowering.time_kernels import TimeKernels
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ MINIMAL: tuple[ModulePass, ...] = (
     *(ConvertTensorToLoops(), InlineMaps(), BlockSums(), ExpandMath(), ConvertLoopsToLLVM()),
 )
 
-PASSES: dict[str, type[ModulePass]] = {step.name: step for step in (*TO_LLVM, *TO_GPU)}
+PASSES: dict[str, type[ModulePass]] = {step.name: step for step in (*TO_LLVM, *TO_GPU, TimeKernels)}
 PIPELINES = {
     "lower-to-loops": Pipeline("From tensors to loops over buffers, for any target.", TO_LOOPS),
     "lower-to-gpu": Pipeline(
@@ -76,6 +77,11 @@ PIPELINES = {
     ),
     "lower-to-llvm": Pipeline("From any stage to the llvm dialect, with threads and SIMD for this CPU.", TO_LLVM),
 }
+
+
+def with_timers(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
+    position = pipeline.index(Bufferize) + 1
+    return [step() for step in (*pipeline[:position], TimeKernels, *pipeline[position:])]
 
 
 def run(module: ModuleOp, passes: Iterable[ModulePass], after: Callable[[ModulePass], None] | None = None) -> None:

@@ -21,7 +21,9 @@ from mlc.frontend.module import Module, label_tables
 from mlc.lowering import pipelines
 from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
-from mlc.runtime import arguments, engine, labels
+from mlc.lowering.time_kernels import timed
+from mlc.profiling import Profile, Profiler
+from mlc.runtime import arguments, engine, labels, timer
 from mlc.runtime.cuda.backend import backend
 from mlc.runtime.cuda.program import DeviceProgram
 from mlc.runtime.program import Program
@@ -33,11 +35,12 @@ class Executable:
     """A compiled module. Call it with its inputs, by position or by name: one result is an array, several a tuple."""
 
     # `__call__` is a slot, so that a call goes straight to native code with no Python frame on the way.
-    __slots__ = ("__call__", "__weakref__", "_module", "_program", "_target")
+    __slots__ = ("__call__", "__weakref__", "_module", "_profiler", "_program", "_target")
     __call__: Callable[..., Any]
 
     def __init__(self, module: Module, target: str = "cpu") -> None:
         self._module, self._target, self._program = module, target, load(module, target)
+        self._profiler: Profiler | None = None
         names = [port.name for port in self.outputs]
         self.__call__ = labels.looking_up(self._program.function(as_tuple=len(names) != 1), names, label_tables(module))
 
@@ -56,6 +59,13 @@ class Executable:
         results = self(*arguments.in_order(self.inputs, (), inputs))
         names = [port.name for port in self.outputs]
         return dict(zip(names, [results] if len(names) == 1 else results, strict=True))
+
+    def profile(self, /, *positional: Any, **named: Any) -> Profile:
+        """The time that each kernel takes on these inputs. The first use compiles the module again, with timers."""
+        inputs = arguments.in_order(self.inputs, positional, named)
+        if self._profiler is None:
+            self._profiler = _profiler(self._module, self._target)
+        return self._profiler.profile(inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Executable, (self._module, self._target)  # compiled again for the machine that it arrives at
@@ -80,6 +90,15 @@ def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
             return Program(lower(module))
         driver = backend(target)  # first, since there may be none
         return DeviceProgram(lower(module, [step() for step in pipelines.TO_NVVM]), driver)
+
+
+def _profiler(module: Module, target: str) -> Profiler:
+    with _without_cycle_collection(), progress.shown("compiling with timers"):
+        ir = lower(module, pipelines.with_timers(pipelines.TO_LLVM if target == "cpu" else pipelines.TO_NVVM))
+        if target == "cpu":
+            return Profiler(Program(ir, timer.imports()), timed(ir), wait=0)
+        gpu = backend(target)
+        return Profiler(DeviceProgram(ir, gpu, timer.imports()), timed(ir), gpu.driver.addresses["cuCtxSynchronize"])
 
 
 def _lowered_for(ir: ModuleOp) -> str | None:

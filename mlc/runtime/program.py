@@ -4,9 +4,9 @@ import ctypes
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, Protocol, cast
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp
@@ -67,9 +67,15 @@ def site_error(site: Site, values: list[int]) -> Error:
     return RUNTIME_ERRORS[site.error](fill_message(site.message, values), site.place)
 
 
+class Runnable(Protocol):
+    """A program for any target."""
+
+    def function(self, *, as_tuple: bool) -> Callable[..., Any]: ...
+
+
 class Program:
-    def __init__(self, module: ModuleOp) -> None:
-        """`module` is in the llvm dialect."""
+    def __init__(self, module: ModuleOp, imports: Mapping[str, int] | None = None) -> None:
+        """`module` is in the llvm dialect. `imports` are the functions that it calls besides the runtime's."""
         main = signature.entry_function(module)
         self.inputs, self.outputs = signature.inputs(main), signature.outputs(main)
         self._constants = constants_of(main)
@@ -77,7 +83,7 @@ class Program:
         self._sites = printed.sites
         with _building:
             uses_threads = any(signature.symbol_name(function) == "mlc_launch" for function in module.ops)
-            imports = _support() | (_threads() if uses_threads else {})
+            imports = {**_support(), **(_threads() if uses_threads else {}), **(imports or {})}
         self._code = engine.Loaded(engine.object_code(printed.text, target.host()), [abi.ENTRY], imports)
         self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
         self._layout = FrameLayout.of(self.inputs, self.outputs)

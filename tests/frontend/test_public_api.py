@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 METHODS = {
     "Builder": (mlc.Builder, "input constant finish"),
     "DeviceArray": (mlc.DeviceArray, "shape dtype numpy"),
-    "Executable": (mlc.Executable, "inputs outputs run"),
+    "Executable": (mlc.Executable, "inputs outputs profile run"),
     "Module": (mlc.Module, "inputs outputs text save"),
     "jit(f)": (type(mlc.jit(abs)), "trace"),
 }

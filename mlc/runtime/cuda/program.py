@@ -6,7 +6,7 @@ overwrite or free the inputs on any stream.
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, cast
 
@@ -36,8 +36,8 @@ _DATA, _CAPACITY, _HOLDS_MUCH = int(Slot.DATA), int(Slot.CAPACITY), int(native.S
 
 
 class DeviceProgram:
-    def __init__(self, module: ModuleOp, backend: Backend) -> None:
-        """`module` is in the llvm dialect."""
+    def __init__(self, module: ModuleOp, backend: Backend, imports: Mapping[str, int] | None = None) -> None:
+        """`module` is in the llvm dialect. `imports` are the functions that it calls besides the runtime's."""
         main = signature.entry_function(module)
         self.inputs, self.outputs = signature.inputs(main), signature.outputs(main)
         self._module, self._backend, self._constants = module, backend, constants_of(main)
@@ -45,7 +45,8 @@ class DeviceProgram:
         printed, layout = to_llvm_ir(module, target.host()), FrameLayout.of(self.inputs, self.outputs)
         self._host_sites = printed.sites
         sites = nvvm.to_nvvm_ir(module, target.gpu(target.GPU_ARCHS[0]), printed.sites).sites
-        host = engine.Loaded(engine.object_code(printed.text, target.host()), [abi.ENTRY], backend.support)
+        imports = {**backend.support, **(imports or {})}
+        host = engine.Loaded(engine.object_code(printed.text, target.host()), [abi.ENTRY], imports)
         slots = count_of(main, abi.SLOTS) + count_of(main, abi.WORKER_SLOTS)
         self._code = Code(backend, host, host.addresses[abi.ENTRY], layout, slots, sites, sites != printed.sites)
         self._input_words = _dynamic_sizes(self.inputs, layout.inputs, 2)
