@@ -23,7 +23,7 @@ from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.lowering.time_kernels import timed
 from mlc.profiling import Profile, Profiler
-from mlc.runtime import arguments, engine, labels, timer
+from mlc.runtime import arguments, binary, engine, labels, timer
 from mlc.runtime.cuda.backend import backend
 from mlc.runtime.cuda.program import DeviceProgram
 from mlc.runtime.program import Program
@@ -87,18 +87,19 @@ def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
         raise IRError(f"this module has been lowered for a {kind}, so cannot run on target {target!r}", hint=hint)
     with _without_cycle_collection(), progress.shown("compiling"):
         if target == "cpu":
-            return Program(lower(module))
+            return Program(binary.generate(lower(module)))
         driver = backend(target)  # first, since there may be none
-        return DeviceProgram(lower(module, [step() for step in pipelines.TO_NVVM]), driver)
+        return DeviceProgram(driver.generate(lower(module, [step() for step in pipelines.TO_NVVM])), driver)
 
 
 def _profiler(module: Module, target: str) -> Profiler:
     with _without_cycle_collection(), progress.shown("compiling with timers"):
         ir = lower(module, pipelines.with_timers(pipelines.TO_LLVM if target == "cpu" else pipelines.TO_NVVM))
         if target == "cpu":
-            return Profiler(Program(ir, timer.imports()), timed(ir), wait=0)
+            return Profiler(Program(binary.generate(ir), timer.imports()), timed(ir), wait=0)
         gpu = backend(target)
-        return Profiler(DeviceProgram(ir, gpu, timer.imports()), timed(ir), gpu.driver.addresses["cuCtxSynchronize"])
+        program = DeviceProgram(gpu.generate(ir), gpu, timer.imports())
+        return Profiler(program, timed(ir), gpu.driver.addresses["cuCtxSynchronize"])
 
 
 def _lowered_for(ir: ModuleOp) -> str | None:

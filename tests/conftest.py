@@ -4,10 +4,13 @@ They run on the CPU, and among the slow tests on the simulator too, unless `simu
 large for it. `pytest --target cuda` runs them alone, the slow ones included, on a card.
 """
 
+import os
+
 import pytest
 
 import mlc
 
+os.environ["MLC_CACHE"] = "0"  # here and in subprocesses: a test must reach the compiler, and leave no files
 pytest.register_assert_rewrite("tests.helpers")
 
 

@@ -1,4 +1,4 @@
-"""A lowered module as machine code in this process."""
+"""A binary as machine code in this process."""
 
 import ctypes
 import struct
@@ -9,20 +9,15 @@ from functools import cache
 from typing import Any, NoReturn, Protocol, cast
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp
-from xdsl.ir import Operation
-from xdsl.utils.hints import isa
 
-from mlc.base import abi, target
+from mlc.base import abi
 from mlc.base.abi import FrameLayout, Slot
 from mlc.base.dtypes import Array
-from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, IRError, fill_message
+from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
 from mlc.base.spec import Port
-from mlc.dialects import signature
-from mlc.dialects.attributes import place_of
-from mlc.dialects.constants import ConstantAttr
-from mlc.lowering.llvm.text import Site, to_llvm_ir
+from mlc.lowering.llvm.text import Site
 from mlc.runtime import arguments, engine, entry, library, memory, pool
+from mlc.runtime.binary import Binary
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 _UNADDRESSABLE = "a result has no elements, but its other sizes are too large for NumPy"
@@ -51,18 +46,6 @@ _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_o
 )
 
 
-def count_of(function: Operation, key: str) -> int:
-    if not isa(attribute := function.attributes.get(key), IntegerAttr) or not -1 <= attribute.value.data < 1 << 24:
-        raise IRError(f"the entry function needs a count as its {key}", place_of(function))
-    return abs(attribute.value.data)  # an i1 that is true reads as -1
-
-
-def constants_of(main: Operation) -> list[Array]:
-    if not isa(constants := main.attributes.get(abi.CONSTANTS), ArrayAttr[ConstantAttr]):
-        raise IRError(f"the entry function needs a list as its {abi.CONSTANTS}", place_of(main))
-    return [np.ascontiguousarray(constant.data.array) for constant in constants]
-
-
 def site_error(site: Site, values: list[int]) -> Error:
     return RUNTIME_ERRORS[site.error](fill_message(site.message, values), site.place)
 
@@ -74,27 +57,21 @@ class Runnable(Protocol):
 
 
 class Program:
-    def __init__(self, module: ModuleOp, imports: Mapping[str, int] | None = None) -> None:
-        """`module` is in the llvm dialect. `imports` are the functions that it calls besides the runtime's."""
-        main = signature.entry_function(module)
-        self.inputs, self.outputs = signature.inputs(main), signature.outputs(main)
-        self._constants = constants_of(main)
-        printed = to_llvm_ir(module, target.host())
-        self._sites = printed.sites
+    def __init__(self, binary: Binary, imports: Mapping[str, int] | None = None) -> None:
+        """`imports` are the functions that it calls besides the runtime's."""
+        self.inputs, self.outputs = binary.inputs, binary.outputs
+        self._constants, self._sites = binary.constant_arrays(), binary.sites
         with _building:
-            uses_threads = any(signature.symbol_name(function) == "mlc_launch" for function in module.ops)
-            imports = {**_support(), **(_threads() if uses_threads else {}), **(imports or {})}
-        self._code = engine.Loaded(engine.object_code(printed.text, target.host()), [abi.ENTRY], imports)
+            imports = {**_support(), **(_threads() if binary.uses_threads else {}), **(imports or {})}
+        self._code = engine.Loaded(binary.code, [abi.ENTRY], imports)
         self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
         self._layout = FrameLayout.of(self.inputs, self.outputs)
-        slots = count_of(main, abi.SLOTS) + count_of(main, abi.WORKER_SLOTS) * (
-            pool.thread_count() if uses_threads else 1
-        )
+        slots = binary.slots + binary.worker_slots * (pool.thread_count() if binary.uses_threads else 1)
         idle_frames = np.zeros(1, np.int64)
         self._header = [
             *(self._code.addresses[abi.ENTRY], self._layout.slots + slots * Slot.SIZE),
             *(idle_frames.ctypes.data, self._table.ctypes.data, len(self.inputs), len(self.outputs)),
-            *(self._layout.slots, slots, count_of(main, abi.BRIEF)),
+            *(self._layout.slots, slots, binary.is_brief),
         ]
         weakref.finalize(self, _free_frames, np.array(self._header, np.int64), idle_frames).atexit = False
 

@@ -307,12 +307,10 @@ def fails_by_name(spy, action, name, after):
 
 
 @pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["ends", "every"])
-def test_a_failure_of_any_call_is_reported(spy, monkeypatch, every):
+def test_a_failure_of_any_call_is_reported(spy, every):
     """`every` fails each call in turn, and otherwise the first and the last of each function."""
     program = compiled(lambda x, i: (halve(x + lookup(i)), x), VECTOR, mlc.Spec(("n",), "int64"))
-    inner, device = program._program, backend.backend(SIM).device(0)
-    image = backend.backend(SIM).image(inner._module, inner._host_sites, device.arch)
-    monkeypatch.setattr(backend.backend(SIM), "image", lambda *arguments: image)
+    device = backend.backend(SIM).device(0)
     indices, expected, covered = Foreign(np.ones(8, "int64"), shift=8), ((X + 2) / 2, X + 1), set()
 
     def start():

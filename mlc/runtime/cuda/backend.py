@@ -2,15 +2,17 @@
 
 import ctypes
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
 from mlc.base import target as targets
 from mlc.base.errors import ArgumentError
-from mlc.lowering.llvm.nvvm import to_nvvm_ir
-from mlc.lowering.llvm.text import Site
-from mlc.runtime import engine, library
+from mlc.dialects import signature
+from mlc.lowering.llvm import nvvm
+from mlc.runtime import binary, engine, library
+from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import driver, native
 from mlc.runtime.cuda.device import Device
 from mlc.runtime.cuda.dlpack import DeviceType
@@ -43,13 +45,24 @@ class Backend:
                     self._devices[ordinal] = Device(self.driver, ordinal)
         return self._devices[ordinal]
 
-    def image(self, module: ModuleOp, host_sites: Sequence[Site], arch: str) -> bytes:
-        """The kernels, as the driver loads them."""
+    def generate(self, module: ModuleOp) -> Binary:
+        """The host's code and the kernels of a module in the llvm dialect. They suit every card."""
+        host = binary.generate(module)
+        printed = nvvm.to_nvvm_ir(module, targets.gpu(targets.GPU_ARCHS[0]), host.sites)
+        code = printed.text.encode()
         if self.target == "cuda-sim":
             from mlc.runtime import simulator
 
-            return simulator.image(module, host_sites)
-        return engine.assembly(to_nvvm_ir(module, targets.gpu(arch), host_sites).text, targets.gpu(arch)).encode()
+            code = simulator.image(module, host.sites)
+        names = tuple(map(signature.symbol_name, nvvm.kernels(module)))
+        can_fail = printed.sites != host.sites
+        return replace(host, sites=printed.sites, device_code=code, kernel_names=names, kernels_can_fail=can_fail)
+
+    def image(self, device_code: bytes, arch: str) -> bytes:
+        """The kernels, as the driver loads them."""
+        if self.target == "cuda-sim":
+            return device_code
+        return engine.assembly(device_code.decode(), targets.gpu(arch)).encode()
 
 
 def backend(target: str) -> Backend:

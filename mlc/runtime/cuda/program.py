@@ -11,23 +11,19 @@ from functools import cache
 from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
-from mlc.base import abi, target
+from mlc.base import abi
 from mlc.base.abi import WORD, FrameLayout, Slot
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError
 from mlc.base.spec import Port
-from mlc.dialects import signature
-from mlc.lowering.llvm import nvvm
-from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.runtime import arguments, engine
+from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import native, strided
 from mlc.runtime.cuda.arrays import DeviceArray, View, host_array, view_of
 from mlc.runtime.cuda.backend import Backend
 from mlc.runtime.cuda.device import ALIGNMENT, Allocation, Device
 from mlc.runtime.cuda.frames import Code, Frame, Installation
-from mlc.runtime.program import constants_of, count_of
 
 MAX_WASTE = 1 << 20  # bytes; a result that leaves more of its slot unused, and more than half, is copied out of it
 
@@ -36,19 +32,14 @@ _DATA, _CAPACITY, _HOLDS_MUCH = int(Slot.DATA), int(Slot.CAPACITY), int(native.S
 
 
 class DeviceProgram:
-    def __init__(self, module: ModuleOp, backend: Backend, imports: Mapping[str, int] | None = None) -> None:
-        """`module` is in the llvm dialect. `imports` are the functions that it calls besides the runtime's."""
-        main = signature.entry_function(module)
-        self.inputs, self.outputs = signature.inputs(main), signature.outputs(main)
-        self._module, self._backend, self._constants = module, backend, constants_of(main)
-        self._kernel_names = [signature.symbol_name(kernel) for kernel in nvvm.kernels(module)]
-        printed, layout = to_llvm_ir(module, target.host()), FrameLayout.of(self.inputs, self.outputs)
-        self._host_sites = printed.sites
-        sites = nvvm.to_nvvm_ir(module, target.gpu(target.GPU_ARCHS[0]), printed.sites).sites
-        imports = {**backend.support, **(imports or {})}
-        host = engine.Loaded(engine.object_code(printed.text, target.host()), [abi.ENTRY], imports)
-        slots = count_of(main, abi.SLOTS) + count_of(main, abi.WORKER_SLOTS)
-        self._code = Code(backend, host, host.addresses[abi.ENTRY], layout, slots, sites, sites != printed.sites)
+    def __init__(self, binary: Binary, backend: Backend, imports: Mapping[str, int] | None = None) -> None:
+        """`imports` are the functions that it calls besides the runtime's."""
+        self.inputs, self.outputs = binary.inputs, binary.outputs
+        self._binary, self._backend = binary, backend
+        layout, slots = FrameLayout.of(self.inputs, self.outputs), binary.slots + binary.worker_slots
+        host = engine.Loaded(binary.code, [abi.ENTRY], {**backend.support, **(imports or {})})
+        main = host.addresses[abi.ENTRY]
+        self._code = Code(backend, host, main, layout, slots, binary.sites, binary.kernels_can_fail)
         self._input_words = _dynamic_sizes(self.inputs, layout.inputs, 2)
         self._output_words = _dynamic_sizes(self.outputs, layout.outputs, 1)
         self._installed: dict[Device, tuple[Installation, list[Frame]]] = {}  # with the idle frames
@@ -104,9 +95,9 @@ class DeviceProgram:
     def _install(self, device: Device) -> tuple[Installation, list[Frame]]:
         with self._installing:
             if device not in self._installed:
-                names = self._kernel_names
-                image = self._backend.image(self._module, self._host_sites, device.arch) if names else b""
-                self._installed[device] = Installation(device, image, names, self._constants), []
+                binary, names = self._binary, self._binary.kernel_names
+                image = self._backend.image(binary.device_code, device.arch) if names else b""
+                self._installed[device] = Installation(device, image, names, binary.constant_arrays()), []
             return self._installed[device]
 
     def _write_inputs(self, frame: Frame, inputs: list[Array | View]) -> None:
@@ -175,7 +166,7 @@ class DeviceProgram:
 
 @cache
 def _gatherer(backend: Backend, dtype: DType, rank: int) -> DeviceProgram:
-    return DeviceProgram(strided.gather_module(dtype, rank), backend)
+    return DeviceProgram(backend.generate(strided.gather_module(dtype, rank)), backend)
 
 
 def _dynamic_sizes(
