@@ -321,7 +321,7 @@ def test_a_failure_of_any_call_is_reported(spy, every):
             device.idle_mailboxes.clear()
             program(X, np.ones(8, "int64"))
         finally:
-            inner._installed.clear()
+            program._program._installed.clear()
 
     def call():
         results = program(X + 1, indices)
