@@ -5,6 +5,7 @@ kernels hides nothing. A figure is the median of three runs.
 """
 
 import argparse
+import os
 import statistics
 import time
 
@@ -81,6 +82,7 @@ def main():
     parser.add_argument("--length", type=int, default=10)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
+    os.environ["MLC_CACHE"] = "0"
     seconds(row_reductions, SPECS["dynamic"], 1, 1)  # builds the runtime, once for each process
     print(f"{'program':20} {'sizes':8} {'short, s':>9} {'10x, s':>9} {'ratio':>6}")
     for program in (program for program in PROGRAMS if program.__name__ in (options.names or [program.__name__])):

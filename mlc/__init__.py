@@ -21,6 +21,8 @@ from numpy import (
     uint64,
 )
 
+# First, since it notes the state of the files that the rest is about to be read from.
+from mlc.base import sources as _sources  # noqa: F401  # pyright: ignore[reportUnusedImport]
 from mlc.base.errors import (
     AllocationError,
     ArgumentError,

@@ -1,6 +1,7 @@
 """Compiling a module, and calling the result."""
 
 import gc
+import hashlib
 import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -16,17 +17,21 @@ from mlc import progress
 from mlc.base import target as targets
 from mlc.base.errors import ArgumentError, DomainError, FileError, IRError
 from mlc.base.spec import Port
+from mlc.base.store import log
 from mlc.dialects import loop, signature, text
+from mlc.frontend import archive
 from mlc.frontend.module import Module, label_tables
 from mlc.lowering import pipelines
 from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.lowering.time_kernels import timed
 from mlc.profiling import Profile, Profiler
-from mlc.runtime import arguments, binary, engine, labels, timer
+from mlc.runtime import arguments, binary, cache, engine, labels, timer
+from mlc.runtime.binary import Binary
 from mlc.runtime.cuda.backend import backend
 from mlc.runtime.cuda.program import DeviceProgram
 from mlc.runtime.program import Program
+from mlc.sharing import Shared
 
 _dumps = itertools.count()
 
@@ -39,14 +44,32 @@ class Executable:
     __call__: Callable[..., Any]
 
     def __init__(self, module: Module, target: str = "cpu") -> None:
-        self._module, self._target, self._program = module, target, load(module, target)
+        self._hold(module, target)
+        self._link(load(module, target))
+
+    def _hold(self, module: Module, target: str) -> None:
+        self._module, self._target = module, target
         self._profiler: Profiler | None = None
-        names = [port.name for port in self.outputs]
-        self.__call__ = labels.looking_up(self._program.function(as_tuple=len(names) != 1), names, label_tables(module))
+
+    def _link(self, program: Program | DeviceProgram) -> None:
+        self._program, names = program, [port.name for port in self.outputs]
+        self.__call__ = labels.looking_up(program.function(as_tuple=len(names) != 1), names, label_tables(self._module))
+
+    @staticmethod
+    def _deferred(module: Module, target: str) -> "Executable":
+        """One that compiles when it is first called, so not in a scheduler that only passes it on."""
+        executable = Executable.__new__(Executable)
+        executable._hold(module, target)
+        executable.__call__ = executable._first_call
+        return executable
+
+    def _first_call(self, /, *positional: Any, **named: Any) -> Any:
+        self._link(load_once(self._module, self._target))
+        return self(*positional, **named)
 
     @property
     def inputs(self) -> tuple[Port, ...]:
-        return self._program.inputs
+        return self._module.inputs
 
     @property
     def outputs(self) -> tuple[Port, ...]:
@@ -68,7 +91,7 @@ class Executable:
         return self._profiler.profile(inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Executable, (self._module, self._target)  # compiled again for the machine that it arrives at
+        return _unpickle, (archive.encode(self._module.ir), self._target)  # no code, since the CPU may be another
 
     def __repr__(self) -> str:
         def listed(ports: Sequence[Port]) -> str:
@@ -76,6 +99,22 @@ class Executable:
 
         place = "" if self._target == "cpu" else f" on {self._target}"
         return f"<mlc.Executable ({listed(self.inputs)}) -> ({listed(self.outputs)}){place}>"
+
+
+_executables, _programs = Shared[Executable](), Shared[Program | DeviceProgram]()
+
+
+def _unpickle(data: bytes, target: str) -> Executable:
+    def decode() -> Executable:
+        return Executable._deferred(Module(archive.decode(data, "<pickle>")), target)  # pyright: ignore[reportPrivateUsage]
+
+    return _executables.get((hashlib.sha256(data).digest(), target, targets.host()), decode)
+
+
+def load_once(module: Module, target: str) -> Program | DeviceProgram:
+    """Like `load`, but equal modules share a program, whether or not there is a cache on disk."""
+    digest = hashlib.sha256(module.text(locations=True).encode()).digest()
+    return _programs.get((digest, target, targets.host()), lambda: load(module, target))
 
 
 def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
@@ -87,9 +126,20 @@ def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
         raise IRError(f"this module has been lowered for a {kind}, so cannot run on target {target!r}", hint=hint)
     with _without_cycle_collection(), progress.shown("compiling"):
         if target == "cpu":
-            return Program(binary.generate(lower(module)))
-        driver = backend(target)  # first, since there may be none
-        return DeviceProgram(driver.generate(lower(module, [step() for step in pipelines.TO_NVVM])), driver)
+            return Program(_binary(module, target, pipelines.TO_LLVM, binary.generate))
+        gpu = backend(target)  # first, since there may be none
+        return DeviceProgram(_binary(module, target, pipelines.TO_NVVM, gpu.generate), gpu)
+
+
+def _binary(
+    module: Module, target: str, pipeline: Sequence[type[ModulePass]], generate: Callable[[ModuleOp], Binary]
+) -> Binary:
+    def compiled() -> Binary:
+        log.debug("compiling a program for %s", target)
+        return generate(lower(module, [step() for step in pipeline]))
+
+    text.require_data(module.ir)  # a key is the same without it
+    return compiled() if os.environ.get("MLC_DUMP_IR") else cache.binary(module.ir, target, compiled)
 
 
 def _profiler(module: Module, target: str) -> Profiler:

@@ -7,12 +7,12 @@ import types
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
 from mlc.base.errors import ArgumentError, Error
-from mlc.compiler import check_target, load
+from mlc.compiler import check_target, load, load_once
 from mlc.frontend import calls, trace
 from mlc.frontend.module import Module
 from mlc.frontend.places import placed, placing
@@ -24,6 +24,7 @@ Specs = Sequence[Any] | Mapping[str, Any] | None
 
 _SHORTCUTS = 16
 _GPU_SHORTCUTS = 1024
+_UNDECORATED = "._undecorated"
 
 
 class _Compiled(NamedTuple):
@@ -35,16 +36,27 @@ class Jitted:
     """A function that runs as native code. Called inside a trace, it is inlined."""
 
     def __init__(self, function: Callable[..., Any], target: str, static_argnames: Any, specs: Specs) -> None:
+        self._wrap(function, target, static_argnames, specs)
+        self._parameters = self._read_parameters()  # now, so that a wrong option is reported where it is given
+
+    def _wrap(self, function: Callable[..., Any], target: str, static_argnames: Any, specs: Specs) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._target = function, target
         self._options = (target, static_argnames, specs)
-        self._parameters = calls.Parameters(function, static_argnames, specs, functools.partial(view_of, target))
         self._compiled: dict[Hashable, _Compiled] = {}
         self._shortcut: Callable[..., Any] = self._general if target == "cpu" else self._on_gpu
         self._seen: dict[Hashable, _Compiled] = {}  # on a GPU, by the types of plain arguments
         self._recent = deque[Callable[[Callable[..., Any]], Callable[..., Any]]](maxlen=_SHORTCUTS)
         self._lock = threading.RLock()
         self._methods: dict[int, Jitted] = {}  # by the identity of the instance
+        self._load = load
+
+    def _read_parameters(self) -> calls.Parameters:
+        target, static_argnames, specs = self._options
+        return calls.Parameters(self._function, static_argnames, specs, functools.partial(view_of, target))
+
+    # While it is being unpickled, a function that refers to itself is not complete enough to be read.
+    _parameters = functools.cached_property(_read_parameters)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return (self._general if trace.state.traces else self._shortcut)(*args, **kwargs)
@@ -89,7 +101,7 @@ class Jitted:
         with self._lock:
             if call.key not in self._compiled:
                 module, results = calls.trace_call(self._function, call)
-                if not isinstance(program := load(module, self._target), Program):
+                if not isinstance(program := self._load(module, self._target), Program):
                     return self._compiled.setdefault(call.key, _Compiled(program.function(as_tuple=True), results))
                 kinds = [kind if isinstance(kind, type) else np.ndarray for kind in call.types]
                 self._compiled[call.key] = _Compiled(program.function(kinds, as_tuple=True), results)
@@ -106,10 +118,29 @@ class Jitted:
         self._shortcut = shortcut
 
     def __reduce__(self) -> Any:
-        """By name if it decorates a function of a module. Compiled code is not pickled."""
-        name = getattr(self, "__name__", "")
-        is_global = getattr(sys.modules.get(self.__module__), name, None) is self
-        return name if is_global else (Jitted, (self._function, *self._options))
+        """By name if it decorates a function that a worker can import. Compiled code is not pickled."""
+        name, function = getattr(self, "__qualname__", ""), self._function
+        if _find(self.__module__, name) is self:
+            if self.__module__ != "__main__" or not isinstance(function, types.FunctionType):
+                return name
+            function = self._undecorated
+        return _unpickle, (function,), (function, self._options)
+
+    @functools.cached_property
+    def _undecorated(self) -> Callable[..., Any]:
+        """The function under a name of its own, by which pickle can refer to it. cloudpickle sends it whole."""
+        f = cast(types.FunctionType, self._function)
+        copy = types.FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        functools.update_wrapper(copy, f)
+        copy.__qualname__, copy.__kwdefaults__ = f.__qualname__ + _UNDECORATED, f.__kwdefaults__
+        return copy
+
+    def __setstate__(self, state: tuple[Callable[..., Any], tuple[str, Any, Specs]]) -> None:
+        """Each copy traces for itself, as what the function captures may differ, but equal traces share their code."""
+        function, options = state
+        if function is not vars(self).get("_undecorated"):
+            self._wrap(function, *options)
+            self._load = load_once
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         """As a method, it is compiled for each instance, and the code is dropped with the instance."""
@@ -117,10 +148,11 @@ class Jitted:
             return self
         if (method := self._methods.get(id(instance))) is None:
             method = self._methods.setdefault(id(instance), self._bound_to(instance))
-        return _Method(method, instance)
+        return _Method(method, instance, self)
 
     def _bound_to(self, instance: Any) -> "Jitted":
         method = Jitted(types.MethodType(self._function, instance), *self._options)
+        method._load = self._load
         try:
             reference = weakref.ref(instance)
         except TypeError:  # so it lives as long as this function does
@@ -135,6 +167,18 @@ class Jitted:
         return method
 
 
+def _find(module: str, qualified_name: str) -> Any:
+    return functools.reduce(lambda x, name: getattr(x, name, None), qualified_name.split("."), sys.modules.get(module))
+
+
+def _unpickle(function: Callable[..., Any]) -> Jitted:
+    """The one that decorates the function here, or else one that is yet to get its state."""
+    name = getattr(function, "__qualname__", "").removesuffix(_UNDECORATED)
+    found = _find(getattr(function, "__module__", ""), name)
+    is_owner = isinstance(found, Jitted) and vars(found).get("_undecorated") is function
+    return found if is_owner else Jitted.__new__(Jitted)
+
+
 def _types_of(values: Iterable[Any]) -> Hashable:
     return tuple([(x.shape, x.dtype) if x.__class__ in (View, np.ndarray) else x.__class__ for x in values])
 
@@ -144,12 +188,23 @@ class _Method(NamedTuple):
 
     jitted: Jitted
     instance: Any
+    unbound: Jitted
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.jitted(*args, **kwargs)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Module:
         return self.jitted.trace(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return _unpickle_method, (self.unbound, self.instance)
+
+
+def _unpickle_method(unbound: Jitted, instance: Any) -> _Method:
+    """Each task brings an instance of its own, for which the method is traced again."""
+    method: _Method = unbound.__get__(instance)
+    method.jitted._load = load_once  # pyright: ignore[reportPrivateUsage]
+    return method
 
 
 @overload

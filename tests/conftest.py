@@ -43,3 +43,19 @@ def target(request, monkeypatch):
     for function in (mlc.jit, mlc.compile):
         monkeypatch.setitem(function.__kwdefaults__, "target", name)
     return name
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    """Turns the cache on. Gives the folder of its entries, which does not exist yet."""
+    monkeypatch.setenv("MLC_CACHE", "1")
+    monkeypatch.setenv("MLC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache" / f"user-{os.geteuid()}"
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """A list of the modules that go through the passes."""
+    modules, lower = [], mlc.compiler.lower
+    monkeypatch.setattr(mlc.compiler, "lower", lambda module, *rest: modules.append(module) or lower(module, *rest))
+    return modules

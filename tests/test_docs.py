@@ -17,6 +17,7 @@ from mlc.cli import opt, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/dask_forest.py"})  # test_pickling.py runs that
 
 
 def blocks(page, language):
@@ -29,7 +30,7 @@ def pages_with(language):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_example(path, capsys):
     runpy.run_path(str(path), run_name="__main__")  # each asserts its own answer
     assert capsys.readouterr().out

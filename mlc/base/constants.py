@@ -26,7 +26,7 @@ class Constant:
         dtype, shape = as_dtype(array.dtype), array.shape
         if array.size and (not any(array.strides) or _is_uniform(array)):
             array = np.asarray(array[(0,) * array.ndim])
-        stored = _aligned_empty(array.shape, dtype)
+        stored = aligned_empty(array.shape, dtype)
         stored[...] = array.view(np.uint8) != 0 if dtype.kind == "b" else array
         stored.flags.writeable = False
         digest = hashlib.sha256(stored.reshape(-1).view(np.uint8).data).hexdigest()[:32]
@@ -49,7 +49,7 @@ def _is_uniform(array: Array) -> bool:
     return bool(first == patterns[(-1,) * array.ndim] and (patterns == first).all())
 
 
-def _aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT

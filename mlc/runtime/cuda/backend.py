@@ -11,7 +11,7 @@ from mlc.base import target as targets
 from mlc.base.errors import ArgumentError
 from mlc.dialects import signature
 from mlc.lowering.llvm import nvvm
-from mlc.runtime import binary, engine, library
+from mlc.runtime import binary, cache, engine, library
 from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import driver, native
 from mlc.runtime.cuda.device import Device
@@ -62,7 +62,8 @@ class Backend:
         """The kernels, as the driver loads them."""
         if self.target == "cuda-sim":
             return device_code
-        return engine.assembly(device_code.decode(), targets.gpu(arch)).encode()
+        card = targets.gpu(arch)
+        return cache.code(lambda: engine.assembly(device_code.decode(), card).encode(), device_code, card)
 
 
 def backend(target: str) -> Backend:

@@ -1,0 +1,45 @@
+"""A digest of the compiler's own source, so that what one version has stored is never run by another.
+
+The files may change while a process lives, by an upgrade or an edit. They then say nothing about the code that is in
+memory, so their sizes and times are noted on import, and there is no digest once any of them differs.
+"""
+
+import hashlib
+import os
+from functools import cache
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_BEFORE_THE_IR = ("__pycache__", "cli", "frontend", "importers")  # the IR already shows what these have done
+
+
+def _stamps() -> dict[str, tuple[int, int]]:
+    stamps: dict[str, tuple[int, int]] = {}
+    for folder, inner, files in os.walk(_PACKAGE, followlinks=True):
+        inner[:] = sorted(set(inner).difference(_BEFORE_THE_IR))
+        for path in (os.path.join(folder, name) for name in sorted(files) if name.endswith(".py")):
+            try:
+                status = os.stat(path)
+            except OSError:  # such as an editor's lock, which is a link to nothing
+                continue
+            stamps[path] = status.st_size, status.st_mtime_ns
+    return stamps
+
+
+_AS_IMPORTED = _stamps()
+
+
+def are_unchanged() -> bool:
+    return _stamps() == _AS_IMPORTED
+
+
+@cache
+def digest() -> str | None:
+    """None if the files have changed since they were imported, or if mlc is installed without them."""
+    whole = hashlib.sha256()
+    try:
+        for path in _AS_IMPORTED:
+            with open(path, "rb") as file:
+                whole.update(os.fsencode(path.removeprefix(_PACKAGE)) + hashlib.sha256(file.read()).digest())
+    except OSError:
+        return None
+    return whole.hexdigest() if os.path.join(_PACKAGE, "__init__.py") in _AS_IMPORTED and are_unchanged() else None

@@ -1,0 +1,206 @@
+"""The cache's folder: entries by key, private to the user, bounded in size, and shared by processes without a lock.
+
+An entry is one file, which appears by a rename and is never changed:
+
+    length of the header | header, in JSON | each blob, aligned | CRC-32 of the key and all before
+
+Whatever goes wrong here, the caller sees only a missing entry. An entry is read rather than mapped, since a mapping
+would turn later damage, or its removal from another machine, into a crash.
+
+Listing the folder at each write would make a miss slow. A writer instead appends to a ledger one byte for each block
+that it writes, and only when the ledger's length passes the limit does it list the folder and drop the oldest entries.
+"""
+
+import json
+import logging
+import os
+import re
+import stat
+import sys
+import zlib
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlc.base.constants import ALIGNMENT, aligned_empty
+from mlc.base.dtypes import U8, Array
+from mlc.base.errors import DomainError
+
+MAX_BYTES = 2 << 30
+_KEPT = 0.75  # of the limit, after the oldest entries have been dropped
+_BLOCK = 4096
+_LENGTH, _CHECKSUM = 8, 4  # bytes
+_LEDGER = "ledger"
+_OURS = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.tmp)?")
+_PLAIN_FILE = os.O_NOFOLLOW | os.O_NONBLOCK  # so that a link is not followed, and a pipe not waited for
+
+log = logging.getLogger("mlc")
+
+
+class Entry(NamedTuple):
+    header: Any
+    blobs: Sequence[Array]  # of bytes
+
+
+def location() -> str | None:
+    """The folder of this user's entries, or None if there is to be no cache."""
+    if (switch := os.environ.get("MLC_CACHE", "").strip()) not in ("", "0", "1"):
+        raise DomainError(f"MLC_CACHE must be 0 or 1, not {switch!r}", hint="MLC_CACHE_DIR names the cache's folder.")
+    root = os.path.expanduser(os.environ.get("MLC_CACHE_DIR", "")) or _default_root()
+    return None if switch == "0" or root is None else os.path.join(root, f"user-{os.geteuid()}")
+
+
+def _default_root() -> str | None:
+    usual = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
+    caches = next(filter(os.path.isabs, (os.environ.get("XDG_CACHE_HOME", ""), usual)), None)
+    return caches and os.path.join(caches, "mlc")
+
+
+def read(key: str) -> Entry | None:
+    """Its blobs are aligned and read-only. `key` is a SHA-256 in hexadecimal."""
+    if (path := location()) is None:
+        return None
+    try:
+        with _opened(path) as folder, open(key, "rb", opener=lambda name, flags: _open(name, flags, folder)) as file:
+            if not _LENGTH + _CHECKSUM <= (size := _private(file.fileno(), stat.S_IFREG).st_size) <= MAX_BYTES:
+                raise OSError("the entry is damaged")
+            data = aligned_empty((size,), U8)
+            if file.readinto(data.data) != size or _checksum(key, [data[:-_CHECKSUM]]) != data[-_CHECKSUM:].tobytes():
+                raise OSError("the entry is damaged")
+            with suppress(OSError):
+                os.utime(file.fileno())  # which is how the least recently used are known
+    except FileNotFoundError:
+        return None
+    except (OSError, MemoryError) as error:
+        log.debug("cannot read from the cache in %s: %s", path, error)
+        return None
+    data.flags.writeable = False
+    return _unpacked(data)
+
+
+def write(key: str, entry: Entry) -> None:
+    if (path := location()) is None:
+        return
+    parts = _packed(entry)
+    try:
+        if (size := sum(map(len, parts)) + _CHECKSUM) > MAX_BYTES * _KEPT:
+            raise OSError(f"an entry of {size} bytes is too large")
+        _make_folder(os.path.abspath(path))
+        with _opened(path) as folder:
+            _make_room(folder, _blocks(size))
+            _publish(folder, key, [*parts, as_blob(_checksum(key, parts))])
+    except OSError as error:
+        log.debug("cannot write to the cache in %s: %s", path, error)
+
+
+def as_blob(data: bytes | Array) -> Array:
+    return np.frombuffer(data, U8) if isinstance(data, bytes) else np.ascontiguousarray(data).reshape(-1).view(U8)
+
+
+# The format
+
+
+def _packed(entry: Entry) -> list[Array]:
+    header = json.dumps([entry.header, [len(blob) for blob in entry.blobs]]).encode()
+    sections = [as_blob(len(header).to_bytes(_LENGTH, "little") + header), *entry.blobs]
+    return [part for section in sections for part in (section, np.zeros(-len(section) % ALIGNMENT, U8))]
+
+
+def _unpacked(data: Array) -> Entry:
+    end = _LENGTH + int.from_bytes(data[:_LENGTH].tobytes(), "little")
+    header, sizes = json.loads(data[_LENGTH:end].tobytes())
+    blobs: list[Array] = []
+    for size in sizes:
+        start = end + -end % ALIGNMENT
+        blobs.append(data[start : (end := start + size)])
+    return Entry(header, blobs)
+
+
+def _checksum(key: str, parts: Sequence[Array]) -> bytes:
+    checksum = zlib.crc32(key.encode())
+    for part in parts:
+        checksum = zlib.crc32(part.data, checksum)
+    return checksum.to_bytes(_CHECKSUM, "little")
+
+
+# The folder
+
+
+def _make_folder(path: str) -> None:
+    """Not inside another user's, where under sudo it would leave what that user cannot remove."""
+    if not os.path.isdir(path):
+        _make_folder(parent := os.path.dirname(path))
+        if os.stat(parent).st_uid not in (0, os.geteuid()):
+            raise PermissionError(f"{parent} belongs to another user")
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+@contextmanager
+def _opened(path: str) -> Generator[int]:
+    """Files are found through this descriptor, so the folder that is used is the one that was checked."""
+    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        _private(folder, stat.S_IFDIR)
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _open(name: str, flags: int, folder: int) -> int:
+    return os.open(name, flags | _PLAIN_FILE, 0o600, dir_fd=folder)
+
+
+def _private(descriptor: int, kind: int) -> os.stat_result:
+    """An entry is code that this process will run, so nobody else may be able to have written it."""
+    status = os.fstat(descriptor)
+    if stat.S_IFMT(status.st_mode) != kind or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError("it is not private to this user")
+    return status
+
+
+def _publish(folder: int, key: str, parts: Sequence[Array]) -> None:
+    """There is no fsync: what a power cut leaves of the file fails its checksum."""
+    temporary = f"{key}.{os.urandom(8).hex()}.tmp"
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: _open(name, flags, folder)) as file:
+            file.writelines(part.data for part in parts)
+        os.replace(temporary, key, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary, dir_fd=folder)
+        raise
+
+
+# Its size
+
+
+def _blocks(size: int) -> int:
+    return max(-(-size // _BLOCK), 1)
+
+
+def _make_room(folder: int, blocks: int) -> None:
+    with open(_LEDGER, "ab", buffering=0, opener=lambda name, flags: _open(name, flags, folder)) as ledger:
+        is_new = _private(ledger.fileno(), stat.S_IFREG).st_size == 0
+        ledger.write(bytes(blocks))
+        if is_new or ledger.tell() > MAX_BYTES // _BLOCK:
+            ledger.truncate(_drop_oldest(folder, int(MAX_BYTES * _KEPT) // _BLOCK - blocks) + blocks)
+
+
+def _drop_oldest(folder: int, allowed: int) -> int:
+    """Gives the blocks that remain. What a writer left when it was killed ages like any entry."""
+    found: list[tuple[int, int, str]] = []
+    for name in filter(_OURS.fullmatch, os.listdir(folder)):
+        with suppress(FileNotFoundError):  # another process is doing the same
+            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+            found.append((status.st_mtime_ns, _blocks(status.st_size), name))
+    used = sum(blocks for _, blocks, _ in found)
+    for _, blocks, name in sorted(found):
+        if used <= allowed:
+            break
+        with suppress(OSError):
+            os.unlink(name, dir_fd=folder)
+        used -= blocks
+    return used
