@@ -26,6 +26,7 @@ INTRINSICS = (
     *("masked.load", "masked.store", "masked.gather", "masked.scatter"),
     *(f"vector.reduce.{name}" for name in ("add", "mul", "and", "or", "smin", "smax", "umin", "umax")),
     "lookup",  # (base, offsets, room for them on the stack): a gather without a mask, as one load for each lane
+    "watch",  # (address): whether a word that another thread may write is not 0, which is seldom so
     "spin",  # the target's hint for a busy wait
 )
 

@@ -46,6 +46,12 @@ class FunctionBuilder(Kernel):
     def jump(self, target: Block, values: Sequence[SSAValue] = ()) -> None:
         self.insert(llvm.BrOp.create(operands=values, successors=[target]))
 
+    def loop_header(self, inits: Sequence[SSAValue]) -> Block:
+        """Go on in a block that takes these as its arguments."""
+        self.jump(header := Block(arg_types=[init.type for init in inits]), inits)
+        self.go_on_in(header)
+        return header
+
     def jump_if(self, condition: SSAValue, if_true: Block, if_false: Block) -> None:
         self.insert(llvm.CondBrOp(condition, if_true, [], if_false, []))
 

@@ -78,7 +78,7 @@ class ConvertLoopsToLLVM(ModulePass):
         linkage, device = Linkage(op), gpx.device_module(op)
         if linkage.entry is not None and signature.INPUTS not in linkage.entry.attributes:
             raise IRError("the program must be lowered to loops before it can become LLVM", place_of(linkage.entry))
-        is_bounded = linkage.entry is not None and device is None
+        is_bounded = linkage.entry is not None and device is None and not linkage.polls
         is_brief = is_bounded and linkage.most_work(signature.symbol_name(signature.entry_function(op))) < BRIEF_WORK
         _convert_functions(linkage, Converter if device is None else HostConverter)
         if device is not None:

@@ -1,8 +1,8 @@
 """Rewrite `ctl` into blocks and branches, and `loop` into pointers. `arith`, `math` and `llx` stay as they are."""
 
 from collections.abc import Callable, Sequence
-from functools import singledispatchmethod
-from typing import cast
+from functools import partial, singledispatchmethod
+from typing import TypeAlias, cast
 
 from xdsl.dialects import arith, func, llvm
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -19,7 +19,10 @@ from mlc.dialects.index import ExprOp, Symbols
 from mlc.lowering.dsl import Val, combining, offsets
 from mlc.lowering.llvm.builder import FunctionBuilder
 from mlc.lowering.llvm.linkage import Linkage, Role, i32, i64, native_type, stack_bytes
+from mlc.lowering.llvm.polls import step_of
 from mlc.lowering.loops.nests import partial_results
+
+Values: TypeAlias = Sequence[SSAValue]
 
 
 class Converter:
@@ -163,21 +166,41 @@ class Converter:
         k.go_on_in(after)
         self.receive(op.results, after.args)
 
-    def iterate(
-        self,
-        inits: Sequence[SSAValue],
-        test: Callable[[Sequence[SSAValue]], SSAValue],
-        step: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
-    ) -> Sequence[SSAValue]:
+    def iterate(self, inits: Values, test: Callable[[Values], SSAValue], step: Callable[[Values], Values]) -> Values:
         """A loop that tests at the top. Gives the last values of the carries."""
-        k, header = self.k, Block(arg_types=[init.type for init in inits])
-        k.jump(header, inits)
-        k.go_on_in(header)
+        k = self.k
+        header = k.loop_header(inits)
         k.jump_if(test(header.args), body := Block(), after := Block())
         with k.side_block(body):
             k.jump(header, step(header.args))
         k.go_on_in(after)
         return header.args
+
+    def iterate_polling(
+        self, inits: Values, test: Callable[[Values], SSAValue], step: Callable[[Values], Values], every: int = 1
+    ) -> Values:
+        """The loop is left for a poll and then started again, so that no call disturbs its registers."""
+        k = self.k
+        watched, restart = k.load(self.word(Header.WATCHED), llx.pointer), k.loop_header(inits)
+
+        def is_asked() -> SSAValue:
+            return k.insert(llx.IntrinsicOp("watch", [watched], [types.scalar_type(BOOL)])).results[0]
+
+        def step_and_poll(carries: Values) -> Values:
+            values, trips = step(carries[1:]), k.wrap(carries[0]) + 1
+            k.jump_if(is_asked() if every == 1 else trips.eq(every).ssa, due := Block(), onward := Block())
+            with k.side_block(due):
+                if every > 1:
+                    k.jump_if(is_asked(), asked := Block(), not_asked := Block())
+                    with k.side_block(not_asked):
+                        k.jump(restart, values)
+                    k.go_on_in(asked)
+                self.exit_unless_zero(k.call("mlc_poll", [self.word(0)], self.linkage.declare("mlc_poll")))
+                k.jump(restart, values)
+            k.go_on_in(onward)
+            return [trips.ssa, *values]
+
+        return self.iterate([k.constant(0, I64), *restart.args], lambda c: test(c[1:]), step_and_poll)[1:]
 
     @rule.register
     def while_(self, op: ctl.WhileOp) -> None:
@@ -185,16 +208,16 @@ class Converter:
             self.receive(block.args, carries)
             return self.convert_block(block)
 
+        every = self.linkage.polls.get(op)
+        iterate = self.iterate if every is None else partial(self.iterate_polling, every=every)
         inits = self.operands(op.inits)
-        self.receive(
-            op.results, self.iterate(inits, lambda c: run(op.test.block, c)[0], lambda c: run(op.body.block, c))
-        )
+        self.receive(op.results, iterate(inits, lambda c: run(op.test.block, c)[0], lambda c: run(op.body.block, c)))
 
     @rule.register
     def counted(self, op: ctl.CountedOp) -> None:
         k, block = self.k, op.body.block
         start, stop = map(self.index, self.symbols.read(op)[0])
-        stride = op.step.data if isinstance(op, ctl.ForOp) else 1
+        stride, strip = step_of(op), self.linkage.polls.get(op, 0)
         if isinstance(op, loop.ReduceOp):
             parts = partial_results(k, op, op.results)
             fills = combining.identities(k, op.kind, [part.dtype for part in parts])
@@ -202,17 +225,27 @@ class Converter:
         else:
             inits = self.operands(op.operands[: len(op.results)])
 
+        def onward(counter: Val, distance: int) -> Val:
+            """It may not pass the stop, where it could overflow."""
+            return counter + (1 if distance == 1 else (stop - counter).astype(U64).min(distance).astype(I64))
+
+        def below(limit: Val) -> Callable[[Sequence[SSAValue]], SSAValue]:
+            return lambda carries: (k.wrap(carries[0]) < limit).ssa
+
         def step(carries: Sequence[SSAValue]) -> list[SSAValue]:
             self.receive(block.args, carries[: len(block.args)])
             values, counter = self.convert_block(block), k.wrap(carries[0])
             if isinstance(op, loop.ReduceOp):
                 earlier, later = partial_results(k, op, carries[1:]), partial_results(k, op, values)
                 values = [value.ssa for value in combining.combine(op.kind, earlier, later)]
-            if stride > 1:  # the last step may not pass the stop, where it could overflow
-                return [(counter + (stop - counter).astype(U64).min(stride).astype(I64)).ssa, *values]
-            return [(counter + 1).ssa, *values]
+            return [onward(counter, stride).ssa, *values]
 
-        self.receive(op.results, self.iterate([start.ssa, *inits], lambda c: (k.wrap(c[0]) < stop).ssa, step)[1:])
+        def run_strip(carries: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            end = onward(k.wrap(carries[0]), min(strip * stride, INT_MAX // stride * stride))
+            return self.iterate(carries, below(end), step)
+
+        iterate = self.iterate_polling if strip else self.iterate
+        self.receive(op.results, iterate([start.ssa, *inits], below(stop), run_strip if strip > 1 else step)[1:])
 
     @rule.register
     def check(self, op: ctl.CheckOp) -> None:
@@ -251,8 +284,11 @@ class Converter:
 
     def pass_on_failure(self, callee: str, call: Operation) -> None:
         if self.linkage.can_fail(callee):
-            with self.k.failing_if(self.k.wrap(call.results[0]).ne(0)):
-                pass
+            self.exit_unless_zero(call)
+
+    def exit_unless_zero(self, call: Operation) -> None:
+        with self.k.failing_if(self.k.wrap(call.results[0]).ne(0)):
+            pass
 
     # Memory
 

@@ -15,14 +15,17 @@ from mlc.dialects import control as ctl
 from mlc.dialects import gpx, llx, loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.lowering.analysis.cost import trip_count, work
+from mlc.lowering.llvm.polls import Polls
 
 MAX_STACK_BYTES = 16 * 1024  # for one scratch buffer
 
 i32, i64 = types.scalar_type(I32), types.scalar_type(I64)
+_Failing = ctl.CheckOp | ctl.SwitchOp | loop.ReserveOp | loop.LaunchOp
 
 RUNTIME_FUNCTIONS: dict[str, tuple[list[Attribute], Attribute]] = {
     "mlc_reserve": ([llx.pointer, i64], llx.pointer),  # (slot, bytes) -> data, or null
     "mlc_launch": ([llx.pointer, llx.pointer, i64, i64], i32),  # (task, arguments, items, work)
+    "mlc_poll": ([llx.pointer], i64),  # (frame) -> whether the call must stop
     # On a GPU. Each takes the frame first, and gives 0, or else has recorded an error there or is out of memory.
     "mlc_gpu_reserve": ([llx.pointer, llx.pointer, i64], i64),  # (slot, bytes)
     "mlc_gpu_copy": ([llx.pointer, llx.pointer, llx.pointer, i64], i64),  # (target, source, bytes)
@@ -85,6 +88,7 @@ class Linkage:
         self.entry = signature.entry_function(cast(ModuleOp, module)) if is_program else None
         ports = (signature.inputs(self.entry), signature.outputs(self.entry)) if self.entry else ((), ())
         self.layout = abi.FrameLayout.of(*ports)
+        self.polls = Polls(self.functions).trips if is_program else {}
         self._declared: set[str] = set()
         self._work: dict[str, float] = {}
         self._can_fail: dict[str, bool] = {}
@@ -111,8 +115,8 @@ class Linkage:
             self._can_fail[name] = True  # for as long as it takes to find out, in case it calls itself
             self._can_fail[name] = any(
                 self.can_fail(op.callee.data)
-                if isinstance(op, loop.CallOp | loop.LaunchOp)
-                else isinstance(op, ctl.CheckOp | ctl.SwitchOp | loop.ReserveOp) or op in self.worker_slots
+                if isinstance(op, loop.CallOp)
+                else isinstance(op, _Failing) or op in self.worker_slots or op in self.polls
                 for op in self.bodies[name]
             )
         return self._can_fail[name]

@@ -32,6 +32,7 @@ _INTRINSICS: dict[type[Operation], str] = {
     **{math.AbsFOp: "fabs", math.SqrtOp: "sqrt", math.FmaOp: "fma", math.CopySignOp: "copysign"},
     **{math.FloorOp: "floor", math.CeilOp: "ceil", math.TruncOp: "trunc", math.RoundEvenOp: "roundeven"},
 }
+_CALL_ATTRIBUTES = {"mlc_poll": " cold memory(inaccessiblemem: readwrite)"}  # so that loads still leave the loop
 _FLOATS = {2: "half", 4: "float", 8: "double"}
 
 
@@ -212,7 +213,8 @@ class Printer:
             case llvm.ReturnOp():
                 return f"ret {self.typed(*op.operands) or 'void'}"
             case llvm.CallOp() if op.callee is not None:
-                return self.call(op, self.symbols[op.callee.string_value()], self.typed(*op.operands))
+                callee = op.callee.string_value()
+                return self.call(op, self.symbols[callee], self.typed(*op.operands)) + _CALL_ATTRIBUTES.get(callee, "")
             case llx.OffsetOp():
                 if types.lanes_of(op.offset) > 1:
                     self.pointer_vectors.add(op.result)
@@ -262,6 +264,9 @@ class Printer:
         name, arguments = op.intrinsic.data, [self.typed(argument) for argument in op.arguments]
         if name == "lookup":
             return self.lookup(op)
+        if name == "watch":
+            is_set = self.step(f"icmp ne i64 {self.step(f'load volatile i64, {arguments[0]}, align 8')}, 0")
+            return self.call(op, "@llvm.expect", f"i1 {is_set}, i1 false")
         if name == "spin":
             return self.call(op, *(("@llvm.x86.sse2.pause", "") if self.target.is_x86 else ("@llvm.donothing", "")))
         if name.startswith("masked.") and len(arguments) == 3:  # without an alignment, LLVM assumes the whole vector's

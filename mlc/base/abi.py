@@ -16,7 +16,7 @@ from mlc.base.spec import Port
 WORD = 8
 ENTRY = "mlc_main"
 PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
-
+STOPPED = 0  # in place of a check's number, when the call was asked to stop
 
 MAX_KERNEL_ARGUMENTS = 500  # of a GPU kernel, which can be passed 4 KiB
 
@@ -29,6 +29,7 @@ BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would co
 
 class Header(IntEnum):
     NEXT = 0  # in the list of idle frames
+    WATCHED = 0  # during a call, the address of a word that long loops watch: unless it is 0, they call mlc_poll
     FAILURES = 1  # how many checks have failed
     ERROR = 2  # the number of the first, from 1, and six words of its values
     CONSTANTS = 9  # the address of the constants' addresses

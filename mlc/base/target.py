@@ -24,6 +24,10 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def is_linux(self) -> bool:
+        return "linux" in self.triple
+
+    @property
     def has_fast_gather(self) -> bool:
         """AMD's gather instructions are slower than a load for each lane."""
         return self.masked_bytes > 0 and not self.cpu.startswith("znver")

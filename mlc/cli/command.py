@@ -125,7 +125,7 @@ def _discard_output() -> None:
 
 @contextmanager
 def interruptible() -> Generator[None]:
-    """Let Ctrl-C end the process. Python's own handler would wait for native code to return."""
+    """Let Ctrl-C end the process. Python's own handler would wait for a GPU's kernel to end."""
     previous: Any = signal.getsignal(signal.SIGINT)
     if previous is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

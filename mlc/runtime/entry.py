@@ -19,7 +19,7 @@ from mlc.base.dtypes import I32
 from mlc.base.spec import MAX_RANK
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val, Variable
-from mlc.runtime import memory
+from mlc.runtime import interrupts, memory
 from mlc.runtime.library import Native
 
 MAX_COPIED = 16 << 10  # bytes; a larger result takes its slot's buffer with it
@@ -178,6 +178,7 @@ def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
     frame, is_long, thread = k.memory(cursor.frame), descriptor[Descriptor.BRIEF].eq(0), k.var(k.word(0))
     frame[Header.CONSTANTS], frame[Header.FAILURES] = descriptor[Descriptor.CONSTANTS], 0
     with k.when(is_long):
+        interrupts.watch(k, cursor.frame)
         thread.value = k.call("PyEval_SaveThread")
     k.call(descriptor[Descriptor.MAIN], cursor.frame, returns=I32)
     with k.when(is_long):
@@ -215,9 +216,9 @@ def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Va
         with k.when(header[Header.FAILURES].ne(0)):
             k.call("Py_DecRef", result.value)
             result.value = k.word(0)
-            report.value = k.call(
-                "PyBytes_FromStringAndSize", frame + Header.ERROR * WORD, (1 + MAX_CHECK_VALUES) * WORD
-            )
+            with k.when(k.call("mlc_reraise").eq(0)):
+                error, size = frame + Header.ERROR * WORD, (1 + MAX_CHECK_VALUES) * WORD
+                report.value = k.call("PyBytes_FromStringAndSize", error, size)
         header[Header.NEXT], idle[0] = idle[0], frame
         with k.when(report.value.ne(0)):
             result.value = k.call("PyObject_CallOneArg", raise_error, report.value)

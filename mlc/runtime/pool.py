@@ -1,8 +1,8 @@
-"""The thread pool.
+"""The thread pool: one for this process, and one for each context of an exported model.
 
 Workers spin for a moment after each job, then sleep. The caller works too, and never waits for a worker to wake: each
 participant starts on its own share of the items, which keeps its data in its own cache from one launch to the next,
-and then takes what is left of the others'. The pool runs one job at a time; a second caller works alone.
+and then takes what is left of the others'. A pool runs one job at a time; a second caller works alone.
 """
 
 import os
@@ -12,20 +12,23 @@ from functools import cache
 
 import numpy as np
 
-from mlc.base.abi import PARALLEL_WORK, WORD
+from mlc.base import target
+from mlc.base.abi import PARALLEL_WORK, WORD, Header
 from mlc.base.dtypes import I32, I64
 from mlc.base.errors import DomainError
 from mlc.lowering.dsl import Buffer, Val
+from mlc.runtime import cpus
 from mlc.runtime.library import Native, immortal
 
 MAX_THREADS = 1024
 SPINS = 4000  # about 0.1 ms
 CHUNKS_PER_THREAD = 16
-_LINE = 16  # words; two cache lines, since neighbours are fetched together
+LINE = 16  # words; two cache lines, since neighbours are fetched together
+_AFFINITY_WORDS = 128  # for 8,192 CPUs
 
 
 class Pool(IntEnum):
-    """Words that different threads write lie on different cache lines."""
+    """It starts as zeros, but for THREADS. Words that different threads write lie on different cache lines."""
 
     JOB = 0  # counts up, and is odd while a job may be joined
     TASK = 1
@@ -33,35 +36,18 @@ class Pool(IntEnum):
     ITEMS = 3
     CHUNK = 4
     PARTICIPANTS = 5
-    INSIDE = _LINE  # how many workers are looking at the job
-    STATUS = _LINE + 1
-    BUSY = 2 * _LINE
-    STARTED = 2 * _LINE + 1
-    SLEEPERS = 2 * _LINE + 2
-    MUTEX = 3 * _LINE
-    CONDITION = 4 * _LINE
-    NEXT_ITEM = 5 * _LINE  # for each participant
-
-
-_state = immortal(np.zeros(Pool.NEXT_ITEM + (MAX_THREADS + 1) * _LINE, np.int64))
-_ADDRESS = -(-_state.ctypes.data // (_LINE * WORD)) * _LINE * WORD
-_MUTEX, _CONDITION = _ADDRESS + Pool.MUTEX * WORD, _ADDRESS + Pool.CONDITION * WORD
-
-# A child has none of the workers. It starts its own when it first needs them.
-os.register_at_fork(after_in_child=lambda: _state.fill(0))
-
-
-@cache
-def thread_count() -> int:
-    """MLC_NUM_THREADS, or else the number of CPUs that this process may use."""
-    setting = os.environ.get("MLC_NUM_THREADS", "").strip()
-    if not setting:
-        return min(
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MAX_THREADS
-        )
-    if not (setting.isascii() and setting.isdigit() and len(setting) < 10 and 1 <= int(setting) <= MAX_THREADS):
-        raise DomainError(f"MLC_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}")
-    return int(setting)
+    THREADS = 6
+    STATUS = 7
+    IS_CLOSED = 8
+    INSIDE = LINE  # how many workers are looking at the job
+    BUSY = 2 * LINE
+    STARTED_BY = 2 * LINE + 1  # the process that has the workers
+    SLEEPERS = 2 * LINE + 2
+    WORKERS = 2 * LINE + 3  # how many have taken a number
+    MUTEX = 3 * LINE
+    CONDITION = 4 * LINE
+    NEXT_ITEM = 5 * LINE  # a line for each participant
+    HANDLE = 5 * LINE + 1
 
 
 def _share(k: Native, pool: Buffer, participant: Val) -> Val:
@@ -71,84 +57,98 @@ def _share(k: Native, pool: Buffer, participant: Val) -> Val:
     return participant * each + participant.min(items - each * participants)
 
 
-def take_part(k: Native, worker: Val) -> None:
-    pool = k.memory(_ADDRESS)
+def take_part(k: Native, address: Val, worker: Val) -> None:
+    pool = k.memory(address)
     participants, chunk = pool[Pool.PARTICIPANTS], pool[Pool.CHUNK]
     with k.range(0, (worker < participants).select(participants, 0).as_index()) as turn:
         owner = worker + Val.of_index(k, turn)
         owner = (owner < participants).select(owner, owner - participants)
-        next_item, stop = k.words_at(_ADDRESS, owner * _LINE + Pool.NEXT_ITEM), _share(k, pool, owner + 1)
+        next_item, stop = k.words_at(address, owner * LINE + Pool.NEXT_ITEM), _share(k, pool, owner + 1)
         start = k.var(next_item.atomic("add", 0, chunk))
-        with k.while_(lambda: start.value < stop):
+        with k.while_(lambda: (start.value < stop) & pool.atomic("load", Pool.STATUS).eq(0)):
             end = (start.value + chunk).min(stop)
             with k.when(k.call(pool[Pool.TASK], pool[Pool.ARGUMENTS], start.value, end, worker, returns=I32).ne(0)):
                 pool.atomic("xchg", Pool.STATUS, 1)
             start.value = next_item.atomic("add", 0, chunk)
 
 
-def serve(k: Native, worker: Val) -> None:
-    pool, done = k.memory(_ADDRESS), k.var(k.word(0))
+def serve(k: Native, address: Val) -> None:
+    pool, done, mutex = k.memory(address), k.var(k.word(0)), address + Pool.MUTEX * WORD
+    worker = pool.atomic("add", Pool.WORKERS, 1) + 1
 
     def is_idle() -> Val:
         return (pool.atomic("load", Pool.JOB) + 1 >> 1).eq(done.value)
 
-    with k.while_(lambda: worker.ne(0)):
+    with k.while_(lambda: pool.atomic("load", Pool.IS_CLOSED).eq(0)):
         spins = k.var(k.word(0))
         with k.while_(lambda: is_idle() & (spins.value < SPINS)):
             k.spin()
             spins.value += 1
         with k.when(spins.value.eq(SPINS)):
-            k.call("pthread_mutex_lock", _MUTEX, returns=I32)
+            k.call("pthread_mutex_lock", mutex, returns=I32)
             pool.atomic("add", Pool.SLEEPERS, 1)
             with k.while_(is_idle):
-                k.call("pthread_cond_wait", _CONDITION, _MUTEX, returns=I32)
+                k.call("pthread_cond_wait", address + Pool.CONDITION * WORD, mutex, returns=I32)
             pool.atomic("add", Pool.SLEEPERS, -1)
-            k.call("pthread_mutex_unlock", _MUTEX, returns=I32)
+            k.call("pthread_mutex_unlock", mutex, returns=I32)
         pool.atomic("add", Pool.INSIDE, 1)  # first, so that the job cannot end between the test and the work
         job = pool.atomic("load", Pool.JOB)
         with k.when((job & 1).eq(1)):
-            k.call("mlc_take_part", worker)
+            k.call("mlc_take_part", address, worker)
         pool.atomic("add", Pool.INSIDE, -1)
         done.value = job + 1 >> 1
 
 
-def _start_workers(k: Native) -> None:
+def _start_workers(k: Native, address: Val) -> None:
     """If the system refuses a thread, the others take its share."""
-    k.call("pthread_mutex_init", _MUTEX, 0, returns=I32)
-    k.call("pthread_cond_init", _CONDITION, 0, returns=I32)
-    handle = k.address(k.scratch(1, I64))
-    with k.range(1, thread_count()) as worker:
-        k.call("pthread_create", handle, 0, k.address("mlc_serve"), Val.of_index(k, worker), returns=I32)
+    pool = k.memory(address)
+    pool[Pool.STARTED_BY] = k.call("getpid", returns=I32).astype(I64)
+    k.call("pthread_mutex_init", address + Pool.MUTEX * WORD, 0, returns=I32)
+    k.call("pthread_cond_init", address + Pool.CONDITION * WORD, 0, returns=I32)
+    with k.range(1, pool[Pool.THREADS].as_index()) as worker:
+        handle = k.words_at(address, Val.of_index(k, worker) * LINE + Pool.HANDLE)
+        with k.when(k.call("pthread_create", k.address(handle), 0, k.address("mlc_serve"), address, returns=I32).ne(0)):
+            handle[0] = 0
 
 
-def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:
-    pool, status, alone = k.memory(_ADDRESS), k.var(k.const(0, I32)), k.var(items > 0)
+def _wake_workers(k: Native, address: Val) -> None:
+    with k.when(k.memory(address).atomic("load", Pool.SLEEPERS).ne(0)):
+        k.call("pthread_mutex_lock", address + Pool.MUTEX * WORD, returns=I32)
+        k.call("pthread_mutex_unlock", address + Pool.MUTEX * WORD, returns=I32)
+        k.call("pthread_cond_broadcast", address + Pool.CONDITION * WORD, returns=I32)
+
+
+def _await_workers(k: Native, pool: Buffer, frame: Val) -> None:
+    spins, watched = k.var(k.word(0)), k.memory(k.memory(frame)[Header.WATCHED])
+    with k.while_(lambda: pool.atomic("load", Pool.INSIDE).ne(0)):
+        k.spin()
+        spins.value += 1
+        with k.when(spins.value > SPINS):
+            k.call("sched_yield", returns=I32)  # the worker may be waiting for this CPU
+            with k.when(watched.atomic("load", 0).ne(0)), k.when(k.call("mlc_poll", frame).ne(0)):
+                pool.atomic("xchg", Pool.STATUS, 1)
+
+
+def run_job(k: Native, address: Val, task: Val, arguments: Val, items: Val, work: Val) -> Val:
+    """The first of the task's arguments is the frame."""
+    pool, status, alone = k.memory(address), k.var(k.const(0, I32)), k.var(items > 0)
     parts = work / (PARALLEL_WORK // 2)
-    participants = parts.min(items).min(thread_count())
+    participants = parts.min(items).min(pool[Pool.THREADS])
     with k.when(participants > 1), k.when(pool.atomic("xchg", Pool.BUSY, 1).eq(0)):
         alone.value = ~alone.value
-        with k.when(pool[Pool.STARTED].eq(0)):
-            pool[Pool.STARTED] = 1
-            _start_workers(k)
+        with k.when(pool[Pool.STARTED_BY].eq(0)):
+            _start_workers(k, address)
         pool[Pool.TASK], pool[Pool.ARGUMENTS], pool[Pool.ITEMS] = task, arguments, items
         pool[Pool.PARTICIPANTS], pool[Pool.STATUS] = participants, 0
         chunks = (parts >> 2).max(participants).min(participants * CHUNKS_PER_THREAD)
         pool[Pool.CHUNK] = (items + chunks - 1) / chunks
         with k.range(0, participants.as_index()) as participant:
-            pool[participant * _LINE + Pool.NEXT_ITEM] = _share(k, pool, Val.of_index(k, participant))
+            pool[participant * LINE + Pool.NEXT_ITEM] = _share(k, pool, Val.of_index(k, participant))
         pool.atomic("add", Pool.JOB, 1)
-        with k.when(pool.atomic("load", Pool.SLEEPERS).ne(0)):
-            k.call("pthread_mutex_lock", _MUTEX, returns=I32)
-            k.call("pthread_mutex_unlock", _MUTEX, returns=I32)
-            k.call("pthread_cond_broadcast", _CONDITION, returns=I32)
-        k.call("mlc_take_part", 0)
+        _wake_workers(k, address)
+        k.call("mlc_take_part", address, 0)
         pool.atomic("add", Pool.JOB, 1)
-        spins = k.var(k.word(0))
-        with k.while_(lambda: pool.atomic("load", Pool.INSIDE).ne(0)):
-            k.spin()
-            spins.value += 1
-            with k.when(spins.value > SPINS):  # the worker may be waiting for this CPU
-                k.call("sched_yield", returns=I32)
+        _await_workers(k, pool, k.memory(arguments)[0])
         status.value = pool[Pool.STATUS].astype(I32)
         pool.atomic("xchg", Pool.BUSY, 0)
     with k.when(alone.value):
@@ -156,6 +156,60 @@ def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:
     return status.value
 
 
-DEFINITIONS: dict[str, Callable[..., Val | None]] = {
-    f"mlc_{define.__name__}": define for define in (take_part, serve, launch)
+def close(k: Native, address: Val) -> None:
+    """End the workers of a pool that has no job."""
+    pool = k.memory(address)
+    with k.when(pool[Pool.STARTED_BY].ne(0)):
+        pool.atomic("xchg", Pool.IS_CLOSED, 1)
+        pool.atomic("add", Pool.JOB, 2)
+        _wake_workers(k, address)
+        with k.range(1, pool[Pool.THREADS].as_index()) as worker, k.when(pool[worker * LINE + Pool.HANDLE].ne(0)):
+            k.call("pthread_join", pool[worker * LINE + Pool.HANDLE], 0, returns=I32)
+
+
+def allowed_cpus(k: Native) -> Val:
+    """How many CPUs the calling thread may run on, and so the workers that it starts."""
+    size, mask = _AFFINITY_WORDS * WORD, k.address(k.scratch(_AFFINITY_WORDS, I64))
+    count = k.var(k.word(1))
+    with k.when(k.call("sched_getaffinity", 0, size, mask, returns=I32).eq(0)):
+        count.value = k.call("__sched_cpucount", size, mask, returns=I32).astype(I64)  # CPU_COUNT_S
+    return count.value.min(MAX_THREADS)
+
+
+ANY_POOL: dict[str, Callable[..., Val | None]] = {
+    f"mlc_{define.__name__}": define for define in (take_part, serve, run_job)
 }
+
+# The pool of this process
+
+_state = immortal(np.zeros(Pool.NEXT_ITEM + (MAX_THREADS + 1) * LINE, np.int64))
+_ADDRESS = -(-_state.ctypes.data // (LINE * WORD)) * LINE * WORD
+
+# A child has none of the workers. It starts its own when it first needs them.
+os.register_at_fork(after_in_child=lambda: _state.fill(0))
+
+
+@cache
+def _setting() -> int | None:
+    setting = os.environ.get("MLC_NUM_THREADS", "").strip()
+    is_number = setting.isascii() and setting.isdigit() and len(setting) < 10
+    if setting and not (is_number and 1 <= int(setting) <= MAX_THREADS):
+        raise DomainError(f"MLC_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}")
+    return int(setting) if setting else None
+
+
+@cache
+def thread_count() -> int:
+    """The most that the pool will have: MLC_NUM_THREADS, or else the CPUs that this process can keep busy."""
+    return _setting() or min(cpus.available(), MAX_THREADS)
+
+
+def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:
+    pool = k.memory(_ADDRESS)
+    with k.when(pool[Pool.THREADS].eq(0)):  # a child may have been given fewer CPUs than its parent
+        follows_affinity = _setting() is None and target.current().is_linux
+        pool[Pool.THREADS] = allowed_cpus(k).min(thread_count()) if follows_affinity else thread_count()
+    return k.call("mlc_run_job", _ADDRESS, task, arguments, items, work, returns=I32)
+
+
+DEFINITIONS = ANY_POOL | {"mlc_launch": launch}

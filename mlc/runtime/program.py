@@ -16,7 +16,7 @@ from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
 from mlc.base.spec import Port
 from mlc.lowering.llvm.text import Site
-from mlc.runtime import arguments, engine, entry, library, memory, pool
+from mlc.runtime import arguments, engine, entry, interrupts, library, memory, pool
 from mlc.runtime.binary import Binary
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
@@ -26,12 +26,12 @@ _building = threading.Lock()
 
 @cache
 def _support() -> dict[str, int]:
-    return library.build(memory.DEFINITIONS | entry.DEFINITIONS, entry.numpy_functions())
+    return library.build(memory.DEFINITIONS | interrupts.DEFINITIONS | entry.DEFINITIONS, entry.numpy_functions())
 
 
 @cache
 def _threads() -> dict[str, int]:
-    return library.build(pool.DEFINITIONS, {})
+    return library.build(pool.DEFINITIONS, _support())
 
 
 @cache

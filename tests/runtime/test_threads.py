@@ -1,7 +1,4 @@
 import os
-import subprocess
-import sys
-import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,14 +8,12 @@ import pytest
 
 import mlc
 from tests.helpers import assert_same
+from tests.runtime.children import in_child
 
-
-def in_child(code, threads):
-    command = [sys.executable, "-c", f"import os, mlc, numpy as np\n{textwrap.dedent(code)}"]
-    environment = os.environ | {"MLC_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+COUNTING = """
+    from mlc.runtime import interrupts
+    def threads(): return len(os.listdir("/proc/self/task")) - interrupts._state[interrupts.State.HAS_TIMER]
+"""
 
 
 def test_results_do_not_depend_on_the_number_of_threads():
@@ -35,7 +30,6 @@ def test_results_do_not_depend_on_the_number_of_threads():
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
 def test_the_pool_starts_when_it_is_needed_and_again_after_fork():
     code = """
-        def threads(): return len(os.listdir("/proc/self/task"))
         f, x = mlc.jit(lambda x: x * 2, specs=[mlc.Spec(("n",), "int64")]), np.arange(1_000_000)
         before = threads()
         f(x[:10]); print(threads() - before, flush=True)
@@ -45,7 +39,7 @@ def test_the_pool_starts_when_it_is_needed_and_again_after_fork():
             os._exit(0)
         print(os.waitpid(child, 0)[1], (f(x) == 2 * x).all())
     """
-    assert in_child(code, 3).split() == ["0", "2", "True", "3", "0", "True"]
+    assert in_child(code, 3, COUNTING).split() == ["0", "2", "True", "3", "0", "True"]
 
 
 @pytest.mark.parametrize("setting", ["0", "two", "-1", "99999"])

@@ -31,6 +31,7 @@ class Backend:
         word = ctypes.c_int64
         self.run: Callable[[int], int] = ctypes.CFUNCTYPE(word, word)(self.support["mlc_gpu_run"])
         self.trim: Callable[[int, int], int] = ctypes.CFUNCTYPE(word, word, word)(self.support["mlc_gpu_trim"])
+        self.reraise: Callable[[], int] = ctypes.PYFUNCTYPE(word)(self.support["mlc_reraise"])
         self._devices: dict[int, Device] = {}
         self._opening = threading.Lock()
 

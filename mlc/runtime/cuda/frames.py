@@ -51,10 +51,9 @@ class Frame(Resource):
         self.device, self._code, self._installation = (device := installation.device), code, installation
         inputs, self._mailbox = code.layout.inputs, None
         slots = code.slots + len(inputs)
-        self.words = (ctypes.c_int64 * (code.layout.slots + slots * Slot.SIZE))()
+        self.state, size = _words([*[0] * State.SIZE, *inputs]), code.layout.slots + slots * Slot.SIZE
+        self.words = (ctypes.c_int64 * size).from_buffer(_words([ctypes.addressof(self.state), *[0] * size]), WORD)
         self.address = ctypes.addressof(self.words)
-        self.state = _words([*[0] * State.SIZE, *inputs])
-        self.words[Header.NEXT] = ctypes.addressof(self.state)
         self.words[Header.CONSTANTS] = ctypes.addressof(installation.constants)
         with device:
             self._mailbox = device.mailbox()

@@ -11,7 +11,7 @@ from mlc.base.abi import MAX_KERNEL_ARGUMENTS, WORD, Header, Slot
 from mlc.base.dtypes import I8, I32, I64, U64
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime import memory
+from mlc.runtime import interrupts, memory
 from mlc.runtime.cuda import api
 from mlc.runtime.cuda.api import Status
 from mlc.runtime.cuda.device import GRANULE
@@ -24,7 +24,7 @@ _UNADDRESSABLE = 1 << 47  # bytes
 
 
 class State(IntEnum):
-    """The words that a frame's Header.NEXT points to. The word at which each input begins follows them."""
+    """The words that the word before a frame points to. The word at which each input begins follows them."""
 
     MAIN = 0
     CONTEXT = 1
@@ -53,7 +53,7 @@ class Failure(IntEnum):
 class _Call:
     def __init__(self, k: Native, frame: Val) -> None:
         self.k, self.frame, self.header = k, frame, k.memory(frame)
-        self.state = k.memory(self.header[Header.NEXT])
+        self.state = k.memory(self.header[-1])
 
     @property
     def failures(self) -> Val:
@@ -173,9 +173,9 @@ def _upload_inputs(k: Native, call: _Call) -> None:
 
 
 def run(k: Native, frame: Val) -> Val:
-    """A whole call. However it ends, the device has finished with it."""
+    """A whole call, on a frame with no failures. However it ends, the device has finished with it."""
     call, popped = _Call(k, frame), k.scratch(1, I64)
-    call.header[Header.FAILURES] = 0
+    interrupts.watch(k, frame)
     call.driver("cuCtxPushCurrent_v2", call.state[State.CONTEXT])
     with k.when(call.failures.eq(0)):
         with k.when(call.state[State.IS_ZEROED].eq(0)):
@@ -203,5 +203,6 @@ def trim(k: Native, frame: Val, limit: Val) -> Val:
 
 DEFINITIONS: dict[str, Callable[..., Val | None]] = {
     "mlc_fail": memory.fail,
+    **interrupts.DEFINITIONS,
     **{f"mlc_gpu_{define.__name__}": define for define in (grow, reserve, copy, wait, read, launch, run, trim)},
 }

@@ -7,6 +7,7 @@ overwrite or free the inputs on any stream.
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from mlc.base.abi import WORD, FrameLayout, Slot
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError
 from mlc.base.spec import Port
-from mlc.runtime import arguments, engine
+from mlc.runtime import arguments, engine, interrupts
 from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import native, strided
 from mlc.runtime.cuda.arrays import DeviceArray, View, host_array, view_of
@@ -29,6 +30,7 @@ MAX_WASTE = 1 << 20  # bytes; a result that leaves more of its slot unused, and 
 
 # The members of an enum are slow to look up.
 _DATA, _CAPACITY, _HOLDS_MUCH = int(Slot.DATA), int(Slot.CAPACITY), int(native.State.HOLDS_MUCH)
+_FAILURES = int(abi.Header.FAILURES)
 
 
 class DeviceProgram:
@@ -72,9 +74,12 @@ class DeviceProgram:
             frame = Frame(self._code, installation)
         try:
             self._write_inputs(frame, inputs)
-            if backend.run(frame.address):
-                raise frame.error()
-            return self._download_results(frame) if home is None else self._take_results(frame)
+            frame.words[_FAILURES] = 0
+            with interrupts.held_back(frame.words) if backend.target == "cuda-sim" else nullcontext():
+                if backend.run(frame.address):
+                    backend.reraise()
+                    raise frame.error()
+                return self._download_results(frame) if home is None else self._take_results(frame)
         finally:
             if frame.state[_HOLDS_MUCH]:
                 with device:

@@ -1,0 +1,46 @@
+"""How many CPUs this process can keep busy: its affinity, and the quotas of its control groups."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+
+def available(root: Path = Path("/")) -> int:
+    """More threads than the quota would use it up early in each period, and then all be stopped for the rest."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *filter(None, map(_quota, _groups(root)))])
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _groups(root: Path) -> Iterator[Path]:
+    """The folders of the process's groups, and of the groups above them, whose limits hold too."""
+    own: dict[str, PurePosixPath] = {}  # by controller; version 2 names none
+    for controllers, path in re.findall(r"^\d+:([^:\n]*):(/.*)$", _read(root / "proc/self/cgroup"), re.MULTILINE):
+        own.update(dict.fromkeys(controllers.split(","), PurePosixPath(path)))
+    mounts = _read(root / "proc/self/mountinfo")
+    for top, point, kind, options in re.findall(r"^(?:\S+ ){3}(\S+) (\S+) .*- (cgroup2?) \S+ (\S+)", mounts, re.M):
+        group = own.get("") if kind == "cgroup2" else own.get("cpu") if "cpu" in options.split(",") else None
+        if group is not None:
+            is_visible = group.is_relative_to(top := _unescaped(top)) and ".." not in group.parts
+            inside = group.relative_to(top) if is_visible else PurePosixPath()
+            yield from (root / _unescaped(point).lstrip("/") / folder for folder in (inside, *inside.parents))
+
+
+def _unescaped(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), path)
+
+
+def _quota(group: Path) -> int | None:
+    """In whole CPUs. No limit is spelt `max` in version 2, and -1 in version 1."""
+    words = " ".join(_read(group / name) for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")).split()
+    if len(words) != 2 or not all(word.isdecimal() and int(word) for word in words):
+        return None
+    return math.ceil(int(words[0]) / int(words[1]))

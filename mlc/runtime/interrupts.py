@@ -1,0 +1,134 @@
+"""Running Python's signal handlers while the main thread is in compiled code, so that Ctrl-C stops it.
+
+A handler of our own would be replaced by the next `signal.signal`, which Jupyter and asyncio call all the time. So a
+timer raises a flag instead, which the loops of the main thread's calls watch. The first loop to see it lowers it, sets
+the timer again, and lets Python run the handlers that are due. If none raises, the loop goes on. While no such loop
+runs, the flag stays up and the timer's thread sleeps.
+
+Python runs no handlers in other threads. A call there watches its own count of failures, like an exported model.
+"""
+
+import ctypes
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from enum import IntEnum
+from types import FrameType
+
+import numpy as np
+
+from mlc.base.abi import STOPPED, WORD, Header
+from mlc.base.dtypes import I32, I64
+from mlc.dialects.control import MAX_CHECK_VALUES
+from mlc.lowering.dsl import Val
+from mlc.runtime.library import Native, immortal
+
+PERIOD = 100_000  # microseconds; taking the GIL from a busy thread can cost 5,000
+
+
+class State(IntEnum):
+    FLAG = 0
+    MAIN_THREAD = 1
+    HAS_TIMER = 2
+    EXCEPTION = 3  # the type, the value and the traceback that a handler raised
+    SEMAPHORE = 8  # on which the timer waits
+    SIZE = 16
+
+
+_state = immortal(np.zeros(State.SIZE, np.int64))
+
+
+def _address(word: int) -> int:
+    return _state.ctypes.data + word * WORD
+
+
+def _reset(main_thread: int | None) -> None:
+    _state.fill(0)
+    _state[State.FLAG], _state.view(np.uint64)[State.MAIN_THREAD] = 1, main_thread or 0
+
+
+_reset(threading.main_thread().ident)
+os.register_at_fork(after_in_child=lambda: _reset(threading.get_ident()))
+
+
+def _is_main_thread(k: Native) -> Val:
+    return k.call("pthread_self").eq(k.memory(_address(0))[State.MAIN_THREAD])
+
+
+def watch(k: Native, frame: Val) -> None:
+    """Give a call that is about to start the word to watch."""
+    own = frame + Header.FAILURES * WORD
+    k.memory(frame)[Header.WATCHED] = _is_main_thread(k).select(k.word(_address(State.FLAG)), own)
+
+
+def timer(k: Native, state: Val) -> None:
+    with k.while_(lambda: state.ne(0)):
+        k.call("sem_wait", state + State.SEMAPHORE * WORD, returns=I32)
+        k.call("usleep", PERIOD, returns=I32)
+        k.memory(state).atomic("xchg", State.FLAG, 1)
+
+
+def _set_timer(k: Native) -> None:
+    state, semaphore = k.memory(_address(0)), _address(State.SEMAPHORE)
+    with k.when(state[State.HAS_TIMER].eq(0)):
+        state[State.HAS_TIMER], handle = 1, k.address(k.scratch(1, I64))
+        k.call("sem_init", semaphore, 0, 0, returns=I32)
+        k.call("pthread_create", handle, 0, k.address("mlc_timer"), _address(0), returns=I32)
+    state.atomic("xchg", State.FLAG, 0)
+    k.call("sem_post", semaphore, returns=I32)
+
+
+def poll(k: Native, frame: Val) -> Val:
+    """Whether the call must stop. If so the flag is left up, for its other threads to see."""
+    header = k.memory(frame)
+    with k.when(_is_main_thread(k) & header.atomic("load", Header.FAILURES).eq(0)):
+        _set_timer(k)
+        gil = k.call("PyGILState_Ensure", returns=I32).astype(I64)
+        with k.when(k.call("PyErr_CheckSignals", returns=I32).ne(0)):
+            k.call("PyErr_Fetch", *(_address(State.EXCEPTION + part) for part in range(3)))
+            k.call("mlc_fail", frame, STOPPED, *[0] * MAX_CHECK_VALUES)
+            k.memory(_address(0)).atomic("xchg", State.FLAG, 1)
+        k.call("PyGILState_Release", gil)
+    return header.atomic("load", Header.FAILURES)
+
+
+def reraise(k: Native) -> Val:
+    """After a call has failed: whether a handler raised, in which case that is now the thread's exception."""
+    state = k.memory(_address(0))
+    has_raised = _is_main_thread(k) & state[State.EXCEPTION].ne(0)
+    with k.when(has_raised):
+        k.call("PyErr_Restore", *(state[State.EXCEPTION + part] for part in range(3)))
+        state[State.EXCEPTION] = 0
+    return has_raised.astype(I64)
+
+
+DEFINITIONS: dict[str, Callable[..., Val | None]] = {
+    f"mlc_{define.__name__}": define for define in (timer, poll, reraise)
+}
+
+
+@contextmanager
+def held_back(header: "ctypes.Array[ctypes.c_int64]") -> Generator[None]:
+    """For a call that calls back into Python, where ctypes would drop what Ctrl-C raises: stop it, and raise after."""
+    handler, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def holding_back(number: int, frame: FrameType | None) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as exception:
+            raised.append(exception)
+            header[Header.FAILURES] = _state[State.FLAG] = 1
+
+    signal.signal(signal.SIGINT, holding_back)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is holding_back:
+            signal.signal(signal.SIGINT, handler)
+        if raised:
+            raise raised[0] from None
