@@ -30,7 +30,7 @@ def transpose_add(x: Tensor, y: Tensor) -> Tensor:
 def jacobi(grid: Tensor) -> Tensor:
     u = grid.clone()
     for _ in range(fusion.JACOBI_STEPS):
-        u[1:-1, 1:-1] = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
+        u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
     return u
 
 

@@ -7,24 +7,52 @@ import select
 import signal
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a peer's process starts with."""
+
+    workloads: Path
+    scratch: Path  # goes when the run ends
+    compilations: Path  # stays, for the peers that are slow to compile
+    timeout: float = 60.0
+    verbose: bool = False
+    mlc_cache: Path | None = None
+
+    def environment(self) -> dict[str, str]:
+        return os.environ | {
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+            "PYTHONDONTWRITEBYTECODE": "",  # as when installed, or first calls would compile Python source too
+            "TMPDIR": str(self.scratch),
+            "MLC_CACHE": "1" if self.mlc_cache else "0",
+            "MLC_CACHE_DIR": str(self.mlc_cache or self.scratch),
+            "PEER_CACHE_DIR": str(self.compilations),
+            "TORCHINDUCTOR_CACHE_DIR": str(self.compilations / "inductor"),
+            "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",  # or TVM imports PyTorch as well
+        }
 
 
 class PeerProcess:
     """Runs only while it serves a request, so its spinning threads cannot disturb another peer."""
 
-    def __init__(self, peer: str, workloads: Path, scratch: Path, timeout: float, verbose: bool) -> None:
-        self.command = [sys.executable, "-B", "-P", "-m", "harness.worker", peer, str(workloads)]
-        self.env = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
-            "TMPDIR": str(scratch),  # compilers' temporary files go when the run ends
-        }
-        self.timeout = timeout
-        self.stderr = None if verbose else subprocess.DEVNULL
+    def __init__(self, peer: str, setup: Setup) -> None:
+        self.command = [sys.executable, "-P", "-m", "harness.worker", peer, str(setup.workloads)]
+        self.env = setup.environment()
+        self.timeout = setup.timeout
+        self.stderr = None if setup.verbose else subprocess.DEVNULL
         self.child: subprocess.Popen[str] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def start(self) -> dict[str, Any]:
         pipe = subprocess.PIPE

@@ -12,31 +12,42 @@ import numpy as np
 Array: TypeAlias = Any  # a NumPy array, or a peer's own array or tracer
 Namespace: TypeAlias = Any  # see peers/namespace.py
 Inputs: TypeAlias = tuple[np.ndarray, ...]
+Feeds: TypeAlias = dict[str, np.ndarray]
 Rng: TypeAlias = np.random.Generator
 Function: TypeAlias = Callable[..., Any]
 
 SEED = 0
 
 
-@dataclass(frozen=True)
-class Workload:
-    """One program, `define(xp, *inputs)`, with its inputs and what counts as a right answer."""
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """What counts as a right answer."""
 
-    group: str
-    define: Function
-    make_inputs: Callable[[Rng], Inputs]
     rtol: float = 1e-4
     atol: float = 1e-5
     # Share of each result's elements that may differ, where rounding can flip a discrete decision.
     mismatch: float = 0.0
     # The result is a list of indices that a static-shape peer may pad with -1.
     padded: bool = False
+
+
+@dataclass(frozen=True)
+class Workload(Tolerance):
+    """One program, `define(xp, *inputs)`, with its inputs."""
+
+    group: str
+    define: Function
+    make_inputs: Callable[[Rng], Inputs]
     # Conversion from and to NumPy arrays is part of the timed call.
     numpy_io: bool = False
+    # In the matrix products and convolutions, as the definition spells them out.
+    multiply_adds: int = 0
+    # Tells apart the sizes of one definition.
+    suffix: str = ""
 
     @property
     def name(self) -> str:
-        return self.define.__name__
+        return self.define.__name__ + self.suffix
 
     def inputs(self) -> Inputs:
         return self.make_inputs(np.random.default_rng(SEED))
@@ -45,7 +56,7 @@ class Workload:
 @dataclass(frozen=True)
 class WorkloadSet:
     workloads: Mapping[str, Workload]
-    # "numba" or "onnx" -> that library's own version of each workload, by name.
+    # "numba", "torch" or "onnx" -> that library's own version of each workload, by name.
     handwritten: Callable[[str], Mapping[str, Function]]
 
 
