@@ -20,9 +20,14 @@ _lock = threading.RLock()  # a target machine cannot compile two modules at once
 
 
 @cache
-def _machine(target: Target, level: int = 2) -> Any:
+def _initialize() -> None:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+
+
+@cache
+def _machine(target: Target, level: int = 2) -> Any:
+    _initialize()
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small"
     )
@@ -96,6 +101,7 @@ class Loaded:
         for name in names:
             library.export_symbol(name)
         with _lock:
+            _initialize()  # with a full cache, nothing has been compiled
             self._jit = binding.create_lljit_compiler(suppress_errors=True)
             try:
                 self._tracker = library.link(self._jit, "mlc")

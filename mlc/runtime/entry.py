@@ -20,7 +20,7 @@ from mlc.base.spec import MAX_RANK
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val, Variable
 from mlc.runtime import interrupts, memory
-from mlc.runtime.library import Native
+from mlc.runtime.library import Native, Symbol
 
 MAX_COPIED = 16 << 10  # bytes; a larger result takes its slot's buffer with it
 MAX_KEPT = 256 << 20  # bytes that a slot keeps between calls
@@ -60,6 +60,8 @@ _TUPLE_ITEMS = tuple.__basicsize__ // WORD
 _DATA, _RANK, _SIZES, _DTYPE, _FLAGS = (_HEAD + word for word in (0, 1, 2, 5, 6))  # of an ndarray
 _CONTIGUOUS_AND_ALIGNED, _WRITEABLE = 0x101, 0x400
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # in NumPy's table of C functions
+_NDARRAY, _FLOAT, _INT = (Symbol(kind.__name__, id(kind)) for kind in (np.ndarray, float, int))
+_TRUE = Symbol("true", id(True))
 
 
 @cache
@@ -101,7 +103,7 @@ class _Cursor:
         data, cell, kind = self.next_word(), self.next_word(), port[Port.TYPE]
         matches.value &= fields[_HEAD - 1].eq(kind)
         data[0] = k.address(cell)
-        with k.when(matches.value & kind.eq(id(np.ndarray))):
+        with k.when(matches.value & kind.eq(k.word(_NDARRAY))):
             data[0] = fields[_DATA]
             matches.value = (
                 _dtype_code(k, fields[_DTYPE]).eq(_dtype_code(k, port[Port.DTYPE]))
@@ -115,11 +117,11 @@ class _Cursor:
                     earlier = k.words_at(self.frame, -wanted.value)[0]
                     wanted.value = wanted.value.eq(ANY_SIZE).select(size.min(MAX_SIZE), earlier)
                 matches.value &= size.eq(wanted.value)
-        with k.when(matches.value & kind.ne(id(np.ndarray))):
-            cell[0] = argument.eq(id(True)).astype(argument.dtype)
-            with k.when(kind.eq(id(float))):
+        with k.when(matches.value & kind.ne(k.word(_NDARRAY))):
+            cell[0] = argument.eq(k.word(_TRUE)).astype(argument.dtype)
+            with k.when(kind.eq(k.word(_FLOAT))):
                 cell[0] = fields[_HEAD]
-            with k.when(kind.eq(id(int))):
+            with k.when(kind.eq(k.word(_INT))):
                 overflow = k.scratch(1, I32)
                 cell[0] = k.call("PyLong_AsLongLongAndOverflow", argument, k.address(overflow))
                 matches.value = overflow[0].eq(0)
@@ -139,7 +141,7 @@ class _Cursor:
         array = k.var(
             k.call(
                 "PyArray_NewFromDescr",
-                id(np.ndarray),
+                _NDARRAY,
                 port[Port.DTYPE],
                 port[Port.RANK],
                 k.address(sizes),

@@ -23,7 +23,7 @@ from mlc.base.abi import STOPPED, WORD, Header
 from mlc.base.dtypes import I32, I64
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native, immortal
+from mlc.runtime.library import Native, Symbol, immortal
 
 PERIOD = 100_000  # microseconds; taking the GIL from a busy thread can cost 5,000
 
@@ -38,10 +38,11 @@ class State(IntEnum):
 
 
 _state = immortal(np.zeros(State.SIZE, np.int64))
+_STATE = Symbol("interrupts", _state.ctypes.data)
 
 
-def _address(word: int) -> int:
-    return _state.ctypes.data + word * WORD
+def _address(k: Native, word: int) -> Val:
+    return k.word(_STATE) + word * WORD
 
 
 def _reset(main_thread: int | None) -> None:
@@ -54,13 +55,13 @@ os.register_at_fork(after_in_child=lambda: _reset(threading.get_ident()))
 
 
 def _is_main_thread(k: Native) -> Val:
-    return k.call("pthread_self").eq(k.memory(_address(0))[State.MAIN_THREAD])
+    return k.call("pthread_self").eq(k.memory(_STATE)[State.MAIN_THREAD])
 
 
 def watch(k: Native, frame: Val) -> None:
     """Give a call that is about to start the word to watch."""
     own = frame + Header.FAILURES * WORD
-    k.memory(frame)[Header.WATCHED] = _is_main_thread(k).select(k.word(_address(State.FLAG)), own)
+    k.memory(frame)[Header.WATCHED] = _is_main_thread(k).select(_address(k, State.FLAG), own)
 
 
 def timer(k: Native, state: Val) -> None:
@@ -71,11 +72,11 @@ def timer(k: Native, state: Val) -> None:
 
 
 def _set_timer(k: Native) -> None:
-    state, semaphore = k.memory(_address(0)), _address(State.SEMAPHORE)
+    state, semaphore = k.memory(_STATE), _address(k, State.SEMAPHORE)
     with k.when(state[State.HAS_TIMER].eq(0)):
         state[State.HAS_TIMER], handle = 1, k.address(k.scratch(1, I64))
         k.call("sem_init", semaphore, 0, 0, returns=I32)
-        k.call("pthread_create", handle, 0, k.address("mlc_timer"), _address(0), returns=I32)
+        k.call("pthread_create", handle, 0, k.address("mlc_timer"), _STATE, returns=I32)
     state.atomic("xchg", State.FLAG, 0)
     k.call("sem_post", semaphore, returns=I32)
 
@@ -87,16 +88,16 @@ def poll(k: Native, frame: Val) -> Val:
         _set_timer(k)
         gil = k.call("PyGILState_Ensure", returns=I32).astype(I64)
         with k.when(k.call("PyErr_CheckSignals", returns=I32).ne(0)):
-            k.call("PyErr_Fetch", *(_address(State.EXCEPTION + part) for part in range(3)))
+            k.call("PyErr_Fetch", *(_address(k, State.EXCEPTION + part) for part in range(3)))
             k.call("mlc_fail", frame, STOPPED, *[0] * MAX_CHECK_VALUES)
-            k.memory(_address(0)).atomic("xchg", State.FLAG, 1)
+            k.memory(_STATE).atomic("xchg", State.FLAG, 1)
         k.call("PyGILState_Release", gil)
     return header.atomic("load", Header.FAILURES)
 
 
 def reraise(k: Native) -> Val:
     """After a call has failed: whether a handler raised, in which case that is now the thread's exception."""
-    state = k.memory(_address(0))
+    state = k.memory(_STATE)
     has_raised = _is_main_thread(k) & state[State.EXCEPTION].ne(0)
     with k.when(has_raised):
         k.call("PyErr_Restore", *(state[State.EXCEPTION + part] for part in range(3)))

@@ -2,6 +2,7 @@
 
 import ctypes
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import TypeAlias, TypeVar
 
@@ -17,10 +18,21 @@ from mlc.lowering import pipelines
 from mlc.lowering.dsl import Buffer, Kernel, Val
 from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
 from mlc.lowering.llvm.text import to_llvm_ir
-from mlc.runtime import engine
+from mlc.runtime import cache, engine
 
 T = TypeVar("T")
-Word: TypeAlias = Val | int
+Word: TypeAlias = "Val | int | Symbol"
+Definitions: TypeAlias = Mapping[str, Callable[..., Val | None]]
+
+_symbols: dict[str, int] = {}
+
+
+class Symbol:
+    """An address in this process. Code that knows it by name, and not as a number, can be cached for another."""
+
+    def __init__(self, name: str, address: int) -> None:
+        self.name = f"mlc_{name}"
+        _symbols[self.name] = address
 
 
 def immortal(value: T) -> T:
@@ -37,6 +49,9 @@ class Native(Kernel):
         self.functions = functions
 
     def word(self, value: Word) -> Val:
+        if isinstance(value, Symbol):  # to a linker, a function is as good a name for an address as any
+            self.functions.setdefault(value.name, func.FuncOp.external(value.name, [], []))
+            return self.address(value.name)
         return value if isinstance(value, Val) else self.const(value, I64)
 
     def memory(self, address: Word, dtype: DType = I64) -> Buffer:
@@ -66,8 +81,27 @@ class Native(Kernel):
         self.insert(llx.IntrinsicOp("spin", [], []))
 
 
-def build(definitions: Mapping[str, Callable[..., Val | None]], imports: Mapping[str, int]) -> dict[str, int]:
+def build(definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
     """Compile and load functions, each given as `define(k, *words) -> word`, callees first. Gives their addresses."""
+    return _load(engine.object_code(_llvm_ir(definitions), target.host()), definitions, imports)
+
+
+def build_cached(definitions: Definitions, imports: Mapping[str, int], *settings: object) -> dict[str, int]:
+    """The same through the cache, for functions that depend on nothing of this process but symbols and `settings`."""
+
+    def generate() -> bytes:
+        numbers = map(int, re.findall(r"\b\d{10,}\b", text := _llvm_ir(definitions)))
+        assert not any(1 << 40 < number < 1 << 47 for number in numbers), "an address must be a Symbol"
+        return engine.object_code(text, target.host())
+
+    return _load(cache.code(generate, list(definitions), settings), definitions, imports)
+
+
+def _load(code: bytes, definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
+    return immortal(engine.Loaded(code, definitions, {**_symbols, **imports})).addresses
+
+
+def _llvm_ir(definitions: Definitions) -> str:
     functions: dict[str, func.FuncOp] = {}
     for name, define in definitions.items():
         arity = len(inspect.signature(define).parameters) - 1
@@ -78,5 +112,4 @@ def build(definitions: Mapping[str, Callable[..., Val | None]], imports: Mapping
         functions[name].attributes[loop.PLAIN] = UnitAttr()
     module = ModuleOp(list(functions.values()))
     pipelines.run(module, [ConvertLoopsToLLVM()])
-    code = engine.object_code(to_llvm_ir(module, target.host()).text, target.host())
-    return immortal(engine.Loaded(code, definitions, imports)).addresses
+    return to_llvm_ir(module, target.host()).text

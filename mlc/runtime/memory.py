@@ -13,7 +13,7 @@ from mlc.base.abi import Header, Slot
 from mlc.base.constants import ALIGNMENT
 from mlc.base.dtypes import I32, U64
 from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native, immortal
+from mlc.runtime.library import Native, Symbol, immortal
 
 PAGE = 4096
 STASHED_BLOCKS = 4
@@ -22,7 +22,7 @@ HUGE_PAGE_BYTES = 4 << 20
 MAX_GROWTH = 256 << 20
 _MADV_HUGEPAGE = 14
 
-_stash = immortal(np.zeros(STASHED_BLOCKS, np.int64))
+_STASH = Symbol("stash", immortal(np.zeros(STASHED_BLOCKS, np.int64)).ctypes.data)
 
 
 def release(k: Native, block: Val) -> None:
@@ -32,12 +32,12 @@ def release(k: Native, block: Val) -> None:
         capacity = k.memory(block)[0]
         is_kept = (capacity >= STASHED_BYTES[0]) & (capacity <= STASHED_BYTES[1])
         with k.range(0, STASHED_BLOCKS) as i, k.when(is_kept & leaving.value.ne(0)):  # the oldest drops out
-            leaving.value = k.memory(_stash.ctypes.data).atomic("xchg", i, leaving.value)
+            leaving.value = k.memory(_STASH).atomic("xchg", i, leaving.value)
     k.call("free", leaving.value)
 
 
 def _allocate(k: Native, capacity: Val) -> Val:
-    block, stash = k.var(k.word(0)), k.memory(_stash.ctypes.data)
+    block, stash = k.var(k.word(0)), k.memory(_STASH)
     with k.when(capacity >= STASHED_BYTES[0]), k.range(0, STASHED_BLOCKS) as i, k.when(block.value.eq(0)):
         candidate = stash.atomic("xchg", i, 0)
         with k.when(candidate.ne(0)):

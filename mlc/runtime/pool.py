@@ -18,7 +18,7 @@ from mlc.base.dtypes import I32, I64
 from mlc.base.errors import DomainError
 from mlc.lowering.dsl import Buffer, Val
 from mlc.runtime import cpus
-from mlc.runtime.library import Native, immortal
+from mlc.runtime.library import Native, Symbol, immortal
 
 MAX_THREADS = 1024
 SPINS = 4000  # about 0.1 ms
@@ -183,7 +183,7 @@ ANY_POOL: dict[str, Callable[..., Val | None]] = {
 # The pool of this process
 
 _state = immortal(np.zeros(Pool.NEXT_ITEM + (MAX_THREADS + 1) * LINE, np.int64))
-_ADDRESS = -(-_state.ctypes.data // (LINE * WORD)) * LINE * WORD
+_ADDRESS = Symbol("pool", -(-_state.ctypes.data // (LINE * WORD)) * LINE * WORD)
 
 # A child has none of the workers. It starts its own when it first needs them.
 os.register_at_fork(after_in_child=lambda: _state.fill(0))
@@ -202,6 +202,11 @@ def _setting() -> int | None:
 def thread_count() -> int:
     """The most that the pool will have: MLC_NUM_THREADS, or else the CPUs that this process can keep busy."""
     return _setting() or min(cpus.available(), MAX_THREADS)
+
+
+def settings() -> tuple[int | None, int]:
+    """What `launch` is compiled for."""
+    return _setting(), thread_count()
 
 
 def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:

@@ -26,12 +26,13 @@ _building = threading.Lock()
 
 @cache
 def _support() -> dict[str, int]:
-    return library.build(memory.DEFINITIONS | interrupts.DEFINITIONS | entry.DEFINITIONS, entry.numpy_functions())
+    definitions = memory.DEFINITIONS | interrupts.DEFINITIONS | entry.DEFINITIONS
+    return library.build_cached(definitions, entry.numpy_functions())
 
 
 @cache
 def _threads() -> dict[str, int]:
-    return library.build(pool.DEFINITIONS, _support())
+    return library.build_cached(pool.DEFINITIONS, _support(), *pool.settings())
 
 
 @cache

@@ -15,7 +15,7 @@ from mlc.base import sources
 from mlc.base import target as targets
 from mlc.base.constants import Constant
 from mlc.compiler import lower
-from mlc.runtime import binary, cache
+from mlc.runtime import binary, cache, library
 from tests.helpers import assert_same
 
 X = np.arange(6, dtype=np.float32)
@@ -127,6 +127,11 @@ def test_it_can_be_turned_off(compilations, cache_folder, monkeypatch):
     assert len(compilations) == 2 and not cache_folder.exists()
 
 
+def test_cached_native_code_may_not_hold_an_address():
+    with pytest.raises(AssertionError, match="an address must be a Symbol"):
+        library.build_cached({"mlc_peek": lambda k: k.memory(0x7F12_3456_7000)[0]}, {})
+
+
 CHILD = """
 import sys, numpy as np, mlc
 from mlc.runtime import engine
@@ -151,8 +156,12 @@ def objects_generated(child):
 
 
 def test_processes_fill_the_cache_together_and_a_later_one_generates_no_code(cache_folder, monkeypatch):
+    """The runtime's own code is among the entries, so this also shows that it holds no address of its process."""
     monkeypatch.setenv("MLC_NUM_THREADS", "2")
-    assert max(map(objects_generated, [start(), start()])) > objects_generated(start())
+    assert max(map(objects_generated, [start(), start()])) > 0
+    assert objects_generated(start()) == 0
+    monkeypatch.setenv("MLC_NUM_THREADS", "3")
+    assert objects_generated(start()) == 1  # the pool
     assert not list(cache_folder.glob("*.tmp"))
 
 

@@ -27,7 +27,7 @@ _starting = threading.Lock()
 class Backend:
     def __init__(self, target: str, functions: Mapping[str, int]) -> None:
         self.target, self.driver = target, driver.Driver(functions)
-        self.support = library.build(native.DEFINITIONS, self.driver.addresses)
+        self.support = library.build_cached(native.DEFINITIONS, self.driver.addresses)
         word = ctypes.c_int64
         self.run: Callable[[int], int] = ctypes.CFUNCTYPE(word, word)(self.support["mlc_gpu_run"])
         self.trim: Callable[[int, int], int] = ctypes.CFUNCTYPE(word, word, word)(self.support["mlc_gpu_trim"])
