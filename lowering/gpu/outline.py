@@ -52,7 +52,9 @@ class OutlineLaunch(RewritePattern):
 
     def kernel(self, function: func.FuncOp, most_threads: int) -> str:
         name = f"kernel{len(self.kernels)}"
-        if (known := self.kernels.setdefault((fingerprint(function), function.arg_attrs, most_threads), name)) == name:
+        blamed = tuple(op.location for op in function.walk() if isinstance(op, ctl.CheckOp | ctl.SwitchOp))
+        key = fingerprint(function), function.arg_attrs, most_threads, blamed
+        if (known := self.kernels.setdefault(key, name)) == name:
             Rewriter.replace_op(ctl.terminator(function.body.block), gpu.ReturnOp([]))
             kernel = gpu.FuncOp(name, function.function_type, function.detach_region(0), kernel=True)
             kernel.attributes[gpx.THREAD_LIMIT] = IntegerAttr(most_threads, i64)

@@ -34,7 +34,8 @@ class OutlineFusion(RewritePattern):
         results = end.operands[:]
         outliner.block.erase_op(end)
         kernel = outliner.finish("kernel", results, op)
-        if (name := self.kernels.get(key := (fingerprint(kernel), kernel.arg_attrs))) is None:
+        blamed = tuple(inner.location for inner in kernel.walk() if isinstance(inner, ten.LookupOp))  # by its errors
+        if (name := self.kernels.get(key := (fingerprint(kernel), kernel.arg_attrs, blamed))) is None:
             name = self.kernels[key] = self.names.fresh("kernel")
             kernel.sym_name = StringAttr(name)
             self.module.body.block.add_op(kernel)

@@ -126,6 +126,19 @@ def test_an_index_out_of_range_names_the_index_and_the_line(size):
     assert_same(f(table, at * 0), np.full(size, table[0] + 1))
 
 
+@pytest.mark.any_target
+def test_equal_kernels_each_name_their_own_line():
+    @mlc.jit
+    def two_lookups(table, first, second):
+        one = np.cumsum(table[first])
+        return one, np.cumsum(table[second])
+
+    table, good, bad = sample("float32", 50), np.zeros(40, "int64"), np.full(40, 99)
+    for indices, line in (((bad, good), r"table\[first\]"), ((good, bad), r"table\[second\]")):
+        with pytest.raises(mlc.BoundsError, match=line):
+            two_lookups(table, *indices)
+
+
 @pytest.mark.parametrize(
     "rows, columns, kind, message",
     [
