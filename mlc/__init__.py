@@ -39,6 +39,7 @@ from mlc.base.errors import (
 from mlc.base.spec import Spec
 from mlc.base.version import __version__
 from mlc.compiler import Executable, compile, emit
+from mlc.exporter.export import export
 from mlc.files import load
 from mlc.frontend import functions as _functions
 from mlc.frontend.branches import cond, switch
@@ -77,6 +78,7 @@ __all__ = [
     "cond",
     "e",
     "emit",
+    "export",
     "float16",
     "float32",
     "float64",

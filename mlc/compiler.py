@@ -119,11 +119,7 @@ def load_once(module: Module, target: str) -> Program | DeviceProgram:
 
 def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
     """The module as machine code in this process."""
-    _check_module(module)
-    if (kind := _lowered_for(module.ir)) not in (None, "CPU" if target == "cpu" else "GPU"):
-        other = "'cpu'" if kind == "CPU" else "'cuda' or 'cuda-sim'"
-        hint = f"Compile it for {other}, or start from the module as it was before it was lowered."
-        raise IRError(f"this module has been lowered for a {kind}, so cannot run on target {target!r}", hint=hint)
+    _check_stage(module, target)
     with _without_cycle_collection(), progress.shown("compiling"):
         if target == "cpu":
             return Program(_binary(module, target, pipelines.TO_LLVM, binary.generate))
@@ -150,6 +146,21 @@ def _profiler(module: Module, target: str) -> Profiler:
         gpu = backend(target)
         program = DeviceProgram(gpu.generate(ir), gpu, timer.imports())
         return Profiler(program, timed(ir), gpu.driver.addresses["cuCtxSynchronize"])
+
+
+def lower_for_cpu(module: Module) -> ModuleOp:
+    """Like `lower`, but a module that is on its way to a GPU is refused."""
+    _check_stage(module, "cpu")
+    with _without_cycle_collection():
+        return lower(module)
+
+
+def _check_stage(module: Module, target: str) -> None:
+    _check_module(module)
+    if (kind := _lowered_for(module.ir)) not in (None, "CPU" if target == "cpu" else "GPU"):
+        other = "'cpu'" if kind == "CPU" else "'cuda' or 'cuda-sim'"
+        hint = f"Compile it for {other}, or start from the module as it was before it was lowered."
+        raise IRError(f"this module has been lowered for a {kind}, so cannot run on target {target!r}", hint=hint)
 
 
 def _lowered_for(ir: ModuleOp) -> str | None:
@@ -181,8 +192,8 @@ def emit(module: Module, format: str, *, arch: str | None = None) -> str:
     if arch is not None:
         raise DomainError(f"arch={arch!r} names a GPU, and {format!r} is for this CPU")
     with _without_cycle_collection(), progress.shown("compiling"):
-        llvm_ir = to_llvm_ir(lower(module), targets.host()).text
-    return llvm_ir if format == "llvm" else engine.assembly(llvm_ir, targets.host())
+        llvm_ir = to_llvm_ir(lower(module), targets.current()).text
+    return llvm_ir if format == "llvm" else engine.assembly(llvm_ir, targets.current())
 
 
 def lower(module: Module, passes: Iterable[ModulePass] | None = None) -> ModuleOp:

@@ -52,7 +52,7 @@ def test_import_order(layer):
 
 
 def test_every_subpackage_has_a_layer():
-    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli"}
+    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli", "exporter"}
 
 
 def test_base_needs_no_xdsl():

@@ -68,7 +68,8 @@ class Printer:
         self.symbols: dict[str, str] = {}
 
     def print(self, functions: Sequence[Operation]) -> Printed:
-        self.symbols = {signature.symbol_name(op): _symbol(op) for op in functions}
+        for function in functions:
+            self.symbols[signature.symbol_name(function)] = self.symbol(function)
         for function in functions:
             if not isinstance(function, llvm.FuncOp):
                 raise IRError("only the llvm dialect can be printed as LLVM IR: run lower-to-llvm", place_of(function))
@@ -76,6 +77,14 @@ class Printer:
         if self.sites:
             self.lines.append(f"\n{self.failure_function()}")
         return Printed("\n".join([*self.lines, *self.globals]) + "\n", tuple(self.sites))
+
+    def symbol(self, function: Operation) -> str:
+        if signature.INPUTS in function.attributes:
+            return f"@{abi.ENTRY}"
+        name = signature.symbol_name(function)
+        if name.isascii() and name.isidentifier():
+            return f"@{name}"
+        return '@"mlc.' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
 
     def failure_function(self) -> str:
         return f"declare void @mlc_fail(ptr{', i64' * (1 + MAX_CHECK_VALUES)}) cold nounwind"
@@ -274,15 +283,6 @@ class Printer:
             aligned = f"{self.type_of(pointer)} align {types.dtype_of(data).itemsize} {self.name(pointer)}"
             arguments[not op.results] = aligned
         return self.call(op, f"@llvm.{name}", ", ".join(arguments))
-
-
-def _symbol(function: Operation) -> str:
-    if signature.INPUTS in function.attributes:
-        return f"@{abi.ENTRY}"
-    name = signature.symbol_name(function)
-    if name.isascii() and name.isidentifier():
-        return f"@{name}"
-    return '@"mlc.' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
 
 
 def _alignment(alignment: IntegerAttr | None) -> str:

@@ -29,14 +29,34 @@ class Target:
 
     @property
     def has_fast_gather(self) -> bool:
-        """AMD's gather instructions are slower than a load for each lane."""
-        return self.masked_bytes > 0 and not self.cpu.startswith("znver")
+        """AMD's gather instructions are slower than a load for each lane, and code for x86-64-v3 may meet them."""
+        return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "x86-64-v3"))
+
+
+_X86 = "x86_64-unknown-linux-gnu"
+_PORTABLE = {
+    "x86-64-v2": (_X86, "x86-64-v2", "+sse4.2"),
+    "x86-64-v3": (_X86, "x86-64-v3", "+avx2,+fma"),
+    "x86-64-v4": (_X86, "x86-64-v4", "+avx2,+fma,+avx512f,+avx512bw,+avx512vl"),
+    "aarch64": ("aarch64-unknown-linux-gnu", "generic", "+neon"),
+}
+CPUS = ("host", *_PORTABLE)
 
 
 @cache
 def host() -> Target:
-    triple, cpu = str(binding.get_process_triple()), str(binding.get_host_cpu_name())
     features = str(binding.get_host_cpu_features().flatten())
+    return _with_features(str(binding.get_process_triple()), str(binding.get_host_cpu_name()), features)
+
+
+def cpu(name: str) -> Target:
+    """LLVM ends the process on a name that it does not know, so only these reach it."""
+    if name not in CPUS:
+        raise DomainError(f"unknown cpu {name!r}", hint=f"Use one of {', '.join(CPUS)}.")
+    return host() if name == "host" else _with_features(*_PORTABLE[name])
+
+
+def _with_features(triple: str, cpu: str, features: str) -> Target:
     present = set(features.split(","))
     if {"+avx512f", "+avx512bw", "+avx512vl"} <= present:
         return Target(triple, cpu, features, vector_bytes=64, masked_bytes=1)

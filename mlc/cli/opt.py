@@ -17,9 +17,9 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from mlc import files, progress
-from mlc.base import disk
+from mlc.base import disk, target
 from mlc.base.errors import ArgumentError, Error, IRError
-from mlc.base.target import GPU_ARCHS
+from mlc.base.target import CPUS, GPU_ARCHS
 from mlc.base.version import __version__
 from mlc.cli.command import Command, Options, folder_of, show, suggestion
 from mlc.compiler import emit
@@ -27,10 +27,11 @@ from mlc.dialects import text
 from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
+from mlc.exporter.export import export
 from mlc.frontend.module import Module
 from mlc.lowering.pipelines import PASSES, PIPELINES
 
-TARGETS = ("mlir", "llvm", "asm", "ptx")
+TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")
 _PASS = re.compile(r"(?:\{[^}]*\}|[^,])+")  # with its options, which may hold commas
 _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
 
@@ -59,15 +60,17 @@ class Opt(Command, xDSLOptMain):
             return
         self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
         self.setup_pipeline()
-        self.run()
+        with target.lowering_for(target.cpu(self.args.cpu)):
+            self.run()
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
         arg_parser.conflict_handler = arg_parser._optionals.conflict_handler = "resolve"
         add = arg_parser.add_argument
         add("-f", "--frontend", metavar="FORMAT", help="the input's format, if its content should not decide")
-        add("-t", "--target", default="mlir", help=f"what to print: {', '.join(TARGETS)}")
+        add("-t", "--target", default="mlir", help=f"what to write: {', '.join(TARGETS)}")
         add("--arch", help=f"the GPU that -t ptx is for: {', '.join(GPU_ARCHS)}; by default, the first")
+        add("--cpu", default="host", help=f"the CPU to lower for: {', '.join(CPUS)}; by default, the first")
         add("-p", "--passes", action="append", default=[], help="passes and pipelines, separated by commas")
         add("--list-passes", action="store_true", help="list the passes and pipelines, and exit")
         add("--disable-verify", action="store_true", help="do not verify the input, nor between passes")
@@ -98,7 +101,11 @@ class Opt(Command, xDSLOptMain):
             raise ArgumentError(f"unknown target '{self.args.target}': choose from {', '.join(TARGETS)}")
         if self.args.arch is not None and self.args.target != "ptx":
             raise ArgumentError("--arch names a GPU, so goes with -t ptx")
-        if path is not None and disk.suffix(path) == "mlc":
+        if self.args.cpu != "host" and self.args.target == "ptx":
+            raise ArgumentError("--cpu does not go with -t ptx", hint="Name the GPU with --arch.")
+        if self.args.target == "obj":
+            self.write_object(path)
+        elif path is not None and disk.suffix(path) == "mlc":
             self.write_archive(path)
         elif path in (None, "-"):
             for output in self.outputs():
@@ -113,6 +120,14 @@ class Opt(Command, xDSLOptMain):
             raise ArgumentError("an .mlc file holds one module of IR, so goes with neither -t nor --split-input-file")
         ((source, name, _),) = self.chunks()
         Module(self.transform(source, name, 1)).save(path)
+
+    def write_object(self, path: str | None) -> None:
+        if path is None or disk.suffix(path) not in ("o", "so"):
+            raise ArgumentError("-t obj writes two files, so needs a name that ends in .o or .so, as in -o model.o")
+        if self.args.split_input_file:
+            raise ArgumentError("an object file holds one module, so -t obj does not go with --split-input-file")
+        ((source, name, _),) = self.chunks()
+        export(Module(self.transform(source, name, 1)), path, cpu=self.args.cpu)
 
     def outputs(self) -> Iterator[str]:
         for position, chunk in enumerate(self.chunks()):

@@ -102,6 +102,11 @@ def _load(code: bytes, definitions: Definitions, imports: Mapping[str, int]) -> 
 
 
 def _llvm_ir(definitions: Definitions) -> str:
+    return to_llvm_ir(module(definitions), target.host()).text
+
+
+def module(definitions: Definitions) -> ModuleOp:
+    """The functions in the llvm dialect."""
     functions: dict[str, func.FuncOp] = {}
     for name, define in definitions.items():
         arity = len(inspect.signature(define).parameters) - 1
@@ -110,6 +115,5 @@ def _llvm_ir(definitions: Definitions) -> str:
         k.insert(end := func.ReturnOp(k.word(0 if result is None else result).ssa))
         functions[name] = func.FuncOp(name, (block.arg_types, end.operand_types), Region(block), "private")
         functions[name].attributes[loop.PLAIN] = UnitAttr()
-    module = ModuleOp(list(functions.values()))
-    pipelines.run(module, [ConvertLoopsToLLVM()])
-    return to_llvm_ir(module, target.host()).text
+    pipelines.run(ir := ModuleOp(list(functions.values())), [ConvertLoopsToLLVM()])
+    return ir

@@ -4,11 +4,11 @@ A large result leaves with its slot's buffer instead of being copied. When its a
 stash, from which the next call takes it: memory that has been touched is several times faster to fill than fresh pages.
 """
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
 
+from mlc.base import target
 from mlc.base.abi import Header, Slot
 from mlc.base.constants import ALIGNMENT
 from mlc.base.dtypes import I32, U64
@@ -36,7 +36,17 @@ def release(k: Native, block: Val) -> None:
     k.call("free", leaving.value)
 
 
-def _allocate(k: Native, capacity: Val) -> Val:
+def allocate_fresh(k: Native, capacity: Val) -> Val:
+    block = k.call("malloc", capacity + 2 * ALIGNMENT + (capacity >= PAGE).select(k.word(PAGE), 0))
+    with k.when(block.ne(0)):
+        k.memory(block)[0] = capacity
+        if target.current().is_linux:
+            with k.when(capacity >= HUGE_PAGE_BYTES):
+                k.call("madvise", (block + PAGE) & -PAGE, capacity, _MADV_HUGEPAGE, returns=I32)
+    return block
+
+
+def allocate(k: Native, capacity: Val) -> Val:
     block, stash = k.var(k.word(0)), k.memory(_STASH)
     with k.when(capacity >= STASHED_BYTES[0]), k.range(0, STASHED_BLOCKS) as i, k.when(block.value.eq(0)):
         candidate = stash.atomic("xchg", i, 0)
@@ -47,12 +57,7 @@ def _allocate(k: Native, capacity: Val) -> Val:
             with k.when(~fits):
                 k.call("free", stash.atomic("xchg", i, candidate))
     with k.when(block.value.eq(0)):
-        block.value = k.call("malloc", capacity + 2 * ALIGNMENT + (capacity >= PAGE).select(k.word(PAGE), 0))
-        with k.when(block.value.ne(0)):
-            k.memory(block.value)[0] = capacity
-            if sys.platform == "linux":
-                with k.when(capacity >= HUGE_PAGE_BYTES):
-                    k.call("madvise", (block.value + PAGE) & -PAGE, capacity, _MADV_HUGEPAGE, returns=I32)
+        block.value = allocate_fresh(k, capacity)
     return block.value
 
 
@@ -68,7 +73,7 @@ def grow(k: Native, address: Val, wanted: Val) -> None:
     k.call("mlc_release", slot[Slot.ALLOCATION])
     clear(k, address)
     with k.when(wanted.astype(U64) < 1 << 62):
-        block = _allocate(k, capacity)
+        block = k.call("mlc_allocate", capacity)
         with k.when(block.ne(0)):
             # Buffers that are walked together start on different cache sets.
             stagger = (capacity >= PAGE).select(address * 40 & PAGE - ALIGNMENT, 0)
@@ -102,5 +107,5 @@ def trim(k: Native, slots: Val, count: Val, limit: Val) -> None:
 
 
 DEFINITIONS: dict[str, Callable[..., Val | None]] = {
-    f"mlc_{define.__name__}": define for define in (release, grow, reserve, fail, trim)
+    f"mlc_{define.__name__}": define for define in (release, allocate, grow, reserve, fail, trim)
 }
