@@ -27,6 +27,7 @@ INTRINSICS = (
     *(f"vector.reduce.{name}" for name in ("add", "mul", "and", "or", "smin", "smax", "umin", "umax")),
     "lookup",  # (base, offsets, room for them on the stack): a gather without a mask, as one load for each lane
     "watch",  # (address): whether a word that another thread may write is not 0, which is seldom so
+    "prefetch",  # (address), for reading, into the second-level cache
     "spin",  # the target's hint for a busy wait
 )
 

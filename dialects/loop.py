@@ -359,6 +359,23 @@ class AtomicOp(AccessOp):
 
 
 @irdl_op_definition
+class PrefetchOp(IndexedOp):
+    """A hint that an element will soon be read. It need not exist: `loop.prefetch %x[%i + 64] : !loop.buffer<f32>`."""
+
+    name = "loop.prefetch"
+    buffer = operand_def(BufferType)
+    symbols = var_operand_def(IndexType)
+    custom_directives = (Exprs,)
+    assembly_format = "$buffer custom<Exprs>($exprs, $symbols) attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue, offset: Expr) -> None:
+        self.setup_indexed([[offset]], [buffer])
+
+    def verify_(self) -> None:
+        self.verify_exprs(1)
+
+
+@irdl_op_definition
 class CopyOp(IndexedOp):
     """Copies without overlap: `loop.copy %a to %b count [%n] : !loop.buffer<i8>, !loop.buffer<i8>`."""
 
@@ -512,7 +529,7 @@ Loop = Dialect(
     "loop",
     [
         *(IndexOp, LetOp, PositionOp, ParallelOp, ReduceOp, CallOp, LaunchOp),
-        *(LoadOp, StoreOp, MaskedLoadOp, MaskedStoreOp, GatherOp, ScatterOp, AtomicOp, CopyOp),
+        *(LoadOp, StoreOp, MaskedLoadOp, MaskedStoreOp, GatherOp, ScatterOp, AtomicOp, PrefetchOp, CopyOp),
         *(ConstantOp, ScratchOp, SlotOp, ReserveOp, DataOp, SwapOp),
     ],
     [BufferType, SlotType],

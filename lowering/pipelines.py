@@ -30,10 +30,13 @@ from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.batch_maps import BatchMaps
 from mlc.lowering.tensor.check_sizes import CheckSizes
 from mlc.lowering.tensor.fuse import Fuse
+from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
 from mlc.lowering.tensor.outline import Outline
+from mlc.lowering.tensor.pack_operands import PackOperands
 from mlc.lowering.tensor.scalarize import Scalarize
 from mlc.lowering.tensor.simplify import Simplify
+from mlc.lowering.tensor.sink_transposes import SinkTransposes
 from mlc.lowering.tensor.split_reductions import SplitReductions
 from mlc.lowering.time_kernels import TimeKernels
 
@@ -46,18 +49,18 @@ class Pipeline:
 
 _CLEAN_UP = (EliminateCommonSubexpressions, EliminateDeadCode)
 
-_PREPARE = (BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, Simplify, *_CLEAN_UP)
+_PREPARE = (BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, Simplify, *_CLEAN_UP, SinkTransposes)
 
 TO_LOOPS = (
     *_PREPARE,
-    *(Scalarize, SplitReductions, *_CLEAN_UP),
+    *(Scalarize, SplitReductions, PackOperands, Hoist, *_CLEAN_UP),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops, InlineMaps),
 )
 TO_LLVM = (*TO_LOOPS, BlockSums, TileTransposes, Parallelize, Vectorize, ExpandMath, ConvertLoopsToLLVM)
 
 TO_GPU = (
     *_PREPARE,
-    *(ScalarizeOnHost, SplitReductionsForGPU, *_CLEAN_UP),
+    *(ScalarizeOnHost, SplitReductionsForGPU, Hoist, *_CLEAN_UP),
     *(FuseForGPU, Outline, Bufferize, SerializeMaps, ConvertTensorToGPU, CollapseLoops, InlineMapsForGPU),
     *(TileTransposesForGPU, ConvertLoopsToGPU, BlockSums, OutlineGPUKernels),
 )

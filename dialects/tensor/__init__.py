@@ -17,7 +17,7 @@ from mlc.dialects.tensor.collective import (
 )
 from mlc.dialects.tensor.elementwise import FUNCTION_OPS, BitcastOp, CastOp, FunctionOp, WhereOp, broadcast_shape
 from mlc.dialects.tensor.indexed import GatherOp, LookupOp, ScatterOp
-from mlc.dialects.tensor.kernels import CallOp, FusionOp, KeepRowOp, ViewOp, WriteOp
+from mlc.dialects.tensor.kernels import CallOp, FusionOp, KeepOp, KeepRowOp, ViewOp, WriteOp
 from mlc.dialects.tensor.mapping import MapOp
 from mlc.dialects.tensor.movement import (
     AsShapeOp,
@@ -55,6 +55,7 @@ __all__ = [
     "FusionOp",
     "GatherOp",
     "IotaOp",
+    "KeepOp",
     "KeepRowOp",
     "LookupOp",
     "MapOp",
@@ -91,7 +92,7 @@ Tensor = Dialect(
         *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, WindowOp, ConcatOp),
         *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp, MapOp),
         *(SortOp, ArgsortOp, CompressOp, NmsOp),
-        *(PartialReduceOp, PartialDotOp, FusionOp, KeepRowOp, CallOp, ViewOp, WriteOp),
+        *(PartialReduceOp, PartialDotOp, FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp),
     ],
     [ConstantAttr, ExprsAttr, IntsAttr, NumberAttr, WordAttr],
 )

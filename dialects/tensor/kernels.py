@@ -44,11 +44,9 @@ class FusionOp(Op):
         return cls.create(result_types=ctl.parse_result_types(parser), regions=[ctl.parse_body(parser)])
 
 
-@irdl_op_definition
-class KeepRowOp(TensorOp):
-    """Its operand, computed once for each row into scratch memory: `ten.keep_row %e : tensor<8x64xf32> -> ...`."""
+class KeepingOp(TensorOp):
+    """The same tensor as its operand. It only says where that is held."""
 
-    name = "ten.keep_row"
     input = operand_def(TensorType)
     assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
 
@@ -57,6 +55,23 @@ class KeepRowOp(TensorOp):
 
     def verify_form(self) -> None:
         self.expect_dtype(self.dtype, self.input)
+
+
+@irdl_op_definition
+class KeepOp(KeepingOp):
+    """Its operand, stored in row-major order even if it is a view: `ten.keep %t : tensor<8x64xf32> -> ...`."""
+
+    name = "ten.keep"
+
+
+@irdl_op_definition
+class KeepRowOp(KeepingOp):
+    """Its operand, computed once for each row into scratch memory: `ten.keep_row %e : tensor<8x64xf32> -> ...`."""
+
+    name = "ten.keep_row"
+
+    def verify_form(self) -> None:
+        super().verify_form()
         self.expect_rank(max(types.rank(self.input), 1), self.input)
 
 

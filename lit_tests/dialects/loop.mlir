@@ -65,6 +65,8 @@ func.func private @memory(%n: index, %one: i64) {
   %local = loop.scratch [%n] : !loop.buffer<i64>
   // CHECK: loop.copy %held to %local count [%n] : !loop.buffer<i64>, !loop.buffer<i64>
   loop.copy %held to %local count [%n] : !loop.buffer<i64>, !loop.buffer<i64>
+  // CHECK: loop.prefetch %local[64] : !loop.buffer<i64>
+  loop.prefetch %local[64] : !loop.buffer<i64>
   // CHECK: %old = loop.atomic add %local[0], %one : !loop.buffer<i64>
   %old = loop.atomic add %local[0], %one : !loop.buffer<i64>
   func.return

@@ -115,6 +115,8 @@ func.func private @collective(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>) {
 func.func private @kernel(%x: tensor<?xf32>) -> tensor<?xf32> {
   // CHECK: %fused = ten.fusion -> tensor<?xf32> {
   %fused = ten.fusion -> tensor<?xf32> {
+    // CHECK: %kept = ten.keep %x : tensor<?xf32> -> tensor<?xf32>
+    %kept = ten.keep %x : tensor<?xf32> -> tensor<?xf32>
     // CHECK: %row = ten.keep_row %x : tensor<?xf32> -> tensor<?xf32>
     %row = ten.keep_row %x : tensor<?xf32> -> tensor<?xf32>
     // CHECK: %y = ten.neg %row : tensor<?xf32>

@@ -59,7 +59,8 @@ func.func @histogram(%bins: tensor<50xf32>, %at: tensor<20xi32>, %w: tensor<20xf
 
 // CHECK-LABEL: @product
 // CHECK: loop.scratch
-// CHECK: loop.reduce add %{{.*}} = 0 to 64 -> f32, f32, f32, f32, f32, f32 {
+// CHECK: ctl.for %{{.*}} = 0 to 64 carry(
+// CHECK-COUNT-12: math.fma
 func.func @product(%a: tensor<96x64xf32>, %b: tensor<64x64xf32>) -> tensor<96x64xf32> {
   %r = ten.dot %a, %b : tensor<96x64xf32>, tensor<64x64xf32> -> tensor<96x64xf32>
   func.return %r : tensor<96x64xf32>

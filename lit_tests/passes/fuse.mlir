@@ -85,3 +85,16 @@ func.func @windows_are_never_stored(%x: tensor<64xf32>) -> tensor<64xf32> {
   %y = ten.reduce max %windows axes [1] : tensor<64x3xf32> -> tensor<64xf32>
   func.return %y : tensor<64xf32>
 }
+
+// CHECK-LABEL: @epilogue
+// CHECK-NEXT: ten.fusion
+// CHECK-NEXT: ten.dot
+// CHECK-NEXT: ten.tanh
+// CHECK-NEXT: ten.mul
+// CHECK-NEXT: ctl.yield
+func.func @epilogue(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %product = ten.dot %a, %a : tensor<64x64xf32>, tensor<64x64xf32> -> tensor<64x64xf32>
+  %gate = ten.tanh %product : tensor<64x64xf32>
+  %r = ten.mul %product, %gate : tensor<64x64xf32>
+  func.return %r : tensor<64x64xf32>
+}

@@ -53,7 +53,7 @@ def operand_index(op: Elementwise | Movement, operand: SSAValue, index: Index, s
             slid = {a: index[a] * step + j * gap for (a, step, gap), j in zip(op.slides, index[rank:], strict=True)}
             return tuple(slid.get(axis, index[axis]) for axis in range(rank))
         case ten.ReshapeOp():
-            return _unreshape(index, sizes.shape(op.result), sizes.shape(operand))
+            return unreshape(index, sizes.shape(op.result), sizes.shape(operand))
         case _:
             return index
 
@@ -76,7 +76,7 @@ def _unbroadcast(index: Index, shape: Shape, source: Shape) -> Index:
     return tuple(i if size == own else i * algebra.less(1, own) for i, size, own in axes)
 
 
-def _unreshape(index: Index, shape: Shape, source: Shape) -> Index:
+def unreshape(index: Index, shape: Shape, source: Shape) -> Index:
     """Axes that the two shapes share at either end need no division."""
     axes = [(i, size) for i, size in zip(index, shape, strict=True) if size != 1]
     wanted = [axis for axis, size in enumerate(source) if size != 1]
@@ -145,6 +145,10 @@ def reads(op: ten.TensorOp, demand: Demand, sizes: ten.Sizes) -> Iterator[tuple[
         case ten.KeepRowOp():
             inner = Demand.whole(sizes.shape(op.input)[-1:], demand.at(index[:-1]).loops)
             yield op.input, inner.at((*index[:-1], *inner.index))
+        case ten.KeepOp():
+            yield op.input, demand
+        case ten.ProductOp():  # before an epilogue, in loops of its own
+            yield from ((operand, Demand.whole(sizes.shape(operand))) for operand in op.tensors)
         case ten.GatherOp():
             rank = types.rank(op.indices[0])
             lookup = demand.at(index[:rank])

@@ -7,18 +7,10 @@ from xdsl.dialects import func
 
 from mlc.base import algebra, target
 from mlc.base.algebra import Expr, ceildiv, minimum
-from mlc.lowering.dsl import Buffer, Kernel, Val
+from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl.shuffles import transposed
 from mlc.lowering.loops.tiling import Tile, TileNest
 from mlc.lowering.rewriting import KernelPass, rewrite
-
-
-def _transposed(rows: list[Val]) -> list[Val]:
-    """Of a square of vectors. Each round interleaves row r with row r + n/2."""
-    n = len(rows)
-    halves = [[lane // 2 + lane % 2 * n + offset for lane in range(n)] for offset in (0, n // 2)]
-    for _ in range(n.bit_length() - 1):
-        rows = [rows[r].shuffle(half, rows[r + n // 2]) for r in range(n // 2) for half in halves]
-    return rows
 
 
 class TileInCache(TileNest):
@@ -30,7 +22,7 @@ class TileInCache(TileNest):
         fits = algebra.less(n - 1, minimum(rows, columns))
         with k.range(0, ceildiv(columns, n) * fits) as across, k.range(0, ceildiv(rows, n)) as down:
             row, column = minimum(down * n, rows - n), minimum(across * n, columns - n)  # the last squares overlap
-            for r, vector in enumerate(_transposed([source.load(offset(row, column + c), n) for c in range(n)])):
+            for r, vector in enumerate(transposed([source.load(offset(row, column + c), n) for c in range(n)])):
                 tile[(row + r) * self.PITCH + column] = vector
         if fits != 1:
             with k.range(0, rows * (1 - fits)) as row, k.range(0, columns) as column:

@@ -50,6 +50,9 @@ class Buffer:
         stored = value if isinstance(value, Val) else self.k.const(value, self.dtype)
         self.k.insert(loop.StoreOp(self.ssa, algebra.expr(offset), stored.ssa))
 
+    def prefetch(self, offset: Expr) -> None:
+        self.k.insert(loop.PrefetchOp(self.ssa, offset))
+
     def atomic(self, kind: str, offset: Expr | int, value: Operand = 0) -> Val:
         operand = value if isinstance(value, Val) else self.k.const(value, self.dtype)
         op = self.k.insert(loop.AtomicOp(kind, self.ssa, algebra.expr(offset), operand.ssa))

@@ -12,6 +12,8 @@ from mlc.lowering.tensor.fusion_plan import Group, Plan
 
 
 class GPUPlan(Plan):
+    HAS_EPILOGUES = False
+
     def can_loop_in(self, group: Group) -> bool:
         """An algorithm gives each thread a few elements of its operand, and a loop behind each would be serial."""
         return not (group.ops and has_algorithm(group.ops[0]))

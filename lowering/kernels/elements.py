@@ -35,6 +35,7 @@ class Elements:
     def __init__(self, k: Kernel, sizes: ten.Sizes) -> None:
         self.k = k
         self.sizes = sizes
+        self.finished: Val | None = None  # the element of a product that its epilogue is being built for
         self._nesting = 0
 
     def at(self, value: SSAValue, index: Index) -> Val:
@@ -129,6 +130,15 @@ class Elements:
     @rule.register
     def movement(self, op: Movement, index: Index) -> Val:
         return self.at(op.input, operand_index(op, op.input, index, self.sizes))
+
+    @rule.register
+    def keep(self, op: ten.KeepOp, index: Index) -> Val:
+        return self.at(op.input, index)
+
+    @rule.register
+    def product(self, op: ten.ProductOp, index: Index) -> Val:
+        assert self.finished is not None
+        return self.finished
 
     @rule.register
     def gather(self, op: ten.GatherOp, index: Index) -> Val:

@@ -8,12 +8,14 @@ from xdsl.ir import SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Shape
 from mlc.base.dtypes import F64
+from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
-from mlc.lowering.analysis.access import interleave, window_index
-from mlc.lowering.dsl import Buffer, combining
+from mlc.lowering.analysis.access import Index, interleave, unreshape, window_index
+from mlc.lowering.dsl import Buffer, Val, combining
 from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.matmul import matmul
 
 
 def elementwise(elements: Elements, values: Sequence[SSAValue], outs: Sequence[Buffer]) -> None:
@@ -42,14 +44,35 @@ def concat(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
         start += extents[axis]
 
 
-def update_slice(elements: Elements, op: ten.UpdateSliceOp, out: Buffer, in_place: bool) -> None:
+def _copy_surroundings(elements: Elements, op: ten.UpdateSliceOp, out: Buffer) -> None:
     sizes = elements.sizes
     shape, starts, extents = sizes.shape(op.result), sizes.read(op)[0], sizes.shape(op.update)
-    if not in_place and set(op.steps.data) <= {1}:  # copy only what lies around the window
-        for axis, (start, extent, size) in enumerate(zip(starts, extents, shape, strict=True)):
-            for low, high in ((ZERO, start), (start + extent, size)):
-                corner = (*starts[:axis], low, *[ZERO] * (len(shape) - axis - 1))
-                _copy_box(elements, op.input, out, corner, (*extents[:axis], high - low, *shape[axis + 1 :]))
+    for axis, (start, extent, size) in enumerate(zip(starts, extents, shape, strict=True)):
+        for low, high in ((ZERO, start), (start + extent, size)):
+            corner = (*starts[:axis], low, *[ZERO] * (len(shape) - axis - 1))
+            _copy_box(elements, op.input, out, corner, (*extents[:axis], high - low, *shape[axis + 1 :]))
+
+
+def product(elements: Elements, op: ten.ProductOp, end: ten.TensorOp, out: Buffer, target: Target) -> None:
+    """`end` is the last op of the product's epilogue, or the product itself."""
+    sizes, value = elements.sizes, end.result
+    if isinstance(end, ten.UpdateSliceOp):
+        _copy_surroundings(elements, end, out)
+        value = end.update
+
+    def finish(position: Index, total: Val) -> None:
+        elements.finished, index = total, unreshape(position, sizes.shape(op.result), sizes.shape(value))
+        placed = window_index(end, index, sizes) if isinstance(end, ten.UpdateSliceOp) else index
+        out[algebra.linearize(placed, sizes.shape(end.result))] = elements.at(value, index)
+
+    matmul(elements, op, finish, target)
+
+
+def update_slice(elements: Elements, op: ten.UpdateSliceOp, out: Buffer, in_place: bool) -> None:
+    sizes = elements.sizes
+    shape, extents = sizes.shape(op.result), sizes.shape(op.update)
+    if not in_place and set(op.steps.data) <= {1}:
+        _copy_surroundings(elements, op, out)
     elif not in_place:
         elementwise(elements, [op.input], [out])
     if 0 not in extents:

@@ -292,7 +292,7 @@ class Converter:
 
     # Memory
 
-    def address(self, op: loop.AccessOp) -> tuple[SSAValue, DType]:
+    def address(self, op: loop.AccessOp | loop.PrefetchOp) -> tuple[SSAValue, DType]:
         """Where an access begins, and what is there: a bool is a byte."""
         dtype = _in_memory(loop.stored_dtype(op.operands[0]))
         offset = self.index(self.symbols.read(op)[0][0])
@@ -344,6 +344,10 @@ class Converter:
     @rule.register
     def atomic(self, op: loop.AtomicOp) -> None:
         self.receive(op.results, self.k.insert(llx.AtomicOp(op.kind.data, self.address(op)[0], op.value)).results)
+
+    @rule.register
+    def prefetch(self, op: loop.PrefetchOp) -> None:
+        self.k.insert(llx.IntrinsicOp("prefetch", [self.address(op)[0]], []))
 
     @rule.register
     def copy(self, op: loop.CopyOp) -> None:

@@ -278,6 +278,8 @@ class Printer:
             return self.call(op, "@llvm.expect", f"i1 {is_set}, i1 false")
         if name == "spin":
             return self.call(op, *(("@llvm.x86.sse2.pause", "") if self.target.is_x86 else ("@llvm.donothing", "")))
+        if name == "prefetch":
+            arguments += ["i32 0", "i32 2", "i32 1"]
         if name.startswith("masked.") and len(arguments) == 3:  # without an alignment, LLVM assumes the whole vector's
             pointer, data = (op.arguments[0], op.arguments[2]) if op.results else (op.arguments[1], op.arguments[0])
             aligned = f"{self.type_of(pointer)} align {types.dtype_of(data).itemsize} {self.name(pointer)}"

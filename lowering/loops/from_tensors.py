@@ -14,11 +14,11 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.lowering.analysis.access import has_elements, is_root
 from mlc.lowering.analysis.borders import bordered_pieces
+from mlc.lowering.analysis.epilogues import epilogue
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.kernels import roots
 from mlc.lowering.kernels.compress import compress
 from mlc.lowering.kernels.elements import Elements
-from mlc.lowering.kernels.matmul import matmul
 from mlc.lowering.kernels.nms import nms
 from mlc.lowering.kernels.ordering.sort import sort
 from mlc.lowering.rewriting import FunctionPass, erase
@@ -28,6 +28,15 @@ from mlc.lowering.tensor.legalize import missing_rewrite
 
 def _refuse(op: Operation, reason: str) -> IRError:
     return IRError(f"{op.name}: {reason}", place_of(op))
+
+
+def _fused_product(kernel: func.FuncOp, writes: list[ten.WriteOp], sizes: ten.Sizes) -> ten.ProductOp | None:
+    """The product whose epilogue the kernel writes."""
+    positions = {op: position for position, op in enumerate(kernel.body.block.ops)}
+    product = next((op for op in positions if isinstance(op, ten.ProductOp)), None)
+    if product is None or len(writes) > 1:
+        return None
+    return product if [op.result for op in epilogue(product, sizes, positions)[-1:]] == [writes[0].input] else None
 
 
 class KernelWriter:
@@ -46,7 +55,9 @@ class KernelWriter:
         # One pass writes each row with its border, unless a reduction would be repeated behind the tests.
         has_reduction = any(isinstance(op, ten.ReduceOp) for op in kernel.body.block.ops)
         is_alone = len(writes) == 1 and is_root(root)
-        if is_alone and (self.in_place or has_reduction or not bordered_pieces(root, sizes)):
+        if product := _fused_product(kernel, writes, sizes):
+            roots.product(self.elements, product, root, outs[0], self.TARGET or target.current())
+        elif is_alone and (self.in_place or has_reduction or not bordered_pieces(root, sizes)):
             self.write_root(root, outs[0])
         else:
             roots.elementwise(self.elements, [write.input for write in writes], outs)
@@ -63,7 +74,7 @@ class KernelWriter:
             case ten.ScanOp():
                 roots.scan(elements, root, out)
             case ten.ProductOp():
-                matmul(elements, root, out, self.TARGET or target.current())
+                roots.product(elements, root, root, out, self.TARGET or target.current())
             case ten.OrderingOp():
                 sort(elements, root, out, self.TARGET or target.current())
             case ten.CompressOp():
@@ -75,10 +86,10 @@ class KernelWriter:
 
 def _convert_kernel(kernel: func.FuncOp, writes: list[ten.WriteOp], writer: type[KernelWriter]) -> None:
     block, sizes = kernel.body.block, ten.Sizes()
-    root = writes[0].input.owner if len(writes) == 1 else None
+    whole = (writes[0].input.owner if len(writes) == 1 else None, _fused_product(kernel, writes, sizes))
     for op in list(block.ops):
         if isinstance(op, ten.TensorOp):
-            if not is_fusible(op) or not (has_elements(op, sizes) or op is root):
+            if not is_fusible(op) or not (has_elements(op, sizes) or op in whole):
                 raise _refuse(op, "cannot be computed an element at a time, so needs a kernel of its own")
             sizes.shape(op.result)
     writer(kernel, writes, sizes)

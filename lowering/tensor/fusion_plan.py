@@ -6,6 +6,8 @@ Ops are visited consumers first, so that all demands for a value are known when 
 - kept for the length of a row, if one kernel makes several passes over the same row of it;
 - or stored: by a kernel over the same shape that comes early enough, else by a kernel of its own.
 
+A matrix product is the exception. It takes its epilogue with it, and what that ends in is stored.
+
 Only cheap values are ever duplicated, and a value is cheap only if all that it would pull in is. So the code grows
 linearly with the program, however often values are reused.
 """
@@ -13,6 +15,7 @@ linearly with the program, however often values are reused.
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -22,6 +25,8 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, is_root, reads, reads_once
 from mlc.lowering.analysis.cost import estimate
+from mlc.lowering.analysis.epilogues import epilogue
+from mlc.lowering.analysis.layout import views
 from mlc.lowering.rewriting import ancestor_in
 
 CHEAP = 4  # additions
@@ -46,6 +51,7 @@ class Group:
     results: list[SSAValue] = field(default_factory=list[SSAValue])
     kept_rows: set[SSAValue] = field(default_factory=set[SSAValue])
     lookups: int = 0
+    has_product: bool = False
     along_rows: bool | None = None  # the direction of its reductions, which vectorise differently
 
 
@@ -57,6 +63,8 @@ def is_fusible(op: Operation) -> bool:
 
 
 class Plan:
+    HAS_EPILOGUES: ClassVar[bool] = True
+
     def __init__(self, block: Block, sizes: ten.Sizes, *, merge: bool = True) -> None:
         self.block = block
         self.sizes = sizes
@@ -70,6 +78,11 @@ class Plan:
         self._updates: dict[SSAValue, list[int]] = defaultdict(list)
         self._barriers = [position for op, position in self.positions.items() if op.regions or op is block.last_op]
         ops = [op for op in block.ops if isinstance(op, ten.TensorOp) and is_fusible(op)]
+        self._stored: set[SSAValue] = {op.result for op in ops if isinstance(op, ten.KeepOp)}
+        self._ends: dict[Operation, ten.TensorOp] = {}  # of the epilogue, for a product and each op of that
+        for op in reversed(ops):
+            if isinstance(op, ten.ProductOp) and merge:
+                self._prepare_product(op)
         for op in ops:
             self._costs[op.result] = self._cost(op)
             if isinstance(op, Update):
@@ -78,9 +91,16 @@ class Plan:
             self._place(op)
         self.fused = [op for op in ops if op not in self._aliases]
 
+    def _prepare_product(self, op: ten.ProductOp) -> None:
+        """It reads an image's patches in place, so needs the image in memory."""
+        self._stored.update(view.input for view in views(op.lhs) if isinstance(view, ten.WindowOp))
+        if self.HAS_EPILOGUES and (ops := epilogue(op, self.sizes, self.positions, self._ends)):
+            self._ends.update(dict.fromkeys([op, *ops], ops[-1]))
+            self._stored.add(ops[-1].result)
+
     def _cost(self, op: ten.TensorOp) -> int:
         """Of computing an element again, with all that would be inlined into it."""
-        if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp):
+        if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp) or op.result in self._stored:
             return 0  # to its users, who will not compute it again
         own = op.FUNCTION.cost if isinstance(op, ten.FunctionOp) else _COSTS.get(type(op), 1)
         inherited = sum(self._costs.get(operand, 0) for operand in set(op.tensors))
@@ -88,10 +108,15 @@ class Plan:
 
     def _place(self, op: ten.TensorOp) -> None:
         demands = self._demands.pop(op.result, {})
+        if self._ends.get(op, op) is not op:
+            for group, wanted in demands.items():
+                self._add(op, group, wanted)
+            return
         first_use = min(self._unfused_uses(op), default=None)
+        may_inline = op.result not in self._stored and not isinstance(op, ten.PartialReduceOp)
         if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:
             first_use = 0  # kernels then see the shape that it states, not the vaguer one of its operand
-        if first_use is None and demands and has_elements(op, self.sizes) and not isinstance(op, ten.PartialReduceOp):
+        if first_use is None and demands and has_elements(op, self.sizes) and may_inline:
             if self._can_inline(op, demands):
                 for group, wanted in demands.items():
                     self._add(op, group, wanted)
@@ -151,7 +176,7 @@ class Plan:
 
     def can_loop_in(self, group: Group) -> bool:
         """Whether a value that takes a loop of its own may be computed inside that kernel."""
-        return True
+        return not group.has_product
 
     def suits_reduction(self, op: ten.ReduceOp, group: Group, demand: Demand) -> bool:
         if not self.can_loop_in(group):
@@ -186,7 +211,7 @@ class Plan:
     def _group_to_join(
         self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]], first_use: int | None
     ) -> Group | None:
-        if is_root(op) or isinstance(op, ten.PartialReduceOp) or not self.merge:
+        if is_root(op) or isinstance(op, ten.PartialReduceOp) or op in self._ends or not self.merge:
             return None
         barrier = self._barriers[bisect_right(self._barriers, self.positions[op])]
         deadline = barrier if first_use is None else min(barrier, first_use)
@@ -194,7 +219,7 @@ class Plan:
         for group in [*filter(None, [first_reader]), *reversed(self.groups[-_LOOKAHEAD:])]:
             if group.position >= deadline or group.domain is None or group.shape != self.sizes.shape(op.result):
                 continue
-            if first_reader is not None and first_reader.position < group.position:
+            if group.has_product or (first_reader is not None and first_reader.position < group.position):
                 continue
             if demands.get(group, {group.domain}) != {group.domain} or len(group.results) >= MAX_RESULTS:
                 continue
@@ -207,6 +232,7 @@ class Plan:
     def _new_group(self, op: ten.TensorOp) -> Group:
         shape = None if is_root(op) else self.sizes.shape(op.result)
         self.groups.append(Group(self.positions[op], shape, None if shape is None else Demand.whole(shape)))
+        self.groups[-1].has_product = op in self._ends
         return self.groups[-1]
 
     def _add(self, op: ten.TensorOp, group: Group, wanted: set[Demand | None]) -> None:
@@ -214,7 +240,7 @@ class Plan:
         group.lookups += isinstance(op, ten.GatherOp) and not is_free(op)
         if isinstance(op, ten.ReduceOp | ten.PartialReduceOp):
             group.along_rows = self._along_rows(op)
-        for demand in wanted:
+        for demand in [None] if isinstance(op, ten.ProductOp) else wanted:
             for operand, passed_on in reads(op, demand, self.sizes) if demand else ((t, None) for t in op.tensors):
                 self._demands[operand][group].add(passed_on)
 

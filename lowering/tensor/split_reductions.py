@@ -12,13 +12,15 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.cost import estimate
+from mlc.lowering.analysis.layout import views
 from mlc.lowering.kernels.elements import widened
-from mlc.lowering.kernels.matmul import DEPTH_BLOCK, ROW_BLOCK
+from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK
 from mlc.lowering.rewriting import TensorPass, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.simplify import SizedPattern
 
 SMALL_PRODUCT = 512  # multiplications for each matrix, below which packing them costs more than it saves
+SMALL_SIDE = 96  # of a result that has too few blocks to share
 CACHED_BYTES = 512 * 1024  # an operand up to this size stays in cache whichever way it is walked
 BLOCK_ROWS = 16  # that a prefetcher can follow at once
 BLOCK_ELEMENTS = 4096
@@ -54,8 +56,10 @@ class SplitDeepProduct(SizedPattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
-        count, depth = algebra.product(self.sizes.shape(op.result)), self.sizes.shape(op.lhs)[-1]
-        if op.dtype != F16 and count.bounds[1] <= ROW_BLOCK**2 and depth.bounds[1] >= 8 * DEPTH_BLOCK:
+        shape, depth = self.sizes.shape(op.result), self.sizes.shape(op.lhs)[-1]
+        count, is_convolution = algebra.product(shape), any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
+        is_small = count.bounds[1] <= SMALL_SIDE**2 and shape[-1].bounds[1] <= 2 * SMALL_SIDE
+        if op.dtype != F16 and is_small and not is_convolution and depth.bounds[1] >= 8 * DEPTH_BLOCK:
             block = DEPTH_BLOCK * (1 if count.bounds[1] <= 4 * DEPTH_BLOCK else 4)
             parts = rewriter.insert(ten.PartialDotOp(op.lhs, op.rhs, block)).result
             self.replace(op, rewriter.insert(ten.ReduceOp(parts, [0], Combiner.ADD)).result, rewriter)

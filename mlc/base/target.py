@@ -28,6 +28,10 @@ class Target:
         return "linux" in self.triple
 
     @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and self.vector_bytes < 64 else 32
+
+    @property
     def has_fast_gather(self) -> bool:
         """AMD's gather instructions are slower than a load for each lane, and code for x86-64-v3 may meet them."""
         return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "x86-64-v3"))

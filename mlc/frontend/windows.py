@@ -100,13 +100,29 @@ def padded(x: Tracer, pairs: Sequence[Pair], fill: float) -> Tracer:
 def patches(x: Tracer, slides: Sequence[Slide], fill: float) -> Tracer:
     """The windows on the last axes, as [other axes..., position in the window..., window...]."""
     axes = range(x.ndim - len(slides), x.ndim)
-    for axis, slide in zip(axes, slides, strict=True):
+    _require_room(x, slides)
+    return ops.move_axes(_slid(x, axes, slides, fill), range(x.ndim, x.ndim + len(slides)), axes)
+
+
+def channels_last_patches(x: Tracer, slides: Sequence[Slide]) -> Tracer:
+    """The windows of x[batch, channels, spatial...], as [batch, window..., position in the window..., channels]."""
+    _require_room(x, slides)
+    found = _slid(ops.move_axes(x, [1], [x.ndim - 1]), range(1, x.ndim - 1), slides, 0)
+    return ops.move_axes(found, [x.ndim - 1], [found.ndim - 1])
+
+
+def _require_room(x: Tracer, slides: Sequence[Slide]) -> None:
+    for axis, slide in enumerate(slides, x.ndim - len(slides)):
         length, span = x.sizes[axis], slide.span
         message = f"a kernel that spans {{1}} elements does not fit axis {axis}, which has {{0}} with its padding"
         least = span * algebra.less(0, length)
         check(ctl.Requirement(slide.low + length + slide.high, least, INT_MAX, "shape", message, (span,)))
+
+
+def _slid(x: Tracer, axes: range, slides: Sequence[Slide], fill: float) -> Tracer:
+    pairs = [*((slide.low, slide.high) for slide in slides), *[(ZERO, ZERO)] * (x.ndim - axes.stop)]
     found = ops.slide(
-        padded(x, [(slide.low, slide.high) for slide in slides], fill),
+        padded(x, pairs, fill),
         axes,
         tuple(slide.size for slide in slides),
         [slide.stride for slide in slides],
@@ -115,4 +131,4 @@ def patches(x: Tracer, slides: Sequence[Slide], fill: float) -> Tracer:
     for axis, slide in zip(axes, slides, strict=True):
         if slide.number is not None:
             found = ops.narrow(found, axis, 0, slide.number)
-    return ops.move_axes(found, range(x.ndim, found.ndim), axes)
+    return found

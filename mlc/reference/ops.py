@@ -76,6 +76,7 @@ _register(ten.WhereOp, lambda op, arrays, numbers: np.where(arrays[0], arrays[1]
 _register(ten.BroadcastOp, lambda op, arrays, numbers: np.broadcast_to(arrays[0], numbers[0]))
 _register(ten.ReshapeOp, lambda op, arrays, numbers: arrays[0].reshape(numbers[0]))
 _register(ten.AsShapeOp, lambda op, arrays, numbers: arrays[0])
+_register(ten.KeepOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.KeepRowOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.TransposeOp, lambda op, arrays, numbers: arrays[0].transpose(op.axes.data))
 _register(ten.ConcatOp, lambda op, arrays, numbers: np.concatenate(arrays, op.axis.data))

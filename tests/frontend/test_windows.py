@@ -136,7 +136,7 @@ def test_patches_are_never_stored():
     ir = mlc.jit(lambda x, w: mlc.conv(x, w, padding=1)).trace(*specs).ir.clone()
     pipelines.run(ir, [step() for step in pipelines.TO_LOOPS])
     reserved = [op.exprs.data[0][0].value for op in ir.walk() if op.name == "loop.reserve"]
-    assert sorted(reserved) == [16 * 22 * 22, 32 * 20 * 20]
+    assert set(reserved) == {32 * 16 * 3 * 3, 16 * 22 * 22, 32 * 20 * 20}  # the weights, the image and the result
 
 
 def test_other_dtypes_and_vmap():

@@ -19,8 +19,6 @@ from mlc.frontend.windows import Padding, Pair, PerAxis, Slide
 
 __all__ = ["conv", "conv_transpose"]
 
-_SMALL_IMAGE = 64  # positions, too few to fill the columns of a product
-
 
 @traced
 def conv(
@@ -81,19 +79,32 @@ def _grouped(filters: Tracer, groups: int) -> Tracer:
 
 
 def _correlate(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> Tracer:
-    """The filters are [group, out, in, kernel...]."""
+    """The filters are [group, out, in, kernel...].
+
+    The product is taken with the channels last, so that a patch is a few runs of memory and a pixel's results are a
+    row. The transposes between two layers cancel.
+    """
+    (groups, outputs, inputs), rank = filters.sizes[:3], len(slides)
+    if outputs == 1 or (inputs == 1 and groups != 1):
+        return _sum_of_terms(images, filters, slides)
+    patches = windows.channels_last_patches(images, slides)
+    filters = ops.transpose(filters, [0, *range(3, filters.ndim), 2, 1])
+    if groups == 1:
+        result = contract(patches, ops.reshape(filters, filters.sizes[1:]), 0, 1 + rank)
+    else:
+        patches = ops.reshape(patches, (*patches.sizes[:-1], groups, inputs))
+        result = contract(ops.move_axes(patches, [patches.ndim - 2], [0]), filters, 1, 1 + rank)
+        result = ops.reshape(ops.move_axes(result, [0], [1 + rank]), (*result.sizes[1:-1], groups * outputs))
+    return ops.move_axes(result, [1 + rank], [1])
+
+
+def _sum_of_terms(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> Tracer:
+    """With one filter for each group, or one channel, no patch is used often enough for a matrix product to pay."""
     batch, (groups, outputs, inputs), rank = images.sizes[0], filters.sizes[:3], len(slides)
     patches = windows.patches(images, slides, 0)
-    patches, positions = ops.reshape(patches, (batch, groups, inputs, *patches.sizes[2:])), patches.sizes[-rank:]
-    if inputs == 1 and groups != 1:  # depthwise: no patch is used often enough to be worth packing
-        terms = at_least_float32(patches) * ops.reshape(
-            at_least_float32(filters), (groups, outputs, *filters.sizes[3:], *[1] * rank)
-        )
-        result = ops.cast(ops.reduce(terms, range(3, 3 + rank), Combiner.ADD), images.dtype)
-    elif batch != 1 and algebra.proves_le(algebra.product(positions), _SMALL_IMAGE):
-        result = ops.move_axes(contract(filters, ops.move_axes(patches, [0], [2 + rank]), 1, 1 + rank), [2], [0])
-    else:
-        result = contract(ops.broadcast(filters, (batch, *filters.sizes)), patches, 2, 1 + rank)
+    patches, positions = ops.reshape(patches, (batch, groups, 1, inputs, *patches.sizes[2:])), patches.sizes[-rank:]
+    terms = at_least_float32(patches) * ops.reshape(at_least_float32(filters), (*filters.sizes, *[1] * rank))
+    result = ops.cast(ops.reduce(terms, range(3, 4 + rank), Combiner.ADD), images.dtype)
     return ops.reshape(result, (batch, groups * outputs, *positions))
 
 

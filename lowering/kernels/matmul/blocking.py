@@ -1,0 +1,113 @@
+"""How a product is cut up: into tiles for the registers, steps along its inner axis, and blocks for the threads.
+
+Only the steps decide the order of the additions, and they follow from the operands alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mlc.base import algebra
+from mlc.base.algebra import ONE, ZERO, Expr, ceildiv, minimum
+from mlc.base.dtypes import DType
+from mlc.base.target import Target
+
+DEPTH_BLOCK = 256  # terms that are added in one register
+BLOCK_BYTES = 512  # of one row of a block: with DEPTH_BLOCK, the right side's part fits the second-level cache
+BLOCK_TILES = 24  # one below the other
+PACKING_TILES = 48  # the same, for a block that has to pay for packing
+ENOUGH_TASKS = 16
+TILE_ROWS = (6, 5, 4)  # each row takes an address register, and eight sums hide the latency of an FMA
+
+
+def _even_block(size: Expr, limit: int, unit: int = 1) -> int:
+    """A multiple of `unit`, near the limit, that cuts the size into nearly equal parts."""
+    if size.value is None:
+        return max(min(limit // unit, -(-size.bounds[1] // unit)), 1) * unit
+    parts = max(-(-size.value // limit), 1)
+    return max(-(-size.value // (parts * unit)), 1) * unit
+
+
+class Tile(NamedTuple):
+    """The sums that stay in registers."""
+
+    rows: int
+    columns: int
+    lanes: int
+    itemsize: int
+
+    @staticmethod
+    def of(m: Expr, n: Expr, dtype: DType, target: Target) -> Tile:
+        itemsize = max(dtype.itemsize, 4)
+        lanes = target.vector_bytes // itemsize
+        vectors = min(target.vector_registers // 8, max(-(-n.bounds[1] // lanes), 1))
+        most = max(m.bounds[1], 1)
+        rows = min(TILE_ROWS, key=lambda rows: -(-most // rows) * (rows + 0.2))  # a tile costs a little beyond its rows
+        return Tile(min(rows, most), vectors * lanes, lanes, itemsize)
+
+
+class Step(NamedTuple):
+    """Some consecutive terms, as runs of equal length."""
+
+    first: Expr
+    runs: Expr
+    terms: Expr  # in each run
+    most: int  # in all the runs
+    first_run: Expr  # of the whole inner axis
+    skipped: Expr  # terms of that run before `first`
+
+
+class Steps:
+    """A step is several whole runs, or a part of one. Where the terms have no runs, they are all one."""
+
+    def __init__(self, start: Expr, depth: Expr, run: int | None = None) -> None:
+        self.start = start
+        self.run, self.runs = (depth, ONE) if run is None else (algebra.expr(run), depth // run)
+        self.piece = _even_block(self.run, DEPTH_BLOCK)
+        self.group = _even_block(self.runs, max(DEPTH_BLOCK // (run or DEPTH_BLOCK), 1))
+        self.parts = algebra.maximum(ceildiv(self.run, self.piece), 1)  # an empty axis takes a step, to give zeros
+        self.count = ceildiv(self.runs, self.group) * self.parts
+
+    def at(self, number: Expr) -> Step:
+        group, part = (ZERO, number) if self.runs == 1 else (number // self.parts, number % self.parts)
+        first_run, skipped = group * self.group, part * self.piece
+        runs, terms = minimum(self.group, self.runs - first_run), minimum(self.piece, self.run - skipped)
+        first = self.start + first_run * self.run + skipped
+        return Step(first, runs, terms, self.group * self.piece, first_run, self.start + skipped)
+
+
+class Blocks(NamedTuple):
+    """The parts of the result that are a task each."""
+
+    columns: int
+    down: Expr  # how many lie one below the other
+    most_tiles: int  # in one block
+    all_tiles: Expr
+
+    @staticmethod
+    def of(batch: Sequence[Expr], m: Expr, n: Expr, tile: Tile, *, packs: bool) -> Blocks:
+        """As large as the caches allow, unless there would be too few to share evenly."""
+        tiles, most = ceildiv(m, tile.rows), PACKING_TILES if packs else BLOCK_TILES
+        columns = _even_block(n, max(BLOCK_BYTES // tile.itemsize, tile.columns), tile.columns)
+        if tiles.value is None:
+            return Blocks(columns, ceildiv(tiles, most), most, tiles)
+        down, matrices = -(-tiles.value // most), algebra.product(batch).value or 1
+        while (tasks := matrices * down * (ceildiv(n, columns).value or 1)) < ENOUGH_TASKS:
+            height = tiles.value * tile.rows // down
+            if columns > 2 * tile.columns and (columns >= height or (packs and n.value)):
+                columns = _even_block(n, columns // 2, tile.columns)
+            elif height >= 4 * tile.rows * (1 + packs):
+                down *= 2
+            else:
+                break
+        down += tasks % 2 == 1 and tasks < 4 * ENOUGH_TASKS and tiles.value >= 4 * down
+        return Blocks(columns, algebra.expr(down), -(-tiles.value // down), tiles)
+
+    def tiles(self, number: Expr) -> tuple[Expr, Expr]:
+        """The first tile of the block that is this far down, and how many it has."""
+        if self.down.value is None:
+            first, stop = number * self.most_tiles, self.all_tiles
+        else:
+            first, stop = (self.all_tiles * i // self.down for i in (number, number + 1))
+        return first, minimum(stop - first, self.most_tiles)
