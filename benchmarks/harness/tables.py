@@ -51,8 +51,7 @@ def limits(summary: Summary) -> str:
 
 def times(summary: Summary) -> str:
     def row(series: Series) -> list[str]:
-        is_brief = all((series.figure(peer) or 0) < 1 for peer in peers) and (series.figure(SUBJECT) or 1) < 0.01
-        unit, scale = (" (µs)", 1e-3) if is_brief else ("", 1.0)
+        unit, scale = (" (µs)", 1e-3) if (series.figure(SUBJECT) or 1) < 0.01 else ("", 1.0)
         figures = [time_of(series, peer, scale) for peer in peers]
         return [series.group, series.name + unit, *figures, best_of(series), number(series.ratio())]
 

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 
-from harness.spec import Feeds, Rng, normal
+from harness.spec import Feeds, Rng
 from models import Sample
 
 
@@ -48,7 +48,7 @@ def resnet18_graph() -> onnx.ModelProto:
 
 
 def images(rng: Rng, batch: int) -> Feeds:
-    return {"image": normal(rng, batch, 3, 224, 224)}
+    return {"image": rng.normal(size=(batch, 3, 224, 224)).astype("float32")}
 
 
 def minilm_graph() -> onnx.ModelProto:
