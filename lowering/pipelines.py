@@ -71,6 +71,11 @@ MINIMAL: tuple[ModulePass, ...] = (
     *(BoolReduceToOr(), BroadcastWhere(), CheckSizes(), Fuse(merge=False), Outline(), Bufferize()),
     *(ConvertTensorToLoops(), InlineMaps(), BlockSums(), ExpandMath(), ConvertLoopsToLLVM()),
 )
+MINIMAL_GPU: tuple[ModulePass, ...] = (
+    *(BoolReduceToOr(), BroadcastWhere(), CheckSizes(), FuseForGPU(merge=False), Outline(), Bufferize()),
+    *(SerializeMaps(), ConvertTensorToGPU(), InlineMapsForGPU(), ConvertLoopsToGPU(), BlockSums()),
+    *(OutlineGPUKernels(), ExpandMath(), ConvertLoopsToLLVM()),
+)
 
 PASSES: dict[str, type[ModulePass]] = {step.name: step for step in (*TO_LLVM, *TO_GPU, TimeKernels)}
 PIPELINES = {
