@@ -15,7 +15,9 @@ from mlc.base import sources
 from mlc.base import target as targets
 from mlc.base.constants import Constant
 from mlc.compiler import lower
-from mlc.runtime import binary, cache, library
+from mlc.lowering import pipelines
+from mlc.runtime import binary, cache, engine, library
+from mlc.runtime.cuda.backend import backend
 from tests.helpers import assert_same
 
 X = np.arange(6, dtype=np.float32)
@@ -125,6 +127,17 @@ def test_it_can_be_turned_off(compilations, cache_folder, monkeypatch):
     mlc.compile(module := lookup())
     mlc.compile(module)
     assert len(compilations) == 2 and not cache_folder.exists()
+
+
+@pytest.mark.slow
+def test_ptx_is_kept_for_each_card(monkeypatch):
+    monkeypatch.setattr(gpu := backend("cuda-sim"), "target", "cuda")
+    module = mlc.jit(np.negative).trace(X)
+    kernels = gpu.generate(lower(module, [step() for step in pipelines.TO_NVVM])).device_code
+    expected = {arch: mlc.emit(module, "ptx", arch=arch).encode() for arch in ("sm_80", "sm_90")}
+    for _ in range(2):
+        assert {arch: gpu.image(kernels, arch) for arch in expected} == expected
+        monkeypatch.setattr(engine, "assembly", pytest.fail)
 
 
 def test_cached_native_code_may_not_hold_an_address():
