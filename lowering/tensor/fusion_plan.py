@@ -34,6 +34,7 @@ MAX_OPS = 96  # in a kernel
 OPS_PER_LOOKUP, MAX_LOOKUPS = 12, 128  # more, so that a walk down a tree keeps its place in registers
 MAX_RESULTS = 8
 MAX_DEMANDS = 32  # for one value in one kernel
+MAX_INDEX_WEIGHT = 200  # each reshape in a chain of views can double it
 MAX_ROW = 1 << 16  # elements that may be kept
 _COSTS: dict[type[Operation], int] = {ten.GatherOp: CHEAP + 1, ten.UpdateSliceOp: 2}
 _SLACK = 1.5  # estimates round up, as for the last block of a partial reduction
@@ -144,6 +145,9 @@ class Plan:
 
     def _can_inline(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
         if not all(self._has_room(op, group) and len(wanted) <= MAX_DEMANDS for group, wanted in demands.items()):
+            return False
+        indices = (demand.index for wanted in demands.values() for demand in wanted if demand)
+        if op.tensors and any(e.weight > MAX_INDEX_WEIGHT for index in indices for e in index):
             return False
         if is_free(op):
             return True
