@@ -40,6 +40,7 @@ Groups: TypeAlias = tuple[tuple[Expr, ...], ...]
 SIZE_ARGUMENT = "mlc.at_most"  # on a function's index argument or a GPU's id: it is from 0 to this limit
 MAX_WEIGHT = 24  # a longer expression is not looked through, which keeps chains of sizes from growing exponentially
 _MAX_PARSED_WEIGHT = 1000
+_MAX_LOOK_BACK = 20  # values that wait for one another on the stack
 
 _placeholders: dict[int, Var] = {}
 
@@ -314,17 +315,41 @@ class ExprOp(IndexedOp):
         return cls.create(operands=reader.resolve(), result_types=[types.index], properties={"exprs": exprs})
 
 
+class _TooFarError(Exception):
+    """The argument is a value that must be known before the one that was asked for."""
+
+
 class Symbols:
     """What is known about index values. It remembers its answers, so use one for no longer than a pass."""
 
     def __init__(self) -> None:
         self.known: dict[SSAValue, Expr] = {}
         self._ranges = Ranges(lambda index: self(index).bounds)
+        self._depth = 0
 
     def __call__(self, value: SSAValue) -> Expr:
-        if (e := self.known.get(value)) is None:
+        if (e := self.known.get(value)) is not None:
+            return e
+        if self._depth:
+            return self._learn(value)
+        pending = [value]  # a chain of values can be very long, so its far end is learnt first
+        while pending:
+            try:
+                self._learn(pending[-1])
+                pending.pop()
+            except _TooFarError as error:
+                pending.append(error.args[0])
+        return self.known[value]
+
+    def _learn(self, value: SSAValue) -> Expr:
+        if self._depth >= _MAX_LOOK_BACK:
+            raise _TooFarError(value)
+        self._depth += 1
+        try:
             e = self.known[value] = self._define(value)
-        return e
+            return e
+        finally:
+            self._depth -= 1
 
     def read(self, op: IndexedOp) -> Groups:
         return op.read(self)

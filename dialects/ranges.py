@@ -35,8 +35,10 @@ class Ranges:
         if value not in self.known:
             least, most = whole = dtypes.limits(types.dtype_of(value))
             self.depth += 1
-            found = self._derive(value) if self.depth < _MAX_DEPTH and most > 1 else None
-            self.depth -= 1
+            try:
+                found = self._derive(value) if self.depth < _MAX_DEPTH and most > 1 else None
+            finally:
+                self.depth -= 1
             self.known[value] = found if found and least <= found[0] and found[1] <= most else whole  # else it wraps
         return self.known[value]
 

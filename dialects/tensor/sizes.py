@@ -91,7 +91,7 @@ class Sizes(Symbols):
         named.location = op.location
         fusion = op.parent_op()
         Rewriter.insert_op(named, InsertPoint.before(fusion if isinstance(fusion, FusionOp) else op))
-        return self(named.result)
+        return self.known.setdefault(named.result, named.define(named.result, self))
 
     def _dim(self, value: SSAValue, axis: int) -> Expr:
         value, axis = _first_with_same_name(value, axis)
