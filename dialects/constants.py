@@ -20,7 +20,7 @@ from mlc.base import dtypes
 from mlc.base.algebra import MAX_ELEMENTS
 from mlc.base.constants import Constant
 from mlc.base.dtypes import Array, DType
-from mlc.base.spec import MAX_RANK
+from mlc.base.limits import MAX_RANK
 from mlc.dialects import types
 
 MAX_INLINE = 64  # elements
@@ -31,6 +31,7 @@ class HasResources(Protocol):
     """A parser that knows the bytes behind each `dense_resource`."""
 
     resources: Mapping[str, bytes]
+    decoded: dict[tuple[str, DType], Constant]  # flat, so that any number of ops share one copy
 
 
 def is_resource(constant: Constant) -> bool:
@@ -77,13 +78,16 @@ def parse_constant(parser: AttrParser) -> Constant:
     if not isa(tensor, TensorType) or not tensor.has_static_shape():
         parser.raise_error(f"a constant needs a tensor type with static sizes, not {tensor}", start)
     shape, dtype = tensor.get_shape(), types.dtype_of(tensor)
-    if len(shape) > MAX_RANK or math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:
+    if len(shape) > MAX_RANK:
+        parser.raise_error(f"a tensor has at most {MAX_RANK} axes, not {len(shape)}", start)
+    if math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:
         parser.raise_error(f"{tensor} is too large", start)
     try:
         if is_inline:
             return Constant.of(_decode_literal(literal, shape, dtype))
-        data = parser.resources.get(literal) if isinstance(parser, HasResources) else None
-        return Constant(shape, dtype, literal, None) if data is None else _decode_resource(literal, data, shape, dtype)
+        if isinstance(parser, HasResources) and literal in parser.resources:
+            return _decode_resource(parser, literal, shape, dtype)
+        return Constant(shape, dtype, literal, None)
     except ValueError as error:
         parser.raise_error(f"{error} in a constant of type {tensor}", start)
 
@@ -130,13 +134,15 @@ def _decode_literal(literal: Any, shape: tuple[int, ...], dtype: DType) -> Array
     return np.array(flatten(literal, shape), dtype).reshape(shape)
 
 
-def _decode_resource(name: str, data: bytes, shape: tuple[int, ...], dtype: DType) -> Constant:
-    if len(data) != math.prod(shape) * dtype.itemsize:
+def _decode_resource(parser: HasResources, name: str, shape: tuple[int, ...], dtype: DType) -> Constant:
+    if len(data := parser.resources[name]) != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"resource {name} has {len(data)} bytes, not {math.prod(shape) * dtype.itemsize},")
-    constant = Constant.of(np.frombuffer(data, dtype.newbyteorder("<")).reshape(shape))
-    if name.startswith("sha_") and name != constant.digest:
+    if (flat := parser.decoded.get((name, dtype))) is None:
+        flat = parser.decoded[name, dtype] = Constant.of(np.frombuffer(data, dtype.newbyteorder("<")))
+    if name.startswith("sha_") and name != flat.digest:
         raise ValueError(f"resource {name} is damaged: its bytes do not match its hash,")
-    return constant
+    stored = cast(Array, flat.stored)
+    return Constant(shape, dtype, flat.digest, stored if flat.is_splat else stored.reshape(shape))
 
 
 @irdl_attr_definition

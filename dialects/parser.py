@@ -1,11 +1,10 @@
 """xDSL's parser, made fit for text that people write: it knows where each op is, and fails only with an IRError."""
 
-import bisect
 import difflib
 import math
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects import func, llvm
@@ -20,18 +19,23 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
     i64,
 )
-from xdsl.ir import BlockArgument, Operation, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.parser import ForwardDeclaredValue, Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
-from mlc.base.errors import Error, IRError, Place
+from mlc.base.constants import Constant
+from mlc.base.dtypes import DType
+from mlc.base.errors import Error, IRError, Place, out_of_memory
+from mlc.base.limits import MAX_NESTING, MAX_REGION_DEPTH
 from mlc.dialects import signature
 from mlc.dialects.attributes import location, place_of
 from mlc.dialects.printer import stem
-from mlc.dialects.verify import TOO_DEEP, plain_words
+from mlc.dialects.verify import REGIONS_TOO_DEEP, TOO_DEEP, plain_words
+
+_Parsed = TypeVar("_Parsed")
 
 _MAX_DIGITS = 1000
 _MAX_INTEGER_WIDTH = 128
@@ -75,16 +79,21 @@ class ModuleParser(Parser):
         super().__init__(ctx, "", name)
         self.source = Input(text, name)
         self.resources = resources
-        self.first_line = first_line
-        self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self.decoded: dict[tuple[str, DType], Constant] = {}
+        self.cursor, self.line, self.line_start = 0, first_line, 0  # where `place` was last asked about
+        self.depth = self.attribute_depth = 0
         self.stated: dict[Operation, LocationAttr] = {}
         self.argument_names: dict[SSAValue, str] = {}
         self.last_location: LocationAttr | None = None
         self.op_start = 0
 
     def place(self, position: int) -> Place:
-        line = bisect.bisect_right(self.line_starts, position) - 1
-        return Place(self.source.name, self.first_line + line, position - self.line_starts[line] + 1)
+        """Counted from the position before, since a table of lines could be far larger than the text."""
+        text = self.source.content
+        if passed := text.count("\n", self.cursor, position) - text.count("\n", position, self.cursor):
+            self.line, self.line_start = self.line + passed, text.rfind("\n", 0, position) + 1
+        self.cursor = position
+        return Place(self.source.name, self.line, position - self.line_start + 1)
 
     def run(self, implicit_module: bool) -> ModuleOp:
         try:
@@ -99,10 +108,12 @@ class ModuleParser(Parser):
             raise self._explain(error) from None
         except IRSyntaxError:
             raise
-        except RecursionError:
+        except RecursionError:  # in brackets or signs, which leave no depth behind
             cause = TOO_DEEP
         except Error as error:
             cause = error.message
+        except MemoryError as error:
+            raise out_of_memory(error, f"read {self.source.name}") from None
         except DiagnosticException as error:
             cause = plain_words(str(error))
         except OverflowError:
@@ -113,20 +124,43 @@ class ModuleParser(Parser):
 
     def parse_operation(self) -> Operation:
         outer, self.op_start = self.op_start, self.pos
+        if self.depth > MAX_REGION_DEPTH + 2:  # inside a module and a function
+            self.raise_error(REGIONS_TOO_DEEP)
+        place = self.place(self.op_start)
+        self.depth += 1
         op = super().parse_operation()
+        self.depth -= 1
         if op.regions:  # xDSL forgets a use that comes before the region which defines its name
             waiting = [value for values in self.forward_ssa_references.values() for value in values.values()]
             if any(isinstance(value, ForwardDeclaredValue) and value not in waiting for value in op.operands):
                 self.raise_error(f"{op.name} uses a value that only its own region defines", self.op_start)
         if op.location is self.last_location:
             self.stated[op] = op.location
-        op.location = location(self.place(self.op_start))
+        op.location = location(place)
         if isinstance(op, func.FuncOp):
             self._keep_input_names(op)
         elif isinstance(op, llvm.FuncOp):
             _restore_properties(op)
         self.op_start, self.last_location = outer, None
         return op
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._nested(super().parse_optional_type)
+
+    def _parse_location(self) -> LocationAttr:
+        return self._nested(super()._parse_location)
+
+    def _nested(self, parse: Callable[[], _Parsed]) -> _Parsed:
+        if self.attribute_depth > MAX_NESTING:
+            self.raise_error(f"{TOO_DEEP}: the limit is {MAX_NESTING} attributes or types")
+        self.attribute_depth += 1
+        try:
+            return parse()
+        finally:
+            self.attribute_depth -= 1
 
     def parse_optional_location(self) -> LocationAttr | None:
         found = super().parse_optional_location()

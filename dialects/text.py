@@ -1,12 +1,9 @@
 """Modules to text and back, at every stage."""
 
 import io
+import itertools
 import re
-import sys
-import threading
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -16,12 +13,13 @@ from xdsl.ir import Attribute, Operation
 
 from mlc.base.constants import Constant
 from mlc.base.errors import IRError, Place
+from mlc.base.limits import MAX_OPS, deeper_stack
 from mlc.dialects import control, gpx, llx, loop, tensor
 from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr, is_resource
 from mlc.dialects.parser import IRSyntaxError, ModuleParser
 from mlc.dialects.printer import ModulePrinter
-from mlc.dialects.verify import TOO_DEEP, verify
+from mlc.dialects.verify import verify
 
 DIALECTS = (
     *(Builtin, func.Func, arith.Arith, math.Math, llvm.LLVM),
@@ -32,8 +30,10 @@ _SECTION_START = re.compile(r"^[ \t]*\{-#", re.MULTILINE)
 _SECTION = re.compile(r"\s*\{-#\s*dialect_resources\s*:\s*\{\s*builtin\s*:\s*\{([^{}]*+)\}\s*\}\s*#-\}(?:\s|//.*)*+")
 _RESOURCE = re.compile(r'\s*([A-Za-z_][\w$.]*)\s*:\s*"0x([0-9A-Fa-f]{8})([0-9A-Fa-f]*+)"\s*,?\s*')
 _ALIGNMENT_PREFIX = "40000000"  # an MLIR resource begins with its alignment, here 64, as a little-endian i32
-
-_recursion_lock = threading.RLock()
+_WRAPPERS = 3  # the module, its function and the return, which tracing does not count
+_NAME = f"(?:{'|'.join(dialect.name for dialect in DIALECTS)})\\.[\\w.]++"
+# An op's name in either form, or else a string or a comment, in which none counts.
+_OP_NAME = re.compile(rf'(?<![\w$.%@!#^-])({_NAME})(?! *=)|"({_NAME})"\(|"(?:[^"\\\n]|\\.)*+"?|//.*')
 
 
 def context() -> Context:
@@ -67,14 +67,11 @@ def parse(
     if start := _SECTION_START.search(text):
         text, section = text[: start.start()], text[start.start() :]
         resources = _parse_resources(section, Place(name, first_line + text.count("\n"), 1))
-    new_parser = partial(ModuleParser, ctx or context(), text, name, resources or {}, first_line)
-    try:
-        module = (parser := new_parser()).run(implicit_module)
-    except IRSyntaxError as error:
-        if error.message != TOO_DEEP:
-            raise
-        with _deeper_stack():
-            module = (parser := new_parser()).run(implicit_module)
+    if len(text) > MAX_OPS:
+        _count_ops(text, name, first_line)
+    parser = ModuleParser(ctx or context(), text, name, resources or {}, first_line)
+    with deeper_stack():
+        module = parser.run(implicit_module)
     if check:
         verify(module)  # while every location is still a position in this text, which is what would be at fault
     for op, stated in parser.stated.items():
@@ -82,16 +79,11 @@ def parse(
     return module
 
 
-@contextmanager
-def _deeper_stack() -> Generator[None]:
-    """A region takes more frames to parse than to print, and whatever was saved must load."""
-    with _recursion_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(min(limit * 3, 2**31 - 1))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
+def _count_ops(text: str, name: str, first_line: int) -> None:
+    """Refuse too many ops in seconds, where the parser would take minutes to reach the last."""
+    starts = (match.start() for match in _OP_NAME.finditer(text) if match[1] or match[2])
+    if (start := next(itertools.islice(starts, MAX_OPS + _WRAPPERS, None), None)) is not None:
+        raise IRError(f"the IR has more than {MAX_OPS:,} ops", Place(name, first_line + text.count("\n", 0, start), 1))
 
 
 def _normalize(text: str) -> str:
@@ -112,7 +104,9 @@ def _parse_resources(section: str, place: Place) -> dict[str, bytes]:
 
 def constants(module: ModuleOp) -> Iterator[tuple[Operation, Constant]]:
     """Every constant array in the module, with the op that holds it."""
-    for op in module.walk():
+    with deeper_stack():
+        ops = list(module.walk())
+    for op in ops:
         for attribute in (*op.properties.values(), *op.attributes.values()):
             items = cast(ArrayAttr[Attribute], attribute).data if isinstance(attribute, ArrayAttr) else (attribute,)
             yield from ((op, item.data) for item in items if isinstance(item, ConstantAttr))
@@ -148,10 +142,8 @@ def to_text(
     **printer_options: Any,
 ) -> str:
     stream = io.StringIO()
-    try:
+    with deeper_stack():
         printer(stream, print_debuginfo=locations, **printer_options).print_op(module)
-    except RecursionError:
-        raise IRError(f"{TOO_DEEP} to print", hint="sys.setrecursionlimit allows more.") from None
     stream.write("\n")
     if resources and (large := resources_of(module)):
         entries = (f'      {name}: "0x{_ALIGNMENT_PREFIX}{data.hex().upper()}"' for name, data in large.items())

@@ -16,7 +16,7 @@ from xdsl.utils.hints import isa
 from mlc.base.algebra import MAX_ELEMENTS, MAX_SIZE
 from mlc.base.dtypes import DTYPES
 from mlc.base.errors import Error, IRError
-from mlc.base.spec import MAX_RANK
+from mlc.base.limits import MAX_RANK, MAX_REGION_DEPTH, deeper_stack
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, signature, types
 from mlc.dialects import tensor as ten
@@ -25,8 +25,9 @@ from mlc.dialects.calls import CallLikeOp
 from mlc.dialects.index import IndexedOp, Symbols
 
 TOO_DEEP = "the IR is nested too deeply"
+REGIONS_TOO_DEEP = f"{TOO_DEEP}: the limit is {MAX_REGION_DEPTH} regions"
 
-_MAX_LANES = 1024
+_MAX_LANES = 256  # LLVM takes minutes to split a loop of wider vectors
 _MAX_MESSAGE = 500
 _SCALARS = frozenset([types.index, *map(types.scalar_type, DTYPES)])
 _ON_REGISTERS = ("arith", "math", "llvm", "llx")  # the dialects that know nothing of tensors
@@ -62,6 +63,7 @@ def plain_words(message: str) -> str:
     return re.sub(r"^[A-Z](?![A-Z])", lambda initial: initial[0].lower(), message).rstrip(".!")
 
 
+@deeper_stack()
 def verify(module: ModuleOp) -> None:
     """Run each op's verifier, and check what xDSL does not: that definitions come before uses, types, and calls."""
     with _blaming(module):
@@ -132,7 +134,9 @@ class _FunctionVerifier:
                 signature.labels(function)  # which reads the outputs too
         return self.callees
 
-    def region(self, region: Region) -> None:
+    def region(self, region: Region, depth: int = 0) -> None:
+        if depth > MAX_REGION_DEPTH:
+            raise VerifyException(REGIONS_TOO_DEEP)
         defined: list[SSAValue] = [argument for block in region.blocks for argument in block.args]
         for argument in defined:
             self.type(argument.type)
@@ -142,14 +146,14 @@ class _FunctionVerifier:
         for block in region.blocks:
             for op in block.ops:
                 with _blaming(op):
-                    self.op(op)
+                    self.op(op, depth)
                 self.visible.update(op.results)
                 defined += op.results
             if region.parent is self.function:  # any other op knows which terminator it needs
                 _verify_terminated(block)
         self.visible.difference_update(defined)
 
-    def op(self, op: Operation) -> None:
+    def op(self, op: Operation, depth: int) -> None:
         for operand in op.operands:
             if operand not in self.visible:
                 name = f"%{operand.name_hint}" if operand.name_hint else "a value"
@@ -158,7 +162,7 @@ class _FunctionVerifier:
             self.type(result.type)
         _verify_placement(op)
         for region in op.regions:
-            self.region(region)
+            self.region(region, depth + 1)
         op.verify_()
         if isinstance(op, IndexedOp) and len(getattr(op, "symbols", op.symbol_values)) != op.symbol_count:
             raise VerifyException("the index operands do not match the symbols in the expressions")
@@ -242,7 +246,9 @@ def _verify_tensor(tensor: TensorType) -> None:
     types.dtype_of(tensor)
     shape = types.static_shape(tensor)
     sizes = [size for size in shape if size]
-    if len(shape) > MAX_RANK or max(sizes, default=0) > MAX_SIZE or math.prod(sizes) > MAX_ELEMENTS:
+    if len(shape) > MAX_RANK:
+        raise VerifyException(f"a tensor has at most {MAX_RANK} axes, not {len(shape)}")
+    if max(sizes, default=0) > MAX_SIZE or math.prod(sizes) > MAX_ELEMENTS:
         raise VerifyException(f"{tensor} is too large")
     if not isinstance(tensor.encoding, NoneAttr):
         raise VerifyException(f"{tensor} has an encoding, which mlc does not support")

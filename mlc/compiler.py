@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 from mlc import progress
 from mlc.base import target as targets
 from mlc.base.errors import ArgumentError, DomainError, FileError, IRError
+from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
 from mlc.base.store import log
 from mlc.dialects import loop, signature, text
@@ -117,6 +118,7 @@ def load_once(module: Module, target: str) -> Program | DeviceProgram:
     return _programs.get((digest, target, targets.host()), lambda: load(module, target))
 
 
+@deeper_stack()
 def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
     """The module as machine code in this process."""
     _check_stage(module, target)
@@ -138,6 +140,7 @@ def _binary(
     return compiled() if os.environ.get("MLC_DUMP_IR") else cache.binary(module.ir, target, compiled)
 
 
+@deeper_stack()
 def _profiler(module: Module, target: str) -> Profiler:
     with _without_cycle_collection(), progress.shown("compiling with timers"):
         ir = lower(module, pipelines.with_timers(pipelines.TO_LLVM if target == "cpu" else pipelines.TO_NVVM))
@@ -181,6 +184,7 @@ def check_target(target: str) -> None:
         raise DomainError(f"unknown target {target!r}", hint="Use 'cpu', 'cuda' or 'cuda-sim'.")
 
 
+@deeper_stack()
 def emit(module: Module, format: str, *, arch: str | None = None) -> str:
     """The module as LLVM IR ("llvm"), as assembly for this CPU ("asm"), or its kernels as PTX for a GPU ("ptx")."""
     if format not in ("llvm", "asm", "ptx"):
@@ -196,6 +200,7 @@ def emit(module: Module, format: str, *, arch: str | None = None) -> str:
     return llvm_ir if format == "llvm" else engine.assembly(llvm_ir, targets.current())
 
 
+@deeper_stack()
 def lower(module: Module, passes: Iterable[ModulePass] | None = None) -> ModuleOp:
     """A copy of the module's IR, in the llvm dialect."""
     _check_module(module)

@@ -13,7 +13,8 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, Modul
 
 from mlc import progress
 from mlc.base import disk
-from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedError
+from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedError, out_of_memory
+from mlc.base.limits import MAX_FILE_BYTES, MAX_PROTO_BYTES
 from mlc.base.spec import Spec
 from mlc.dialects import signature, text
 from mlc.frontend import archive
@@ -59,7 +60,16 @@ def load(
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(f"expected a path, bytes, an ONNX ModelProto or a TensorFlow GraphDef, not {kind}")
     name = disk.path_name(source)
-    return read(disk.read(name), name, inputs=inputs, outputs=outputs, format=format, folder=Path(name).parent)
+    return read(contents(name, format), name, inputs=inputs, outputs=outputs, format=format, folder=Path(name).parent)
+
+
+def contents(path: str, format: str | None = None) -> bytes:
+    """A file's bytes. One that is too large for its format is not read."""
+    return disk.read(path, lambda start: _max_bytes(recognise(start, path, format)) if start else MAX_FILE_BYTES)
+
+
+def _max_bytes(format: str) -> int:
+    return MAX_PROTO_BYTES if format in _PROTOS.values() else MAX_FILE_BYTES
 
 
 def read(
@@ -73,12 +83,14 @@ def read(
 ) -> Module:
     """The verified program in a file's bytes. A model's other files are in `folder`."""
     found = recognise(data, name, format)
+    disk.require_size(len(data), name, _max_bytes(found))
     if found in IMPORTERS:
         return _import(found, data, name, inputs, outputs, folder)
-    if found == "mlc":
-        module = archive.decode(data, name)
-    else:
-        text.require_program(module := text.parse(text.decode(data, name), name), name)
+    try:
+        module = archive.decode(data, name) if found == "mlc" else text.parse(text.decode(data, name), name)
+    except MemoryError as error:
+        raise out_of_memory(error, f"read {name}") from None
+    text.require_program(module, name)
     if inputs is not None:
         raise UnsupportedError(f"inputs= cuts a model file, but {name} is IR, which declares its own inputs")
     return Module(module if outputs is None else keep_outputs(module, outputs))

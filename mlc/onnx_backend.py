@@ -12,7 +12,8 @@ import numpy as np
 
 from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, DomainError, Error, ShapeError
-from mlc.base.spec import MAX_RANK, Spec
+from mlc.base.limits import MAX_RANK
+from mlc.base.spec import Spec
 from mlc.compiler import Executable, compile
 from mlc.importers.registry import parser
 from mlc.importers.values import NotConstantError

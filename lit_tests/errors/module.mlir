@@ -140,7 +140,7 @@ func.func @main(%x: tensor<2xf32, "sparse">) {
 
 // -----
 
-// CHECK: [[# @LINE + 1]]:1: error: func.func: vector<2x2xf32> is not supported: a vector has from 1 to 1024 lanes
+// CHECK: [[# @LINE + 1]]:1: error: func.func: vector<2x2xf32> is not supported: a vector has from 1 to 256 lanes
 func.func private @f(%x: vector<2x2xf32>) {
   func.return
 }

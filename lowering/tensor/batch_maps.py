@@ -26,7 +26,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
 from mlc.base.dtypes import BOOL, I64
-from mlc.base.spec import MAX_RANK
+from mlc.base.limits import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types

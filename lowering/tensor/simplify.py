@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from xdsl.dialects import func
@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.utils.exceptions import VerifyException
 
 from mlc import reference
-from mlc.base import algebra
+from mlc.base import algebra, limits
 from mlc.base.constants import Constant
 from mlc.base.dtypes import Array
 from mlc.base.errors import Error
@@ -75,7 +75,20 @@ class ResolveSizes(SizedPattern):
             _try_edit(op, lambda: op.rebind(resolved), rewriter)
 
 
+@dataclass
 class FoldConstants(SizedPattern):
+    """Each result stays in memory until the pass ends, so the large ones have a limit in all."""
+
+    folded_bytes: int = 0
+    held: dict[str, int] = field(default_factory=dict[str, int])  # the bytes of the program's own constants, by digest
+
+    def _may_keep(self, op: ten.TensorOp, count: int) -> bool:
+        for source in (operand.owner for operand in op.operands):
+            if isinstance(source, ten.ConstantOp) and (stored := source.value.data.stored) is not None:
+                self.held.setdefault(source.value.data.digest, stored.nbytes)
+        self.folded_bytes += count * op.dtype.itemsize
+        return self.folded_bytes <= limits.max_unpacked(sum(self.held.values()))
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
         shape = [size for size in types.static_shape(op.result) if size is not None]
@@ -86,11 +99,14 @@ class FoldConstants(SizedPattern):
         is_cheap = max(math.prod(shape), *(array.size for array in arrays)) <= max(MAX_FOLDED, stored)
         if not is_cheap or isinstance(op, ten.BroadcastOp) or (is_free(op) and stored > MAX_FOLDED):
             return
+        if math.prod(shape) > MAX_FOLDED and not self._may_keep(op, math.prod(shape)):
+            return
         try:
             folded = reference.compute(op, arrays, [tuple(e.value or 0 for e in g) for g in self.sizes.exprs(op)])
         except Error:
             return  # it raises at run time, if it is reached
-        rewriter.replace(op, ten.ConstantOp(Constant.of(folded)))
+        self.held.setdefault((constant := Constant.of(folded)).digest, 0)
+        rewriter.replace(op, ten.ConstantOp(constant))
 
 
 class FoldScalars(SizedPattern):

@@ -1,14 +1,18 @@
 """Reading and writing whole files, with errors that name the file."""
 
 import contextlib
+import io
 import os
 import stat
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, BinaryIO, TypeAlias, cast
 
-from mlc.base.errors import ArgumentError, FileError
+from mlc.base.errors import ArgumentError, FileError, out_of_memory
+from mlc.base.limits import MAX_FILE_BYTES, MAX_STREAM_BYTES, in_units
 
 Path: TypeAlias = str | os.PathLike[str]
+
+_START, _CHUNK = 1 << 12, 1 << 20  # bytes
 
 
 def path_name(path: Any) -> str:
@@ -22,9 +26,27 @@ def suffix(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
 
 
-def read(path: str) -> bytes:
+def read(path: str, limit: Callable[[bytes], int] = lambda start: MAX_FILE_BYTES) -> bytes:
+    """`limit` gives the most bytes that a file may have, from its first few."""
     with _explaining("read", path), open(path, "rb") as file:
+        if not stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+            return read_stream(file, path)
+        require_size(status.st_size, path, limit(os.pread(file.fileno(), _START, 0)))
         return file.read()
+
+
+def read_stream(stream: BinaryIO, name: str) -> bytes:
+    """All of a pipe or a device, which may have no end."""
+    data = io.BytesIO()
+    while chunk := stream.read(_CHUNK):
+        data.write(chunk)
+        require_size(data.tell(), name, MAX_STREAM_BYTES)
+    return data.getvalue()
+
+
+def require_size(size: int, name: str, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise FileError(f"{name} is too large: the limit is {in_units(limit)}")
 
 
 @contextlib.contextmanager
@@ -63,5 +85,7 @@ def _explaining(verb: str, path: str) -> Generator[None]:
         yield
     except (FileError, BrokenPipeError):
         raise
+    except MemoryError as error:
+        raise out_of_memory(error, f"{verb} {shown}") from None
     except OSError as error:
         raise FileError(f"cannot {verb} {shown}: {(error.strerror or str(error)).lower()}") from None

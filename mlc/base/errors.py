@@ -84,6 +84,11 @@ RUNTIME_ERRORS: dict[str, type[Error]] = {
 }
 
 
+def out_of_memory(error: MemoryError, task: str) -> Error:
+    """The user's error for a failed allocation, unless it is one already."""
+    return error if isinstance(error, Error) else AllocationError(f"there is not enough memory to {task}")
+
+
 def fill_message(template: str, values: "list[int] | list[str]") -> str:
     """Replace {0}, {1}, ... by the values. Unlike str.format, any other brace is plain text."""
     for position, value in enumerate(values):

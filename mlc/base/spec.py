@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import DType, as_dtype
 from mlc.base.errors import AllocationError, ArgumentError, ShapeError
+from mlc.base.limits import MAX_RANK
 
 Size: TypeAlias = int | str | None
 """Static, dynamic with a name (equal names mean equal sizes), or dynamic without one."""
-
-MAX_RANK = 64
 
 
 @dataclass(frozen=True, init=False)

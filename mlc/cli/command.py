@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
+from mlc import files
 from mlc.base import disk
 from mlc.base.errors import AllocationError, ArgumentError, Error, FileError, IRError
+from mlc.base.limits import deeper_stack
 from mlc.dialects import text
 from mlc.dialects.verify import TOO_DEEP
 
@@ -58,7 +60,8 @@ class Command:
         if isinstance(stream := sys.stdout, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         try:
-            self.execute(arguments)
+            with deeper_stack():
+                self.execute(arguments)
             return 0
         except BrokenPipeError:
             _discard_output()
@@ -95,9 +98,11 @@ class Command:
     def read(self, path: str | None) -> tuple[bytes, str]:
         """The program's bytes and its name."""
         if path not in (None, "-"):
-            return disk.read(path), path
+            return files.contents(path), path
         try:
-            self.piped = sys.stdin.buffer.read()
+            self.piped = disk.read_stream(sys.stdin.buffer, STDIN)
+        except FileError:
+            raise
         except (AttributeError, OSError):  # sys.stdin is None when it is closed
             raise FileError("cannot read standard input") from None
         return self.piped, STDIN

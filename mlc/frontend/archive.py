@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 from xdsl.dialects.builtin import ModuleOp
 
-from mlc.base.errors import FileError
+from mlc.base.errors import AllocationError, FileError
+from mlc.base.limits import in_units, max_unpacked
 from mlc.base.version import __version__
 from mlc.dialects import text
 
@@ -18,6 +19,7 @@ FORMAT_VERSION = 1
 MAGIC = b"PK\x03\x04"
 
 _MANIFEST, _PROGRAM, _WEIGHTS = "manifest.json", "module.mlir", "weights/"
+_MAX_MANIFEST = 1 << 20  # bytes
 
 
 def write(module: ModuleOp, stream: BinaryIO) -> None:
@@ -38,12 +40,15 @@ def encode(module: ModuleOp) -> bytes:
 def decode(data: bytes, name: str) -> ModuleOp:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_manifest(json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None, name)
-            program = archive.read(_PROGRAM).decode()
+            _check_manifest(_manifest(archive), name)
+            _check_size(archive, len(data), name)
+            program = _unpack(archive, _PROGRAM).decode()
             entries = [entry for entry in archive.namelist() if entry.startswith(_WEIGHTS)]
-            weights = {entry.removeprefix(_WEIGHTS): archive.read(entry) for entry in entries}
+            weights = {entry.removeprefix(_WEIGHTS): _unpack(archive, entry) for entry in entries}
     except (FileError, MemoryError):
         raise
+    except _MethodError:
+        raise FileError(f"{name} is compressed by another method than deflate, so is damaged or was repacked") from None
     except Exception:  # zipfile, zlib and json report damage with a dozen kinds of exception
         cause = "is damaged or cut short" if data.startswith(MAGIC) else "is not an .mlc file"
         raise FileError(f"{name} {cause}") from None
@@ -53,6 +58,28 @@ def decode(data: bytes, name: str) -> ModuleOp:
         if constant.stored is None:
             raise FileError(f"{name} is damaged: it lacks the data of constant {constant.digest}")
     return module
+
+
+class _MethodError(Exception):
+    """zipfile cannot put a bound on what bzip2 or LZMA unpack to."""
+
+
+def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
+    """An entry. Unlike with `archive.read`, no more is inflated than the size that it states."""
+    if (entry := archive.getinfo(name)).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise _MethodError
+    with archive.open(entry) as stream:
+        return stream.read(entry.file_size)
+
+
+def _manifest(archive: zipfile.ZipFile) -> Any:
+    is_there = _MANIFEST in archive.namelist() and archive.getinfo(_MANIFEST).file_size <= _MAX_MANIFEST
+    return json.loads(_unpack(archive, _MANIFEST)) if is_there else None
+
+
+def _check_size(archive: zipfile.ZipFile, held: int, name: str) -> None:
+    if (size := sum(entry.file_size for entry in archive.infolist())) > (limit := max_unpacked(held)):
+        raise AllocationError(f"{name} unpacks to {in_units(size)}, and the limit for its size is {in_units(limit)}")
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

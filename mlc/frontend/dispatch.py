@@ -17,6 +17,7 @@ from mlc.frontend.registry import DEFINITIONS
 from mlc.frontend.trace import Trace, active, recording
 from mlc.frontend.tracer import Tracer
 from mlc.reference import evaluate
+from mlc.reference.interpreter import Watch
 
 _P = ParamSpec("_P")
 
@@ -47,7 +48,7 @@ def traced(function: Callable[_P, Any], name: str | None = None) -> Callable[_P,
                 _drop_option(name, option, options.pop(option))
             if active() is not None:
                 return function(*args, **options)
-            return _run_alone(lambda: function(*args, **options))
+            return run_alone(lambda: function(*args, **options))
         except Error as error:
             placed(error)
             raise
@@ -108,21 +109,22 @@ class _Scratch(Trace):
             raise _Redirect(tracer.scope.trace)
         super().refuse(tracer)
 
-    def evaluate(self, nest: Any) -> Any:
+    def evaluate(self, nest: Any, watch: Watch | None) -> Any:
         leaves, structure = trees.flatten(nest)
         self.add(ctl.YieldOp([self.value(leaf) for leaf in leaves if isinstance(leaf, Tracer)]))
         try:
-            arrays = iter([np.array(array, order="C") for array in evaluate(self.root.block, self.arguments)])
+            arrays = iter([np.array(array, order="C") for array in evaluate(self.root.block, self.arguments, watch)])
         except MemoryError as error:
             raise AllocationError(error.args[0] if isinstance(error, Error) else str(error)) from None
         return structure.build(next(arrays) if isinstance(leaf, Tracer) else leaf for leaf in leaves)
 
 
-def _run_alone(thunk: Callable[[], Any]) -> Any:
+def run_alone(thunk: Callable[[], Any], watch: Watch | None = None) -> Any:
+    """What the function returns, computed at once unless it meets a tracer."""
     scratch = _Scratch()
     try:
         with recording(scratch):
-            return scratch.evaluate(thunk())
+            return scratch.evaluate(thunk(), watch)
     except _Redirect as redirect:
         trace = redirect.trace
     finally:

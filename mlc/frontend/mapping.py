@@ -11,7 +11,7 @@ from typing import Any
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, ZERO, Expr, Shape
 from mlc.base.errors import ArgumentError, AxisError, ShapeError
-from mlc.base.spec import MAX_RANK
+from mlc.base.limits import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types

@@ -11,12 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from mlc.base import disk
 from mlc.base.dtypes import Array
-from mlc.base.errors import ArgumentError, DomainError, Error, IRError
+from mlc.base.errors import ArgumentError, DomainError, Error
+from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
 from mlc.dialects import signature
 from mlc.dialects import text as syntax
 from mlc.dialects.equivalence import structurally_equal
-from mlc.dialects.verify import TOO_DEEP
 from mlc.frontend import archive
 
 
@@ -57,6 +57,8 @@ class Module:
                 archive.write(self.ir, stream)
             else:
                 stream.write(syntax.to_text(self.ir, locations=True, resources=True).encode())
+            if stream.seekable():
+                disk.require_size(stream.tell(), name)  # or it could not be loaded
 
     def __str__(self) -> str:
         return self.text()
@@ -112,7 +114,5 @@ def structural_equal(a: Module, b: Module) -> bool:
     for module in (a, b):
         if not isinstance(module, Module):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError(f"structural_equal compares two Modules, not {type(module).__name__}")
-    try:
+    with deeper_stack():
         return structurally_equal(a.ir, b.ir)
-    except RecursionError:
-        raise IRError(f"{TOO_DEEP} to compare") from None

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
 from mlc.base.constants import Constant
 from mlc.base.dtypes import Array
-from mlc.base.errors import ArgumentError, ShapeError
-from mlc.base.spec import MAX_RANK
+from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
+from mlc.base.limits import FRAMES_PER_LEVEL, MAX_NESTING, MAX_OPS, MAX_RANK, deeper_stack
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
@@ -30,7 +31,13 @@ _Op = TypeVar("_Op", bound=Operation)
 class Scope:
     """A block. The values defined in it can be used while it is open, which includes the regions nested in it."""
 
-    def __init__(self, trace: Trace, arguments: Sequence[Attribute] = ()) -> None:
+    def __init__(self, trace: Trace, arguments: Sequence[Attribute] = (), *, is_root: bool = False) -> None:
+        self.depth: int = 0 if is_root else trace.scope.depth + 1
+        if self.depth > MAX_NESTING:
+            raise UnsupportedError(
+                f"loops, branches and maps are nested too deeply: the limit is {MAX_NESTING}",
+                hint="Every branch is traced, so a function cannot call itself. For many cases, use switch.",
+            )
         self.trace = trace
         self.block = Block(arg_types=arguments)
         self.is_open = False
@@ -52,8 +59,9 @@ class Scope:
 class Trace:
     def __init__(self) -> None:
         self.sizes = ten.Sizes()
-        self.root = self.scope = Scope(self)
+        self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True
+        self.added = 0  # ops, with those of bodies that were traced again, which can take exponential time
 
     @property
     def is_nested(self) -> bool:
@@ -66,7 +74,8 @@ class Trace:
         before = self.scope, scope.is_open
         self.scope, scope.is_open = scope, True
         try:
-            yield
+            with deeper_stack(FRAMES_PER_LEVEL):
+                yield
         finally:
             self.scope, scope.is_open = before
 
@@ -88,6 +97,11 @@ class Trace:
                 op.parent.erase_op(op)
 
     def add(self, op: _Op) -> _Op:
+        self.added += 1
+        if self.added > MAX_OPS:
+            op.drop_all_references()
+            hint = "A Python loop is unrolled: use fori_loop, scan or while_loop."
+            raise UnsupportedError(f"tracing the program takes more than {MAX_OPS:,} ops", hint=hint)
         op.location = current_location()
         self.scope.block.add_op(op)
         return op
@@ -97,6 +111,7 @@ class Trace:
         try:
             if types.rank(op.result) > MAX_RANK:
                 raise ShapeError(f"an array has at most {MAX_RANK} axes, not {types.rank(op.result)}")
+            _verify_form(op)
             for required in op.requirements([self.sizes.shape(x) for x in op.tensors], self.sizes.exprs(op)):
                 enforce(required)
         except Exception:
@@ -180,6 +195,14 @@ class Trace:
             enforce(required)
         if not required.is_proved:
             self.add(ctl.CheckOp(required))
+
+
+def _verify_form(op: ten.TensorOp) -> None:
+    """An importer may pass on dtypes from a file that no array function would have let through."""
+    try:
+        op.verify_form()
+    except VerifyException as error:
+        raise ArgumentError(f"the operands do not fit {op.name}: {error}") from None
 
 
 class _State(threading.local):

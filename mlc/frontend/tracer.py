@@ -12,6 +12,7 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape
 from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, UnsupportedError
+from mlc.base.limits import MAX_OPS
 from mlc.frontend.places import placed
 from mlc.frontend.registry import lookup, missing
 
@@ -177,6 +178,9 @@ class Tracer:
         return self.sizes[0].value
 
     def __iter__(self) -> Iterator[Tracer]:
+        if len(self) > MAX_OPS:
+            message = f"iterating over {len(self):,} rows takes more than {MAX_OPS:,} ops"
+            raise placed(UnsupportedError(message, hint="Use mlc.scan or mlc.fori_loop."))
         return (self[position] for position in range(len(self)))
 
     def __copy__(self) -> Tracer:

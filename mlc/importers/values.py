@@ -4,6 +4,7 @@ A model computes its shapes with ordinary operators: Shape, Gather, Concat, then
 chain leaves no op behind, and the reshape gets sizes that the algebra can compare.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
@@ -13,15 +14,19 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import I64, Array, DType
-from mlc.base.errors import ArgumentError, Error, UnsupportedError
+from mlc.base.errors import ArgumentError, Error, ShapeError, UnsupportedError
+from mlc.base.limits import MAX_LISTED, MAX_OPS
 from mlc.frontend import ops, promotion, trees
-from mlc.frontend.dispatch import traced
+from mlc.frontend.dispatch import run_alone
 from mlc.frontend.provenance import inputs_behind
-from mlc.frontend.trace import Trace, current, recording
+from mlc.frontend.trace import current
 from mlc.frontend.tracer import Tracer, number
+from mlc.importers import budget
 
 MAX_SYMBOLIC = 64  # elements
 _MAX_FOLDED_GROWTH = 1024  # elements that a folded result may have beyond those of its operands
+_MAX_TEMPORARY, _MAX_TEMPORARY_GROWTH = 1 << 20, 16  # on the way to it: so many elements, or so many times its limit
+_MAX_FOLDING_STEPS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +103,8 @@ def expressions(value: Value) -> Array:
         return value.exprs
     if value.dtype.kind not in "iu":
         raise ArgumentError(f"sizes, axes and bounds must be integers, not {value.dtype}")
+    if isinstance(value.size, int) and value.size > (most := MAX_LISTED if isinstance(value, Tracer) else MAX_OPS):
+        raise ShapeError(f"a list of sizes, axes or bounds has at most {most:,} elements, not {value.size:,}")
     if not isinstance(value, Tracer):
         return _objects([algebra.expr(int(item)) for item in np.ravel(value)]).reshape(value.shape)
     if any(size.value is None for size in value.sizes):
@@ -135,28 +142,35 @@ def mapped(function: Callable[..., Expr | int], *values: Value, dtype: DType | N
 def folded(rule: Callable[[], Any], operands: Sequence[Any]) -> Any:
     """What a rule returns, with arrays in place of tracers if all of its operands are known or None.
 
-    It is traced as usual if its results are much larger than its operands, or if it fails where it may never run.
+    It is traced as usual if its results are much larger than its operands, if computing them would take too much memory
+    or time, or if it fails where it may never run.
     """
     if not all(operand is None or is_known(operand) for operand in operands):
         return rule()
     limit = sum(operand.size for operand in operands if operand is not None) + _MAX_FOLDED_GROWTH
+    steps = itertools.count()
+
+    def watch(elements: int) -> None:
+        if elements > max(_MAX_TEMPORARY_GROWTH * limit, _MAX_TEMPORARY) or next(steps) > _MAX_FOLDING_STEPS:
+            raise _TooLarge
 
     def bounded() -> Any:
         results = rule()
         tracers = [leaf for leaf in trees.flatten(results)[0] if isinstance(leaf, Tracer)]
-        if any((algebra.product(x.sizes).value or 0) > limit for x in tracers):
+        counts = [(algebra.product(x.sizes).value, x.dtype.itemsize) for x in tracers]
+        if any((count or 0) > limit for count, _ in counts):
+            raise _TooLarge
+        large = sum((limit if n is None else n) * width for n, width in counts if n is None or n > MAX_SYMBOLIC)
+        if large and not budget.current().may_fold(large):
             raise _TooLarge
         return results
 
-    nested, idle = current().is_nested, Trace()
-    idle.close()
     try:
-        with recording(idle):
-            return traced(bounded)()
+        return run_alone(bounded, watch)
     except _TooLarge:
         pass
     except Error:
-        if not nested:
+        if not current().is_nested:
             raise
     return rule()
 

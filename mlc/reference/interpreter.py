@@ -1,7 +1,7 @@
 """Runs a block of `ten` and `ctl` ops, one op at a time."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,14 +15,18 @@ from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Groups, IndexedOp
 from mlc.reference import ops
 
+Watch: TypeAlias = Callable[[int], None]
+"""Is told the number of elements that each op is about to make, and may raise to prevent that."""
 
-def evaluate(block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+
+def evaluate(block: Block, arguments: Sequence[Any] = (), watch: Watch | None = None) -> list[Any]:
     """The operands of the block's terminator. A tensor is an array, an index an int, and a scalar a 0-d array."""
-    return _Interpreter().run(block, arguments)
+    return _Interpreter(watch).run(block, arguments)
 
 
 class _Interpreter:
-    def __init__(self) -> None:
+    def __init__(self, watch: Watch | None) -> None:
+        self.watch = watch
         self.values: dict[SSAValue, Any] = {}
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
@@ -45,6 +49,8 @@ class _Interpreter:
     def step(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         exprs = op.read(lambda value: algebra.expr(self.values[value])) if isinstance(op, IndexedOp) else ()
         numbers = [tuple(cast(int, e.value) for e in group) for group in exprs]
+        if self.watch is not None:
+            self.watch(_element_count(op, operands, exprs))
         match op:
             case ten.FromElementsOp():
                 elements = [np.int64(x).astype(op.dtype) if isinstance(x, int) else x.view(op.dtype) for x in operands]
@@ -92,3 +98,13 @@ class _Interpreter:
             for result, row in zip(results, rows, strict=True):
                 result[position] = row
         return results
+
+
+def _element_count(op: Operation, operands: Sequence[Any], exprs: Groups) -> int:
+    if isinstance(op, ten.MapOp):
+        return algebra.total(map(algebra.product, op.shapes(exprs))).bounds[1]
+    if not isinstance(op, ten.TensorOp):
+        return 1
+    pairs = zip(op.operands, operands, strict=False)
+    shapes = [tuple(map(algebra.expr, array.shape)) for value, array in pairs if types.is_tensor(value)]
+    return algebra.product(op.shape(shapes, exprs)).bounds[1]

@@ -16,7 +16,7 @@ import numpy as np
 from mlc.base.abi import WORD, Header, Slot
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32
-from mlc.base.spec import MAX_RANK
+from mlc.base.limits import MAX_RANK
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val, Variable
 from mlc.runtime import interrupts, memory

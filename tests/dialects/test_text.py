@@ -2,7 +2,6 @@
 
 import random
 import re
-import sys
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from mlc.base.constants import Constant
 from mlc.base.dtypes import DTYPES
 from mlc.base.errors import IRError, Place
 from mlc.base.spec import Port
-from mlc.dialects import control as ctl
 from mlc.dialects import signature, text, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import location, place_of
@@ -178,17 +176,6 @@ def test_extremes_are_refused(body, message):
     with pytest.raises(IRError, match=message) as caught:
         text.parse(function_with(body))
     assert caught.value.place.line == 2
-
-
-def test_any_nesting_that_prints_is_read():
-    limit, block, printed = sys.getrecursionlimit(), Block([ctl.YieldOp()], arg_types=[types.index]), []
-    with pytest.raises(IRError, match="nested too deeply to print"):
-        while True:
-            for _ in range(20):
-                block = Block([ctl.ForOp(0, 2, [], block), ctl.YieldOp()], arg_types=[types.index])
-            printed.append(text.to_text(module_of(block.first_op.clone())))
-    assert len(printed) > 5 and text.to_text(text.parse(printed[-1])) == printed[-1]
-    assert sys.getrecursionlimit() == limit
 
 
 @pytest.mark.parametrize("generic", [False, True], ids=["custom", "generic"])

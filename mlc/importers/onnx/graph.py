@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
 
 from mlc.base.errors import DomainError
+from mlc.importers import budget
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
@@ -34,6 +35,7 @@ class Graph:
     def __init__(
         self, proto: GraphProto, file: str, inputs: Collection[str] = (), outputs: Sequence[str] | None = None
     ) -> None:
+        budget.require_size(file, len(proto.node))
         self.proto, self._file = proto, file
         self.outputs = [value.name for value in proto.output] if outputs is None else list(outputs)
         self.initializers: Mapping[str, TensorProto | SparseTensorProto] = {

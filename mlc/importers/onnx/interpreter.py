@@ -11,15 +11,13 @@ from typing import Any, cast
 from onnx import AttributeProto, FunctionProto, ModelProto, helper
 
 from mlc.base.errors import DomainError, UnsupportedError
+from mlc.importers import budget
 from mlc.importers.onnx import schemas, strings, tensors
 from mlc.importers.onnx.functions import instantiate, opsets_of
 from mlc.importers.onnx.graph import Graph, Step, operator_name
 from mlc.importers.onnx.node import OPERATORS, Declared, Node, Rule, as_tensor
 from mlc.importers.registry import at_node
 from mlc.importers.values import folded
-
-MAX_CALL_DEPTH = 50
-MAX_NODES = 1_000_000  # once functions are inlined
 
 
 class Model:
@@ -37,26 +35,24 @@ class Model:
     def require_operators(self, main: Graph) -> None:
         """Refuse every operator that has neither a rule nor a body, and calls that would never finish inlining."""
         nodes: list[tuple[str, str]] = []
-        weights: dict[bytes, int] = {}
+        weights: dict[str, int] = {}
 
         def visit(graph: Graph, opsets: Mapping[str, int], callers: tuple[str, ...]) -> int:
-            weight = 0
+            budget.require_size(self.file, weight := 0, len(callers))
             for step in graph.walk():
                 if (function := self.function(step)) is not None:
                     weight += visit_call(step, function, callers)
                 elif not _has_body(step, opsets):
                     nodes.append((step.operator, step.name))
                 weight += 1
-            if weight > MAX_NODES:
-                raise UnsupportedError(f"{self.file} has more than {MAX_NODES} nodes once its functions are inlined")
+                budget.require_size(self.file, weight)
             return weight
 
         def visit_call(step: Step, function: FunctionProto, callers: tuple[str, ...]) -> int:
             if (name := f"{step.operator}:{function.overload}".rstrip(":")) in callers:
                 raise DomainError(f"{self.file} has a cycle: function {name!r} calls itself")
-            if len(callers) >= MAX_CALL_DEPTH:
-                raise UnsupportedError(f"the functions of {self.file} are nested more than {MAX_CALL_DEPTH} deep")
-            if (key := repr((name, list(map(bool, step.proto.output)))).encode()) not in weights:
+            passed = [sum(1 for _ in graph.walk()) for graph in step.graphs.values()]  # which the body may repeat
+            if (key := repr((name, list(map(bool, step.proto.output)), passed))) not in weights:
                 with at_node(self.file, step.name, step.operator):
                     body = instantiate(function, step, self.file)
                 weights[key] = visit(body, {**self.opsets, **opsets_of(function.opset_import)}, (*callers, name))
@@ -83,6 +79,10 @@ class Frame:
 
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs of a graph that lies inside this frame's."""
+        with budget.current().inside(len(graph.steps)):
+            return self._run(graph, inputs)
+
+    def _run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         frame = replace(self, values=self.values.new_child(dict(inputs)))
         for name, proto in graph.initializers.items():
             if name in graph.used and name not in inputs:

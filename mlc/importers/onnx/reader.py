@@ -15,6 +15,7 @@ from mlc.base.spec import Spec
 from mlc.frontend.builder import Builder
 from mlc.frontend.module import Module
 from mlc.frontend.places import location, placing
+from mlc.importers import budget
 from mlc.importers.onnx import strings, tensors
 from mlc.importers.onnx.graph import Graph
 from mlc.importers.onnx.interpreter import Frame, Model
@@ -41,21 +42,23 @@ class Reader:
     def __init__(self, proto: ModelProto, file: str, inputs: Inputs, outputs: Outputs, folder: Path | None) -> None:
         self._proto, self._file, self._model = proto, file, Model(proto, file, folder)
         self._specs = dict(inputs or {})
-        self.graph = graph = Graph(proto.graph, file, self._specs, outputs)
+        with budget.reading(proto, file):
+            self.graph = graph = Graph(proto.graph, file, self._specs, outputs)
         defined = {*graph.inputs, *graph.initializers, *(name for node in proto.graph.node for name in node.output)}
         for what, names, listed in (("input", inputs, graph.inputs), ("output", outputs, self._declared_outputs)):
             if (name := next((name for name in names or () if not name or name not in defined), None)) is not None:
                 raise unknown_name(file, what, name, listed)
         if not graph.outputs:
             raise DomainError(f"{file} has no outputs", hint="Name some of its values as outputs.")
-        self._model.require_operators(graph)
+        with budget.reading(proto, file):
+            self._model.require_operators(graph)
         others = [name for name in graph.inputs if name not in self._specs and (inputs is None or name in graph.used)]
         self.inputs = [*self._specs, *others]
 
     def module(self, specs: Mapping[str, Spec] | None = None, constants: Mapping[str, Array] | None = None) -> Module:
         """The module. Some of its inputs may be given narrower types, and some replaced by constants."""
         specs, values = specs or {}, dict[str, Any](constants or {})
-        with location(Place(self._file, 0)), placing(), Builder() as builder:
+        with budget.reading(self._proto, self._file), location(Place(self._file, 0)), placing(), Builder() as builder:
             for name in self.inputs:
                 if name not in (constants or ()):
                     spec = specs.get(name) or self.spec(name)

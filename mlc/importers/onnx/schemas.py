@@ -5,6 +5,8 @@ from functools import cache
 from typing import Any
 
 from onnx import FunctionProto, NodeProto, TypeProto, defs, helper
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.frontend.tracer import Tracer
@@ -70,7 +72,7 @@ class Schema:
                 data = schema.get_context_dependent_function_with_opset_version(
                     version, node.SerializeToString(), types
                 )
-            except RuntimeError as error:
+            except (RuntimeError, InferenceError, ValidationError) as error:
                 raise DomainError(f"the operands or attributes do not fit {node.op_type}: {error}") from None
         else:
             data = schema.get_function_with_opset_version(self._latest(schema.function_opset_versions))

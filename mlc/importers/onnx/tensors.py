@@ -9,8 +9,10 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from mlc.base.dtypes import Array
-from mlc.base.errors import AllocationError, DomainError, FileError
+from mlc.base.errors import AllocationError, DomainError, Error, FileError, ShapeError
+from mlc.base.limits import MAX_RANK
 from mlc.base.spec import Size
+from mlc.importers import budget
 from mlc.importers.onnx.node import Declared
 
 
@@ -39,11 +41,18 @@ def to_array(proto: TensorProto | SparseTensorProto, folder: Path | None) -> Arr
     try:
         if any(size < 0 for size in proto.dims):
             raise ValueError(f"its shape is {list(proto.dims)}")
+        if len(proto.dims) > MAX_RANK:
+            raise ShapeError(f"tensor {name!r} has {len(proto.dims)} axes, and the limit is {MAX_RANK}")
         if isinstance(proto, SparseTensorProto):
             return _dense(proto, folder)
         if proto.data_location == TensorProto.EXTERNAL:
             proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=_external(proto, folder))
-        return numpy_helper.to_array(proto)
+            return numpy_helper.to_array(proto)
+        array = numpy_helper.to_array(proto)
+        budget.current().unpack(array.nbytes, f"tensor {name!r}")  # again at each call of a function that holds it
+        return array
+    except Error:
+        raise
     except MemoryError:
         raise AllocationError(f"tensor {name!r} of shape {list(proto.dims)} does not fit in memory") from None
     except (LookupError, OverflowError, TypeError, ValueError) as error:
@@ -52,6 +61,7 @@ def to_array(proto: TensorProto | SparseTensorProto, folder: Path | None) -> Arr
 
 def _dense(proto: SparseTensorProto, folder: Path | None) -> Array:
     values, indices = to_array(proto.values, folder), to_array(proto.indices, folder)
+    budget.current().unpack(math.prod(proto.dims) * values.itemsize, f"the sparse tensor {proto.values.name!r}")
     dense = np.zeros(proto.dims, values.dtype)
     if (indices < 0).any():
         raise ValueError("an index is negative")
@@ -75,11 +85,15 @@ def _external(proto: TensorProto, folder: Path | None) -> bytes:
     try:
         if not path.is_file():  # opening a pipe would wait for ever
             raise FileError(f"{subject} is {'not a regular file' if path.exists() else 'missing'}")
-        if min(offset, length) < 0 or offset + length > (size := path.stat().st_size):
+        if min(offset, length) < 0 or offset + length > (status := path.stat()).st_size:
             raise FileError(f"{subject} is truncated: it has no {length} bytes at offset {offset}")
+        budget.current().add_file((status.st_dev, status.st_ino), status.st_size)
+        if length > (needed := _byte_count(proto)):
+            raise FileError(f"{subject} has {length} bytes, where its shape needs {needed}")
+        budget.current().unpack(length, f"tensor {proto.name!r}")
         with path.open("rb") as stream:
             stream.seek(offset)
-            return stream.read(min(length, size))
+            return stream.read(length)
     except FileError:
         raise
     except OSError as error:

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
+from mlc.importers import budget
 from mlc.importers.tensorflow.nodes import Node, Nodes, Port, argument, is_back_edge, ordered
 
 _Path: TypeAlias = tuple[str, ...]  # the names of the frames around a node, outermost first
@@ -71,6 +72,7 @@ def _paths(nodes: Nodes) -> dict[str, _Path]:
         if node.op == "Enter":
             with node.located():
                 path = (*path, str(node.attributes["frame_name"]))
+                budget.require_size(node.file, 0, len(path))
         paths[node.name] = path[:-1] if node.op == "Exit" else path
     return paths
 

@@ -1,10 +1,12 @@
 """The graph of a file and its function library, as nodes."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
+from mlc.base.errors import ArgumentError, DomainError, Error, UnsupportedError
+from mlc.importers import budget
 from mlc.importers.tensorflow import frames
 from mlc.importers.tensorflow.guards import Graph
 from mlc.importers.tensorflow.nodes import CONTROL, Node, Nodes, Port, argument, by_name, needed, origin
@@ -39,6 +41,7 @@ class _Function:
 
 class Library:
     def __init__(self, graph_def: Any, file: str) -> None:
+        budget.require_size(file, len(graph_def.node))
         self.file = file
         self._protos = {function.signature.name: function for function in graph_def.library.function}
         self._functions: dict[str, _Function] = {}
@@ -57,7 +60,8 @@ class Library:
         self._calling.append(name)
         try:
             region = Region.of(graph, self, dict(zip(function.arguments, operands, strict=True)))
-            return region.fetch(self._fetches(name, wanted))[: len(wanted)]
+            with budget.current().inside(len(graph.nodes)):
+                return region.fetch(self._fetches(name, wanted))[: len(wanted)]
         finally:
             self._calling.pop()
 
@@ -77,10 +81,26 @@ class Library:
             for node in pending.pop().values():
                 yield node
                 with node.located():
-                    for name in sorted(_callees(node) - seen):
+                    for name in sorted(set(_callees(node)) - seen):
                         seen.add(name)
                         function = self._function(name)
                         pending.append(needed(function.nodes, [*function.results, *function.effects]))
+
+    def require_inlinable(self, main: Nodes) -> None:
+        """It raises nothing else, because a function that is damaged may never be called."""
+
+        def describe(name: str | None) -> tuple[int, list[str | None]]:
+            callees: list[str | None] = []
+            try:
+                nodes = main if name is None else self._function(name).nodes
+            except Error:
+                return 0, callees
+            for node in nodes.values():
+                with suppress(Error), node.located():
+                    callees += _callees(node)
+            return len(nodes), callees
+
+        budget.require_inlinable(self.file, None, describe)
 
     def _fetches(self, name: str, wanted: Sequence[int]) -> list[Port]:
         function = self._function(name)
@@ -134,6 +154,6 @@ class Library:
         return Node(proto.name, _SYNONYMS.get(proto.op) or proto.op, file, edges, attributes)
 
 
-def _callees(node: Node) -> set[str]:
+def _callees(node: Node) -> list[str]:
     names = [node.attributes[key] for key in _CALLEES if key in node.attributes and node.op in OPERATORS]
-    return {name for item in names for name in ([item] if isinstance(item, str) else item)}
+    return [str(name) for item in names for name in ([item] if isinstance(item, str) else item)]

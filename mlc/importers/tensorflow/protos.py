@@ -10,7 +10,9 @@ import numpy as np
 
 from mlc.base import dtypes
 from mlc.base.dtypes import Array, DType
-from mlc.base.errors import AllocationError, DomainError, FileError, Place, UnsupportedError
+from mlc.base.errors import DomainError, FileError, Place, ShapeError, UnsupportedError
+from mlc.base.limits import MAX_RANK
+from mlc.importers import budget
 from mlc.importers.registry import parser, printable
 
 Pattern: TypeAlias = tuple[int | None, ...] | None
@@ -94,10 +96,13 @@ def tensor(proto: Any) -> Array | Text:
     element, shape = dtype(proto.dtype), tuple(dim.size for dim in proto.tensor_shape.dim)
     if min(shape, default=0) < 0:
         raise DomainError(f"a constant cannot have the shape {shape}")
+    if len(shape) > MAX_RANK:
+        raise ShapeError(f"a constant has at most {MAX_RANK} axes, not {len(shape)}")
     count = math.prod(shape)
     if content := proto.tensor_content:
         if len(content) != count * element.itemsize:
             raise DomainError(f"a constant of {element} and shape {shape} cannot have {len(content)} bytes")
+        budget.current().unpack(len(content), "the constant")  # again at each call of a function that holds it
         stored = np.frombuffer(content, np.uint8 if element == dtypes.BOOL else element.newbyteorder("<"))
         return stored.astype(element, copy=False).reshape(shape)
     listed = np.array(getattr(proto, _DTYPES[proto.dtype % _REFERENCE][1]) or [0], _listed_dtype(element))
@@ -106,10 +111,8 @@ def tensor(proto: Any) -> Array | Text:
         return np.broadcast_to(listed[0], shape)
     if len(listed) > count:
         raise DomainError(f"a constant of shape {shape} cannot have {len(listed)} values")
-    try:
-        return np.pad(listed, (0, count - len(listed)), "edge").reshape(shape)
-    except MemoryError:
-        raise AllocationError(f"a constant of shape {shape} is too large") from None
+    budget.current().unpack(count * element.itemsize, f"a constant of shape {shape}")
+    return np.pad(listed, (0, count - len(listed)), "edge").reshape(shape)
 
 
 def _listed_dtype(element: DType) -> DType:

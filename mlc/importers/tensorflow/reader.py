@@ -11,6 +11,7 @@ from mlc.frontend.builder import Builder
 from mlc.frontend.module import Module
 from mlc.frontend.places import location
 from mlc.frontend.tracer import Tracer
+from mlc.importers import budget
 from mlc.importers.lists import Ragged, Stack
 from mlc.importers.ports import Inputs, Outputs
 from mlc.importers.tensorflow import protos, signature
@@ -23,14 +24,12 @@ from mlc.importers.values import tensor
 
 def read(source: Any, name: str, *, inputs: Inputs, outputs: Outputs, folder: Path | None) -> Module:
     """Any value can be an input or an output. The placeholders that the outputs need are inputs even if not named."""
-    library = Library(protos.graph_def(source, name), name)
-    fed = signature.named_inputs(library.nodes, inputs or {}, name)
-    fetched = signature.named_outputs(library.nodes, outputs, name)
-    try:
+    with budget.reading(source, name):
+        library = Library(protos.graph_def(source, name), name)
+        fed = signature.named_inputs(library.nodes, inputs or {}, name)
+        fetched = signature.named_outputs(library.nodes, outputs, name)
         with location(Place(name, 0)), Builder() as builder:
             return builder.finish(**_trace(builder, library, fed, inputs or {}, fetched))
-    except RecursionError:
-        raise UnsupportedError(f"the loops, branches or calls of {name} are nested too deeply") from None
 
 
 def _trace(
@@ -43,6 +42,7 @@ def _trace(
     nodes, moved = signature.cut(library.nodes, fed.values())
     fetches = [moved.get(port, port) for port in fetched.values()]
     nodes = needed(nodes, fetches)
+    library.require_inlinable(nodes)
     unnamed = [name for name, node in nodes.items() if node.op in signature.PLACEHOLDERS and name in library.nodes]
     given: dict[str, Tracer] = {}
     try:

@@ -7,6 +7,7 @@ from mlc.base.spec import Spec
 from mlc.frontend.builder import Builder
 from mlc.frontend.module import Module
 from mlc.frontend.places import location, placing
+from mlc.importers import budget
 from mlc.importers.ports import Inputs, Outputs, unknown_name
 from mlc.importers.tflite import arithmetic as arithmetic  # which register their operators
 from mlc.importers.tflite import arrays as arrays
@@ -25,7 +26,11 @@ __all__ = ["OPERATORS", "read"]
 
 def read(source: bytes, name: str, *, inputs: Inputs, outputs: Outputs, folder: Path | None) -> Module:
     """The first subgraph of a model, or the part of it between the tensors that are named."""
-    subgraphs, specs = parse(source, name), dict(inputs or {})
+    with budget.reading(source, name):
+        return _module(parse(source, name), name, dict(inputs or {}), outputs)
+
+
+def _module(subgraphs: list[Subgraph], name: str, specs: dict[str, Spec | None], outputs: Outputs) -> Module:
     whole = subgraphs[0]
     fed = _find(whole, list(specs), "input", name)
     graph = whole.cut(fed, whole.outputs if outputs is None else _find(whole, outputs, "output", name))

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from mlc.base.errors import FileError, UnsupportedError
+from mlc.base.errors import FileError
 from mlc.frontend import functions as fn
+from mlc.importers import budget
 from mlc.importers.registry import at_node
 from mlc.importers.tflite.model import ABSENT, Operator, Subgraph, Tensor
 from mlc.importers.tflite.node import OPERATORS, Node, as_list
 from mlc.importers.values import Value
-
-MAX_NESTING = 32  # subgraphs
 
 
 class Interpreter:
@@ -25,17 +24,23 @@ class Interpreter:
         def visit(graph: Subgraph, callers: list[Subgraph]) -> None:
             if graph in callers:
                 raise FileError(f"{self.file} is damaged: subgraph {self.subgraphs.index(graph)} calls itself")
-            if len(callers) > MAX_NESTING:
-                raise UnsupportedError(f"{self.file} nests its subgraphs more than {MAX_NESTING} deep")
             if graph not in reached:
                 reached[graph] = None
-                for index in (index for operator in graph.operators for index in operator.subgraphs):
-                    visit(self.subgraphs[index], [*callers, graph])
+                for callee in self._callees(graph):
+                    visit(callee, [*callers, graph])
 
+        budget.require_inlinable(self.file, main, lambda graph: (len(graph.operators), self._callees(graph)))
         visit(main, [])
         OPERATORS.require(self.file, [(op.type, op.name) for graph in reached for op in graph.operators])
 
+    def _callees(self, graph: Subgraph) -> list[Subgraph]:
+        return [self.subgraphs[index] for operator in graph.operators for index in operator.subgraphs]
+
     def run(self, graph: Subgraph, arguments: Sequence[Any]) -> list[Value]:
+        with budget.current().inside(len(graph.operators)):
+            return self._run(graph, arguments)
+
+    def _run(self, graph: Subgraph, arguments: Sequence[Any]) -> list[Value]:
         if len(arguments) != len(graph.inputs):
             raise FileError(f"a subgraph with {len(graph.inputs)} inputs is called with {len(arguments)}")
         found: dict[int, Any] = {ABSENT: None, **dict(zip(graph.inputs, arguments, strict=True))}

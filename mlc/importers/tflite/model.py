@@ -11,8 +11,9 @@ import numpy as np
 
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import F32, I32, Array, DType
-from mlc.base.errors import FileError, UnsupportedError
-from mlc.base.spec import MAX_RANK
+from mlc.base.errors import Error, FileError, ShapeError, UnsupportedError
+from mlc.base.limits import MAX_RANK
+from mlc.importers import budget
 from mlc.importers.registry import parser
 from mlc.importers.tflite import sparse
 
@@ -28,6 +29,7 @@ _SUBGRAPH_OPTIONS = (
     "condSubgraphIndex", "bodySubgraphIndex", "thenSubgraphIndex", "elseSubgraphIndex", "decompositionSubgraphIndex",
 )  # fmt: skip
 _EXTENDED_CODE = 127  # in the old field of one byte: the code is in the new field
+_MAX_REREADS = 8
 
 
 class Quantization(NamedTuple):
@@ -65,10 +67,16 @@ class Tensor:
     def constant(self) -> Array | None:
         count = math.prod(self.shape)
         if self.sparsity is None:
-            return None if self.data is None and count else self._elements(count).reshape(self.shape)
+            if self.data is None and count:
+                return None
+            elements = self._elements(count)
+            budget.current().unpack(elements.nbytes, f"tensor {self.name!r}")  # any number can share one buffer
+            return elements.reshape(self.shape)
+        budget.current().unpack(count * self.dtype.itemsize, f"the sparse tensor {self.name!r}")
         try:
-            positions, dense = sparse.positions(self.sparsity, self.shape), np.zeros(count, self.dtype)
-        except (AttributeError, LookupError, MemoryError, TypeError, ValueError):
+            stored = 0 if self.data is None else 2 * len(self.data)  # at most, with two to a byte
+            positions, dense = sparse.positions(self.sparsity, self.shape, stored), np.zeros(count, self.dtype)
+        except (AttributeError, LookupError, TypeError, ValueError):
             raise FileError(f"the file is damaged: the sparse tensor {self.name!r} does not fit its shape") from None
         dense[positions] = self._elements(len(positions))
         return dense.reshape(self.shape)
@@ -116,9 +124,11 @@ def parse(data: bytes, file: str) -> list[Subgraph]:
     if data[4:8] not in _IDENTIFIERS:
         raise FileError(f"{file} is not a TFLite or Circle model: it lacks the identifier TFL3 or CIR0")
     try:
-        return _Parser(schema, data).subgraphs()
+        return _Parser(schema, data, file).subgraphs()
     except _DamageError as error:
         raise FileError(f"{file} is damaged: {error}") from None
+    except Error:
+        raise
     except (struct.error, ArithmeticError, IndexError, TypeError, ValueError):  # flatbuffers checks no offset itself
         raise FileError(f"{file} is truncated or damaged: it refers to bytes that it does not have") from None
 
@@ -128,30 +138,46 @@ class _DamageError(Exception):
 
 
 class _Parser:
-    def __init__(self, schema: Any, data: bytes) -> None:
-        self.data = data
-        self.model = schema.Model.ModelT.InitFromPackedBuf(data)
+    def __init__(self, schema: Any, data: bytes, file: str) -> None:
+        self.schema, self.data, self.file = schema, data, file
+        self.unread = _MAX_REREADS * len(data)
+        self.model = schema.Model.Model.GetRootAs(data)
+        self.codes = self.tables(self.model, "OperatorCodes", "OperatorCode")
         self.types, self.builtins = _names(schema.TensorType.TensorType), _names(schema.BuiltinOperator.BuiltinOperator)
 
     def subgraphs(self) -> list[Subgraph]:
-        if not self.model.subgraphs:
+        if not (count := self.model.SubgraphsLength()):
             raise _DamageError("it has no subgraph")
-        return list(map(self.subgraph, self.model.subgraphs))
+        return [self.subgraph(self.model.Subgraphs(index)) for index in range(count)]
+
+    def tables(self, owner: Any, field: str, kind: str) -> list[Any]:
+        """The tables of a vector as objects."""
+        unpack, table = getattr(getattr(self.schema, kind), f"{kind}T").InitFromObj, getattr(owner, field)
+        return [self.counted(unpack(table(index))) for index in range(getattr(owner, f"{field}Length")())]
+
+    def counted(self, item: Any) -> Any:
+        """Offsets can point at one table or vector over and over, so that a small file holds a vast model."""
+        self.unread -= _byte_count(item)
+        if self.unread < 0:
+            raise _DamageError(f"it refers to its own bytes more than {_MAX_REREADS} times over")
+        return item
 
     def subgraph(self, graph: Any) -> Subgraph:
+        budget.require_size(self.file, graph.OperatorsLength())
         tensors: dict[str, Tensor] = {}
-        for index, stored in enumerate(_items(graph.tensors)):
+        for index, stored in enumerate(self.tables(graph, "Tensors", "Tensor")):
             name = _text(stored.name) or f"tensor{index}"
             while name in tensors:
                 name += f"_{index}"
             tensors[name] = self.tensor(stored, name)
         names = list(tensors)
-        inputs, outputs = (_indices(ports, names, "tensor") for ports in (graph.inputs, graph.outputs))
-        operators = [self.operator(stored, names) for stored in _items(graph.operators)]
+        ends = [*map(graph.Inputs, range(graph.InputsLength()))], [*map(graph.Outputs, range(graph.OutputsLength()))]
+        inputs, outputs = (_indices(self.counted(ports), names, "tensor") for ports in ends)
+        operators = [self.operator(stored, names) for stored in self.tables(graph, "Operators", "Operator")]
         return Subgraph(list(tensors.values()), inputs, outputs, operators)
 
     def operator(self, stored: Any, names: list[str]) -> Operator:
-        code = _item(self.model.operatorCodes, stored.opcodeIndex, "operator code")
+        code = _item(self.codes, stored.opcodeIndex, "operator code")
         old = code.deprecatedBuiltinCode  # Circle's own operators are negative
         number = code.builtinCode if old in (0, _EXTENDED_CODE) else old
         kind, options = self.builtins.get(number, f"builtin {number}"), stored.builtinOptions or stored.builtinOptions2
@@ -160,11 +186,15 @@ class _Parser:
         inputs, outputs = (_indices(ports, names, "tensor", ABSENT) for ports in (stored.inputs, stored.outputs))
         called = [getattr(options, option) for option in _SUBGRAPH_OPTIONS if hasattr(options, option)]
         name = next((names[index] for index in outputs if index != ABSENT), kind)
-        return Operator(name, kind, inputs, outputs, options, _indices(called, self.model.subgraphs, "subgraph"))
+        return Operator(
+            name, kind, inputs, outputs, options, _indices(called, range(self.model.SubgraphsLength()), "subgraph")
+        )
 
     def tensor(self, stored: Any, name: str) -> Tensor:
         shape, kind = tuple(_items(stored.shape)), self.types.get(stored.type, f"number {stored.type}")
-        if min(shape, default=0) < 0 or len(shape) > MAX_RANK or math.prod(filter(None, shape)) > MAX_SIZE:
+        if len(shape) > MAX_RANK:
+            raise ShapeError(f"tensor {name!r} of {self.file} has {len(shape)} axes, and the limit is {MAX_RANK}")
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_SIZE:
             raise _DamageError(f"tensor {name!r} has the shape {list(shape)}")
         signature = tuple(None if size < 0 else size for size in _items(stored.shapeSignature) or shape)
         obstacles = {
@@ -179,7 +209,8 @@ class _Parser:
     def bytes(self, index: int) -> Array | None:
         if not index:  # the first buffer is always empty
             return None
-        buffer = _item(self.model.buffers, index, "buffer")
+        _indices([index], range(self.model.BuffersLength()), "buffer")
+        buffer = self.schema.Buffer.BufferT.InitFromObj(self.model.Buffers(index))
         if buffer.offset > 1:  # a large model has its weights after the flatbuffer
             return np.frombuffer(self.data, np.uint8, buffer.size, buffer.offset)
         return None if buffer.data is None or not len(buffer.data) else buffer.data
@@ -194,6 +225,15 @@ def _quantization(stored: Any, shape: tuple[int, ...], name: str) -> Quantizatio
         raise _DamageError(f"the scales and zero points of tensor {name!r} do not fit it")
     spread = () if len(scales) == 1 else (-1, *[1] * (len(shape) - axis - 1))
     return Quantization(np.array(scales, F32).reshape(spread), np.array(zeros, I32).reshape(spread))
+
+
+def _byte_count(item: Any) -> int:
+    """No more than the file needs to hold it, unless it is shared."""
+    if isinstance(item, bytes | np.ndarray):
+        return memoryview(cast(bytes, item)).nbytes
+    if isinstance(item, list):
+        return sum(4 + _byte_count(inner) for inner in cast(list[Any], item))
+    return 8 + sum(map(_byte_count, vars(item).values())) if hasattr(item, "Pack") else 0
 
 
 def _names(enumeration: type) -> dict[int, str]:

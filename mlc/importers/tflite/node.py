@@ -9,7 +9,7 @@ import numpy as np
 
 from mlc.base.algebra import Expr
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
-from mlc.base.spec import MAX_RANK
+from mlc.base.limits import MAX_RANK
 from mlc.frontend import arguments
 from mlc.frontend import functions as fn
 from mlc.frontend.tracer import Tracer

@@ -119,7 +119,7 @@ HEAD = "g (float[2] x, int64[1] k) => (float[2] y)"
         ("{ y = Add (x, x) }", 6, "Add as opset 6 defines it"),
         ("{ y = Neg (x) }", 999, "opset 999 of ai.onnx is too new"),
         (f"{{ y = local.F (x) }} {FUNCTION} F (x) => (y) {{ y = local.F (x) }}", 21, "'local.F' calls itself"),
-        (f"{{ y = local.F0 (x) }} {DOUBLING}", 21, "more than 1000000 nodes"),
+        (f"{{ y = local.F0 (x) }} {DOUBLING}", 21, "more than 1,000,000 nodes"),
     ],
     ids=lambda value: str(value)[:40],
 )

@@ -1,0 +1,56 @@
+"""How large a program or a file may be. docs/limits.md states these for users."""
+
+import os
+import sys
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+
+MAX_RANK = 64
+MAX_OPS = 1_000_000  # of a program, and the nodes of a model once its functions are inlined
+MAX_LISTED = 4096  # sizes, axes or bounds in one tensor of a model, each of which takes ops of its own
+MAX_NESTING = 256  # of loops, branches and maps, of a model's calls, and of attributes and types
+MAX_REGION_DEPTH = 2 * MAX_NESTING  # in IR, where lowering adds loops of its own
+
+MAX_FILE_BYTES = 16 << 30
+MAX_STREAM_BYTES = 2 << 30  # of a pipe or a device, which shows its length only by being read
+MAX_PROTO_BYTES = (2 << 30) - 1  # of an ONNX or TensorFlow file, which is one protocol buffer
+UNPACKED_BYTES, UNPACKED_RATIO = 512 << 20, 32
+
+FRAMES_PER_LEVEL = 32  # that tracing takes, with room for the user's own calls
+IR_FRAMES = 16 * MAX_REGION_DEPTH  # that any walk over valid IR fits in
+
+
+def max_unpacked(held: int) -> int:
+    """How many bytes may be made from so many, by unpacking them or by folding constants."""
+    return min(UNPACKED_BYTES + UNPACKED_RATIO * held, MAX_FILE_BYTES)
+
+
+def in_units(count: int) -> str:
+    """A number of bytes, for a message."""
+    if (power := max(count.bit_length() - 1, 0) // 10) > 6:
+        return "over 1024 EiB"
+    return f"{count / 1024**power:.4g} {' KMGTPE'[power]}iB" if power else f"{count} bytes"
+
+
+@contextmanager
+def deeper_stack(frames: int = IR_FRAMES) -> Generator[None]:
+    """Raise Python's recursion limit for a while, so that the limits above are the ones that a program meets."""
+    _add_frames(frames)
+    try:
+        yield
+    finally:
+        with suppress(RecursionError, ValueError):  # the user has set a lower limit meanwhile
+            _add_frames(-frames)
+
+
+def _add_frames(frames: int) -> None:
+    """The limit belongs to the process, so each thread adds and takes away its own share."""
+    with _lock:
+        if sys.getrecursionlimit() < _AMPLE:
+            sys.setrecursionlimit(sys.getrecursionlimit() + frames)
+
+
+_AMPLE = 2**30
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

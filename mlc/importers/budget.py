@@ -1,0 +1,117 @@
+"""What reading one model may cost.
+
+A small file can describe a great deal: a sparse constant with a huge shape, one buffer behind many tensors, functions
+that each call the next twice. So importers say what they are about to make, and are stopped at a limit.
+"""
+
+from collections.abc import Callable, Generator, Hashable, Iterable
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any, TypeVar
+
+from mlc.base import limits
+from mlc.base.errors import AllocationError, UnsupportedError, out_of_memory
+from mlc.base.limits import MAX_NESTING, MAX_OPS, in_units
+
+_Graph = TypeVar("_Graph", bound=Hashable)
+
+
+class Budget:
+    def __init__(self, source: Any, file: str) -> None:
+        self._source, self._file = source, file
+        self._other_files: dict[Hashable, int] = {}
+        self._unpacked = self._folded = self._nodes = self._depth = 0
+
+    def add_file(self, identity: Hashable, size: int) -> None:
+        """Count a file of external data as a part of the model."""
+        self._other_files[identity] = size
+
+    def unpack(self, size: int, what: str) -> None:
+        """Before making a constant of so many bytes."""
+        self._unpacked += size
+        if not self._allows(self._unpacked):
+            raise AllocationError(
+                f"{what} is too large: it takes {in_units(size)}, and the constants of {self._file} "
+                f"may unpack to {in_units(self._allowance)} in all"
+            )
+
+    def may_fold(self, size: int) -> bool:
+        """Whether a constant of so many bytes may be computed now. If so, it is counted."""
+        if allowed := self._allows(self._folded + size):
+            self._folded += size
+        return allowed
+
+    @contextmanager
+    def inside(self, nodes: int) -> Generator[None]:
+        """While tracing a graph or a function of so many nodes."""
+        self._nodes += nodes
+        require_size(self._file, self._nodes, self._depth)
+        self._depth += 1
+        try:
+            with limits.deeper_stack(limits.FRAMES_PER_LEVEL):
+                yield
+        finally:
+            self._depth -= 1
+
+    def _allows(self, size: int) -> bool:
+        return size <= limits.UNPACKED_BYTES or size <= self._allowance
+
+    @property
+    def _allowance(self) -> int:
+        return limits.max_unpacked(self._size + sum(self._other_files.values()))
+
+    @cached_property
+    def _size(self) -> int:
+        try:
+            return len(self._source) if isinstance(self._source, bytes) else self._source.ByteSize()
+        except Exception:  # protobuf cannot measure a message of over 2 GiB, and its errors differ by version
+            return limits.MAX_PROTO_BYTES
+
+
+_current: ContextVar[Budget] = ContextVar("mlc.budget")
+current = _current.get
+
+
+@contextmanager
+def reading(source: Any, file: str) -> Generator[None]:
+    """Give the model in these bytes, or in this proto, a budget of its own."""
+    token = _current.set(Budget(source, file))
+    try:
+        with limits.deeper_stack():
+            yield
+    except RecursionError:  # in the file's own structure, before any of it is traced
+        raise too_deep(file) from None
+    except MemoryError as error:
+        raise out_of_memory(error, f"read {file}") from None
+    finally:
+        _current.reset(token)
+
+
+def too_deep(file: str) -> UnsupportedError:
+    return UnsupportedError(f"the loops, branches or calls of {file} are nested too deeply: the limit is {MAX_NESTING}")
+
+
+def require_size(file: str, nodes: int, depth: int = 0) -> None:
+    if depth > MAX_NESTING:
+        raise too_deep(file)
+    if nodes > MAX_OPS:
+        raise UnsupportedError(f"{file} has more than {MAX_OPS:,} nodes once its functions are inlined")
+
+
+def require_inlinable(file: str, main: _Graph, describe: Callable[[_Graph], tuple[int, Iterable[_Graph]]]) -> None:
+    """Refuse calls that would take too long to inline, without inlining them. A cycle is left for the caller.
+
+    `describe` gives the number of a graph's own nodes, and the graph behind each of its calls.
+    """
+    totals: dict[_Graph, int] = {}
+
+    def total(graph: _Graph, depth: int) -> int:
+        if graph not in totals:
+            totals[graph], (nodes, callees) = 0, describe(graph)
+            require_size(file, nodes, depth)
+            totals[graph] = nodes + sum(total(callee, depth + 1) for callee in callees)
+            require_size(file, totals[graph])
+        return totals[graph]
+
+    total(main, 0)
