@@ -35,6 +35,7 @@ from mlc.runtime.program import Program
 from mlc.sharing import Shared
 
 _dumps = itertools.count()
+_has_paused_collection = False
 
 
 class Executable:
@@ -240,10 +241,22 @@ def _dumper(ir: ModuleOp) -> Callable[[ModulePass], None] | None:
 @contextmanager
 def _without_cycle_collection() -> Generator[None]:
     """IR is one large web of cycles that stays alive, so collecting during a compilation only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    global _has_paused_collection
+    if was_enabled := gc.isenabled():
+        _has_paused_collection = True
+        gc.disable()
     try:
         yield
     finally:
         if was_enabled:
-            gc.enable()
+            _resume_collection()
+
+
+def _resume_collection() -> None:
+    global _has_paused_collection
+    if _has_paused_collection:
+        _has_paused_collection = False
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_resume_collection)  # the thread that would have done so may be gone

@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import threading
 import types
 import weakref
 from collections import deque
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
+from mlc.base import forking
 from mlc.base.errors import ArgumentError, Error
 from mlc.compiler import check_target, load, load_once
 from mlc.frontend import calls, trace
@@ -47,7 +47,7 @@ class Jitted:
         self._shortcut: Callable[..., Any] = self._general if target == "cpu" else self._on_gpu
         self._seen: dict[Hashable, _Compiled] = {}  # on a GPU, by the types of plain arguments
         self._recent = deque[Callable[[Callable[..., Any]], Callable[..., Any]]](maxlen=_SHORTCUTS)
-        self._lock = threading.RLock()
+        self._lock = forking.lock()
         self._methods: dict[int, Jitted] = {}  # by the identity of the instance
         self._load = load
 

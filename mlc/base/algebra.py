@@ -10,8 +10,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
+
+from mlc.base.forking import cached_property
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 MAX_SIZE = 2**48  # of one axis

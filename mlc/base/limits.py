@@ -1,10 +1,10 @@
 """How large a program or a file may be. docs/limits.md states these for users."""
 
-import os
 import sys
-import threading
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+
+from mlc.base import forking
 
 MAX_RANK = 64
 MAX_OPS = 1_000_000  # of a program, and the nodes of a model once its functions are inlined
@@ -52,5 +52,4 @@ def _add_frames(frames: int) -> None:
 
 
 _AMPLE = 2**30
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = forking.lock()

@@ -7,11 +7,11 @@ that each call the next twice. So importers say what they are about to make, and
 from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
 from typing import Any, TypeVar
 
 from mlc.base import limits
 from mlc.base.errors import AllocationError, UnsupportedError, out_of_memory
+from mlc.base.forking import cached_property
 from mlc.base.limits import MAX_NESTING, MAX_OPS, in_units
 
 _Graph = TypeVar("_Graph", bound=Hashable)

@@ -8,6 +8,7 @@ from typing import Any
 
 import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
 
+from mlc.base import forking
 from mlc.base.abi import ENTRY
 from mlc.base.errors import IRError
 from mlc.base.target import Target
@@ -17,6 +18,7 @@ binding: Any = llvmlite.binding  # which has no types
 MAX_BLOCKS = 400  # of an entry function that is optimised in full
 
 _lock = threading.RLock()  # a target machine cannot compile two modules at once
+forking.waits_for(_lock, binding.ffi.lib._lock)  # the second is held for each call into LLVM
 
 
 @cache

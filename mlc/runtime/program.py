@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -10,7 +9,7 @@ from typing import Any, NoReturn, Protocol, cast
 
 import numpy as np
 
-from mlc.base import abi
+from mlc.base import abi, forking
 from mlc.base.abi import FrameLayout, Slot
 from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
@@ -21,7 +20,7 @@ from mlc.runtime.binary import Binary
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 _UNADDRESSABLE = "a result has no elements, but its other sizes are too large for NumPy"
-_building = threading.Lock()
+_building = forking.lock()
 
 
 @cache

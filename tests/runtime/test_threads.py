@@ -80,3 +80,78 @@ def test_a_long_call_releases_the_gil():
     flags[:] = 1
     waiting.join(60)
     assert not waiting.is_alive()
+
+
+FORKING = """
+    import gc, signal, threading, time
+    def in_fork(work):
+        if (child := os.fork()) == 0:
+            signal.alarm(200)
+            os._exit(0 if work() else 1)
+        return os.waitpid(child, 0)[1]
+"""
+
+
+def test_a_child_forked_during_another_threads_call_works():
+    code = """
+        f, x = mlc.jit(lambda x, n: mlc.fori_loop(0, n, lambda i, v: v[::-1] + 1, x)), np.arange(400_000)
+        f(x, 1)
+        threading.Thread(target=f, args=[x, 2**62], daemon=True).start()
+        for _ in range(10):
+            time.sleep(0.003)
+            print(in_fork(lambda: (f(x, 4) == x + 4).all() and threads() == 3))
+    """
+    assert in_child(code, 3, FORKING + COUNTING).split() == ["0"] * 10
+
+
+@pytest.mark.slow
+def test_a_child_forked_during_another_threads_compilation_can_compile():
+    """The other thread is held at each place where it has a lock."""
+    code = """
+        from mlc.base import algebra
+        from mlc.runtime import engine, library
+        os.environ["MLC_CACHE"], parent = "0", os.getpid()
+        for owner, name in [(library, "module"), (vars(algebra.Expr)["bounds"], "func"), (engine, "_optimized")]:
+            reached, original = threading.Event(), getattr(owner, name)
+            def held(*arguments):
+                if os.getpid() == parent and not reached.is_set():
+                    reached.set()
+                    time.sleep(0.2)
+                return original(*arguments)
+            setattr(owner, name, held)
+            f = mlc.jit(lambda x: x[1:] + 1, specs=[mlc.Spec(("n",), "int8")])
+            (compiling := threading.Thread(target=f, args=[np.int8([1, 2])])).start()
+            assert reached.wait(200)
+            print(in_fork(lambda: f(np.int8([1, 2])) == 3 and gc.isenabled()))
+            compiling.join()
+            setattr(owner, name, original)
+    """
+    assert in_child(code, 1, FORKING).split() == ["0"] * 3
+
+
+@pytest.mark.skipif(len(getattr(os, "sched_getaffinity", lambda _: ())(0)) < 2, reason="needs two CPUs and Linux")
+def test_the_pool_follows_the_quota_and_the_affinity_and_idles_at_no_cpu():
+    code = """
+        from mlc.runtime import cpus
+        cpus._groups, cpus._quota = lambda root: [root], lambda group: 2
+        f, x = mlc.jit(lambda x, n: mlc.fori_loop(0, n, lambda i, v: v[::-1] + 1, x)), np.arange(400_000)
+        f(x, 3)
+        print(threads())
+
+        def pinned():
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            return (f(x, 2) == x + 2).all() and threads() == 1
+        print(in_fork(pinned))
+
+        def states():
+            tasks = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+            status = [line for task in sorted(tasks) for line in open(f"/proc/self/task/{task}/status")]
+            return [line for line in status if line.startswith("State") or "ctxt_switches" in line]
+        for _ in range(100):  # a thread that spins is not asleep, and one that ticks is switched to
+            before = states()
+            time.sleep(0.25)
+            if is_idle := states() == before and all("sleeping" in line for line in before[::3]):
+                break
+        print(is_idle)
+    """
+    assert in_child(code, "", FORKING + COUNTING).split() == ["2", "0", "True"]

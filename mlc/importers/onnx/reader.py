@@ -1,7 +1,6 @@
 """From a file to a module: its inputs, its outputs, and the part of the graph between them."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from onnx.checker import ValidationError
 
 from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, DomainError, Error, FileError, Place, UnsupportedError
+from mlc.base.forking import cached_property
 from mlc.base.spec import Spec
 from mlc.frontend.builder import Builder
 from mlc.frontend.module import Module

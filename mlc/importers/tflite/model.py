@@ -4,7 +4,6 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import F32, I32, Array, DType
 from mlc.base.errors import Error, FileError, ShapeError, UnsupportedError
+from mlc.base.forking import cached_property
 from mlc.base.limits import MAX_RANK
 from mlc.importers import budget
 from mlc.importers.registry import parser

@@ -1,12 +1,12 @@
 """Decision trees as tables, and one walk that takes every row down every tree."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mlc.base.dtypes import I32, Array
 from mlc.base.errors import DomainError
+from mlc.base.forking import cached_property
 from mlc.frontend import functions as fn
 from mlc.frontend.loops import while_loop
 from mlc.frontend.tracer import Tracer
