@@ -23,6 +23,7 @@ from mlc.lowering.rewriting import blocks
 ACCUMULATORS = 8  # that it takes to hide the latency of an FMA
 _GATHER, _SCATTER = 2, 3  # for each lane
 _LOOP_OVERHEAD, _MERGE_LANES = 2, 10
+_LATENCY = 5  # of a load
 _CHAIN = 4  # lookups
 _IDLING = 1.5  # how much longer the slowest lane takes than the average one
 
@@ -56,8 +57,15 @@ class VectorPlanner:
             elif isinstance(op, ctl.LoopOp):
                 total += expected_trips(op, self.symbols) * sum(map(self._scalar_cost, blocks(op))) + _LOOP_OVERHEAD
             else:
-                total += op_cost(op) + max(map(self._scalar_cost, blocks(op)), default=0)
+                own = _LATENCY if self._is_chased(op) else op_cost(op)
+                total += own + max(map(self._scalar_cost, blocks(op)), default=0)
         return total
+
+    def _is_chased(self, op: Operation) -> bool:
+        """Whether it is a lookup that the next trip of a while loop waits for, with nothing else to do."""
+        if not isinstance(op, loop.LoadOp) or not isinstance(around := op.parent_op(), ctl.WhileOp):
+            return False
+        return any(around.is_ancestor(var.payload.owner) for var in self.symbols.read(op)[0][0].vars)
 
     def _widened(self, op: OrderFree, variation: Variation) -> VectorPlan:
         inside = list(op.body.walk())
@@ -112,7 +120,7 @@ class VectorPlanner:
     def _overlap(self, accesses: list[loop.AccessOp], variation: Variation, has_while: bool) -> int:
         """The same, for a chain of lookups or of trips, each of which waits for the one before it."""
         lookups = sum(variation.stride(self.symbols.read(access)[0][0]) is None for access in accesses)
-        return 2 if has_while else 4 if lookups >= _CHAIN else 1
+        return 4 if lookups >= _CHAIN else 2 if has_while else 1
 
     def _unrolling(self, op: OrderFree, inside: list[Operation]) -> int:
         """How many registers wide to make each value, so that independent work hides latency."""

@@ -59,7 +59,7 @@ class Lanes:
     def load(self, source: SSAValue, offset: Expr) -> Val:
         if source in self.private:
             if self.variation.varies(offset):
-                return self._gather(self.private[source], ZERO, self._interleaved(offset))
+                return self._gather(self.private[source], ZERO, self._interleaved(offset), self.active())
             return self.private[source].load(self.in_lane_zero(offset) * self.lanes, self.lanes)
         k, buffer, lanes, stride = self.k, Buffer(self.k, source), self.lanes, self.variation.stride(offset)
         if stride == 0:
@@ -78,7 +78,11 @@ class Lanes:
         if 1 < step <= MAX_SHUFFLED_STRIDE and self.mask is None:
             span = step * (lanes - 1) + 1
             return buffer.load(self.in_lane_zero(offset), span).shuffle(range(0, span, step))
-        return self._gather(buffer, *self._scattered(offset))
+        base, own = self._scattered(offset)
+        if self.mask is None or not all(algebra.proves_le(0, part) for part in self._parts(offset)):
+            return self._gather(buffer, base, own, self.active())
+        # No lane reads below the base, so those that are off may read there. Without a mask a gather has no branches.
+        return self._gather(buffer, base, self.mask.select(k.wrap(own), 0).ssa, k.const(1, BOOL).spread(lanes))
 
     def store(self, target: SSAValue, offset: Expr, value: Val) -> None:
         k, stride, mask, value = self.k, self.variation.stride(offset), self.mask, value.spread(self.lanes)
@@ -109,25 +113,26 @@ class Lanes:
         op = loop.MaskedLoadOp(buffer.ssa, offset, mask.ssa, types.register_type(buffer.dtype, self.lanes))
         return Val(self.k, buffer.dtype, self.k.insert(op).result)
 
-    def _gather(self, buffer: Buffer, base: Expr, own: SSAValue) -> Val:
-        op = loop.GatherOp(buffer.ssa, base, own, self.active().ssa, types.register_type(buffer.dtype, self.lanes))
+    def _gather(self, buffer: Buffer, base: Expr, own: SSAValue, mask: Val) -> Val:
+        op = loop.GatherOp(buffer.ssa, base, own, mask.ssa, types.register_type(buffer.dtype, self.lanes))
         return Val(self.k, buffer.dtype, self.k.insert(op).result)
 
     def _interleaved(self, offset: Expr) -> SSAValue:
         return (self.index(offset).astype(I32) * self.lanes + self.k.step(I32, self.lanes)).ssa
 
+    def _parts(self, offset: Expr) -> tuple[Expr, Expr, Expr]:
+        """The part of an offset that is linear in the counter, its stride, and the rest."""
+        rest = Expr({m: c for m, c in offset.terms.items() if self.variation.stride(Expr({m: c})) is None})
+        return offset - rest, (offset - rest).stride(self.variation.counter) or ZERO, rest
+
     def _scattered(self, offset: Expr) -> tuple[Expr, SSAValue]:
         """A base that all lanes share, and each lane's offset from it."""
-        own = Expr({m: c for m, c in offset.terms.items() if any(self.variation.varies(atom.expr) for atom in m)})
-        counter = self.variation.counter
-        linear = Expr({m: c for m, c in own.terms.items() if self.variation.stride(Expr({m: c})) is not None})
-        stride = linear.stride(counter) or ZERO
-        lane = Var(None, 0, self.lanes - 1).expr
-        dtype = offsets.narrowest_dtype(own - linear + stride * lane)
-        parts = [self.index(own - linear, dtype)] if own != linear else []
+        linear, stride, rest = self._parts(offset)
+        dtype = offsets.narrowest_dtype(rest + stride * Var(None, 0, self.lanes - 1).expr)
+        parts = [self.index(rest, dtype)] if rest != 0 else []
         if stride != 0:
             parts.append(self.k.step(dtype, self.lanes) * self.index(stride, dtype))
-        return self.in_lane_zero(offset - own + linear), sum(parts[1:], parts[0]).spread(self.lanes).ssa
+        return self.in_lane_zero(linear), sum(parts[1:], parts[0]).spread(self.lanes).ssa
 
     def check(self, required: ctl.Requirement) -> None:
         k, exprs = self.k, [*map(algebra.expr, required[:3]), *required.details]

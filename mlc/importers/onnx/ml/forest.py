@@ -1,5 +1,6 @@
 """Decision trees as tables, and one walk that takes every row down every tree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from mlc.base.errors import DomainError
 from mlc.base.forking import cached_property
 from mlc.frontend import functions as fn
 from mlc.frontend.loops import while_loop
+from mlc.frontend.mapping import vmap
 from mlc.frontend.tracer import Tracer
 
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
@@ -17,8 +19,8 @@ MEMBER = MODES.index("BRANCH_MEMBER")
 
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 
-_MAX_UNROLLED = 12  # levels, which fuse into one kernel. A deeper forest loops until every row is at a leaf.
-_LEVELS_PER_TRIP = 4
+_MAX_UNROLLED = 12  # levels, which fuse into one kernel
+_MAX_CACHED = 32768  # splits, whose tables stay in the cache however they are walked
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,22 +66,31 @@ class Forest:
         return owners[splits:]
 
     def leaves(self, x: Tracer) -> Tracer:
-        """The number of the leaf that each row reaches in each tree, as [rows, trees]."""
-        splits = len(self.features)
-        nodes = fn.broadcast_to(self.roots.astype(I32), (x.shape[0], len(self.roots)))
-        if self.depth <= _MAX_UNROLLED:
-            return self._descend(x, nodes, self.depth) - splits
-        return (
-            while_loop(lambda at: (at < splits).any(), lambda at: self._descend(x, at, _LEVELS_PER_TRIP), nodes)
-            - splits
-        )
+        """The number of the leaf that each row reaches in each tree, as [rows, trees].
 
-    def _descend(self, x: Tracer, nodes: Tracer, levels: int) -> Tracer:
-        """A leaf is its own child, so a walk that has arrived stays there."""
+        A small forest takes a row down all its trees side by side, for as many levels as the deepest has. A large one
+        takes all the rows down one tree while that is in the cache, and stops each at its leaf.
+        """
+        splits = len(self.features)
+        if self.depth <= _MAX_UNROLLED and splits <= _MAX_CACHED:
+            nodes = fn.broadcast_to(self.roots.astype(I32), (x.shape[0], len(self.roots)))
+            return self._descend(lambda feature: fn.take_along_axis(x, feature, 1), nodes, self.depth) - splits
+
+        def walk(root: Tracer, row: Tracer) -> Tracer:
+            return while_loop(lambda at: at < splits, lambda at: self._descend(row.take, at, 1), root)
+
+        return vmap(lambda root: vmap(lambda row: walk(root, row))(x))(self.roots.astype(I32)).T - splits
+
+    def _descend(self, read: Callable[[Tracer], Tracer], nodes: Tracer, levels: int) -> Tracer:
+        """A leaf is its own child, so a walk that has arrived stays there.
+
+        The clips change nothing, but tell the compiler that the lookups need no checks.
+        """
         leaves = len(self.features) + np.arange(self.leaf_count)
         children = fn.asarray(np.append(self.children, np.repeat(leaves, 2)).astype(I32))
         for _ in range(levels):
-            value = fn.take_along_axis(x, self._of(self.features.astype(I32), nodes), 1)
+            nodes = fn.clip(nodes, 0, int(leaves[-1]))
+            value = read(fn.clip(self._of(self.features.astype(I32), nodes), 0, int(self.features.max())))
             nodes = children[2 * nodes + self._test(value, nodes)]
         return nodes
 
