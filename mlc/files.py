@@ -6,6 +6,7 @@ import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
 from xdsl.dialects import func
@@ -85,7 +86,9 @@ def read(
     found = recognise(data, name, format)
     disk.require_size(len(data), name, _max_bytes(found))
     if found in IMPORTERS:
-        return _import(found, data, name, inputs, outputs, folder)
+        source = _importer(found).decode(data, name) if found in _PROTOS.values() else data
+        del data  # a proto has its own copy of the weights
+        return _import(found, source, name, inputs, outputs, folder)
     try:
         module = archive.decode(data, name) if found == "mlc" else text.parse(text.decode(data, name), name)
     except MemoryError as error:
@@ -108,12 +111,15 @@ def recognise(data: bytes, name: str, format: str | None = None) -> str:
     return found if found in FORMATS else "mlir"
 
 
+def _importer(format: str) -> ModuleType:
+    return importlib.import_module(f"mlc.importers.{IMPORTERS[format]}")
+
+
 def _import(format: str, source: Any, name: str, inputs: Any, outputs: Any, folder: Path | None) -> Module:
-    importer = importlib.import_module(f"mlc.importers.{IMPORTERS[format]}")
     fed = None if inputs is None else _specs(inputs)
     kept = None if outputs is None else _outputs(outputs)
     with progress.shown("reading the model"):
-        return importer.read(source, name, inputs=fed, outputs=kept, folder=folder)
+        return _importer(format).read(source, name, inputs=fed, outputs=kept, folder=folder)
 
 
 def _specs(inputs: Any) -> dict[str, Spec | None]:

@@ -1,13 +1,17 @@
 """Constant arrays, identified by their content so that the IR can refer to them without holding their bytes."""
 
 import hashlib
+import weakref
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
 from mlc.base.dtypes import Array, DType, as_dtype
 
 ALIGNMENT = 64
+
+_frozen = weakref.WeakValueDictionary[int, Array]()  # the memory that `frozen` has filled, by its id
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,11 @@ class Constant:
 
     @staticmethod
     def of(array: Array) -> "Constant":
-        """Take a copy of the array."""
+        """Later changes to the array do not reach it."""
         dtype, shape = as_dtype(array.dtype), array.shape
         if array.size and (not any(array.strides) or _is_uniform(array)):
             array = np.asarray(array[(0,) * array.ndim])
-        stored = aligned_empty(array.shape, dtype)
-        stored[...] = array.view(np.uint8) != 0 if dtype.kind == "b" else array
-        stored.flags.writeable = False
+        stored = frozen(array)
         digest = hashlib.sha256(stored.reshape(-1).view(np.uint8).data).hexdigest()[:32]
         return Constant(shape, dtype, f"sha_{digest}", stored)
 
@@ -41,6 +43,19 @@ class Constant:
         """A read-only array of the full shape."""
         assert self.stored is not None, "elided constants are refused before anything reads them"
         return np.broadcast_to(self.stored, self.shape)
+
+
+def frozen(array: Array) -> Array:
+    """An aligned, read-only copy. All of an array that came from here is shared instead, so a weight is held once."""
+    dtype, memory = as_dtype(array.dtype), _frozen.get(id(array.base))
+    is_whole = memory is not None and array.flags.c_contiguous and array.nbytes + ALIGNMENT == memory.nbytes
+    if is_whole and dtype == array.dtype and dtype.kind != "b":
+        return array
+    copy = aligned_empty(array.shape, dtype)
+    copy[...] = array.view(np.uint8) != 0 if dtype.kind == "b" else array
+    memory = _frozen[id(copy.base)] = cast(Array, copy.base)
+    copy.flags.writeable = memory.flags.writeable = False
+    return copy
 
 
 def _is_uniform(array: Array) -> bool:

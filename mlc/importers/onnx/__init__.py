@@ -29,7 +29,7 @@ from mlc.importers.onnx.node import OPERATORS, Rule
 from mlc.importers.ports import Inputs, Outputs
 from mlc.importers.registry import parser
 
-__all__ = ["OPERATORS", "read"]
+__all__ = ["OPERATORS", "decode", "read"]
 
 # Where one of these has no rule, the function body in its schema defines it.
 for _name in (
@@ -40,11 +40,19 @@ for _name in (
     OPERATORS.setdefault(_name, Rule(None))
 
 
+def decode(source: Any, name: str) -> Any:
+    """The ModelProto in a file's bytes. A ModelProto is taken as it is."""
+    parser("onnx", "onnx", name)
+    from mlc.importers.onnx import reader
+
+    return reader.parse(source, name)
+
+
 def read(
     source: Any, name: str, *, inputs: Inputs = None, outputs: Outputs = None, folder: Path | None = None
 ) -> Module:
     """The module for the bytes of a file, or for a ModelProto."""
-    parser("onnx", "onnx", name)
+    proto = decode(source, name)
     from mlc.importers.onnx import reader
 
-    return reader.Reader(reader.parse(source, name), name, inputs, outputs, folder).module()
+    return reader.Reader(proto, name, inputs, outputs, folder).module()

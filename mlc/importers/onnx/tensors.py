@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
-from mlc.base.dtypes import Array
+from mlc.base.constants import frozen
+from mlc.base.dtypes import DTYPES, Array
 from mlc.base.errors import AllocationError, DomainError, Error, FileError, ShapeError
 from mlc.base.limits import MAX_RANK
 from mlc.base.spec import Size
@@ -47,10 +48,11 @@ def to_array(proto: TensorProto | SparseTensorProto, folder: Path | None) -> Arr
             return _dense(proto, folder)
         if proto.data_location == TensorProto.EXTERNAL:
             proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=_external(proto, folder))
-            return numpy_helper.to_array(proto)
-        array = numpy_helper.to_array(proto)
-        budget.current().unpack(array.nbytes, f"tensor {name!r}")  # again at each call of a function that holds it
-        return array
+            array = numpy_helper.to_array(proto)
+        else:
+            array = numpy_helper.to_array(proto)
+            budget.current().unpack(array.nbytes, f"tensor {name!r}")  # again at each call of a function that holds it
+        return frozen(array) if array.dtype in DTYPES else array
     except Error:
         raise
     except MemoryError:

@@ -8,6 +8,6 @@ branches that each value belongs in. `regions` then traces the nodes, with a rul
 
 from mlc.importers.tensorflow import rules as rules  # which fill the registry
 from mlc.importers.tensorflow.operators import OPERATORS
-from mlc.importers.tensorflow.reader import read
+from mlc.importers.tensorflow.reader import decode, read
 
-__all__ = ["OPERATORS", "read"]
+__all__ = ["OPERATORS", "decode", "read"]

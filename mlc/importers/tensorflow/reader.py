@@ -22,6 +22,11 @@ from mlc.importers.tensorflow.regions import Region
 from mlc.importers.values import tensor
 
 
+def decode(source: Any, name: str) -> Any:
+    with budget.reading(source, name):
+        return protos.graph_def(source, name)
+
+
 def read(source: Any, name: str, *, inputs: Inputs, outputs: Outputs, folder: Path | None) -> Module:
     """Any value can be an input or an output. The placeholders that the outputs need are inputs even if not named."""
     with budget.reading(source, name):
