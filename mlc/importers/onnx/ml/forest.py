@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlc.base.dtypes import I32, Array
+from mlc.base.dtypes import I32, I64, Array
 from mlc.base.errors import DomainError
 from mlc.base.forking import cached_property
 from mlc.frontend import functions as fn
@@ -71,28 +71,41 @@ class Forest:
         A small forest takes a row down all its trees side by side, for as many levels as the deepest has. A large one
         takes all the rows down one tree while that is in the cache, and stops each at its leaf.
         """
-        splits = len(self.features)
+        splits, roots = len(self.features), self._links(self.roots)
         if self.depth <= _MAX_UNROLLED and splits <= _MAX_CACHED:
-            nodes = fn.broadcast_to(self.roots.astype(I32), (x.shape[0], len(self.roots)))
-            return self._descend(lambda feature: fn.take_along_axis(x, feature, 1), nodes, self.depth) - splits
+            links = fn.broadcast_to(roots, (x.shape[0], len(roots)))
+            links = self._descend(lambda feature: fn.take_along_axis(x, feature, 1), links, self.depth)
+        else:
 
-        def walk(root: Tracer, row: Tracer) -> Tracer:
-            return while_loop(lambda at: at < splits, lambda at: self._descend(row.take, at, 1), root)
+            def walk(root: Tracer, row: Tracer) -> Tracer:
+                return while_loop(lambda at: at < splits << self._bits, lambda at: self._descend(row.take, at, 1), root)
 
-        return vmap(lambda root: vmap(lambda row: walk(root, row))(x))(self.roots.astype(I32)).T - splits
+            links = vmap(vmap(walk, (None, 0)), (0, None))(roots, x).T
+        return (links >> self._bits) - splits
 
-    def _descend(self, read: Callable[[Tracer], Tracer], nodes: Tracer, levels: int) -> Tracer:
+    @cached_property
+    def _bits(self) -> int:
+        return int(self.features.max(initial=0)).bit_length()
+
+    def _links(self, nodes: Array) -> Array:
+        """A link is a node's number with its feature in the low bits, which saves a lookup at each level."""
+        features = np.append(self.features, np.zeros(self.leaf_count, I64))
+        return (nodes.astype(I64) << self._bits | features[nodes]).astype(
+            I32 if len(features) << max(self._bits, 1) < 2**31 else I64
+        )
+
+    def _descend(self, read: Callable[[Tracer], Tracer], links: Tracer, levels: int) -> Tracer:
         """A leaf is its own child, so a walk that has arrived stays there.
 
         The clips change nothing, but tell the compiler that the lookups need no checks.
         """
         leaves = len(self.features) + np.arange(self.leaf_count)
-        children = fn.asarray(np.append(self.children, np.repeat(leaves, 2)).astype(I32))
+        children = fn.asarray(self._links(np.append(self.children, np.repeat(leaves, 2))))
         for _ in range(levels):
-            nodes = fn.clip(nodes, 0, int(leaves[-1]))
-            value = read(fn.clip(self._of(self.features.astype(I32), nodes), 0, int(self.features.max())))
-            nodes = children[2 * nodes + self._test(value, nodes)]
-        return nodes
+            nodes = fn.clip(links >> self._bits, 0, int(leaves[-1]))
+            value = read(fn.clip(links & (1 << self._bits) - 1, 0, int(self.features.max())))
+            links = children[2 * nodes + self._test(value, nodes)]
+        return links
 
     def _of(self, column: Array, nodes: Tracer) -> Tracer:
         return fn.take(np.concatenate([column, np.zeros((self.leaf_count, *column.shape[1:]), column.dtype)]), nodes, 0)
