@@ -14,7 +14,7 @@ import numpy as np
 
 from mlc.base import target
 from mlc.base.abi import PARALLEL_WORK, WORD, Header
-from mlc.base.dtypes import I32, I64
+from mlc.base.dtypes import I32, I64, U64
 from mlc.base.errors import DomainError
 from mlc.lowering.dsl import Buffer, Val
 from mlc.runtime import cpus
@@ -39,6 +39,7 @@ class Pool(IntEnum):
     THREADS = 6
     STATUS = 7
     IS_CLOSED = 8
+    CALLERS_CPU = 9
     INSIDE = LINE  # how many workers are looking at the job
     BUSY = 2 * LINE
     STARTED_BY = 2 * LINE + 1  # the process that has the workers
@@ -72,6 +73,17 @@ def take_part(k: Native, address: Val, worker: Val) -> None:
             start.value = next_item.atomic("add", 0, chunk)
 
 
+def _step_aside(k: Native, pool: Buffer) -> None:
+    """Leave the caller's CPU. Linux often wakes a worker there in a virtual machine, and keeps both there for long."""
+    size, mask = _AFFINITY_WORDS * WORD, k.scratch(_AFFINITY_WORDS, I64)
+    cpu = k.call("sched_getcpu", returns=I32).astype(I64)
+    with k.when(cpu.eq(pool.atomic("load", Pool.CALLERS_CPU)) & (cpu.astype(U64) < 8 * size)):
+        word, bit = (cpu >> 6).as_index(), k.word(1) << (cpu & 63)
+        with k.when(_count_cpus(k, mask) >= pool[Pool.THREADS]), k.range(0, 2):  # out of the mask, and back into it
+            mask[word] ^= bit
+            k.call("sched_setaffinity", 0, size, k.address(mask), returns=I32)
+
+
 def serve(k: Native, address: Val) -> None:
     pool, done, mutex = k.memory(address), k.var(k.word(0)), address + Pool.MUTEX * WORD
     worker = pool.atomic("add", Pool.WORKERS, 1) + 1
@@ -91,6 +103,9 @@ def serve(k: Native, address: Val) -> None:
                 k.call("pthread_cond_wait", address + Pool.CONDITION * WORD, mutex, returns=I32)
             pool.atomic("add", Pool.SLEEPERS, -1)
             k.call("pthread_mutex_unlock", mutex, returns=I32)
+        if target.current().is_linux:
+            with k.when(spins.value.eq(SPINS) | done.value.eq(0)):
+                _step_aside(k, pool)
         pool.atomic("add", Pool.INSIDE, 1)  # first, so that the job cannot end between the test and the work
         job = pool.atomic("load", Pool.JOB)
         with k.when((job & 1).eq(1)):
@@ -136,6 +151,8 @@ def run_job(k: Native, address: Val, task: Val, arguments: Val, items: Val, work
     participants = parts.min(items).min(pool[Pool.THREADS])
     with k.when(participants > 1), k.when(pool.atomic("xchg", Pool.BUSY, 1).eq(0)):
         alone.value = ~alone.value
+        if target.current().is_linux:
+            pool[Pool.CALLERS_CPU] = k.call("sched_getcpu", returns=I32).astype(I64)
         with k.when(pool[Pool.STARTED_BY].eq(0)):
             _start_workers(k, address)
         pool[Pool.TASK], pool[Pool.ARGUMENTS], pool[Pool.ITEMS] = task, arguments, items
@@ -169,11 +186,15 @@ def close(k: Native, address: Val) -> None:
 
 def allowed_cpus(k: Native) -> Val:
     """How many CPUs the calling thread may run on, and so the workers that it starts."""
-    size, mask = _AFFINITY_WORDS * WORD, k.address(k.scratch(_AFFINITY_WORDS, I64))
-    count = k.var(k.word(1))
-    with k.when(k.call("sched_getaffinity", 0, size, mask, returns=I32).eq(0)):
-        count.value = k.call("__sched_cpucount", size, mask, returns=I32).astype(I64)  # CPU_COUNT_S
-    return count.value.min(MAX_THREADS)
+    return _count_cpus(k, k.scratch(_AFFINITY_WORDS, I64)).min(MAX_THREADS)
+
+
+def _count_cpus(k: Native, mask: Buffer) -> Val:
+    """Also fills in the mask of them. The count is 1 if the system does not say."""
+    size, count = _AFFINITY_WORDS * WORD, k.var(k.word(1))
+    with k.when(k.call("sched_getaffinity", 0, size, k.address(mask), returns=I32).eq(0)):
+        count.value = k.call("__sched_cpucount", size, k.address(mask), returns=I32).astype(I64)  # CPU_COUNT_S
+    return count.value
 
 
 ANY_POOL: dict[str, Callable[..., Val | None]] = {

@@ -153,5 +153,6 @@ def test_the_pool_follows_the_quota_and_the_affinity_and_idles_at_no_cpu():
             if is_idle := states() == before and all("sleeping" in line for line in before[::3]):
                 break
         print(is_idle)
+        print(len({frozenset(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task")}))
     """
-    assert in_child(code, "", FORKING + COUNTING).split() == ["2", "0", "True"]
+    assert in_child(code, "", FORKING + COUNTING).split() == ["2", "0", "True", "1"]
