@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -72,7 +70,8 @@ def contiguous_run(value: SSAValue, sizes: ten.Sizes) -> int | None:
     length, merged = sizes.shape(value)[-1].value, value
     while isinstance(op := merged.owner, Relabelling):
         merged = op.input
-    for run in reversed(list(itertools.accumulate(reversed(sizes.shape(merged)), operator.mul))):
+    shape = sizes.shape(merged)
+    for run in (algebra.product(shape[axis:]) for axis in range(len(shape))):
         if length and run.value and length % run.value == 0 and Place.of(value, sizes, -1, run).strides[-1] == 1:
             return run.value
     return None

@@ -106,8 +106,8 @@ class _Rebuilder:
         """The last axis stays last, since loops should run along it."""
         rank, axes = len(order), _picked(_inverse(order), op.axes.data)
         slides = sorted(range(len(axes)), key=axes.__getitem__)
-        groups = (axes, self.sizes.read(op)[0], op.steps.data, op.dilations.data)
-        found = self.add(ten.WindowOp(operand, *(_picked(group, slides) for group in groups)))  # pyright: ignore
+        steps, dilations = _picked(op.steps.data, slides), _picked(op.dilations.data, slides)
+        found = self.add(ten.WindowOp(operand, sorted(axes), _picked(self.sizes.read(op)[0], slides), steps, dilations))
         moved = [*range(rank - 1), *range(rank, rank + len(axes)), rank - 1]
         return self.transposed(found, moved), _picked([*order, *(rank + slide for slide in slides)], moved)
 

@@ -72,7 +72,7 @@ class Model:
         return {f"{self.interface.prefix}_{function.__name__}": function for function in functions}
 
     def _data(self, k: Native, offset: Word) -> Val:
-        return k.address(data.SYMBOL) + offset
+        return k.address(data.SYMBOL) + k.word(offset)
 
     def _slot_count(self, threads: Val) -> Val:
         return threads * self.worker_slots + self.slots

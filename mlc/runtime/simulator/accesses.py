@@ -11,7 +11,7 @@ import numpy as np
 from mlc.base.dtypes import I8, I32, U64
 from mlc.dialects.gpx import MAX_SHARED_BYTES, MAX_THREADS, WARP
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime.library import Native, Word, immortal
+from mlc.runtime.library import Native, immortal
 from mlc.runtime.simulator import layout
 from mlc.runtime.simulator.layout import Fault, State, Touch, Trace, Window
 
@@ -25,7 +25,7 @@ def state_of(k: Native) -> Buffer:
     return k.memory(layout.state.ctypes.data)
 
 
-def stop(k: Native, fault: Fault, **details: Word) -> None:
+def stop(k: Native, fault: Fault, **details: Val | int) -> None:
     """End the launch, with these words of the state set."""
     state = state_of(k)
     for name, value in {"fault": int(fault), **details}.items():
