@@ -95,6 +95,8 @@ class FoldConstants(SizedPattern):
         arrays = [array for array in map(_constant, op.operands) if array is not None]
         if not arrays or len(arrays) < len(op.operands) or len(shape) < types.rank(op.result) or missing_rewrite(op):
             return
+        if isinstance(op.parent_op(), ten.FusionOp):  # a kernel gets its constants as operands
+            return
         stored = max(math.prod(n for n, stride in zip(a.shape, a.strides, strict=True) if stride) for a in arrays)
         is_cheap = max(math.prod(shape), *(array.size for array in arrays)) <= max(MAX_FOLDED, stored)
         if not is_cheap or isinstance(op, ten.BroadcastOp) or (is_free(op) and stored > MAX_FOLDED):
