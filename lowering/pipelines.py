@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from mlc.lowering.cleanup import EliminateCommonSubexpressions, EliminateDeadCode
 from mlc.lowering.cpu.parallelize import Parallelize
+from mlc.lowering.cpu.prefetch_rows import PrefetchRows
 from mlc.lowering.cpu.tile_transposes import TileTransposes
 from mlc.lowering.cpu.vectorize import Vectorize
 from mlc.lowering.gpu.from_loops import ConvertLoopsToGPU
@@ -28,10 +29,12 @@ from mlc.lowering.loops.inline_maps import InlineMaps
 from mlc.lowering.loops.peel_borders import PeelBorders
 from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.batch_maps import BatchMaps
+from mlc.lowering.tensor.block_rows import BlockRows
 from mlc.lowering.tensor.check_sizes import CheckSizes
 from mlc.lowering.tensor.fuse import Fuse
 from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
+from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
 from mlc.lowering.tensor.outline import Outline
 from mlc.lowering.tensor.pack_operands import PackOperands
 from mlc.lowering.tensor.scalarize import Scalarize
@@ -49,14 +52,14 @@ class Pipeline:
 
 _CLEAN_UP = (EliminateCommonSubexpressions, EliminateDeadCode)
 
-_PREPARE = (BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, Simplify, *_CLEAN_UP, SinkTransposes)
+_PREPARE = (BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, Simplify, *_CLEAN_UP, MapMaskedLoops, SinkTransposes)
 
 TO_LOOPS = (
     *_PREPARE,
-    *(Scalarize, SplitReductions, PackOperands, Hoist, *_CLEAN_UP),
+    *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *_CLEAN_UP),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops, InlineMaps),
 )
-TO_LLVM = (*TO_LOOPS, BlockSums, TileTransposes, Parallelize, Vectorize, ExpandMath, ConvertLoopsToLLVM)
+TO_LLVM = (*TO_LOOPS, BlockSums, TileTransposes, Parallelize, Vectorize, PrefetchRows, ExpandMath, ConvertLoopsToLLVM)
 
 TO_GPU = (
     *_PREPARE,

@@ -14,7 +14,7 @@ from mlc.lowering.rewriting import KernelPass, rewrite
 
 
 class TileInCache(TileNest):
-    ROWS, COLUMNS = 64, 256
+    ROWS, COLUMNS = 128, 256
     PITCH = COLUMNS + 16  # so that the rows do not compete for the same cache sets
 
     def fill(self, k: Kernel, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: Tile) -> None:
@@ -22,6 +22,8 @@ class TileInCache(TileNest):
         fits = algebra.less(n - 1, minimum(rows, columns))
         with k.range(0, ceildiv(columns, n) * fits) as across, k.range(0, ceildiv(rows, n)) as down:
             row, column = minimum(down * n, rows - n), minimum(across * n, columns - n)  # the last squares overlap
+            for c in range(n):  # the runs are too short for the CPU to see them coming
+                source.prefetch(offset(row, column + n + c))
             for r, vector in enumerate(transposed([source.load(offset(row, column + c), n) for c in range(n)])):
                 tile[(row + r) * self.PITCH + column] = vector
         if fits != 1:

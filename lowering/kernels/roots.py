@@ -6,16 +6,20 @@ from contextlib import ExitStack
 from xdsl.ir import SSAValue
 
 from mlc.base import algebra
-from mlc.base.algebra import ZERO, Shape
+from mlc.base.algebra import ZERO, Expr, Shape, ceildiv, minimum
 from mlc.base.dtypes import F64
 from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index, interleave, unreshape, window_index
+from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Buffer, Val, combining
 from mlc.lowering.kernels.elements import Elements, widened
 from mlc.lowering.kernels.matmul import matmul
+
+LONG_ROW_BYTES, STRIP_BYTES = 1024, 16 * 1024
+ROWS_AT_ONCE = 4  # more streams than this compete for the same cache sets
 
 
 def elementwise(elements: Elements, values: Sequence[SSAValue], outs: Sequence[Buffer]) -> None:
@@ -99,6 +103,36 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
                 wide = widened(op.dtype)
                 update = combining.merge(op.kind, out[offset].astype(wide), update.astype(wide)).astype(op.dtype)
             out[offset] = update
+
+
+def has_long_rows(value: SSAValue, axis: int, sizes: ten.Sizes) -> bool:
+    """Whether `partial_reduction` suits a reduction of it along that axis."""
+    shape, dtype = sizes.shape(value), types.dtype_of(value)
+    return axis < len(shape) - 1 and dtype == widened(dtype) and estimate(shape[-1]) * dtype.itemsize >= LONG_ROW_BYTES
+
+
+def partial_reduction(elements: Elements, op: ten.PartialReduceOp, out: Buffer) -> None:
+    """Of long rows: a few at a time are added to the result's row, so that memory is read nearly in order."""
+    k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
+    if 0 in shape:
+        return
+    rows, width = elements.sizes.shape(op.input)[axis], STRIP_BYTES // op.dtype.itemsize
+    is_even = rows % ROWS_AT_ONCE == 0 and op.block.data % ROWS_AT_ONCE == 0
+    with k.grid((*shape[:-1], ceildiv(shape[-1], width))) as (*index, strip):
+        top = index[axis] * op.block.data
+        height = minimum(op.block.data, rows - top)
+        with (
+            k.range(0, ceildiv(height, ROWS_AT_ONCE)) as group,
+            k.parallel(0, minimum(width, shape[-1] - strip * width)) as c,
+        ):
+            first, column = group * ROWS_AT_ONCE, strip * width + c
+
+            def element(r: Expr) -> list[Val]:
+                return [elements.at(op.input, (*index[:axis], top + first + r, *index[axis + 1 :], column))]
+
+            count = algebra.expr(ROWS_AT_ONCE) if is_even else minimum(ROWS_AT_ONCE, height - first)
+            part, offset = elements.reduce(op.kind, ZERO, count, element)[0], algebra.linearize((*index, column), shape)
+            out[offset] = Val.of_index(k, group).eq(0).select(part, combining.merge(op.kind, out[offset], part))
 
 
 def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:

@@ -39,6 +39,10 @@ def _fused_product(kernel: func.FuncOp, writes: list[ten.WriteOp], sizes: ten.Si
     return product if [op.result for op in epilogue(product, sizes, positions)[-1:]] == [writes[0].input] else None
 
 
+def _streams(op: ten.PartialReduceOp, writes: list[ten.WriteOp], sizes: ten.Sizes) -> bool:
+    return len(writes) == 1 and roots.has_long_rows(op.input, op.axis.data, sizes)
+
+
 class KernelWriter:
     """Builds the loops of one kernel, before its end."""
 
@@ -52,12 +56,14 @@ class KernelWriter:
         self.in_place = writes[0].in_place is not None
         outs = [Buffer(k, write.buffer, types.dtype_of(write.input)) for write in writes]
         root = cast(ten.TensorOp, writes[0].input.owner)
-        # One pass writes each row with its border, unless a reduction would be repeated behind the tests.
-        has_reduction = any(isinstance(op, ten.ReduceOp) for op in kernel.body.block.ops)
+        # One pass writes each row with its border, unless the tests would repeat a reduction or hide a transpose.
+        needs_plain_loops = any(isinstance(op, ten.ReduceOp | ten.TransposeOp) for op in kernel.body.block.ops)
         is_alone = len(writes) == 1 and is_root(root)
         if product := _fused_product(kernel, writes, sizes):
             roots.product(self.elements, product, root, outs[0], self.TARGET or target.current())
-        elif is_alone and (self.in_place or has_reduction or not bordered_pieces(root, sizes)):
+        elif self.TARGET is None and isinstance(root, ten.PartialReduceOp) and _streams(root, writes, sizes):
+            roots.partial_reduction(self.elements, root, outs[0])
+        elif is_alone and (self.in_place or needs_plain_loops or not bordered_pieces(root, sizes)):
             self.write_root(root, outs[0])
         else:
             roots.elementwise(self.elements, [write.input for write in writes], outs)

@@ -7,6 +7,7 @@ The kernel finds that it can read such a view in place. Constant weights are pac
 the packing of other weights out of loops.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,40 +34,49 @@ from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.simplify import SizedPattern
 
 
+def _tile(op: ten.ProductOp, sizes: ten.Sizes) -> Tile:
+    return Tile.of(sizes.shape(op.lhs)[-2], sizes.shape(op.rhs)[-1], widened(op.dtype), target.current())
+
+
+def can_pack(op: ten.ProductOp, sizes: ten.Sizes) -> bool:
+    grows = any(isinstance(view, ten.BroadcastOp | ten.WindowOp) for view in views(op.rhs))
+    is_settled = isinstance(viewed(op.rhs).owner, ten.KeepOp) or isinstance(op.parent_op(), ten.FusionOp)
+    return not (grows or is_settled or types.rank(op.rhs) == MAX_RANK or 0 in sizes.shape(op.rhs))
+
+
+def pack(op: ten.ProductOp, sizes: ten.Sizes, insert: Callable[[ten.TensorOp], object]) -> None:
+    def add(new: ten.TensorOp) -> SSAValue:
+        insert(new)
+        return new.result
+
+    (*leading, n), width = (shape := sizes.shape(op.rhs)), _tile(op, sizes).columns
+    panels, rank, value = algebra.ceildiv(n, width), len(shape), op.rhs
+    filled, corner, steps = (*leading, panels * width), [0] * rank, [1] * rank
+    if filled != shape:
+        zeros = add(ten.BroadcastOp(add(ten.ConstantOp(Constant.of(np.zeros((), op.dtype)))), filled))
+        value = add(ten.UpdateSliceOp(zeros, value, corner, steps))
+    swap = [*range(rank - 2), rank - 1, rank - 2, rank]
+    kept = add(ten.KeepOp(add(ten.TransposeOp(add(ten.ReshapeOp(value, (*leading, panels, width))), swap))))
+    value = add(ten.ReshapeOp(add(ten.TransposeOp(kept, swap)), filled))
+    op.operands[1] = value if filled == shape else add(ten.SliceOp(value, corner, shape, steps))
+
+
 class PackRightSide(SizedPattern):
-    def is_worth_packing(self, op: ten.ProductOp, tile: Tile) -> bool:
+    def is_worth_packing(self, op: ten.ProductOp) -> bool:
         source, chain = viewed(op.rhs).owner, list(views(op.rhs))
-        grows = any(isinstance(view, ten.BroadcastOp | ten.WindowOp) for view in chain)
-        if grows or isinstance(source, ten.KeepOp) or types.rank(op.rhs) == MAX_RANK or 0 in self.sizes.shape(op.rhs):
-            return False
         if isinstance(source, ten.ConstantOp):
             return not is_free(source) and all(None not in types.static_shape(view.result) for view in chain)
         loop = next((outer for outer in ancestors(op) if isinstance(outer, ctl.LoopOp)), None)
         moves = loop is None or any(loop.is_ancestor(value.owner) for view in chain for value in view.operands[1:])
         if loop is not None and not moves and not loop.is_ancestor(source):
             return True
-        is_tall = estimate(self.sizes.shape(op.lhs)[-2]) > PACKING_TILES * tile.rows
+        is_tall = estimate(self.sizes.shape(op.lhs)[-2]) > PACKING_TILES * _tile(op, self.sizes).rows
         return is_tall and 1 not in Place.of(op.rhs, self.sizes).strides[-2:]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.ProductOp, rewriter: PatternRewriter) -> None:
-        *leading, n = shape = self.sizes.shape(op.rhs)
-        tile = Tile.of(self.sizes.shape(op.lhs)[-2], n, widened(op.dtype), target.current())
-        if not self.is_worth_packing(op, tile):
-            return
-
-        def add(new: ten.TensorOp) -> SSAValue:
-            return rewriter.insert(new).result
-
-        panels, rank, value = algebra.ceildiv(n, tile.columns), len(shape), op.rhs
-        filled, corner, steps = (*leading, panels * tile.columns), [0] * rank, [1] * rank
-        if filled != shape:
-            zeros = add(ten.BroadcastOp(add(ten.ConstantOp(Constant.of(np.zeros((), op.dtype)))), filled))
-            value = add(ten.UpdateSliceOp(zeros, value, corner, steps))
-        swap = [*range(rank - 2), rank - 1, rank - 2, rank]
-        kept = add(ten.KeepOp(add(ten.TransposeOp(add(ten.ReshapeOp(value, (*leading, panels, tile.columns))), swap))))
-        value = add(ten.ReshapeOp(add(ten.TransposeOp(kept, swap)), filled))
-        op.operands[1] = value if filled == shape else add(ten.SliceOp(value, corner, shape, steps))
+        if can_pack(op, self.sizes) and self.is_worth_packing(op):
+            pack(op, self.sizes, rewriter.insert)
 
 
 class FoldKept(SizedPattern):

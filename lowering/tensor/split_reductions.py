@@ -15,6 +15,7 @@ from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import views
 from mlc.lowering.kernels.elements import widened
 from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK
+from mlc.lowering.kernels.roots import has_long_rows
 from mlc.lowering.rewriting import TensorPass, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.simplify import SizedPattern
@@ -24,6 +25,7 @@ SMALL_SIDE = 96  # of a result that has too few blocks to share
 CACHED_BYTES = 512 * 1024  # an operand up to this size stays in cache whichever way it is walked
 BLOCK_ROWS = 16  # that a prefetcher can follow at once
 BLOCK_ELEMENTS = 4096
+STREAMED_ROWS = 64  # long ones, which the kernel takes a few at a time
 
 
 class ThinProductIsReduction(SizedPattern):
@@ -76,6 +78,8 @@ class SplitColumnReduction(SizedPattern):
         axis = op.axes.data[-1]
         rows, columns = estimate(shape[axis]), estimate(algebra.product(shape[axis + 1 :]))
         block = max(BLOCK_ROWS, BLOCK_ELEMENTS // max(columns, 1))
+        if has_long_rows(op.input, axis, self.sizes) and rows >= 8 * STREAMED_ROWS:
+            block = STREAMED_ROWS
         if columns <= 1 or rows < 4 * block or rows * columns * op.dtype.itemsize <= CACHED_BYTES:
             return
         if isinstance(op.input.owner, ten.PartialReduceOp) and None in types.static_shape(op.input):

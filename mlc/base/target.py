@@ -10,6 +10,8 @@ from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
 
 from mlc.base.errors import DomainError
 
+LINE_BYTES = 64  # of a cache
+
 
 @dataclass(frozen=True)
 class Target:

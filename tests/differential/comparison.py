@@ -1,8 +1,10 @@
 """Compile one program in one configuration, call it, and compare what it does with the oracle."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
+from unittest import mock
 
 import numpy as np
 
@@ -10,6 +12,8 @@ import mlc
 from mlc.base import target as targets
 from mlc.dialects import text, verify
 from mlc.lowering import pipelines
+from mlc.lowering.kernels import roots
+from mlc.lowering.tensor import block_rows, split_reductions
 from tests.differential import oracle
 from tests.differential.bounds import Inexact
 from tests.differential.guards import Guards
@@ -18,6 +22,11 @@ VECTORS = {
     "host": {},
     "16 bytes, no masks": {"vector_bytes": 16, "masked_bytes": 0},
     "64 bytes, all masks": {"vector_bytes": 64, "masked_bytes": 1},
+}
+LOW_THRESHOLDS = {
+    block_rows: {"BLOCK_BYTES": 0, "LEAST_BYTES": 0, "CACHED_BYTES": 0, "LEAST_ROWS": 2, "LEAST_TASKS": 1},
+    split_reductions: {"CACHED_BYTES": 0, "BLOCK_ROWS": 2, "BLOCK_ELEMENTS": 8, "STREAMED_ROWS": 8},
+    roots: {"LONG_ROW_BYTES": 16, "STRIP_BYTES": 256},
 }
 
 
@@ -30,6 +39,7 @@ class Configuration:
     vectors: str = "host"  # the registers to plan for
     guard: str | None = "end"
     order: str = "forward"  # of the simulator's threads
+    as_if_large: bool = False  # small tensors get the passes' treatment of large ones
 
     def passes(self):
         if self.pipeline == "minimal":
@@ -78,7 +88,9 @@ def _answer(program, arguments, may_raise):
 
 def _compiled(module, configuration):
     cpu = dataclasses.replace(targets.host(), **VECTORS[configuration.vectors])
-    with targets.lowering_for(cpu):
+    with targets.lowering_for(cpu), contextlib.ExitStack() as patches:
+        for home, thresholds in LOW_THRESHOLDS.items() if configuration.as_if_large else ():
+            patches.enter_context(mock.patch.multiple(home, **thresholds))
         if configuration.pipeline != "full" or configuration.text is not None:
             module = mlc.Module(_lowered(module.ir.clone(), configuration))
         return mlc.compile(module, target=configuration.target)

@@ -57,6 +57,7 @@ def _configuration(d, target):
     if target == "cpu":
         options["threads"] = d.weighted({1: 4, 3: 1})
         options["vectors"] = d.weighted(dict.fromkeys(VECTORS, 1) | {"host": 6})
+        options["as_if_large"] = d.chance(30)
         options["guard"] = d.weighted({"end": 5, "start": 2, None: 1})
     else:
         options["order"] = d.choice(["forward", "reverse", "7"])

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, ceildiv, minimum
+from mlc.base.target import LINE_BYTES
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.analysis.cost import estimate
@@ -25,7 +26,6 @@ Panels: TypeAlias = Callable[[Expr, Expr, int], Val]  # (panel, term, column of 
 
 COMPACT_BYTES = 16 * 1024  # a matrix that the first-level cache holds, whatever its layout
 NEAR_BYTES = 256 * 1024  # one that may be in the second-level cache already
-LINE_BYTES = 64
 
 
 class _Factor:

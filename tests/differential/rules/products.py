@@ -93,6 +93,27 @@ def _product(d):
     return _epilogue(d, d.let(f"xp.matmul({a}, {b})", x, shape=shape, **sum_of(inner.high, a, b)), shape[-1:], x)
 
 
+def through_rows(d):
+    """A product, work along its rows, and then a reduction or a second product that leaves little of it."""
+    dtype = _numbers(d)
+    with d.changed(scale="medium"):
+        rows, wide = d.dim(40), d.dim(40, low=6)
+    batch, inner = d.choice([(), (static(2),), (static(3), ONE)]), static(d.choice([5, 8, 9]))
+    require(most((*batch, rows, wide)) <= 4 * d.room)
+    a = summable(d, d.input(dtype, (*batch, rows, inner), "whole"))
+    b = _matrix(d, a.dtype, (*d.choice([batch, ()]), inner, wide), "whole")
+    x = d.let(f"xp.matmul({a}, {b})", a, shape=(*batch, rows, wide), **sum_of(inner.high, a, b))
+    x = _epilogue(d, x, (wide,), a)
+    require(x.shape == (*batch, rows, wide) and x.dtype.kind != "b")
+    top = d.let(f"xp.max({x}, -1, keepdims=True)", x, shape=(*batch, rows, ONE), grade=max(x.grade, Grade.EITHER_ZERO))
+    d.fuel -= 3
+    if d.chance(30):
+        return top
+    x = summable(d, combined(d, x, top, "subtract"))
+    c = _matrix(d, x.dtype, (*d.choice([batch, ()]), wide, static(d.choice([2, 3]))), _like(d, x))
+    return d.let(f"xp.matmul({x}, {c})", x, shape=(*batch, rows, c.shape[-1]), **sum_of(wide.high, x, c))
+
+
 def _image(d):
     x = d.find(lambda v: v.rank in (3, 4, 5) and v.shape[1].is_static and v.is_filled and v.dtype.kind != "b")
     if x and d.chance(85 if x.rank == 4 else 40):
@@ -184,4 +205,4 @@ def conv_transpose(d):
     return d.let(call, x, shape=shape, **sum_of(channels // groups * size**axes, x, w))
 
 
-RULES = {matmul: 18, conv: 12, pool: 1, conv_transpose: 1}
+RULES = {matmul: 18, conv: 12, through_rows: 4, pool: 1, conv_transpose: 1}

@@ -1,0 +1,212 @@
+"""Take a block of rows through a product and the ops after it, so that the large tensors between them never exist.
+
+    scores = q @ k                        for each matrix and each block of its rows, in parallel:
+    weights = softmax(scores)     =>          softmax(q[rows] @ k) @ v
+    weights @ v
+
+Nothing here knows attention. A chain ends in a product or a reduction that is much smaller than the product it starts
+from, and each op in it makes a row of its result from the same row of its operands.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+
+from mlc.base import algebra
+from mlc.base.algebra import ONE, ZERO, Expr, Shape, Var, ceildiv
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.lowering.analysis.access import Elementwise
+from mlc.lowering.analysis.cost import estimate
+from mlc.lowering.analysis.layout import viewed, views
+from mlc.lowering.kernels.matmul.blocking import ENOUGH_TASKS
+from mlc.lowering.rewriting import TensorPass, ancestors
+from mlc.lowering.tensor.check_sizes import check_sizes
+from mlc.lowering.tensor.pack_operands import can_pack, pack
+
+BLOCK_BYTES = 256 * 1024  # of the widest tensor, to fit the second-level cache
+LEAST_BYTES = 32 * 1024  # below which a block costs more than it saves
+CACHED_BYTES = 4 << 20  # up to which the whole of the widest tensor stays near enough
+LEAST_ROWS = 24  # that pay for reading the right sides again
+LEAST_TASKS = 8  # below which the kernels' own blocks keep more threads busy
+MAX_OPS = 256
+
+
+class _Chain:
+    """The ops that serve only one last op, a row at a time. `lead` is the shape of their batch axes and their rows."""
+
+    def __init__(self, last: ten.DotOp | ten.ReduceOp, sizes: ten.Sizes) -> None:
+        self.sizes, self.lead = sizes, sizes.shape(last.operands[0])[:-1]
+        self.ops: dict[ten.TensorOp, None] = {}  # last first
+        self.products: list[ten.DotOp] = []  # that it starts from
+        pending: list[Operation | Block] = [last]
+        while pending and len(self.ops) < MAX_OPS:
+            op = pending.pop()
+            if not isinstance(op, ten.TensorOp) or op in self.ops or op.parent is not last.parent:
+                continue
+            if self._is_by_rows(op) and (op is last or all(self._takes_rows(*use) for use in _uses(op))):
+                self.ops[op] = None
+                if isinstance(op, ten.DotOp) and op is not last:
+                    self.products.append(op)
+                else:
+                    pending += [tensor.owner for tensor in op.tensors]
+
+    def _takes_rows(self, user: Operation, position: int) -> bool:
+        return user in self.ops and not (isinstance(user, ten.DotOp) and (position or user in self.products))
+
+    def has_rows(self, value: SSAValue) -> bool:
+        return self.sizes.shape(value)[: len(self.lead)] == self.lead
+
+    def _is_by_rows(self, op: ten.TensorOp) -> bool:
+        if not self.has_rows(op.result) or not op.tensors or not self.has_rows(op.tensors[0]):
+            return False
+        rank = types.rank(op.result)
+        match op:
+            case ten.DotOp():
+                return rank == len(self.lead) + 1 and not any(isinstance(v, ten.WindowOp) for v in views(op.lhs))
+            case ten.ReduceOp():
+                return all(axis >= len(self.lead) for axis in op.axes.data)
+            case ten.BroadcastOp():
+                return types.rank(op.input) == rank
+            case ten.ResizeOp():
+                return True
+            case _:
+                return isinstance(op, Elementwise) and all(
+                    types.rank(t) == rank and self.has_rows(t) for t in op.tensors
+                )
+
+    def row_bytes(self, op: ten.TensorOp) -> int:
+        return estimate(algebra.product(self.sizes.shape(op.result)[len(self.lead) :])) * op.dtype.itemsize
+
+    def blocks(self) -> Expr | None:
+        """How many to cut the rows of each matrix into, if that pays."""
+        if not self.products or not self.lead:
+            return None
+        (*batch, rows), widest = self.lead, max(map(self.row_bytes, self.products))
+        if widest < 2 * self.row_bytes(next(iter(self.ops))) or not widest:
+            return None
+        matrices = algebra.product(size for size in batch if size.value is not None).value or 0
+        least = max(LEAST_ROWS, LEAST_BYTES // widest)
+        count = algebra.maximum(ceildiv(rows, max(BLOCK_BYTES // widest, 2 * least)), 1)
+        if rows.value is not None and count.value is not None and matrices:
+            fewest, most = max(count.value, -(-ENOUGH_TASKS // matrices)), max(rows.value // least, count.value)
+            even = (n for n in range(fewest, min(2 * fewest, most + 1)) if rows.value % n == 0)
+            count = algebra.expr(next(even, min(fewest, most)))
+        is_large = (
+            estimate(rows) * widest >= LEAST_BYTES and estimate(algebra.product(self.lead)) * widest > CACHED_BYTES
+        )
+        return count if is_large and matrices * (count.value or 1) >= LEAST_TASKS else None
+
+
+def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
+    return [(use.operation, use.index) for use in op.result.uses]
+
+
+class _Mapper:
+    """Builds the chain for one block. The last block of a matrix overlaps the one before it, so all are as high."""
+
+    def __init__(self, chain: _Chain, blocks: Expr) -> None:
+        self.chain, self.sizes, self.blocks, self.last = chain, chain.sizes, blocks, next(iter(chain.ops))
+        *self.batch, self.rows = chain.lead
+        self.height, self.count = ceildiv(self.rows, blocks), algebra.product(self.batch) * blocks
+        self.body = Block(arg_types=[types.index])
+        counter = Var.counter(self.body.args[0], ZERO, self.count).expr
+        *self.matrix, block = algebra.delinearize(counter, (*self.batch, blocks))
+        self.top = block * self.height
+        if self.height * blocks != self.rows:
+            self.top = algebra.minimum(self.top, self.rows - self.height)
+        self.parts: dict[SSAValue, SSAValue] = {}
+
+    def add(self, op: ten.TensorOp, like: Operation) -> SSAValue:
+        op.location = like.location
+        self.body.add_op(op)
+        return op.result
+
+    def shape(self, value: SSAValue) -> Shape:
+        return (*[ONE] * len(self.batch), self.height, *self.sizes.shape(value)[len(self.chain.lead) :])
+
+    def sliced(self, value: SSAValue, corner: list[Expr], shape: Shape, user: Operation) -> SSAValue:
+        """Views are repeated in the body, where they need no memory."""
+        copies: dict[SSAValue, SSAValue] = {}
+        for view in reversed(list(views(value))):
+            self.add(view.clone(copies), view)
+        if shape == self.sizes.shape(value):
+            return copies.get(value, value)
+        starts = [*corner, *[ZERO] * (len(shape) - len(corner))]
+        return self.add(ten.SliceOp(copies.get(value, value), starts, shape, [1] * len(shape)), user)
+
+    def part(self, value: SSAValue, user: Operation) -> SSAValue:
+        if value not in self.parts:
+            self.parts[value] = self.sliced(value, [*self.matrix, self.top], self.shape(value), user)
+        return self.parts[value]
+
+    def copy(self, op: ten.TensorOp) -> ten.TensorOp:
+        first, shape = self.part(op.tensors[0], op), self.shape(op.result)
+        match op:
+            case ten.DotOp():
+                whole = (*[ONE] * len(self.batch), *self.sizes.shape(op.rhs)[-2:])
+                return ten.DotOp(first, self.sliced(op.rhs, self.matrix, whole, op))
+            case ten.ReduceOp():
+                return ten.ReduceOp(first, op.axes.data, op.kind)
+            case ten.ResizeOp():
+                return type(op)(first, shape)
+            case _:
+                operands = [self.part(tensor, op) for tensor in op.tensors]
+                like = types.tensor_type(types.static_shape(first), op.dtype)
+                return type(op).create(operands=operands, result_types=[like])
+
+    def is_unpacked(self, op: ten.DotOp) -> bool:
+        return can_pack(op, self.sizes) and not isinstance(viewed(op.rhs).owner, ten.ConstantOp)
+
+    def result(self, rewriter: PatternRewriter) -> SSAValue:
+        def add(op: Operation) -> SSAValue:
+            op.location = self.last.location
+            return rewriter.insert(op).results[0]
+
+        for op in reversed(self.chain.ops):
+            if isinstance(op, ten.DotOp) and self.blocks != 1 and self.is_unpacked(op):
+                pack(op, self.sizes, add)
+            self.parts[op.result] = self.add(self.copy(op), op)
+        self.body.add_op(ctl.YieldOp([self.parts[self.last.result]]))
+        whole, axis = self.sizes.shape(self.last.result), len(self.batch)
+
+        def rows(first: Expr, count: Expr) -> SSAValue:
+            starts = [first if i == axis else ZERO for i in range(len(whole))]
+            return add(ten.SliceOp(stacked, starts, (*self.batch, count, *whole[axis + 1 :]), [1] * len(whole)))
+
+        stacked, covered = (
+            add(ten.MapOp(self.count, [self.shape(self.last.result)], self.body)),
+            self.height * self.blocks,
+        )
+        stacked = add(ten.ReshapeOp(stacked, (*self.batch, covered, *whole[axis + 1 :])))
+        if covered == self.rows:
+            return stacked
+        before = covered - self.height
+        return add(ten.ConcatOp([rows(ZERO, before), rows(covered - self.rows + before, self.rows - before)], axis))
+
+
+@dataclass(frozen=True)
+class BlockRows(TensorPass):
+    """Run a product and the row-by-row ops that shrink its result, such as attention, on a block of rows at a time."""
+
+    name = "block-rows"
+
+    def run(self, function: func.FuncOp) -> None:
+        if not any(isinstance(op, ten.DotOp) for op in function.walk()):
+            return
+        check_sizes(function)
+        sizes = ten.Sizes()
+        for op in reversed(list(function.walk())):
+            if not isinstance(op, ten.DotOp | ten.ReduceOp) or op.parent is None:
+                continue
+            if any(isinstance(outer, ten.MapOp) for outer in ancestors(op)):
+                continue
+            chain = _Chain(op, sizes)
+            if (blocks := chain.blocks()) is not None:
+                rewriter = PatternRewriter(op)
+                op.result.replace_all_uses_with(_Mapper(chain, blocks).result(rewriter))
+                for old in chain.ops:
+                    rewriter.erase(old)
