@@ -92,6 +92,11 @@ def too_deep(file: str) -> UnsupportedError:
     return UnsupportedError(f"the loops, branches or calls of {file} are nested too deeply: the limit is {MAX_NESTING}")
 
 
+def require_table(rows: int, columns: int) -> None:
+    """Before making one from a node's attributes, a few of which can ask for any size."""
+    current().unpack(8 * rows * columns, f"a table of {rows} by {columns}")
+
+
 def require_size(file: str, nodes: int, depth: int = 0) -> None:
     if depth > MAX_NESTING:
         raise too_deep(file)

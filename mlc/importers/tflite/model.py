@@ -233,8 +233,7 @@ def _byte_count(item: Any) -> int:
         return memoryview(cast(bytes, item)).nbytes
     if isinstance(item, list):
         return sum(4 + _byte_count(inner) for inner in cast(list[Any], item))
-    fields: dict[str, Any] | None = vars(item) if hasattr(item, "Pack") else None
-    return 0 if fields is None else 8 + sum(map(_byte_count, fields.values()))
+    return 8 + sum(map(_byte_count, cast(dict[str, Any], vars(item)).values())) if hasattr(item, "Pack") else 0
 
 
 def _names(enumeration: type) -> dict[int, str]:

@@ -119,6 +119,19 @@ def test_malformed_trees(changes, message):
         evaluated(mlc.load(regressor(STUMP, n_targets=1, **changes).model), {"x0": ROWS})
 
 
+@pytest.mark.parametrize("aggregate", ["SUM", "MAX"])
+def test_too_many_targets(aggregate):
+    with pytest.raises(mlc.Error, match="by 1073741824 is too large"):
+        mlc.load(regressor(STUMP, n_targets=2**30, aggregate_function=aggregate).model)
+
+
+def test_too_many_support_vectors():
+    case = machine(NAMES)
+    next(a for a in case.model.graph.node[0].attribute if a.name == "vectors_per_class").ints[0] = 2**30
+    with pytest.raises(mlc.Error, match="is too large"):
+        mlc.load(case.model)
+
+
 def test_constant_strings_are_picked_and_moved():
     model = parser.parse_model("""
         <ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>

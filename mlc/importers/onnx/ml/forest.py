@@ -12,6 +12,7 @@ from mlc.frontend import functions as fn
 from mlc.frontend.loops import while_loop
 from mlc.frontend.mapping import vmap
 from mlc.frontend.tracer import Tracer
+from mlc.importers import budget
 
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 _COMPARISONS = (fn.less_equal, fn.less, fn.greater_equal, fn.greater, fn.equal, fn.not_equal)
@@ -131,6 +132,7 @@ class Forest:
         require_within(target, targets, "a target or a class")
         dtype = np.result_type(x.dtype, weight.dtype)
         if aggregate in ("MIN", "MAX"):
+            budget.require_table(self.leaf_count, targets)
             table = np.full((self.leaf_count, targets), np.nan, dtype)
             (np.fmin if aggregate == "MIN" else np.fmax).at(table, (leaf, target), weight)
             best = (fn.nanmin if aggregate == "MIN" else fn.nanmax)(fn.take(table, reached, 0), 1)
@@ -138,6 +140,7 @@ class Forest:
         if targets > 1 and (serves := self._served_targets(leaf, target, targets)) is not None:
             total = fn.take(np.bincount(leaf, weight, self.leaf_count).astype(dtype), reached) @ serves.astype(dtype)
         else:
+            budget.require_table(self.leaf_count, targets)
             table = np.bincount(leaf * targets + target, weight, self.leaf_count * targets).astype(dtype)
             total = fn.take(table.reshape(self.leaf_count, targets), reached, 0).sum(1)
         return total / len(self.roots) if aggregate == "AVERAGE" else total
@@ -146,6 +149,7 @@ class Forest:
         """A mask [trees, targets], if each tree votes for a single target, as in boosting, and shares no node."""
         if len(np.unique(reached := np.append(self.children, self.roots))) < len(reached):
             return None
+        budget.require_table(len(self.roots), targets)
         serves = np.zeros((len(self.roots) + 1, targets), bool)
         serves[self.owners()[leaf], target] = True
         return serves[:-1] if (serves[:-1].sum(1) <= 1).all() else None

@@ -1,6 +1,7 @@
 """Linear models, and support vector machines, which are linear in their kernel's values."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mlc.frontend import functions as fn
 from mlc.frontend.loops import fori_loop, while_loop
 from mlc.frontend.mapping import vmap
 from mlc.frontend.tracer import Tracer
+from mlc.importers import budget
 from mlc.importers.onnx.ml.scores import (
     DOMAIN,
     class_labels,
@@ -83,6 +85,7 @@ def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
         return classified(node, x @ _matrix(node, "coefficients", len(labels)).T + node.reals("rho")[0])
     if len(counts) != len(labels) or len(labels) < 2:
         raise DomainError(f"there are {len(labels)} class labels, and support vectors for {len(counts)} classes")
+    budget.require_table(sum(map(abs, counts)) + 2, math.comb(len(labels), 2))
     first, second = np.array(list(itertools.combinations(range(len(labels)), 2))).T
     owners, coefficients = (
         np.repeat(range(len(labels)), counts)[:, None],

@@ -8,6 +8,7 @@ from mlc.base.dtypes import F32, I64, Array
 from mlc.base.errors import DomainError
 from mlc.frontend.promotion import at_least_float32
 from mlc.frontend.tracer import Tracer
+from mlc.importers import budget
 from mlc.importers.onnx.ml.forest import AGGREGATES, MEMBER, MODES, Forest, require_within
 from mlc.importers.onnx.ml.scores import (
     DOMAIN,
@@ -101,6 +102,7 @@ def _members(node: Node, modes: Array) -> Array:
     sets, users = np.split(values, np.flatnonzero(np.isnan(values)) + 1), np.flatnonzero(modes == MEMBER)
     if len(sets) - (not sets[-1].size) != len(users):
         raise DomainError(f"membership_values does not have a set for each of the {len(users)} nodes that need one")
+    budget.require_table(len(modes), max(map(len, sets)))
     table = np.full((len(modes), max(map(len, sets))), np.nan, values.dtype)
     for user, members in zip(users, sets, strict=False):
         table[user, : len(members)] = members
