@@ -47,7 +47,7 @@ class Executable:
 
     def __init__(self, module: Module, target: str = "cpu") -> None:
         self._hold(module, target)
-        self._link(load(module, target))
+        self._link(new_program(module, target))
 
     def _hold(self, module: Module, target: str) -> None:
         self._module, self._target = module, target
@@ -66,7 +66,7 @@ class Executable:
         return executable
 
     def _first_call(self, /, *positional: Any, **named: Any) -> Any:
-        self._link(load_once(self._module, self._target))
+        self._link(shared_program(self._module, self._target))
         return self(*positional, **named)
 
     @property
@@ -113,14 +113,14 @@ def _unpickle(data: bytes, target: str) -> Executable:
     return _executables.get((hashlib.sha256(data).digest(), target, targets.host()), decode)
 
 
-def load_once(module: Module, target: str) -> Program | DeviceProgram:
-    """Like `load`, but equal modules share a program, whether or not there is a cache on disk."""
+def shared_program(module: Module, target: str) -> Program | DeviceProgram:
+    """Like `new_program`, but equal modules share a program, whether or not there is a cache on disk."""
     digest = hashlib.sha256(module.text(locations=True).encode()).digest()
-    return _programs.get((digest, target, targets.host()), lambda: load(module, target))
+    return _programs.get((digest, target, targets.host()), lambda: new_program(module, target))
 
 
 @deeper_stack()
-def load(module: Module, target: str = "cpu") -> Program | DeviceProgram:
+def new_program(module: Module, target: str = "cpu") -> Program | DeviceProgram:
     """The module as machine code in this process."""
     _check_stage(module, target)
     with _without_cycle_collection(), progress.shown("compiling"):

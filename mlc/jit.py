@@ -12,7 +12,7 @@ import numpy as np
 
 from mlc.base import forking
 from mlc.base.errors import ArgumentError, Error
-from mlc.compiler import check_target, load, load_once
+from mlc.compiler import check_target, new_program, shared_program
 from mlc.frontend import calls, trace
 from mlc.frontend.module import Module
 from mlc.frontend.places import placed, placing
@@ -49,7 +49,7 @@ class Jitted:
         self._recent = deque[Callable[[Callable[..., Any]], Callable[..., Any]]](maxlen=_SHORTCUTS)
         self._lock = forking.lock()
         self._methods: dict[int, Jitted] = {}  # by the identity of the instance
-        self._load = load
+        self._load = new_program
 
     def _read_parameters(self) -> calls.Parameters:
         target, static_argnames, specs = self._options
@@ -140,7 +140,7 @@ class Jitted:
         function, options = state
         if function is not vars(self).get("_undecorated"):
             self._wrap(function, *options)
-            self._load = load_once
+            self._load = shared_program
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         """As a method, it is compiled for each instance, and the code is dropped with the instance."""
@@ -203,7 +203,7 @@ class _Method(NamedTuple):
 def _unpickle_method(unbound: Jitted, instance: Any) -> _Method:
     """Each task brings an instance of its own, for which the method is traced again."""
     method: _Method = unbound.__get__(instance)
-    method.jitted._load = load_once  # pyright: ignore[reportPrivateUsage]
+    method.jitted._load = shared_program  # pyright: ignore[reportPrivateUsage]
     return method
 
 
