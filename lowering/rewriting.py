@@ -1,7 +1,7 @@
 """Running rewrite patterns, and small edits that many of them make."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,6 +16,8 @@ from xdsl.rewriter import InsertPoint
 from mlc.base.algebra import INT_MAX
 from mlc.dialects import control as ctl
 from mlc.dialects import llx, loop, signature
+from mlc.dialects import tensor as ten
+from mlc.dialects.equivalence import fingerprint
 from mlc.dialects.index import SIZE_ARGUMENT
 
 
@@ -187,6 +189,12 @@ class Outliner:
                 for limit in self._limits
             )
         return function
+
+
+def identity(function: func.FuncOp) -> Hashable:
+    """The same for functions that can stand in for each other, down to the lines that their errors name."""
+    blamed = tuple(op.location for op in function.walk() if isinstance(op, ten.LookupOp | ctl.CheckOp | ctl.SwitchOp))
+    return fingerprint(function), function.arg_attrs, blamed
 
 
 class Names:

@@ -13,13 +13,12 @@ from xdsl.rewriter import Rewriter
 
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, signature, types
-from mlc.dialects.equivalence import fingerprint
 from mlc.dialects.index import SIZE_ARGUMENT
 from mlc.lowering.cleanup import remove_dead_code, share_subexpressions
 from mlc.lowering.dsl import Kernel
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.loops.inline_maps import InlineKernel
-from mlc.lowering.rewriting import Outliner, captured, functions, rewrite
+from mlc.lowering.rewriting import Outliner, captured, functions, identity, rewrite
 
 DEVICE_MODULE = "kernels"
 _X = gpu.DimensionAttr(gpu.DimensionEnum.X)
@@ -52,9 +51,7 @@ class OutlineLaunch(RewritePattern):
 
     def kernel(self, function: func.FuncOp, most_threads: int) -> str:
         name = f"kernel{len(self.kernels)}"
-        blamed = tuple(op.location for op in function.walk() if isinstance(op, ctl.CheckOp | ctl.SwitchOp))
-        key = fingerprint(function), function.arg_attrs, most_threads, blamed
-        if (known := self.kernels.setdefault(key, name)) == name:
+        if (known := self.kernels.setdefault((identity(function), most_threads), name)) == name:
             Rewriter.replace_op(ctl.terminator(function.body.block), gpu.ReturnOp([]))
             kernel = gpu.FuncOp(name, function.function_type, function.detach_region(0), kernel=True)
             kernel.attributes[gpx.THREAD_LIMIT] = IntegerAttr(most_threads, i64)

@@ -5,12 +5,13 @@ loop moves into a function, and those kernels are copied into it. Small tensors 
 memory, because lanes cannot swap pointers one by one, but can exchange elements under a mask.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import ClassVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -23,7 +24,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.lowering.dsl import Buffer, Kernel
-from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, rewrite
+from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, identity, rewrite
 
 MAX_PRIVATE = 128  # elements; for more, the loops over one tensor fill the lanes better than the map does
 
@@ -104,6 +105,7 @@ class OutlineMap(RewritePattern):
     names: Names
     kernels: dict[str, func.FuncOp]
     limit: float
+    maps: dict[Hashable, StringAttr] = field(default_factory=dict[Hashable, StringAttr])
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
@@ -120,10 +122,13 @@ class OutlineMap(RewritePattern):
             rewriter.insert(constant)
         for value in captured(op):
             outliner.pass_in(value, symbols(value).bounds if types.is_index(value) else None)
-        name = self.names.fresh("map")
-        rewriter.insert(loop.CallOp(name, outliner.arguments))
+        call = rewriter.insert(loop.CallOp("map", outliner.arguments))
         outliner.adopt([op])
-        self.module.body.block.add_op(outliner.finish(name, [], op))
+        function = outliner.finish("map", [], op)
+        if (key := identity(function)) not in self.maps:
+            function.sym_name = self.maps[key] = StringAttr(self.names.fresh("map"))
+            self.module.body.block.add_op(function)
+        call.callee = self.maps[key]
 
 
 @dataclass(frozen=True)

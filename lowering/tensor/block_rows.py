@@ -8,6 +8,7 @@ Nothing here knows attention. A chain ends in a product or a reduction that is m
 from, and each op in it makes a row of its result from the same row of its operands.
 """
 
+import math
 from dataclasses import dataclass
 
 from xdsl.dialects import func
@@ -20,7 +21,6 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis.access import Elementwise
-from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import viewed, views
 from mlc.lowering.kernels.matmul.blocking import ENOUGH_TASKS
 from mlc.lowering.rewriting import TensorPass, ancestors
@@ -79,26 +79,28 @@ class _Chain:
                 )
 
     def row_bytes(self, op: ten.TensorOp) -> int:
-        return estimate(algebra.product(self.sizes.shape(op.result)[len(self.lead) :])) * op.dtype.itemsize
+        return math.prod(_static(op.result)[len(self.lead) :]) * op.dtype.itemsize
 
-    def blocks(self) -> Expr | None:
-        """How many to cut the rows of each matrix into, if that pays."""
-        if not self.products or not self.lead:
+    def blocks(self) -> int | None:
+        """How many to cut the rows of each matrix into, if that pays. With dynamic sizes that cannot be told."""
+        values = [value for op in self.ops for value in (op.result, *op.tensors)]
+        if not self.products or not self.lead or any({None, 0} & set(types.static_shape(value)) for value in values):
             return None
-        (*batch, rows), widest = self.lead, max(map(self.row_bytes, self.products))
-        if widest < 2 * self.row_bytes(next(iter(self.ops))) or not widest:
+        *batch, rows = _static(self.products[0].result)[:-1]
+        matrices, widest = math.prod(batch), max(map(self.row_bytes, self.products))
+        if widest < 2 * self.row_bytes(next(iter(self.ops))) or rows * widest < LEAST_BYTES:
             return None
-        matrices = algebra.product(size for size in batch if size.value is not None).value or 0
         least = max(LEAST_ROWS, LEAST_BYTES // widest)
-        count = algebra.maximum(ceildiv(rows, max(BLOCK_BYTES // widest, 2 * least)), 1)
-        if rows.value is not None and count.value is not None and matrices:
-            fewest, most = max(count.value, -(-ENOUGH_TASKS // matrices)), max(rows.value // least, count.value)
-            even = (n for n in range(fewest, min(2 * fewest, most + 1)) if rows.value % n == 0)
-            count = algebra.expr(next(even, min(fewest, most)))
-        is_large = (
-            estimate(rows) * widest >= LEAST_BYTES and estimate(algebra.product(self.lead)) * widest > CACHED_BYTES
-        )
-        return count if is_large and matrices * (count.value or 1) >= LEAST_TASKS else None
+        needed = -(-rows // max(BLOCK_BYTES // widest, 2 * least))
+        wanted, most = max(needed, -(-ENOUGH_TASKS // matrices)), max(needed, rows // least)
+        even = (count for count in range(wanted, min(2 * wanted, most + 1)) if rows % count == 0)
+        height = -(-rows // next(even, min(wanted, most)))
+        count = -(-rows // height)  # so that only the last block overlaps another
+        return count if matrices * rows * widest > CACHED_BYTES and matrices * count >= LEAST_TASKS else None
+
+
+def _static(value: SSAValue) -> list[int]:
+    return [size or 0 for size in types.static_shape(value)]
 
 
 def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
@@ -108,13 +110,13 @@ def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
 class _Mapper:
     """Builds the chain for one block. The last block of a matrix overlaps the one before it, so all are as high."""
 
-    def __init__(self, chain: _Chain, blocks: Expr) -> None:
+    def __init__(self, chain: _Chain, blocks: int) -> None:
         self.chain, self.sizes, self.blocks, self.last = chain, chain.sizes, blocks, next(iter(chain.ops))
         *self.batch, self.rows = chain.lead
         self.height, self.count = ceildiv(self.rows, blocks), algebra.product(self.batch) * blocks
         self.body = Block(arg_types=[types.index])
         counter = Var.counter(self.body.args[0], ZERO, self.count).expr
-        *self.matrix, block = algebra.delinearize(counter, (*self.batch, blocks))
+        *self.matrix, block = algebra.delinearize(counter, (*self.batch, algebra.expr(blocks)))
         self.top = block * self.height
         if self.height * blocks != self.rows:
             self.top = algebra.minimum(self.top, self.rows - self.height)

@@ -13,8 +13,7 @@ from mlc.base.algebra import Expr, Var
 from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
-from mlc.dialects.equivalence import fingerprint
-from mlc.lowering.rewriting import Names, Outliner, captured, functions, rewrite
+from mlc.lowering.rewriting import Names, Outliner, captured, functions, identity, rewrite
 
 
 @dataclass
@@ -34,8 +33,7 @@ class OutlineFusion(RewritePattern):
         results = end.operands[:]
         outliner.block.erase_op(end)
         kernel = outliner.finish("kernel", results, op)
-        blamed = tuple(inner.location for inner in kernel.walk() if isinstance(inner, ten.LookupOp))  # by its errors
-        if (name := self.kernels.get(key := (fingerprint(kernel), kernel.arg_attrs, blamed))) is None:
+        if (name := self.kernels.get(key := identity(kernel))) is None:
             name = self.kernels[key] = self.names.fresh("kernel")
             kernel.sym_name = StringAttr(name)
             self.module.body.block.add_op(kernel)

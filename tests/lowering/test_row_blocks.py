@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import mlc
+from mlc.lowering.tensor import block_rows
+from tests.differential.comparison import LOW_THRESHOLDS
 from tests.helpers import assert_same, dynamic_spec, sample
 from tests.lowering.test_products import lowered
 
@@ -32,15 +34,20 @@ def test_the_scores_of_attention_are_never_whole(shape):
     assert largest_tensor(attend, *arguments) < math.prod(shape) / 16
 
 
-@pytest.mark.slow
-def test_attention_of_any_length():
-    shapes = [(8, "m", 7), (8, "n", 7), (8, "n", 7)]
-    specs = [*(mlc.Spec(shape, "float32") for shape in shapes), mlc.Spec(("m", "n"), "bool")]
-    assert any(op.name == "ten.map" for op in lowered(attend, *specs).walk())
-    compiled = mlc.jit(attend, specs=specs)
-    for rows, keys in [(0, 3), (1, 1), (65, 20), (331, 257)]:
-        arguments = attention_inputs(8, rows, keys)
-        assert_same(compiled(*arguments), attend(*arguments), signed_zeros=False)
+def test_more_blocks_are_wanted_than_each_has_rows(monkeypatch):
+    for name, value in LOW_THRESHOLDS[block_rows].items():
+        monkeypatch.setattr(block_rows, name, value)
+    arguments = attention_inputs(1, 13, 23)
+    assert_same(mlc.jit(attend)(*arguments), attend(*arguments), signed_zeros=False)
+    assert any(op.name == "ten.map" for op in lowered(attend, *arguments).walk())
+
+
+def test_equal_layers_share_their_code():
+    def layers(q, k, v, mask):
+        return attend(attend(q, k, v, mask), v, k, mask)
+
+    ir = lowered(layers, *attention_inputs(2, 800, 800), until="inline-maps")
+    assert [op.callee.data for op in ir.walk() if op.name == "loop.call" and "map" in op.callee.data] == ["map0"] * 2
 
 
 def test_distances_that_are_also_a_result_stay_whole():
