@@ -52,8 +52,14 @@ def softmax(d):
     return d.let(f"{e} / xp.sum({e}, ({axis},), keepdims=True)", e)
 
 
+def _with_ties(d, x):
+    """Often with few different values, since only ties show which of several positions is chosen."""
+    return operands.whole(d, x, "float32") if d.chance(30) else condition(d, x) if d.chance(20) else x
+
+
 def extreme_position(d):
     x, axis = with_axis(d, lambda v: v.is_exact and v.is_filled)
+    x = _with_ties(d, x)
     function, shape = d.choice(["max", "min"]), spliced(x.shape, axis)
     if d.chance(15):
         return d.let(f"xp.arg{function}({x})", x, dtype="int64", shape=())
@@ -76,7 +82,7 @@ def running(d):
 
 def ordered(d):
     x, axis = with_axis(d, is_exact)
-    dim, descending = x.shape[axis], d.chance(40)
+    x, dim, descending = _with_ties(d, x), x.shape[axis], d.chance(40)
     d.fuel -= 2
     match d.below(3):
         case 0:
@@ -99,4 +105,4 @@ def suppressed(d):
     return d.let(call, scores, dtype="int64", shape=(unknown(0, scores.shape[0].high),))
 
 
-RULES = {reduced: 9, centred: 3, softmax: 1, extreme_position: 3, running: 3, ordered: 3, suppressed: 1}
+RULES = {reduced: 9, centred: 3, softmax: 1, extreme_position: 6, running: 4, ordered: 4, suppressed: 1}
