@@ -22,7 +22,7 @@ FLOAT_PREDICATES = tuple("false oeq ogt oge olt ole one ord ueq ugt uge ult ule 
 CASTS = tuple("trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast inttoptr ptrtoint".split())  # noqa: SIM905
 # LLVM ends the process on an intrinsic that its target lacks, so only these are allowed.
 INTRINSICS = (
-    *("fptosi.sat", "fptoui.sat", "ctpop", "cttz", "memcpy"),
+    *("fptosi.sat", "fptoui.sat", "ctpop", "cttz", "ldexp", "memcpy"),
     *("masked.load", "masked.store", "masked.gather", "masked.scatter"),
     *(f"vector.reduce.{name}" for name in ("add", "mul", "and", "or", "smin", "smax", "umin", "umax")),
     "lookup",  # (base, offsets, room for them on the stack): a gather without a mask, as one load for each lane

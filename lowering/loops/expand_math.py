@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from mlc.base import target
 from mlc.base.dtypes import F32, DType
 from mlc.dialects import gpx, loop, types
 from mlc.lowering.dsl import Kernel, Val
@@ -52,6 +53,8 @@ class ExpandMath(ModulePass):
     name = "expand-math"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for module in (gpx.device_module(op), op):  # each side of a GPU program has its own
+        sides = ((gpx.device_module(op), target.gpu(target.GPU_ARCHS[0])), (op, target.current()))
+        for module, processor in sides:  # each side of a GPU program has its own
             if module is not None and any(type(inner) in EXPANSIONS for inner in module.walk()):
-                rewrite(module, CallPolynomial(module, Names(module)))
+                with target.lowering_for(processor):
+                    rewrite(module, CallPolynomial(module, Names(module)))

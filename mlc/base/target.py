@@ -34,6 +34,11 @@ class Target:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
     @property
+    def has_ldexp(self) -> bool:
+        """Whether one instruction multiplies by a power of two. Elsewhere LLVM calls the C library for each lane."""
+        return "+avx512f" in self.features.split(",")
+
+    @property
     def has_fast_gather(self) -> bool:
         """AMD's gather instructions are slower than a load for each lane, and code for x86-64-v3 may meet them."""
         return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "x86-64-v3"))

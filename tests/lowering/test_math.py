@@ -8,6 +8,7 @@ from xdsl.dialects import llvm, math
 from xdsl.ir import Block
 
 import mlc
+from mlc.base import target as targets
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import types
 from mlc.lowering.dsl import Kernel
@@ -172,6 +173,35 @@ def test_scalars_and_vectors_give_the_same_bits(name, dtype):
     one_by_one = mlc.jit(lambda xs: mlc.scan(lambda carry, row: (carry, function(*row)), 0, xs)[1])
     assert f"_1x{dtype}" in mlc.emit(one_by_one.trace(arguments), "llvm")
     assert_same(one_by_one(arguments), compiled(name, dtype)(*arguments))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["exp", "exp2"])
+def test_both_ways_to_scale_give_the_same_bits(name, dtype, monkeypatch):
+    edge = -np.log2(np.finfo(dtype).smallest_subnormal) + 2  # through the subnormals, and past overflow
+    x = np.concatenate([np.linspace(-edge, edge, 100_001, dtype=dtype), samples.special_values(dtype)])
+    results = []
+    for has_ldexp in (False, True):
+        monkeypatch.setattr(targets.Target, "has_ldexp", has_ldexp)
+        function = mlc.jit(lambda x: getattr(np, name)(x), target="cpu")
+        assert ("llvm.ldexp" in mlc.emit(function.trace(x), "llvm")) == has_ldexp
+        results.append(function(x))
+    assert_same(*results)
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4", "aarch64"])
+def test_exp_calls_no_library_at_any_width(cpu, tmp_path):
+    arrays = [np.ones(size, dtype) for size in (1, 2, 3, 8, 100) for dtype in ("float32", "float64")]
+    mlc.export(mlc.jit(lambda xs: [np.exp(x) for x in xs]).trace(arrays), tmp_path / "model.o", cpu=cpu)
+    assert b"ldexp" not in (tmp_path / "model.o").read_bytes()
+
+
+def test_a_gpu_does_not_scale_as_its_host_does(monkeypatch):
+    module, texts = mlc.jit(lambda x: np.exp(x)).trace(np.ones(100_000, "float32")), set()
+    for cpu in ("x86-64-v3", "x86-64-v4"):
+        monkeypatch.setattr(targets, "host", lambda cpu=cpu: targets.cpu(cpu))
+        texts.add(mlc.emit(module, "ptx"))
+    assert len(texts) == 1
 
 
 def test_expansions_cover_what_the_scalar_functions_emit():

@@ -2,10 +2,12 @@
 
 import math
 
-from mlc.base.dtypes import F32, F64, DType
+from mlc.base import target
+from mlc.base.dtypes import F32, F64, I32, DType
+from mlc.dialects import llx
 from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.kernels.math.coefficients import ERF, ERFC, EXP, EXP2, EXPM1, LN2
-from mlc.lowering.kernels.math.floats import FORMATS, clamp, from_exponent, nearest, polynomial, with_sign
+from mlc.lowering.kernels.math.floats import FORMATS, bits, clamp, from_exponent, nearest, polynomial, with_sign
 
 LOG2_E = 1 / math.log(2)
 
@@ -18,16 +20,14 @@ _ERF_IS_ONE = {F32: 4.0, F64: 6.0}
 def exp(k: Kernel, x: Val) -> Val:
     limit = _EXP_LIMIT[x.dtype]
     r, exponent = reduce(clamp(x, -limit, limit), 2 * FORMATS[x.dtype].bias)
-    first, second = _two_factors(exponent, x.dtype)
-    return (r * first).fma(polynomial(r, EXP), first) * second
+    return _scaled(r, polynomial(r, EXP), exponent)
 
 
 def exp2(k: Kernel, x: Val) -> Val:
     limit = round(_EXP_LIMIT[x.dtype] * LOG2_E)
     x = clamp(x, -limit, limit)
     n, exponent = nearest(x, 1, 2 * FORMATS[x.dtype].bias)
-    first, second = _two_factors(exponent, x.dtype)
-    return ((x - n) * first).fma(polynomial(x - n, EXP2), first) * second
+    return _scaled(x - n, polynomial(x - n, EXP2), exponent)
 
 
 def exp_of_sum(high: Val, low: Val) -> Val:
@@ -63,6 +63,17 @@ def reduce(x: Val, offset: int) -> tuple[Val, Val]:
     n, exponent = nearest(x, LOG2_E, offset)
     high, low = LN2[x.dtype]
     return n.fma(-low, n.fma(-high, x)), exponent
+
+
+def _scaled(r: Val, slope: Val, exponent: Val) -> Val:
+    """(1 + r slope) 2^n, from n plus twice the bias. Both ways give the same bits."""
+    if target.current().has_ldexp:
+        form, fraction = FORMATS[r.dtype], r.fma(slope, 1)
+        n = (exponent - bits(r.like(form.magic + 2 * form.bias))).view(form.signed).astype(I32)
+        scaled = r.k.insert(llx.IntrinsicOp("ldexp", [fraction.ssa, n.ssa], [fraction.ssa.type]))
+        return Val(r.k, r.dtype, scaled.results[0])
+    first, second = _two_factors(exponent, r.dtype)
+    return (r * first).fma(slope, first) * second
 
 
 def _two_factors(exponent: Val, dtype: DType) -> tuple[Val, Val]:
