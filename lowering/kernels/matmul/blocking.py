@@ -15,6 +15,7 @@ from mlc.base.target import Target
 
 DEPTH_BLOCK = 256  # terms that are added in one register
 BLOCK_BYTES = 512  # of one row of a block: with DEPTH_BLOCK, the right side's part fits the second-level cache
+NARROW_BYTES = 128  # the same, at least, for a block that packs
 BLOCK_TILES = 24  # one below the other
 PACKING_TILES = 48  # the same, for a block that has to pay for packing
 ENOUGH_TASKS = 16
@@ -87,17 +88,22 @@ class Blocks(NamedTuple):
 
     @staticmethod
     def of(batch: Sequence[Expr], m: Expr, n: Expr, tile: Tile, *, packs: bool) -> Blocks:
-        """As large as the caches allow, unless there would be too few to share evenly."""
+        """As large as the caches allow, unless there would be too few to share evenly.
+
+        Blocks that lie one below the other each pack the same panels, so those that pack are cut that way last.
+        """
         tiles, most = ceildiv(m, tile.rows), PACKING_TILES if packs else BLOCK_TILES
         columns = _even_block(n, max(BLOCK_BYTES // tile.itemsize, tile.columns), tile.columns)
         if tiles.value is None:
             return Blocks(columns, ceildiv(tiles, most), most, tiles)
         down, matrices = -(-tiles.value // most), algebra.product(batch).value or 1
+        narrowest = max(tile.columns, NARROW_BYTES // tile.itemsize) if packs and tiles.value >= 8 else 2 * tile.columns
         while (tasks := matrices * down * (ceildiv(n, columns).value or 1)) < ENOUGH_TASKS:
             height = tiles.value * tile.rows // down
-            if columns > 2 * tile.columns and (columns >= height or (packs and n.value)):
+            fewest_tiles = 2 if not packs else 4 if 2 * tasks < ENOUGH_TASKS else BLOCK_TILES
+            if columns > narrowest and (columns >= height or (packs and n.value)):
                 columns = _even_block(n, columns // 2, tile.columns)
-            elif height >= 4 * tile.rows * (1 + packs):
+            elif height >= 2 * fewest_tiles * tile.rows:
                 down *= 2
             else:
                 break
