@@ -7,7 +7,6 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, Shape, ceildiv, minimum
-from mlc.base.dtypes import F64
 from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
@@ -133,17 +132,3 @@ def partial_reduction(elements: Elements, op: ten.PartialReduceOp, out: Buffer) 
             count = algebra.expr(ROWS_AT_ONCE) if is_even else minimum(ROWS_AT_ONCE, height - first)
             part, offset = elements.reduce(op.kind, ZERO, count, element)[0], algebra.linearize((*index, column), shape)
             out[offset] = Val.of_index(k, group).eq(0).select(part, combining.merge(op.kind, out[offset], part))
-
-
-def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
-    k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
-    if 0 in shape:
-        return
-    is_float_sum = op.kind == Combiner.ADD and op.dtype.kind == "f"
-    dtype = F64 if is_float_sum else widened(op.dtype)  # so that a long float32 sum does not drift
-    with k.grid((*shape[:axis], *shape[axis + 1 :])) as others:
-        total = k.var(k.const(-0.0, dtype) if is_float_sum else combining.identities(k, op.kind, [dtype])[0])
-        with k.range(0, shape[axis]) as i:
-            index = interleave(others, [axis], (i,))
-            total.value = combining.merge(op.kind, total.value, elements.at(op.input, index).astype(dtype))
-            out[algebra.linearize(index, shape)] = total.value.astype(widened(op.dtype)).astype(op.dtype)

@@ -21,6 +21,7 @@ from mlc.lowering.kernels.compress import compress
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.nms import nms
 from mlc.lowering.kernels.ordering.sort import sort
+from mlc.lowering.kernels.scan import scan
 from mlc.lowering.rewriting import FunctionPass, erase
 from mlc.lowering.tensor.fusion_plan import is_fusible
 from mlc.lowering.tensor.legalize import missing_rewrite
@@ -78,7 +79,7 @@ class KernelWriter:
             case ten.ConcatOp():
                 roots.concat(elements, root, out)
             case ten.ScanOp():
-                roots.scan(elements, root, out)
+                scan(elements, root, out, has_vectors=self.TARGET is None)
             case ten.ProductOp():
                 roots.product(elements, root, root, out, self.TARGET or target.current())
             case ten.OrderingOp():
