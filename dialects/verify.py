@@ -16,7 +16,7 @@ from xdsl.utils.hints import isa
 from mlc.base.algebra import MAX_ELEMENTS, MAX_SIZE
 from mlc.base.dtypes import DTYPES
 from mlc.base.errors import Error, IRError
-from mlc.base.limits import MAX_RANK, MAX_REGION_DEPTH, deeper_stack
+from mlc.base.limits import MAX_LANES, MAX_RANK, MAX_REGION_DEPTH, deeper_stack
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, signature, types
 from mlc.dialects import tensor as ten
@@ -27,7 +27,6 @@ from mlc.dialects.index import IndexedOp, Symbols
 TOO_DEEP = "the IR is nested too deeply"
 REGIONS_TOO_DEEP = f"{TOO_DEEP}: the limit is {MAX_REGION_DEPTH} regions"
 
-_MAX_LANES = 256  # LLVM takes minutes to split a loop of wider vectors
 _MAX_MESSAGE = 500
 _SCALARS = frozenset([types.index, *map(types.scalar_type, DTYPES)])
 _ON_REGISTERS = ("arith", "math", "llvm", "llx")  # the dialects that know nothing of tensors
@@ -187,8 +186,8 @@ class _FunctionVerifier:
         elif isa(value_type, VectorType):
             _verify_scalar(value_type.element_type)
             lanes = value_type.get_shape()
-            if len(lanes) != 1 or not 0 < lanes[0] <= _MAX_LANES or value_type.get_num_scalable_dims():
-                raise VerifyException(f"{value_type} is not supported: a vector has from 1 to {_MAX_LANES} lanes")
+            if len(lanes) != 1 or not 0 < lanes[0] <= MAX_LANES or value_type.get_num_scalable_dims():
+                raise VerifyException(f"{value_type} is not supported: a vector has from 1 to {MAX_LANES} lanes")
         else:
             _verify_scalar(value_type)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation
 
+from mlc.base.limits import MAX_LANES
 from mlc.base.target import Target
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
@@ -88,6 +89,7 @@ class VectorPlanner:
             if contiguous and not has_while
             else self._overlap(accesses, variation, has_while)
         )
+        lanes = min(lanes, self._most_lanes(accesses, variation))
         can_mask = contiguous and 0 < self.target.masked_bytes <= min(stored, default=8)
         return VectorPlan(cost + _MERGE_LANES * len(op.results), lanes, native if can_mask else 1)
 
@@ -116,6 +118,13 @@ class VectorPlanner:
         if stride is not None and is_load and 1 < (stride.value or 0) <= MAX_SHUFFLED_STRIDE:
             return 2 * (stride.value or 0)
         return lanes * (_GATHER if is_load else _SCATTER) + 1
+
+    def _most_lanes(self, accesses: list[loop.AccessOp], variation: Variation) -> int:
+        """So that no vector is too wide, not even the one that a strided load is picked from."""
+        strides = (variation.stride(self.symbols.read(access)[0][0]) for access in accesses)
+        steps = [stride.value or 0 for stride in strides if stride is not None]
+        longest = max((step for step in steps if 1 < step <= MAX_SHUFFLED_STRIDE), default=1)
+        return MAX_LANES >> (longest - 1).bit_length()
 
     def _overlap(self, accesses: list[loop.AccessOp], variation: Variation, has_while: bool) -> int:
         """The same, for a chain of lookups or of trips, each of which waits for the one before it."""

@@ -11,6 +11,7 @@ MAX_OPS = 1_000_000  # of a program, and the nodes of a model once its functions
 MAX_LISTED = 4096  # sizes, axes or bounds in one tensor of a model, each of which takes ops of its own
 MAX_NESTING = 256  # of loops, branches and maps, of a model's calls, and of attributes and types
 MAX_REGION_DEPTH = 2 * MAX_NESTING  # in IR, where lowering adds loops of its own
+MAX_LANES = 256  # of a vector in IR; LLVM takes minutes to split a loop of wider ones
 
 MAX_FILE_BYTES = 16 << 30
 MAX_STREAM_BYTES = 2 << 30  # of a pipe or a device, which shows its length only by being read

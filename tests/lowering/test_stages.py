@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import mlc
+from mlc import compiler
 from mlc.cli import opt, run
 from mlc.lowering import pipelines
+from mlc.lowering.cpu.vectorize import Vectorize
 from tests.helpers import PLAIN, assert_same, sample
 
 
@@ -116,3 +118,16 @@ def test_dump_ir_writes_every_stage(files, monkeypatch):
     stages = sorted((files / "dump").glob("*/*.mlir"))
     assert [path.stem[3:] for path in stages] == ["input", *(step.name for step in pipelines.TO_LLVM)]
     assert_same(mlc.compile(mlc.load(stages[-1]))(INPUTS["x"]), want)
+
+
+@pytest.mark.usefixtures("any_vectors")
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+def test_vectors_of_small_elements_stay_narrow_enough_to_parse(dtype):
+    def function(x):
+        return x.max(0), x[0, ::2] + 1, x[:, ::3].min(0), x[0, ::4] > 3, x[:, ::4].max()
+
+    x = sample(dtype, 3, 2100)
+    module = mlc.jit(function).trace(mlc.Spec(("m", "n"), dtype))
+    passes = pipelines.TO_LLVM[: pipelines.TO_LLVM.index(Vectorize) + 1]
+    text = str(mlc.Module(compiler.lower(module, [step() for step in passes])))
+    assert_same(mlc.compile(mlc.parse(text))(x), function(x))
