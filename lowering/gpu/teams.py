@@ -15,12 +15,12 @@ from xdsl.dialects import gpu
 from xdsl.ir import Operation, SSAValue
 
 from mlc.base import algebra
-from mlc.base.algebra import Expr, ceildiv, less
+from mlc.base.algebra import Expr, Var, ceildiv, less
 from mlc.base.errors import IRError
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop
 from mlc.dialects.attributes import place_of
-from mlc.dialects.index import Symbols
+from mlc.dialects.index import ExprOp, Symbols
 from mlc.dialects.loop import OrderFree
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Kernel
@@ -131,6 +131,7 @@ class Team:
             self.shared_bytes += -(-most * dtype.itemsize // 16) * 16
             memory = t.shared(most, dtype).ssa
         else:
+            count = self.spelled_out(count, t.k.symbols)
             if any(self.launch.is_ancestor(var.payload.owner) for var in count.vars):
                 if most > _MAX_SCRATCH:
                     raise IRError("a GPU must know the size of scratch memory before the launch", place_of(op))
@@ -144,6 +145,15 @@ class Team:
         self.accesses[memory] = self.accesses[op.result]
         op.result.replace_all_uses_with(memory)
         erase(op)
+
+    def spelled_out(self, e: Expr, symbols: Symbols) -> Expr:
+        """Without the names that the launch gives to expressions, which the host does not have."""
+
+        def definition(var: Var) -> Expr | None:
+            is_name = isinstance(op := var.payload.owner, ExprOp) and self.launch.is_ancestor(op)
+            return self.spelled_out(symbols.read(op)[0][0], symbols) if is_name else None
+
+        return e.substitute(definition)
 
 
 def _buffers(op: Operation) -> list[SSAValue]:

@@ -130,9 +130,13 @@ def test_an_error_stops_the_kernels_and_loops_after_it():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("expression", ["x @ x.T", "np.sort(x[0])", "np.cumsum(x)", "x[x > 0]", "mlc.softmax(x * 0)"])
-def test_the_loops_of_a_cpus_algorithms_also_run(expression):
+@pytest.mark.parametrize(
+    "expression",
+    ["x @ x.T", "np.sort(x[0])", "np.sort(x.astype(int), None)", "np.cumsum(x)", "x[x > 0]", "mlc.softmax(x * 0)"],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_loops_of_a_cpus_algorithms_also_run(expression, dynamic):
     x = sample("float32", 20, 150)
-    module = mlc.jit(lambda x: evaluate(expression, np, {"x": x})).trace(x)
+    module = mlc.jit(lambda x: evaluate(expression, np, {"x": x})).trace(dynamic_spec(x, "x") if dynamic else x)
     loops = mlc.Module(compiler.lower(module, [step() for step in pipelines.TO_LOOPS]))
     assert_same(mlc.compile(loops, target="cuda-sim")(x), evaluate(expression, np, {"x": x}), signed_zeros=False)
