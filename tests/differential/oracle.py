@@ -139,7 +139,10 @@ def updated(x, index, how, value):
     if isinstance(x, Inexact) or isinstance(value, Inexact):
         assert how == "set"
         return bounds.joined(lambda a, b: updated(a, index, how, b), x, value)
-    x = x.copy()
+    # NumPy visits repeated indices in the order of their memory, and mlc in the order of their positions.
+    x, value = x.copy(), np.array(value, order="C") if isinstance(value, np.ndarray) else value
+    parts = index if isinstance(index, tuple) else (index,)
+    index = tuple(np.array(part, order="C") if isinstance(part, np.ndarray) else part for part in parts)
     if how == "set":
         x[index] = value
     else:

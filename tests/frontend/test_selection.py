@@ -203,3 +203,9 @@ def test_sorts_inside_a_loop_keep_their_operand():
         return xp.fori_loop(0, 6, step, (x, 0.0))
 
     check_function(f, sample("int64", 40))
+
+
+def test_the_last_repeated_index_in_row_major_order_wins():
+    indices, values = np.array([[0, 1], [1, 0], [0, 0]]), np.arange(6).reshape(3, 2)
+    got = mlc.jit(lambda i, v: mlc.zeros(2, "int64").at[i.T].set(v.T))(indices, values)
+    assert_same(got, np.array([5, 1]))
