@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import Float16Type, FloatAttr, IntegerAttr, IntegerTy
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from mlc.base import abi
+from mlc.base import abi, dtypes
 from mlc.base.errors import IRError, Place
 from mlc.base.target import Target
 from mlc.dialects import llx, signature, types
@@ -284,7 +284,24 @@ class Printer:
             pointer, data = (op.arguments[0], op.arguments[2]) if op.results else (op.arguments[1], op.arguments[0])
             aligned = f"{self.type_of(pointer)} align {types.dtype_of(data).itemsize} {self.name(pointer)}"
             arguments[not op.results] = aligned
-        return self.call(op, f"@llvm.{name}", ", ".join(arguments))
+        call = self.call(op, f"@llvm.{name}", ", ".join(arguments))
+        return self.fenced(self.step(call), op.results[0]) if name == "masked.load" and self.target.has_avx512 else call
+
+    def fenced(self, loaded: str, value: SSAValue) -> str:
+        """Keeps a masked load an instruction of its own.
+
+        LLVM 22 merges it into a user that has the same mask, and may part the two again with no mask on the load, which
+        then reads past the end of a buffer. A fence stops the merge, but takes only floats.
+        """
+        vector, bits = self.type_of(value), types.lanes_of(value) * dtypes.bits(types.dtype_of(value))
+        words = -(-bits // 32)
+        exact, whole, floats = f"i{bits}", f"i{32 * words}", f"<{words} x float>"
+        widen, narrow = ("bitcast", "bitcast") if exact == whole else ("zext", "trunc")
+        name = self.step(f"{widen} {exact} {self.step(f'bitcast {vector} {loaded} to {exact}')} to {whole}")
+        name = self.step(f"bitcast {whole} {name} to {floats}")
+        name = self.step(f"call {floats} @llvm.arithmetic.fence({floats} {name})")
+        name = self.step(f"{narrow} {whole} {self.step(f'bitcast {floats} {name} to {whole}')} to {exact}")
+        return f"bitcast {exact} {name} to {vector}"
 
 
 def _alignment(alignment: IntegerAttr | None) -> str:

@@ -34,9 +34,13 @@ class Target:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
     @property
+    def has_avx512(self) -> bool:
+        return "+avx512f" in self.features.split(",")
+
+    @property
     def has_ldexp(self) -> bool:
         """Whether one instruction multiplies by a power of two. Elsewhere LLVM calls the C library for each lane."""
-        return "+avx512f" in self.features.split(",")
+        return self.has_avx512
 
     @property
     def has_fast_gather(self) -> bool:

@@ -178,3 +178,9 @@ def test_a_sum_of_negative_zeros_is_zero_as_in_numpy(size):
 
     x = np.full(size, -0.0)
     assert_same(mlc.jit(f)(x), f(x))
+
+
+@pytest.mark.parametrize(("stored", "computed"), [("float64", "float32"), ("int64", "float32"), ("int32", "float64")])
+def test_a_tail_that_is_converted_reads_nothing_past_its_end(stored, computed):
+    expressions = [f"x.astype('{computed}').{name}(1)" for name in ("argmax", "argmin", "max", "sum")]
+    check(expressions, [{"x": sample(stored, 2, n)} for n in (1, 2, 9, 19)], dynamic=True)
