@@ -104,7 +104,8 @@ class Loaded:
             library.export_symbol(name)
         with _lock:
             _initialize()  # with a full cache, nothing has been compiled
-            self._jit = binding.create_lljit_compiler(suppress_errors=True)
+            # The other linker maps each section on its own, and aborts if two land more than 2 GiB apart.
+            self._jit = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
             try:
                 self._tracker = library.link(self._jit, "mlc")
             except RuntimeError as error:
