@@ -50,6 +50,7 @@ def _run_passes(module: Any, machine: Any, names: Sequence[str] | None = None, l
     """The named passes, or else LLVM's own for that level of optimisation."""
     options = binding.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.loop_interleaving = False  # the vectorize pass has decided
+    # llvmlite loses 1.5 KB with each builder, but one cannot serve twice: a run leaves dangling callbacks in it.
     builder = binding.create_pass_builder(machine, options)
     manager = builder.getModulePassManager() if names is None else binding.create_new_module_pass_manager()
     for name in names or ():

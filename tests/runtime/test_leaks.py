@@ -40,11 +40,29 @@ def test_100_000_calls_leak_nothing():
     assert size < 100_000 and objects < 1000  # less than a byte for each call
 
 
-def test_1_000_compilations_leak_nothing():
+@pytest.fixture(scope="module")
+def compilations():
+    """The growth over 1,000 compilations, then the bytes that as many of llvmlite's pass builders lose alone."""
     code = """
+        from mlc.base.target import host
+        from mlc.dialects.types import tensor_type
+        from mlc.runtime.engine import _machine, binding
+        assert tensor_type.cache_info().maxsize  # so what it holds is no leak
         def compile_and_call(i):
             assert mlc.jit(lambda x: x + i)(np.ones(17 + i, "int32"))[0] == 1 + i
+            tensor_type.cache_clear()
         growth(compile_and_call, 100, 1000)
+        options = binding.create_pipeline_tuning_options()
+        growth(lambda i: binding.create_pass_builder(_machine(host()), options), 100, 1000)
     """
-    size, objects, code_regions = map(int, in_child(code, 1, MEASURING).split())
-    assert size < 500_000 and objects < 2000 and code_regions < 5
+    return [int(figure) for figure in in_child(code, 1, MEASURING).split()[:4]]
+
+
+def test_1_000_compilations_leak_nothing_of_mlc_s_own(compilations):
+    size, objects, code_regions, lost_by_llvmlite = compilations
+    assert size - lost_by_llvmlite < 500_000 and objects < 2000 and code_regions < 5
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="llvmlite never frees 1.5 KB of each pass builder")
+def test_1_000_compilations_leak_nothing(compilations):
+    assert compilations[0] < 500_000
