@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from mlc.lowering.cleanup import EliminateCommonSubexpressions, EliminateDeadCode
+from mlc.lowering.cpu.group_rows import GroupRows
 from mlc.lowering.cpu.parallelize import Parallelize
 from mlc.lowering.cpu.prefetch_rows import PrefetchRows
 from mlc.lowering.cpu.tile_transposes import TileTransposes
@@ -59,7 +60,11 @@ TO_LOOPS = (
     *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *_CLEAN_UP),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops, InlineMaps),
 )
-TO_LLVM = (*TO_LOOPS, BlockSums, TileTransposes, Parallelize, Vectorize, PrefetchRows, ExpandMath, ConvertLoopsToLLVM)
+TO_LLVM = (
+    *TO_LOOPS,
+    *(GroupRows, BlockSums, TileTransposes, Parallelize, Vectorize, PrefetchRows),
+    *(ExpandMath, ConvertLoopsToLLVM),
+)
 
 TO_GPU = (
     *_PREPARE,

@@ -12,6 +12,7 @@ import mlc
 from mlc.base import target as targets
 from mlc.dialects import text, verify
 from mlc.lowering import pipelines
+from mlc.lowering.cpu import group_rows
 from mlc.lowering.kernels import roots
 from mlc.lowering.tensor import block_rows, split_reductions
 from tests.differential import oracle
@@ -26,6 +27,7 @@ VECTORS = {
 LOW_THRESHOLDS = {
     block_rows: {"BLOCK_BYTES": 0, "LEAST_BYTES": 0, "CACHED_BYTES": 0, "LEAST_ROWS": 2, "LEAST_TASKS": 1},
     split_reductions: {"CACHED_BYTES": 0, "BLOCK_ROWS": 2, "BLOCK_ELEMENTS": 8, "STREAMED_ROWS": 8},
+    group_rows: {"MIN_ROWS": 2, "MIN_ROW_BYTES": 1, "MIN_BYTES": 0},
     roots: {"LONG_ROW_BYTES": 16, "STRIP_BYTES": 256},
 }
 

@@ -1,0 +1,104 @@
+"""Reduce several rows of a large matrix side by side.
+
+    for i: y[i] = f(sum_j x[i, j])    =>    for each group: totals = sum_j (x[a, j], x[b, j], x[c, j], x[d, j])
+                                                            for each of its rows i: y[i] = f(its total)
+
+One stream of loads leaves a core waiting for memory, where several keep it busy. The rows of a group lie a quarter of
+the matrix apart, so that each stream is long however short a row is. Every row is summed by the same code, so equal
+rows give equal results.
+"""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from mlc.base.algebra import Expr, ceildiv, minimum
+from mlc.dialects import control as ctl
+from mlc.dialects import loop
+from mlc.dialects.attributes import Combiner
+from mlc.dialects.index import Symbols
+from mlc.lowering.analysis.cost import op_cost, trip_count
+from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl.values import index_value
+from mlc.lowering.loops.nests import inline_body, partial_results
+from mlc.lowering.rewriting import KernelPass, rewrite
+
+GROUP = 4
+MIN_ROWS = 64  # so that threads still have enough groups to share
+MIN_ROW_BYTES = 512
+MIN_BYTES = 1 << 20
+MAX_COST = 8  # of a term; a dearer one takes longer to compute than to fetch
+
+_KINDS = (Combiner.ADD, Combiner.MIN, Combiner.MAX)
+
+
+def _setup(op: loop.ParallelOp, inner: loop.ReduceOp) -> list[Operation]:
+    return list(takewhile(lambda other: other is not inner, op.body.block.ops))
+
+
+def _only_computes(op: Operation) -> bool:
+    return bool(op.results) and not op.regions and not isinstance(op, loop.ScratchOp | loop.SlotOp)
+
+
+def _streamed_reduction(op: loop.ParallelOp, symbols: Symbols) -> loop.ReduceOp | None:
+    """The body's one inner loop, if that is a cheap reduction along the rows of one large matrix.
+
+    A body with a check is left alone, so that the first row to fail is the one reported.
+    """
+    loops = [inner for inner in op.body.block.ops if inner.regions or isinstance(inner, ctl.CheckOp)]
+    if len(loops) != 1 or not isinstance(inner := loops[0], loop.ReduceOp) or inner.kind not in _KINDS:
+        return None
+    *terms, _ = inner.body.block.ops
+    rows, columns = (trip_count(level, symbols).value or 0 for level in (op, inner))
+    if rows < MIN_ROWS or symbols.read(inner)[0][0] != 0 or len(inner.results) != 1:
+        return None
+    if not all(map(_only_computes, (*_setup(op, inner), *terms))) or sum(map(op_cost, terms)) > MAX_COST:
+        return None
+    down, along = (symbols.variable(level.counter) for level in (op, inner))
+    offsets = {load: symbols.read(load)[0][0] for load in terms if isinstance(load, loop.LoadOp)}
+    streams = [load for load, offset in offsets.items() if offset.stride(down) != 0 and offset.stride(along) != 0]
+    if len(streams) != 1 or offsets[streams[0]].stride(along) != 1:
+        return None
+    row_bytes = columns * loop.stored_dtype(streams[0].buffer).itemsize
+    return inner if row_bytes >= MIN_ROW_BYTES and rows * row_bytes >= MIN_BYTES else None
+
+
+class GroupReductions(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
+        k = Kernel.before(op)
+        if (inner := _streamed_reduction(op, k.symbols)) is None:
+            return
+        (start, stop), length = k.symbols.read(op)[0], k.symbols.read(inner)[0][1]
+        groups = ceildiv(stop - start, GROUP)
+
+        def term(row: Expr, column: Expr) -> Val:
+            copies: dict[SSAValue, SSAValue] = {op.counter: index_value(k, row), inner.counter: index_value(k, column)}
+            for original in (*_setup(op, inner), *list(inner.body.block.ops)[:-1]):
+                k.location = original.location
+                k.insert(original.clone(copies))
+            return partial_results(k, inner, [copies.get(value, value) for value in ctl.yielded(inner.body.block)])[0]
+
+        with k.parallel(0, groups) as group:
+            rows = [minimum(start + group + member * groups, stop - 1) for member in range(GROUP)]
+            results = k.reduce(inner.kind, 0, length, lambda column: [term(row, column) for row in rows])
+            totals = k.scratch(GROUP, results[0].dtype)
+            for member, result in enumerate(results):
+                totals[member] = result
+            with k.range(0, ceildiv(stop - start - group, groups)) as member:
+                rewriter.replace(inner, [], [totals[member].ssa])
+                inline_body(k, op, start + group + member * groups)
+        rewriter.erase(op)
+
+
+@dataclass(frozen=True)
+class GroupRows(KernelPass):
+    """Reduce four rows of a large matrix at a time, to have more loads under way."""
+
+    name = "group-rows"
+
+    def run(self, function: func.FuncOp) -> None:
+        rewrite(function, GroupReductions())
