@@ -25,7 +25,12 @@ ACCUMULATORS = 8  # that it takes to hide the latency of an FMA
 _GATHER, _SCATTER = 2, 3  # for each lane
 _LOOP_OVERHEAD, _MERGE_LANES = 2, 10
 _LATENCY = 5  # of a load
+_LONG = 256  # trips, which repay twice the code
 _CHAIN = 4  # lookups
+_IN_FLIGHT = 32  # lanes, whose lookups hide one another's latency in a while loop
+_MATH = 20  # the least cost of a transcendental function
+# Each is one long chain of steps with no branch and few live values. Some others are slower four registers wide.
+_EXPONENTIALS = {f"math.{name}" for name in ("exp", "exp2", "expm1", "tanh", "erf")}
 _IDLING = 1.5  # how much longer the slowest lane takes than the average one
 
 
@@ -87,7 +92,7 @@ class VectorPlanner:
         lanes = native * (
             self._unrolling(op, inside)
             if contiguous and not has_while
-            else self._overlap(accesses, variation, has_while)
+            else self._overlap(accesses, variation, has_while, native)
         )
         lanes = min(lanes, self._most_lanes(accesses, variation))
         can_mask = contiguous and 0 < self.target.masked_bytes <= min(stored, default=8)
@@ -126,16 +131,22 @@ class VectorPlanner:
         longest = max((step for step in steps if 1 < step <= MAX_SHUFFLED_STRIDE), default=1)
         return MAX_LANES >> (longest - 1).bit_length()
 
-    def _overlap(self, accesses: list[loop.AccessOp], variation: Variation, has_while: bool) -> int:
+    def _overlap(self, accesses: list[loop.AccessOp], variation: Variation, has_while: bool, native: int) -> int:
         """The same, for a chain of lookups or of trips, each of which waits for the one before it."""
         lookups = sum(variation.stride(self.symbols.read(access)[0][0]) is None for access in accesses)
-        return 4 if lookups >= _CHAIN else 2 if has_while else 1
+        if lookups >= _CHAIN or (has_while and lookups > 1 and 4 * native <= _IN_FLIGHT):
+            return 4
+        return 2 if has_while else 1
 
     def _unrolling(self, op: OrderFree, inside: list[Operation]) -> int:
         """How many registers wide to make each value, so that independent work hides latency."""
         cost = sum(map(op_cost, inside))
         carried = max((len(inner.results) for inner in inside if isinstance(inner, ctl.CountedOp)), default=0)
         factor = -(-ACCUMULATORS // carried) if carried else 4 if cost <= 12 else 2 if cost <= 200 else 1
+        costly = {inner.name for inner in inside if op_cost(inner) >= _MATH}
+        is_activation = bool(costly) and costly <= _EXPONENTIALS and cost <= 3 * _MATH and not (carried or op.results)
+        if is_activation and self.target.vector_bytes < 64 and expected_trips(op, self.symbols) >= _LONG:
+            return 4
         if cost > 30 or len(op.results) > 1:
             factor = min(factor, 2)
         return 1 << factor.bit_length() - 1
