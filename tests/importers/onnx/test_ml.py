@@ -102,6 +102,30 @@ def test_as_onnx_runtime(case, run):
     assert_as_onnx_runtime(case.model, case.feeds, run)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("depths", [[0, 3, 5], [19, 0, 2, 14]], ids=["side by side", "tree by tree"])
+def test_thresholds_keep_every_bit_on_the_way_down(dtype, depths):
+    forest = trees("target", depths, lambda tree: [0])
+    thresholds = np.array(forest.pop("nodes_values"), dtype)
+    near = np.concatenate([np.nextafter(thresholds, -9), thresholds, np.nextafter(thresholds, 9)])
+    rows = np.random.default_rng(2).choice(near, (999, 3))
+    nodes = list(zip(forest["nodes_treeids"], forest["nodes_nodeids"], strict=True))
+    leaves = list(zip(forest["target_treeids"], forest["target_nodeids"], strict=True))
+    forest["target_weights"] = [float(node << 6 * tree) for tree, node in leaves]  # so the sum names each leaf
+
+    def score(row, tree, node=0):
+        if (tree, node) in leaves:
+            return node << 6 * tree
+        at = nodes.index((tree, node))
+        return score(row, tree, node + (1 if row[forest["nodes_featureids"][at]] <= thresholds[at] else 2))
+
+    case = Case(
+        "ml.TreeEnsembleRegressor", rows, n_targets=1, nodes_values_as_tensor=tensor(thresholds, dtype), **forest
+    )
+    want = [[sum(score(row, tree) for tree in range(len(depths)))] for row in rows]
+    assert mlc.compile(mlc.load(case.model))(**case.feeds).tolist() == want
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from mlc.base.dtypes import I32, I64, Array
+from mlc.base.dtypes import F32, I32, I64, U32, Array
 from mlc.base.errors import DomainError
 from mlc.base.forking import cached_property
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import while_loop
+from mlc.frontend.loops import fori_loop, while_loop
 from mlc.frontend.mapping import vmap
 from mlc.frontend.tracer import Tracer
 from mlc.importers import budget
@@ -22,6 +23,8 @@ AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 
 _MAX_UNROLLED = 12  # levels, which fuse into one kernel
 _MAX_CACHED = 32768  # splits, whose tables stay in the cache however they are walked
+
+_Place = tuple[Tracer, Tracer]  # where a walk is: the link to a node, and that node's threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +49,21 @@ class Forest:
         require_within(np.append(self.children, self.roots), count + self.leaf_count, "a node")
 
     @cached_property
-    def depth(self) -> int:
-        splits, depth = len(self.features), 0
+    def _widths(self) -> list[int]:
+        """How many splits each level has, in all the trees together."""
+        splits, widths = len(self.features), list[int]()
         level = self.roots[self.roots < splits]
         while level.size:
-            if (depth := depth + 1) > splits:
+            if len(widths) == splits:
                 raise DomainError("a tree has a cycle")
+            widths.append(level.size)
             level = np.unique(self.children[level])
             level = level[level < splits]
-        return depth
+        return widths
+
+    @property
+    def depth(self) -> int:
+        return len(self._widths)
 
     def owners(self) -> Array:
         """The tree of each leaf, or -1 for one that no tree reaches. Of trees that share a leaf, it is any."""
@@ -70,19 +79,23 @@ class Forest:
         """The number of the leaf that each row reaches in each tree, as [rows, trees].
 
         A small forest takes a row down all its trees side by side, for as many levels as the deepest has. A large one
-        takes all the rows down one tree while that is in the cache, and stops each at its leaf.
+        takes all the rows down one tree while that is in the cache. It stops each at its leaf, but starts to ask only
+        past the level with the most splits, since few walks end sooner.
         """
-        splits, roots = len(self.features), self._links(self.roots)
+        splits, roots = len(self.features), self._places(self.roots)
         if self.depth <= _MAX_UNROLLED and splits <= _MAX_CACHED:
-            links = fn.broadcast_to(roots, (x.shape[0], len(roots)))
-            links = self._descend(lambda feature: fn.take_along_axis(x, feature, 1), links, self.depth)
+            link, threshold = (fn.broadcast_to(part, (x.shape[0], len(self.roots))) for part in roots)
+            for _ in range(self.depth):
+                link, threshold = self._descend(lambda feature: fn.take_along_axis(x, feature, 1), (link, threshold))
         else:
+            levels = int(np.argmax([0, *self._widths]))
 
-            def walk(root: Tracer, row: Tracer) -> Tracer:
-                return while_loop(lambda at: at < splits << self._bits, lambda at: self._descend(row.take, at, 1), root)
+            def walk(link: Tracer, threshold: Tracer, row: Tracer) -> Tracer:
+                place = fori_loop(0, levels, lambda _, at: self._descend(row.take, at), (link, threshold))
+                return while_loop(lambda at: at[0] < splits << self._bits, partial(self._descend, row.take), place)[0]
 
-            links = vmap(vmap(walk, (None, 0)), (0, None))(roots, x).T
-        return (links >> self._bits) - splits
+            link = vmap(vmap(walk, (None, None, 0)), (0, 0, None))(*roots, x).T
+        return (link >> self._bits) - splits
 
     @cached_property
     def _bits(self) -> int:
@@ -95,24 +108,35 @@ class Forest:
             I32 if len(features) << max(self._bits, 1) < 2**31 else I64
         )
 
-    def _descend(self, read: Callable[[Tracer], Tracer], links: Tracer, levels: int) -> Tracer:
-        """A leaf is its own child, so a walk that has arrived stays there.
+    def _places(self, nodes: Array) -> tuple[Array, Array]:
+        return self._links(nodes), np.append(self.thresholds, np.zeros(self.leaf_count, self.thresholds.dtype))[nodes]
 
-        The clips change nothing, but tell the compiler that the lookups need no checks.
+    @cached_property
+    def _child_tables(self) -> tuple[Array, ...]:
+        """The places of each node's two children: in one word if they fit, which saves another lookup.
+
+        A leaf is its own child, so a walk that has arrived stays there.
         """
         leaves = len(self.features) + np.arange(self.leaf_count)
-        children = fn.asarray(self._links(np.append(self.children, np.repeat(leaves, 2))))
-        for _ in range(levels):
-            nodes = fn.clip(links >> self._bits, 0, int(leaves[-1]))
-            value = read(fn.clip(links & (1 << self._bits) - 1, 0, int(self.features.max())))
-            links = children[2 * nodes + self._test(value, nodes)]
-        return links
+        links, thresholds = self._places(np.append(self.children, np.repeat(leaves, 2)))
+        if links.dtype == I32 and thresholds.dtype == F32:
+            return (thresholds.view(I32).astype(I64) << 32 | links.view(U32),)
+        return links, thresholds
+
+    def _descend(self, read: Callable[[Tracer], Tracer], place: _Place) -> _Place:
+        """One level down. The clips change nothing, but tell the compiler that the lookups need no checks."""
+        link, threshold = place
+        nodes = fn.clip(link >> self._bits, 0, len(self.features) + self.leaf_count - 1)
+        value = read(fn.clip(link & (1 << self._bits) - 1, 0, int(self.features.max())))
+        child = 2 * nodes + self._test(value, threshold, nodes)
+        word, *rest = (fn.take(table, child) for table in self._child_tables)
+        return (word, rest[0]) if rest else (word.astype(I32), (word >> 32).astype(I32).view(F32))
 
     def _of(self, column: Array, nodes: Tracer) -> Tracer:
         return fn.take(np.concatenate([column, np.zeros((self.leaf_count, *column.shape[1:]), column.dtype)]), nodes, 0)
 
-    def _test(self, value: Tracer, nodes: Tracer) -> Tracer:
-        threshold, holds = self._of(self.thresholds, nodes), None
+    def _test(self, value: Tracer, threshold: Tracer, nodes: Tracer) -> Tracer:
+        holds = None
         for mode in map(int, np.unique(self.modes)):
             if mode == MEMBER:
                 outcome: Tracer = (value[..., None] == self._of(self.members, nodes)).any(-1)
