@@ -1,9 +1,12 @@
 """Matrix products and convolutions with all that is fused around them. The numbers are small, so sums are exact."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import mlc
+from mlc.base import target
 from mlc.lowering import pipelines
 from tests.helpers import assert_same, check_function, dynamic_spec, sample
 
@@ -137,3 +140,16 @@ def test_layers_keep_their_channels_last():
     *inner, last = (op for op in lowered(layers, sample("float32", 1, 32, 12, 12)).walk() if op.name == "ten.fusion")
     assert {op.results[0].type.get_shape()[-1] for op in inner} == {32}
     assert last.results[0].type.get_shape() == (1, 32, 6, 6)
+
+
+@pytest.mark.parametrize(("vector_bytes", "is_spread"), [(32, False), (64, True)])
+@pytest.mark.parametrize(("m", "k", "n", "dtype"), [(49, 700, 200, "float32"), (17, 530, 131, "float64")])
+def test_wide_panels_of_weights_are_prefetched_among_the_multiplications(m, k, n, dtype, vector_bytes, is_spread):
+    x, weights = sample(dtype, m, k), sample(dtype, k, n)
+    module = mlc.jit(lambda x: x @ weights).trace(x)
+    with target.lowering_for(dataclasses.replace(target.host(), vector_bytes=vector_bytes)):
+        ir = module.ir.clone()
+        pipelines.run(ir, [step() for step in pipelines.TO_LOOPS])
+        assert_same(mlc.compile(module)(x), x @ weights, signed_zeros=False)
+    hints = [op for op in ir.walk() if op.name == "loop.prefetch"]
+    assert {any(op.name == "math.fma" for op in hint.parent.ops) for hint in hints} == {is_spread}

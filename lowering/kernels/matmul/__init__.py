@@ -20,9 +20,7 @@ from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Val
 from mlc.lowering.kernels.elements import Elements, widened
 from mlc.lowering.kernels.matmul.blocking import Blocks, Step, Steps, Tile
-from mlc.lowering.kernels.matmul.factors import Left, Panels, Right, Rows
-
-PREFETCHING_TILES = 3  # in a block, from which on there is time to fetch the next panels while these are used
+from mlc.lowering.kernels.matmul.factors import Fetch, Left, Panels, Right, Rows
 
 
 def matmul(elements: Elements, op: ten.ProductOp, finish: Callable[[Index, Val], None], target: Target) -> None:
@@ -75,10 +73,8 @@ class _Product:
                 top, start = (first_tile + i) * tile.rows, i * tile.rows * blocks.columns * int(kept_tiles > 1)
                 rows = self.left.rows(batch, step, top)
                 with k.range(0, ceildiv(columns, tile.columns)) as panel:
-                    if blocks.most_tiles >= PREFETCHING_TILES:  # each tile fetches its share of the next step's panel
-                        share = -(-step.most // (blocks.most_tiles - 1))
-                        self.right.prefetch(batch, next_term + i * share, next_panel + panel, share)
-                    for (r, c), total in self.multiply(rows, panels, panel, step).items():
+                    fetch = self.right.prefetch(batch, next_term, step.most, next_panel + panel, i, blocks.most_tiles)
+                    for (r, c), total in self.multiply(rows, panels, panel, step, fetch).items():
                         offset = start + r * blocks.columns + panel * tile.columns + c
                         if steps.count != 1:
                             total = Val.of_index(k, number).eq(0).select(total, sums.load(offset, tile.lanes) + total)
@@ -88,12 +84,13 @@ class _Product:
                     total = sums[start + r * blocks.columns + c]
                     self.finish((*outer, top + r, left + c), total.astype(self.op.dtype))
 
-    def multiply(self, rows: Rows, panels: Panels, panel: Expr, step: Step) -> dict[tuple[int, int], Val]:
+    def multiply(self, rows: Rows, panels: Panels, panel: Expr, step: Step, fetch: Fetch) -> dict[tuple[int, int], Val]:
         """One step's sums for a tile, by the row and the first column of each vector."""
         k, tile = self.k, self.tile
         zero, starts = k.const(0, self.dtype).spread(tile.lanes), range(0, tile.columns, tile.lanes)
         totals = {(r, c): k.var(zero) for r in range(tile.rows) for c in starts}
         with k.range(0, step.runs) as run, k.range(0, step.terms) as t:
+            fetch(run * step.terms + t)
             vectors = {c: panels(panel, run * step.terms + t, c) for c in starts}
             for r in range(tile.rows):
                 a = rows(r, run, t).spread(tile.lanes)

@@ -23,9 +23,11 @@ from mlc.lowering.kernels.matmul.blocking import Step, Tile
 
 Rows: TypeAlias = Callable[[int, Expr, Expr], Val]  # (row of the tile, run, term) -> a scalar
 Panels: TypeAlias = Callable[[Expr, Expr, int], Val]  # (panel, term, column of the panel) -> a vector
+Fetch: TypeAlias = Callable[[Expr], None]  # (term) -> prefetches what is due at that term
 
 COMPACT_BYTES = 16 * 1024  # a matrix that the first-level cache holds, whatever its layout
 NEAR_BYTES = 256 * 1024  # one that may be in the second-level cache already
+PREFETCHING_TILES = 3  # in a block, from which on there is time to fetch the next panels while these are used
 
 
 class _Factor:
@@ -98,13 +100,30 @@ class Right(_Factor):
         is_far = self.can_load and estimate(place.count) * self.dtype.itemsize > NEAR_BYTES
         self.distant = place if is_far and across == 1 and down is not None else None
 
-    def prefetch(self, batch: Index, first: Expr, panel: Expr, count: int) -> None:
-        """Some terms of a panel."""
-        if self.distant is not None:
-            with self.k.range(0, count) as t:
-                for c in range(0, self.tile.columns, LINE_BYTES // self.dtype.itemsize):
-                    offset = self.distant.at((*batch, first + t, panel, algebra.expr(c)))
-                    self.buffer(self.distant).prefetch(offset)
+    def prefetch(self, batch: Index, first: Expr, terms: int, panel: Expr, tile: Expr, tiles: int) -> Fetch:
+        """One tile's share of some terms of a panel.
+
+        It is fetched at once, unless the panel is contiguous and several lines wide. So many requests in a row would
+        stall the processor, so they are left to the result, which makes a few at each term.
+        """
+        k, distant, width, line = self.k, self.distant, self.tile.columns, LINE_BYTES // self.dtype.itemsize
+        if distant is None or tiles < PREFETCHING_TILES:
+            return lambda _: None
+        buffer, lines = self.buffer(distant), -(-width // line)
+        if lines == 1 or distant.strides[-3] != width:
+            share = -(-terms // (tiles - 1))
+            with k.range(0, share) as t:
+                for c in range(0, width, line):
+                    buffer.prefetch(distant.at((*batch, first + tile * share + t, panel, algebra.expr(c))))
+            return lambda _: None
+        each = -(-lines // (tiles - 1))
+        start = k.let(distant.at((*batch, first, panel, ZERO)) + minimum(tile * each, lines) * terms * line)
+
+        def fetch(term: Expr) -> None:
+            for n in range(each):
+                buffer.prefetch(start + (term * each + n) * line)
+
+        return fetch
 
     def panels(self, batch: Index, step: Step, left: Expr, columns: Expr, most: int) -> Panels:
         """Of `columns` columns from `left` on, which are `most` at most."""
