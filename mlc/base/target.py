@@ -44,8 +44,11 @@ class Target:
 
     @property
     def has_fast_gather(self) -> bool:
-        """AMD's gather instructions are slower than a load for each lane, and code for x86-64-v3 may meet them."""
-        return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "x86-64-v3"))
+        """On AMD and on Ice Lake a load for each lane is quicker, and code for x86-64-v3 may meet either.
+
+        Ice Lake's instruction does win a lone lookup of 32-bit elements, but loses with 64 bits and in tree walks.
+        """
+        return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "icelake", "x86-64-v3"))
 
 
 _X86 = "x86_64-unknown-linux-gnu"
