@@ -4,7 +4,7 @@ xDSL's own back end drops atomic orderings and linkage, and knows neither vector
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -257,17 +257,36 @@ class Printer:
     def lookup(self, op: llx.IntrinsicOp) -> str:
         """The offsets go through memory, and are volatile there, since a load is quicker than taking out a lane."""
         base, offsets, room = op.arguments
-        vector, lanes = self.type_of(op.results[0]), types.lanes_of(offsets)
+        vector = self.type_of(op.results[0])
         element, offset = (self.type(types.scalar_type(types.dtype_of(value))) for value in (op.results[0], offsets))
-        self.lines.append(f"  store volatile {self.typed(offsets, room)}, align 16")
+        is_paired = self.target.is_ice_lake and offset == "i32" and types.lanes_of(offsets) % 8 == 0
         result = "poison"
-        for lane in range(lanes):
-            place = self.step(f"getelementptr {offset}, {self.typed(room)}, i64 {lane}")
-            at = self.step(f"load volatile {offset}, ptr {place}")
+        for lane, at in enumerate(self.paired_lanes(offsets, room) if is_paired else self.single_lanes(offsets, room)):
             address = self.step(f"getelementptr {element}, {self.typed(base)}, {offset} {at}")
             found = self.step(f"load {element}, ptr {address}")
             result = self.step(f"insertelement {vector} {result}, {element} {found}, i32 {lane}")
         return f"bitcast {vector} {result} to {vector}"
+
+    def single_lanes(self, vector: SSAValue, room: SSAValue) -> Iterator[str]:
+        element = self.type(types.scalar_type(types.dtype_of(vector)))
+        self.lines.append(f"  store volatile {self.typed(vector, room)}, align 16")
+        for lane in range(types.lanes_of(vector)):
+            place = self.step(f"getelementptr {element}, {self.typed(room)}, i64 {lane}")
+            yield self.step(f"load volatile {element}, ptr {place}")
+
+    def paired_lanes(self, vector: SSAValue, room: SSAValue) -> Iterator[str]:
+        """The same for i32, stored eight and loaded two at a time, which saves Ice Lake a sixth of a tree walk."""
+        lanes, whole = types.lanes_of(vector), self.type_of(vector)
+        for first in range(0, lanes, 8):
+            picked = ", ".join(f"i32 {lane}" for lane in range(first, first + 8))
+            part = self.step(f"shufflevector {self.typed(vector)}, {whole} poison, <8 x i32> <{picked}>")
+            place = self.step(f"getelementptr i32, {self.typed(room)}, i64 {first}")
+            self.lines.append(f"  store volatile <8 x i32> {part}, ptr {place}, align 16")
+        for number in range(lanes // 2):
+            place = self.step(f"getelementptr i64, {self.typed(room)}, i64 {number}")
+            pair = self.step(f"load volatile i64, ptr {place}")
+            yield self.step(f"trunc i64 {pair} to i32")
+            yield self.step(f"trunc i64 {self.step(f'ashr i64 {pair}, 32')} to i32")
 
     def intrinsic(self, op: llx.IntrinsicOp) -> str:
         name, arguments = op.intrinsic.data, [self.typed(argument) for argument in op.arguments]

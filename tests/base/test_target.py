@@ -1,7 +1,9 @@
 import dataclasses
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mlc
@@ -30,3 +32,18 @@ def test_a_lookup_is_a_gather_only_where_that_is_quick(cpu, gathers):
         ir = module.ir.clone()
         pipelines.run(ir, [step() for step in pipelines.TO_LLVM])
     assert ("masked.gather" in str(ir)) == gathers
+
+
+@pytest.mark.parametrize(("is_paired", "count"), [(False, 1001), (True, 1003)])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, is_paired, count):
+    monkeypatch.setattr(target.Target, "has_fast_gather", False)
+    monkeypatch.setattr(target.Target, "is_ice_lake", is_paired)
+
+    def look_up(table, i):
+        return table[i & 255], table[::-1][i & 255]
+
+    table, i = np.arange(256).astype(dtype), np.random.default_rng(0).integers(0, 1 << 20, count, dtype="int32")
+    module = mlc.jit(look_up).trace(table, i)
+    assert bool(re.search(r"(%\w+) = load volatile i64.*\n.* = trunc i64 \1 ", mlc.emit(module, "llvm"))) == is_paired
+    np.testing.assert_array_equal(mlc.compile(module)(table, i), look_up(table, i))
