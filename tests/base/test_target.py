@@ -45,5 +45,7 @@ def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, is_paired, 
 
     table, i = np.arange(256).astype(dtype), np.random.default_rng(0).integers(0, 1 << 20, count, dtype="int32")
     module = mlc.jit(look_up).trace(table, i)
-    assert bool(re.search(r"(%\w+) = load volatile i64.*\n.* = trunc i64 \1 ", mlc.emit(module, "llvm"))) == is_paired
+    has_pairs = bool(re.search(r"(%\w+) = load volatile i64.*\n.* = trunc i64 \1 ", mlc.emit(module, "llvm")))
+    lanes = target.host().vector_bytes // max(table.itemsize, i.itemsize)
+    assert has_pairs == (is_paired and lanes >= 8)
     np.testing.assert_array_equal(mlc.compile(module)(table, i), look_up(table, i))
