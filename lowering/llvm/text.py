@@ -259,7 +259,7 @@ class Printer:
         base, offsets, room = op.arguments
         vector = self.type_of(op.results[0])
         element, offset = (self.type(types.scalar_type(types.dtype_of(value))) for value in (op.results[0], offsets))
-        is_paired = self.target.is_ice_lake and offset == "i32" and types.lanes_of(offsets) % 8 == 0
+        is_paired = offset == "i32" and types.lanes_of(offsets) % 8 == 0
         result = "poison"
         for lane, at in enumerate(self.paired_lanes(offsets, room) if is_paired else self.single_lanes(offsets, room)):
             address = self.step(f"getelementptr {element}, {self.typed(base)}, {offset} {at}")
@@ -275,7 +275,7 @@ class Printer:
             yield self.step(f"load volatile {element}, ptr {place}")
 
     def paired_lanes(self, vector: SSAValue, room: SSAValue) -> Iterator[str]:
-        """The same for i32, stored eight and loaded two at a time, which saves Ice Lake a sixth of a tree walk."""
+        """The same for i32, stored eight and loaded two at a time, which saves a sixth of a tree walk."""
         lanes, whole = types.lanes_of(vector), self.type_of(vector)
         for first in range(0, lanes, 8):
             picked = ", ".join(f"i32 {lane}" for lane in range(first, first + 8))

@@ -43,16 +43,12 @@ class Target:
         return self.has_avx512
 
     @property
-    def is_ice_lake(self) -> bool:
-        return self.cpu.startswith("icelake")
-
-    @property
     def has_fast_gather(self) -> bool:
         """On AMD and on Ice Lake a load for each lane is quicker, and code for x86-64-v3 may meet either.
 
         Ice Lake's instruction does win a lone lookup of 32-bit elements, but loses with 64 bits and in tree walks.
         """
-        return self.masked_bytes > 0 and not (self.is_ice_lake or self.cpu.startswith(("znver", "x86-64-v3")))
+        return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "icelake", "x86-64-v3"))
 
 
 _X86 = "x86_64-unknown-linux-gnu"

@@ -34,16 +34,15 @@ def test_a_lookup_is_a_gather_only_where_that_is_quick(cpu, gathers):
     assert ("masked.gather" in str(ir)) == gathers
 
 
-@pytest.mark.parametrize(("is_paired", "count"), [(False, 1001), (True, 1003)])
+@pytest.mark.parametrize(("index_dtype", "is_paired"), [("int64", False), ("int32", True)])
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
-def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, is_paired, count):
+def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, index_dtype, is_paired):
     monkeypatch.setattr(target.Target, "has_fast_gather", False)
-    monkeypatch.setattr(target.Target, "is_ice_lake", is_paired)
 
     def look_up(table, i):
         return table[i & 255], table[::-1][i & 255]
 
-    table, i = np.arange(256).astype(dtype), np.random.default_rng(0).integers(0, 1 << 20, count, dtype="int32")
+    table, i = np.arange(256).astype(dtype), np.random.default_rng(0).integers(0, 1 << 20, 1003, dtype=index_dtype)
     module = mlc.jit(look_up).trace(table, i)
     has_pairs = bool(re.search(r"(%\w+) = load volatile i64.*\n.* = trunc i64 \1 ", mlc.emit(module, "llvm")))
     lanes = target.host().vector_bytes // max(table.itemsize, i.itemsize)
