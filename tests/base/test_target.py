@@ -34,9 +34,11 @@ def test_a_lookup_is_a_gather_only_where_that_is_quick(cpu, gathers):
     assert ("masked.gather" in str(ir)) == gathers
 
 
-@pytest.mark.parametrize(("index_dtype", "is_paired"), [("int64", False), ("int32", True)])
+@pytest.mark.parametrize("vector_bytes", [32, 64])
+@pytest.mark.parametrize("index_dtype", ["int32", "int64"])
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
-def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, index_dtype, is_paired):
+def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, index_dtype, vector_bytes):
+    """Offsets are paired from eight lanes on. LLVM splits a vector that is too wide, so any CPU runs both."""
     monkeypatch.setattr(target.Target, "has_fast_gather", False)
 
     def look_up(table, i):
@@ -44,7 +46,9 @@ def test_each_way_of_looking_up_a_lane_at_a_time(monkeypatch, dtype, index_dtype
 
     table, i = np.arange(256).astype(dtype), np.random.default_rng(0).integers(0, 1 << 20, 1003, dtype=index_dtype)
     module = mlc.jit(look_up).trace(table, i)
-    has_pairs = bool(re.search(r"(%\w+) = load volatile i64.*\n.* = trunc i64 \1 ", mlc.emit(module, "llvm")))
-    lanes = target.host().vector_bytes // max(table.itemsize, i.itemsize)
-    assert has_pairs == (is_paired and lanes >= 8)
-    np.testing.assert_array_equal(mlc.compile(module)(table, i), look_up(table, i))
+    with target.lowering_for(dataclasses.replace(target.host(), vector_bytes=vector_bytes)):
+        text, compiled = mlc.emit(module, "llvm"), mlc.compile(module)
+    assert "load volatile" in text
+    has_pairs = bool(re.search(r"(%\w+) = load volatile i64.*\n.* = trunc i64 \1 ", text))
+    assert has_pairs == (vector_bytes // max(table.itemsize, i.itemsize) >= 8)
+    np.testing.assert_array_equal(compiled(table, i), look_up(table, i))
