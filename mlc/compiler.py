@@ -20,12 +20,12 @@ from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
 from mlc.base.store import log
 from mlc.dialects import loop, signature, text
-from mlc.frontend import archive
-from mlc.frontend.module import Module, label_tables
 from mlc.lowering import pipelines
 from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.lowering.time_kernels import timed
+from mlc.modules import archive
+from mlc.modules.module import Module, label_tables
 from mlc.profiling import Profile, Profiler
 from mlc.runtime import arguments, binary, cache, engine, labels, timer
 from mlc.runtime.binary import Binary

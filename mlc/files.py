@@ -18,8 +18,8 @@ from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedEr
 from mlc.base.limits import MAX_FILE_BYTES, MAX_PROTO_BYTES
 from mlc.base.spec import Spec
 from mlc.dialects import signature, text
-from mlc.frontend import archive
-from mlc.frontend.module import Module
+from mlc.modules import archive
+from mlc.modules.module import Module
 
 IMPORTERS = {"onnx": "onnx", "pb": "tensorflow", "pbtxt": "tensorflow", "tflite": "tflite", "circle": "tflite"}
 """The package under mlc.importers that reads each model format."""

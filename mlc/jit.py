@@ -13,10 +13,11 @@ import numpy as np
 from mlc.base import forking
 from mlc.base.errors import ArgumentError, Error
 from mlc.compiler import check_target, new_program, shared_program
-from mlc.frontend import calls, trace
-from mlc.frontend.module import Module
-from mlc.frontend.places import placed, placing
-from mlc.frontend.trees import LEAF, Structure
+from mlc.frontend import calls
+from mlc.frontend.tracing import trace
+from mlc.frontend.tracing.places import placed, placing
+from mlc.frontend.tracing.trees import LEAF, Structure
+from mlc.modules.module import Module
 from mlc.runtime.cuda.arrays import View, view_of
 from mlc.runtime.program import Program
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import mlc
-from mlc.frontend import archive
+from mlc.modules import archive
 from tests.file_samples import LOOKUP, WEIGHTS, identity
 
 VERSION_1 = Path(__file__).parent / "data" / "lookup-v1.mlc"

@@ -16,8 +16,9 @@ ALLOWED = {
     "reference": CORE[:2],
     "lowering": CORE,
     "runtime": [*CORE, "lowering"],
-    "frontend": CORE,
-    "importers": ["base", "frontend"],
+    "modules": CORE,
+    "frontend": [*CORE, "modules"],
+    "importers": ["base", "modules", "frontend"],
 }
 FORMATS = ["onnx", "tensorflow", "tflite"]
 FOLDERS = {layer: ROOT / (layer if layer in ("dialects", "lowering") else f"mlc/{layer}") for layer in ALLOWED}
@@ -52,7 +53,7 @@ def test_import_order(layer):
 
 
 def test_every_subpackage_has_a_layer():
-    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli", "exporter"}
+    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli", "exporter", "jit"}
 
 
 def test_base_needs_no_xdsl():

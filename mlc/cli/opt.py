@@ -28,8 +28,8 @@ from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 from mlc.exporter.export import export
-from mlc.frontend.module import Module
 from mlc.lowering.pipelines import PASSES, PIPELINES
+from mlc.modules.module import Module
 
 TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")
 _PASS = re.compile(r"(?:\{[^}]*\}|[^,])+")  # with its options, which may hold commas

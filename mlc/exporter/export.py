@@ -20,8 +20,8 @@ from mlc.base.target import Target
 from mlc.dialects import signature
 from mlc.exporter import data, header, native
 from mlc.exporter.interface import Interface
-from mlc.frontend.module import Module
 from mlc.lowering.llvm.text import Printer
+from mlc.modules.module import Module
 from mlc.runtime import engine, library
 
 

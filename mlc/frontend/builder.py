@@ -15,13 +15,13 @@ from mlc.base.spec import Port, Size, Spec
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.tensor.base import addressable
-from mlc.frontend import promotion, trees
-from mlc.frontend.labels import Labelled
-from mlc.frontend.module import Module
-from mlc.frontend.places import current_location, placing
-from mlc.frontend.promotion import ArrayLike
-from mlc.frontend.trace import Trace, recording
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import promotion, trees
+from mlc.frontend.tracing.labels import Labelled
+from mlc.frontend.tracing.places import current_location, placing
+from mlc.frontend.tracing.promotion import ArrayLike
+from mlc.frontend.tracing.trace import Trace, recording
+from mlc.frontend.tracing.tracer import Tracer
+from mlc.modules.module import Module
 from mlc.reference.ops import enforce
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from mlc.base.algebra import INT_MAX, INT_MIN
 from mlc.base.errors import ArgumentError, Error, RangeError
 from mlc.base.spec import Spec
-from mlc.frontend import promotion, trees
+from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.builder import Builder
-from mlc.frontend.dispatch import traced
-from mlc.frontend.module import Module
-from mlc.frontend.promotion import PYTHON_DTYPES
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import promotion, trees
+from mlc.frontend.tracing.promotion import PYTHON_DTYPES
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
+from mlc.modules.module import Module
 
 _Parameter = inspect.Parameter
 _ANYTHING = inspect.Signature(

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mlc.base.errors import Error, UnsupportedError
-from mlc.frontend.places import placed
+from mlc.frontend.tracing.places import placed
 
 DEFINITIONS: dict[str, Callable[..., Any]] = {}
 """By the name that NumPy has for each: "sum", "linalg.norm", "ufunc.reduce", "ndarray.__getitem__"."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlc.base.errors import ArgumentError, ShapeError
-from mlc.frontend import branches, loops
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control import branches, loops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.lists import Ragged, Stack
 from mlc.importers.values import tensor
 

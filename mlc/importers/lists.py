@@ -14,10 +14,10 @@ from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr
 from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.branches import cond
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.branches import cond
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 
 Pattern: TypeAlias = tuple[int | None, ...]
 """The sizes of an element, with None for those that are not static or not the same in all."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from mlc.base.errors import DomainError, Error, Place, UnsupportedError
-from mlc.frontend.places import location
+from mlc.frontend.tracing.places import location
 
 _Rule = TypeVar("_Rule")
 _Function = TypeVar("_Function", bound=Callable[..., Any])

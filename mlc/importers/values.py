@@ -16,11 +16,11 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import I64, Array, DType
 from mlc.base.errors import ArgumentError, Error, ShapeError, UnsupportedError
 from mlc.base.limits import MAX_LISTED, MAX_OPS
-from mlc.frontend import ops, promotion, trees
-from mlc.frontend.dispatch import run_alone
-from mlc.frontend.provenance import inputs_behind
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer, number
+from mlc.frontend.arrays.dispatch import run_alone
+from mlc.frontend.tracing import ops, promotion, trees
+from mlc.frontend.tracing.provenance import inputs_behind
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, number
 from mlc.importers import budget
 
 MAX_SYMBOLIC = 64  # elements

@@ -11,7 +11,7 @@ import pytest
 import mlc
 from mlc.cli import opt
 from mlc.exporter import data
-from mlc.frontend.labels import Labelled
+from mlc.frontend.tracing.labels import Labelled
 from tests.exporter import toolchains
 from tests.exporter.toolchains import STRICT, Piped, build, require, succeed
 from tests.helpers import assert_same

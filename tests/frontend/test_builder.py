@@ -10,7 +10,7 @@ from mlc.base.algebra import INT_MAX
 from mlc.base.errors import Place
 from mlc.dialects.attributes import place_of
 from mlc.dialects.control import Requirement
-from mlc.frontend import places, trace
+from mlc.frontend.tracing import places, trace
 from tests.helpers import assert_same, op_names
 
 

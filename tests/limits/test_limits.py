@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 import mlc
 from mlc.base import disk, limits
 from mlc.base.limits import MAX_NESTING, MAX_OPS, MAX_RANK, MAX_REGION_DEPTH
-from mlc.frontend import trace
+from mlc.frontend.tracing import trace
 from tests.file_samples import identity
 from tests.helpers import assert_same, op_names
 from tests.importers.onnx.graphs import evaluator, model

@@ -15,8 +15,8 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.cli import run as mlc_run
-from mlc.frontend.module import Module
 from mlc.lowering import pipelines
+from mlc.modules.module import Module
 from mlc.runtime import simulator
 from mlc.runtime.cuda import api, backend, driver, native
 from mlc.runtime.cuda.api import Status

@@ -7,10 +7,10 @@ from typing import Any
 from mlc.base.dtypes import F64
 from mlc.base.errors import DomainError, fill_message
 from mlc.base.functions import NEGATIVE_POWER, SCALAR_FUNCTIONS
-from mlc.frontend import ops
 from mlc.frontend.functions.ufuncs import Rule, converted, in_float32, loop_dtypes, on_operands, ufunc
-from mlc.frontend.promotion import Operand, at_least_float32, convert
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import Operand, at_least_float32, convert
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",

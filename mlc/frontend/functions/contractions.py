@@ -12,12 +12,12 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.errors import DomainError, ShapeError
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.lookups import diagonal
 from mlc.frontend.functions.products import contract
-from mlc.frontend.promotion import array, optional_dtype, promote
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import array, optional_dtype, promote
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["einsum"]
 

@@ -8,14 +8,15 @@ from mlc.base.dtypes import BOOL
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops, windows
-from mlc.frontend.dispatch import traced
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.functions import windows
 from mlc.frontend.functions.products import contract
 from mlc.frontend.functions.shaping import flip
-from mlc.frontend.promotion import ArrayLike, array, at_least_float32, promote
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
-from mlc.frontend.windows import Padding, Pair, PerAxis, Slide
+from mlc.frontend.functions.windows import Padding, Pair, PerAxis, Slide
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32, promote
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["conv", "conv_transpose"]
 

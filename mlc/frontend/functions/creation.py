@@ -10,12 +10,12 @@ from mlc.base.algebra import INT_MAX, ONE, Expr
 from mlc.base.dtypes import BOOL, F64, I64, U8, DType, as_dtype
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops, promotion
-from mlc.frontend.arguments import IntLike, ShapeLike
-from mlc.frontend.dispatch import array_function, defines
-from mlc.frontend.promotion import ArrayLike, Operand, convert, dtype_of, operand, optional_dtype
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.arrays.dispatch import array_function, defines
+from mlc.frontend.tracing import arguments, ops, promotion
+from mlc.frontend.tracing.arguments import IntLike, ShapeLike
+from mlc.frontend.tracing.promotion import ArrayLike, Operand, convert, dtype_of, operand, optional_dtype
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "astype", "copy", "empty", "empty_like", "eye",

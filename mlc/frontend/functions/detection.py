@@ -8,18 +8,19 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import F32, Array
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
-from mlc.frontend import arguments, masks, ops
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.branches import cond
-from mlc.frontend.dispatch import traced
+from mlc.frontend.arrays import masks
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.control.branches import cond
+from mlc.frontend.control.mapping import vmap
 from mlc.frontend.functions.creation import arange, zeros
 from mlc.frontend.functions.joining import concatenate, repeat, stack
 from mlc.frontend.functions.logic import where
 from mlc.frontend.functions.lookups import take_along_axis
 from mlc.frontend.functions.ordering import top_k
-from mlc.frontend.mapping import vmap
-from mlc.frontend.promotion import ArrayLike, Operand, array, concrete, convert, inexact, operand, promote_keys
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.promotion import ArrayLike, Operand, array, concrete, convert, inexact, operand, promote_keys
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 __all__ = ["get_valid_counts", "non_max_suppression", "proposal"]
 

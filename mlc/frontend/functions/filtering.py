@@ -3,13 +3,14 @@
 from mlc.base import algebra
 from mlc.base.algebra import ZERO
 from mlc.base.dtypes import I64
-from mlc.frontend import arguments, masks, ops
-from mlc.frontend.arguments import Axes
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays import masks
+from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.joining import stack
 from mlc.frontend.functions.lookups import take
-from mlc.frontend.promotion import ArrayLike, array
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes
+from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["argwhere", "compress", "extract", "flatnonzero", "nonzero", "trim_zeros"]
 

@@ -8,13 +8,13 @@ import numpy as np
 from mlc.base import dtypes
 from mlc.base.dtypes import BOOL, F16, F64, I32, I64
 from mlc.base.errors import UnsupportedError
-from mlc.frontend import arguments, ops
-from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.arithmetic import copysign, exp, exp2, log1p, maximum, rint, sin, trunc
 from mlc.frontend.functions.logic import where
 from mlc.frontend.functions.ufuncs import in_float32, ufunc
-from mlc.frontend.promotion import ArrayLike, array, inexact
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array, inexact
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "around", "fix", "frexp", "heaviside", "imag", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "ldexp",

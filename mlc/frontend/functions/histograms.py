@@ -10,14 +10,14 @@ from mlc.base.dtypes import BOOL, F64, I64, U8
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.creation import linspace
 from mlc.frontend.functions.searching import searchsorted
-from mlc.frontend.promotion import ArrayLike, array, inexact, operand, promote, result_type
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.promotion import ArrayLike, array, inexact, operand, promote, result_type
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["bincount", "histogram", "histogram_bin_edges"]
 

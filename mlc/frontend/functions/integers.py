@@ -7,14 +7,14 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import I64, U8, U64
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import ShapeLike
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays.dispatch import array_function
+from mlc.frontend.control.loops import while_loop
 from mlc.frontend.functions.ufuncs import ufunc
-from mlc.frontend.loops import while_loop
-from mlc.frontend.promotion import ArrayLike, array
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import ShapeLike
+from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["bitwise_count", "gcd", "lcm", "ravel_multi_index", "unravel_index"]
 

@@ -11,13 +11,14 @@ from mlc.base.algebra import INT_MAX, MAX_SIZE, ONE, Expr
 from mlc.base.dtypes import BOOL, I64
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, masks, ops, trees
-from mlc.frontend.arguments import IntLike, ShapeLike
-from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.arrays import masks
+from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.shaping import at_least
-from mlc.frontend.promotion import ArrayLike, array, optional_dtype, promote
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing import arguments, ops, trees
+from mlc.frontend.tracing.arguments import IntLike, ShapeLike
+from mlc.frontend.tracing.promotion import ArrayLike, array, optional_dtype, promote
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "concatenate", "delete", "dsplit", "dstack", "hsplit",

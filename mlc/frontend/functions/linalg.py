@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes, IntLike
-from mlc.frontend.dispatch import defines
+from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.functions import lookups
 from mlc.frontend.functions.arithmetic import sqrt
 from mlc.frontend.functions.creation import eye
 from mlc.frontend.functions.products import cross, matmul, outer, tensordot, vecdot
 from mlc.frontend.functions.shaping import matrix_transpose
-from mlc.frontend.promotion import ArrayLike, array, inexact
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes, IntLike
+from mlc.frontend.tracing.promotion import ArrayLike, array, inexact
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "cross", "diagonal", "matmul", "matrix_norm", "matrix_power", "matrix_transpose", "multi_dot", "norm", "outer",

@@ -9,11 +9,11 @@ from mlc.base.dtypes import BOOL, F64, I64, U64
 from mlc.base.errors import ArgumentError, DomainError
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.filtering import nonzero
 from mlc.frontend.functions.ufuncs import Rule, converted, on_operands
-from mlc.frontend.promotion import (
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import (
     ArrayLike,
     Operand,
     array,
@@ -26,7 +26,7 @@ from mlc.frontend.promotion import (
     result_type,
     truth,
 )
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "allclose", "array_equal", "clip", "equal", "greater", "greater_equal", "isclose", "less", "less_equal",

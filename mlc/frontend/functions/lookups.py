@@ -8,14 +8,14 @@ from mlc.base.algebra import ONE, Expr
 from mlc.base.dtypes import BOOL, I64
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes, IntLike
-from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.creation import diagonal_offsets
 from mlc.frontend.functions.joining import stack
-from mlc.frontend.promotion import ArrayLike, array, promote
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes, IntLike
+from mlc.frontend.tracing.promotion import ArrayLike, array, promote
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["choose", "diag", "diagflat", "diagonal", "take", "take_along_axis", "trace", "tril", "triu"]
 

@@ -1,13 +1,13 @@
 """Functions of neural networks, which NumPy lacks."""
 
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes
-from mlc.frontend.dispatch import traced
+from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions.reductions import reduce
 from mlc.frontend.functions.ufuncs import converted
-from mlc.frontend.promotion import ArrayLike, array, at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes
+from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["erf", "sigmoid", "softmax"]
 

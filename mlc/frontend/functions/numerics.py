@@ -7,16 +7,25 @@ from mlc.base.algebra import INT_MAX, ZERO
 from mlc.base.dtypes import BOOL, F64, I64
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes, IntLike
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays.dispatch import array_function
+from mlc.frontend.control.loops import scan
 from mlc.frontend.functions.joining import concatenate
 from mlc.frontend.functions.lookups import diagonal
 from mlc.frontend.functions.shaping import at_least
-from mlc.frontend.loops import scan
-from mlc.frontend.promotion import ArrayLike, Operand, array, at_least_float32, inexact, operand, promote, weak_scalar
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes, IntLike
+from mlc.frontend.tracing.promotion import (
+    ArrayLike,
+    Operand,
+    array,
+    at_least_float32,
+    inexact,
+    operand,
+    promote,
+    weak_scalar,
+)
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["convolve", "corrcoef", "correlate", "cov", "diff", "gradient", "polyval", "trapezoid", "vander"]
 

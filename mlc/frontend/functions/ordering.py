@@ -5,14 +5,14 @@ from typing import Any, cast
 
 from mlc.base import algebra
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.dispatch import array_function, traced
+from mlc.frontend.arrays.dispatch import array_function, traced
+from mlc.frontend.control.loops import scan
 from mlc.frontend.functions.lookups import take_along_axis
-from mlc.frontend.loops import scan
-from mlc.frontend.promotion import ArrayLike, array
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "top_k"]
 

@@ -6,12 +6,12 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO, Expr
 from mlc.base.errors import ShapeError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.dispatch import array_function
-from mlc.frontend.promotion import ArrayLike
-from mlc.frontend.promotion import array as as_array
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.arrays.dispatch import array_function
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike
+from mlc.frontend.tracing.promotion import array as as_array
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["pad"]
 

@@ -6,11 +6,12 @@ from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import BOOL, DType
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops, windows
-from mlc.frontend.dispatch import traced
-from mlc.frontend.promotion import ArrayLike, array, at_least_float32, inexact
-from mlc.frontend.tracer import Tracer
-from mlc.frontend.windows import Padding, PerAxis, Slide
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.functions import windows
+from mlc.frontend.functions.windows import Padding, PerAxis, Slide
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32, inexact
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["avg_pool", "max_pool"]
 

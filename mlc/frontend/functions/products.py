@@ -5,11 +5,11 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.errors import DomainError, ShapeError
-from mlc.frontend import arguments, ops
-from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.ufuncs import converted
-from mlc.frontend.promotion import ArrayLike, array, promote
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array, promote
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 

@@ -9,13 +9,13 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX
 from mlc.base.dtypes import I64, DType
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes
-from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.lookups import take_along_axis
-from mlc.frontend.promotion import ArrayLike, array, inexact, is_weak, operand, result_type
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes
+from mlc.frontend.tracing.promotion import ArrayLike, array, inexact, is_weak, operand, result_type
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 

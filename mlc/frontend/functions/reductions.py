@@ -10,13 +10,13 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import BOOL, I64, DType, as_dtype
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes
-from mlc.frontend.dispatch import array_function, defines, traced
+from mlc.frontend.arrays.dispatch import array_function, defines, traced
 from mlc.frontend.functions.ufuncs import loop_dtypes
-from mlc.frontend.promotion import ArrayLike, array, truth, widest
 from mlc.frontend.registry import lookup
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes
+from mlc.frontend.tracing.promotion import ArrayLike, array, truth, widest
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",

@@ -11,12 +11,12 @@ from mlc.base.dtypes import BOOL, F32, F64, I64
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import ShapeLike
-from mlc.frontend.dispatch import traced
-from mlc.frontend.promotion import ArrayLike, array, at_least_float32, inexact
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import ShapeLike
+from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32, inexact
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["resize"]
 

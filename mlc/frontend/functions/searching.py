@@ -4,15 +4,15 @@ from mlc.base.algebra import INT_MAX
 from mlc.base.dtypes import F64, I64
 from mlc.base.errors import ArgumentError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays.dispatch import array_function
+from mlc.frontend.control.loops import fori_loop
+from mlc.frontend.control.mapping import vmap
 from mlc.frontend.functions.floats import frexp
 from mlc.frontend.functions.ordering import argsort
-from mlc.frontend.loops import fori_loop
-from mlc.frontend.mapping import vmap
-from mlc.frontend.promotion import ArrayLike, array, result_type
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array, result_type
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["digitize", "interp", "searchsorted"]
 

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 from mlc.base import algebra
 from mlc.base.dtypes import BOOL, I64
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, masks, ops
-from mlc.frontend.branches import cond
-from mlc.frontend.dispatch import array_function
+from mlc.frontend.arrays import masks
+from mlc.frontend.arrays.dispatch import array_function
+from mlc.frontend.control.branches import cond
 from mlc.frontend.functions.joining import concatenate
 from mlc.frontend.functions.lookups import take
 from mlc.frontend.functions.ordering import argsort, lexsort, sort
 from mlc.frontend.functions.searching import searchsorted
-from mlc.frontend.promotion import ArrayLike, array, result_type
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array, result_type
+from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",

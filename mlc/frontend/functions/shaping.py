@@ -11,12 +11,12 @@ from mlc.base.dtypes import DType, as_dtype
 from mlc.base.errors import ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects.tensor.base import broadcastable
-from mlc.frontend import arguments, ops, promotion
-from mlc.frontend.arguments import Axes, IntLike, ShapeLike
-from mlc.frontend.dispatch import array_function, defines
-from mlc.frontend.promotion import ArrayLike, array, described
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer, format_shape, number
+from mlc.frontend.arrays.dispatch import array_function, defines
+from mlc.frontend.tracing import arguments, ops, promotion
+from mlc.frontend.tracing.arguments import Axes, IntLike, ShapeLike
+from mlc.frontend.tracing.promotion import ArrayLike, array, described
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer, format_shape, number
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "expand_dims",

@@ -10,14 +10,14 @@ from mlc.base.dtypes import F64, I64, DType, as_dtype
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import Axes
-from mlc.frontend.dispatch import array_function, defines
+from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions import reductions
 from mlc.frontend.functions.reductions import element_count, identity, reduce
-from mlc.frontend.promotion import ArrayLike, array, at_least_float32, inexact, operand, promote, truth
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import Axes
+from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32, inexact, operand, promote, truth
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 __all__ = [
     "average", "mean", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",

@@ -8,10 +8,18 @@ import numpy as np
 
 from mlc.base.dtypes import F16, F32, DType, as_dtype
 from mlc.base.errors import ArgumentError
-from mlc.frontend import ops, trees
-from mlc.frontend.dispatch import defines
-from mlc.frontend.promotion import ArrayLike, Operand, at_least_float32, convert, operand, optional_dtype, promotion_key
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.arrays.dispatch import defines
+from mlc.frontend.tracing import ops, trees
+from mlc.frontend.tracing.promotion import (
+    ArrayLike,
+    Operand,
+    at_least_float32,
+    convert,
+    operand,
+    optional_dtype,
+    promotion_key,
+)
+from mlc.frontend.tracing.tracer import Tracer
 
 Rule = Callable[..., Any]
 

@@ -7,7 +7,6 @@ what it imports use the onnx package.
 from pathlib import Path
 from typing import Any
 
-from mlc.frontend.module import Module
 from mlc.importers.onnx import attention as attention
 from mlc.importers.onnx import containers as containers
 from mlc.importers.onnx import control as control
@@ -28,6 +27,7 @@ from mlc.importers.onnx import windows as windows
 from mlc.importers.onnx.node import OPERATORS, Rule
 from mlc.importers.ports import Inputs, Outputs
 from mlc.importers.registry import parser
+from mlc.modules.module import Module
 
 __all__ = ["OPERATORS", "decode", "read"]
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from mlc.base.dtypes import BOOL
 from mlc.base.errors import DomainError
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.functions import windows
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node, dtype_of, rule
 
 

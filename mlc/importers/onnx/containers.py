@@ -12,10 +12,10 @@ import numpy as np
 
 from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, UnsupportedError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import flow, values
 from mlc.importers.lists import Ragged
 from mlc.importers.onnx.node import ALL, Declared, Node, as_tensor, dtype_of, rule, scalar_integer

@@ -10,10 +10,11 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr
 from mlc.base.dtypes import BOOL, F32, I64, DType
 from mlc.base.errors import ArgumentError, DomainError, ShapeError, UnsupportedError
-from mlc.frontend import arguments, loops, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.trace import Scope, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control import loops
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import flow, values
 from mlc.importers.lists import Stack
 from mlc.importers.onnx.containers import Maybe, as_optional, packed, unpacked

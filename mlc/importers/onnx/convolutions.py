@@ -6,11 +6,12 @@ from typing import Any
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
-from mlc.frontend.windows import Slide
+from mlc.frontend.functions import windows
+from mlc.frontend.functions.windows import Slide
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node, rule
 from mlc.importers.values import Value, integers, symbolic
 

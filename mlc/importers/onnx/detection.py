@@ -3,12 +3,13 @@
 from typing import Any
 
 from mlc.base.dtypes import I64
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import fori_loop
-from mlc.frontend.mapping import vmap
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import fori_loop
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.functions import windows
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node, rule
 from mlc.importers.onnx.sampling import Taps, linear_taps, weighted_pixels
 

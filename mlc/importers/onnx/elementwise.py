@@ -12,9 +12,9 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import BOOL, F64, I32, I64, DType
 from mlc.frontend import functions as fn
-from mlc.frontend import ops
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import ALL, Node, as_tensor, dtype_of, rule
 from mlc.importers.values import Symbolic, Value, is_known

@@ -5,10 +5,10 @@ from typing import Any
 
 from mlc.base.dtypes import BOOL, I64
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.promotion import at_least_float32, widest
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32, widest
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import ALL, Node, rule, scalar_integer
 from mlc.importers.onnx.shapes import rearranged

@@ -17,7 +17,7 @@ from mlc.base import dtypes
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
 from mlc.base.spec import Size
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.registry import Registry
 from mlc.importers.values import Symbolic, Value, integers, is_known, known, tensor
 

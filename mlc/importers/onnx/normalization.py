@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 from mlc.base.errors import DomainError, UnsupportedError
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
+from mlc.frontend.functions import windows
 from mlc.frontend.functions.linalg import vector_norm
 from mlc.frontend.functions.lookups import sliding_window_view
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.convolutions import per_channel
 from mlc.importers.onnx.node import Node, dtype_of, rule
 from mlc.importers.values import Value, folded, tensor

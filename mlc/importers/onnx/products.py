@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import fori_loop
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import fori_loop
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import Node, as_tensor, rule
 from mlc.importers.values import Value

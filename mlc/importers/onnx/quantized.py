@@ -7,10 +7,11 @@ import numpy as np
 from mlc.base import dtypes
 from mlc.base.dtypes import F32, I32, U8
 from mlc.base.errors import ArgumentError, UnsupportedError
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.functions import windows
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx import convolutions
 from mlc.importers.onnx.node import TYPE_CODES, Node, dtype_of, rule
 from mlc.importers.values import Value, folded, is_known, tensor

@@ -13,14 +13,14 @@ from mlc.base.errors import ArgumentError, DomainError, Error, FileError, Place,
 from mlc.base.forking import cached_property
 from mlc.base.spec import Spec
 from mlc.frontend.builder import Builder
-from mlc.frontend.module import Module
-from mlc.frontend.places import location, placing
+from mlc.frontend.tracing.places import location, placing
 from mlc.importers import budget
 from mlc.importers.onnx import strings, tensors
 from mlc.importers.onnx.graph import Graph
 from mlc.importers.onnx.interpreter import Frame, Model
 from mlc.importers.onnx.node import Declared, as_tensor, dtype_of
 from mlc.importers.ports import Inputs, Outputs, unknown_name
+from mlc.modules.module import Module
 
 
 def parse(source: Any, name: str) -> ModelProto:

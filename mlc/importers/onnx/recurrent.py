@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from mlc.base.errors import DomainError, UnsupportedError
-from mlc.frontend import arguments
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import scan
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import scan
+from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node, rule
 
 Activation: TypeAlias = Callable[[Tracer], Tracer]

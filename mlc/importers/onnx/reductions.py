@@ -7,10 +7,10 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.dtypes import BOOL, F16, F32
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.promotion import at_least_float32, inexact
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32, inexact
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.elementwise import are_sizes
 from mlc.importers.onnx.node import Node, as_tensor, axes_of, rule, scalar_integer

@@ -9,10 +9,11 @@ import numpy as np
 
 from mlc.base.dtypes import F32, F64, I64
 from mlc.base.errors import DomainError, ShapeError
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.functions import windows
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.convolutions import layout, with_bias
 from mlc.importers.onnx.node import Node, rule
 from mlc.importers.values import Value, folded, integers, is_known, known, symbolic, tensor

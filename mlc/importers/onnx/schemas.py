@@ -9,7 +9,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import TYPE_CODES, TYPE_NAMES
 from mlc.importers.values import Symbolic, is_known
 

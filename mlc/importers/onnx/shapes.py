@@ -9,10 +9,10 @@ from mlc.base import algebra
 from mlc.base.algebra import ONE, Expr, Shape
 from mlc.base.dtypes import F32, F64, I64, U64, Array
 from mlc.base.errors import DomainError, ShapeError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import ALL, Node, as_tensor, axes_of, dtype_of, rule, scalar_integer
 from mlc.importers.operators import blocks

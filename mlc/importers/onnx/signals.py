@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from mlc.base import algebra
 from mlc.base.dtypes import F64
 from mlc.base.errors import AxisError, ShapeError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import Node, rule, scalar_integer
 from mlc.importers.values import Value

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base.dtypes import Array
-from mlc.frontend.labels import Labelled
+from mlc.frontend.tracing.labels import Labelled
 from mlc.importers.onnx.node import TYPE_NAMES, Node
 from mlc.importers.values import is_known, tensor
 

@@ -8,10 +8,10 @@ from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, Expr
 from mlc.base.dtypes import I64
 from mlc.base.errors import ShapeError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer, number
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, number
 from mlc.importers.onnx.node import ALL, Node, as_tensor, axes_of, rule
 from mlc.importers.onnx.shapes import computed_size, listed, rearranged, sizes_of
 from mlc.importers.operators import slicing

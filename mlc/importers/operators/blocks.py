@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.errors import DomainError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.tracer import Tracer
 
 
 def _divided(size: Expr, block: int) -> Expr:

@@ -2,10 +2,10 @@
 
 from mlc.base.dtypes import I64
 from mlc.base.errors import ShapeError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.arguments import IntLike, ShapeLike
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike, ShapeLike
+from mlc.frontend.tracing.tracer import Tracer
 
 
 def select(condition: Tracer, if_true: Tracer, if_false: Tracer) -> Tracer:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mlc.base.dtypes import I64
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.tracer import Tracer
 
 
 def unsorted_segments(data: Tracer, ids: Tracer, count: IntLike, combine: str = "add") -> Tracer:

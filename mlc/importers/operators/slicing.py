@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from mlc.base import algebra
 from mlc.base.errors import ShapeError
-from mlc.frontend import arguments, ops
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.tracer import Tracer
 
 
 class SliceMasks(NamedTuple):

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.arguments import IntLike
-from mlc.frontend.loops import while_loop
-from mlc.frontend.promotion import ArrayLike
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import while_loop
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.arguments import IntLike
+from mlc.frontend.tracing.promotion import ArrayLike
+from mlc.frontend.tracing.tracer import Tracer
 
 
 def padded(selected: Tracer, size: IntLike) -> Tracer:

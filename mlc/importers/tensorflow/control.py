@@ -5,7 +5,7 @@ from typing import Any
 
 from mlc.base.dtypes import BOOL
 from mlc.frontend import functions as fn
-from mlc.frontend import ops
+from mlc.frontend.tracing import ops
 from mlc.importers import flow
 from mlc.importers.values import Value, folded, is_known, tensor
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from mlc.base.errors import ArgumentError, UnsupportedError
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.registry import Registry, printable
 from mlc.importers.tensorflow.nodes import Node
 from mlc.importers.tensorflow.protos import Text

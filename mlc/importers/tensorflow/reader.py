@@ -8,9 +8,8 @@ from typing import Any
 from mlc.base.errors import Error, Place, UnsupportedError
 from mlc.base.spec import Spec
 from mlc.frontend.builder import Builder
-from mlc.frontend.module import Module
-from mlc.frontend.places import location
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.places import location
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
 from mlc.importers.lists import Ragged, Stack
 from mlc.importers.ports import Inputs, Outputs
@@ -20,6 +19,7 @@ from mlc.importers.tensorflow.nodes import Port, needed
 from mlc.importers.tensorflow.operators import OPERATORS
 from mlc.importers.tensorflow.regions import Region
 from mlc.importers.values import tensor
+from mlc.modules.module import Module
 
 
 def decode(source: Any, name: str) -> Any:

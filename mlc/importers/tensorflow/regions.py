@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base.dtypes import BOOL
-from mlc.frontend import arguments
+from mlc.frontend.tracing import arguments
 from mlc.importers.tensorflow import control
 from mlc.importers.tensorflow.frames import Frame
 from mlc.importers.tensorflow.guards import SWITCHES, Choice, Graph, Guard, is_possible, port_count

@@ -7,9 +7,9 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.dtypes import I64, DType
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.lists import Pattern, Ragged
 
 _UNWRITTEN = -1  # in place of an element's start

@@ -5,8 +5,7 @@ from pathlib import Path
 from mlc.base.errors import DomainError, Place
 from mlc.base.spec import Spec
 from mlc.frontend.builder import Builder
-from mlc.frontend.module import Module
-from mlc.frontend.places import location, placing
+from mlc.frontend.tracing.places import location, placing
 from mlc.importers import budget
 from mlc.importers.ports import Inputs, Outputs, unknown_name
 from mlc.importers.tflite import arithmetic as arithmetic  # which register their operators
@@ -20,6 +19,7 @@ from mlc.importers.tflite.interpreter import Interpreter
 from mlc.importers.tflite.model import Subgraph, parse
 from mlc.importers.tflite.node import OPERATORS
 from mlc.importers.values import tensor
+from mlc.modules.module import Module
 
 __all__ = ["OPERATORS", "read"]
 

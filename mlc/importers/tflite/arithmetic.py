@@ -10,9 +10,9 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.operators import lookups, segments
 from mlc.importers.tflite.node import OPERATORS, Node, Rule, computes, on_reals

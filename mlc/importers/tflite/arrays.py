@@ -4,9 +4,9 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.dtypes import I64
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.operators import blocks, lookups, slicing
 from mlc.importers.tflite.node import OPERATORS, Node, computes, moves

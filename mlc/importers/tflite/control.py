@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlc.base.errors import ShapeError
-from mlc.frontend import ops
+from mlc.frontend.tracing import ops
 from mlc.importers import flow, values
 from mlc.importers.tflite.node import OPERATORS, Node
 from mlc.importers.values import Value

@@ -7,11 +7,11 @@ import numpy as np
 
 from mlc.base.dtypes import F32
 from mlc.base.errors import UnsupportedError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.branches import cond
-from mlc.frontend.mapping import vmap
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.branches import cond
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.operators import suppression
 from mlc.importers.tflite.node import Node, computes

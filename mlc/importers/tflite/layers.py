@@ -9,9 +9,9 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.dtypes import F32, I32, I64
 from mlc.base.errors import ShapeError, UnsupportedError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.tflite import quantization
 from mlc.importers.tflite.node import OPERATORS, Node

@@ -5,9 +5,9 @@ from typing import Any
 
 from mlc.base.dtypes import F32
 from mlc.frontend import functions as fn
-from mlc.frontend import ops
 from mlc.frontend.functions.lookups import sliding_window_view
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.tflite import quantization
 from mlc.importers.tflite.layers import channels_first, channels_last, padding, strides

@@ -10,9 +10,9 @@ import numpy as np
 from mlc.base.algebra import Expr
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
 from mlc.base.limits import MAX_RANK
-from mlc.frontend import arguments
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.registry import Registry
 from mlc.importers.tflite.model import Tensor

@@ -7,8 +7,8 @@ import numpy as np
 from mlc.base import dtypes
 from mlc.base.dtypes import F32, Array
 from mlc.frontend import functions as fn
-from mlc.frontend import ops
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.tflite.model import Tensor
 from mlc.importers.values import Value

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from mlc.base.errors import UnsupportedError
-from mlc.frontend import arguments
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import scan
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import scan
+from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.tflite.node import Node, computes
 
 # The first of an LSTM's operands for each purpose. Gates come in the order input, forget, cell, output.

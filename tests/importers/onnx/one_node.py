@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 import mlc
 from mlc.dialects import signature
-from mlc.frontend.module import label_tables
+from mlc.modules.module import label_tables
 from mlc.reference import evaluate
 
 _rng = np.random.default_rng(0)

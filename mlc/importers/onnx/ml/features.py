@@ -6,11 +6,11 @@ import numpy as np
 
 from mlc.base.dtypes import F32, I64, Array
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
-from mlc.frontend import arguments
 from mlc.frontend import functions as fn
 from mlc.frontend.functions.linalg import vector_norm
-from mlc.frontend.labels import Labelled
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing.labels import Labelled
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx import strings
 from mlc.importers.onnx.ml.scores import DOMAIN, class_labels, rows_of
 from mlc.importers.onnx.node import Node, rule

@@ -10,9 +10,9 @@ from mlc.base.dtypes import F32, I32, I64, U32, Array
 from mlc.base.errors import DomainError
 from mlc.base.forking import cached_property
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import fori_loop, while_loop
-from mlc.frontend.mapping import vmap
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import fori_loop, while_loop
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
 
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")

@@ -9,9 +9,9 @@ import numpy as np
 from mlc.base.dtypes import F32, Array
 from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
-from mlc.frontend.loops import fori_loop, while_loop
-from mlc.frontend.mapping import vmap
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.loops import fori_loop, while_loop
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
 from mlc.importers.onnx.ml.scores import (
     DOMAIN,

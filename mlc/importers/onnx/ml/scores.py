@@ -7,10 +7,10 @@ import numpy as np
 
 from mlc.base.dtypes import F32, I64
 from mlc.base.errors import DomainError
-from mlc.frontend import arguments
 from mlc.frontend import functions as fn
-from mlc.frontend.labels import Labelled
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing.labels import Labelled
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node
 
 DOMAIN = "ai.onnx.ml"

@@ -6,8 +6,8 @@ import numpy as np
 
 from mlc.base.dtypes import F32, I64, Array
 from mlc.base.errors import DomainError
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
 from mlc.importers.onnx.ml.forest import AGGREGATES, MEMBER, MODES, Forest, require_within
 from mlc.importers.onnx.ml.scores import (

@@ -11,9 +11,9 @@ from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import I32, I64, DType
 from mlc.base.errors import ArgumentError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import lookups
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.values import Symbolic, Value, expressions, is_symbolic, mapped, symbolic, tensor

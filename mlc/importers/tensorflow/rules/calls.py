@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any, NoReturn
 
 from mlc.base.errors import DomainError
-from mlc.frontend import arguments
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.registry import printable
 from mlc.importers.tensorflow import control
 from mlc.importers.tensorflow.operators import Site, operator

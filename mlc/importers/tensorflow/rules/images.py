@@ -7,10 +7,10 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import F32, I32, I64
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.mapping import vmap
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import suppression
 from mlc.importers.tensorflow import control
 from mlc.importers.tensorflow.operators import operator

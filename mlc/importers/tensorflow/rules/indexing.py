@@ -8,9 +8,9 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.dtypes import I64
 from mlc.base.errors import UnsupportedError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import lookups, slicing
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.values import (

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 from mlc.base import algebra
 from mlc.base.dtypes import I32, DType
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.lists import Stack
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.tensorflow.protos import Pattern

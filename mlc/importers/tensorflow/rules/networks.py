@@ -6,11 +6,12 @@ from typing import Any
 from mlc.base import algebra
 from mlc.base.dtypes import F32
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
-from mlc.frontend import arguments, ops, windows
 from mlc.frontend import functions as fn
-from mlc.frontend.promotion import at_least_float32
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer, number
+from mlc.frontend.functions import windows
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import at_least_float32
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, number
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.values import Value, expressions, known
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.dtypes import I32, I64, DType
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.mapping import vmap
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import segments
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.tensorflow.rules.arithmetic import are_sizes

@@ -7,9 +7,9 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.dtypes import F64, I32, I64, Array, DType
 from mlc.base.errors import DomainError
-from mlc.frontend import arguments, ops
 from mlc.frontend import functions as fn
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.tensorflow.protos import Pattern, Text
 from mlc.importers.values import MAX_SYMBOLIC, Value, folded, integers, shape_of, symbolic, tensor

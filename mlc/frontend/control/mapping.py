@@ -16,13 +16,14 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.tensor.base import addressable
-from mlc.frontend import arguments, masks, ops, trees
-from mlc.frontend.branches import cond, require_callable, traced_if_array
-from mlc.frontend.dispatch import traced
-from mlc.frontend.places import placing
-from mlc.frontend.promotion import array
-from mlc.frontend.trace import Scope, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.arrays import masks
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.control.branches import cond, require_callable, traced_if_array
+from mlc.frontend.tracing import arguments, ops, trees
+from mlc.frontend.tracing.places import placing
+from mlc.frontend.tracing.promotion import array
+from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.reference.ops import enforce
 
 

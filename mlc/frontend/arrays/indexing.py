@@ -17,12 +17,13 @@ from mlc.base.dtypes import BOOL, I64
 from mlc.base.errors import ArgumentError, BoundsError, DomainError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import arguments, masks, ops, trees
-from mlc.frontend.dispatch import defines, traced
-from mlc.frontend.promotion import ArrayLike, array, concrete, convert, operand, promote, result_type
+from mlc.frontend.arrays import masks
+from mlc.frontend.arrays.dispatch import defines, traced
 from mlc.frontend.registry import DEFINITIONS
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops, trees
+from mlc.frontend.tracing.promotion import ArrayLike, array, concrete, convert, operand, promote, result_type
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer
 
 _Entry = slice | int | Tracer | None
 

@@ -14,9 +14,9 @@ from mlc.base.algebra import INT_MAX, INT_MIN
 from mlc.base.dtypes import BOOL, F16, F32, F64, I64, U64, Array, DType, as_dtype
 from mlc.base.errors import ArgumentError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend import ops, trees
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing import ops, trees
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 ArrayLike: TypeAlias = Any
 """A traced or NumPy array, a Python scalar, or nested lists of those."""

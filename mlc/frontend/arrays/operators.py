@@ -15,12 +15,12 @@ from mlc.base.algebra import INT_MAX, INT_MIN, Expr
 from mlc.base.dtypes import BOOL, F64, I64
 from mlc.base.errors import ArgumentError
 from mlc.dialects import tensor as ten
-from mlc.frontend import ops
-from mlc.frontend.dispatch import defines
-from mlc.frontend.promotion import Operand, convert, dtype_of, is_weak, operand, weak_scalar
+from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.registry import lookup
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer, number
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import Operand, convert, dtype_of, is_weak, operand, weak_scalar
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, number
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": operator.add,

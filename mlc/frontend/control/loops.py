@@ -16,13 +16,13 @@ from mlc.base.dtypes import U64, DType
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects import types
-from mlc.frontend import arguments, ops, promotion, trees
-from mlc.frontend.branches import cond, condition, require_callable
-from mlc.frontend.dispatch import traced
-from mlc.frontend.joins import Slot
-from mlc.frontend.promotion import Operand, array, operand
-from mlc.frontend.trace import Scope, current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.control.branches import cond, condition, require_callable
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.tracing import arguments, ops, promotion, trees
+from mlc.frontend.tracing.promotion import Operand, array, operand
+from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.tracer import Tracer
 
 
 @traced

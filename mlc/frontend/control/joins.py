@@ -15,10 +15,10 @@ from mlc.base.errors import Place
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import place_of
-from mlc.frontend import promotion
-from mlc.frontend.promotion import Operand
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import promotion
+from mlc.frontend.tracing.promotion import Operand
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
 
 
 @dataclass(frozen=True)

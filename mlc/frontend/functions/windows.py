@@ -7,9 +7,9 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, ZERO, Expr
 from mlc.base.errors import DomainError, ShapeError
 from mlc.dialects import control as ctl
-from mlc.frontend import arguments, ops
-from mlc.frontend.trace import check
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
 
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = Any

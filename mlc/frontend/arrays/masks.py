@@ -7,9 +7,9 @@ from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import BOOL, I64, U64, Array
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import ops
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
 
 
 def _known(mask: Tracer) -> Array | None:

@@ -11,11 +11,11 @@ from mlc.base.dtypes import Array, as_dtype
 from mlc.base.errors import AllocationError, ArgumentError, Error, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import types
-from mlc.frontend import trees
-from mlc.frontend.places import placed
 from mlc.frontend.registry import DEFINITIONS
-from mlc.frontend.trace import Trace, active, recording
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing import trees
+from mlc.frontend.tracing.places import placed
+from mlc.frontend.tracing.trace import Trace, active, recording
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.reference import evaluate
 from mlc.reference.interpreter import Watch
 

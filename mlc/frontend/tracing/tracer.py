@@ -13,11 +13,11 @@ from mlc.base.algebra import Expr, Shape
 from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.base.limits import MAX_OPS
-from mlc.frontend.places import placed
 from mlc.frontend.registry import lookup, missing
+from mlc.frontend.tracing.places import placed
 
 if TYPE_CHECKING:
-    from mlc.frontend.trace import Scope
+    from mlc.frontend.tracing.trace import Scope
 
 _BRANCH_HINT = (
     "Use mlc.cond, mlc.while_loop or mlc.where to branch on a value, and &, | and ~ for and, or and not.\n"

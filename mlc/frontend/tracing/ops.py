@@ -12,8 +12,8 @@ from mlc.base.errors import ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 
 def scalar(value: Any, dtype: DType) -> Tracer:

@@ -11,12 +11,12 @@ from mlc.base.dtypes import BOOL, I64
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.frontend import arguments, ops, trees
-from mlc.frontend.dispatch import traced
-from mlc.frontend.joins import Slot
-from mlc.frontend.promotion import ArrayLike, Operand, array, operand, truth
-from mlc.frontend.trace import Scope, current
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.tracing import arguments, ops, trees
+from mlc.frontend.tracing.promotion import ArrayLike, Operand, array, operand, truth
+from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 
 @traced

@@ -3,8 +3,8 @@
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from mlc.dialects import tensor as ten
-from mlc.frontend.trace import current
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
 
 
 def inputs_behind(x: Tracer) -> frozenset[int]:

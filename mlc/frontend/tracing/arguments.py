@@ -13,10 +13,10 @@ from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend import ops
-from mlc.frontend.promotion import ArrayLike, array
-from mlc.frontend.trace import check, current
-from mlc.frontend.tracer import Tracer, format_shape
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.tracer import Tracer, format_shape
 
 Axes: TypeAlias = int | Sequence[int] | None
 IntLike: TypeAlias = Any

@@ -17,7 +17,7 @@ from mlc.base.spec import Port
 from mlc.dialects import signature
 from mlc.dialects import text as syntax
 from mlc.dialects.equivalence import structurally_equal
-from mlc.frontend import archive
+from mlc.modules import archive
 
 
 class Module:

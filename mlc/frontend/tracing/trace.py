@@ -21,8 +21,8 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import MAX_WEIGHT
-from mlc.frontend.places import current_location
-from mlc.frontend.tracer import Tracer
+from mlc.frontend.tracing.places import current_location
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.reference.ops import enforce
 
 _Op = TypeVar("_Op", bound=Operation)

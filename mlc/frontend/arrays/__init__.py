@@ -1,0 +1,1 @@
+"""Arrays as NumPy has them: indexing, operators, views and writes."""

@@ -1,0 +1,1 @@
+"""Recording a program: tracers, the ops on them, dtypes and the lines that they come from."""

@@ -1,0 +1,1 @@
+"""A finished program, and the archive that stores it."""
