@@ -18,8 +18,8 @@ from mlc.dialects.index import Op
 pointer = LLVMPointerType()
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-FLOAT_PREDICATES = tuple("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split())  # noqa: SIM905
-CASTS = tuple("trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast inttoptr ptrtoint".split())  # noqa: SIM905
+FLOAT_PREDICATES = tuple("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split())
+CASTS = tuple("trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast inttoptr ptrtoint".split())
 # LLVM ends the process on an intrinsic that its target lacks, so only these are allowed.
 INTRINSICS = (
     *("fptosi.sat", "fptoui.sat", "ctpop", "cttz", "ldexp", "memcpy"),

@@ -42,13 +42,13 @@ from mlc.compiler import Executable, compile, emit
 from mlc.exporter.export import export
 from mlc.files import load
 from mlc.frontend import functions as _functions
+from mlc.frontend.arrays.methods import refuse_attribute as _refuse_attribute
 from mlc.frontend.builder import Builder
 from mlc.frontend.control.branches import cond, switch
 from mlc.frontend.control.loops import fori_loop, scan, while_loop
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.functions import *
 from mlc.frontend.functions import linalg
-from mlc.frontend.registry import refuse_attribute as _refuse_attribute
 from mlc.jit import jit
 from mlc.modules.module import Module, parse, structural_equal
 from mlc.runtime.cuda.arrays import DeviceArray

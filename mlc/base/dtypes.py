@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mlc.base.errors import ArgumentError
+from mlc.base.errors import ArgumentError, UnsupportedError
 
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
@@ -34,8 +34,12 @@ def as_dtype(value: Any) -> DType:
     except (TypeError, ValueError, SyntaxError):
         raise ArgumentError(f"{value!r} is not a dtype") from None
     if (supported := _BY_KIND_AND_SIZE.get((dtype.kind, dtype.itemsize))) is None:
-        raise ArgumentError(f"dtype {dtype} is not supported", hint=f"Use one of {', '.join(map(str, DTYPES))}.")
+        raise UnsupportedError(f"dtype {dtype} is not supported", hint=f"Use one of {', '.join(map(str, DTYPES))}.")
     return supported
+
+
+def is_supported(dtype: DType) -> bool:
+    return (dtype.kind, dtype.itemsize) in _BY_KIND_AND_SIZE
 
 
 def sized(kind: str, itemsize: int) -> DType:

@@ -59,7 +59,15 @@ class BoundsError(Error, IndexError):
 
 
 class RangeError(Error, OverflowError):
-    """A Python integer that does not fit the dtype it is combined with."""
+    """A Python number that overflows, or does not fit the dtype that it is combined with."""
+
+
+class DivisionError(Error, ZeroDivisionError):
+    """A Python number that is divided by zero."""
+
+
+class AssertError(Error, AssertionError):
+    """An `assert` that fails in a module."""
 
 
 class AllocationError(Error, MemoryError):
@@ -81,6 +89,10 @@ RUNTIME_ERRORS: dict[str, type[Error]] = {
     "domain": DomainError,
     "range": RangeError,
     "memory": AllocationError,
+    "division": DivisionError,
+    "assertion": AssertError,
+    "unsupported": UnsupportedError,
+    "other": Error,
 }
 
 

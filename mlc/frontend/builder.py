@@ -1,8 +1,8 @@
 """Building a module input by input."""
 
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from xdsl.dialects import func
@@ -15,11 +15,12 @@ from mlc.base.spec import Port, Size, Spec
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.tensor.base import addressable
+from mlc.frontend.arrays.array import frozen, thawed
 from mlc.frontend.tracing import promotion, trees
 from mlc.frontend.tracing.labels import Labelled
 from mlc.frontend.tracing.places import current_location, placing
 from mlc.frontend.tracing.promotion import ArrayLike
-from mlc.frontend.tracing.trace import Trace, recording
+from mlc.frontend.tracing.trace import Trace, library_code, recording, state
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.modules.module import Module
 from mlc.reference.ops import enforce
@@ -46,7 +47,7 @@ class Builder:
     def __exit__(self, *exception: object) -> None:
         self._entered.pop().close()
 
-    def input(self, name: str, shape: Size | Iterable[Size], dtype: Any) -> Tracer:
+    def input(self, name: str, shape: Size | Iterable[Size], dtype: Any) -> Any:
         """Add an input. A size is an int, None, or a name; sizes with the same name are equal."""
         with placing():
             self._require_open()
@@ -62,13 +63,17 @@ class Builder:
             algebra.expr(size) if isinstance(size, int) else self._dynamic_size(ten.DimOp(argument, axis), size)
             for axis, size in enumerate(spec.shape)
         )
-        return Tracer(self._trace.root, argument, sizes, spec.dtype)
+        return self._for_caller(Tracer(self._trace.root, argument, sizes, spec.dtype))
 
-    def constant(self, value: ArrayLike, dtype: Any = None) -> Tracer:
+    def constant(self, value: ArrayLike, dtype: Any = None) -> Any:
         """A copy of an array, as part of the program."""
         with placing(), recording(self._trace):
             self._require_open()
-            return promotion.array(value, promotion.optional_dtype(dtype))
+            return self._for_caller(promotion.array(frozen(value), promotion.optional_dtype(dtype)))
+
+    def _for_caller(self, x: Tracer) -> Any:
+        with recording(self._trace):
+            return x if state.in_library else thawed(x)
 
     def finish(self, /, *results: Any, **named: Any) -> Module:
         """The module with these results, which may be nested in tuples, lists and dicts. It ends the builder's use."""
@@ -77,9 +82,9 @@ class Builder:
             self._require_open()
             if trace.is_nested:
                 raise DomainError("a builder cannot finish inside a loop or a branch")
-            leaves = trees.flatten(results)[0]
+            leaves = trees.flatten(frozen(results))[0]
             outputs = {f"output{position}": leaf for position, leaf in enumerate(leaves)}
-            leaves, structure = trees.flatten(named)
+            leaves, structure = trees.flatten(frozen(named))
             for path, leaf in zip(structure.paths(), leaves, strict=True):
                 _require_new_name(name := ".".join(map(str, path)), outputs, "output")
                 outputs[name] = leaf
@@ -103,6 +108,13 @@ class Builder:
             return size
         dim.result.name_hint = _identifier(name)
         return self._named_sizes.setdefault(name, size)
+
+
+@contextmanager
+def building() -> Generator[Builder]:
+    """An open builder for mlc's own code, which works on immutable tracers."""
+    with library_code(), Builder() as builder:
+        yield builder
 
 
 def _require_new_name(name: Any, taken: Iterable[str], what: str) -> None:

@@ -11,12 +11,12 @@ import numpy as np
 from mlc.base.algebra import INT_MAX, INT_MIN
 from mlc.base.errors import ArgumentError, Error, RangeError
 from mlc.base.spec import Spec
-from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.arrays.dispatch import calls_back, traced
 from mlc.frontend.builder import Builder
 from mlc.frontend.tracing import promotion, trees
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES
 from mlc.frontend.tracing.trace import current
-from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.tracer import Traced, Tracer
 from mlc.modules.module import Module
 
 _Parameter = inspect.Parameter
@@ -148,7 +148,7 @@ class Parameters:
 
 def _classify(leaf: Any, declared: Any, abstract: bool, on_device: Callable[[Any], Any]) -> tuple[Any, Any]:
     """A leaf as it is passed to compiled code, and its type."""
-    if isinstance(leaf, Tracer):
+    if isinstance(leaf, Traced):
         return leaf, Tracer
     if isinstance(leaf, Spec):
         if not abstract:
@@ -204,6 +204,7 @@ def _input(builder: Builder, name: str, kind: Any) -> Tracer:
     return builder.input(name, shape, dtype)
 
 
+@calls_back("function")
 @traced
 def inline(function: Callable[..., Any], call: Call) -> Any:
     """Record the function into the trace around it. It sees tracers, just as when it is traced alone."""

@@ -97,6 +97,7 @@ CREATION = lines("""
     xp.identity(u.shape[0], m.dtype); xp.tri(3, k=-1); xp.indices(m.shape); xp.indices((2, 3), sparse=True)
     xp.meshgrid(u, v); xp.meshgrid(u, v, i, indexing='ij', sparse=True); xp.array([[s, 1], [v[2], v[0]]])
     xp.asarray([v, w], 'float32'); xp.array(u, ndmin=3); xp.asanyarray(s); xp.ascontiguousarray(s); xp.copy(m)
+    xp.asfortranarray(m)
     xp.astype(m, 'bool'); v.astype('float64'); xp.ndim(t); xp.shape(t); xp.size(t, 1); t.nbytes
     xp.zeros(2, xp.result_type(v, 1.0)); xp.broadcast_shapes(m.shape, (2, 1, 1)); v.view(f'u{v.itemsize}')
 """)

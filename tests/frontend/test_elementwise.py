@@ -85,16 +85,17 @@ def test_a_python_int_must_fit_the_array():
             mlc.jit(lambda x, n=n: x + n)(x)
 
 
-def test_augmented_assignment_keeps_the_dtype_and_leaves_the_old_array():
+def test_augmented_assignment_keeps_the_dtype_of_an_array_but_not_of_a_scalar():
     def f(x, y):
-        old, total = x, x.sum()
+        total = x.sum()
+        x = old = x.copy()
         x += y
         total += y.sum()
         return old, x, total
 
     x, y = sample("float32", 3), sample("float64", 3, seed=1)
-    assert_same(mlc.jit(f)(x, y), (x, (x + y).astype("float32"), x.sum() + y.sum()))
-    with pytest.raises(mlc.ArgumentError, match="cannot be assigned back to an array of int32"):
+    assert_same(mlc.jit(f)(x, y), f(x, y))
+    with pytest.raises(mlc.ArgumentError, match="cannot be assigned to an array of int32"):
         mlc.jit(f)(x.astype("int32"), y)
 
 

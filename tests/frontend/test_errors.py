@@ -1,7 +1,6 @@
 """Mistakes get an mlc.Error of the fitting built-in kind, which names the cause and the user's line."""
 
 import math
-import operator
 
 import numpy as np
 import pytest
@@ -58,7 +57,6 @@ MISTAKES = [
     (lambda x, n: x["a"], TypeError, "expected an array"),
     (lambda x, n: x[np.ones(3, bool)], IndexError, "mask of size 3 does not fit axis 0"),
     (lambda x, n: x[::0], ValueError, "cannot be zero"),
-    (lambda x, n: x[::n], TypeError, "the step of a slice must be known"),
     (lambda x, n: x.at[0].set(x), ValueError, r"cannot broadcast shape \(2, 3\) to \(3,\)"),
     (lambda x, n: x.astype(int).at[0].add(0.5), TypeError, "does not fit an array of int64"),
     (lambda x, n: x & x, TypeError, "bitwise_and is not defined for float32 and float32"),
@@ -73,26 +71,15 @@ MISTAKES = [
     (lambda x, n: 1 if x[0, 0] > 0 else 2, TypeError, r"(?s)Python bool.*mlc\.cond"),
     (lambda x, n: range(n), TypeError, r"(?s)Python int.*mlc\.fori_loop"),
     (lambda x, n: math.sqrt(n), TypeError, "Python float"),
-    (lambda x, n: x.item(0), TypeError, "Python scalar"),
     (lambda x, n: np.asarray(x), TypeError, r"(?s)NumPy array.*mlc\.asarray"),
-    (lambda x, n: X[n], TypeError, r"mlc\.asarray\(table\)\[i\]"),
-    (lambda x, n: len(mlc.zeros(n)), TypeError, r"x\.shape\[0\]"),
     (lambda x, n: list(x[0, 0]), TypeError, "scalar has no length"),
-    (lambda x, n: operator.setitem(x, 0, 1), TypeError, r"x\.at\[i\]\.set\(v\)"),
-    (lambda x, n: np.add(x, 1, out=x), TypeError, "add does not support out="),
-    (lambda x, n: operator.iadd(X.copy(), x), TypeError, "write a = a \\+ x"),
-    (lambda x, n: np.zeros_like(x, order="F"), TypeError, "does not support order='F'"),
     (lambda x, n: np.pad(x, 1, "median"), TypeError, "'median' is not supported"),
     (lambda x, n: np.unwrap(x), TypeError, "numpy.unwrap is not supported"),
     (lambda x, n: np.linalg.inv(x), TypeError, "numpy.linalg.inv is not supported"),
     (lambda x, n: np.subtract.reduce(x), TypeError, "numpy.subtract.reduce is not supported"),
-    (lambda x, n: np.add.at(x, 0, 1), TypeError, "ufunc.at is not supported"),
     (lambda x, n: mlc.polyfit(x), AttributeError, "mlc.polyfit is not supported"),
-    (lambda x, n: x.fill(0), AttributeError, "ndarray.fill is not supported"),
     (lambda x, n: np.insert(x, [n, 0], 1), TypeError, "several positions"),
     (lambda x, n: mlc.arange(2**63, 2**63 + 2), OverflowError, "must fit in int64"),
-    (lambda x, n: x.sort(), TypeError, r"(?s)in place.*x = np\.sort"),
-    (lambda x, n: x.partition(1), TypeError, r"(?s)in place.*x = np\.partition"),
     # Order and selection.
     (lambda x, n: mlc.top_k(x, 4), ValueError, "cannot take the top 4 of 3 elements"),
     (lambda x, n: mlc.top_k(x, -1), ValueError, "k cannot be negative: -1"),

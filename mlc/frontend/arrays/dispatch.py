@@ -1,66 +1,86 @@
-"""How a call finds its trace: the open one, else that of its operands, else a scratch one that is evaluated at once."""
+"""How a call reaches an array function, and finds its trace.
+
+It records into the open trace, else into that of its operands, else into a scratch one that is evaluated at once.
+A user's call also crosses the boundary between mutable arrays and the immutable tracers that the functions work on.
+"""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from mlc.base.dtypes import Array, as_dtype
-from mlc.base.errors import AllocationError, ArgumentError, Error, UnsupportedError
+from mlc.base.errors import AllocationError, Error, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import types
-from mlc.frontend.registry import DEFINITIONS
+from mlc.frontend.arrays import boundary
+from mlc.frontend.arrays.array import frozen, thawed
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.places import placed
-from mlc.frontend.tracing.trace import Trace, active, recording
+from mlc.frontend.tracing.trace import Trace, active, current, library_code, recording, state
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.reference import evaluate
 from mlc.reference.interpreter import Watch
 
 _P = ParamSpec("_P")
+_F = TypeVar("_F", bound=Callable[..., Any])
 
-# NumPy's options about memory, with the values that make no difference to an immutable array.
-_IDLE_OPTIONS: dict[str, tuple[Any, ...]] = {
-    "out": (None,),
-    "order": (None, "C", "K", "A"),
-    "copy": (None, True, False),
-    "subok": (True, False),
-    "device": (None, "cpu"),
-    "like": (None,),
-    "where": (True,),
-    "overwrite_input": (True, False),
-    "casting": ("same_kind",),
-}
-_OUT_HINT = "Traced arrays are immutable: use the result. If `a += x` led here, a is a NumPy array: write a = a + x."
+DEFINITIONS: dict[str, Callable[..., Any]] = {}
+"""mlc's version of each NumPy function, by NumPy's name for it: "sum", "linalg.norm", "ufunc.reduce"."""
+
+UNSUPPORTED_HINT = "docs/numpy.md lists the functions that compile."
+
+
+def numpy_name(function: Any) -> str:
+    """The name under which `DEFINITIONS` has a function of NumPy's."""
+    if isinstance(function, np.ufunc):
+        return function.__name__
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        return f"ufunc.{function.__name__}"
+    return f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+
+
+def definition(name: str) -> Callable[..., Any]:
+    if name not in DEFINITIONS:
+        raise placed(UnsupportedError(f"numpy.{name} is not supported on traced arrays", hint=UNSUPPORTED_HINT))
+    return DEFINITIONS[name]
 
 
 def traced(function: Callable[_P, Any], name: str | None = None) -> Callable[_P, Any]:
     """Run the function with a current trace, and give its errors the user's line."""
-    name = name or function.__name__
-    signature = inspect.signature(function)
+    entry = boundary.Entry(function, name or function.__name__)
 
     @functools.wraps(function)
     def call(*args: _P.args, **options: _P.kwargs) -> Any:
         try:
-            for option in [option for option in options if option not in signature.parameters]:
-                _drop_option(name, option, options.pop(option))
-            if active() is not None:
+            if state.in_library and active() is not None:
                 return function(*args, **options)
-            return run_alone(lambda: function(*args, **options))
+            return in_trace(entry.call, args, options)
         except Error as error:
             placed(error)
             raise
         except TypeError:
-            try:
-                signature.bind(*args, **options)
-            except TypeError as mismatch:
-                raise placed(ArgumentError(f"{name}: {mismatch}")) from None
+            entry.require_matching(args, options)
             raise
 
-    call.__name__ = call.__qualname__ = name.rpartition(".")[2]
+    call.__name__ = call.__qualname__ = entry.name.rpartition(".")[2]
     return call
+
+
+def on_arrays(function: _F) -> _F:
+    """Like `traced`, for a function that takes a user's mutable arrays as they are."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        try:
+            return in_trace(function, args, options)
+        except Error as error:
+            placed(error)
+            raise
+
+    return call  # pyright: ignore[reportReturnType]
 
 
 def defines(*names: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
@@ -79,10 +99,42 @@ def array_function(function: Callable[_P, Any]) -> Callable[_P, Any]:
     return defines(function.__name__)(function)
 
 
-def _drop_option(function: str, option: str, value: Any) -> None:
-    if not (isinstance(value, str | bool | None) and value in _IDLE_OPTIONS.get(option, ())):
-        shown = f"{option}={value!r}" if isinstance(value, str) else f"{option}="
-        raise UnsupportedError(f"{function} does not support {shown}", hint=_OUT_HINT if option == "out" else "")
+def calls_back(*parameters: str) -> Callable[[_F], _F]:
+    """For a function that calls the user's functions in these parameters. They get arrays of their own to write."""
+
+    def decorate(function: _F) -> _F:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def call(*args: Any, **options: Any) -> Any:
+            if state.in_library:
+                return function(*args, **options)
+            by_position = dict(zip(signature.parameters, range(len(args)), strict=False))
+            positional = list(args)
+            for name in parameters:
+                if name in by_position:
+                    positional[by_position[name]] = trees.mapped(_callback, args[by_position[name]])
+                elif name in options:
+                    options[name] = trees.mapped(_callback, options[name])
+            return function(*positional, **options)
+
+        return call  # pyright: ignore[reportReturnType]
+
+    return decorate
+
+
+def _callback(function: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with library_code(False):
+            return frozen(current().host.call(function, thawed(args), thawed(kwargs)))
+
+    return functools.update_wrapper(call, function, (), ()) if callable(function) else function
+
+
+def in_trace(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if active() is not None:
+        return function(*args, **options)
+    return run_alone(lambda: function(*args, **options))
 
 
 class _Redirect(BaseException):
@@ -110,7 +162,7 @@ class _Scratch(Trace):
         super().refuse(tracer)
 
     def evaluate(self, nest: Any, watch: Watch | None) -> Any:
-        leaves, structure = trees.flatten(nest)
+        leaves, structure = trees.flatten(frozen(nest))
         self.add(ctl.YieldOp([self.value(leaf) for leaf in leaves if isinstance(leaf, Tracer)]))
         try:
             arrays = iter([np.array(array, order="C") for array in evaluate(self.root.block, self.arguments, watch)])

@@ -1,8 +1,8 @@
-"""NumPy's indexing: `x[index]`, and `x.at[index]` for updates.
+"""NumPy's indexing of immutable values: `x[index]`, and `x.at[index]` for updates.
 
-An index comes apart into a window, which is one ten.slice, and lookups on some of its axes, which are one
+An index comes apart into a window, which is one ten.slice, and arrays of indices on some of its axes, which are one
 ten.gather. A transpose and a reshape then put the axes where NumPy does. An update takes the same steps backwards.
-A mask is a lookup too, of its positions, once the axes that it covers have been reshaped into one.
+A mask stands for its positions, once the axes that it covers have been reshaped into one.
 """
 
 import reprlib
@@ -18,12 +18,12 @@ from mlc.base.errors import ArgumentError, BoundsError, DomainError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays import masks
-from mlc.frontend.arrays.dispatch import defines, traced
-from mlc.frontend.registry import DEFINITIONS
+from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.arrays.views import NEW_AXIS, Axis, Window, limited_step
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.promotion import ArrayLike, array, concrete, convert, operand, promote, result_type
 from mlc.frontend.tracing.trace import check, current
-from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.tracer import Traced, Tracer
 
 _Entry = slice | int | Tracer | None
 
@@ -63,26 +63,28 @@ def _axes_used(entry: _Entry) -> int:
     return entry.ndim if _is_mask(entry) else int(entry is not None)
 
 
-def _merged(x: Tracer, entries: list[_Entry]) -> Tracer:
-    """The array with one axis for each mask, in place of the axes that the mask covers, however many they are."""
-    sizes: list[Expr] = []
+def _merged(sizes: Shape, entries: list[_Entry]) -> Shape:
+    """The sizes with one axis for each mask, in place of the axes that the mask covers, however many they are."""
+    merged: list[Expr] = []
     axis = 0
     for entry in entries:
         if _is_mask(entry):
-            _require_mask_fits(x, axis, entry.sizes)
+            _require_mask_fits(sizes, axis, entry.sizes)
         if entry is not None:
-            sizes.append(algebra.product(x.sizes[axis : axis + _axes_used(entry)]))
+            merged.append(algebra.product(sizes[axis : axis + _axes_used(entry)]))
             axis += _axes_used(entry)
-    return ops.reshape(x, sizes)
+    return tuple(merged)
 
 
-def slice_window(cut: slice, size: Expr) -> tuple[Expr, Expr, int]:
+def slice_window(cut: slice, size: Expr) -> tuple[Expr, Expr, Expr]:
     """The start, the size and the step that a slice selects on an axis, with Python's wrapping and clamping."""
-    step = 1 if cut.step is None else arguments.static_int(cut.step, "the step of a slice")
+    step = ONE if cut.step is None else limited_step(arguments.integer(cut.step, "the step of a slice", saturate=True))
     if step == 0:
         raise DomainError("the step of a slice cannot be zero")
-    step = min(max(step, -MAX_SIZE), MAX_SIZE)
-    first, last = (ZERO, size) if step > 0 else (algebra.expr(-1), size - 1)
+    backwards = algebra.less(step, 0)
+    if step.value is None:
+        check(ctl.Requirement(backwards + algebra.less(0, step), 1, 1, "domain", "the step of a slice cannot be zero"))
+    first, last = -backwards, size - backwards
 
     def bound(value: Any, default: Expr) -> Expr:
         if value is None:
@@ -92,32 +94,70 @@ def slice_window(cut: slice, size: Expr) -> tuple[Expr, Expr, int]:
             position = algebra.expr(min(max(position.value, -MAX_SIZE - 1), MAX_SIZE))
         return current().shortened(algebra.minimum(algebra.maximum(ctl.wrapped(position, size), first), last))
 
-    start = bound(cut.start, first if step > 0 else last)
-    stop = bound(cut.stop, last if step > 0 else first)
-    span = algebra.maximum(stop - start if step > 0 else start - stop, 0)
-    return start, algebra.ceildiv(span, abs(step)), step
+    start = bound(cut.start, backwards * (size - 1))
+    stop = bound(cut.stop, size - backwards * (size + 1))
+    span = algebra.maximum((stop - start) * (1 - 2 * backwards), 0)
+    return start, current().shortened(algebra.ceildiv(span, algebra.maximum(step, -step, 1))), step
+
+
+def _position(entry: int | Tracer, size: Expr, axis: int, *, is_checked: bool = True) -> Expr:
+    """The element that a scalar index selects on an axis."""
+    position = arguments.integer(entry, "an index")
+    required = ctl.index_in_range(position, size, f"axis {axis}")
+    if is_checked or position.value is not None:
+        check(required)
+    if required.is_broken:  # in code that may not be reached, so the slice must still verify
+        position = current().expr(ops.scalar(0, I64))
+    return ctl.wrapped(position, size)
+
+
+def is_basic(index: Any) -> bool:
+    """Whether an index holds only integers, slices, None and an ellipsis, so that it selects a window."""
+
+    def is_basic_entry(item: Any) -> bool:
+        if isinstance(item, Traced | np.ndarray | np.generic):
+            return item.ndim == 0 and item.dtype.kind in "iu"
+        return item is None or item is Ellipsis or isinstance(item, slice | int) != isinstance(item, bool)
+
+    return all(map(is_basic_entry, cast(tuple[Any, ...], index) if isinstance(index, tuple) else (index,)))
+
+
+def basic_window(sizes: Shape, index: Any, *, is_checked: bool = True) -> Window:
+    """What a basic index selects. Unless `is_checked`, a traced integer is checked only when the window is used."""
+    starts: list[Expr] = []
+    axes: list[Axis] = []
+    for entry in _parse(index, len(sizes))[0]:
+        axis = len(starts)
+        if entry is None:
+            axes.append(NEW_AXIS)
+        elif isinstance(entry, slice):
+            start, size, step = slice_window(entry, sizes[axis])
+            starts.append(start)
+            axes.append(Axis(axis, size, step))
+        else:
+            starts.append(_position(entry, sizes[axis], axis, is_checked=is_checked))
+    return Window(tuple(starts), tuple(axes))
 
 
 class _Selection:
-    """The elements of an array that an index selects."""
+    """The elements of an array that any index selects."""
 
-    def __init__(self, x: Tracer, index: Any, *, scalars_in_window: bool) -> None:
-        """With `scalars_in_window`, a traced scalar moves the window instead of being a lookup."""
-        entries, empty_ellipsis = _parse(index, x.ndim)
-        self.original_sizes, self.x = x.sizes, _merged(x, entries)
+    def __init__(self, sizes: Shape, index: Any, *, scalars_in_window: bool) -> None:
+        """With `scalars_in_window`, a traced scalar moves the window instead of being an array of indices."""
+        entries, empty_ellipsis = _parse(index, len(sizes))
+        self.sizes = _merged(sizes, entries)
         self.starts: list[Expr] = []
-        self.extents: list[Expr] = []
-        self.steps: list[int] = []
-        self.lookups: dict[int, Tracer] = {}
-        kept: list[Expr] = []  # the result's sizes, without those of the lookups
+        self.axes: list[Axis] = []
+        self.indices: dict[int, Tracer] = {}
+        kept: list[Expr] = []  # the result's sizes, without those of the indices
         advanced: list[int] = []
-        self.window_position = result_position = 0  # of the lookups' axes
+        self.window_position = result_position = 0  # of the indices' axes
         for position, entry in enumerate(entries):
             if entry is None:
                 kept.append(ONE)
             elif isinstance(entry, slice):
-                self._add_axis(*slice_window(entry, self.x.sizes[len(self.starts)]))
-                kept.append(self.extents[-1])
+                self._add_axis(*slice_window(entry, self.sizes[len(self.starts)]))
+                kept.append(self.axes[-1].size)
             else:
                 if not advanced:
                     self.window_position, result_position = len(self.starts), len(kept)
@@ -126,113 +166,112 @@ class _Selection:
         if advanced and (
             advanced[-1] - advanced[0] >= len(advanced) or advanced[0] < (empty_ellipsis or 0) <= advanced[-1]
         ):
-            self.window_position = result_position = 0  # lookups that are not adjacent come first
-        self.lookup_shape = ops.common_shape([(), *(i.sizes for i in self.lookups.values())])
-        self.shape: Shape = (*kept[:result_position], *self.lookup_shape, *kept[result_position:])
+            self.window_position = result_position = 0  # arrays of indices that are not adjacent come first
+        self.window = Window(tuple(self.starts), tuple(self.axes))
+        self.index_shape = ops.common_shape([(), *(i.sizes for i in self.indices.values())])
+        self.shape: Shape = (*kept[:result_position], *self.index_shape, *kept[result_position:])
 
-    def _add_axis(self, start: Expr, extent: Expr, step: int = 1) -> None:
+    def _add_axis(self, start: Expr, size: Expr, step: Expr = ONE) -> None:
+        self.axes.append(Axis(len(self.starts), size, step))
         self.starts.append(start)
-        self.extents.append(current().shortened(extent))
-        self.steps.append(step)
 
     def _add_advanced(self, entry: int | Tracer, scalars_in_window: bool) -> None:
         axis = len(self.starts)
-        size = self.x.sizes[axis]
         if _is_mask(entry):
             entry = masks.positions(entry)
         if isinstance(entry, Tracer) and (entry.ndim or not scalars_in_window):
-            self.lookups[axis] = entry
-            self._add_axis(ZERO, size)
+            self.indices[axis] = entry
+            self._add_axis(ZERO, self.sizes[axis])
         else:
-            position = arguments.integer(entry, "an index")
-            check(required := ctl.index_in_range(position, size, f"axis {axis}"))
-            if required.is_broken:  # in code that may not be reached, so the slice must still verify
-                position = current().expr(ops.scalar(0, I64))
-            self._add_axis(ctl.wrapped(position, size), ONE)
+            self._add_axis(_position(entry, self.sizes[axis], axis), ONE)
 
-    def window(self) -> Tracer:
-        return ops.window(self.x, self.starts, tuple(self.extents), self.steps)
-
-    def with_window(self, window: Tracer) -> Tracer:
-        return ops.reshape(ops.update_window(self.x, window, self.starts, self.steps), self.original_sizes)
-
-    def read(self) -> Tracer:
-        found = self.window()
-        if self.lookups:
-            found = ops.gather(found, list(self.lookups.values()), list(self.lookups))
-            found = ops.move_axes(found, range(len(self.lookup_shape)), self._lookup_axes)
+    def read(self, x: Tracer) -> Tracer:
+        found = self.window.read(ops.reshape(x, self.sizes))
+        if self.indices:
+            found = ops.gather(found, list(self.indices.values()), list(self.indices))
+            found = ops.move_axes(found, range(len(self.index_shape)), self._index_axes)
         return ops.reshape(found, self.shape)
 
     def arrange(self, update: Tracer) -> Tracer:
-        """An update in the layout of the lookups, or of the window if there are none."""
-        rest = [extent for axis, extent in enumerate(self.extents) if axis not in self.lookups]
-        sizes = (*rest[: self.window_position], *self.lookup_shape, *rest[self.window_position :])
-        update = ops.reshape(_stretched(update, self.shape), sizes)
-        return ops.move_axes(update, self._lookup_axes, range(len(self.lookup_shape)))
+        """An update with the axes of the indices first, and then the window's other axes."""
+        rest = [axis.size for k, axis in enumerate(self.axes) if k not in self.indices]
+        sizes = (*rest[: self.window_position], *self.index_shape, *rest[self.window_position :])
+        update = ops.reshape(stretched(update, self.shape), sizes)
+        return ops.move_axes(update, self._index_axes, range(len(self.index_shape)))
 
     @property
-    def _lookup_axes(self) -> range:
-        return range(self.window_position, self.window_position + len(self.lookup_shape))
+    def _index_axes(self) -> range:
+        return range(self.window_position, self.window_position + len(self.index_shape))
 
 
-def _require_mask_fits(x: Tracer, first: int, mask: Shape) -> None:
+def _require_mask_fits(sizes: Shape, first: int, mask: Shape) -> None:
     for axis, size in enumerate(mask, first):
         message = f"a mask of size {{0}} does not fit axis {axis} of size {{1}}"
-        check(ctl.Requirement(size, x.sizes[axis], x.sizes[axis], "bounds", message, (x.sizes[axis],)))
+        check(ctl.Requirement(size, sizes[axis], sizes[axis], "bounds", message, (sizes[axis],)))
 
 
-def _stretched(update: Tracer, sizes: Shape) -> Tracer:
+def stretched(update: Tracer, sizes: Shape) -> Tracer:
     """Broadcasting for an assignment, which can also drop leading axes of size 1."""
     extra = max(update.ndim - len(sizes), 0)
-    if all(size == 1 for size in update.sizes[:extra]):
+    if all(size.value in (1, None) for size in update.sizes[:extra]):
         update = ops.reshape(update, update.sizes[extra:])
     return ops.broadcast(update, sizes)
 
 
-@defines("ndarray.__getitem__")
+@traced
 def getitem(x: Tracer, index: Any) -> Tracer:
     x = array(x)
     if isinstance(index, Tracer) and index.dtype == BOOL and index.ndim == x.ndim:  # which needs no positions
-        _require_mask_fits(x, 0, index.sizes)
+        _require_mask_fits(x.sizes, 0, index.sizes)
         return masks.select(x, current().admit(index))
-    return _Selection(x, index, scalars_in_window=False).read()
+    return _Selection(x.sizes, index, scalars_in_window=False).read(x)
+
+
+def updated(base: Tracer, window: Window, index: Any, update: Tracer, kind: Combiner) -> Tracer:
+    """The base, with an update combined into what an index selects of one of its windows."""
+
+    def combined(old: Tracer, new: Tracer) -> Tracer:
+        return new if kind == Combiner.SET else ops.cast(ops.apply(kind.value, *promote([old, new])), base.dtype)
+
+    if (found := _lone_mask(window.sizes, index, update.ndim)) is not None:
+        mask, trailing = found
+        old = window.read(base)
+        return window.write(base, ops.where(mask, combined(old, stretched(update, trailing)), old))
+    selection = _Selection(window.sizes, index, scalars_in_window=True)
+
+    def through(base: Tracer, selected: Window) -> Tracer:
+        if selection.indices:
+            return selected.scatter(base, selection.indices, selection.arrange(ops.cast(update, base.dtype)), kind)
+        new = selection.arrange(update)
+        return selected.write(base, new if kind == Combiner.SET else combined(selected.read(base), new))
+
+    if selection.sizes == window.sizes and (merged := window.then(selection.window, base.sizes)) is not None:
+        return through(base, merged)
+    whole = through(ops.reshape(window.read(base), selection.sizes), selection.window)
+    return window.write(base, ops.reshape(whole, window.sizes))
 
 
 @traced
 def _update(x: Tracer, index: Any, value: ArrayLike, kind: Combiner) -> Tracer:
-    x, given = array(x), operand(array(value, x.dtype) if kind == Combiner.SET else value)
+    x = array(x)
+    given = operand(array(value, x.dtype) if kind == Combiner.SET else value)
     if not np.can_cast(dtype := result_type([x, given]), x.dtype, "same_kind"):
         raise ArgumentError(
             f"the {dtype} result of an update does not fit an array of {x.dtype}", hint="Cast one of them."
         )
-    update = convert(given, dtype)
-
-    def combined(old: Tracer, new: Tracer) -> Tracer:
-        return new if kind == Combiner.SET else ops.cast(ops.apply(kind.value, *promote([old, new])), x.dtype)
-
-    if (found := _lone_mask(x, index, update.ndim)) is not None:
-        mask, trailing = found
-        return ops.where(mask, combined(x, _stretched(update, trailing)), x)
-    selection = _Selection(x, index, scalars_in_window=True)
-    if lookups := selection.lookups:
-        update = selection.arrange(ops.cast(update, x.dtype))
-        return selection.with_window(
-            ops.scatter(selection.window(), list(lookups.values()), list(lookups), update, kind)
-        )
-    update = selection.arrange(update)
-    return selection.with_window(update if kind == Combiner.SET else combined(selection.window(), update))
+    return updated(x, Window.whole(x.sizes), index, convert(given, dtype), kind)
 
 
-def _lone_mask(x: Tracer, index: Any, update_rank: int) -> tuple[Tracer, Shape] | None:
+def _lone_mask(sizes: Shape, index: Any, update_rank: int) -> tuple[Tracer, Shape] | None:
     """The mask and the sizes after it, if the index is just a traced mask and the update does not vary along it."""
     if not any(isinstance(leaf, Tracer) and leaf.dtype == BOOL for leaf in trees.flatten(index)[0]):
         return None
-    entries = _parse(index, x.ndim)[0]
+    entries = _parse(index, len(sizes))[0]
     (axis, mask), *others = [(axis, entry) for axis, entry in enumerate(entries) if not _is_everything(entry)]
-    if others or not _is_mask(mask) or update_rank > x.ndim - axis - mask.ndim:
+    if others or not _is_mask(mask) or update_rank > len(sizes) - axis - mask.ndim:
         return None
-    _require_mask_fits(x, axis, mask.sizes)
-    masked, trailing = x.sizes[axis : axis + mask.ndim], x.sizes[axis + mask.ndim :]
+    _require_mask_fits(sizes, axis, mask.sizes)
+    masked, trailing = sizes[axis : axis + mask.ndim], sizes[axis + mask.ndim :]
     return ops.reshape(ops.as_shape(mask, masked), (*masked, *[ONE] * len(trailing))), trailing
 
 
@@ -244,7 +283,7 @@ def _is_everything(entry: _Entry) -> bool:
 class Updater:
     """`x.at[index]`. Each method gives an updated copy of x. Every occurrence of a repeated index counts."""
 
-    x: Tracer
+    x: Any
     index: Any
 
     def set(self, value: ArrayLike) -> Tracer:
@@ -268,10 +307,7 @@ class Updater:
 class At:
     """`x.at`"""
 
-    x: Tracer
+    x: Any
 
     def __getitem__(self, index: Any) -> Updater:
         return Updater(self.x, index)
-
-
-DEFINITIONS["ndarray.at"] = At

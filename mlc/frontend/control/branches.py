@@ -1,7 +1,6 @@
 """cond and switch. Every branch is traced, and only the chosen one runs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from xdsl.ir import Block, SSAValue
@@ -11,14 +10,17 @@ from mlc.base.dtypes import BOOL, I64
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.arrays.dispatch import calls_back, traced
 from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.promotion import ArrayLike, Operand, array, operand, truth
 from mlc.frontend.tracing.trace import Scope, current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
+from mlc.frontend.tracing.variables import Journal
 
 
+@calls_back("true_fun", "false_fun")
 @traced
 def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any) -> Any:
     """`true_fun(*operands) if pred else false_fun(*operands)`"""
@@ -26,6 +28,7 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
     return _branch("cond", [true_fun, false_fun], operands, lambda blocks: ctl.IfOp(flag, blocks))
 
 
+@calls_back("branches")
 @traced
 def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
     """`branches[index](*operands)`. A negative index counts from the end, and one out of range raises."""
@@ -69,28 +72,32 @@ def _branch(
     leaves, layout = trees.flatten(operands)
     leaves = [traced_if_array(x) for x in leaves]
     scopes = [Scope(trace) for _ in functions]
+    journals = [Journal() for _ in functions]
+    memory = WrittenMemory()
     structure: trees.Structure | None = None
     results: list[list[Operand]] = []
     with trace.discarding_on_error(*scopes):
-        for scope, function in zip(scopes, functions, strict=True):
+        for scope, journal, function in zip(scopes, journals, functions, strict=True):
             require_callable(function, f"each of {name}'s branches")
-            with trace.inside(scope):
+            with trace.inside(scope), journal.opened():
                 returned = function(*layout.build(leaves))
                 structure = structure or trees.flatten(returned)[1]
                 results.append([operand(leaf) for leaf in trees.flatten_like(structure, returned, complaint)])
+            memory.add_alone(journal.changes, f"a branch of {name}")
         assert structure is not None
         columns = zip(structure.paths(), zip(*results, strict=True), strict=True)
         slots = [_join(name, trees.subscripted("result", path), column, scopes[0]) for path, column in columns]
-        for scope, values in zip(scopes, results, strict=True):
-            with trace.inside(scope):
-                trace.add(ctl.YieldOp([slot.put(x) for slot, x in zip(slots, values, strict=True)]))
+        for scope, journal, values in zip(scopes, journals, results, strict=True):
+            with trace.inside(scope), journal.opened():
+                trace.add(ctl.YieldOp([*(slot.put(x) for slot, x in zip(slots, values, strict=True)), *memory.put()]))
     op = trace.add(build([scope.block for scope in scopes]))
-    return structure.build([slot.take(result) for slot, result in zip(slots, op.results, strict=True)])
+    memory.take(op.results[len(slots) :])
+    return structure.build([slot.take(result) for slot, result in zip(slots, op.results, strict=False)])
 
 
 def _join(name: str, what: str, values: Sequence[Operand], first: Scope) -> Slot:
     slot, *others = map(Slot.of, values)
-    slot = replace(slot, sizes=tuple(None if size is None or first.defines(size) else size for size in slot.sizes))
+    slot = slot.outside(first)
     for other in others:
         if len(slot.sizes) != len(other.sizes):
             message = f"{name}'s branches differ in the rank of {what}: {len(slot.sizes)} and {len(other.sizes)}"

@@ -4,21 +4,21 @@ The IR wants one exact type there. A size that is not the same on every path bec
 dtype of the arrays on the other paths.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from mlc.base.algebra import Expr
-from mlc.base.dtypes import DType
+from mlc.base.algebra import INT_MAX, INT_MIN, ZERO, Expr
+from mlc.base.dtypes import I64, DType
 from mlc.base.errors import Place
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import place_of
-from mlc.frontend.tracing import promotion
+from mlc.frontend.tracing import ops, promotion
 from mlc.frontend.tracing.promotion import Operand
-from mlc.frontend.tracing.trace import current
-from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.tracer import ANY_INT, SMALL, Tracer, is_small
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,15 @@ class Slot:
     dtype: DType
     weak: bool
     place: Place | None = field(default=None, compare=False)
+    bounds: tuple[int, int] = ANY_INT  # of a Python int, in a few coarse steps so that a loop soon finds them
 
     @staticmethod
     def of(x: Operand) -> "Slot":
         if not isinstance(x, Tracer):
-            return Slot((), promotion.dtype_of(x), True)
+            return Slot((), promotion.dtype_of(x), True, None, _coarse(x, x) if type(x) is int else ANY_INT)
         owner = None if x.value is None else x.value.owner
-        return Slot(x.sizes, x.dtype, x.weak, place_of(owner) if isinstance(owner, Operation) else None)
+        place = place_of(owner) if isinstance(owner, Operation) else None
+        return Slot(x.sizes, x.dtype, x.weak, place, _coarse(*x.bounds) if x.weak and x.dtype == I64 else ANY_INT)
 
     @property
     def static_shape(self) -> types.StaticShape:
@@ -56,7 +58,26 @@ class Slot:
     def joined(self, other: "Slot") -> "Slot":
         """This slot's dtype, with the sizes that both have."""
         sizes = tuple(a if a == b else None for a, b in zip(self.sizes, other.sizes, strict=True))
-        return Slot(sizes, self.dtype, self.weak, self.place)
+        if self.bounds == ANY_INT or other.dtype != I64:
+            return replace(self, sizes=sizes)
+        bounds = min(self.bounds[0], other.bounds[0]), max(self.bounds[1], other.bounds[1])
+        return replace(self, sizes=sizes, bounds=bounds)
+
+    def like(self, earlier: "Slot") -> "Slot":
+        """What this widened to when the loop was traced before, if it was that slot. Its sizes were other variables."""
+        if len(self.sizes) != len(earlier.sizes):
+            return earlier
+        sizes = tuple(None if old is None else new for new, old in zip(self.sizes, earlier.sizes, strict=True))
+        return replace(earlier, sizes=sizes).joined(replace(self, sizes=sizes))
+
+    def outside(self, scope: Scope) -> "Slot":
+        """Without the sizes that only a block knows."""
+        return replace(self, sizes=tuple(None if size is None or scope.defines(size) else size for size in self.sizes))
+
+    def blank(self) -> Tracer:
+        """A value for a path on which nothing will read it."""
+        sizes = tuple(ZERO if size is None else size for size in self.sizes)
+        return ops.empty(sizes, self.dtype) if sizes else ops.scalar(0, self.dtype)
 
     def put(self, x: Operand) -> SSAValue:
         """A value of exactly this type."""
@@ -73,4 +94,8 @@ class Slot:
         sizes = tuple(own[axis] if size is None else size for axis, size in enumerate(self.sizes))
         if any(size is not None and size.value is None for size in self.sizes):
             value = trace.add(ten.AsShapeOp(value, sizes)).result
-        return trace.tensor(value, sizes).with_weak(self.weak)
+        return trace.tensor(value, sizes).with_weak(self.weak, self.bounds)
+
+
+def _coarse(low: int, high: int) -> tuple[int, int]:
+    return 0 if low >= 0 else -SMALL if is_small(low) else INT_MIN, SMALL if is_small(high) else INT_MAX

@@ -2,10 +2,11 @@
 
 A carry has one type on every trip, but which is known only once the body has been traced. So the body is traced on the
 assumption that the carries keep the types they start with. If it changes a size, or gives a Python scalar a dtype, the
-assumption is widened and the body is traced again.
+assumption is widened and the body is traced again. So it is if it writes an array around it, which becomes a carry too.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,22 @@ from xdsl.ir import Attribute, SSAValue
 
 from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr
 from mlc.base.dtypes import U64, DType
-from mlc.base.errors import ArgumentError, ShapeError
+from mlc.base.errors import ArgumentError, Error, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import types
-from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.arrays.dispatch import calls_back, traced
 from mlc.frontend.control.branches import cond, condition, require_callable
 from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.memory import WrittenMemory
+from mlc.frontend.control.sites import LoopSite
 from mlc.frontend.tracing import arguments, ops, promotion, trees
 from mlc.frontend.tracing.promotion import Operand, array, operand
 from mlc.frontend.tracing.trace import Scope, current
 from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.variables import Journal
 
 
+@calls_back("cond_fun", "body_fun")
 @traced
 def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init: Any) -> Any:
     """```
@@ -41,12 +46,17 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     with trace.discarding_on_error(body, test):
         with trace.inside(body):
             trace.add(ctl.YieldOp(yielded))
-        with trace.inside(test):
-            trace.add(ctl.ConditionOp(condition(cond_fun(carries.take(test.block.args)), "while_loop's condition")))
+        with trace.inside(test), Journal().opened():
+            carry = carries.take(test.block.args)
+            with (journal := Journal()).opened():
+                trace.add(ctl.ConditionOp(condition(cond_fun(carry), "while_loop's condition")))
+        if journal.changes:
+            raise UnsupportedError("while_loop's condition cannot change anything", hint="Use Python's own while.")
         loop = trace.add(ctl.WhileOp(carries.inits(), test.block, body.block))
     return carries.take(loop.results)
 
 
+@calls_back("body_fun")
 @traced
 def fori_loop(
     lower: arguments.IntLike, upper: arguments.IntLike, body_fun: Callable[[Any, Any], Any], init: Any
@@ -81,6 +91,7 @@ def fori_loop(
     return carries.take(loop.results)
 
 
+@calls_back("f")
 @traced
 def scan(
     f: Callable[[Any, Any], Any], init: Any, xs: Any = None, *, length: arguments.IntLike = None, reverse: bool = False
@@ -161,34 +172,56 @@ class _Carries:
         leaves, self.structure = trees.flatten(init)
         self.starts = [operand(leaf) for leaf in leaves]
         self.slots = [Slot.of(x) for x in self.starts]
+        self.memory = WrittenMemory()
         self.adopted: set[tuple[int, DType, bool]] = set()  # so that the search for a carry's dtype ends
 
     @property
     def types(self) -> list[Attribute]:
-        return [slot.type for slot in self.slots]
+        return [*(slot.type for slot in self.slots), *self.memory.types]
 
     def inits(self) -> list[SSAValue]:
         return self._put(self.starts)
 
     def take(self, values: Sequence[SSAValue]) -> Any:
-        return self.structure.build([slot.take(value) for slot, value in zip(self.slots, values, strict=True)])
+        self.memory.take(values[len(self.slots) :])
+        return self.structure.build([slot.take(value) for slot, value in zip(self.slots, values, strict=False)])
 
     def settle(self, leading: Sequence[Attribute], trip: Callable[[Scope, Any], Any]) -> tuple[Scope, list[SSAValue]]:
         """Trace a trip until the types hold. Gives the body, which has no terminator yet, and the next carries."""
-        trace = current()
-        while True:
-            scope = Scope(trace, [*leading, *self.types])
-            with trace.discarding_on_error(scope), trace.inside(scope):
+        site, starts = LoopSite.here(), self.slots
+        kinds = [(len(slot.sizes), slot.dtype, slot.weak) for slot in starts]
+        if site.learnt is not None and site.learnt[0] == kinds:
+            self.slots = [slot.like(earlier) for slot, earlier in zip(starts, site.learnt[1], strict=True)]
+            with suppress(Error):  # the types around the loop have changed, which only a fresh start can tell
+                if (settled := self._attempt(site, leading, trip)) is not None:
+                    return settled
+            self.slots, self.adopted = starts, set()
+        while (settled := self._attempt(site, leading, trip)) is None:
+            pass
+        site.learnt = kinds, self.slots
+        return settled
+
+    def _attempt(
+        self, site: LoopSite, leading: Sequence[Attribute], trip: Callable[[Scope, Any], Any]
+    ) -> tuple[Scope, list[SSAValue]] | None:
+        """Trace the body once. If the types do not hold, widen them and give None."""
+        trace, journal = current(), Journal()
+        scope = Scope(trace, [*leading, *self.types])
+        assumed = self.slots, len(self.memory)
+        with trace.discarding_on_error(scope), trace.inside(scope):
+            with journal.opened(), site.attempt():
                 returned = trip(scope, self.take(scope.block.args[len(leading) :]))
                 values = [operand(leaf) for leaf in trees.flatten_like(self.structure, returned, self._complaint)]
-                slots = [self._widened(position, Slot.of(x)) for position, x in enumerate(values)]
-                if slots == self.slots:
+            self.slots = [self._widened(position, Slot.of(x)) for position, x in enumerate(values)]
+            self.memory.add_alone(journal.changes, f"the body of {self.loop}")
+            if (self.slots, len(self.memory)) == assumed:
+                with journal.opened():
                     return scope, self._put(values)
-            self.slots = slots
-            scope.block.drop_all_references()
+        scope.block.drop_all_references()
+        return None
 
     def _put(self, values: Sequence[Operand]) -> list[SSAValue]:
-        return [slot.put(x) for slot, x in zip(self.slots, values, strict=True)]
+        return [*(slot.put(x) for slot, x in zip(self.slots, values, strict=True)), *self.memory.put()]
 
     def _widened(self, position: int, found: Slot) -> Slot:
         slot, start = self.slots[position], self.starts[position]

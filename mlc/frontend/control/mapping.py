@@ -10,20 +10,21 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, ZERO, Expr, Shape
-from mlc.base.errors import ArgumentError, AxisError, ShapeError
+from mlc.base.errors import ArgumentError, AxisError, ShapeError, UnsupportedError
 from mlc.base.limits import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.tensor.base import addressable
 from mlc.frontend.arrays import masks
-from mlc.frontend.arrays.dispatch import traced
+from mlc.frontend.arrays.dispatch import calls_back, traced
 from mlc.frontend.control.branches import cond, require_callable, traced_if_array
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.places import placing
 from mlc.frontend.tracing.promotion import array
 from mlc.frontend.tracing.trace import Scope, current
 from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.variables import Journal
 from mlc.reference.ops import enforce
 
 
@@ -44,10 +45,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, *, out_axes: Any = 0) -> Calla
     return mapped
 
 
+@calls_back("f")
 @traced
 def _map(f: Callable[..., Any], in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace, elements = current(), _Elements(in_axes, args, kwargs)
     body = Scope(trace, [types.index])
+    body.in_map = True
     with trace.discarding_on_error(body):
         with trace.inside(body):
             leaves, structure = trees.flatten(elements.call(f, body.counter(ZERO, elements.count)))
@@ -107,7 +110,12 @@ class _Elements:
         """The function's result for one element."""
         rows = {k: ops.gather(self.leaves[k], [ops.from_expr(index)], [axis]) for k, axis in self.axes.items()}
         args, kwargs = self.structure.build([rows.get(k, whole) for k, whole in enumerate(self.leaves)])
-        return f(*args, **kwargs)
+        with (journal := Journal()).opened():
+            result = f(*args, **kwargs)
+        for variable in journal.changes:
+            message = f"the calls of a vmap are independent, so cannot change {variable.name or 'an array'} outside it"
+            raise UnsupportedError(message, hint="Return the values instead.")
+        return result
 
 
 def _row_shapes(f: Callable[..., Any], elements: _Elements, body: Scope, rows: Sequence[Tracer]) -> list[Shape]:
@@ -117,6 +125,7 @@ def _row_shapes(f: Callable[..., Any], elements: _Elements, body: Scope, rows: S
         return [row.sizes for row in rows]
 
     def measure() -> list[Tracer]:
+        current().scope.in_map = True
         first = trees.flatten(elements.call(f, ZERO))[0]
         return [ops.from_expr(array(first[k]).sizes[axis]) for k, axis in decided.values()]
 

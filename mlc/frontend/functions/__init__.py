@@ -4,8 +4,6 @@ To add one, define it under `@array_function` with NumPy's name and parameters, 
 """
 # ruff: noqa: F403
 
-from mlc.frontend.arrays import indexing as indexing  # which define what a traced array's operators do
-from mlc.frontend.arrays import operators as operators
 from mlc.frontend.functions import (
     arithmetic,
     contractions,

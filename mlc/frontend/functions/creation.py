@@ -7,10 +7,11 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, Expr
-from mlc.base.dtypes import BOOL, F64, I64, U8, DType, as_dtype
+from mlc.base.dtypes import F64, I64, DType, as_dtype
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
+from mlc.frontend.arrays.views import reinterpret
 from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.arguments import IntLike, ShapeLike
 from mlc.frontend.tracing.promotion import ArrayLike, Operand, convert, dtype_of, operand, optional_dtype
@@ -18,9 +19,9 @@ from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
-    "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "astype", "copy", "empty", "empty_like", "eye",
-    "full", "full_like", "identity", "indices", "linspace", "logspace", "meshgrid", "ones", "ones_like", "tri",
-    "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "empty",
+    "empty_like", "eye", "full", "full_like", "identity", "indices", "linspace", "logspace", "meshgrid", "ones",
+    "ones_like", "tri", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -49,6 +50,11 @@ def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Tracer:
 
 
 @array_function
+def asfortranarray(a: ArrayLike, dtype: Any = None) -> Tracer:
+    return array(a, dtype, ndmin=1)
+
+
+@array_function
 def copy(a: ArrayLike) -> Tracer:
     return asarray(a)
 
@@ -68,8 +74,9 @@ def view(a: Tracer, dtype: Any = None) -> Tracer:
     x, target = promotion.array(a), _or(dtype, a.dtype)
     if x.dtype.itemsize != target.itemsize:
         raise UnsupportedError(f"viewing {x.dtype} as {target}, which has another width, is not supported")
-    x = ops.cast(x, U8) if x.dtype == BOOL else x
-    return ops.cast(x, BOOL) if target == BOOL else ops.bitcast(x, target)
+    if dtype is not None and not np.dtype(dtype).isnative:
+        raise UnsupportedError(f"viewing an array as {np.dtype(dtype).str}, in another byte order, is not supported")
+    return reinterpret(x, target)
 
 
 @array_function

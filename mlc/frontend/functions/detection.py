@@ -81,7 +81,7 @@ def get_valid_counts(
         score_threshold, "score_threshold"
     )
     if (column := arguments.static_int(id_index, "id_index")) >= 0:
-        is_valid &= rows[..., column] >= 0
+        is_valid = is_valid & (rows[..., column] >= 0)
     indices = ops.compress(ops.iota(is_valid.sizes, is_valid.ndim - 1) + 1, is_valid, is_valid.sizes[-1]) - 1
     sources = indices[..., None]
     return is_valid.sum(-1), where(sources >= 0, take_along_axis(rows, sources, -2), -1), indices

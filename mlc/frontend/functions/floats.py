@@ -101,11 +101,6 @@ def round(a: ArrayLike, decimals: int = 0) -> Tracer:
 around = round
 
 
-@defines("ndarray.__round__")
-def python_round(x: Tracer, ndigits: int | None = None) -> Tracer:
-    return (ops.cast(round(x), I64) if ndigits is None else round(x, ndigits)).with_weak(x.weak)
-
-
 @array_function
 def fix(x: ArrayLike) -> Tracer:
     return trunc(x)

@@ -20,7 +20,7 @@ from mlc.frontend.tracing.tracer import Tracer
 __all__ = ["choose", "diag", "diagflat", "diagonal", "take", "take_along_axis", "trace", "tril", "triu"]
 
 
-def _indices(value: ArrayLike, size: Expr, mode: str = "raise") -> Tracer:
+def checked_indices(value: ArrayLike, size: Expr, mode: str = "raise") -> Tracer:
     positions = array(value, I64 if isinstance(value, list) and not value else None)
     if positions.dtype.kind == "f":
         raise ArgumentError(f"indices must be integers, not {positions.dtype}")
@@ -35,14 +35,14 @@ def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str
     x = array(a)
     x = ops.flatten(x) if axis is None or not x.ndim else x
     along = 0 if axis is None else arguments.axis(axis, x.ndim)
-    return x[(*[slice(None)] * along, _indices(indices, x.sizes[along], mode))]
+    return x[(*[slice(None)] * along, checked_indices(indices, x.sizes[along], mode))]
 
 
 @array_function
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tracer:
     x = ops.flatten(array(arr)) if axis is None else array(arr)
     along = 0 if axis is None else arguments.axis(axis, x.ndim)
-    positions = _indices(indices, x.sizes[along])
+    positions = checked_indices(indices, x.sizes[along])
     if positions.ndim != x.ndim:
         raise ShapeError(f"take_along_axis needs indices of rank {x.ndim}, not {positions.ndim}")
     grids = [
@@ -54,7 +54,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
 @array_function
 def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tracer:
     options = promote(arguments.sequence(choices, "choose's choices"))
-    chosen, *options = ops.broadcast_all([_indices(a, algebra.expr(len(options)), mode), *options])
+    chosen, *options = ops.broadcast_all([checked_indices(a, algebra.expr(len(options)), mode), *options])
     return take_along_axis(stack(options), chosen[None], 0)[0]
 
 

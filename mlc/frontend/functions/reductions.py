@@ -10,9 +10,8 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import BOOL, I64, DType, as_dtype
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.dialects.attributes import Combiner
-from mlc.frontend.arrays.dispatch import array_function, defines, traced
+from mlc.frontend.arrays.dispatch import array_function, defines, definition, traced
 from mlc.frontend.functions.ufuncs import loop_dtypes
-from mlc.frontend.registry import lookup
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import Axes
 from mlc.frontend.tracing.promotion import ArrayLike, array, truth, widest
@@ -197,4 +196,4 @@ def ufunc_accumulate(ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: Any = 
 @defines("ufunc.outer")
 def ufunc_outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, dtype: Any = None) -> Tracer:
     x, y = array(a), array(b)
-    return lookup(ufunc.__name__)(ops.expand(x, range(x.ndim, x.ndim + y.ndim)), y, dtype=dtype)
+    return definition(ufunc.__name__)(ops.expand(x, range(x.ndim, x.ndim + y.ndim)), y, dtype=dtype)

@@ -160,9 +160,9 @@ class _Kernel:
         positions = ops.apply("floor", centres) + offsets  # [tap, new element]
         weights = self.weights((positions - centres) * sharpness)
         if self.exclude_outside:
-            weights *= (positions >= 0) & (positions < grid.old)
+            weights = weights * ((positions >= 0) & (positions < grid.old))
         if self.exclude_outside or self.antialias:
-            weights /= ops.reduce(weights, [0], Combiner.ADD)
+            weights = weights / ops.reduce(weights, [0], Combiner.ADD)
         taps = ops.move_axes(ops.gather(x, [grid.clamped(positions)], [axis]), [0, 1], [axis, axis + 1])
         weights = ops.expand(ops.cast(weights, x.dtype), range(2, taps.ndim - axis))
         return ops.reduce(taps * weights, [axis], Combiner.ADD)

@@ -46,7 +46,7 @@ def _starts(ordered: Tracer, equal_nan: bool) -> Tracer:
     earlier, later = ordered[:-1], ordered[1:]
     differs = earlier != later
     if equal_nan and ordered.dtype.kind == "f":
-        differs &= earlier == earlier  # only NaN follows NaN
+        differs = differs & (earlier == earlier)  # only NaN follows NaN
     differs = ops.reduce(differs, range(1, ordered.ndim), Combiner.OR)
     n = ordered.sizes[0]
     return ops.as_shape(ops.concat([ops.full((algebra.minimum(n, 1),), True, BOOL), differs], 0), (n,))

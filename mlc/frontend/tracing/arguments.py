@@ -13,7 +13,7 @@ from mlc.base.dtypes import I64, DType
 from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
-from mlc.frontend.tracing import ops
+from mlc.frontend.tracing import ops, provenance
 from mlc.frontend.tracing.promotion import ArrayLike, array
 from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
@@ -28,7 +28,11 @@ ShapeLike: TypeAlias = Any
 def static_int(value: Any, what: str) -> int:
     if isinstance(value, Tracer) and (value.expr is None or value.expr.value is None):
         hint = "If it is an argument of a jitted function, name it in static_argnames."
-        raise UnsupportedError(f"{what} must be known while tracing, but is {value!r}", hint=hint)
+        try:
+            value = provenance.value_of(value, what, hint)[()]
+        except provenance.UnknownValueError as error:
+            error.message = f"{what} must be known while tracing, but is {value!r}"
+            raise
     try:
         return operator.index(value)
     except TypeError:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -22,8 +22,11 @@ from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import MAX_WEIGHT
 from mlc.frontend.tracing.places import current_location
-from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.tracer import ANY_INT, Tracer
 from mlc.reference.ops import enforce
+
+if TYPE_CHECKING:
+    from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -36,11 +39,12 @@ class Scope:
         if self.depth > MAX_NESTING:
             raise UnsupportedError(
                 f"loops, branches and maps are nested too deeply: the limit is {MAX_NESTING}",
-                hint="Every branch is traced, so a function cannot call itself. For many cases, use switch.",
+                hint="Every branch is traced, so recursion on run-time values never ends. Write it as a loop.",
             )
         self.trace = trace
         self.block = Block(arg_types=arguments)
         self.is_open = False
+        self.in_map: bool = not is_root and trace.scope.in_map  # where iterations run at once, so can have no effect
         self.memo: dict[Hashable, Tracer] = {}  # constants and the like, so that each is emitted once
         self.extracted: dict[SSAValue, Expr] = {}  # integer scalars that serve as sizes or bounds
         self.counts: dict[SSAValue, Expr] = {}  # of the elements that each mask keeps
@@ -56,8 +60,25 @@ class Scope:
         return any(self.block in (owner, owner.parent) for owner in owners)
 
 
+class Host:
+    """Runs the user's code for a trace. This one leaves it to Python, and jit has one that interprets it."""
+
+    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return function(*args, **kwargs)
+
+    def reveal(self, provenance: Provenance, error: UnknownValueError) -> None:
+        """Python needs a run-time value. Raise to trace again in a way that makes it known, or return to refuse."""
+
+    def separate(self, joins: frozenset[Hashable]) -> None:
+        """These joins copied an array that is written later. Raise to trace them another way, or return to refuse."""
+
+    def will_add(self, op: Operation) -> None:
+        """Is told of each op before the trace takes it."""
+
+
 class Trace:
     def __init__(self) -> None:
+        self.host = Host()
         self.sizes = ten.Sizes()
         self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True
@@ -97,10 +118,11 @@ class Trace:
                 op.parent.erase_op(op)
 
     def add(self, op: _Op) -> _Op:
+        self.host.will_add(op)
         self.added += 1
         if self.added > MAX_OPS:
             op.drop_all_references()
-            hint = "A Python loop is unrolled: use fori_loop, scan or while_loop."
+            hint = "A loop that needs a Python value from each iteration is unrolled. Let it work on arrays instead."
             raise UnsupportedError(f"tracing the program takes more than {MAX_OPS:,} ops", hint=hint)
         op.location = current_location()
         self.scope.block.add_op(op)
@@ -182,6 +204,8 @@ class Trace:
             extract = ten.ExtractOp(value, as_index=True)
             extract.location = current_location()
             tracer.scope.block.add_op(extract)
+            if tracer.bounds is not ANY_INT:
+                self.sizes.known[extract.result] = Var(extract.result, *tracer.bounds).expr
             tracer.scope.extracted[value] = self.sizes(extract.result)
         return tracer.scope.extracted[value]
 
@@ -208,6 +232,7 @@ def _verify_form(op: ten.TensorOp) -> None:
 class _State(threading.local):
     def __init__(self) -> None:
         self.traces: list[Trace] = []
+        self.in_library = False  # whether the caller of an array function is mlc itself
 
 
 state = _State()
@@ -232,6 +257,16 @@ def recording(trace: Trace) -> Generator[None]:
         yield
     finally:
         traces.pop()
+
+
+@contextmanager
+def library_code(in_library: bool = True) -> Generator[None]:
+    """For mlc's own code, whose arrays are immutable tracers. Those of users have views, and can be written."""
+    before, state.in_library = state.in_library, in_library
+    try:
+        yield
+    finally:
+        state.in_library = before
 
 
 def check(required: ctl.Requirement) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -62,11 +63,32 @@ def flatten(nest: Any) -> tuple[list[Any], Structure]:
         if kind is None:
             leaves.append(node)
             return LEAF
-        if depth > MAX_DEPTH:
-            raise ArgumentError(f"tuples, lists and dicts are nested more than {MAX_DEPTH} deep, or contain themselves")
+        _require_shallow(depth)
         return Structure(kind, tuple(items), tuple([visit(item, depth + 1) for item in items.values()]))
 
     return leaves, visit(nest, 0)
+
+
+def mapped(function: Callable[[Any], Any], nest: Any, depth: int = 0) -> Any:
+    """The nest with a function applied to each leaf, and to the parts of each slice. What does not change is shared."""
+    kind = cast(type[Any], type(nest))
+    if not issubclass(kind, tuple | list | dict | slice):
+        return function(nest)
+    _require_shallow(depth)
+    old = (nest.start, nest.stop, nest.step) if kind is slice else nest.values() if issubclass(kind, dict) else nest
+    new = [mapped(function, item, depth + 1) for item in old]
+    if all(map(operator.is_, new, old)):
+        return nest
+    if issubclass(kind, dict):
+        return dict(zip(nest, new, strict=True))
+    if kind is slice or hasattr(kind, "_fields"):
+        return kind(*new)
+    return new if issubclass(kind, list) else tuple(new)
+
+
+def _require_shallow(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise ArgumentError(f"tuples, lists and dicts are nested more than {MAX_DEPTH} deep, or contain themselves")
 
 
 def flatten_like(

@@ -12,7 +12,7 @@ from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, DomainError, Error, FileError, Place, UnsupportedError
 from mlc.base.forking import cached_property
 from mlc.base.spec import Spec
-from mlc.frontend.builder import Builder
+from mlc.frontend.builder import building
 from mlc.frontend.tracing.places import location, placing
 from mlc.importers import budget
 from mlc.importers.onnx import strings, tensors
@@ -58,7 +58,7 @@ class Reader:
     def module(self, specs: Mapping[str, Spec] | None = None, constants: Mapping[str, Array] | None = None) -> Module:
         """The module. Some of its inputs may be given narrower types, and some replaced by constants."""
         specs, values = specs or {}, dict[str, Any](constants or {})
-        with budget.reading(self._proto, self._file), location(Place(self._file, 0)), placing(), Builder() as builder:
+        with budget.reading(self._proto, self._file), location(Place(self._file, 0)), placing(), building() as builder:
             for name in self.inputs:
                 if name not in (constants or ()):
                     spec = specs.get(name) or self.spec(name)

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlc.base.errors import Error, Place, UnsupportedError
 from mlc.base.spec import Spec
-from mlc.frontend.builder import Builder
+from mlc.frontend.builder import Builder, building
 from mlc.frontend.tracing.places import location
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
@@ -33,7 +33,7 @@ def read(source: Any, name: str, *, inputs: Inputs, outputs: Outputs, folder: Pa
         library = Library(protos.graph_def(source, name), name)
         fed = signature.named_inputs(library.nodes, inputs or {}, name)
         fetched = signature.named_outputs(library.nodes, outputs, name)
-        with location(Place(name, 0)), Builder() as builder:
+        with location(Place(name, 0)), building() as builder:
             return builder.finish(**_trace(builder, library, fed, inputs or {}, fetched))
 
 
@@ -74,7 +74,7 @@ def _spec(library: Library, name: str, port: Port, fed: Mapping[str, Port], spec
     node, given = library.nodes[port.node], specs.get(name)
     if given is None and not node.op.startswith("Placeholder"):
         typed = {other: fed[other] for other, spec in specs.items() if spec is not None}
-        with suppress(Error), Builder() as scratch:
+        with suppress(Error), building() as scratch:
             value = _trace(scratch, library, typed, specs, {name: port})[name]
             return Spec([size.value for size in value.sizes], value.dtype)
     return signature.declared_spec(node, port.output, given)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mlc.base.errors import DomainError, Place
 from mlc.base.spec import Spec
-from mlc.frontend.builder import Builder
+from mlc.frontend.builder import building
 from mlc.frontend.tracing.places import location, placing
 from mlc.importers import budget
 from mlc.importers.ports import Inputs, Outputs, unknown_name
@@ -38,7 +38,7 @@ def _module(subgraphs: list[Subgraph], name: str, specs: dict[str, Spec | None],
         raise DomainError(f"{name} has no outputs", hint="Name some of its tensors as outputs.")
     interpreter = Interpreter(subgraphs, name)
     interpreter.require_operators(graph)
-    with location(Place(name, 0)), placing(), Builder() as builder:
+    with location(Place(name, 0)), placing(), building() as builder:
         ports = [graph.tensors[index] for index in graph.inputs]
         types = [specs.get(port.name) or Spec(port.signature, port.dtype) for port in ports]
         arguments = [builder.input(port.name, spec.shape, spec.dtype) for port, spec in zip(ports, types, strict=True)]

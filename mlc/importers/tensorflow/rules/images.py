@@ -48,7 +48,7 @@ def resize_bicubic(x: Tracer, size: Value, *, align_corners: bool = False, half_
         weights = fn.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
         if half_pixel_centers:
             weights = fn.where((taps >= 0) & (taps < x.shape[axis]), weights, 0)
-            weights /= fn.sum(weights, 0)
+            weights = weights / fn.sum(weights, 0)
         x = fn.sum(fn.take(x, taps, axis, mode="clip") * ops.expand(weights, range(2, 5 - axis)), axis)
     return x
 

@@ -1,0 +1,291 @@
+"""The operators, methods and attributes of traced values. Importing this module adds them to their classes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from mlc.base import algebra
+from mlc.base.dtypes import I64
+from mlc.base.errors import ArgumentError, UnsupportedError
+from mlc.base.limits import MAX_OPS
+from mlc.frontend import functions
+from mlc.frontend.arrays import access, indexing, layouts, operators, scalars, writes
+from mlc.frontend.arrays.array import TracedArray, frozen
+from mlc.frontend.arrays.dispatch import DEFINITIONS, UNSUPPORTED_HINT, definition, numpy_name, on_arrays
+from mlc.frontend.tracing import arguments, ops, promotion, provenance
+from mlc.frontend.tracing.places import placed
+from mlc.frontend.tracing.trace import library_code
+from mlc.frontend.tracing.tracer import Traced, Tracer, number
+
+_NATIVE_HINT = (
+    "Branches, loops and NumPy's constructors work on run-time values in a jitted function whose source can be read.\n"
+    "Elsewhere use mlc.cond, mlc.while_loop and mlc.fori_loop, and mlc's own functions, such as mlc.asarray."
+)
+# The methods that are NumPy's function of the same name.
+_SAME_AS_FUNCTION = """all any argmax argmin argpartition argsort astype choose cumprod cumsum diagonal dot max mean
+    min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var clip
+    put""".split()
+
+
+class MissingError(UnsupportedError, AttributeError):
+    """A function that mlc lacks. It is an AttributeError too, so that `hasattr` answers no."""
+
+
+def refuse_attribute(name: str) -> NoReturn:
+    """`mlc.__getattr__`, which tells an array function that mlc lacks from a misspelling."""
+    if not name.startswith("_") and callable(vars(np).get(name)):
+        raise placed(MissingError(f"mlc.{name} is not supported", hint=UNSUPPORTED_HINT))
+    raise AttributeError(f"module 'mlc' has no attribute {name!r}")
+
+
+def python_type(x: Traced) -> type[Any]:
+    """The type that the value has when the function runs in Python."""
+    if isinstance(x, TracedArray) or x.ndim:
+        return np.ndarray
+    return type(x.dtype.type().item()) if isinstance(x, Tracer) and x.weak else x.dtype.type
+
+
+@on_arrays
+def plain_value(x: Traced, wanted: str, hint: str = _NATIVE_HINT) -> Any:
+    """The array or the scalar that Python would have here. It must not depend on anything known only at run time."""
+    if isinstance(x, Tracer) and x.expr is not None and x.expr.value is not None:
+        return python_type(x)(x.expr.value)
+    value = frozen(x)
+    with library_code():
+        elements = provenance.value_of(value, wanted, hint) if isinstance(value, Tracer) else value
+    return elements if python_type(x) is np.ndarray else python_type(x)(elements)
+
+
+@on_arrays
+def sole_element(x: Traced, problem: str) -> Tracer:
+    """The element of an array that must have exactly one, as a scalar."""
+    with library_code():
+        elements, count = promotion.array(frozen(x)), algebra.product(x.sizes)
+        arguments.require_equal(count, algebra.ONE, problem)
+        return x if isinstance(x, Tracer) and not x.ndim else ops.reshape(elements, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Flat:
+    """`x.flat`"""
+
+    base: Any
+
+    def __getitem__(self, index: Any) -> Any:
+        return functions.copy(self.base.ravel())[index] if self.base.ndim != 1 else _copy_of(self.base[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        writes.assign_flat(self.base, index, value)
+
+    def __len__(self) -> int:
+        return len(self.base.ravel())
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+
+def _copy_of(x: Any) -> Any:
+    return x.copy() if isinstance(x, TracedArray) else x
+
+
+class Flags(NamedTuple):
+    """`x.flags`, as far as it is known while tracing."""
+
+    base: TracedArray
+
+    @property
+    def writeable(self) -> bool:
+        return self.base.writeable
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._is_contiguous("C")
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._is_contiguous("F")
+
+    contiguous = c_contiguous
+
+    def __getitem__(self, name: Any) -> bool:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(name, name.lower()))
+
+    def _is_contiguous(self, order: str) -> bool:
+        if (answer := layouts.is_contiguous(self.base.layout, self.base.sizes, order)) is None:
+            raise placed(UnsupportedError("the layout of this array is not known while tracing"))
+        return answer
+
+
+class _Methods:
+    """What `Traced` gets. `self` is a tracer or a traced array."""
+
+    def __getitem__(self: Any, index: Any) -> Any:
+        return access.get(self, index) if isinstance(self, TracedArray) else indexing.getitem(self, index)
+
+    def __setitem__(self: Any, index: Any, value: Any) -> None:
+        if not isinstance(self, TracedArray):
+            raise placed(ArgumentError("a scalar does not support item assignment"))
+        access.assign(self, index, value)
+
+    def __len__(self: Any) -> int:
+        if not self.sizes:
+            raise placed(ArgumentError("a scalar has no length, and cannot be iterated over"))
+        length = number(self.scope, self.sizes[0])
+        return plain_value(length, "the length of an array") if isinstance(length, Tracer) else length
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        if len(self) > MAX_OPS:
+            message = f"iterating over {len(self):,} rows takes more than {MAX_OPS:,} ops"
+            raise placed(UnsupportedError(message, hint=_NATIVE_HINT))
+        return (self[position] for position in range(len(self)))
+
+    def __contains__(self: Any, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __divmod__(self: Any, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __round__(self: Any, ndigits: Any = None) -> Any:
+        return _round(self, ndigits)
+
+    def __copy__(self: Any, memo: Any = None) -> Any:
+        return functions.copy(self) if isinstance(self, TracedArray) else self
+
+    __deepcopy__ = __copy__
+
+    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if getattr(np, ufunc.__name__, None) is not ufunc:
+            raise placed(UnsupportedError(f"{ufunc.__name__} is not one of NumPy's own ufuncs, so is not supported"))
+        if method == "__call__":
+            return definition(ufunc.__name__)(*inputs, **options)
+        return definition(f"ufunc.{method}")(ufunc, *inputs, **options)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+        return definition(numpy_name(function))(*args, **options)
+
+    def __bool__(self: Any) -> bool:
+        return bool(plain_value(self, "a Python bool"))
+
+    def __index__(self: Any) -> int:
+        if self.ndim or self.dtype.kind == "f":
+            raise placed(ArgumentError(f"{self!r} cannot be used as an integer"))
+        return int(plain_value(self, "a Python int"))
+
+    def __int__(self: Any) -> int:
+        return int(plain_value(self, "a Python int"))
+
+    def __float__(self: Any) -> float:
+        return float(plain_value(self, "a Python float"))
+
+    def __array__(self: Any, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(plain_value(self, "a NumPy array"), dtype)
+
+    def __getattr__(self: Any, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"a traced array has no attribute {name!r}", name=name, obj=self)
+        raise placed(MissingError(f"ndarray.{name} is not supported", hint=UNSUPPORTED_HINT))
+
+    def reshape(self: Any, *shape: Any, **options: Any) -> Any:
+        return functions.reshape(self, *([shape] if len(shape) > 1 else shape), **options)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        return functions.transpose(self, *([axes] if len(axes) > 1 else axes))
+
+    def compress(self: Any, condition: Any, *args: Any, **options: Any) -> Any:
+        return functions.compress(condition, self, *args, **options)
+
+    def copy(self: Any, order: str = "C") -> Any:
+        return DEFINITIONS["copy"](self, order=order) if isinstance(self, TracedArray) else self
+
+    def flatten(self: Any, order: str = "C") -> Any:
+        return functions.ravel(self, order).copy()
+
+    def conjugate(self: Any) -> Any:
+        return self
+
+    conj = conjugate
+
+    def item(self: Any, *position: Any) -> Any:
+        if position:
+            index = position[0] if len(position) == 1 else position
+            self = self[index] if isinstance(index, tuple) else self.flat[index]
+        return _item(self)
+
+    def tolist(self: Any) -> Any:
+        return [row.tolist() for row in self] if self.ndim else _item(self)
+
+    def is_integer(self: Any) -> Any:
+        return _item((functions.floor(self) == self) & functions.isfinite(self))
+
+    view = DEFINITIONS["ndarray.view"]
+    fill = writes.fill
+    sort = writes.sort
+    partition = writes.partition
+    T = property(functions.transpose)
+    mT = property(functions.matrix_transpose)
+    real = property(conjugate)
+    imag = property(functions.imag)
+    flags = property(Flags)
+    at = property(indexing.At, doc="`x.at[index].set(v)` is a copy of x with those elements replaced.")
+    flat = property(Flat, lambda self, value: writes.assign_flat(self, slice(None), value))
+
+
+@on_arrays
+def _item(x: Any) -> Any:
+    if isinstance(x, np.generic):
+        return x.item()
+    element = sole_element(x, "only an array of size 1 can be converted to a Python scalar, not one of size {0}")
+    with library_code():
+        return scalars.to_python(element)
+
+
+@on_arrays
+def _round(x: Traced, ndigits: Any) -> Any:
+    if not isinstance(x, Tracer) or x.ndim:
+        raise ArgumentError("Python's round takes a scalar", hint="Use np.round for an array.")
+    if ndigits is not None and not x.weak:
+        return functions.round(x, ndigits)
+    with library_code():
+        if ndigits is None:
+            return scalars.to_int(x, "rint")
+        digits = arguments.static_int(ndigits, "the number of digits")
+        if x.dtype.kind != "f":
+            return functions.round(ops.cast(x, I64), digits).with_weak(True)
+        if abs(digits) > scalars.MAX_DIGITS:
+            raise UnsupportedError(f"round takes at most {scalars.MAX_DIGITS} digits of a run-time float")
+        return scalars.rounded(x, digits)
+
+
+def _operator(name: str, *, is_reflected: bool = False) -> Callable[..., Any]:
+    if is_reflected:
+        return lambda self, other: operators.apply(name, other, self)
+    return lambda *operands: operators.apply(name, *operands)
+
+
+def _augmented(name: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: operators.in_place(name, self, other)
+
+
+def _install() -> None:
+    members = {
+        name: member for name, member in vars(_Methods).items() if callable(member) or isinstance(member, property)
+    }
+    members |= {name: DEFINITIONS[name] for name in _SAME_AS_FUNCTION}
+    for method, ufunc in (operators.ARITHMETIC | operators.COMPARISONS | operators.UNARY).items():
+        members[f"__{method}__"] = _operator(ufunc)
+    for method, ufunc in operators.ARITHMETIC.items():
+        members[f"__r{method}__"] = _operator(ufunc, is_reflected=True)
+        members[f"__i{method}__"] = _augmented(ufunc)
+    for name, member in members.items():
+        setattr(Traced, name, member)
+
+
+_install()

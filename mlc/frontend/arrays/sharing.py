@@ -1,0 +1,210 @@
+"""Which results of the array functions share memory with an operand, as in NumPy, and how the others are laid out."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, cast
+
+from mlc.base.errors import DomainError, UnsupportedError
+from mlc.frontend.arrays import layouts, views
+from mlc.frontend.arrays.array import TracedArray, frozen
+from mlc.frontend.arrays.layouts import Layout
+from mlc.frontend.arrays.views import ReadOnly, Reinterpret
+from mlc.frontend.tracing import arguments, promotion, trees
+from mlc.frontend.tracing.tracer import Tracer
+
+# These give a view of their first argument.
+VIEWS = frozenset(
+    """expand_dims flip fliplr flipud matrix_transpose moveaxis real reshape ravel rot90 squeeze swapaxes
+    transpose split array_split hsplit vsplit dsplit unstack trim_zeros ndarray.view""".split()
+)
+READ_ONLY_VIEWS = frozenset("broadcast_to diagonal linalg.diagonal lib.stride_tricks.sliding_window_view".split())
+# These give their argument itself unless they have to convert it. The value is the default of `copy=`.
+CONVERSIONS = {"asarray": None, "ascontiguousarray": None, "asfortranarray": None, "array": True, "astype": True}
+# These give a view of each argument.
+_EACH_A_VIEW = frozenset("atleast_1d atleast_2d atleast_3d broadcast_arrays".split())
+# These give their first argument or a view of it in a few cases, and otherwise a new array.
+_SOMETIMES_VIEWS = frozenset("diff linalg.matrix_power einsum".split())
+MAY_SHARE = VIEWS | READ_ONLY_VIEWS | _EACH_A_VIEW | _SOMETIMES_VIEWS | {*CONVERSIONS, "diag"}
+
+# The results of these are arrays even at rank 0, where others are scalars.
+_CREATORS = frozenset("zeros ones empty full zeros_like ones_like empty_like full_like copy where".split())
+_KEEPING_ORDER = frozenset("zeros_like ones_like empty_like full_like copy where clip round sort operator".split())
+_ROW_MAJOR = frozenset("zeros ones empty full eye identity tri matmul dot outer take repeat".split())
+_ODDLY_LAID_OUT = frozenset("einsum argwhere linspace logspace geomspace delete insert cov corrcoef".split())
+
+
+class Call(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    memory: Mapping[str, Any]  # NumPy's options about memory, which the function does not take
+
+    def run(self, position: int | None = None, operand: Tracer | None = None) -> Any:
+        """The function's result, with a tracer for the argument at one position."""
+        args = [operand if k == position else frozen(value) for k, value in enumerate(self.args)]
+        return self.function(*args, **frozen(self.options))
+
+
+def new_array(x: Tracer) -> Any:
+    """A row-major array, or a scalar at rank 0."""
+    return TracedArray.holding(x, Layout.dense(x.sizes)) if x.ndim else x
+
+
+def results(call: Call, *, is_elementwise: bool) -> Any:
+    """Run an array function, and give its results as a user's arrays."""
+    call = _with_first_by_position(call)
+    first = call.args[0] if call.args else None
+    if call.name in _EACH_A_VIEW:
+        return _views_of_each(call)
+    if isinstance(first, TracedArray):
+        if call.name in CONVERSIONS:
+            return _converted(call, first)
+        if call.name in ("reshape", "ravel"):
+            return _reshaped(call, first)
+        if call.name in VIEWS:
+            return _views(call, 0)
+        if call.name in READ_ONLY_VIEWS or (call.name == "diag" and first.ndim == 2):
+            return _read_only_view(call, first)
+    if call.name in _SOMETIMES_VIEWS and (found := _sometimes_view(call)) is not None:
+        return found
+    return _new_arrays(call, call.run(), keeps_order=is_elementwise or call.name in _KEEPING_ORDER)
+
+
+def _with_first_by_position(call: Call) -> Call:
+    if call.args or call.name not in MAY_SHARE or not call.options:
+        return call
+    name = call.function.__code__.co_varnames[0]
+    options = dict(call.options)
+    return call._replace(args=(options.pop(name),), options=options) if name in options else call
+
+
+def _new_arrays(call: Call, result: Any, *, keeps_order: bool) -> Any:
+    leaves = trees.flatten((call.args, call.options))[0]
+    operands = [(x.layout, x.sizes) for x in leaves if isinstance(x, TracedArray)]
+    order = _order(call)
+
+    def thaw(x: Any) -> Any:
+        if not isinstance(x, Tracer) or not (x.ndim or call.name in _CREATORS or call.name in MAY_SHARE):
+            return x
+        if order == "F":
+            return TracedArray.holding(x, Layout.column_major(x.sizes))
+        if order == "C" or call.name in _ROW_MAJOR or x.ndim < 2:
+            return TracedArray.holding(x, Layout.dense(x.sizes))
+        layout = layouts.following(operands, x.sizes)
+        is_known = layout is not None and (keeps_order or (layout.is_row_major and call.name not in _ODDLY_LAID_OUT))
+        return TracedArray.holding(x, layout if is_known else None)
+
+    return trees.mapped(thaw, result)
+
+
+def _order(call: Call) -> str:
+    default = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(call.name, "K")
+    order = call.memory.get("order") or default
+    return arguments.choice(order.upper() if isinstance(order, str) else order, "order", ("C", "F", "A", "K"))
+
+
+def _view_or_none(source: TracedArray, base: Tracer, result: Tracer) -> TracedArray | None:
+    if (steps := views.steps_between(base, result)) is None:
+        return None
+    found = TracedArray(source.cell, source.path, source.dtype, source.layout, source.writeable)
+    for step in steps:
+        found = found.viewed(step)
+    found.remember(result)
+    return found
+
+
+def _views(call: Call, position: int) -> Any:
+    source = cast(TracedArray, call.args[position])
+    result = call.run(position, base := source.read())
+    if call.name == "ndarray.view":
+        return source.viewed(Reinterpret(result.sizes, result.dtype))
+
+    def view_of(x: Tracer) -> Any:
+        view = _view_or_none(source, base, x)
+        return source.copied(x, is_sure=False) if view is None else view
+
+    return trees.mapped(view_of, result)
+
+
+def _sometimes_view(call: Call) -> Any:
+    positions = [k for k, value in enumerate(call.args) if isinstance(value, TracedArray)]
+    if len(positions) != 1:
+        return None
+    source = call.args[positions[0]]
+    result = call.run(positions[0], base := source.read())
+    if (view := _view_or_none(source, base, result)) is not None and result.ndim:
+        return view
+    is_diagonal = call.name == "einsum" and len(call.args) == 2 and result.ndim and _only_selects(call.args[0])
+    return source.copied(result, is_sure=False) if is_diagonal else _new_arrays(call, result, keeps_order=False)
+
+
+def _only_selects(subscripts: Any) -> bool:
+    """Whether an einsum of one operand sums over nothing, which makes its result a view."""
+    given, _, wanted = str(subscripts).partition("->")
+    return set(given.strip()) <= set(wanted)
+
+
+def _read_only_view(call: Call, source: TracedArray) -> TracedArray:
+    fixed = call._replace(args=(None, *frozen(call.args[1:])), options=frozen(call.options))
+    result = fixed.run(0, source.read())
+    view = source.viewed(ReadOnly(result.sizes, lambda base: fixed.run(0, base)))
+    view.remember(result)
+    return view
+
+
+def _views_of_each(call: Call) -> Any:
+    bases = [promotion.array(frozen(value)) for value in call.args]
+    returned = call.function(*bases, **call.options)
+    found: list[Any] = []
+    for source, base, x in zip(call.args, bases, trees.flatten(returned)[0], strict=True):
+        if not isinstance(source, TracedArray):
+            found.append(TracedArray.holding(x, Layout.dense(x.sizes)))
+        elif x is base:
+            found.append(source)
+        else:
+            view = _view_or_none(source, base, x)
+            found.append(source.copied(x, is_sure=False) if view is None else view)
+    return tuple(found) if isinstance(returned, tuple) else found[0]
+
+
+def _converted(call: Call, source: TracedArray) -> Any:
+    result = call.run(0, base := source.read())
+    copy, order = call.memory.get("copy", CONVERSIONS[call.name]), _order(call)
+    fits = layouts.is_contiguous(source.layout, source.sizes, order) if order in "CF" else True
+    if not copy and fits and result.dtype == source.dtype:
+        return source if result.ndim == source.ndim else _view_or_none(source, base, result)
+    if copy is False and call.name != "astype":
+        raise DomainError("unable to avoid a copy while creating an array as requested")
+    if not copy and fits is None and result.dtype == source.dtype:
+        return source.copied(result, is_sure=False)
+    return _new_arrays(call, result, keeps_order=True)
+
+
+def _reshaped(call: Call, source: TracedArray) -> Any:
+    order_position = 2 if call.name == "reshape" else 1
+    given = call.args[order_position] if len(call.args) > order_position else call.options.get("order")
+    order, source = _reading_order(given or "C", source)
+    call = call._replace(args=(source, *call.args[1:order_position]), options={**call.options, "order": order})
+    is_view = layouts.is_contiguous(source.layout, source.sizes, order) if call.name == "ravel" else True
+    if not is_view or call.memory.get("copy"):
+        return source.copied(call.run(0, source.read()), is_sure=is_view is not None)
+    found = _views(call, 0)
+    if call.memory.get("copy") is False and found.cell is not source.cell:
+        raise DomainError("unable to avoid a copy while reshaping")
+    return found
+
+
+def _reading_order(order: Any, source: TracedArray) -> tuple[str, TracedArray]:
+    """Orders "A" and "K" follow the layout. Gives "C" or "F" in their place, and the array to read in that order."""
+    order = arguments.choice(order.upper() if isinstance(order, str) else order, "order", ("C", "F", "A", "K"))
+    if order in "CF":
+        return order, source
+    if source.layout is None:
+        raise UnsupportedError(
+            f"order={order!r} needs a layout that is not known while tracing", hint="Use 'C' or 'F'."
+        )
+    if order == "A":
+        is_fortran = not source.layout.is_row_major and layouts.is_contiguous(source.layout, source.sizes, "F")
+        return "F" if is_fortran else "C", source
+    units = [axis for axis in range(source.ndim) if axis not in source.layout.order]
+    return "C", source.viewed(views.Window.whole(source.sizes, [*units, *source.layout.order]))

@@ -1,0 +1,74 @@
+"""The identity of mutable memory, and how mlc notices that it has copied something that Python would have shared.
+
+Where paths meet, a name may stand for a different array on each. It is simplest and fastest to let it stand for a new
+array that holds a copy, and that is right unless one of the two is written and the other one read afterwards. So a copy
+remembers its origins. A write makes everything that shares an origin stale, and reading what is stale sends the trace
+back to keep the arrays apart at that join, or is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from mlc.base.errors import Place, UnsupportedError
+from mlc.frontend.tracing.places import current_place
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.variables import Variable, now
+
+
+class Copying(NamedTuple):
+    """One place where memory was copied although Python might have shared it."""
+
+    join: Hashable | None  # that can be traced again without the copy
+    explanation: str
+    hint: str
+
+
+class Staleness(Variable):
+    """Holds None, or the line of a write that this memory may have missed and the copies that are to blame."""
+
+
+class Storage:
+    """An array's memory, or a list, a dict or an object."""
+
+    def __init__(self) -> None:
+        self.birth = now()
+        self.origins: frozenset[Storage] = frozenset([self])
+        self._copyings: frozenset[Copying] = frozenset()
+        self._copies: list[Storage] = []
+        self._stale = Staleness(None, birth=self.birth)
+
+    def may_be(self, sources: Iterable[Storage], copying: Copying) -> None:
+        """Note that this is a copy of one of the sources, where Python may have the source itself."""
+        for source in sources:
+            for origin in source.origins - self.origins:
+                origin._copies.append(self)
+            self.origins |= source.origins
+            self._copyings |= {*source._copyings, copying}
+
+    def note_write(self) -> None:
+        for origin in self.origins:
+            for other in (origin, *origin._copies):
+                if other is not self and other._stale.load() is None:
+                    other._stale.assign((current_place(), self._copyings | other._copyings))
+
+    def require_current(self) -> None:
+        if (stale := self._stale.load()) is not None:
+            place, copyings = stale
+            _refuse(f"this may have been changed by the write at {_briefly(place)}", copyings)
+
+    def require_distinct(self, other: Storage) -> None:
+        """For a question whose answer depends on whether the two are the same."""
+        if other is not self and self.origins & other.origins:
+            _refuse("whether these are the same object is known only at run time", self._copyings | other._copyings)
+
+
+def _refuse(problem: str, copyings: frozenset[Copying]) -> None:
+    current().host.separate(frozenset(copying.join for copying in copyings if copying.join is not None))
+    blamed = min(copyings, key=lambda copying: (copying.join is not None, copying.explanation))
+    raise UnsupportedError(f"{problem}: {blamed.explanation}", hint=blamed.hint)
+
+
+def _briefly(place: Place) -> str:
+    return f"line {place.line}" if place.file == current_place().file else str(place)

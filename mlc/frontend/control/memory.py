@@ -1,0 +1,65 @@
+"""The arrays that a loop or a branch writes. Their contents become its carries or results."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xdsl.ir import Attribute, SSAValue
+
+from mlc.base.errors import UnsupportedError
+from mlc.frontend.arrays.array import Contents
+from mlc.frontend.arrays.storage import Staleness
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.tracing import promotion
+from mlc.frontend.tracing.variables import Changes, assign_all
+
+
+class WrittenMemory:
+    def __init__(self) -> None:
+        self._slots: dict[Contents, Slot] = {}
+        self._stale: Changes = {}  # what is stale after one path is stale after the join
+
+    def __len__(self) -> int:
+        """How much has been added. A loop is traced again until this stops growing."""
+        return len(self._slots) + len(self._stale)
+
+    def add(self, changes: Changes) -> Changes:
+        """Take in the writes among a region's changes, and give the other changes."""
+        others: Changes = {}
+        for variable, value in changes.items():
+            if isinstance(variable, Contents):
+                self._slots.setdefault(variable, Slot(variable.sizes, variable.dtype, False))
+            elif isinstance(variable, Staleness):
+                self._stale.setdefault(variable, value)
+            else:
+                others[variable] = value
+        return others
+
+    def add_alone(self, changes: Changes, where: str) -> None:
+        """For a region that can write arrays, but can change nothing else."""
+        for variable in self.add(changes):
+            hint = "Pass it as a carry or a result, or write the loop or the branch in plain Python."
+            raise UnsupportedError(f"{variable.name} cannot be changed inside {where}", hint=hint)
+
+    def older_than(self, birth: int) -> "WrittenMemory":
+        """The part of this that a loop which starts then can write too."""
+        part = WrittenMemory()
+        part._slots = {variable: slot for variable, slot in self._slots.items() if variable.birth < birth}
+        return part
+
+    @property
+    def slots(self) -> list[Slot]:
+        return list(self._slots.values())
+
+    @property
+    def types(self) -> list[Attribute]:
+        return [slot.type for slot in self._slots.values()]
+
+    def put(self) -> list[SSAValue]:
+        """The present contents."""
+        return [slot.put(promotion.array(variable.load())) for variable, slot in self._slots.items()]
+
+    def take(self, values: Sequence[SSAValue] | Iterator[Any]) -> None:
+        """Let these be the contents from here on."""
+        for (variable, slot), value in zip(self._slots.items(), values, strict=False):
+            variable.assign(slot.take(value))
+        assign_all(self._stale)

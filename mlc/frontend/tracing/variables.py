@@ -1,0 +1,86 @@
+"""What a traced program can change: the contents of an array, a name, an attribute.
+
+The IR has only immutable values, so a change makes a variable stand for a new one. A loop or a branch traces its body
+under a journal. The journal tells which older variables the body has changed, which become its carries or results, and
+it restores them for the next branch or the next attempt at the loop.
+"""
+
+import itertools
+import threading
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+_clock = itertools.count()
+
+
+def now() -> int:
+    """A number that is greater than that of everything made so far."""
+    return next(_clock)
+
+
+class Variable:
+    """A place that holds one value at a time. A subclass can keep the value elsewhere, with `load` and `store`."""
+
+    def __init__(self, value: Any, name: str = "", birth: int | None = None) -> None:
+        self.name = name  # for errors
+        self.birth = now() if birth is None else birth
+        self._value = value
+
+    def load(self) -> Any:
+        return self._value
+
+    def store(self, value: Any) -> None:
+        """Change the value without telling the journal."""
+        self._value = value
+
+    def assign(self, value: Any) -> None:
+        journal = innermost_journal()
+        if journal is not None and self.birth < journal.start and self not in journal.before:
+            journal.before[self] = self.load()
+        self.store(value)
+
+
+Changes: TypeAlias = dict[Variable, Any]
+
+
+class Journal:
+    """The changes that one region makes to the variables that are older than it."""
+
+    def __init__(self) -> None:
+        self.start = now()
+        self.before: Changes = {}
+        self.changes: Changes = {}
+        """The value that each changed variable had when the region was left."""
+
+    @contextmanager
+    def opened(self) -> Generator[None]:
+        """Go on from where the region was left. Afterwards, each variable has the value that it had before."""
+        _state.journals.append(self)
+        try:
+            assign_all(self.changes)
+            yield
+        finally:
+            _state.journals.pop()
+            after = {variable: variable.load() for variable in self.before}
+            self.changes = {variable: value for variable, value in after.items() if value is not self.before[variable]}
+            for variable, value in self.before.items():
+                variable.store(value)
+            self.before = {}
+
+
+def assign_all(changes: Mapping[Variable, Any]) -> None:
+    for variable, value in changes.items():
+        variable.assign(value)
+
+
+def innermost_journal() -> Journal | None:
+    return _state.journals[-1] if _state.journals else None
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.journals: list[Journal] = []
+
+
+_state = _State()
