@@ -194,6 +194,87 @@ MASKS = lines("""
     t[:, k > 0, 1]; m[i, True]; t[0, :, k > 0, i]; m[True, ..., True]
 """)
 
+INDEX_ARRAYS = lines("""
+    xp.ix_(i, j[0]); m[xp.ix_(u > 0, [k, 0])]; xp.ix_([], v, range(2)); xp.ix_(); xp.diag_indices(k, 3)
+    q[xp.diag_indices_from(q)]; xp.diag_indices(0); xp.triu_indices(4); xp.tril_indices(3, -1, 5); xp.tril_indices(0)
+    xp.triu_indices(v.shape[0], k, 4); xp.tril_indices(k - 3); m[xp.triu_indices_from(m, 1)]; xp.tril_indices_from(e)
+    xp.tril_indices_from(m, -k); xp.mask_indices(3, np.triu, k); xp.mask_indices(k, lambda a, d: a * u[0])
+""")
+
+APPLYING = lines("""
+    xp.apply_along_axis(np.sum, 1, t); xp.apply_along_axis(np.sort, 0, m); xp.apply_along_axis(np.diag, -2, t)
+    xp.apply_along_axis(lambda r, a, b: (r.max(), r[a] + b), 1, m, k, b=s); xp.apply_along_axis(np.flip, 0, v)
+    xp.apply_along_axis(lambda r: r[keep], 1, m); xp.apply_along_axis(lambda r: 1.5, 0, e)
+    xp.apply_over_axes(np.sum, t, [0, -1]); xp.apply_over_axes(np.cumsum, m, 1); xp.fromfunction(lambda: s, ())
+    xp.fromfunction(lambda a, b: a * s + b, m.shape); xp.fromfunction(lambda a, c: a + c, (k,), dtype='int8', c=s)
+    xp.piecewise(v, [v < 0, v > 1], [1, s]); xp.piecewise(m, [m > 1, m > 2], [lambda a: a / 2, np.square, 3])
+    xp.piecewise(v, [keep], [lambda a, b: a.max() * b], k); xp.piecewise(v, [v > 99], [np.max, np.cumsum])
+    xp.piecewise(s, [s > 0, s <= 0], [np.square, 2]); xp.piecewise(m, [u > 0], [v])
+    xp.piecewise(e, [e > 0], [np.max]); xp.piecewise(v, [v > 0, v < 0], u.reshape(3))
+    xp.vectorize(lambda a, b: a * b + 1)(m, v); xp.vectorize(lambda a, b: (a / 4, a > b))(s, b=u)
+    xp.vectorize(lambda a: a * 100, ['int32'])(e); xp.vectorize(lambda a: (a * 100, a + 0.5), 'dh')(t)
+    xp.vectorize(lambda a: 2)(s)
+""")
+
+REARRANGING = lines("""
+    np.resize(m, (2, 20)); np.resize(v, k); np.resize(e, (k, 2)); np.resize(s, ()); np.resize(t, (0, 2))
+    xp.rollaxis(t, 2); xp.rollaxis(t, 0, 3); xp.rollaxis(t, -3, -1); xp.insert(v, i, w[:4]); xp.insert(v, [7, 0, -7], s)
+    xp.insert(m, [k, 0, k], q, 1); xp.insert(m, [1], q, axis=1); xp.insert(m, slice(None, None, k), v, 0)
+    xp.insert(m, i * 9, 1); xp.insert(v, [], 1); xp.insert(e, [0, 0], v, 0); xp.packbits(t > 0); xp.packbits(e > 0, 0)
+    xp.packbits(t.astype('int8'), 1, bitorder='little'); xp.packbits(s > 0); xp.unpackbits(j * 77)
+    xp.unpackbits(j * 77, 0, -k, 'little'); xp.unpackbits(j, axis=1, count=k * 20); xp.unpackbits(j[0, 0], count=7)
+    xp.array_equiv(v, [v, v]); xp.array_equiv(u, v); xp.array_equiv(m, v); xp.array_equiv(e, v); xp.array_equiv(s, s)
+    xp.isreal(m); xp.iscomplex(s); xp.isrealobj(v); xp.iscomplexobj(v); xp.real_if_close(m); xp.asarray_chkfinite(m)
+""")
+
+BORDERS = lines("""
+    xp.pad(m, ((1, k), (0, 2)), 'maximum'); xp.pad(m, 2, 'minimum', stat_length=((1, 2), (k, 99)))
+    xp.pad(m, (2, 1), 'mean', stat_length=(2, 1)); xp.pad(v, 1, 'mean', stat_length=4); xp.pad(m, k, 'median')
+    xp.pad(t, 1, 'median', stat_length=2); xp.pad(e, ((0, 0), (1, 2)), 'maximum'); xp.pad(m, (k, 6), 'linear_ramp')
+    xp.pad(m, 3, 'linear_ramp', end_values=(s, 5)); xp.pad(m, (0, 7), 'linear_ramp', end_values=((1, 2), (3, 4.5)))
+    xp.pad(e, ((0, 0), (1, 2)), 'linear_ramp'); xp.pad(m, 2, 'reflect', reflect_type='odd')
+    xp.pad(u, (k, 17), 'reflect', reflect_type='odd'); xp.pad(m, ((8, 1), (2, 16)), 'symmetric', reflect_type='odd')
+    xp.pad(u[:1], 3, 'reflect', reflect_type='odd'); xp.pad(u, 4, 'symmetric', reflect_type='even')
+""")
+
+DIFFERENCES = lines("""
+    xp.ediff1d(m + 0); xp.ediff1d(v + 0, u, s); xp.ediff1d(e + 0, to_begin=q); xp.ediff1d(s + 0)
+    xp.unwrap(m + 0, axis=0, period=3.0); xp.unwrap(e + 0, axis=0); xp.unwrap(i * 3, period=k + 3)
+    xp.unwrap(t.astype('int8'), period=4); xp.gradient(v + 0, xp.cumsum(abs(w) + 1))
+    xp.gradient(m + 0, [0, 1, 3], 2.0, edge_order=2); xp.gradient(t + 0, xp.arange(7) * k, axis=-1, edge_order=2)
+    xp.gradient(u[:2] + 0, [k, 0.5])
+""")
+
+POLYNOMIALS = lines("""
+    xp.polyadd(u, v); xp.polyadd(s, e[:, 0]); xp.polysub(v + 0, u); xp.polymul(u, v); xp.polymul(v * 0, u)
+    xp.polymul([0, k, 1], e[:, 0]); xp.polydiv(v, [2, k]); xp.polydiv(u, xp.append(4, v)); xp.polydiv(s, 2)
+    xp.polyder(v); xp.polyder(u, 4); xp.polyder(u, 0); xp.polyint(v); xp.polyint(u, 2, s); xp.polyint(e[:, 0], 2, u)
+""")
+
+GRID_BINNING = lines("""
+    xp.histogram2d(v + 0, w + 0, 4); xp.histogram2d(v + 0, w + 0, [k, [-4, 0, 1]], [(-2, 2), None], weights=v)
+    xp.histogram2d(v + 0, w + 0, xp.arange(-4, k + 3), density=True); xp.histogramdd(m.T + 0, (2, 1, k))
+    xp.histogramdd([v + 0], 2, [(s - 1.0, 9)]); xp.histogramdd(u[:1] + 0, 2); xp.histogram2d(i[:0], i[:0], 2)
+""")
+
+# These take transcendental functions, or running totals that round, so agree with NumPy to a few ulps.
+CURVES = lines("""
+    xp.geomspace(abs(s) + 1, 100, 5); xp.geomspace(-1, -abs(u + 0.0) - 2, k + 2, False, axis=1); xp.geomspace(k, 8, 1)
+    xp.geomspace(k, 8, 0); xp.geomspace(k, 9, 3, dtype='float32'); xp.angle(m); xp.angle(v, deg=True)
+    xp.hanning(v.shape[0]); xp.hamming(k); xp.blackman(k + 6); xp.bartlett(6); xp.bartlett(k - 2); xp.hanning(1)
+    xp.unwrap(m * 3); xp.unwrap(v * 2, 7)
+""")
+
+COMPOSITE = {
+    "index arrays": INDEX_ARRAYS,
+    "applying": APPLYING,
+    "rearranging": REARRANGING,
+    "borders": BORDERS,
+    "differences": DIFFERENCES,
+    "polynomials": POLYNOMIALS,
+    "grid binning": GRID_BINNING,
+}
+
 SELECTION = {
     "ordering": ORDERING,
     "quantiles": QUANTILES,
@@ -215,5 +296,6 @@ STRUCTURAL = {
 
 ALL = [
     *(*EXACT_UNARY, *CLOSE_UNARY, *EXACT_BINARY, *EXTREMA, *CLOSE_BINARY, *LOG_SUMS, *STATISTICS, *NAN_REDUCTIONS),
-    *(expression for group in (STRUCTURAL | SELECTION).values() for expression in group),
+    *(expression for group in (STRUCTURAL | SELECTION | COMPOSITE).values() for expression in group),
+    *CURVES,
 ]

@@ -79,7 +79,8 @@ def test_only_mlc_sum_and_prod_keep_bools():
 
 # NumPy does not hand these to a traced argument.
 UNDISPATCHED = re.compile(
-    r"xp\.(zeros|ones|full|empty|arange|eye|identity|tri|indices|\w*array|broadcast_shapes|pad)\("
+    r"xp\.(zeros|ones|full|empty|arange|eye|identity|tri|indices|\w*array|broadcast_shapes|pad|fromfunction|vectorize"
+    r"|(diag|triu|tril|mask)_indices|asarray_chkfinite|hanning|hamming|blackman|bartlett)\("
 )
 
 
@@ -97,10 +98,13 @@ def test_numpy_spellings_trace_to_the_same_program():
             assert mlc.structural_equal(ours, numpys), expression
 
 
-@pytest.mark.parametrize("group", cases.STRUCTURAL | cases.SELECTION)
+SLOW_COMPOSITE = [pytest.param(group, marks=pytest.mark.slow) for group in cases.COMPOSITE]
+
+
+@pytest.mark.parametrize("group", [*cases.STRUCTURAL, *cases.SELECTION, *SLOW_COMPOSITE])
 def test_calls_on_numpy_arrays_are_computed_at_once(group):
     inputs = cases.arrays("float64")
-    for expression in available((cases.STRUCTURAL | cases.SELECTION)[group]):
+    for expression in available((cases.STRUCTURAL | cases.SELECTION | cases.COMPOSITE)[group]):
         assert_same(
             evaluate(expression, mlc, inputs), evaluate(expression, np, inputs), signed_zeros=False, what=expression
         )

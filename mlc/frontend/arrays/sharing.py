@@ -13,23 +13,36 @@ from mlc.frontend.tracing.tracer import Tracer
 
 # These give a view of their first argument.
 VIEWS = frozenset(
-    """expand_dims flip fliplr flipud matrix_transpose moveaxis real reshape ravel rot90 squeeze swapaxes
-    transpose split array_split hsplit vsplit dsplit unstack trim_zeros ndarray.view""".split()
+    """expand_dims flip fliplr flipud matrix_transpose moveaxis real real_if_close reshape ravel rollaxis rot90 squeeze
+    swapaxes transpose split array_split hsplit vsplit dsplit unstack trim_zeros ndarray.view""".split()
 )
 READ_ONLY_VIEWS = frozenset("broadcast_to diagonal linalg.diagonal lib.stride_tricks.sliding_window_view".split())
 # These give their argument itself unless they have to convert it. The value is the default of `copy=`.
-CONVERSIONS = {"asarray": None, "ascontiguousarray": None, "asfortranarray": None, "array": True, "astype": True}
+CONVERSIONS = {
+    "asarray": None,
+    "asarray_chkfinite": None,
+    "ascontiguousarray": None,
+    "asfortranarray": None,
+    "array": True,
+    "astype": True,
+}
 # These give a view of each argument.
 _EACH_A_VIEW = frozenset("atleast_1d atleast_2d atleast_3d broadcast_arrays".split())
 # These give their first argument or a view of it in a few cases, and otherwise a new array.
-_SOMETIMES_VIEWS = frozenset("diff linalg.matrix_power einsum".split())
+_SOMETIMES_VIEWS = frozenset("diff polyder polyint linalg.matrix_power einsum".split())
 MAY_SHARE = VIEWS | READ_ONLY_VIEWS | _EACH_A_VIEW | _SOMETIMES_VIEWS | {*CONVERSIONS, "diag"}
 
 # The results of these are arrays even at rank 0, where others are scalars.
-_CREATORS = frozenset("zeros ones empty full zeros_like ones_like empty_like full_like copy where".split())
+_CREATORS = frozenset(
+    """zeros ones empty full zeros_like ones_like empty_like full_like copy where apply_along_axis piecewise resize
+    vectorize""".split()
+)
 _KEEPING_ORDER = frozenset("zeros_like ones_like empty_like full_like copy where clip round sort operator".split())
 _ROW_MAJOR = frozenset("zeros ones empty full eye identity tri matmul dot outer take repeat".split())
-_ODDLY_LAID_OUT = frozenset("einsum argwhere linspace logspace geomspace delete insert cov corrcoef".split())
+_ODDLY_LAID_OUT = frozenset(
+    """einsum argwhere linspace logspace geomspace delete insert cov corrcoef apply_along_axis histogram2d histogramdd
+    r_.__getitem__ c_.__getitem__""".split()
+)
 
 
 class Call(NamedTuple):

@@ -19,9 +19,9 @@ from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
-    "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "empty",
-    "empty_like", "eye", "full", "full_like", "identity", "indices", "linspace", "logspace", "meshgrid", "ones",
-    "ones_like", "tri", "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "astype",
+    "copy", "empty", "empty_like", "eye", "full", "full_like", "geomspace", "identity", "indices", "linspace",
+    "logspace", "meshgrid", "ones", "ones_like", "tri", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -52,6 +52,14 @@ def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Tracer:
 @array_function
 def asfortranarray(a: ArrayLike, dtype: Any = None) -> Tracer:
     return array(a, dtype, ndmin=1)
+
+
+@array_function
+def asarray_chkfinite(a: ArrayLike, dtype: Any = None) -> Tracer:
+    x = asarray(a, dtype)
+    if x.dtype.kind == "f":
+        arguments.require(abs(x) < np.inf, "the array must not hold an infinity or NaN")
+    return x
 
 
 @array_function
@@ -160,8 +168,13 @@ def linspace(
     first, last = ops.broadcast_all(promotion.promote([start, stop, 0.0])[:2])
     intervals = ops.from_expr(algebra.maximum(count - 1, 0) if endpoint else count, first.dtype)
     sizes = (count, *[ONE] * first.ndim)
-    step = (last - first) / ops.apply("max", intervals, ops.scalar(1, first.dtype))
-    values = ops.iota(sizes, 0, first.dtype) * step + first
+    divisor = ops.apply("max", intervals, ops.scalar(1, first.dtype))
+    step = (last - first) / divisor
+    counter = ops.iota(sizes, 0, first.dtype)
+    offsets = counter * step
+    if first.ndim:  # NumPy rounds all of the lines in another way if one of them is flat
+        offsets = ops.where((step == 0).any(), counter / divisor * (last - first), offsets)
+    values = offsets + first
     if endpoint:
         values = ops.where(ops.iota(sizes) == ops.from_expr(algebra.maximum(count - 1, 1)), last, values)
     values = ops.move_axes(values, [0], [arguments.axis(axis, values.ndim)])
@@ -183,6 +196,26 @@ def logspace(
     if isinstance(radix := operand(base), Tracer) and radix.ndim:
         raise UnsupportedError("logspace with an array of bases is not supported")
     return asarray(radix ** linspace(start, stop, num, endpoint, axis=axis), dtype)
+
+
+@array_function
+def geomspace(
+    start: ArrayLike, stop: ArrayLike, num: IntLike = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Tracer:
+    """Numbers in a constant ratio. The two ends are exact."""
+    ends = [promotion.array(start), promotion.array(stop)]
+    working = promotion.promote_keys([*(x.dtype for x in ends), float, _or(dtype, F64)])
+    first, last = ops.broadcast_all([ops.cast(x, working) for x in ends])
+    for x in ends:
+        arguments.require(x != 0, "geomspace cannot start or stop at zero")
+    sign = ops.apply("sign", first)
+    first, last = first / sign, last / sign
+    values = logspace(ops.apply("log10", first), ops.apply("log10", last), num, endpoint)
+    position = ops.iota((values.sizes[0], *[ONE] * first.ndim))
+    if endpoint:
+        values = ops.where(position == ops.from_expr(values.sizes[0] - 1), last, values)
+    values = ops.where(position == 0, first, values) * sign
+    return ops.cast(ops.move_axes(values, [0], [arguments.axis(axis, values.ndim)]), _or(dtype, working))
 
 
 def diagonal_offsets(rows: Expr, columns: Expr) -> Tracer:

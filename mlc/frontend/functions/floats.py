@@ -9,7 +9,7 @@ from mlc.base import dtypes
 from mlc.base.dtypes import BOOL, F16, F64, I32, I64
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.dispatch import array_function, defines
-from mlc.frontend.functions.arithmetic import copysign, exp, exp2, log1p, maximum, rint, sin, trunc
+from mlc.frontend.functions.arithmetic import arctan2, copysign, exp, exp2, log1p, maximum, rint, sin, trunc
 from mlc.frontend.functions.logic import where
 from mlc.frontend.functions.ufuncs import in_float32, ufunc
 from mlc.frontend.tracing import arguments, ops
@@ -17,8 +17,9 @@ from mlc.frontend.tracing.promotion import ArrayLike, array, inexact
 from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
-    "around", "fix", "frexp", "heaviside", "imag", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "ldexp",
-    "logaddexp", "logaddexp2", "modf", "nan_to_num", "nextafter", "real", "round", "signbit", "sinc", "spacing",
+    "angle", "around", "fix", "frexp", "heaviside", "imag", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
+    "ldexp", "logaddexp", "logaddexp2", "modf", "nan_to_num", "nextafter", "real", "real_if_close", "round", "signbit",
+    "sinc", "spacing",
 ]  # fmt: skip
 
 
@@ -78,6 +79,19 @@ def nan_to_num(
 @array_function
 def real(val: ArrayLike) -> Tracer:
     return array(val)
+
+
+@array_function
+def real_if_close(a: ArrayLike, tol: ArrayLike = 100) -> Tracer:
+    """No array is complex, so the tolerance makes no difference."""
+    return array(a)
+
+
+@array_function
+def angle(z: ArrayLike, deg: bool = False) -> Tracer:
+    """Half a turn for a real number whose sign is negative, and otherwise 0."""
+    radians = arctan2(0, array(z))
+    return radians * (180 / math.pi) if deg else radians
 
 
 @array_function

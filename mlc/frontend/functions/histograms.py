@@ -1,5 +1,6 @@
 """Counting the elements that fall into each bin."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr
 from mlc.base.dtypes import BOOL, F64, I64, U8
-from mlc.base.errors import ArgumentError, UnsupportedError
+from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function
@@ -15,11 +16,11 @@ from mlc.frontend.functions.creation import linspace
 from mlc.frontend.functions.searching import searchsorted
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import IntLike
-from mlc.frontend.tracing.promotion import ArrayLike, array, inexact, operand, promote, result_type
+from mlc.frontend.tracing.promotion import ArrayLike, Operand, array, inexact, operand, promote, result_type
 from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer
 
-__all__ = ["bincount", "histogram", "histogram_bin_edges"]
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
 def _totals(bins: Tracer, count: Expr, weights: Tracer | None) -> Tracer:
@@ -51,18 +52,25 @@ def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights
         check(ctl.Requirement(edges.sizes[0], 1, INT_MAX, "shape", "a histogram needs at least one edge"))
         arguments.require(~(edges[:-1] > edges[1:]), "the edges of a histogram's bins must not decrease")
         return edges
-    x, count = array(a), arguments.integer(bins, "the number of bins")
-    check(ctl.Requirement(count, 1, MAX_SIZE, "domain", "a histogram cannot have {0} bins"))
+    x = array(a)
     given = _extent(x) if range is None else [operand(end) for end in arguments.items(range)]
+    edges, dtype = _even_edges(given, bins), result_type([x, *given])
+    edges = ops.cast(edges, dtype if dtype.kind == "f" else F64)
+    arguments.require(edges[:-1] < edges[1:], "a histogram's range is too narrow for its number of bins")
+    return edges
+
+
+def _even_edges(given: Sequence[Operand], bins: IntLike) -> Tracer:
+    """The edges of equal bins between two ends. Ends that are equal move apart by 1."""
+    count = arguments.integer(bins, "the number of bins")
+    check(ctl.Requirement(count, 1, MAX_SIZE, "domain", "a histogram cannot have {0} bins"))
     if len(given) != 2:
         raise ArgumentError(f"a histogram's range must be two numbers, not {len(given)}")
     first, last = (inexact(arguments.scalar(end, "each end of a histogram's range")) for end in promote(given))
     is_range = (-np.inf < first) & (first <= last) & (last < np.inf)
     arguments.require(is_range, "a histogram's range must be finite, and must not decrease")
-    margin, dtype = ops.cast(first == last, first.dtype) / 2, result_type([x, *given])
-    edges = linspace(first - margin, last + margin, ops.from_expr(count + 1), dtype=dtype if dtype.kind == "f" else F64)
-    arguments.require(edges[:-1] < edges[1:], "a histogram's range is too narrow for its number of bins")
-    return edges
+    margin = ops.cast(first == last, first.dtype) / 2
+    return linspace(first - margin, last + margin, ops.from_expr(count + 1))
 
 
 def _extent(x: Tracer) -> list[Tracer]:
@@ -70,6 +78,11 @@ def _extent(x: Tracer) -> list[Tracer]:
     x, is_empty = inexact(x), array(x.size == 0)
     ends = (x.min(initial=np.inf), x.max(initial=-np.inf))
     return [ops.where(is_empty, ops.scalar(default, x.dtype), end) for default, end in enumerate(ends)]
+
+
+def _slots(x: Tracer, edges: Tracer) -> Tracer:
+    """The bin of each element, where a spare bin at either end takes what is outside. The last edge is inside."""
+    return ops.where(x == edges[-1], ops.from_expr(edges.sizes[0] - 1), searchsorted(edges, x, "right"))
 
 
 @array_function
@@ -81,8 +94,87 @@ def histogram(
     if weights is not None:
         given = ops.flatten(arguments.with_shape(array(weights), x.sizes, "a histogram's array and its weights"))
         weights, dtype = ops.cast(given, F64) if given.dtype.kind == "f" else given, given.dtype
-    x, (n,) = ops.flatten(x), edges.sizes
-    # There is a spare bin at either end for what is outside. The last edge itself is inside.
-    slots = ops.where(x == edges[-1], ops.from_expr(n - 1), searchsorted(edges, x, "right"))
-    counts = ops.cast(_totals(slots, n + 1, weights)[1:-1], dtype)
+    counts = ops.cast(_totals(_slots(ops.flatten(x), edges), edges.sizes[0] + 1, weights)[1:-1], dtype)
     return counts / ops.cast(edges[1:] - edges[:-1], F64) / counts.sum() if density else counts, edges
+
+
+@array_function
+def histogramdd(
+    sample: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
+) -> tuple[Tracer, list[Tracer]]:
+    """The sample is a matrix with a row for each point, or a sequence with an array for each coordinate."""
+    coordinates = _coordinates(sample, bins, range)
+    rank = len(coordinates)
+    all_bins = _for_each_axis(bins, rank, "bins") if arguments.is_sequence(bins) else [bins] * rank
+    ranges = [None] * rank if range is None else _for_each_axis(range, rank, "ranges")
+    all_edges = [_axis_edges(*axis) for axis in zip(coordinates, all_bins, ranges, strict=True)]
+    sizes = [edges.sizes[0] + 1 for edges in all_edges]
+    slots = ops.scalar(0, I64)
+    for x, edges, size in zip(coordinates, all_edges, sizes, strict=True):
+        slots = slots * ops.from_expr(size) + _slots(x, edges)
+    if weights is not None:
+        weights = arguments.with_shape(array(weights, F64), slots.sizes, "a histogram's points and their weights")
+    totals = ops.reshape(_totals(slots, algebra.product(sizes), weights), sizes)
+    counts = ops.cast(totals[(slice(1, -1),) * rank], F64)
+    return _density(counts, all_edges) if density else counts, all_edges
+
+
+def _coordinates(sample: ArrayLike, *per_axis: Any) -> list[Tracer]:
+    """An array for each axis of a histogram. If their number is dynamic, a list for each axis can tell it."""
+    points = arguments.require_rank(array(sample), "histogramdd", 0, 2)
+    if points.ndim < 2:
+        return [ops.flatten(points)]
+    rows = points if isinstance(sample, list | tuple) else points.T
+    lists: list[Sequence[Any]] = [given for given in per_axis if isinstance(given, list | tuple)]
+    if rows.sizes[0].value is None and lists:
+        rank = len(lists[0])
+    else:
+        rank = arguments.static_int(rows.shape[0], "the number of a histogram's axes")
+    arguments.require_equal(rows.sizes[0], algebra.expr(rank), "the points have {0} coordinates for {1} axes")
+    if not rank:
+        raise ShapeError("the points of a histogram need at least one coordinate")
+    return list(ops.as_shape(rows, ops.resized(rows.sizes, 0, rank)))
+
+
+def _for_each_axis(given: Any, rank: int, what: str) -> list[Any]:
+    count = given.sizes[0] if isinstance(given, Tracer) and given.ndim else algebra.expr(len(arguments.items(given)))
+    arguments.require_equal(count, algebra.expr(rank), f"a histogram of {{1}} axes cannot take {what} for {{0}}")
+    return [given[axis] for axis in range(rank)]
+
+
+def _axis_edges(x: Tracer, bins: Any, ends: Any) -> Tracer:
+    if arguments.is_sequence(bins):
+        return histogram_bin_edges(x, bins)
+    if ends is not None:
+        return _even_edges([operand(end) for end in arguments.items(ends)], bins)
+    return _even_edges([0, 1] if x.sizes[0] == 0 else _extent(x), bins)
+
+
+def _density(counts: Tracer, all_edges: list[Tracer]) -> Tracer:
+    """The share of all counts that each bin has, for each unit of its volume."""
+    result = counts
+    for axis, edges in enumerate(all_edges):
+        result = result / ops.expand(edges[1:] - edges[:-1], range(1, counts.ndim - axis))
+    return result / counts.sum()
+
+
+@array_function
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
+) -> tuple[Tracer, Tracer, Tracer]:
+    """A sequence of two bins has one for each axis. A longer one is the edges of both."""
+    xs = arguments.require_rank(array(x), "histogram2d", 1, 1)
+    ys = arguments.with_shape(array(y), xs.sizes, "histogram2d's x and y")
+    if isinstance(bins, Tracer) and bins.ndim == 1 and bins.sizes[0].value is None:
+        message = "histogram2d takes an array of a dynamic size as edges, of which it needs 3. For fewer, pass a list"
+        check(ctl.Requirement(bins.sizes[0], 3, INT_MAX, "unsupported", message))
+        bins = [bins, bins]
+    elif arguments.is_sequence(bins) and len(bins) > 2:
+        bins = [bins, bins]
+    counts, (x_edges, y_edges) = histogramdd([xs, ys], bins, range, density, weights)
+    return counts, x_edges, y_edges

@@ -9,13 +9,13 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, ONE, Expr
 from mlc.base.dtypes import BOOL, I64
-from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError, UnsupportedError
+from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError
 from mlc.dialects import control as ctl
-from mlc.frontend.arrays import masks
+from mlc.frontend.arrays import indexing, masks
 from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.shaping import at_least
 from mlc.frontend.tracing import arguments, ops, trees
-from mlc.frontend.tracing.arguments import IntLike, ShapeLike
+from mlc.frontend.tracing.arguments import ShapeLike
 from mlc.frontend.tracing.promotion import ArrayLike, array, optional_dtype, promote
 from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
@@ -99,17 +99,50 @@ def _is_traced(value: Any) -> bool:
 
 
 @array_function
-def insert(arr: ArrayLike, obj: IntLike, values: ArrayLike, axis: int | None = None) -> Tracer:
-    """Insert at one position."""
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tracer:
+    """Positions are those of the array before anything is inserted. A mask or a slice stands for its positions."""
     x, along = arguments.along(arr, axis)
     if _is_several(obj):
-        raise UnsupportedError("insert at several positions is not supported")
+        return _inserted(x, along, _insertion_points(obj, x.sizes[along], along), array(values, x.dtype))
     n, position = x.sizes[along], arguments.integer(obj, "the position")
     check(ctl.index_in_range(position, n, f"axis {along}")._replace(high=n))
     new, cut = array(values, x.dtype), ctl.wrapped(position, n)
     new = ops.move_axes(ops.expand(new, range(x.ndim - new.ndim)), [0], [along])
     new = ops.broadcast(new, ops.resized(x.sizes, along, new.sizes[along]))
     return ops.concat([ops.narrow(x, along, 0, cut), new, ops.narrow(x, along, cut, n - cut)], along)
+
+
+def _insertion_points(obj: Any, n: Expr, axis: int) -> Tracer:
+    """Several positions on an axis of size n, as numbers from 0 to n."""
+    if isinstance(obj, slice):
+        return ops.iota((n,))[obj]
+    is_empty_list = isinstance(obj, list | tuple | range) and not obj
+    given = arguments.require_rank(array(obj, I64 if is_empty_list else None), "insert's positions", 1, 1)
+    if given.dtype == BOOL:
+        return masks.positions(given)
+    if given.dtype.kind == "f":
+        raise BoundsError(f"insert's positions must be integers, not {given.dtype}")
+    size = ops.from_expr(n)
+    is_inside = (given >= -size) & (given <= size)
+    arguments.require(is_inside, f"a position to insert at is out of range for axis {axis}", "bounds")
+    positions = ops.cast(given, I64)
+    return ops.where(positions < 0, positions + size, positions)
+
+
+def _inserted(x: Tracer, axis: int, positions: Tracer, values: Tracer) -> Tracer:
+    """Each element moves on by the number of values that go before it. Values at one position keep their order."""
+    values = ops.expand(values, range(x.ndim - values.ndim))
+    (count,) = ops.common_shape([positions.sizes, (values.sizes[axis - x.ndim],)])  # a lone position takes all values
+    values = indexing.stretched(values, ops.resized(x.sizes, axis, count))
+    positions = ops.broadcast(positions, (count,))
+    n = x.sizes[axis]
+    order = ops.argsort(positions, 0, False, count)
+    new_places = positions.at[order].add(ops.iota((count,)))
+    arrivals = ops.full((n + 1,), 0, I64).at[positions].add(1)
+    old_places = ops.iota((n,)) + ops.narrow(arrivals, 0, 0, n).cumsum()
+    before = [slice(None)] * axis
+    result = ops.full(ops.resized(x.sizes, axis, n + count), 0, x.dtype)
+    return result.at[(*before, old_places)].set(x).at[(*before, new_places)].set(values)
 
 
 @array_function
@@ -206,6 +239,17 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Tracer:
     pairs = list(zip((*[ONE] * (rank - len(counts)), *counts), (*[ONE] * (rank - x.ndim), *x.sizes), strict=True))
     spread = ops.reshape(x, [n for _, size in pairs for n in (ONE, size)])
     return ops.reshape(ops.broadcast(spread, tuple(n for pair in pairs for n in pair)), [a * b for a, b in pairs])
+
+
+@defines("resize")
+def numpy_resize(a: ArrayLike, new_shape: ShapeLike) -> Tracer:
+    """The elements over and over until they fill the shape, or zeros if there are none. `mlc.resize` is for images."""
+    x, sizes = ops.flatten(array(a)), arguments.shape(new_shape)
+    for size in sizes:
+        check(ctl.Requirement(size, 0, INT_MAX, "shape", "a size cannot be negative: {0}"))
+    period = algebra.maximum(x.sizes[0], 1)
+    cycle = ops.update_window(ops.full((period,), 0, x.dtype), x, [0], [1])
+    return ops.reshape(cycle[ops.iota((algebra.product(sizes),)) % ops.from_expr(period)], sizes)
 
 
 @array_function

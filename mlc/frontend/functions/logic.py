@@ -10,6 +10,7 @@ from mlc.base.errors import ArgumentError, DomainError
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function
+from mlc.frontend.control.branches import cond
 from mlc.frontend.functions.filtering import nonzero
 from mlc.frontend.functions.ufuncs import Rule, converted, on_operands
 from mlc.frontend.tracing import arguments, ops
@@ -29,8 +30,8 @@ from mlc.frontend.tracing.promotion import (
 from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = [
-    "allclose", "array_equal", "clip", "equal", "greater", "greater_equal", "isclose", "less", "less_equal",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "select", "where",
+    "allclose", "array_equal", "array_equiv", "clip", "equal", "greater", "greater_equal", "isclose", "less",
+    "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "select", "where",
 ]  # fmt: skip
 
 
@@ -170,3 +171,18 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Tracer
     for m, n in zip(a.sizes, b.sizes, strict=True):
         result = result if m == n else result & (ops.from_expr(m) == ops.from_expr(n))
     return result
+
+
+@array_function
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Tracer:
+    """Whether the arrays broadcast together, and are then equal."""
+    a, b = array(a1), array(a2)
+    broadcasts: Any = True
+    for m, n in zip(reversed(a.shape), reversed(b.shape), strict=False):
+        fits = (m == n) | (m == 1) | (n == 1)
+        if fits is False:
+            return ops.scalar(False, BOOL)
+        broadcasts = broadcasts & fits
+    if broadcasts is True:
+        return (a == b).all()
+    return cond(broadcasts, lambda: (a == b).all(), lambda: ops.scalar(False, BOOL))

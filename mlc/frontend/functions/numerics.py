@@ -1,92 +1,25 @@
-"""Differences, integrals, convolution of vectors, polynomials and covariance."""
-
-from typing import Any
+"""Convolution of vectors, Vandermonde matrices and covariance."""
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO
-from mlc.base.dtypes import BOOL, F64, I64
-from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
+from mlc.base.dtypes import F64, I64
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function
-from mlc.frontend.control.loops import scan
 from mlc.frontend.functions.joining import concatenate
 from mlc.frontend.functions.lookups import diagonal
 from mlc.frontend.functions.shaping import at_least
 from mlc.frontend.tracing import arguments, ops
-from mlc.frontend.tracing.arguments import Axes, IntLike
+from mlc.frontend.tracing.arguments import IntLike
 from mlc.frontend.tracing.promotion import (
     ArrayLike,
-    Operand,
     array,
     at_least_float32,
-    inexact,
-    operand,
     promote,
-    weak_scalar,
 )
 from mlc.frontend.tracing.trace import check
 from mlc.frontend.tracing.tracer import Tracer
 
-__all__ = ["convolve", "corrcoef", "correlate", "cov", "diff", "gradient", "polyval", "trapezoid", "vander"]
-
-
-def _cut(x: Tracer, axis: int, start: int | None, stop: int | None) -> Tracer:
-    return x[(*[slice(None)] * axis, slice(start, stop))]
-
-
-@array_function
-def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None) -> Tracer:
-    x, order = arguments.require_rank(array(a), "diff", 1), arguments.static_int(n, "the order of diff")
-    along = arguments.axis(axis, x.ndim)
-    if order < 0:
-        raise DomainError(f"the order of diff cannot be negative: {order}")
-    if order:
-        pieces = [array(piece) for piece in (prepend, x, append) if piece is not None]
-        x = concatenate([y if y.ndim else ops.broadcast(y, ops.resized(x.sizes, along, 1)) for y in pieces], along)
-    for _ in range(order):
-        x = ops.apply("ne" if x.dtype == BOOL else "sub", _cut(x, along, 1, None), _cut(x, along, None, -1))
-    return x
-
-
-@array_function
-def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
-    """The spacing along each axis must be a scalar."""
-    x = inexact(array(f))
-    axes, spacings = arguments.axes(axis, x.ndim), [operand(spacing) for spacing in varargs or [1.0]]
-    if any(isinstance(spacing, Tracer) and spacing.ndim for spacing in spacings):
-        raise UnsupportedError("gradient with arrays of coordinates is not supported")
-    if len(spacings) not in (1, len(axes)):
-        raise ArgumentError(f"gradient has {len(spacings)} spacings for {len(axes)} axes")
-    if (order := arguments.static_int(edge_order, "edge_order")) not in (1, 2):
-        raise DomainError(f"edge_order must be 1 or 2, not {order}")
-    slopes = tuple(_slope(x, along, h, order) for along, h in zip(axes, spacings * len(axes), strict=False))
-    return slopes[0] if len(slopes) == 1 else slopes
-
-
-def _slope(x: Tracer, axis: int, spacing: Operand, order: int) -> Tracer:
-    n, h = x.sizes[axis], spacing if isinstance(spacing, Tracer) else weak_scalar(spacing)
-    check(ctl.Requirement(n, order + 1, INT_MAX, "shape", f"gradient needs {order + 1} elements on an axis, not {{0}}"))
-    head = [ops.narrow(x, axis, k, 1) for k in range(order + 1)]
-    tail = [ops.narrow(x, axis, n - 1 - k, 1) for k in range(order + 1)]
-    if order == 1:
-        first, last = (head[1] - head[0]) / h, (tail[0] - tail[1]) / h
-    else:
-        first = -1.5 / h * head[0] + 2.0 / h * head[1] - 0.5 / h * head[2]
-        last = 0.5 / h * tail[2] - 2.0 / h * tail[1] + 1.5 / h * tail[0]
-    inside = (_cut(x, axis, 2, None) - _cut(x, axis, None, -2)) / (2.0 * h)
-    return ops.as_shape(ops.cast(concatenate([first, inside, last], axis), x.dtype), x.sizes)
-
-
-@array_function
-def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tracer:
-    heights = array(y)
-    along, widths = arguments.axis(axis, heights.ndim), operand(dx)
-    if x is not None:
-        points = array(x)
-        widths = (
-            diff(points, axis=axis) if points.ndim > 1 else ops.expand(diff(points), range(1, heights.ndim - along))
-        )
-    return (widths * (_cut(heights, along, 1, None) + _cut(heights, along, None, -1)) / 2.0).sum(axis)
+__all__ = ["convolve", "corrcoef", "correlate", "cov", "vander"]
 
 
 @array_function
@@ -122,21 +55,6 @@ def vander(x: ArrayLike, N: IntLike = None, increasing: bool = False) -> Tracer:
     columns = ops.iota((points.sizes[0] if N is None else arguments.count(N, "N"),))
     powers = ops.where(columns > 0, points[:, None], ops.scalar(1, points.dtype)).cumprod(1)
     return powers if increasing else powers[:, ::-1]
-
-
-@array_function
-def polyval(p: ArrayLike, x: ArrayLike) -> Tracer:
-    coefficients, points = promote([arguments.require_rank(array(p), "polyval", 1), array(x)])
-
-    def horner(total: Tracer, coefficient: Tracer) -> tuple[Tracer, None]:
-        return total * points + coefficient, None
-
-    result = ops.full(ops.common_shape([points.sizes, coefficients.sizes[1:]]), 0, points.dtype)
-    if coefficients.sizes[0].value is None:
-        return scan(horner, result, coefficients)[0]
-    for coefficient in coefficients:  # unrolled, so that it fuses into one pass over the points
-        result = horner(result, coefficient)[0]
-    return result
 
 
 @array_function

@@ -8,10 +8,9 @@ import numpy as np
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import BOOL, I64, DType, as_dtype
-from mlc.base.errors import DomainError, UnsupportedError
+from mlc.base.errors import DomainError
 from mlc.dialects.attributes import Combiner
-from mlc.frontend.arrays.dispatch import array_function, defines, definition, traced
-from mlc.frontend.functions.ufuncs import loop_dtypes
+from mlc.frontend.arrays.dispatch import array_function, defines, traced
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import Axes
 from mlc.frontend.tracing.promotion import ArrayLike, array, truth, widest
@@ -21,17 +20,6 @@ __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
     "cumulative_sum", "max", "min", "prod", "ptp", "sum",
 ]  # fmt: skip
-
-_UFUNC_COMBINERS = {
-    "add": Combiner.ADD,
-    "multiply": Combiner.MUL,
-    "minimum": Combiner.MIN,
-    "maximum": Combiner.MAX,
-    "logical_or": Combiner.OR,
-    "logical_and": Combiner.AND,
-    "bitwise_or": Combiner.OR,
-    "bitwise_and": Combiner.AND,
-}
 
 
 def identity(kind: Combiner, dtype: DType) -> Tracer:
@@ -162,38 +150,3 @@ def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) ->
 @array_function
 def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
     return max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
-
-
-def _for_ufunc(ufunc: np.ufunc, method: str, a: ArrayLike, dtype: Any) -> tuple[Tracer, Combiner]:
-    if (kind := _UFUNC_COMBINERS.get(ufunc.__name__)) is None:
-        hint = f"It is for {', '.join(_UFUNC_COMBINERS)}. For others, use mlc.scan."
-        raise UnsupportedError(f"numpy.{ufunc.__name__}.{method} is not supported on traced arrays", hint=hint)
-    x = truth(a) if ufunc.__name__.startswith("logical") else array(a)
-    if dtype is not None or kind in (Combiner.ADD, Combiner.MUL):
-        x = _accumulator(x, dtype)
-    return ops.cast(x, loop_dtypes(ufunc.__name__, [x, x])[0]), kind
-
-
-@defines("ufunc.reduce")
-def ufunc_reduce(
-    ufunc: np.ufunc,
-    a: ArrayLike,
-    axis: Axes = 0,
-    dtype: Any = None,
-    keepdims: bool = False,
-    initial: ArrayLike = None,
-    where: ArrayLike = True,
-) -> Tracer:
-    return reduce(*_for_ufunc(ufunc, "reduce", a, dtype), axis, keepdims, initial, where)
-
-
-@defines("ufunc.accumulate")
-def ufunc_accumulate(ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: Any = None) -> Tracer:
-    x, kind = _for_ufunc(ufunc, "accumulate", a, dtype)
-    return ops.scan(x, arguments.axis(axis, x.ndim), kind)
-
-
-@defines("ufunc.outer")
-def ufunc_outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, dtype: Any = None) -> Tracer:
-    x, y = array(a), array(b)
-    return definition(ufunc.__name__)(ops.expand(x, range(x.ndim, x.ndim + y.ndim)), y, dtype=dtype)

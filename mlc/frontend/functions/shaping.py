@@ -21,7 +21,7 @@ from mlc.frontend.tracing.tracer import Tracer, format_shape, number
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "expand_dims",
     "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ndim", "permute_dims", "ravel", "reshape",
-    "result_type", "roll", "rot90", "shape", "size", "squeeze", "swapaxes", "transpose",
+    "result_type", "roll", "rollaxis", "rot90", "shape", "size", "squeeze", "swapaxes", "transpose",
 ]  # fmt: skip
 
 
@@ -112,6 +112,15 @@ def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Seque
     if len(sources) != len(destinations):
         raise ShapeError(f"moveaxis has {len(sources)} sources but {len(destinations)} destinations")
     return ops.move_axes(x, sources, destinations)
+
+
+@array_function
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tracer:
+    """Move an axis to just before the one that is now at `start`."""
+    x = array(a)
+    source, before = arguments.axis(axis, x.ndim), arguments.static_int(start, "start")
+    before = before if before == x.ndim else arguments.axis(before, x.ndim)
+    return ops.move_axes(x, [source], [before - 1 if source < before else before])
 
 
 @array_function

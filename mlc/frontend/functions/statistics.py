@@ -12,7 +12,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions import reductions
-from mlc.frontend.functions.reductions import element_count, identity, reduce
+from mlc.frontend.functions.reductions import element_count, identity, reduce, reduced_axes
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import Axes
 from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32, inexact, operand, promote, truth
@@ -93,15 +93,17 @@ def average(
         scale = ops.from_expr(element_count(x, axis), result.dtype)
     else:
         x, weight = promote([inexact(x), array(weights)])
+        axes = reduced_axes(x, axis)
         if weight.ndim != x.ndim:
-            axes = arguments.axes(axis, x.ndim)
             if weight.ndim != len(axes):
                 raise ShapeError(
                     f"weights of shape {format_shape(weight.sizes)} must have an axis for each averaged one"
                 )
             weight = ops.move_axes(ops.expand(weight, range(len(axes), x.ndim)), range(len(axes)), axes)
-        scale = reduce(ops.broadcast(weight, x.sizes), Combiner.ADD, axis, keepdims)
-        result = reduce(x * weight, Combiner.ADD, axis, keepdims) / scale
+        summed = tuple(x.sizes[k] if k in axes else size for k, size in enumerate(weight.sizes))
+        scale = reduce(ops.broadcast(weight, summed), Combiner.ADD, axis, keepdims)
+        arguments.require(scale != 0, "the weights of an average sum to zero", "division")
+        result = reduce(x * ops.broadcast(weight, x.sizes), Combiner.ADD, axis, keepdims) / scale
     return (result, ops.broadcast(scale, result.sizes)) if returned else result
 
 
