@@ -421,4 +421,16 @@ class CheckOp(IndexedOp):
         return cls.create(operands=reader.resolve(), properties=properties)
 
 
-Control = Dialect("ctl", [IfOp, SwitchOp, ForOp, WhileOp, YieldOp, ConditionOp, CheckOp])
+@irdl_op_definition
+class SendOp(Op):
+    """Hands a word to the Python caller at once, and stops the program if that raises: `ctl.send %word`."""
+
+    name = "ctl.send"
+    word = operand_def(IndexType)
+    assembly_format = "$word attr-dict"
+
+    def __init__(self, word: SSAValue) -> None:
+        self.setup([word])
+
+
+Control = Dialect("ctl", [IfOp, SwitchOp, ForOp, WhileOp, YieldOp, ConditionOp, CheckOp, SendOp])

@@ -3,9 +3,10 @@
 At the tensor level they are the function's own type, with `mlc.name` and `mlc.shape` on its arguments and
 results. Once tensors have become buffers that type no longer tells them, and the function keeps them in its
 `mlc.inputs` and `mlc.outputs` attributes. A result with `mlc.labels` holds indices into that list of strings.
+One with `mlc.writes` holds what the program has written to the input of that name.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
 from xdsl.dialects import func
@@ -19,7 +20,7 @@ from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 
 NAME, SHAPE, INPUTS, OUTPUTS = "mlc.name", "mlc.shape", "mlc.inputs", "mlc.outputs"
-LABELS = "mlc.labels"
+LABELS, WRITES = "mlc.labels", "mlc.writes"
 
 
 def is_public(op: Operation) -> bool:
@@ -44,11 +45,18 @@ def entry_function(module: ModuleOp) -> Operation:
 
 
 def program(
-    body: Block, inputs: Sequence[Port], output_names: Sequence[str], tables: Mapping[str, Sequence[str]] | None = None
+    body: Block,
+    inputs: Sequence[Port],
+    output_names: Sequence[str],
+    tables: Mapping[str, Sequence[str]] | None = None,
+    written: Mapping[str, str] | None = None,
 ) -> func.FuncOp:
     """The entry function around a block that ends with func.return."""
     assert body.last_op is not None
-    results = [DictionaryAttr(_describe(name, (), (tables or {}).get(name))) for name in output_names]
+    results = [
+        DictionaryAttr(_describe(name, (), (tables or {}).get(name), (written or {}).get(name)))
+        for name in output_names
+    ]
     return func.FuncOp(
         "main",
         (body.arg_types, body.last_op.operand_types),
@@ -86,13 +94,34 @@ def labels(function: Operation) -> dict[str, tuple[str, ...]]:
     return tables
 
 
-def record(function: func.FuncOp) -> None:
-    """Move the inputs and results into attributes, so that the function's type is free to change."""
-    for key, ports, tables in ((INPUTS, inputs(function), {}), (OUTPUTS, outputs(function), labels(function))):
-        function.attributes[key] = ArrayAttr(
-            DictionaryAttr({**_describe(port.name, port.shape, tables.get(port.name)), "type": _type_of(port)})
-            for port in ports
-        )
+def writes(function: Operation) -> dict[str, str]:
+    """For each result that is the new contents of an input, by name, that input's name."""
+    described = function.attributes.get(OUTPUTS) or function.properties.get("res_attrs")
+    given, found = {port.name: port for port in inputs(function)}, dict[str, str]()
+    for port, entry in zip(outputs(function), cast(ArrayAttr[DictionaryAttr], described or ()), strict=False):
+        if (name := entry.data.get(WRITES)) is not None:
+            target = given.get(name.data) if isinstance(name, StringAttr) else None
+            if target is None or (target.dtype, len(target.shape)) != (port.dtype, len(port.shape)):
+                raise IRError(f"{WRITES} must name an input of the result's dtype and rank", place_of(function))
+            found[port.name] = target.name
+    return found
+
+
+def has_writes(function: func.FuncOp) -> bool:
+    return any(WRITES in entry.data for entry in function.res_attrs or ())
+
+
+def record(function: func.FuncOp, without: Container[int] = ()) -> None:
+    """Move the inputs and results into attributes, so that the function's type is free to change.
+
+    The results at the positions in `without` are left out.
+    """
+    kept = [port for position, port in enumerate(outputs(function)) if position not in without]
+    described = {INPUTS: (inputs(function), {}, {}), OUTPUTS: (kept, labels(function), writes(function))}
+    for key, (ports, tables, written) in described.items():
+        entries = (_describe(port.name, port.shape, tables.get(port.name), written.get(port.name)) for port in ports)
+        typed = ({**entry, "type": _type_of(port)} for port, entry in zip(ports, entries, strict=True))
+        function.attributes[key] = ArrayAttr(map(DictionaryAttr, typed))
     function.arg_attrs = function.res_attrs = None
 
 
@@ -100,13 +129,17 @@ def _type_of(port: Port) -> Attribute:
     return types.tensor_type(tuple(size if isinstance(size, int) else None for size in port.shape), port.dtype)
 
 
-def _describe(name: str, shape: Sequence[Size], table: Sequence[str] | None = None) -> dict[str, Attribute]:
+def _describe(
+    name: str, shape: Sequence[Size], table: Sequence[str] | None = None, written: str | None = None
+) -> dict[str, Attribute]:
     attributes: dict[str, Attribute] = {NAME: StringAttr(name)}
     if any(isinstance(size, str) for size in shape):
         sizes = (IntegerAttr(size, i64) if isinstance(size, int) else StringAttr(size or "") for size in shape)
         attributes[SHAPE] = ArrayAttr(sizes)
     if table is not None:
         attributes[LABELS] = ArrayAttr(map(StringAttr, table))
+    if written is not None:
+        attributes[WRITES] = StringAttr(written)
     return attributes
 
 

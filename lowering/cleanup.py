@@ -49,14 +49,13 @@ def _share(block: Block, seen: dict[Hashable, Operation]) -> None:
 class _Liveness:
     """Marks what the function's results and effects need, following each carry through its loop separately.
 
-    A check is needed only if the op around it is: code that nothing depends on may go, errors and all.
+    A check is an effect, so the loops and branches around it stay even if nothing needs their results.
     """
 
     def __init__(self, function: func.FuncOp) -> None:
         self.ops: set[Operation] = {function}
         self.values: set[SSAValue] = set()
         self.pending: list[Operation | SSAValue] = [ctl.terminator(function.body.block)]
-        self._need_checks(function)
         self.pending += [op for op in function.walk() if self._has_effect(op)]
         while self.pending:
             item = self.pending.pop()
@@ -67,21 +66,15 @@ class _Liveness:
 
     @staticmethod
     def _has_effect(op: Operation) -> bool:
+        if isinstance(op, ctl.CheckOp | ctl.SendOp) or (isinstance(op, ctl.SwitchOp) and not op.results):
+            return True
         return not (op.regions or _is_pure(op) or isinstance(op, _REMOVABLE) or op.name.startswith("ctl."))
-
-    def _need_checks(self, op: Operation) -> None:
-        """Checks, and control flow that can only be there for its checks."""
-        for block in blocks(op):
-            self.pending += [
-                inner for inner in block.ops if isinstance(inner, ctl.CheckOp) or (inner.regions and not inner.results)
-            ]
 
     def _need_op(self, op: Operation) -> None:
         self.ops.add(op)
         if (parent := op.parent_op()) is not None:
             self.pending.append(parent)
         self.pending += op.operands[len(op.results) if isinstance(op, ctl.LoopOp) else 0 :]
-        self._need_checks(op)
         if isinstance(op, ctl.WhileOp):
             self.pending.append(ctl.terminator(op.test.block))
         elif op.regions and not isinstance(op, ctl.LoopOp | ctl.BranchOp):

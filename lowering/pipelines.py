@@ -95,6 +95,11 @@ PIPELINES = {
 }
 
 
+def in_place(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
+    """For a caller that wants the program's writes in its own arrays."""
+    return [Bufferize(in_place=True) if step is Bufferize else step() for step in pipeline]
+
+
 def with_timers(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
     position = pipeline.index(Bufferize) + 1
     return [step() for step in (*pipeline[:position], TimeKernels, *pipeline[position:])]

@@ -26,8 +26,10 @@ from mlc.base import sources as _sources  # noqa: F401  # pyright: ignore[report
 from mlc.base.errors import (
     AllocationError,
     ArgumentError,
+    AssertError,
     AxisError,
     BoundsError,
+    DivisionError,
     DomainError,
     Error,
     FileError,
@@ -49,7 +51,8 @@ from mlc.frontend.control.loops import fori_loop, scan, while_loop
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.functions import *
 from mlc.frontend.functions import linalg
-from mlc.jit import jit
+from mlc.frontend.python.markers import constant, prange
+from mlc.jit.jitted import jit
 from mlc.modules.module import Module, parse, structural_equal
 from mlc.runtime.cuda.arrays import DeviceArray
 
@@ -58,10 +61,12 @@ __getattr__ = _refuse_attribute
 __all__ = [
     "AllocationError",
     "ArgumentError",
+    "AssertError",
     "AxisError",
     "BoundsError",
     "Builder",
     "DeviceArray",
+    "DivisionError",
     "DomainError",
     "Error",
     "Executable",
@@ -76,6 +81,7 @@ __all__ = [
     "bool",
     "compile",
     "cond",
+    "constant",
     "e",
     "emit",
     "export",
@@ -95,6 +101,7 @@ __all__ = [
     "newaxis",
     "parse",
     "pi",
+    "prange",
     "scan",
     "structural_equal",
     "switch",

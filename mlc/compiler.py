@@ -113,29 +113,35 @@ def _unpickle(data: bytes, target: str) -> Executable:
     return _executables.get((hashlib.sha256(data).digest(), target, targets.host()), decode)
 
 
-def shared_program(module: Module, target: str) -> Program | DeviceProgram:
+def shared_program(module: Module, target: str, *, writes_in_place: bool = False) -> Program | DeviceProgram:
     """Like `new_program`, but equal modules share a program, whether or not there is a cache on disk."""
     digest = hashlib.sha256(module.text(locations=True).encode()).digest()
-    return _programs.get((digest, target, targets.host()), lambda: new_program(module, target))
+    key = digest, target, targets.host(), writes_in_place
+    return _programs.get(key, lambda: new_program(module, target, writes_in_place=writes_in_place))
 
 
 @deeper_stack()
-def new_program(module: Module, target: str = "cpu") -> Program | DeviceProgram:
-    """The module as machine code in this process."""
+def new_program(module: Module, target: str = "cpu", *, writes_in_place: bool = False) -> Program | DeviceProgram:
+    """The module as machine code in this process.
+
+    With `writes_in_place`, a CPU leaves the results that are marked as writes in the inputs, and does not give them.
+    """
     _check_stage(module, target)
     with _without_cycle_collection(), progress.shown("compiling"):
+        if target == "cpu" and writes_in_place and module.writes:
+            return Program(_binary(module, "cpu, in place", pipelines.in_place(pipelines.TO_LLVM), binary.generate))
         if target == "cpu":
-            return Program(_binary(module, target, pipelines.TO_LLVM, binary.generate))
+            return Program(_binary(module, target, [step() for step in pipelines.TO_LLVM], binary.generate))
         gpu = backend(target)  # first, since there may be none
-        return DeviceProgram(_binary(module, target, pipelines.TO_NVVM, gpu.generate), gpu)
+        return DeviceProgram(_binary(module, target, [step() for step in pipelines.TO_NVVM], gpu.generate), gpu)
 
 
 def _binary(
-    module: Module, target: str, pipeline: Sequence[type[ModulePass]], generate: Callable[[ModuleOp], Binary]
+    module: Module, target: str, passes: Sequence[ModulePass], generate: Callable[[ModuleOp], Binary]
 ) -> Binary:
     def compiled() -> Binary:
         log.debug("compiling a program for %s", target)
-        return generate(lower(module, [step() for step in pipeline]))
+        return generate(lower(module, passes))
 
     text.require_data(module.ir)  # a key is the same without it
     return compiled() if os.environ.get("MLC_DUMP_IR") else cache.binary(module.ir, target, compiled)

@@ -111,6 +111,11 @@ def check_function(function, *arguments, **tolerance):
     assert_same(got, function(PLAIN, *arguments), **tolerance)
 
 
+def compilations(jitted):
+    """How many compilations a jitted function keeps."""
+    return len(jitted._variants)
+
+
 def op_names(module):
     return [op.name for op in module.ir.walk()]
 

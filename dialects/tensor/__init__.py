@@ -32,7 +32,7 @@ from mlc.dialects.tensor.movement import (
 )
 from mlc.dialects.tensor.selection import ArgsortOp, CompressOp, NmsOp, OrderingOp, SortOp
 from mlc.dialects.tensor.sizes import Sizes
-from mlc.dialects.tensor.sources import ConstantOp, DimOp, EmptyOp, ExtractOp, FromElementsOp, IotaOp, SizeOp
+from mlc.dialects.tensor.sources import ConstantOp, DimOp, EmptyOp, ExtractOp, FromElementsOp, InsertOp, IotaOp, SizeOp
 
 __all__ = [
     "FUNCTION_OPS",
@@ -54,6 +54,7 @@ __all__ = [
     "FunctionOp",
     "FusionOp",
     "GatherOp",
+    "InsertOp",
     "IotaOp",
     "KeepOp",
     "KeepRowOp",
@@ -87,7 +88,7 @@ __all__ = [
 Tensor = Dialect(
     "ten",
     [
-        *(ConstantOp, EmptyOp, IotaOp, FromElementsOp, ExtractOp, DimOp, SizeOp),
+        *(ConstantOp, EmptyOp, IotaOp, FromElementsOp, ExtractOp, InsertOp, DimOp, SizeOp),
         *(*FUNCTION_OPS.values(), CastOp, BitcastOp, WhereOp),
         *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, WindowOp, ConcatOp),
         *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp, MapOp),

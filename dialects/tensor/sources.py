@@ -134,9 +134,7 @@ class ExtractOp(IndexedOp):
         self.setup_indexed([position], [tensor], [result])
 
     def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:
-        for axis, (position, size) in enumerate(zip(exprs[0], shapes[0], strict=True)):
-            message = f"index {{0}} is out of range for axis {axis} of size {{1}}"
-            yield Requirement(position, 0, size - 1, "bounds", message, (size,))
+        return _in_range(exprs[0], shapes[0])
 
     def define(self, value: SSAValue, symbols: Symbols) -> Expr:
         low, high = dtypes.limits(types.dtype_of(self.input))
@@ -147,6 +145,39 @@ class ExtractOp(IndexedOp):
         dtype = types.dtype_of(self.input)
         if self.result.type != types.scalar_type(dtype) and (dtype.kind == "f" or not types.is_index(self.result)):
             raise VerifyException(f"an element of {self.input.type} cannot be extracted as {self.result.type}")
+
+
+@irdl_op_definition
+class InsertOp(TensorOp, IndexedOp):
+    """A copy with one element replaced, which must exist: `ten.insert %v into %x[%i, 0] : f32, ... -> ...`."""
+
+    name = "ten.insert"
+    input = operand_def(TensorType)
+    element = operand_def()
+    symbols = var_operand_def(IndexType)
+    custom_directives = (Exprs,)
+    assembly_format = (
+        "$element `into` $input custom<Exprs>($exprs, $symbols) attr-dict"
+        "`:` type($element) `,` type($input) `->` type($result)"
+    )
+
+    def __init__(self, tensor: SSAValue, element: SSAValue, position: Iterable[Expr | int]) -> None:
+        self.setup_indexed([position], [tensor, element], [tensor.type])
+
+    def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:
+        return _in_range(exprs[0], shapes[0])
+
+    def verify_form(self) -> None:
+        self.verify_exprs(types.rank(self.input))
+        self.expect_dtype(self.dtype, self.input)
+        if self.element.type != types.scalar_type(self.dtype):
+            raise VerifyException(f"expected {types.scalar_type(self.dtype)}, found {self.element.type}")
+
+
+def _in_range(index: Shape, shape: Shape) -> Iterable[Requirement]:
+    for axis, (position, size) in enumerate(zip(index, shape, strict=True)):
+        message = f"index {{0}} is out of range for axis {axis} of size {{1}}"
+        yield Requirement(position, 0, size - 1, "bounds", message, (size,))
 
 
 @irdl_op_definition

@@ -17,6 +17,8 @@ func.func private @branches(%p: i1, %i: index, %a: tensor<2xf32>, %b: f32) {
   }
   // CHECK: ctl.if %p {
   ctl.if %p {
+    // CHECK: ctl.send %i
+    ctl.send %i
     // CHECK: ctl.check %i == 0 domain "only when the branch is taken"
     ctl.check %i == 0 domain "only when the branch is taken"
   }

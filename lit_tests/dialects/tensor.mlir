@@ -57,6 +57,8 @@ func.func private @sources(%x: tensor<4x2xui32>, %n: index, %s: f32) {
   %pair = ten.from_elements %s, %n : (f32, index) -> tensor<2xf32>
   // CHECK: %element = ten.extract %x[%n - 1, 0] : tensor<4x2xui32> -> i32
   %element = ten.extract %x[%n - 1, 0] : tensor<4x2xui32> -> i32
+  // CHECK: %replaced = ten.insert %element into %x[0, %n - 1] : i32, tensor<4x2xui32> -> tensor<4x2xui32>
+  %replaced = ten.insert %element into %x[0, %n - 1] : i32, tensor<4x2xui32> -> tensor<4x2xui32>
   // CHECK: %position = ten.extract %x[3, 1] : tensor<4x2xui32> -> index
   %position = ten.extract %x[3, 1] : tensor<4x2xui32> -> index
   func.return

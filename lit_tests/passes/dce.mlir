@@ -35,11 +35,12 @@ func.func @dead_result(%flag: tensor<i1>, %a: tensor<5xf32>, %b: tensor<i8>, %c:
   func.return %used : tensor<i8>
 }
 
-// CHECK-LABEL: @dead_loop_and_live_check
-// CHECK-NEXT: ten.dim
-// CHECK-NEXT: ctl.check %n == 3
-// CHECK-NEXT: func.return
-func.func @dead_loop_and_live_check(%x: tensor<?xf32>) -> tensor<?xf32> {
+// CHECK-LABEL: @checks_outlive_a_dead_carry
+// CHECK: ctl.check %n == 3
+// CHECK-NEXT: ctl.for %i = 0 to %n {
+// CHECK-NEXT: ctl.check %i
+// CHECK-NOT: ten.exp
+func.func @checks_outlive_a_dead_carry(%x: tensor<?xf32>) -> tensor<?xf32> {
   %n = ten.dim %x axis 0 : tensor<?xf32>
   ctl.check %n == 3 shape "expected 3, found {0}"
   %unused = ctl.for %i = 0 to %n carry(%v = %x : tensor<?xf32>) {

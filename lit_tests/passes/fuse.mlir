@@ -61,12 +61,26 @@ func.func @a_view_enters_a_loop_but_work_does_not(%x: tensor<8x8xf32>) -> tensor
   func.return %r : tensor<8x8xf32>
 }
 
-// CHECK-LABEL: @a_row_is_read_before_its_matrix_is_updated
-// CHECK: ten.fusion -> tensor<1x64xf32> {
+// CHECK-LABEL: @a_row_is_stored_before_a_column_of_its_matrix_is_updated
+// CHECK: ten.fusion -> tensor<64x1xf32> {
 // CHECK-NEXT: ten.slice
 // CHECK: ten.fusion -> tensor<64x64xf32> {
 // CHECK-NEXT: ten.update_slice
-func.func @a_row_is_read_before_its_matrix_is_updated(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+func.func @a_row_is_stored_before_a_column_of_its_matrix_is_updated(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %x = ten.sort ascending %a axis 1 : tensor<64x64xf32> -> tensor<64x64xf32>
+  %row = ten.slice %x from [3, 0] size [1, 64] step [1, 1] : tensor<64x64xf32> -> tensor<1x64xf32>
+  %column = ten.transpose %row axes [1, 0] : tensor<1x64xf32> -> tensor<64x1xf32>
+  %r = ten.update_slice %x, %column from [0, 4] step [1, 1] : tensor<64x64xf32>, tensor<64x1xf32> -> tensor<64x64xf32>
+  func.return %r : tensor<64x64xf32>
+}
+
+// CHECK-LABEL: @a_row_that_is_not_written_is_read_in_place
+// CHECK: ten.fusion -> tensor<64x64xf32> {
+// CHECK: ten.fusion -> tensor<64x64xf32> {
+// CHECK-NEXT: ten.slice
+// CHECK-NEXT: ten.update_slice
+func.func @a_row_that_is_not_written_is_read_in_place(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %x = ten.sort ascending %a axis 1 : tensor<64x64xf32> -> tensor<64x64xf32>
   %row = ten.slice %x from [3, 0] size [1, 64] step [1, 1] : tensor<64x64xf32> -> tensor<1x64xf32>
   %r = ten.update_slice %x, %row from [4, 0] step [1, 1] : tensor<64x64xf32>, tensor<1x64xf32> -> tensor<64x64xf32>
   func.return %r : tensor<64x64xf32>

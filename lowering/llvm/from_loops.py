@@ -21,6 +21,7 @@ from mlc.lowering.llvm.builder import FunctionBuilder
 from mlc.lowering.llvm.linkage import Linkage, Role, i32, i64, native_type, stack_bytes
 from mlc.lowering.llvm.polls import step_of
 from mlc.lowering.loops.nests import partial_results
+from mlc.lowering.rewriting import ancestors
 
 Values: TypeAlias = Sequence[SSAValue]
 
@@ -250,6 +251,13 @@ class Converter:
     @rule.register
     def check(self, op: ctl.CheckOp) -> None:
         self.require(op.requirement(self.symbols.read(op)))
+
+    @rule.register
+    def send(self, op: ctl.SendOp) -> None:
+        if self.role != Role.ENTRY or any(isinstance(outer, loop.OrderFree) for outer in ancestors(op)):
+            raise IRError("ctl.send cannot be used in a map or a kernel", place_of(op))
+        arguments = [self.word(0), *self.operands([op.word])]
+        self.exit_unless_zero(self.k.call("mlc_send", arguments, self.linkage.declare("mlc_send")))
 
     def require(self, required: ctl.Requirement) -> None:
         value, low, high = (self.index(algebra.expr(e)) for e in required[:3])

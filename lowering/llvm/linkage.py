@@ -20,12 +20,13 @@ from mlc.lowering.llvm.polls import Polls
 MAX_STACK_BYTES = 16 * 1024  # for one scratch buffer
 
 i32, i64 = types.scalar_type(I32), types.scalar_type(I64)
-_Failing = ctl.CheckOp | ctl.SwitchOp | loop.ReserveOp | loop.LaunchOp
+_Failing = ctl.CheckOp | ctl.SwitchOp | ctl.SendOp | loop.ReserveOp | loop.LaunchOp
 
 RUNTIME_FUNCTIONS: dict[str, tuple[list[Attribute], Attribute]] = {
     "mlc_reserve": ([llx.pointer, i64], llx.pointer),  # (slot, bytes) -> data, or null
     "mlc_launch": ([llx.pointer, llx.pointer, i64, i64], i32),  # (task, arguments, items, work)
     "mlc_poll": ([llx.pointer], i64),  # (frame) -> whether the call must stop
+    "mlc_send": ([llx.pointer, i64], i64),  # (frame, word) -> whether Python has raised
     # On a GPU. Each takes the frame first, and gives 0, or else has recorded an error there or is out of memory.
     "mlc_gpu_reserve": ([llx.pointer, llx.pointer, i64], i64),  # (slot, bytes)
     "mlc_gpu_copy": ([llx.pointer, llx.pointer, llx.pointer, i64], i64),  # (target, source, bytes)
@@ -126,7 +127,7 @@ class Linkage:
         if name not in self._work:
             self._work[name], symbols, total = math.inf, Symbols(), 0.0
             for op in self.bodies[name][1:]:
-                if isinstance(op, ctl.WhileOp | loop.LaunchOp):
+                if isinstance(op, ctl.WhileOp | ctl.SendOp | loop.LaunchOp):
                     return math.inf
                 if isinstance(op, loop.CallOp | loop.CopyOp):
                     once = (

@@ -8,12 +8,15 @@ loop as a carry, a branch to do either inside. A region hands its results out by
 
 writes over %v where it can, and otherwise alternates between two buffers. Only what is borrowed, or wanted twice, is
 copied. Slots keep their buffers, so a loop stops allocating once its sizes stop growing.
+
+A chain of updates stays in one buffer, through loops and branches too. Its region is only lent that, and has no slot.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatchmethod
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func
@@ -31,13 +34,13 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
 from mlc.dialects.tensor.base import typed_shape
-from mlc.lowering.analysis.access import Relabelling
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.kernels import scalar
+from mlc.lowering.memory.chains import Chains
 from mlc.lowering.memory.kernels import Kernels
 from mlc.lowering.memory.slots import Slots
-from mlc.lowering.rewriting import blocks, captured, functions
+from mlc.lowering.rewriting import blocks, functions
 
 
 @dataclass(frozen=True)
@@ -56,18 +59,13 @@ class Stored:
 Owned = dict[SSAValue, SSAValue]  # the slot of each buffer that the current region owns
 
 
-def _last_uses(ops: Sequence[Operation]) -> dict[int, list[SSAValue]]:
-    """The tensors whose elements each op is the last to need. A reshape of a tensor counts as that tensor."""
-    last: dict[SSAValue, int] = {}
-    for position, op in enumerate(ops):
-        for value in filter(types.is_tensor, (*(captured(op) if op.regions else op.operands), *op.results)):
-            while isinstance(view := value.owner, Relabelling):
-                value = view.input
-            last[value] = position
-    ending: dict[int, list[SSAValue]] = defaultdict(list)
-    for value, position in last.items():
-        ending[position].append(value)
-    return ending
+class Lent(NamedTuple):
+    """In place of a slot: the buffer in which a carry or a result is updated."""
+
+    buffer: SSAValue
+
+
+Home = SSAValue | Lent
 
 
 def _ends_map(op: Operation) -> bool:
@@ -77,35 +75,53 @@ def _ends_map(op: Operation) -> bool:
 class _Bufferizer:
     """Moves the ops of a function into a new body, rewriting those that touch tensors."""
 
-    def __init__(self, function: func.FuncOp, kernels: Kernels) -> None:
+    def __init__(self, function: func.FuncOp, kernels: Kernels, in_place: bool) -> None:
         self.function = function
         self.kernels = kernels
+        self.in_place = in_place
+        self.chains = Chains(function.body.block, kernels)
         self.stored: dict[SSAValue, Stored] = {}
         self.body = Block([anchor := loop.SlotOp()])
         self.k = Kernel(self.body, anchor, Symbols())  # slots and constants go before the anchor
         self.k.location = function.location
         self.slots = Slots(self.k)
         self.owned: Owned = {}
+        self.lent: Container[SSAValue] = ()  # the buffers that the current region may update without owning them
         self.dying: list[SSAValue] = []  # the buffers that nothing uses after the current op
         self.run()
         self.body.erase_op(anchor)
 
     def run(self) -> None:
-        signature.record(self.function)
         old = self.function.body.block
+        written = self.written_arguments() if self.in_place else {}
+        signature.record(self.function, without=written)
         for argument in old.args:
             buffer = self.body.insert_arg(loop.buffer_type(types.dtype_of(argument)), len(self.body.args))
             buffer.name_hint = argument.name_hint
             self.stored[argument] = Stored(buffer, self.shape_arguments(self.body, argument), types.dtype_of(argument))
         with self.k.inside(self.body, guarded=True):
-            results = self.convert_block(old, {})
+            chained = [
+                argument for position, argument in written.items() if position in self.chains.ends(argument, old)
+            ]
+            returned = self.convert_block(old, {}, {self.stored[argument].buffer for argument in chained})
+            results = [value for position, value in enumerate(returned) if position not in written]
             operands: list[SSAValue] = []
             for result, slot in zip(results, self.take_all(results), strict=True):
                 operands += [slot, *self.plain([result])]
+            for position, argument in written.items():
+                source, target = self.stored[returned[position]], self.stored[argument]
+                if source.buffer is not target.buffer:
+                    self.k.insert(loop.CopyOp(source.buffer, target.buffer, target.count))
             self.k.insert(func.ReturnOp(*operands))
         self.function.body.detach_block(old)
         self.function.body.add_block(self.body)
         self.function.update_function_type()
+
+    def written_arguments(self) -> dict[int, SSAValue]:
+        """By the position of the result that holds the new contents of each."""
+        writes, names = signature.writes(self.function), [port.name for port in signature.inputs(self.function)]
+        ports = enumerate(signature.outputs(self.function))
+        return {k: self.function.args[names.index(writes[port.name])] for k, port in ports if port.name in writes}
 
     def shape_arguments(self, block: Block, tensor: SSAValue) -> Shape:
         """A tensor's shape, with a new block argument for each dynamic size."""
@@ -125,22 +141,43 @@ class _Bufferizer:
             passed += [index_value(self.k, size) for size, static in sizes if static is None]
         return passed
 
-    def convert_block(self, block: Block, owned: Owned) -> Sequence[SSAValue]:
+    def convert_block(self, block: Block, owned: Owned, lent: Container[SSAValue] = ()) -> Sequence[SSAValue]:
         """Convert all but the terminator, and give its operands. What is owned then is in `self.owned`."""
-        ops = list(block.ops)
-        ending = _last_uses(ops)
+        *ops, end = block.ops
+        ending: dict[Operation, list[SSAValue]] = defaultdict(list)
+        for value, user in self.chains.last_users[block].items():
+            ending[user].append(value)
 
-        def dying(position: int) -> list[SSAValue]:
-            return [self.stored[value].buffer for value in ending[position] if value in self.stored]
+        def dying(op: Operation) -> list[SSAValue]:
+            return [self.stored[value].buffer for value in ending[op] if value in self.stored]
 
-        used = {self.stored[value].buffer for values in ending.values() for value in values if value in self.stored}
+        used = {self.stored[value].buffer for value in self.chains.last_users[block] if value in self.stored}
         self.slots.release([owned.pop(buffer) for buffer in list(owned) if buffer not in used])
-        for position, op in enumerate(ops[:-1]):
-            self.owned, self.dying, self.k.location = owned, dying(position), op.location
+        for op in ops:
+            self.owned, self.lent, self.dying, self.k.location = owned, lent, dying(op), op.location
+            results = [result for result in op.results if result in self.chains.sources and result not in ending[op]]
             self.convert(op)
-            self.slots.release([owned.pop(buffer) for buffer in dying(position) if buffer in owned])
-        self.owned, self.dying, self.k.location = owned, dying(len(ops) - 1), ops[-1].location
-        return ops[-1].operands[:]
+            going_on = {self.stored[result].buffer for result in results}
+            self.slots.release(
+                [owned.pop(buffer) for buffer in dying(op) if buffer in owned and buffer not in going_on]
+            )
+        self.owned, self.lent, self.dying, self.k.location = owned, lent, dying(end), end.location
+        return end.operands[:]
+
+    def buffer_to_update(self, result: SSAValue) -> SSAValue | None:
+        """The buffer of the tensor that a result is an update of, if this is its last use and it may be written."""
+        if (source := self.chains.sources.get(result)) is None:
+            return None
+        buffer = self.stored[source].buffer
+        return buffer if buffer in self.dying and (buffer in self.owned or buffer in self.lent) else None
+
+    def own_copy(self, value: SSAValue) -> SSAValue:
+        """A new buffer with a tensor's elements."""
+        source = self.stored[value]
+        slot, copy = self.reserve(source.shape, source.dtype)
+        self.k.insert(loop.CopyOp(source.buffer, copy.buffer, source.count))
+        self.owned[copy.buffer] = slot
+        return copy.buffer
 
     def steal(self, value: SSAValue) -> SSAValue | None:
         """The tensor's slot, if it is owned and this is its last use."""
@@ -152,10 +189,8 @@ class _Bufferizer:
         kept = {self.stored[value].buffer for value in keep}
         slots: list[SSAValue] = []
         for value in values:
-            source = self.stored[value]
-            if source.buffer in kept or (slot := self.steal(value)) is None:
-                slot, copy = self.reserve(source.shape, source.dtype)
-                self.k.insert(loop.CopyOp(source.buffer, copy.buffer, source.count))
+            if self.stored[value].buffer in kept or (slot := self.steal(value)) is None:
+                slot = self.owned.pop(self.own_copy(value))
             slots.append(slot)
         return slots
 
@@ -226,6 +261,13 @@ class _Bufferizer:
         )
 
     @convert.register
+    def insert(self, op: ten.InsertOp) -> None:
+        buffer = self.buffer_to_update(op.result) or self.own_copy(op.input)
+        stored = self.stored[op.result] = replace(self.stored[op.input], buffer=buffer)
+        offset = algebra.linearize(self.k.symbols.read(op)[0], stored.shape)
+        Buffer(self.k, buffer, stored.dtype)[offset] = self.k.wrap(op.element, stored.dtype)
+
+    @convert.register
     def dim(self, op: ten.DimOp) -> None:
         op.result.replace_all_uses_with(index_value(self.k, self.stored[op.input].shape[op.axis.data]))
 
@@ -237,6 +279,10 @@ class _Bufferizer:
     def call(self, op: ten.CallOp) -> None:
         arguments = [self.stored[value].buffer if types.is_tensor(value) else value for value in op.arguments]
         shapes, overwrites = self.k.symbols.read(op), False
+        if (buffer := self.buffer_to_update(op.results[0])) is not None:
+            self.stored[op.results[0]] = Stored(buffer, shapes[0], types.dtype_of(op.results[0]))
+            self.k.insert(loop.CallOp(self.kernels.on_buffers(op.callee.data, True), [*arguments, buffer]))
+            return
         for result, shape, candidates in zip(
             op.results, shapes, self.kernels.overwritable[op.callee.data], strict=True
         ):
@@ -249,17 +295,18 @@ class _Bufferizer:
                 arguments.append(self.adopt(result, slot, shape))
         self.k.insert(loop.CallOp(self.kernels.on_buffers(op.callee.data, overwrites), arguments))
 
-    def adopt(self, value: SSAValue, slot: SSAValue, shape: Shape, owned: Owned | None = None) -> SSAValue:
-        """Let a tensor be what is in a slot."""
+    def adopt(self, value: SSAValue, slot: Home, shape: Shape, owned: Owned | None = None) -> SSAValue:
+        """Let a tensor be what is in a slot, or in a buffer that is lent."""
+        if isinstance(slot, Lent):
+            self.stored[value] = Stored(slot.buffer, shape, types.dtype_of(value))
+            return slot.buffer
         buffer = self.k.insert(loop.DataOp(slot, types.dtype_of(value))).result
         buffer.name_hint = value.name_hint
         self.stored[value] = Stored(buffer, shape, types.dtype_of(value))
         (self.owned if owned is None else owned)[buffer] = slot
         return buffer
 
-    def receive(
-        self, old: Sequence[SSAValue], new: Sequence[SSAValue], slots: Sequence[SSAValue], owned: Owned
-    ) -> None:
+    def receive(self, old: Sequence[SSAValue], new: Sequence[SSAValue], slots: Sequence[Home], owned: Owned) -> None:
         """The inverse of `plain`, for values that arrive in registers and slots."""
         registers, homes = iter(new), iter(slots)
         for value in old:
@@ -271,38 +318,60 @@ class _Bufferizer:
             else:
                 value.replace_all_uses_with(next(registers))
 
-    def hand_over(self, values: Sequence[SSAValue], homes: Sequence[SSAValue]) -> None:
-        """End a region, with its tensors in the given slots."""
-        sources = self.take_all(list(filter(types.is_tensor, values)))
+    def hand_over(self, values: Sequence[SSAValue], homes: Sequence[Home]) -> None:
+        """End a region, with its tensors in the given slots. Those in buffers that are lent are in place already."""
+        moves = [
+            (value, home)
+            for value, home in zip(filter(types.is_tensor, values), homes, strict=True)
+            if not isinstance(home, Lent)
+        ]
+        sources = self.take_all([value for value, _ in moves])
         self.slots.release(sources)
-        for position, home in enumerate(homes):
+        for position, (_, home) in enumerate(moves):
             if (source := sources[position]) is not home:
                 self.k.insert(loop.SwapOp(home, source))
                 sources = [source if other is home else other for other in sources]
-        self.slots.claim(homes)
+        self.slots.claim(home for _, home in moves)
         self.k.insert(ctl.YieldOp(self.plain(values)))
 
     @convert.register
     def branch(self, op: ctl.BranchOp) -> None:
         owned, converted = self.owned, list[Block]()
-        inherited = {buffer: owned.pop(buffer) for buffer in self.dying if buffer in owned}
         tensors = list(filter(types.is_tensor, op.results))
-        homes = [self.slots.take(algebra.product(typed_shape(t)), types.dtype_of(t)) for t in tensors]
+        updated = [self.buffer_to_update(tensor) for tensor in tensors]
+        inherited = {buffer: owned.pop(buffer) for buffer in self.dying if buffer in owned and buffer not in updated}
+        homes = [
+            self.slots.take(algebra.product(typed_shape(t)), types.dtype_of(t)) if buffer is None else Lent(buffer)
+            for t, buffer in zip(tensors, updated, strict=True)
+        ]
         for block in blocks(op):
             self.slots.claim(inherited.values())
             converted.append(Block())
             with self.k.inside(converted[-1], guarded=True):
-                self.hand_over(self.convert_block(block, dict(inherited)), homes)
+                self.hand_over(self.convert_block(block, dict(inherited), updated), homes)
         self.k.location = op.location
         new = self.k.insert(type(op)(op.operands[0], converted))
         self.receive(op.results, new.results, homes, owned)
 
+    def carry_homes(self, op: ctl.LoopOp) -> list[Home]:
+        """A buffer for each carry that is only updated, and a slot for each other one."""
+        carried = [(init, result) for init, result in zip(op.inits, op.results, strict=True) if types.is_tensor(init)]
+        steady = {
+            result: self.buffer_to_update(result) or self.own_copy(init)
+            for init, result in carried
+            if result in self.chains.steady
+        }
+        kept = [
+            *self.chains.read_inside[op],
+            *(init for init, result in carried if steady.get(result) is self.stored[init].buffer),
+        ]
+        slots = iter(self.take_all([init for init, result in carried if result not in steady], keep=kept))
+        return [Lent(steady[result]) if result in steady else next(slots) for _, result in carried]
+
     @convert.register
     def iterate(self, op: ctl.ForOp | ctl.WhileOp) -> None:
-        owned, inits = self.owned, self.plain(op.inits)
-        read_inside = [value for block in blocks(op) for inner in block.ops for value in captured(inner)]
-        outer = [value for value in read_inside if value in self.stored]
-        homes = self.take_all(list(filter(types.is_tensor, op.inits)), keep=outer)
+        owned, inits, homes = self.owned, self.plain(op.inits), self.carry_homes(op)
+        lent = [home.buffer for home in homes if isinstance(home, Lent)]
         carry_types: list[Attribute] = [init.type for init in inits]
         regions: list[Region] = []
         for block in blocks(op):
@@ -318,7 +387,7 @@ class _Bufferizer:
                 if isinstance(ctl.terminator(block), ctl.ConditionOp):  # which only borrows the carries
                     self.k.insert(ctl.ConditionOp(*self.convert_block(block, {})))
                 else:
-                    self.hand_over(self.convert_block(block, carried), homes)
+                    self.hand_over(self.convert_block(block, carried, lent), homes)
         self.k.location = op.location
         operands = [*inits, *op.operands[len(op.results) :]]
         new_op = type(op).create(operands=operands, result_types=carry_types, properties=op.properties, regions=regions)
@@ -341,14 +410,18 @@ class _Bufferizer:
 
 @dataclass(frozen=True)
 class Bufferize(ModulePass):
-    """Put tensors in slots, reusing memory and updating in place where that is safe."""
+    """Put tensors in slots, reusing memory and updating in place where that is safe.
+
+    With in_place=true, a result that is marked `mlc.writes` is left in its input's own memory, and is not returned.
+    """
 
     name = "bufferize"
+    in_place: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         programs = [f for f in functions(op) if signature.is_public(f) and signature.INPUTS not in f.attributes]
         if programs:
             kernels = Kernels(op)
             for function in programs:
-                _Bufferizer(function, kernels)
+                _Bufferizer(function, kernels, self.in_place)
             kernels.erase_originals()

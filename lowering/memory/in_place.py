@@ -1,6 +1,7 @@
 """When a kernel may write a result over one of its operands."""
 
 from collections import defaultdict
+from typing import cast
 
 from xdsl.dialects import func
 from xdsl.ir import BlockArgument, SSAValue
@@ -9,7 +10,8 @@ from mlc.base import algebra
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.lowering.analysis.access import Demand, Relabelling, Update, is_root, reads
+from mlc.lowering.analysis import updates
+from mlc.lowering.analysis.access import Demand, Update, is_root, reads
 from mlc.lowering.tensor.fusion_plan import MAX_DEMANDS
 
 
@@ -18,10 +20,9 @@ def overwritable(kernel: func.FuncOp) -> list[list[int]]:
     results = ctl.yielded(kernel.body.block)
     root = results[0].owner
     if isinstance(root, Update):
-        target = root.input
-        while target.has_one_use() and isinstance(view := target.owner, Relabelling):
-            target = view.input
-        return [[target.index] if isinstance(target, BlockArgument) and target.has_one_use() else []]
+        target = updates.relabelled(root.input)
+        is_safe = isinstance(target, BlockArgument) and not any(updates.conflicts(root, ten.Sizes(), lambda op: True))
+        return [[cast(BlockArgument, target).index] if is_safe else []]
     ops = [op for op in kernel.body.block.ops if isinstance(op, ten.TensorOp)]
     if isinstance(root, ten.SortOp):  # which reads all of a row before it writes any of it
         results, ops = [root.input], ops[:-1]

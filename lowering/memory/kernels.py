@@ -30,6 +30,11 @@ class Kernels:
         self.overwritable = {name: overwritable(kernel) for name, kernel in self.on_tensors.items()}
         self._variants: dict[tuple[str, bool], str] = {}
 
+    def updated_parameter(self, name: str) -> int | None:
+        """The position of the parameter that a kernel can update in place, if it is an update."""
+        is_update = isinstance(ctl.yielded(self.on_tensors[name].body.block)[0].owner, Update)
+        return next(iter(self.overwritable[name][0]), None) if is_update else None
+
     def on_buffers(self, name: str, overwrites: bool) -> str:
         """The name of the function to call."""
         kernel = self.on_tensors[name]

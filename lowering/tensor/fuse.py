@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import is_free
+from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.rewriting import TensorPass, blocks, erase
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.fusion_plan import Group, Plan, is_fusible
@@ -16,8 +17,9 @@ from mlc.lowering.tensor.fusion_plan import Group, Plan, is_fusible
 
 def _sink_free_ops(function: func.FuncOp) -> None:
     """Copy views and splats into the regions that use them, where they fuse, so that they need no memory."""
+    outliving = outliving_views(function)
     for op in list(function.walk(reverse=True, region_first=True)):
-        if not is_free(op):
+        if not is_free(op) or op in outliving:
             continue
         copies: dict[Block, Operation] = {}
         for use in list(op.results[0].uses):

@@ -17,12 +17,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects import func
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Shape
+from mlc.dialects import control as ctl
+from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
-from mlc.dialects import types
+from mlc.lowering.analysis import updates
 from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, is_root, reads, reads_once
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.epilogues import epilogue
@@ -51,16 +54,17 @@ class Group:
     ops: list[ten.TensorOp] = field(default_factory=list[ten.TensorOp])  # last first
     results: list[SSAValue] = field(default_factory=list[SSAValue])
     kept_rows: set[SSAValue] = field(default_factory=set[SSAValue])
+    update_domain: Demand | None = None  # the index into the new values, if it is the update of a slice
     lookups: int = 0
     has_product: bool = False
     along_rows: bool | None = None  # the direction of its reductions, which vectorise differently
 
 
 def is_fusible(op: Operation) -> bool:
-    """Otherwise it is no tensor op, or stands for memory that exists anyway."""
+    """Whether the op can be part of a kernel. Large constants and `empty` are memory, and `insert` is a store."""
     if isinstance(op, ten.ConstantOp | ten.FromElementsOp):
         return is_free(op)
-    return isinstance(op, ten.TensorOp) and not isinstance(op, ten.EmptyOp)
+    return isinstance(op, ten.TensorOp) and not isinstance(op, ten.EmptyOp | ten.InsertOp)
 
 
 class Plan:
@@ -76,7 +80,6 @@ class Plan:
         self._demands: dict[SSAValue, dict[Group, set[Demand | None]]] = defaultdict(lambda: defaultdict(set))
         self._aliases: set[Operation] = set()
         self._costs: dict[SSAValue, int] = {}
-        self._updates: dict[SSAValue, list[int]] = defaultdict(list)
         self._barriers = [position for op, position in self.positions.items() if op.regions or op is block.last_op]
         ops = [op for op in block.ops if isinstance(op, ten.TensorOp) and is_fusible(op)]
         self._stored: set[SSAValue] = {op.result for op in ops if isinstance(op, ten.KeepOp)}
@@ -86,11 +89,66 @@ class Plan:
                 self._prepare_product(op)
         for op in ops:
             self._costs[op.result] = self._cost(op)
-            if isinstance(op, Update):
-                self._updates[_underlying(op.input)].append(self.positions[op])
+        self._overwritten = self._overwrite_positions()
         for op in reversed(ops):
             self._place(op)
         self.fused = [op for op in ops if op not in self._aliases]
+
+    def _overwrite_positions(self) -> dict[SSAValue, int]:
+        """For each tensor that is to be updated in place, the position of the op that does it."""
+        found: dict[SSAValue, int] = {}
+        for op, position in self.positions.items():
+            if isinstance(op, Update | ten.InsertOp | ctl.LoopOp | ctl.BranchOp):
+                found.update(dict.fromkeys(filter(_can_be_overwritten, updates.overwriters(op)), position))
+        return found
+
+    def _prepare_update(self, op: ten.UpdateSliceOp) -> None:
+        """If its values read many elements that it overwrites, they are stored first, or it copies a thin border."""
+        target = updates.relabelled(op.input)
+        if self._overwritten.get(target) != self.positions[op]:
+            return
+        if sum(each.elements for each in updates.conflicts(op, self.sizes, self._may_fuse)) >= max(
+            self._count(op.update), 1
+        ):
+            if updates.is_nearly_all(op.update, op.input, self.sizes):
+                del self._overwritten[target]
+            elif isinstance(source := op.update.owner, ten.TensorOp) and not is_free(source):
+                self._stored.add(op.update)
+
+    def _may_fuse(self, op: ten.TensorOp) -> bool:
+        return op in self.positions and is_fusible(op) and op.result not in self._stored
+
+    def _blocks_update(self, op: ten.TensorOp, group: Group, wanted: set[Demand | None]) -> bool:
+        """Whether the op's reads would keep a tensor alive past its update, if they moved to the group.
+
+        That is avoided at the first op on the way that has no more elements than it reads, by storing that.
+        """
+        for operand in op.tensors:
+            source = updates.viewed(operand)
+            position = self._overwritten.get(source, -1)
+            if not self.positions[op] < position <= group.position or not self._is_smallest(op, operand):
+                continue
+            if position < group.position:
+                if not (is_free(op) and updates.is_nearly_all(op.result, source, self.sizes)):
+                    return True
+            elif isinstance(update := group.ops[0], Update) and not self._only_feeds_input(op, update):
+                is_view = lambda other: other is op or is_free(other)  # noqa: E731
+                if any(updates.conflicts(update, self.sizes, is_view, op.result, wanted, group.update_domain)):
+                    return True
+        return False
+
+    def _only_feeds_input(self, op: ten.TensorOp, update: Update) -> bool:
+        return updates.relabelled(op.result) is updates.relabelled(update.input)
+
+    def _is_smallest(self, op: ten.TensorOp, operand: SSAValue) -> bool:
+        """Whether no view between the op and the tensor that it reads has fewer elements."""
+        if isinstance(op, Relabelling) and updates.relabelled(operand) is updates.viewed(operand):
+            return False
+        while isinstance(view := operand.owner, ten.TensorOp) and view.tensors and is_free(view):
+            if self._count(operand) < self._count(op.result):
+                return False
+            operand = view.operands[0]
+        return isinstance(op, ten.SliceOp | ten.GatherOp) or self._count(op.result) <= self._count(operand)
 
     def _prepare_product(self, op: ten.ProductOp) -> None:
         """It reads an image's patches in place, so needs the image in memory."""
@@ -131,6 +189,8 @@ class Plan:
             return
         group = self._group_to_join(op, demands, first_use) or self._new_group(op)
         group.results.append(op.result)
+        if isinstance(op, ten.UpdateSliceOp):
+            self._prepare_update(op)
         if is_root(op):
             group.ops.append(op)
             self._demand_root_operands(op, group)
@@ -145,6 +205,8 @@ class Plan:
 
     def _can_inline(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
         if not all(self._has_room(op, group) and len(wanted) <= MAX_DEMANDS for group, wanted in demands.items()):
+            return False
+        if any(self._blocks_update(op, group, wanted) for group, wanted in demands.items()):
             return False
         indices = (demand.index for wanted in demands.values() for demand in wanted if demand)
         if op.tensors and any(e.weight > MAX_INDEX_WEIGHT for index in indices for e in index):
@@ -169,14 +231,7 @@ class Plan:
 
     def _has_room(self, op: ten.TensorOp, group: Group) -> bool:
         """Whether the op may move to the group."""
-        if len(group.ops) >= MAX_OPS + OPS_PER_LOOKUP * min(group.lookups, MAX_LOOKUPS) and op.tensors:
-            return False
-        if not isinstance(op, ten.SliceOp | ten.GatherOp):
-            return True
-        # Reading a small part of a tensor after its update would make that update copy all of it.
-        updates = self._updates.get(_underlying(op.input), [])
-        overtakes = bisect_right(updates, self.positions[op]) < bisect_right(updates, group.position)
-        return not overtakes or 2 * self._count(op.result) > self._count(op.input)
+        return len(group.ops) < MAX_OPS + OPS_PER_LOOKUP * min(group.lookups, MAX_LOOKUPS) or not op.tensors
 
     def can_loop_in(self, group: Group) -> bool:
         """Whether a value that takes a loop of its own may be computed inside that kernel."""
@@ -199,7 +254,7 @@ class Plan:
         if is_root(op) or isinstance(op, ten.ReduceOp):
             return False
         ((group, wanted),) = demands.items()
-        if not self.can_loop_in(group):
+        if not self.can_loop_in(group) or self._blocks_update(op, group, wanted):
             return False
         rows = {None if demand is None else demand.at(demand.index[:-1]) for demand in wanted}
         length, row = self.sizes.shape(op.result)[-1], rows.pop()
@@ -229,9 +284,13 @@ class Plan:
                 continue
             if isinstance(op, ten.ReduceOp) and not self.suits_reduction(op, group, group.domain):
                 continue
-            if self._has_room(op, group):
+            if self._has_room(op, group) and not self._delays_read(op, group):
                 return group
         return None
+
+    def _delays_read(self, op: ten.TensorOp, group: Group) -> bool:
+        """Whether joining the group would move the op past an update. What feeds it would then be stored too."""
+        return any(self.positions[op] < position <= group.position for position in self._overwritten.values())
 
     def _new_group(self, op: ten.TensorOp) -> Group:
         shape = None if is_root(op) else self.sizes.shape(op.result)
@@ -250,14 +309,17 @@ class Plan:
 
     def _demand_root_operands(self, op: ten.TensorOp, group: Group) -> None:
         for position, operand in enumerate(op.tensors):
-            once = reads_once(op, position, self.sizes)
-            self._demands[operand][group].add(Demand.whole(self.sizes.shape(operand)) if once else None)
+            demand = Demand.whole(self.sizes.shape(operand)) if reads_once(op, position, self.sizes) else None
+            self._demands[operand][group].add(demand)
+            if isinstance(op, ten.UpdateSliceOp):
+                group.update_domain = demand
 
     def _count(self, value: SSAValue) -> int:
         return estimate(algebra.product(self.sizes.shape(value)))
 
 
-def _underlying(value: SSAValue) -> SSAValue:
-    while isinstance(op := value.owner, Relabelling | ten.TransposeOp):
-        value = op.input
-    return value
+def _can_be_overwritten(tensor: SSAValue) -> bool:
+    """A constant is copied in any case, and so is an input, unless the program is marked as writing some."""
+    if isinstance(tensor, BlockArgument) and isinstance(function := tensor.block.parent_op(), func.FuncOp):
+        return signature.has_writes(function)
+    return not isinstance(op := tensor.owner, ten.ConstantOp) and not (isinstance(op, Operation) and is_free(op))

@@ -8,7 +8,7 @@ users look through that to the scalars, so it survives only where a large op or 
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -25,7 +25,8 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
-from mlc.lowering.analysis.access import Elementwise, Index, Movement, is_free
+from mlc.lowering.analysis.access import Elementwise, Index, Movement, is_free, window_index
+from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.dsl import Kernel, Val, combining
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.kernels.elements import Elements, from_zero, widened
@@ -64,6 +65,7 @@ class Registers(Elements):
     """Elements at fixed indices, with every loop unrolled."""
 
     _views = 0
+    opaque: Container[Operation] = ()  # the views that must not be looked through
 
     def move_before(self, op: Operation) -> None:
         assert op.parent is not None
@@ -78,7 +80,7 @@ class Registers(Elements):
         if isinstance(op, ten.ConstantOp) and op.value.data.stored is not None and _within(index, value):
             return self.rule(op, index)
         is_view = isinstance(op, Movement | ten.GatherOp | ten.IotaOp) and is_free(op) and self._views < _MAX_VIEWS
-        if is_view or isinstance(op, ten.FromElementsOp):
+        if (is_view and op not in self.opaque) or isinstance(op, ten.FromElementsOp):
             self._views += 1
             element = self.rule(op, index)
             self._views -= 1
@@ -165,6 +167,22 @@ class ScalarizeOp(ScalarPattern):
         k = self.registers.k
         scalars = [index_value(k, e.expr) if e.expr is not None and e.number is None else e.ssa for e in elements]
         rewriter.replace(op, ten.FromElementsOp(scalars, _tiny_shape(op.result), op.dtype))
+
+
+class StoreElements(ScalarPattern):
+    """A tiny update of a large tensor is a few stores, and needs no kernel."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.UpdateSliceOp, rewriter: PatternRewriter) -> None:
+        if op.result in self.in_memory or not is_tiny(op.update) or op.result.type != op.input.type:
+            return
+        self.registers.move_before(op)
+        sizes, tensor = self.registers.sizes, op.input
+        for index, element in zip(_indices(op.update), self.registers.scalars(op.update), strict=True):
+            shape = sizes.shape(tensor)
+            tensor = rewriter.insert(ten.InsertOp(tensor, element, window_index(op, index, sizes))).result
+            sizes.shapes[tensor] = shape
+        rewriter.replace(op, [], [tensor])
 
 
 class ForwardElement(ScalarPattern):
@@ -274,7 +292,8 @@ class Scalarize(TensorPass):
         # Constants go before an anchor of their own, since any other op may be replaced.
         body.insert_op_before(anchor := ten.SizeOp(0), cast(Operation, body.first_op))
         registers = Registers(Kernel.before(anchor, sizes), sizes)
-        patterns = (ScalarizeOp, ForwardElement, ScalarizeControl, ScalarizeYield)
+        registers.opaque = outliving_views(function)
+        patterns = (ScalarizeOp, StoreElements, ForwardElement, ScalarizeControl, ScalarizeYield)
         rewrite(function, *(pattern(registers, in_memory, split) for pattern in patterns))
         body.erase_op(anchor)
         rewrite(function, AvoidStores())

@@ -16,8 +16,8 @@ from mlc.base.constants import Constant
 from mlc.base.dtypes import Array
 from mlc.base.errors import Error
 from mlc.dialects import control as ctl
+from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
-from mlc.dialects import types
 from mlc.dialects.index import MAX_WEIGHT, IndexedOp
 from mlc.lowering.analysis.access import is_free
 from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_branch
@@ -137,7 +137,10 @@ class ForwardEmpty(SizedPattern):
             self.replace(op, rewriter.insert(ten.EmptyOp(self.sizes.shape(op.result), op.dtype)).result, rewriter)
 
 
+@dataclass
 class RemoveIdentities(SizedPattern):
+    keeps_updates: bool = False  # of a whole tensor, which say that it is an input that is overwritten
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
         if (source := self.unchanged_operand(op)) is not None and source.type == op.result.type:
@@ -156,7 +159,7 @@ class RemoveIdentities(SizedPattern):
                 return op.input
             case ten.SliceOp() if set(op.steps.data) <= {1}:
                 return same_shape(op.input)
-            case ten.UpdateSliceOp() if set(op.steps.data) <= {1}:
+            case ten.UpdateSliceOp() if set(op.steps.data) <= {1} and not self.keeps_updates:
                 return same_shape(op.update)
             case ten.ConcatOp() if len(op.inputs) == 1:
                 return op.inputs[0]
@@ -253,7 +256,7 @@ class Simplify(TensorPass):
     def run(self, function: func.FuncOp) -> None:
         check_sizes(function)
         sizes = ten.Sizes()
-        sized = (ResolveSizes, FoldConstants, FoldScalars, ForwardEmpty, RemoveIdentities, MergeMovements)
-        sized += (ComputeBeforeBroadcasting, RankOnlyWhatIsRead, ForwardUnchangedValues)
-        patterns = [pattern(sizes) for pattern in sized]
-        rewrite(function, *patterns, TakeKnownBranch(), repeat=True)
+        first = [pattern(sizes) for pattern in (ResolveSizes, FoldConstants, FoldScalars, ForwardEmpty)]
+        identities = RemoveIdentities(sizes, keeps_updates=signature.has_writes(function))
+        later = (MergeMovements, ComputeBeforeBroadcasting, RankOnlyWhatIsRead, ForwardUnchangedValues)
+        rewrite(function, *first, identities, *(pattern(sizes) for pattern in later), TakeKnownBranch(), repeat=True)

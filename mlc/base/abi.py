@@ -17,6 +17,7 @@ WORD = 8
 ENTRY = "mlc_main"
 PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
 STOPPED = 0  # in place of a check's number, when the call was asked to stop
+RAISED = -100  # and when Python has raised in `ctl.send`, with the exception as its values
 
 MAX_KERNEL_ARGUMENTS = 500  # of a GPU kernel, which can be passed 4 KiB
 

@@ -58,6 +58,11 @@ def frozen(array: Array) -> Array:
     return copy
 
 
+def is_frozen(array: Array) -> bool:
+    """Whether the array's memory came from `frozen`, so that nothing can change it."""
+    return id(array.base) in _frozen
+
+
 def _is_uniform(array: Array) -> bool:
     patterns = array.view(f"u{array.itemsize}")  # so that -0.0 differs from 0.0, and a NaN equals itself
     first = patterns[(0,) * array.ndim]

@@ -1,7 +1,7 @@
 """Building a module input by input."""
 
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
@@ -77,6 +77,10 @@ class Builder:
 
     def finish(self, /, *results: Any, **named: Any) -> Module:
         """The module with these results, which may be nested in tuples, lists and dicts. It ends the builder's use."""
+        return self.finish_with_writes(results, named, {})
+
+    def finish_with_writes(self, results: Any, named: Mapping[str, Any], written: Mapping[int, Tracer]) -> Module:
+        """Internal. The new contents of the inputs at these positions become further results, marked as such."""
         trace = self._trace
         with placing(), recording(trace):
             self._require_open()
@@ -88,11 +92,17 @@ class Builder:
             for path, leaf in zip(structure.paths(), leaves, strict=True):
                 _require_new_name(name := ".".join(map(str, path)), outputs, "output")
                 outputs[name] = leaf
+            writes: dict[str, str] = {}
+            for position, contents in written.items():
+                name = target = list(self._inputs)[position]
+                while name in outputs:
+                    name += ".written"
+                outputs[name], writes[name] = contents, target
             tables = {name: leaf.labels for name, leaf in outputs.items() if isinstance(leaf, Labelled)}
-            arrays = [leaf.indices if isinstance(leaf, Labelled) else leaf for leaf in outputs.values()]
+            arrays = [frozen(leaf.indices) if isinstance(leaf, Labelled) else leaf for leaf in outputs.values()]
             trace.add(func.ReturnOp(*[trace.value(promotion.array(leaf)) for leaf in arrays]))
         trace.close()
-        function = signature.program(trace.root.block, list(self._inputs.values()), list(outputs), tables)
+        function = signature.program(trace.root.block, list(self._inputs.values()), list(outputs), tables, writes)
         function.location = current_location()
         return Module(ModuleOp([function]))
 

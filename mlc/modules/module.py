@@ -42,6 +42,11 @@ class Module:
         ports, tables = signature.outputs(signature.entry_function(self.ir)), label_tables(self)
         return tuple(port._replace(dtype=tables[port.name].dtype) if port.name in tables else port for port in ports)
 
+    @cached_property
+    def writes(self) -> dict[str, str]:
+        """For each result that holds what the function wrote to an argument, by name, the name of that input."""
+        return signature.writes(signature.entry_function(self.ir))
+
     def text(self, *, locations: bool = False) -> str:
         """The IR, without the data of large constants. `locations` adds each op's position in its source."""
         return syntax.to_text(self.ir, locations=locations)

@@ -11,16 +11,14 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 
-import numpy as np
-
 from mlc.base.abi import WORD, Header, Slot
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32
 from mlc.base.limits import MAX_RANK
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val, Variable
-from mlc.runtime import interrupts, memory
-from mlc.runtime.library import Native, Symbol
+from mlc.runtime import interrupts, memory, objects
+from mlc.runtime.library import Native
 
 MAX_COPIED = 16 << 10  # bytes; a larger result takes its slot's buffer with it
 MAX_KEPT = 256 << 20  # bytes that a slot keeps between calls
@@ -39,14 +37,22 @@ class Descriptor(IntEnum):
     FIRST_SLOT = 6
     SLOTS = 7
     BRIEF = 8
-    AS_TUPLE = 9
+    RESULTS = 9
     SIZE = 10
+
+
+class Results(IntEnum):
+    """What a call gives."""
+
+    ONE = 0
+    TUPLE = 1
+    NONE = 2
 
 
 class Port(IntEnum):
     """Followed by each size: itself, ANY_SIZE, or minus the word of the frame that it must equal."""
 
-    TYPE = 0  # of the Python object
+    TYPE = 0  # of the Python object: ndarray, or the type of a Python or a NumPy scalar
     DTYPE = 1
     ITEM_BYTES = 2
     RANK = 3
@@ -55,13 +61,11 @@ class Port(IntEnum):
 
 ANY_SIZE = -1
 
-_HEAD = object.__basicsize__ // WORD  # the words that every Python object begins with; the last is its type
-_TUPLE_ITEMS = tuple.__basicsize__ // WORD
-_DATA, _RANK, _SIZES, _DTYPE, _FLAGS = (_HEAD + word for word in (0, 1, 2, 5, 6))  # of an ndarray
-_CONTIGUOUS_AND_ALIGNED, _WRITEABLE = 0x101, 0x400
-_NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # in NumPy's table of C functions
-_NDARRAY, _FLOAT, _INT = (Symbol(kind.__name__, id(kind)) for kind in (np.ndarray, float, int))
-_TRUE = Symbol("true", id(True))
+_C_FUNCTIONS = {
+    "PyArray_Scalar": 60,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+}  # in NumPy's table of C functions
 
 
 @cache
@@ -71,12 +75,12 @@ def numpy_functions() -> dict[str, int]:
     table = ctypes.cast(
         get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None), ctypes.POINTER(ctypes.c_size_t)
     )
-    return {"PyArray_NewFromDescr": table[_NEW_FROM_DESCR], "PyArray_SetBaseObject": table[_SET_BASE_OBJECT]}
+    return {name: table[position] for name, position in _C_FUNCTIONS.items()}
 
 
 def _dtype_code(k: Native, dtype: Val) -> Val:
     """The kind, the character and the byte order."""
-    return k.memory(dtype)[_HEAD + 1] & 0xFFFFFF
+    return k.memory(dtype)[objects.HEAD + 1] & 0xFFFFFF
 
 
 class _Cursor:
@@ -101,34 +105,43 @@ class _Cursor:
     def read_input(self, argument: Val, matches: Variable) -> None:
         k, port, fields = self.k, self.next_port(), self.k.memory(argument)
         data, cell, kind = self.next_word(), self.next_word(), port[Port.TYPE]
-        matches.value &= fields[_HEAD - 1].eq(kind)
+        matches.value &= fields[objects.HEAD - 1].eq(kind)
         data[0] = k.address(cell)
-        with k.when(matches.value & kind.eq(k.word(_NDARRAY))):
-            data[0] = fields[_DATA]
+        with k.when(matches.value & kind.eq(k.word(objects.NDARRAY))):
+            data[0] = fields[objects.DATA]
             matches.value = (
-                _dtype_code(k, fields[_DTYPE]).eq(_dtype_code(k, port[Port.DTYPE]))
-                & (fields[_FLAGS] & _CONTIGUOUS_AND_ALIGNED).eq(_CONTIGUOUS_AND_ALIGNED)
-                & fields[_RANK].astype(I32).eq(port[Port.RANK].astype(I32))
+                _dtype_code(k, fields[objects.DTYPE]).eq(_dtype_code(k, port[Port.DTYPE]))
+                & (fields[objects.FLAGS] & objects.CONTIGUOUS_AND_ALIGNED).eq(objects.CONTIGUOUS_AND_ALIGNED)
+                & fields[objects.RANK].astype(I32).eq(port[Port.RANK].astype(I32))
             )
             with k.range(0, matches.value.select(port[Port.RANK], 0).as_index()) as axis:
-                size, wanted = k.memory(fields[_SIZES])[axis], k.var(port[axis + Port.SIZE])
+                size, wanted = k.memory(fields[objects.SIZES])[axis], k.var(port[axis + Port.SIZE])
                 with k.when(wanted.value < 0):
                     self.next_word()[0] = size
                     earlier = k.words_at(self.frame, -wanted.value)[0]
                     wanted.value = wanted.value.eq(ANY_SIZE).select(size.min(MAX_SIZE), earlier)
                 matches.value &= size.eq(wanted.value)
-        with k.when(matches.value & kind.ne(k.word(_NDARRAY))):
-            cell[0] = argument.eq(k.word(_TRUE)).astype(argument.dtype)
-            with k.when(kind.eq(k.word(_FLOAT))):
-                cell[0] = fields[_HEAD]
-            with k.when(kind.eq(k.word(_INT))):
+        with k.when(matches.value & kind.ne(k.word(objects.NDARRAY))):
+            cell[0] = argument.eq(k.word(objects.TRUE)).astype(argument.dtype)
+            with k.when(kind.ne(k.word(objects.BOOL)) & kind.ne(k.word(objects.INT))):
+                data[0] = argument + objects.HEAD * WORD  # where a float and NumPy's scalars keep their value
+            with k.when(kind.eq(k.word(objects.INT))):
                 overflow = k.scratch(1, I32)
                 cell[0] = k.call("PyLong_AsLongLongAndOverflow", argument, k.address(overflow))
                 matches.value = overflow[0].eq(0)
 
     def wrap_output(self) -> Val:
-        """A new array, or null."""
+        """A new array or scalar, or null."""
         k, port, slot = self.k, self.next_port(), self.k.memory(self.next_word()[0])
+        is_array, result = port[Port.TYPE].eq(k.word(objects.NDARRAY)), k.var(k.word(0))
+        with k.when(is_array):
+            result.value = self._new_array(port, slot)
+        with k.when(~is_array):
+            result.value = k.call("PyArray_Scalar", slot[Slot.DATA], port[Port.DTYPE], 0)
+        return result.value
+
+    def _new_array(self, port: Buffer, slot: Buffer) -> Val:
+        k = self.k
         sizes, size = k.scratch(MAX_RANK, port.dtype), k.var(port[Port.ITEM_BYTES])
         with k.range(0, port[Port.RANK].as_index()) as axis:
             sizes[axis] = port[axis + Port.SIZE]
@@ -136,12 +149,12 @@ class _Cursor:
                 sizes[axis] = self.next_word()[0]
             size.value *= sizes[axis]
         takes_buffer = (size.value > MAX_COPIED) & (slot[Slot.CAPACITY] <= size.value * 2)
-        data, flags = takes_buffer.select(slot[Slot.DATA], 0), takes_buffer.select(k.word(_WRITEABLE), 0)
+        data, flags = takes_buffer.select(slot[Slot.DATA], 0), takes_buffer.select(k.word(objects.WRITEABLE), 0)
         k.call("Py_IncRef", port[Port.DTYPE])
         array = k.var(
             k.call(
                 "PyArray_NewFromDescr",
-                _NDARRAY,
+                objects.NDARRAY,
                 port[Port.DTYPE],
                 port[Port.RANK],
                 k.address(sizes),
@@ -152,7 +165,7 @@ class _Cursor:
             )
         )
         with k.when(array.value.ne(0) & ~takes_buffer):
-            k.call("memcpy", k.memory(array.value)[_DATA], slot[Slot.DATA], size.value)
+            k.call("memcpy", k.memory(array.value)[objects.DATA], slot[Slot.DATA], size.value)
         with k.when(array.value.ne(0) & takes_buffer):
             owner = k.call("PyCapsule_New", slot[Slot.ALLOCATION], 0, k.address("mlc_drop_result"))
             with k.when(owner.ne(0)):
@@ -185,14 +198,18 @@ def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
     k.call(descriptor[Descriptor.MAIN], cursor.frame, returns=I32)
     with k.when(is_long):
         k.call("PyEval_RestoreThread", thread.value)
-    result, count, as_tuple = k.var(k.word(0)), descriptor[Descriptor.OUTPUTS], descriptor[Descriptor.AS_TUPLE].ne(0)
+    result, count = k.var(k.word(0)), descriptor[Descriptor.OUTPUTS]
+    as_tuple = descriptor[Descriptor.RESULTS].eq(Results.TUPLE)
     with k.when(frame[Header.FAILURES].eq(0)):
+        with k.when(descriptor[Descriptor.RESULTS].eq(Results.NONE)):
+            result.value = k.word(objects.NONE)
+            k.call("Py_IncRef", result.value)
         with k.when(as_tuple):
             result.value = k.call("PyTuple_New", count)
         with k.range(0, (as_tuple & result.value.eq(0)).select(0, count).as_index()) as position:
             array = cursor.wrap_output()
             with k.when(as_tuple):
-                k.memory(result.value)[position + _TUPLE_ITEMS] = array
+                k.memory(result.value)[position + objects.TUPLE_ITEMS] = array
             result.value = as_tuple.select(result.value, array)
     with k.when(is_long):
         _trim(k, descriptor, cursor.frame, MAX_KEPT)
@@ -201,8 +218,8 @@ def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
 
 def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
     """METH_FASTCALL | METH_KEYWORDS. Frames are taken and put back under the GIL, so their list needs no lock."""
-    array, mismatch, raise_error = (k.memory(bound)[_TUPLE_ITEMS + item] for item in range(3))
-    descriptor = k.memory(k.memory(array)[_DATA])
+    array, mismatch, raise_error = (k.memory(bound)[objects.TUPLE_ITEMS + item] for item in range(3))
+    descriptor = k.memory(k.memory(array)[objects.DATA])
     idle = k.memory(descriptor[Descriptor.IDLE_FRAMES])
     with k.when(idle[0].eq(0)):
         idle[0] = k.call("calloc", descriptor[Descriptor.FRAME_WORDS], WORD)

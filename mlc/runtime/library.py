@@ -10,7 +10,7 @@ from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Region
 
-from mlc.base import target
+from mlc.base import forking, target
 from mlc.base.abi import WORD
 from mlc.base.dtypes import I64, DType
 from mlc.dialects import llx, loop, types
@@ -23,6 +23,9 @@ from mlc.runtime import cache, engine
 T = TypeVar("T")
 Word: TypeAlias = "Val | int | Symbol"
 Definitions: TypeAlias = Mapping[str, Callable[..., Val | None]]
+
+building = forking.lock()
+"""Held while a part of the runtime is built, so that each is built once."""
 
 _symbols: dict[str, int] = {}
 

@@ -9,23 +9,22 @@ from typing import Any, NoReturn, Protocol, cast
 
 import numpy as np
 
-from mlc.base import abi, forking
+from mlc.base import abi
 from mlc.base.abi import FrameLayout, Slot
 from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
 from mlc.base.spec import Port
 from mlc.lowering.llvm.text import Site
-from mlc.runtime import arguments, engine, entry, interrupts, library, memory, pool
+from mlc.runtime import arguments, engine, entry, interrupts, library, memory, objects, pool, sending
 from mlc.runtime.binary import Binary
+from mlc.runtime.entry import Results
 
-_METH_FASTCALL_WITH_KEYWORDS = 0x82
 _UNADDRESSABLE = "a result has no elements, but its other sizes are too large for NumPy"
-_building = forking.lock()
 
 
 @cache
 def _support() -> dict[str, int]:
-    definitions = memory.DEFINITIONS | interrupts.DEFINITIONS | entry.DEFINITIONS
+    definitions = memory.DEFINITIONS | interrupts.DEFINITIONS | sending.DEFINITIONS | entry.DEFINITIONS
     return library.build_cached(definitions, entry.numpy_functions())
 
 
@@ -36,14 +35,7 @@ def _threads() -> dict[str, int]:
 
 @cache
 def _method_definition() -> int:
-    name = ctypes.create_string_buffer(b"compiled")
-    definition = (ctypes.c_size_t * 4)(ctypes.addressof(name), _support()["mlc_call"], _METH_FASTCALL_WITH_KEYWORDS, 0)
-    return ctypes.addressof(library.immortal((definition, name))[0])
-
-
-_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
-)
+    return objects.method_definition(_support()["mlc_call"])
 
 
 def site_error(site: Site, values: list[int]) -> Error:
@@ -61,7 +53,7 @@ class Program:
         """`imports` are the functions that it calls besides the runtime's."""
         self.inputs, self.outputs = binary.inputs, binary.outputs
         self._constants, self._sites = binary.constant_arrays(), binary.sites
-        with _building:
+        with library.building:
             imports = {**_support(), **(_threads() if binary.uses_threads else {}), **(imports or {})}
         self._code = engine.Loaded(binary.code, [abi.ENTRY], imports)
         self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
@@ -75,23 +67,26 @@ class Program:
         ]
         weakref.finalize(self, _free_frames, np.array(self._header, np.int64), idle_frames).atexit = False
 
-    def function(self, kinds: Sequence[type] | None = None, *, as_tuple: bool) -> Callable[..., Any]:
-        """The program as a Python function, which converts or refuses the arguments that are not of these kinds."""
+    def function(self, *, as_tuple: bool) -> Callable[..., Any]:
+        """The program as a Python function, which converts or refuses the arguments that are not contiguous arrays."""
         arrays = [np.ndarray] * len(self.inputs)
-        on_arrays = self.bind(arrays, _unreachable, as_tuple=as_tuple)
+        results = Results.TUPLE if as_tuple else Results.ONE
+        on_arrays = self.bind(arrays, _unreachable, results)
 
         def converting(*positional: Any, **named: Any) -> Any:
             return on_arrays(*arguments.prepare(self.inputs, arguments.in_order(self.inputs, positional, named)))
 
-        return self.bind(kinds or arrays, converting, as_tuple=as_tuple)
+        return self.bind(arrays, converting, results)
 
-    def bind(self, kinds: Sequence[type], mismatch: Callable[..., Any], *, as_tuple: bool) -> Callable[..., Any]:
+    def bind(
+        self, kinds: Sequence[type], mismatch: Callable[..., Any], results: Results, *, has_scalars: bool = False
+    ) -> Callable[..., Any]:
         """A native function that runs the program on arguments of exactly these types, and passes others on.
 
-        A kind is ndarray, or for a rank-0 input of the matching dtype, bool, int or float. An array must also be
-        contiguous and aligned, and have its input's dtype and shape. Without `as_tuple` there must be one result.
+        A kind is ndarray, or for a rank-0 input the Python or NumPy scalar of its dtype. An array must also be
+        contiguous and aligned, and have its input's dtype and shape. With `has_scalars`, rank-0 results are scalars.
         """
-        words, named = [*self._header, as_tuple], dict[str, int]()
+        words, named = [*self._header, results], dict[str, int]()
         for port, kind, start in zip(self.inputs, kinds, self._layout.inputs, strict=True):
             sizes = _sizes(port)
             for word, axis in enumerate(abi.dynamic_axes(port), start + 2):
@@ -99,11 +94,13 @@ class Program:
                     sizes[axis] = -named[name]
             words += _describe(port, kind, sizes)
         for port in self.outputs:
-            words += _describe(port, np.ndarray, _sizes(port))
-        return _new_function(_method_definition(), (np.array(words, np.int64), mismatch, self._raise), None)
+            words += _describe(port, np.generic if has_scalars and not port.shape else np.ndarray, _sizes(port))
+        return objects.new_function(_method_definition(), (np.array(words, np.int64), mismatch, self._raise))
 
     def _raise(self, report: bytes) -> NoReturn:
         number, *values = cast(tuple[int, ...], struct.unpack(f"{len(report) // abi.WORD}q", report))
+        if number == abi.RAISED:
+            sending.reraise(values)
         if number == entry.NO_MEMORY_FOR_RESULT:
             raise AllocationError(f"cannot allocate a result of {values[0]} bytes" if values[0] else _UNADDRESSABLE)
         raise site_error(self._sites[number - 1], values)

@@ -87,8 +87,8 @@ def test_triangles_of_static_sizes_have_static_sizes():
         functions = (xp.triu_indices, xp.tril_indices)
         return [f(n, k, m)[0].shape for f in functions for n in (0, 1, 4) for m in (0, 2, 5) for k in (-5, -1, 0, 2, 6)]
 
-    found = []
-    mlc.jit(lambda: found.extend(sizes(mlc))).trace()
+    with mlc.Builder():
+        found = sizes(mlc)
     assert all(type(size) is int for (size,) in found)
     assert found == sizes(np)
 

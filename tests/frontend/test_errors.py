@@ -1,7 +1,5 @@
 """Mistakes get an mlc.Error of the fitting built-in kind, which names the cause and the user's line."""
 
-import math
-
 import numpy as np
 import pytest
 
@@ -15,12 +13,6 @@ BOXES = np.ones((2, 4), "float32")
 
 def changes_total(carry):
     return carry[0] + 1, {"total": carry[1]["total"] / 2}
-
-
-def leaks(x):
-    kept = []
-    mlc.fori_loop(0, 2, lambda i, v: kept.append(v + 1) or v, x)
-    return kept[0] + 1
 
 
 # What to do with a traced 2x3 array and a traced Python int, the built-in error, and part of the message.
@@ -68,10 +60,6 @@ MISTAKES = [
     (lambda x, n: x.astype("nonsense"), TypeError, "not a dtype"),
     (lambda x, n: mlc.sum(), TypeError, "sum: missing a required argument"),
     # What does not compile.
-    (lambda x, n: 1 if x[0, 0] > 0 else 2, TypeError, r"(?s)Python bool.*mlc\.cond"),
-    (lambda x, n: range(n), TypeError, r"(?s)Python int.*mlc\.fori_loop"),
-    (lambda x, n: math.sqrt(n), TypeError, "Python float"),
-    (lambda x, n: np.asarray(x), TypeError, r"(?s)NumPy array.*mlc\.asarray"),
     (lambda x, n: list(x[0, 0]), TypeError, "scalar has no length"),
     (lambda x, n: np.pad(x, 1, print), TypeError, "pad with a function as its mode is not supported"),
     (lambda x, n: np.i0(x), TypeError, "numpy.i0 is not supported"),
@@ -197,10 +185,13 @@ def test_a_changed_carry_is_named_with_both_types_and_the_line_that_changes_it()
 
 
 def test_tracers_cannot_leave_their_trace():
-    with pytest.raises(mlc.ArgumentError, match="escaped from the loop or branch"):
-        mlc.jit(leaks).trace(X)
     kept = []
-    mlc.jit(kept.append).trace(X)
+    with mlc.Builder() as b:
+        kept.append(b.input("x", 2, "int8"))
+        mlc.fori_loop(0, 2, lambda i, v: kept.append(v + 1) or v, kept[0])
+        with pytest.raises(mlc.ArgumentError, match="escaped from the loop or branch"):
+            kept[1] + 1
+        b.finish()
     with pytest.raises(mlc.ArgumentError, match="after its builder or jitted function has finished"):
         kept[0] + 1
     x, y = (mlc.Builder().input("x", 2, "int8") for _ in range(2))
@@ -222,13 +213,12 @@ MISUSES = [
     (lambda: mlc.jit(lambda x: x, specs=[(2, 3)]), "must be an mlc.Spec"),
     (lambda: mlc.jit(lambda x: x)(), "missing a required argument: 'x'"),
     (lambda: mlc.jit(lambda x: x)(X, X), "too many positional"),
-    (lambda: mlc.jit(lambda x: x)({"mode": "fast"}), r'(?s)argument x\["mode"\].*static_argnames'),
     (lambda: mlc.jit(lambda x: x)(2**63), "out of bounds for int64"),
     (lambda: mlc.jit(lambda x: x)(np.ones(2, complex)), "complex128 is not supported"),
     (lambda: mlc.jit(lambda x: x)(np.ma.masked_less(X, 0)), "masked arrays"),
     (lambda: mlc.jit(lambda x: x)(mlc.Spec(1, "int8")), "a Spec"),
     (lambda: mlc.jit(lambda x: x, static_argnames="x")([1]), "must be hashable"),
-    (lambda: mlc.jit(lambda x: "done")(X), "not 'done'"),
+    (lambda: mlc.jit(lambda x: "done").trace(X), "not 'done'"),
     (lambda: mlc.Builder().input("", 1, "int8"), "not empty"),
     (lambda: mlc.Builder().input("x", (2**40, 2**40), "int8"), "too large"),
     (lambda: [b.input("x", 1, "int8") for b in [mlc.Builder()] * 2], "already an input named 'x'"),

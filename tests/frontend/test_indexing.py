@@ -96,19 +96,14 @@ def test_an_index_out_of_range_raises_at_run_time(expression):
 
 
 def test_a_window_at_a_loop_counter_has_a_static_size():
-    shapes = []
-
     def f(x):
-        def body(i, total):
-            shapes.append(x[i : i + 3].shape)
-            return total + x[i : i + 3]
-
-        return mlc.fori_loop(0, x.shape[0] - 2, body, mlc.zeros(3))
+        return mlc.fori_loop(0, x.shape[0] - 2, lambda i, total: total + x[i : i + 3], mlc.zeros(3))
 
     x = sample("float64", 9)
     for specs in (None, [mlc.Spec("n", "float64")]):
         assert_same(mlc.jit(f, specs=specs)(x), sum(x[i : i + 3] for i in range(7)))
-    assert shapes == [(3,), (3,)]
+        (window,) = (op for op in mlc.jit(f, specs=specs).trace(x).ir.walk() if op.name == "ten.slice")
+        assert str(window.result.type) == "tensor<3xf64>"
 
 
 def test_an_update_at_a_scalar_is_a_slice_not_a_scatter():

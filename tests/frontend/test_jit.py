@@ -12,33 +12,21 @@ import numpy as np
 import pytest
 
 import mlc
-from tests.helpers import assert_same, op_names, sample
+from tests.helpers import assert_same, compilations, op_names, sample
 
 Result = collections.namedtuple("Result", "total rest")
 X = sample("float32", 2, 3)
 
 
-def counting(function, **options):
-    """The function jitted, and a list that grows each time it is traced."""
-    traces = []
-
-    @functools.wraps(function)
-    def counted(*args, **kwargs):
-        traces.append(args)
-        return function(*args, **kwargs)
-
-    return mlc.jit(counted, **options), traces
-
-
-def test_it_traces_once_for_each_kind_of_arguments():
-    f, traces = counting(lambda x, k: x * k)
+def test_it_compiles_once_for_each_kind_of_arguments():
+    f = mlc.jit(lambda x, k: x * k)
     for x, k in [(X, 2), (X + 1, 3), (np.asfortranarray(X), 4), (X.astype(">f4"), 5)]:
         assert_same(f(x, k), x * k)
     assert_same(f(k=6, x=X), X * 6)
-    assert len(traces) == 1
+    assert compilations(f) == 1
     for count, (x, k) in enumerate([(X[0], 2), (X, 2.0), (X, True), (X, np.int64(2)), (X.astype("int8"), 2)], 2):
         assert_same(f(x, k), x * k)
-        assert len(traces) == count
+        assert compilations(f) == count
 
 
 def test_structures_go_in_and_come_out():
@@ -54,23 +42,21 @@ def test_structures_go_in_and_come_out():
 
 
 def test_static_arguments_and_defaults_stay_python_values():
-    f, traces = counting(lambda x, k, axis=0, *, mode="sum": getattr(x * k, mode)(axis), static_argnames=["k", "mode"])
+    f = mlc.jit(lambda x, k, axis=0, *, mode="sum": getattr(x * k, mode)(axis), static_argnames=["k", "mode"])
     x = X.astype("int32")
     for count, k in enumerate([1, 1.0, True, 0.0, -0.0], 1):
         assert_same(f(x, k, mode="max"), (x * k).max(0), signed_zeros=False)
-        assert len(traces) == count
+        assert compilations(f) == count
     assert_same(f(x, k=1, mode="max"), x.max(0))
-    assert len(traces) == 5
+    assert compilations(f) == 5
 
 
 def test_specs_compile_once_for_every_size():
-    f, traces = counting(
-        lambda x, w, scale: x @ w * scale, specs=[mlc.Spec(("n", 3), "float32"), mlc.Spec(3, "float32")]
-    )
+    f = mlc.jit(lambda x, w, scale: x @ w * scale, specs=[mlc.Spec(("n", 3), "float32"), mlc.Spec(3, "float32")])
     for n in (0, 1, 9):
         x = sample("float32", n, 3)
         assert_same(f(x, [1, 2, 3], 2), x @ np.float32([1, 2, 3]) * 2, signed_zeros=False)
-    assert len(traces) == 1
+    assert compilations(f) == 1
     assert f.trace(scale=1.0).inputs[0] == ("x", ("n", 3), np.float32)
 
 
@@ -82,14 +68,6 @@ def test_equal_names_mean_equal_sizes():
         assert_same(free(np.arange(a), np.arange(b)), np.arange(a) + np.arange(b))
     with pytest.raises(mlc.ShapeError, match="broadcast"):
         free(np.arange(2), np.arange(3))
-
-
-def test_captured_arrays_are_copied_when_tracing():
-    table = np.arange(3.0)
-    f = mlc.jit(lambda x: x + table)
-    f(X)
-    table[:] = 9
-    assert_same(f(X), X + np.arange(3.0))
 
 
 def test_a_jitted_function_is_inlined():
@@ -121,7 +99,7 @@ def test_it_pickles():
     assert_same(pickle.loads(pickle.dumps(mlc.jit(np.negative)))(X), -X)
 
 
-def test_a_method_is_compiled_for_each_instance_and_does_not_keep_it():
+def test_a_method_reads_its_own_instance_and_does_not_keep_it():
     class Scaler:
         def __init__(self, factor):
             self.factor = factor
@@ -139,12 +117,17 @@ def test_a_method_is_compiled_for_each_instance_and_does_not_keep_it():
     assert reference() is None
 
 
-def test_threads_share_one_compilation_and_do_not_see_each_others_traces():
-    f, traces = counting(lambda x: x * 2 + pool.submit(lambda: mlc.ones(3)).result().item(0))
-    with ThreadPoolExecutor(5) as pool:
+def test_threads_share_one_compilation():
+    f = mlc.jit(lambda x: x * 2 + 1)
+    with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(f, [X + k for k in range(4)]))
     assert_same(results, [(X + k) * 2 + 1 for k in range(4)])
-    assert len(traces) == 1
+    assert compilations(f) == 1
+
+
+def test_a_thread_does_not_see_the_trace_of_another():
+    with mlc.Builder(), ThreadPoolExecutor(1) as pool:
+        assert_same(pool.submit(mlc.ones, 3).result(), np.ones(3))
 
 
 def test_a_failed_trace_leaves_nothing_open():
@@ -155,7 +138,7 @@ def test_a_failed_trace_leaves_nothing_open():
 
 def test_a_long_chain_traces_without_recursion():
     def chain(x):
-        for _ in range(5000):
+        for _ in iter([None] * 5000):  # a loop over an iterator is unrolled
             x = x * 2 + 1
         return x[1:]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mlc
-from tests.helpers import PLAIN, assert_same, sample
+from tests.helpers import PLAIN, assert_same, op_names, sample
 
 pytestmark = pytest.mark.any_target
 
@@ -194,14 +194,10 @@ def test_a_static_count_of_zero_runs_nothing():
 
 
 def test_a_size_from_outside_needs_no_trial_run():
-    calls = []
-
-    def f(x, mask, k):
-        return mlc.vmap(lambda row: calls.append(row) or (row[mask], mlc.top_k(row, k)[0]))(x)
-
+    f = mlc.jit(lambda x, mask, k: mlc.vmap(lambda row: (row[mask], mlc.top_k(row, k)[0]))(x))
     x, mask = sample("float32", 4, 6), sample("bool", 6)
-    assert_same(mlc.jit(f)(x, mask, 2), (x[:, mask], -np.sort(-x)[:, :2]))
-    assert len(calls) == 1
+    assert_same(f(x, mask, 2), (x[:, mask], -np.sort(-x)[:, :2]))
+    assert op_names(f.trace(x, mask, 2)).count("ten.compress") == 1
 
 
 def test_a_module_with_a_map_survives_as_text():

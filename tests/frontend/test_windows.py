@@ -199,12 +199,12 @@ def test_resized_integers_round_and_saturate():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: mlc.conv(x, normal(2, 3, 1, 1)), "input has 4 channels, but its weights in 1 group.* for 3"),
-        (lambda x: mlc.conv(x, normal(3, 2, 1, 1), groups=2), "of size 3, into 2 groups"),
-        (lambda x: mlc.conv(x, normal(2, 4, 1)), "has rank 4, but its weights have rank 3"),
-        (lambda x: mlc.conv(x, normal(2, 4, 3, 3), dilation=3), "spans 7 elements does not fit axis 2, which has 5"),
-        (lambda x: mlc.conv(x, normal(2, 4, 0, 1)), "a kernel's size must be at least 1"),
-        (lambda x: mlc.conv_transpose(x, normal(4, 1, 1, 1), padding=3), "leaves an axis of size -1"),
+        (lambda x: mlc.conv(x, np.ones((2, 3, 1, 1))), "input has 4 channels, but its weights in 1 group.* for 3"),
+        (lambda x: mlc.conv(x, np.ones((3, 2, 1, 1)), groups=2), "of size 3, into 2 groups"),
+        (lambda x: mlc.conv(x, np.ones((2, 4, 1))), "has rank 4, but its weights have rank 3"),
+        (lambda x: mlc.conv(x, np.ones((2, 4, 3, 3)), dilation=3), "spans 7 elements does not fit axis 2, which has 5"),
+        (lambda x: mlc.conv(x, np.ones((2, 4, 0, 1))), "a kernel's size must be at least 1"),
+        (lambda x: mlc.conv_transpose(x, np.ones((4, 1, 1, 1)), padding=3), "leaves an axis of size -1"),
         (lambda x: mlc.max_pool(x, 2, stride=0), "stride must be from 1"),
         (lambda x: mlc.max_pool(x, (2, 2, 2)), "kernel_size has 3 items, but there are 2 spatial axes"),
         (lambda x: mlc.avg_pool(x, 2, padding=-1), "padding cannot be negative"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mlc
+from mlc.frontend.builder import building
 from mlc.importers import flow, values
 from mlc.importers.lists import Ragged, Stack
 from mlc.importers.registry import Registry, at_node, parser
@@ -13,7 +14,7 @@ X = np.arange(6, dtype=F32).reshape(3, 2)
 
 
 def build(function, shape=("n", "m")):
-    with mlc.Builder() as builder:
+    with building() as builder:
         return builder.finish(function(builder.input("x", shape, F32)))
 
 

@@ -20,7 +20,7 @@ X = np.arange(12) * 7 % 12 - 3
 def repeated(step, ops_each):
     def chain(xp, x, ops):
         y = x
-        for k in range(-(-ops // ops_each)):
+        for k in iter(range(-(-ops // ops_each))):  # a loop over an iterator is unrolled
             y = step(xp, x, y, k)
         return y
 

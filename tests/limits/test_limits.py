@@ -291,12 +291,12 @@ def test_too_many_ops_in_a_trace(monkeypatch):
     monkeypatch.setattr(trace, "MAX_OPS", 100)
     chain, _ = programs.CHAINS["elementwise"]
     assert mlc.jit(lambda x: chain(mlc, x, 98)).trace(programs.X)
-    with pytest.raises(mlc.UnsupportedError, match=r"(?s)more than 100 ops.*programs.py.*use fori_loop"):
+    with pytest.raises(mlc.UnsupportedError, match=r"(?s)more than 100 ops.*programs.py.*is unrolled"):
         mlc.jit(lambda x: chain(mlc, x, 10**12)).trace(programs.X)
 
 
 def test_iterating_over_too_many_rows():
-    assert_refused(lambda: mlc.jit(sum).trace(mlc.Spec(10**9, "int8")), "iterating over 1,000,000,000 rows")
+    assert_refused(lambda: sum(mlc.Builder().input("x", 10**9, "int8")), "iterating over 1,000,000,000 rows")
 
 
 def test_a_list_of_sizes_that_is_too_long():

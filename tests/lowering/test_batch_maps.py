@@ -57,19 +57,24 @@ def inputs(count):
     return {**floats, "i": sample("int64", count, 2) % 6 - 3, "j": sample("int32", count) % 3, **WHOLE}
 
 
-def updating(method):
-    def update(x, index, value):
-        if not isinstance(x, np.ndarray):
-            return getattr(x.at[index], method)(value)
-        {"set": np.ndarray.__setitem__, "add": np.add.at}[method](x := x.copy(), index, value)
-        return x
+def put(x, index, value):
+    x = x.copy()
+    x[index] = value
+    return x
 
-    return update
+
+def add(x, index, value):
+    x = x.copy()
+    np.add.at(x, index, value)
+    return x
+
+
+NAMES = list(inputs(0))
 
 
 def body_of(xp, expressions):
     def body(*values):
-        names = dict(zip(inputs(0), values, strict=True), put=updating("set"), add=updating("add"))
+        names = dict(zip(NAMES, values, strict=True), put=put, add=add)
         return tuple(evaluate(expression, xp, names) for expression in expressions)
 
     return body
@@ -162,7 +167,7 @@ def test_a_random_body_keeps_its_meaning(seed):
     steps = [(rng.choice(STEPS), rng.randrange(n), rng.randrange(n)) for n in range(2, 9)]
 
     def body(*values):
-        known = dict(zip(inputs(0), values, strict=True), put=updating("set"), add=updating("add"))
+        known = dict(zip(NAMES, values, strict=True), put=put, add=add)
         made = [known["x"], known["W"]]
         for step, a, b in steps:
             made.append(evaluate(step, mlc, {**known, "a": made[a], "b": made[b]}))

@@ -171,7 +171,7 @@ def test_every_function_and_op_has_a_rule():
     assert scalar.RULES.keys() == SCALAR_FUNCTIONS.keys()
     dispatch = vars(Elements)["rule"].dispatcher.dispatch
     for kind in ten.Tensor.operations:
-        if issubclass(kind, ten.TensorOp) and kind is not ten.EmptyOp:
+        if issubclass(kind, ten.TensorOp) and kind not in (ten.EmptyOp, ten.InsertOp):
             assert is_root(kind.__new__(kind)) or dispatch(kind) is not dispatch(object), kind.name
 
 

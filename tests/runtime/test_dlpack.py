@@ -11,7 +11,7 @@ import mlc
 from mlc.runtime import simulator
 from mlc.runtime.cuda import arrays, strided
 from mlc.runtime.cuda.backend import backend
-from tests.helpers import DTYPES, assert_same, dtypes_with_slow, sample
+from tests.helpers import DTYPES, assert_same, compilations, dtypes_with_slow, sample
 from tests.runtime.drivers import SIM, live_memory, spy
 from tests.runtime.foreign import CODES, EXTENSION, Foreign, OldForeign, consume, name_of, read
 
@@ -232,7 +232,7 @@ def test_each_target_refuses_the_memory_of_the_others():
     for x in (result(), Foreign(sample("float32", 6))):
         with pytest.raises(mlc.ArgumentError, match=r"input 'x': it is on a 'cuda-sim' device.*\n.*target='cuda-sim'"):
             on_cpu(x)
-        with pytest.raises(mlc.ArgumentError, match="argument x of <lambda>: it is on a 'cuda-sim' device"):
+        with pytest.raises(mlc.ArgumentError, match="argument x: it is on a 'cuda-sim' device"):
             mlc.jit(lambda x: x)(x)
         with pytest.raises(mlc.ArgumentError, match="whose memory target 'cuda' cannot read"):
             arrays.view_of("cuda", x)
@@ -343,11 +343,8 @@ def test_a_small_result_does_not_keep_a_large_buffer():
 
 
 def test_jit_is_keyed_by_dtype_and_shape_wherever_an_array_lies():
-    traces = []
-
     @mlc.jit(target=SIM)
     def scale(x, factor):
-        traces.append(x.shape)
         return {"y": x * factor}
 
     x = Foreign(values := sample("float32", 4))
@@ -355,18 +352,19 @@ def test_jit_is_keyed_by_dtype_and_shape_wherever_an_array_lies():
         out = scale(x, 2.0)["y"]
         assert_same(scale(out, factor=0.5)["y"].numpy(), values)
         assert_same(scale(values, 3.0), {"y": values * 3})
-    assert len(x.lent) == 2 and x.is_settled and traces == [(4,)]
-    assert scale(Foreign(values[:3]), 2.0)["y"].shape == (3,) and traces == [(4,), (3,)]
+    assert x.is_settled and compilations(scale) == 1
+    assert scale(Foreign(values[:3]), 2.0)["y"].shape == (3,) and compilations(scale) == 2
     assert scale.trace(x, 1.0).inputs[0].shape == (4,)
-    with pytest.raises(mlc.ArgumentError, match="argument x of scale: its dtype is bfloat16"):
+    with pytest.raises(mlc.ArgumentError, match="argument x: its dtype is bfloat16"):
         scale(Foreign(values, dtype=(4, 16, 1)), 2.0)
 
 
-def test_a_repeated_call_is_not_bound_again(monkeypatch):
+def test_a_repeated_call_borrows_its_argument_once():
     negate = mlc.jit(lambda x: -x, target=SIM, specs=[mlc.Spec(("n",), "float32")])
     negate(x := Foreign(values := sample("float32", 4)))
-    monkeypatch.setattr(negate._parameters, "bind", None)
+    before = len(x.lent)
     assert_same(negate(negate(x)).numpy(), values)
+    assert len(x.lent) == before + 1
 
 
 def test_jit_finds_device_arrays_in_a_nest():

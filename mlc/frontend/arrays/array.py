@@ -10,17 +10,19 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Shape
 from mlc.base.dtypes import Array, DType, as_dtype
-from mlc.base.errors import DomainError, UnsupportedError
+from mlc.base.errors import DomainError, Place, UnsupportedError
 from mlc.dialects import tensor as ten
 from mlc.frontend.arrays import layouts
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.storage import Copying, Storage
 from mlc.frontend.arrays.views import ReadOnly, Reinterpret, Reshape, Step, View, Window
 from mlc.frontend.tracing import ops, promotion, trees
+from mlc.frontend.tracing.places import current_place
 from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer, format_shape
 from mlc.frontend.tracing.variables import Variable
 
+MAX_KNOWN = 1 << 16  # elements, up to which an array is made and written while tracing if its values are known
 _BY_LAYOUT = Copying(
     None,
     "NumPy gives a view or a copy here, depending on a layout that is not known while tracing",
@@ -45,6 +47,7 @@ class Cell(Storage):
         self.contents = Contents(value, self.birth)
         self.is_input = False
         """Whether it is the caller's memory. Then each version is an update of the last, so can be made in place."""
+        self.first_write: Place | None = None
         self.owner = ""
         """What to call it in refusing a write, if it belongs to the caller but is a constant of the program."""
 
@@ -62,6 +65,8 @@ class Cell(Storage):
             value = trace.emit(ten.UpdateSliceOp(trace.value(old), new, [ZERO] * rank, [1] * rank))
         self.contents.assign(ops.as_shape(value, self.contents.sizes) if isinstance(value, Tracer) else value)
         self.note_write()
+        self.first_write = self.first_write or current_place()
+        current().layout_matters = True
 
 
 def _is_update(new: Tracer, old: Tracer) -> bool:
@@ -116,6 +121,11 @@ class TracedArray(Traced):
         self.cell.require_current()
         return self.path.of_array(contents)
 
+    @property
+    def is_cheap_to_copy(self) -> bool:
+        """Whether the elements are known, and few enough for a write of known values to be made while tracing."""
+        return self.known is not None and self.cell.contents.load().size <= MAX_KNOWN
+
     def read(self) -> Tracer:
         """The elements as they are now."""
         if (known := self.known) is not None:
@@ -140,7 +150,7 @@ class TracedArray(Traced):
         """Replace all elements by an array of the same sizes and dtype."""
         self.require_writeable()
         contents = self.cell.contents.load()
-        if isinstance(elements, np.ndarray) and not self.cell.is_input and self.known is not None:
+        if isinstance(elements, np.ndarray) and self.is_cheap_to_copy:
             changed = contents.copy(order="K")
             self.path.of_array(changed)[...] = elements
             self.cell.write(changed)
@@ -159,6 +169,7 @@ class TracedArray(Traced):
         if isinstance(step, Window):
             layout = self.layout and self.layout.through(step)
         elif isinstance(step, Reshape):
+            current().has_asked_layout = True
             layout = self.layout and self.layout.reshaped(self.sizes, step.sizes)
             if layout is None:
                 return self.copied(step.read(self.read()), is_sure=layouts.is_static(self.layout, self.sizes))
@@ -168,11 +179,23 @@ class TracedArray(Traced):
         writeable = self.writeable and not isinstance(step, ReadOnly)
         return TracedArray(self.cell, self.path.then(step), dtype, layout, writeable)
 
+    def is_contiguous(self, order: str) -> bool | None:
+        """In order "C" or "F". None if that is known only at run time."""
+        current().has_asked_layout = True
+        return layouts.is_contiguous(self.layout, self.sizes, order)
+
+    def seen_layout(self) -> Layout:
+        """The layout, for a result that depends on it."""
+        current().has_asked_layout = current().layout_matters = True
+        if self.layout is None:
+            raise UnsupportedError("the layout of this array is not known while tracing", hint="Use order='C' or 'F'.")
+        return self.layout
+
     def copied(self, elements: Tracer, *, is_sure: bool) -> TracedArray:
         """A row-major copy. Unless `is_sure`, NumPy might have given a view instead."""
         copy = TracedArray.holding(elements, Layout.dense(elements.sizes))
         if not is_sure:
-            copy.cell.may_be([self.cell], _BY_LAYOUT)
+            copy.cell.may_be(self.cell.lineage, _BY_LAYOUT)
         return copy
 
 

@@ -95,7 +95,7 @@ class Entry:
         own, extra = args[: self.by_position], args[self.by_position :]
         if self.is_ufunc:
             return own, {**options, "out": extra}
-        names = _numpy_parameters(self.name)[self.by_position :]
+        names = numpy_parameters(self.name)[self.by_position :]
         return (args, options) if len(extra) > len(names) else (own, dict(zip(names, extra, strict=False), **options))
 
     def _store(self, result: Any, out: Any, memory: Mapping[str, Any]) -> Any:
@@ -131,7 +131,7 @@ _ACCUMULATING = ("sum", "prod", "cumsum", "cumprod", "mean", "ufunc.reduce", "uf
 
 
 @cache
-def _numpy_parameters(name: str) -> tuple[str, ...]:
+def numpy_parameters(name: str) -> tuple[str, ...]:
     """The names of the parameters that NumPy's function takes by position."""
     if name in _C_PARAMETERS:
         return _C_PARAMETERS[name]

@@ -11,12 +11,12 @@ from mlc.base.dtypes import I64
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.base.limits import MAX_OPS
 from mlc.frontend import functions
-from mlc.frontend.arrays import access, indexing, layouts, operators, scalars, writes
+from mlc.frontend.arrays import access, indexing, operators, scalars, writes
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.dispatch import DEFINITIONS, UNSUPPORTED_HINT, definition, numpy_name, on_arrays
 from mlc.frontend.tracing import arguments, ops, promotion, provenance
 from mlc.frontend.tracing.places import placed
-from mlc.frontend.tracing.trace import library_code
+from mlc.frontend.tracing.trace import Host, active, library_code, state
 from mlc.frontend.tracing.tracer import Traced, Tracer, number
 
 _NATIVE_HINT = (
@@ -116,7 +116,8 @@ class Flags(NamedTuple):
         return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(name, name.lower()))
 
     def _is_contiguous(self, order: str) -> bool:
-        if (answer := layouts.is_contiguous(self.base.layout, self.base.sizes, order)) is None:
+        self.base.seen_layout()
+        if (answer := self.base.is_contiguous(order)) is None:
             raise placed(UnsupportedError("the layout of this array is not known while tracing"))
         return answer
 
@@ -185,6 +186,12 @@ class _Methods:
     def __float__(self: Any) -> float:
         return float(plain_value(self, "a Python float"))
 
+    def __format__(self: Any, spec: str) -> str:
+        return format(plain_value(self, "a text"), spec) if _is_for_program() else repr(self)
+
+    def __str__(self: Any) -> str:
+        return format(self)
+
     def __array__(self: Any, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(plain_value(self, "a NumPy array"), dtype)
 
@@ -236,6 +243,12 @@ class _Methods:
     flags = property(Flags)
     at = property(indexing.At, doc="`x.at[index].set(v)` is a copy of x with those elements replaced.")
     flat = property(Flat, lambda self, value: writes.assign_flat(self, slice(None), value))
+
+
+def _is_for_program() -> bool:
+    """Whether a text is made by a jitted function, which must get the one that Python would have made."""
+    trace = active()
+    return trace is not None and type(trace.host) is not Host and not state.in_library
 
 
 @on_arrays

@@ -11,7 +11,7 @@ from typing import Any
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
-from mlc.base.dtypes import BOOL, F64, I64
+from mlc.base.dtypes import BOOL, F64, I64, DType
 from mlc.base.errors import ArgumentError, RangeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -77,6 +77,8 @@ def unchecked(name: str, operands: Sequence[Operand]) -> Any:
 
 def checked(name: str, operands: Sequence[Operand]) -> Any:
     """An operator on Python scalars, exactly as Python has it."""
+    if name in _COMPARISONS and (verdict := _decided(name, operands)) is not None:
+        return verdict
     if name in _COMPARISONS or (name in _LOGICAL and all(dtype_of(x) == BOOL for x in operands)):
         return unchecked(name, operands)
     operands = [as_number(x) for x in operands]
@@ -94,16 +96,29 @@ def checked(name: str, operands: Sequence[Operand]) -> Any:
     return _INTEGER_RULES[name](*operands)
 
 
-def _in_algebra(name: str, operands: Sequence[Operand]) -> Any:
-    """The result of an operator on Python ints that are all known in the algebra, or None if it cannot stay there."""
+def _exprs(operands: Sequence[Operand]) -> list[Expr] | None:
+    """The operands, if they are all ints that are known in the algebra."""
     exprs: list[Expr] = []
     for x in operands:
         if (e := x.expr if isinstance(x, Tracer) else algebra.expr(x) if type(x) is int else None) is None:
             return None
         exprs.append(e)
+    return exprs
+
+
+def _decided(comparison: str, operands: Sequence[Operand]) -> bool | None:
+    exprs = _exprs(operands)
+    verdict = None if exprs is None else _COMPARISONS[comparison](*exprs).value
+    return None if verdict is None else bool(verdict)
+
+
+def _in_algebra(name: str, operands: Sequence[Operand]) -> Any:
+    """The result of an operator on Python ints, or None if it cannot stay in the algebra."""
     if name in _COMPARISONS:
-        verdict = _COMPARISONS[name](*exprs).value
-        return None if verdict is None else weak_scalar(bool(verdict))
+        verdict = _decided(name, operands)
+        return None if verdict is None else weak_scalar(verdict)
+    if (exprs := _exprs(operands)) is None:
+        return None
     if name not in _IN_ALGEBRA or (name in ("floor_divide", "remainder") and not algebra.proves_le(1, exprs[1])):
         return None
     result = _IN_ALGEBRA[name](*exprs)
@@ -320,11 +335,16 @@ def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
     return ops.cast(x, I64).with_weak(True, (low, min(high, INT_MAX)))
 
 
+def python_dtype(dtype: DType) -> DType:
+    """That of the Python scalars which `item` gives."""
+    return {"f": F64, "b": BOOL}.get(dtype.kind, I64)
+
+
 def to_python(x: Tracer) -> Tracer:
     """`x.item()` of a scalar."""
     if x.dtype.kind in "iu":
         return to_int(x)
-    return ops.cast(x, BOOL if x.dtype == BOOL else F64).with_weak(True)
+    return ops.cast(x, python_dtype(x.dtype)).with_weak(True)
 
 
 def rounded(x: Tracer, digits: int) -> Tracer:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from mlc.base.errors import DomainError, UnsupportedError
+from mlc.base.errors import DomainError
 from mlc.frontend.arrays import layouts, views
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.layouts import Layout
@@ -183,7 +183,7 @@ def _views_of_each(call: Call) -> Any:
 def _converted(call: Call, source: TracedArray) -> Any:
     result = call.run(0, base := source.read())
     copy, order = call.memory.get("copy", CONVERSIONS[call.name]), _order(call)
-    fits = layouts.is_contiguous(source.layout, source.sizes, order) if order in "CF" else True
+    fits = source.is_contiguous(order) if order in "CF" else True
     if not copy and fits and result.dtype == source.dtype:
         return source if result.ndim == source.ndim else _view_or_none(source, base, result)
     if copy is False and call.name != "astype":
@@ -198,7 +198,7 @@ def _reshaped(call: Call, source: TracedArray) -> Any:
     given = call.args[order_position] if len(call.args) > order_position else call.options.get("order")
     order, source = _reading_order(given or "C", source)
     call = call._replace(args=(source, *call.args[1:order_position]), options={**call.options, "order": order})
-    is_view = layouts.is_contiguous(source.layout, source.sizes, order) if call.name == "ravel" else True
+    is_view = source.is_contiguous(order) if call.name == "ravel" else True
     if not is_view or call.memory.get("copy"):
         return source.copied(call.run(0, source.read()), is_sure=is_view is not None)
     found = _views(call, 0)
@@ -212,12 +212,9 @@ def _reading_order(order: Any, source: TracedArray) -> tuple[str, TracedArray]:
     order = arguments.choice(order.upper() if isinstance(order, str) else order, "order", ("C", "F", "A", "K"))
     if order in "CF":
         return order, source
-    if source.layout is None:
-        raise UnsupportedError(
-            f"order={order!r} needs a layout that is not known while tracing", hint="Use 'C' or 'F'."
-        )
+    layout = source.seen_layout()
     if order == "A":
-        is_fortran = not source.layout.is_row_major and layouts.is_contiguous(source.layout, source.sizes, "F")
+        is_fortran = not layout.is_row_major and source.is_contiguous("F")
         return "F" if is_fortran else "C", source
-    units = [axis for axis in range(source.ndim) if axis not in source.layout.order]
-    return "C", source.viewed(views.Window.whole(source.sizes, [*units, *source.layout.order]))
+    units = [axis for axis in range(source.ndim) if axis not in layout.order]
+    return "C", source.viewed(views.Window.whole(source.sizes, [*units, *layout.order]))

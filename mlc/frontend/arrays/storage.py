@@ -8,7 +8,7 @@ back to keep the arrays apart at that join, or is refused.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from mlc.base.errors import Place, UnsupportedError
@@ -29,29 +29,36 @@ class Staleness(Variable):
     """Holds None, or the line of a write that this memory may have missed and the copies that are to blame."""
 
 
+class Lineage(NamedTuple):
+    """The memory that something may really be, and the copies through which it came."""
+
+    origins: frozenset[Storage] = frozenset()
+    copyings: frozenset[Copying] = frozenset()
+
+    def __or__(self, other: Lineage) -> Lineage:
+        return Lineage(self.origins | other.origins, self.copyings | other.copyings)
+
+
 class Storage:
     """An array's memory, or a list, a dict or an object."""
 
     def __init__(self) -> None:
         self.birth = now()
-        self.origins: frozenset[Storage] = frozenset([self])
-        self._copyings: frozenset[Copying] = frozenset()
+        self.lineage = Lineage(frozenset([self]))
         self._copies: list[Storage] = []
         self._stale = Staleness(None, birth=self.birth)
 
-    def may_be(self, sources: Iterable[Storage], copying: Copying) -> None:
-        """Note that this is a copy of one of the sources, where Python may have the source itself."""
-        for source in sources:
-            for origin in source.origins - self.origins:
-                origin._copies.append(self)
-            self.origins |= source.origins
-            self._copyings |= {*source._copyings, copying}
+    def may_be(self, source: Lineage, copying: Copying) -> None:
+        """Note that this is a copy, where Python may have the source itself."""
+        for origin in source.origins - self.lineage.origins:
+            origin._copies.append(self)
+        self.lineage |= source | Lineage(copyings=frozenset([copying]))
 
     def note_write(self) -> None:
-        for origin in self.origins:
+        for origin in self.lineage.origins:
             for other in (origin, *origin._copies):
                 if other is not self and other._stale.load() is None:
-                    other._stale.assign((current_place(), self._copyings | other._copyings))
+                    other._stale.assign((current_place(), (self.lineage | other.lineage).copyings))
 
     def require_current(self) -> None:
         if (stale := self._stale.load()) is not None:
@@ -60,8 +67,9 @@ class Storage:
 
     def require_distinct(self, other: Storage) -> None:
         """For a question whose answer depends on whether the two are the same."""
-        if other is not self and self.origins & other.origins:
-            _refuse("whether these are the same object is known only at run time", self._copyings | other._copyings)
+        if other is not self and self.lineage.origins & other.lineage.origins:
+            copyings = (self.lineage | other.lineage).copyings
+            _refuse("whether these are the same object is known only at run time", copyings)
 
 
 def _refuse(problem: str, copyings: frozenset[Copying]) -> None:

@@ -1,7 +1,6 @@
 """The arrays that a loop or a branch writes. Their contents become its carries or results."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -40,15 +39,11 @@ class WrittenMemory:
             hint = "Pass it as a carry or a result, or write the loop or the branch in plain Python."
             raise UnsupportedError(f"{variable.name} cannot be changed inside {where}", hint=hint)
 
-    def older_than(self, birth: int) -> "WrittenMemory":
-        """The part of this that a loop which starts then can write too."""
+    def older_than(self, time: int) -> "WrittenMemory":
+        """The arrays among these that were made before a time."""
         part = WrittenMemory()
-        part._slots = {variable: slot for variable, slot in self._slots.items() if variable.birth < birth}
+        part._slots = {variable: slot for variable, slot in self._slots.items() if variable.birth < time}
         return part
-
-    @property
-    def slots(self) -> list[Slot]:
-        return list(self._slots.values())
 
     @property
     def types(self) -> list[Attribute]:
@@ -58,8 +53,8 @@ class WrittenMemory:
         """The present contents."""
         return [slot.put(promotion.array(variable.load())) for variable, slot in self._slots.items()]
 
-    def take(self, values: Sequence[SSAValue] | Iterator[Any]) -> None:
+    def take(self, values: Sequence[SSAValue]) -> None:
         """Let these be the contents from here on."""
-        for (variable, slot), value in zip(self._slots.items(), values, strict=False):
+        for (variable, slot), value in zip(self._slots.items(), values, strict=True):
             variable.assign(slot.take(value))
         assign_all(self._stale)

@@ -8,21 +8,27 @@ from functools import lru_cache
 
 from xdsl.dialects.builtin import FileLineColLoc
 
-from mlc.base.errors import Error, Place
+from mlc.base.errors import Error, Place, UnsupportedError
 from mlc.dialects import attributes
 
 _LIBRARIES = ("mlc", "numpy", "contextlib")
+_refusals: ContextVar[list[Error] | None] = ContextVar("mlc.refusals", default=None)
 _stated: ContextVar[Place | None] = ContextVar("mlc.place", default=None)
 
 
 @contextmanager
-def location(place: Place) -> Generator[None]:
-    """Attribute what is traced inside to `place`, such as a node of a model, and not to a line of Python."""
+def location(place: Place | None) -> Generator[None]:
+    """Attribute what is traced inside to `place`, such as a node of a model. None means the line on Python's stack."""
     token = _stated.set(place)
     try:
         yield
     finally:
         _stated.reset(token)
+
+
+def move_to(place: Place) -> None:
+    """Change the place of the innermost `location`."""
+    _stated.set(place)
 
 
 def current_place() -> Place:
@@ -43,7 +49,20 @@ def current_location() -> FileLineColLoc:
 def placed(error: Error) -> Error:
     """The error, at the current place unless it has one."""
     error.place = error.place or current_place()
+    is_refusal = isinstance(error, UnsupportedError) and not isinstance(error, AttributeError)
+    if is_refusal and (refusals := _refusals.get()) is not None:
+        refusals.append(error)
     return error
+
+
+@contextmanager
+def noting_refusals(refusals: list[Error]) -> Generator[None]:
+    """Collect the refusals that are raised inside, for code that might catch one and go on."""
+    token = _refusals.set(refusals)
+    try:
+        yield
+    finally:
+        _refusals.reset(token)
 
 
 @contextmanager

@@ -27,10 +27,28 @@ Operand: TypeAlias = Tracer | bool | int | float
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
 
 
+_PLAIN_HINTS = {
+    "MaskedArray": "Pass its data and its mask separately.",
+    "pandas": "Pass its to_numpy().",
+    "xarray": "Pass its to_numpy().",
+}
+
+
+def require_plain(value: Any) -> None:
+    """Refuse an array whose operators and methods have a meaning of their own, which its elements do not carry."""
+    kind = cast(type[Any], type(value))
+    is_array = any(hasattr(kind, name) for name in ("__array_ufunc__", "__array_function__", "__dlpack__"))
+    is_plain = kind in (np.ndarray, np.memmap) or kind.__module__.startswith("mlc.")
+    if is_array and not is_plain and getattr(kind, "__array_ufunc__", True) is not None:
+        what = "masked arrays are" if kind.__name__ == "MaskedArray" else f"a {kind.__name__} is"
+        hint = _PLAIN_HINTS.get(kind.__name__) or _PLAIN_HINTS.get(kind.__module__.partition(".")[0])
+        message = f"{what} not supported, because its operations differ from those of a plain array"
+        raise UnsupportedError(message, hint=hint or "Pass np.asarray of it.")
+
+
 def concrete(value: Any) -> Array:
     """A value with no tracer in it, as a NumPy array of a supported dtype."""
-    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
-        raise UnsupportedError("masked arrays are not supported", hint="Pass the data and the mask separately.")
+    require_plain(value)
     try:
         array = np.asarray(value)
     except ValueError:

@@ -43,11 +43,23 @@ class Scope:
             )
         self.trace = trace
         self.block = Block(arg_types=arguments)
-        self.is_open = False
+        self._is_open = False
+        self._host: Scope | None = None  # that has taken over its ops
         self.in_map: bool = not is_root and trace.scope.in_map  # where iterations run at once, so can have no effect
         self.memo: dict[Hashable, Tracer] = {}  # constants and the like, so that each is emitted once
         self.extracted: dict[SSAValue, Expr] = {}  # integer scalars that serve as sizes or bounds
         self.counts: dict[SSAValue, Expr] = {}  # of the elements that each mask keeps
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_open if self._host is None else self._host.is_open
+
+    @is_open.setter
+    def is_open(self, is_open: bool) -> None:
+        self._is_open = is_open
+
+    def merge_into(self, outer: Scope) -> None:
+        self.block, self._host = outer.block, outer
 
     def counter(self, start: Expr, stop: Expr) -> Expr:
         """The block's first argument, as the counter of a loop over [start, stop)."""
@@ -79,6 +91,8 @@ class Host:
 class Trace:
     def __init__(self) -> None:
         self.host = Host()
+        self.has_asked_layout = False  # whether an array is a view or a copy because of how NumPy would lay it out
+        self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
         self.sizes = ten.Sizes()
         self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True
@@ -110,11 +124,29 @@ class Trace:
                 scope.block.drop_all_references()
             raise
 
+    @contextmanager
+    def tentatively(self) -> Generator[None]:
+        """Record into a block of its own, whose ops join the current one only if nothing is raised."""
+        outer, scope = self.scope, Scope(self)
+        scope.depth = outer.depth
+        with self.discarding_on_error(scope), self.inside(scope):
+            yield
+        for op in list(scope.block.ops):
+            op.detach()
+            outer.block.add_op(op)
+        scope.merge_into(outer)
+
     def close(self) -> None:
-        """End the trace, and drop the sizes that were made ready but never needed."""
+        """End the trace, and drop the sizes and the constants that were made ready but never needed."""
         self.root.is_open = False
         for value in self.sizes.known:
             if isinstance(op := value.owner, ten.DimOp | ten.ExtractOp) and op.parent is not None and not value.uses:
+                op.parent.erase_op(op)
+        for op in [*self.root.block.walk()][::-1]:
+            is_idle = isinstance(op, ten.ConstantOp | ten.TransposeOp) or (
+                isinstance(op, ten.SliceOp | ten.ReshapeOp) and not self.sizes.requirements(op)
+            )
+            if is_idle and op.parent is not None and op.results[0].first_use is None:
                 op.parent.erase_op(op)
 
     def add(self, op: _Op) -> _Op:

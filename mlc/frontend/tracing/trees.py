@@ -75,8 +75,14 @@ def mapped(function: Callable[[Any], Any], nest: Any, depth: int = 0) -> Any:
     if not issubclass(kind, tuple | list | dict | slice):
         return function(nest)
     _require_shallow(depth)
+    return mapped_once(lambda item: mapped(function, item, depth + 1), nest)
+
+
+def mapped_once(function: Callable[[Any], Any], nest: Any) -> Any:
+    """The same for the items of one tuple, list, dict or slice, whatever they are."""
+    kind = cast(type[Any], type(nest))
     old = (nest.start, nest.stop, nest.step) if kind is slice else nest.values() if issubclass(kind, dict) else nest
-    new = [mapped(function, item, depth + 1) for item in old]
+    new = [function(item) for item in old]
     if all(map(operator.is_, new, old)):
         return nest
     if issubclass(kind, dict):

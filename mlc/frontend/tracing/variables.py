@@ -11,12 +11,22 @@ from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-_clock = itertools.count()
+_clock = itertools.count(1)
 
 
 def now() -> int:
     """A number that is greater than that of everything made so far."""
-    return next(_clock)
+    return 0 if _state.is_early else next(_clock)
+
+
+@contextmanager
+def from_the_start() -> Generator[None]:
+    """What is made inside counts as older than every region. It existed before the call, and is only found now."""
+    before, _state.is_early = _state.is_early, True
+    try:
+        yield
+    finally:
+        _state.is_early = before
 
 
 class Variable:
@@ -74,6 +84,16 @@ def assign_all(changes: Mapping[Variable, Any]) -> None:
         variable.assign(value)
 
 
+@contextmanager
+def outside_regions() -> Generator[None]:
+    """For a trace that starts while another is in a loop or a branch."""
+    journals, _state.journals = _state.journals, []
+    try:
+        yield
+    finally:
+        _state.journals = journals
+
+
 def innermost_journal() -> Journal | None:
     return _state.journals[-1] if _state.journals else None
 
@@ -81,6 +101,7 @@ def innermost_journal() -> Journal | None:
 class _State(threading.local):
     def __init__(self) -> None:
         self.journals: list[Journal] = []
+        self.is_early = False
 
 
 _state = _State()

@@ -38,6 +38,10 @@ class View:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def is_read_only(self) -> bool:
+        return isinstance(self.owner, dlpack.Borrowed) and self.owner.is_read_only
+
     def download(self) -> Array:
         """It must be contiguous."""
         array = host_array(self.shape, self.dtype)

@@ -15,6 +15,7 @@ from mlc.runtime import library
 from mlc.runtime.library import Native, immortal
 
 VERSION = (1, 0)
+IS_READ_ONLY = 1
 IS_COPIED = 2  # a flag
 
 
@@ -87,7 +88,7 @@ _new_capsule = _python("PyCapsule_New", ctypes.py_object, c_void_p, c_char_p, c_
 class Borrowed:
     """The tensor of a capsule that has been consumed. Its producer is told when this dies."""
 
-    __slots__ = ("_delete", "_pointer", "tensor")
+    __slots__ = ("_delete", "_pointer", "is_read_only", "tensor")
 
     def __init__(self, capsule: object) -> None:
         self._delete = None
@@ -99,6 +100,7 @@ class Borrowed:
                 self._delete = _deleter(managed.deleter) if managed.deleter else None
                 if layout is DLManagedTensorVersioned and managed.major != VERSION[0]:
                     raise ArgumentError(f"it uses DLPack {managed.major}.{managed.minor}, and mlc reads {VERSION[0]}.x")
+                self.is_read_only = layout is DLManagedTensorVersioned and bool(managed.flags & IS_READ_ONLY)
                 self.tensor: DLTensor = managed.dl_tensor
                 return
         raise ArgumentError(f"its __dlpack__ gave {capsule!r}, which is not an unused DLPack capsule")

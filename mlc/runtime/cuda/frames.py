@@ -4,12 +4,14 @@ import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mlc.base import abi
 from mlc.base.abi import WORD, FrameLayout, Header, Slot
 from mlc.base.dtypes import Array
 from mlc.base.errors import AllocationError, Error
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.llvm.gpu import NO_MEMORY
 from mlc.lowering.llvm.text import Site
+from mlc.runtime import sending
 from mlc.runtime.cuda import api, native
 from mlc.runtime.cuda.backend import Backend
 from mlc.runtime.cuda.device import Device, Resource
@@ -76,6 +78,8 @@ class Frame(Resource):
         """What native code has recorded."""
         number, *values = map(int, self.words[Header.ERROR : Header.ERROR + 1 + MAX_CHECK_VALUES])
         match number:
+            case abi.RAISED:
+                sending.reraise(values)
             case Failure.DRIVER:
                 return self.device.driver.error(native.DRIVER_FUNCTIONS[values[0]], values[1])
             case Failure.NO_MEMORY:

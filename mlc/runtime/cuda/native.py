@@ -11,7 +11,7 @@ from mlc.base.abi import MAX_KERNEL_ARGUMENTS, WORD, Header, Slot
 from mlc.base.dtypes import I8, I32, I64, U64
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime import interrupts, memory
+from mlc.runtime import interrupts, memory, sending
 from mlc.runtime.cuda import api
 from mlc.runtime.cuda.api import Status
 from mlc.runtime.cuda.device import GRANULE
@@ -204,5 +204,6 @@ def trim(k: Native, frame: Val, limit: Val) -> Val:
 DEFINITIONS: dict[str, Callable[..., Val | None]] = {
     "mlc_fail": memory.fail,
     **interrupts.DEFINITIONS,
+    **sending.DEFINITIONS,
     **{f"mlc_gpu_{define.__name__}": define for define in (grow, reserve, copy, wait, read, launch, run, trim)},
 }

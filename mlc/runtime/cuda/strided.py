@@ -1,7 +1,8 @@
-"""Making any view of a device's memory contiguous, with a program that mlc compiles like any other."""
+"""Reading and writing a view of a device's memory that has any strides. A program that mlc compiles reads it."""
 
 import math
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple, cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -15,7 +16,7 @@ from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.index import Symbols
 from mlc.lowering import pipelines
-from mlc.runtime.cuda.arrays import View
+from mlc.runtime.cuda.arrays import DeviceArray, View, view_of
 from mlc.runtime.cuda.device import ALIGNMENT
 
 
@@ -43,6 +44,29 @@ def plan(view: View) -> Gather:
     length = first + sum(max(reach, 0) for reach in reaches) + 1
     source = View((length,), dtypes.sized("u", unit), view.target, view.device, start, view)
     return Gather(source, len(axes), [np.array(n, I64) for n in (first, *(n for axis in axes for n in axis))])
+
+
+def stand_in(view: View) -> Array:
+    """A NumPy array at the view's address, to compare with others. It must never be read."""
+    strides = None if view.strides is None else tuple(stride * view.dtype.itemsize for stride in view.strides)
+    interface = {"version": 3, "data": (view.address or 1, False), "shape": view.shape, "typestr": view.dtype.str}
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "strides": strides}))
+
+
+def assign(view: View, contents: DeviceArray) -> None:
+    """Overwrite a view's elements. One with gaps goes through the host, with all that lies between its ends."""
+    if 0 in view.shape:
+        return
+    source, device = cast(View, view_of(view.target, contents)), view.device
+    with device:
+        if view.strides is None:
+            device.enqueue("cuMemcpyDtoDAsync_v2", view.address, source.address, view.nbytes)
+        else:
+            start, end = np.lib.array_utils.byte_bounds(model := stand_in(view))
+            span = View((end - start,), dtypes.U8, view.target, device, start, view).download()
+            np.ndarray(view.shape, view.dtype, span, view.address - start, model.strides)[...] = source.download()
+            device.enqueue("cuMemcpyHtoDAsync_v2", start, span.ctypes.data, span.nbytes)
+        device.synchronize()
 
 
 def gather_module(dtype: DType, rank: int) -> ModuleOp:

@@ -1,0 +1,203 @@
+"""What a call does, by what is called."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from mlc.frontend.python import (
+    attributes,
+    branching,
+    builtin_functions,
+    captures,
+    definitions,
+    effects,
+    errors,
+    exports,
+    frames,
+    heap,
+    libraries,
+    math_functions,
+    method_calls,
+    numpy_calls,
+    operations,
+    source,
+    sourceless,
+    statements,
+)
+from mlc.frontend.python.frames import Closure, Environment, Frame
+from mlc.frontend.python.guards import Source, Step
+from mlc.frontend.python.heap import Record
+from mlc.frontend.python.origins import PRELUDE, is_users_class, is_users_function, package_of
+from mlc.frontend.python.session import call
+from mlc.frontend.python.values import BoundInlined, Choice, Deferred, Inlined, Method, Unusable
+
+_HANDLERS = builtin_functions.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS
+# The functions of these modules arrange their arguments without computing with them, so they can take traced values.
+_ARRANGING = frozenset(
+    "itertools functools _functools collections _collections types typing dataclasses contextlib".split()
+)
+
+
+def invoke(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(function, Choice | Unusable):
+        return branching.by_cases(lambda each: invoke(each, args, kwargs), function)
+    handler = _HANDLERS.get(id(function))
+    if handler is not None and (result := handler(*args, **kwargs)) is not NotImplemented:
+        return result
+    match function:
+        case Closure():
+            return _call_closure(function, args, kwargs)
+        case Method():
+            return method_calls.call_method(function, args, kwargs)
+        case types.MethodType() | BoundInlined():
+            return invoke(function.__func__, (function.__self__, *args), kwargs)
+        case Inlined():
+            return invoke(function.unwrapped(), *function.prepared(tuple(args), dict(kwargs)))
+        case functools.partial():
+            partial = cast(Any, function)
+            return invoke(partial.func, (*partial.args, *args), {**partial.keywords, **kwargs})
+        case type():
+            return _instantiate(function, args, kwargs)
+        case _:
+            return _call_other(function, args, kwargs)
+
+
+def _call_other(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    is_python = isinstance(function, types.FunctionType)
+    module = function.__globals__.get("__name__") if is_python else getattr(function, "__module__", None)
+    if is_python and sourceless.is_bridged(function):
+        return exports.adopted(errors.natively(function, *args, **kwargs))
+    if is_python and (module == PRELUDE or is_users_function(function)):
+        return _call_function(function, args, kwargs)
+    if args and getattr(function, "__objclass__", None) is operations.kind_of(args[0]):  # as in `np.ndarray.sum(x)`
+        return method_calls.call_method(Method(args[0], function.__name__), args[1:], kwargs)
+    if numpy_calls.is_numpys(function):
+        return numpy_calls.call_numpy(function, args, kwargs)
+    if package_of(module) == "mlc":
+        return _call_mlc(function, args, kwargs)
+    if (method := attributes.special_method(function, "__call__")) is not None:
+        return invoke(method, args, kwargs)
+    if isinstance(function, _CACHED) and (is_users_function(function.__wrapped__)):
+        return invoke(heap.filled(attributes.get(function, "__wrapped__")), args, kwargs)
+    if not callable(function):
+        errors.throw(TypeError(f"{operations.kind_of(function).__name__!r} object is not callable"))
+    return _call_library(function, package_of(module), args, kwargs)
+
+
+_CACHED = type(functools.cache(len))
+
+
+def _call_mlc(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return exports.adopted(operations.with_arrays(function, *args, **kwargs))
+
+
+def _call_library(function: Any, package: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A library's function is called if its arguments are known, and otherwise interpreted if it is in Python."""
+    if package in _ARRANGING and not (
+        isinstance(function, types.FunctionType) and package == "dataclasses" and args and not isinstance(args[0], type)
+    ):
+        return method_calls.call_arranging(function, args, kwargs)
+    is_interpretable = isinstance(function, types.FunctionType) and package not in ("scipy", "numpy")
+    has_own_object = any(map(exports.holds_traced_state, branching.leaves((args, kwargs))))
+    if is_interpretable and (has_own_object or not exports.can_be_known((args, kwargs))):
+        return _call_function(function, args, kwargs)
+    return branching.by_all_cases(
+        lambda given, named: libraries.call_library(function, given, named), tuple(args), dict(kwargs)
+    )
+
+
+def _call_closure(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    definition, frame = function.definition, function.frame
+    if definition.is_generator:
+        everything = source.nested_code(frame.environment.function.__code__)
+        code = next(each for each in everything if source.starts_like(definition.node, each))
+        return sourceless.run(code, frame, lambda name: getattr(function, name), args, kwargs)
+    values = frames.bind(definition, args, kwargs, lambda name: getattr(function, name))
+    return statements.run_function(definition, frame, values, is_own=frame.activation is None)
+
+
+def _call_function(function: types.FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    is_own, code = function.__module__ == PRELUDE, function.__code__
+    origin = heap.source_of(function) or Source.of(function)
+
+    def member(name: str) -> Any:
+        value = getattr(function, name)
+        return value if is_own else captures.capture(origin.attribute(name), value)
+
+    def cell(position: int) -> Record:
+        assert function.__closure__ is not None
+        found = captures.capture(
+            origin.attribute("__closure__").then(Step.ITEM, position), function.__closure__[position]
+        )
+        return heap.record_of(found)
+
+    names = heap.record_of(function.__globals__) if is_own else captures.namespace(function.__globals__)
+    cells = {name: functools.partial(cell, position) for position, name in enumerate(code.co_freevars)}
+    environment = Environment(function, names, cells)
+    if (definition := definitions.definition_of(code, function.__globals__)) is None:
+        return sourceless.run(code, Frame(definitions.EMPTY, (), environment), member, args, kwargs)
+    return statements.run_function(
+        definition, environment, frames.bind(definition, args, kwargs, member), is_own=is_own
+    )
+
+
+def _instantiate(kind: type[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if issubclass(kind, BaseException):
+        return _exception(kind, args, kwargs)
+    if issubclass(kind, np.generic):
+        return numpy_calls.call_scalar_type(kind, args, kwargs)
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return errors.natively(kind, *args, **kwargs)
+    has_plain_constructor = type(kind).__call__ is type.__call__
+    if not (has_plain_constructor and (is_users_class(kind) or dataclasses.is_dataclass(kind))):
+        is_python = (
+            has_plain_constructor and isinstance(kind.__new__, types.FunctionType) and kind.__init__ is object.__init__
+        )
+        if is_python and not exports.is_known((args, kwargs)):
+            return _call_function(cast(Any, kind.__new__), (kind, *args), kwargs)
+        return _call_library(kind, package_of(kind.__module__), args, kwargs)
+    is_default = kind.__new__ is object.__new__
+    instance = (
+        heap.made(errors.natively(object.__new__, kind)) if is_default else call(kind.__new__, kind, *args, **kwargs)
+    )
+    if isinstance(instance, kind):
+        _initialize(instance, args, kwargs)
+    return instance
+
+
+def _initialize(instance: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    kind = cast(type[Any], type(instance))
+    code = getattr(kind.__init__, "__code__", None)
+    if code is None or not (dataclasses.is_dataclass(kind) and code.co_filename.startswith("<")):
+        call(
+            attributes.special_method(instance, "__init__") or types.MethodType(errors.natively, kind.__init__),
+            *([] if code else [instance]),
+            *args,
+            **kwargs,
+        )
+        return
+    bound = errors.natively(inspect.signature(kind.__init__).bind, instance, *args, **kwargs).arguments
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for name, field in fields.items():  # as the `__init__` that Python has generated, which has no source
+        if name in bound or field.default is not dataclasses.MISSING:
+            attributes.assign_directly(instance, name, bound.get(name, field.default))
+        elif field.default_factory is not dataclasses.MISSING:
+            attributes.assign_directly(instance, name, call(field.default_factory))
+    if (finish := attributes.special_method(instance, "__post_init__")) is not None:
+        parameters = list(inspect.signature(kind.__init__).parameters.values())[1:]
+        call(finish, *(bound.get(each.name, each.default) for each in parameters if each.name not in fields))
+
+
+def _exception(kind: type[BaseException], args: Sequence[Any], kwargs: Mapping[str, Any]) -> BaseException:
+    if exports.is_known((args, kwargs)):
+        return libraries.call_pure(kind, args, kwargs)
+    error = kind.__new__(kind, *args)
+    setattr(error, effects.DEFERRED, Deferred(kind, kind, tuple(args), dict(kwargs)))
+    return error

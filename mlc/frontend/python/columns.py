@@ -1,0 +1,176 @@
+"""The arrays that hold a list which changes at run time. There is one column for each tensor of an item.
+
+A column has room to spare and doubles when it is full, so appending takes amortised constant time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlc.base import algebra
+from mlc.base.algebra import MAX_SIZE, ONE, ZERO, Expr, Shape
+from mlc.base.dtypes import I64
+from mlc.frontend.control.branches import cond
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.tracing import arguments, ops, promotion
+from mlc.frontend.tracing.promotion import Operand
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
+
+_FIRST_CAPACITY = 8
+_COUNT = Slot.of(0)
+
+
+@dataclass(frozen=True)
+class Column:
+    """Tensors of one shape, as the rows of an array."""
+
+    slot: Slot
+    data: Tracer
+
+    @property
+    def parts(self) -> list[Operand]:
+        return [self.data]
+
+    def get(self, position: Expr) -> Tracer:
+        row = ops.reshape(ops.narrow(self.data, 0, position, 1), self.data.sizes[1:])
+        return row.with_weak(self.slot.weak, self.slot.bounds)
+
+    def set(self, position: Expr, value: Operand) -> Column:
+        return replace(self, data=_with_row(self.data, position, promotion.convert(value, self.slot.dtype)))
+
+    def with_room_for(self, count: Expr) -> Column:
+        return replace(self, data=_with_room(self.data, count))
+
+    def stacked(self, count: Expr) -> Tracer:
+        return ops.narrow(self.data, 0, 0, count)
+
+    def concatenated(self, count: Expr) -> Tracer:
+        _, rows, *others = self.data.sizes
+        return ops.reshape(self.stacked(count), (count * rows, *others))
+
+    def selected(self, positions: Tracer) -> Column:
+        return replace(self, data=ops.gather(self.data, [positions], [0]))
+
+
+@dataclass(frozen=True)
+class RaggedColumn(Column):
+    """Tensors whose sizes differ. Their elements follow one another, and a table has the start and sizes of each."""
+
+    table: Tracer
+    used: Operand
+
+    @property
+    def parts(self) -> list[Operand]:
+        return [self.data, self.table, self.used]
+
+    def get(self, position: Expr) -> Tracer:
+        start, sizes = self._entry(position)
+        return ops.reshape(ops.narrow(self.data, 0, start, algebra.product(sizes)), sizes)
+
+    def set(self, position: Expr, value: Operand) -> Column:
+        elements = promotion.array(value, self.slot.dtype)
+        start = arguments.integer(self.used, "an offset")
+        end = start + algebra.product(elements.sizes)
+        data = ops.update_window(_with_room(self.data, end), ops.flatten(elements), [start], [1])
+        entry = promotion.array([ops.from_expr(e) for e in (start, *elements.sizes)])
+        used = ops.from_expr(end).with_weak(True, _COUNT.bounds)
+        return replace(self, data=data, table=_with_row(self.table, position, entry), used=used)
+
+    def with_room_for(self, count: Expr) -> Column:
+        return replace(self, table=_with_room(self.table, count))
+
+    def stacked(self, count: Expr) -> Tracer:
+        table = ops.narrow(self.table, 0, 0, count)
+        sizes = self._common_sizes(table, 0)
+        offsets = table[:, :1] + ops.iota((ONE, algebra.product(sizes)), 1)
+        return ops.reshape(ops.gather(self.data, [offsets], [0]), (count, *sizes))
+
+    def concatenated(self, count: Expr) -> Tracer:
+        table = ops.narrow(self.table, 0, 0, count)
+        others = self._common_sizes(table, 1)
+        starts, lengths = table[:, 0], table[:, 1]
+        row_size = ops.from_expr(algebra.product(others))
+        first_rows = lengths.cumsum() - lengths
+        shifts = (starts - first_rows * row_size).repeat(lengths)
+        offsets = ops.expand(shifts + ops.iota(shifts.sizes) * row_size, [1]) + ops.iota((algebra.product(others),))
+        return ops.reshape(ops.gather(self.data, [offsets], [0]), (shifts.sizes[0], *others))
+
+    def _common_sizes(self, table: Tracer, first_axis: int) -> Shape:
+        """The sizes from an axis on, in which all the tensors must agree."""
+        sizes = self._sizes([table[:, axis + 1].max(initial=0) for axis in range(len(self.slot.sizes))])
+        for axis in range(first_axis, len(sizes)):
+            is_equal = table[:, axis + 1] == ops.from_expr(sizes[axis])
+            arguments.require(is_equal, f"the arrays of this list differ in size on axis {axis}", "shape")
+        return sizes[first_axis:]
+
+    def selected(self, positions: Tracer) -> Column:
+        return replace(self, table=ops.gather(self.table, [positions], [0]))
+
+    def _entry(self, position: Expr) -> tuple[Expr, Shape]:
+        start, *sizes = (
+            ops.reshape(ops.window(self.table, [position, k], (ONE, ONE), [1, 1]), ())
+            for k in range(self.table.shape[1])
+        )
+        return current().expr(start), self._sizes(sizes)
+
+    def _sizes(self, found: Sequence[Tracer]) -> Shape:
+        pairs = zip(self.slot.sizes, found, strict=True)
+        return tuple(
+            current().expr(size.with_weak(True, (0, MAX_SIZE))) if fixed is None else fixed for fixed, size in pairs
+        )
+
+
+def part_slots(slot: Slot) -> list[Slot]:
+    """The types of the `parts` of a column."""
+    if None not in slot.sizes:
+        return [Slot((None, *slot.sizes), slot.dtype, False)]
+    return [Slot((None,), slot.dtype, False), Slot((None, algebra.expr(1 + len(slot.sizes))), I64, False), _COUNT]
+
+
+def from_parts(slot: Slot, parts: Iterator[Tracer]) -> Column:
+    if None not in slot.sizes:
+        return Column(slot, next(parts))
+    return RaggedColumn(slot, next(parts), next(parts), next(parts))
+
+
+def holding(slot: Slot, values: Sequence[Operand]) -> Column:
+    if values and None not in slot.sizes:
+        if not any(isinstance(value, Tracer) for value in values):
+            return Column(slot, promotion.array(list(values), slot.dtype))
+        rows = [ops.expand(promotion.convert(value, slot.dtype), [0]) for value in values]
+        return Column(slot, ops.concat(rows, 0))
+    column = from_parts(slot, (part.blank() for part in part_slots(slot)))
+    for position, value in enumerate(values):
+        column = column.with_room_for(algebra.expr(position + 1)).set(algebra.expr(position), value)
+    return column
+
+
+def items_of(slot: Slot, parts: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
+    """The tensors of a column that a call has returned. They share no memory with each other."""
+    data = next(parts)
+    if None not in slot.sizes:
+        return list(data[:count])
+    table, _ = next(parts), next(parts)
+    return [data[start : start + np.prod(sizes)].reshape(sizes).copy() for start, *sizes in table[:count].tolist()]
+
+
+def _with_row(array: Tracer, position: Expr, row: Tracer) -> Tracer:
+    row = ops.reshape(ops.as_shape(row, array.sizes[1:]), (ONE, *array.sizes[1:]))
+    return ops.update_window(array, row, [position, *[ZERO] * (array.ndim - 1)], [1] * array.ndim)
+
+
+def _with_room(array: Tracer, count: Expr) -> Tracer:
+    """The array with at least so many rows."""
+
+    def doubled() -> Tracer:
+        spare = ops.full((algebra.maximum(count, _FIRST_CAPACITY), *array.sizes[1:]), 0, array.dtype)
+        return ops.concat([array, spare], 0)
+
+    is_full = algebra.less(array.sizes[0], count)
+    if is_full.value is not None:
+        return doubled() if is_full.value else array
+    return cond(ops.from_expr(is_full), doubled, lambda: array)

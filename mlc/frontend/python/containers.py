@@ -1,0 +1,283 @@
+"""The forms of lists, dicts and objects, and lists whose length or items change at run time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr
+from mlc.base.errors import Error, UnsupportedError
+from mlc.frontend.arrays.storage import Copying, Lineage, Storage
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.loops import fori_loop
+from mlc.frontend.python import columns, forms, heap
+from mlc.frontend.python.columns import Column
+from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Form, Outcome
+from mlc.frontend.python.heap import Growing, Listed
+from mlc.frontend.python.values import Same
+from mlc.frontend.tracing.promotion import Operand
+from mlc.frontend.tracing.provenance import UnknownValueError
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer, number
+
+_LENGTH = Slot.of(0)
+IN_A_LIST = Copying(
+    None,
+    "a list that changes at run time holds copies of its items",
+    "Put a copy into the list, as in `items.append(x.copy())`, and write to an item by replacing it.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Growing):
+    """The items of a list, in columns. An immutable value: each change gives new rows."""
+
+    item: Form
+    length: Expr
+    columns: tuple[Column, ...]
+    storage: Storage  # which goes stale if an array is written that Python would have in the list
+
+    def refusal(self) -> Error:
+        hint = "Index it, loop over it, or make an array of it with np.array."
+        return UnknownValueError("this list changes at run time, so Python's own code cannot take it", hint=hint)
+
+    @staticmethod
+    def of(item: Form, values: Sequence[Any]) -> Rows:
+        parts = [forms.put(item, value) for value in values]
+        held = tuple(columns.holding(slot, [each[k] for each in parts]) for k, slot in enumerate(item.slots))
+        return Rows(_without_lineage(item), algebra.expr(len(values)), held, _storage(_lineage(item)))
+
+    def get(self, position: Expr) -> Any:
+        self.storage.require_current()
+        item = _with_lineage(self.item, self.storage.lineage)
+        return item.take(column.get(position) for column in self.columns)
+
+    def set(self, position: Expr, value: Any, form: Form) -> Rows:
+        """`form` is the value's own."""
+        rows = self.widened(item_form([self.item, form]))
+        parts = forms.put(rows.item, value)
+        held = tuple(column.set(position, part) for column, part in zip(rows.columns, parts, strict=True))
+        return replace(rows, columns=held, storage=_storage(self.storage.lineage | _lineage(form.varying())))
+
+    def with_length(self, length: Expr) -> Rows:
+        """Any new items are yet to be set."""
+        is_shorter = algebra.proves_le(length, self.length)
+        held = self.columns if is_shorter else tuple(column.with_room_for(length) for column in self.columns)
+        return replace(self, length=length, columns=held)
+
+    def selected(self, positions: Tracer) -> Rows:
+        return replace(
+            self, length=positions.sizes[0], columns=tuple(each.selected(positions) for each in self.columns)
+        )
+
+    def widened(self, item: Form) -> Rows:
+        """The same items, held as a form that theirs has been joined into."""
+        self.storage.require_current()
+        if isinstance(item, Failed):
+            raise UnsupportedError(item.problem, hint=item.hint)
+        item = _without_lineage(item)
+        if [replace(slot, bounds=_LENGTH.bounds) for slot in item.slots] == [
+            replace(slot, bounds=_LENGTH.bounds) for slot in self.item.slots
+        ]:
+            held = tuple(replace(column, slot=slot) for column, slot in zip(self.columns, item.slots, strict=True))
+            return replace(self, item=item, columns=held)
+        empty = Rows.of(item, []).with_length(self.length)
+        if self.length == 0:
+            return empty
+
+        def copy_item(position: Tracer, parts: list[Tracer]) -> list[Operand]:
+            at, values = current().expr(position), iter(parts)
+            held = [columns.from_parts(slot, values) for slot in item.slots]
+            changed = map(lambda column, part: column.set(at, part), held, forms.put(item, self.get(at)))
+            return [part for column in changed for part in column.parts]
+
+        starts = [part for column in empty.columns for part in column.parts]
+        filled = iter(fori_loop(0, number(current().scope, self.length), copy_item, starts))
+        return Rows(item, self.length, tuple(columns.from_parts(slot, filled) for slot in item.slots), self.storage)
+
+
+def item_form(items: Sequence[Form]) -> Form:
+    """The one form in which a list holds items of these forms."""
+    item = functools.reduce(forms.join, (form.varying() for form in items), NOTHING)
+    if isinstance(item, Either) and any(slot.sizes for slot in item.slots):
+        problem = "the items of a list that changes at run time must have one rank and one dtype"
+        return Failed(problem, "Cast or reshape them, or keep them in separate lists.")
+    return item
+
+
+def _storage(lineage: Lineage) -> Storage:
+    storage = Storage()
+    storage.may_be(lineage, IN_A_LIST)
+    return storage
+
+
+def _lineage(form: Form) -> Lineage:
+    """Of all the arrays and containers in a form."""
+    found = [form.lineage if isinstance(form, Array | Container) else Lineage()]
+    form.mapped(lambda inner: found.append(_lineage(inner)) or inner)
+    return functools.reduce(Lineage.__or__, found)
+
+
+def _with_lineage(form: Form, lineage: Lineage) -> Form:
+    form = form.mapped(lambda inner: _with_lineage(inner, lineage))
+    return replace(form, lineage=lineage, copying=IN_A_LIST) if isinstance(form, Array | Container) else form
+
+
+def _without_lineage(form: Form) -> Form:
+    return _with_lineage(form, Lineage())
+
+
+@dataclass(frozen=True)
+class StaticItems(Composite):
+    """The form of `Listed`. Joined with one of another length, it becomes that of `Rows`."""
+
+    @staticmethod
+    def of(members: Sequence[Form]) -> StaticItems:
+        return StaticItems(Listed, tuple(members), lambda value: value.items, lambda items: Listed(tuple(items)), list)
+
+    @property
+    def kind(self) -> Hashable:
+        return Listed
+
+    def joined(self, other: Any) -> Form:
+        if isinstance(other, StaticItems) and len(other.members) == len(self.members):
+            return super().joined(other)
+        rows = self.as_rows()
+        return rows.joined(other) if isinstance(rows, GrowingItems) else rows
+
+    def as_rows(self) -> Form:
+        item = item_form(self.members)
+        if isinstance(item, Failed):
+            return item
+        return GrowingItems(_without_lineage(item), algebra.expr(len(self.members)), _lineage(item))
+
+    def learnt_from(self, earlier: Any) -> Form:
+        return self
+
+
+@dataclass(frozen=True)
+class GrowingItems(Form):
+    """The form of `Rows`."""
+
+    item: Form
+    length: Expr | None
+    lineage: Lineage
+
+    @property
+    def kind(self) -> Hashable:
+        return Listed
+
+    @property
+    def slots(self) -> list[Slot]:
+        held = [part for slot in self.item.slots for part in columns.part_slots(slot)]
+        return [_LENGTH, *held] if self.length is None else held
+
+    def parts(self, value: Listed | Rows) -> list[Operand]:
+        rows = Rows.of(self.item, value.items) if isinstance(value, Listed) else value.widened(self.item)
+        held = [part for column in rows.columns for part in column.parts]
+        return [number(current().scope, rows.length), *held] if self.length is None else held
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        length = current().expr(next(parts)) if self.length is None else self.length
+        held = tuple(columns.from_parts(slot, parts) for slot in self.item.slots)
+        return Rows(self.item, length, held, _storage(self.lineage))
+
+    def build(self, outcome: Outcome) -> Any:
+        assert self.length is None or self.length.value is not None
+        count = int(next(outcome.tensors)) if self.length is None else self.length.value or 0
+        if isinstance(self.item, forms.Scalar):
+            numbers = next(outcome.tensors)[:count]
+            return numbers.tolist() if self.item.slot.weak else list(numbers)
+        held = [columns.items_of(slot, outcome.tensors, count) for slot in self.item.slots]
+        return [self.item.build(Outcome((each[k] for each in held), outcome.objects)) for k in range(count)]
+
+    def joined(self, other: Any) -> Form:
+        other = other.as_rows() if isinstance(other, StaticItems) else other
+        if not isinstance(other, GrowingItems):
+            return other
+        if isinstance(item := item_form([self.item, other.item]), Failed):
+            return item
+        return GrowingItems(item, self.length if self.length == other.length else None, self.lineage | other.lineage)
+
+    def varying(self) -> Form:
+        return replace(self, length=self.length if self.length is not None and self.length.value is not None else None)
+
+
+@dataclass(frozen=True)
+class Container(Form):
+    """A list, a dict or an object. Unless it is one object on every path, the join makes a copy, as for an array."""
+
+    type: type[Any]
+    keys: Same  # of a dict or of an object's attributes
+    contents: Form
+    lineage: Lineage
+    copying: Copying
+    value: Same | None  # if it is one object on every path, and older than the join
+    is_exact: bool = field(default=False, compare=False)
+
+    @property
+    def kind(self) -> Hashable:
+        return self.value if self.is_exact and self.value else (self.type, self.keys)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [] if self.value else self.contents.slots
+
+    def fit(self, value: Any) -> int:
+        if self.value:
+            return 2 * (value is self.value.value)
+        return type(value) is self.type and keys_of(value) == self.keys
+
+    def parts(self, value: Any) -> list[Operand]:
+        return forms.put(self.contents, contents_of(value))
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        if self.value:
+            return self.value.value
+        contents = self.contents.take(parts)
+        if self.type is list:
+            made = list(contents.items) if isinstance(contents, Listed) else [contents]
+        else:
+            made = self._assembled(contents)
+        heap.record_of(made).may_be(self.lineage, self.copying)
+        return made
+
+    def build(self, outcome: Outcome) -> Any:
+        contents = self.contents.build(outcome)
+        return contents if self.type is list else self._assembled(contents)
+
+    def _assembled(self, values: Sequence[Any]) -> Any:
+        fields = zip(self.keys.value, values, strict=True)
+        if issubclass(self.type, dict):
+            return self.type(fields)
+        made: Any = self.type.__new__(self.type)
+        for name, value in fields:
+            object.__setattr__(made, name, value)
+        return made
+
+    def joined(self, other: Container) -> Form:
+        if self.value and self.value == other.value:
+            return self
+        if isinstance(contents := forms.join(self.contents, other.contents), Failed):
+            return contents
+        return replace(self, contents=contents, lineage=self.lineage | other.lineage, value=None)
+
+    def mapped(self, function: Callable[[Form], Form]) -> Form:
+        return replace(self, contents=function(self.contents))
+
+    def varying(self) -> Form:
+        return replace(self, contents=self.contents.varying(), value=None)
+
+
+def keys_of(value: Any) -> Same:
+    return Same(() if isinstance(value, list) else tuple(heap.record_of(heap.filled(value)).fields))
+
+
+def contents_of(value: Any) -> Any:
+    """The items of a list, or the values of a dict or of an object's attributes."""
+    record = heap.record_of(heap.filled(value))
+    record.require_current()
+    return record.contents() if isinstance(value, list) else tuple(record.fields.values())

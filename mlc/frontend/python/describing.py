@@ -1,0 +1,225 @@
+"""Finding the form of a value."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from mlc.base import dtypes
+from mlc.base.algebra import INT_MAX, INT_MIN, Expr
+from mlc.frontend.arrays.array import TracedArray
+from mlc.frontend.arrays.layouts import Layout
+from mlc.frontend.arrays.storage import Copying, Lineage, Storage
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.python import forms, heap
+from mlc.frontend.python.containers import Container, GrowingItems, Rows, StaticItems, contents_of, keys_of
+from mlc.frontend.python.forms import NOTHING, Array, Composite, Failed, Fixed, Form, Reference, Scalar
+from mlc.frontend.python.heap import Listed
+from mlc.frontend.python.origins import is_users_class
+from mlc.frontend.python.session import session
+from mlc.frontend.python.values import ATOMS, Choice, Deferred, Method, Range, Same, Transient, Unusable
+from mlc.frontend.tracing import trees
+from mlc.frontend.tracing.promotion import PYTHON_DTYPES
+from mlc.frontend.tracing.trace import Scope
+from mlc.frontend.tracing.tracer import Tracer
+from mlc.frontend.tracing.variables import now
+
+_JOINED = "which array or list this is depends on the path that the program takes, and so it was copied"
+_JOINED_HINT = "Make the copy yourself, with .copy(), or write through one name only."
+
+
+class Together(NamedTuple):
+    """The values of names that trade arrays, as one value, so that one tag says which name has which array."""
+
+    values: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class _TogetherForm(Composite):
+    @property
+    def kind(self) -> Any:
+        return Together, *(member.kind for member in self.members)
+
+    def fit(self, value: Any) -> int:
+        fits = [member.fit(item) for member, item in zip(self.members, value.values, strict=True)]
+        return sum(fits) if all(fits) else 0
+
+
+@dataclass
+class Describer:
+    """Gives the forms of values as they leave a region."""
+
+    region: Scope | None = None
+    start: int = field(default_factory=now)  # what was made before this time is outside the region
+    join: Any = None
+    shared: Storage | None = None
+    """For a loop, whose own arrays are new in each attempt. This stands for those that several carries may hold."""
+    _seen: Counter[Storage] = field(default_factory=Counter[Storage])
+    _repeated: frozenset[Storage] = frozenset()
+    _depth: int = 0
+
+    def all(self, values: Sequence[Any]) -> list[Form]:
+        found = [self(value) for value in values]
+        self._repeated = frozenset(origin for origin, count in self._seen.items() if count > 1)
+        return [self(value) for value in values] if self._repeated else found
+
+    def __call__(self, value: Any) -> Form:
+        if self._depth > trees.MAX_DEPTH // 4:
+            return Failed("this value is nested too deeply, or contains itself", "Pass its parts separately.")
+        self._depth += 1
+        try:
+            return self._form(value)
+        finally:
+            self._depth -= 1
+
+    def _form(self, value: Any) -> Form:
+        match value:
+            case Tracer():
+                return self._tracer(value)
+            case TracedArray():
+                return self.array(value)
+            case Choice():
+                return functools.reduce(forms.join, map(self, value.options.values()), NOTHING)
+            case Unusable():
+                return Failed(value.problem, value.hint)
+            case Listed():
+                return StaticItems.of([self(item) for item in value.items])
+            case Rows():
+                length = value.length if self._is_outside(value.length) else None
+                return GrowingItems(self._item(value.item), length, self._lineage(value.storage))
+            case Together():
+                members = tuple(map(self, value.values))
+                return _TogetherForm(
+                    Together, members, lambda each: each.values, lambda items: Together(tuple(items)), tuple
+                )
+            case _:
+                return self._composite(value) or self._number(value) or self.object(value)
+
+    def _is_outside(self, e: Expr) -> bool:
+        return self.region is None or not self.region.defines(e)
+
+    def _slot(self, slot: Slot) -> Slot:
+        return slot if self.region is None else slot.outside(self.region)
+
+    def _item(self, form: Form) -> Form:
+        form = form.mapped(self._item)
+        return replace(form, slot=self._slot(form.slot)) if isinstance(form, Array) else form
+
+    def _tracer(self, x: Tracer) -> Form:
+        is_outside = self.region is None or x.scope.depth < self.region.depth
+        return Scalar(Slot.of(x), Same(x) if is_outside else None, x.bounds if x.dtype.kind == "i" else (0, 1))
+
+    def _number(self, value: Any) -> Form | None:
+        if isinstance(value, np.generic) and dtypes.is_supported(value.dtype):
+            return Scalar(Slot((), dtypes.as_dtype(value.dtype), False), Same(value))
+        if type(value) is int:
+            return Scalar(Slot.of(value), Same(value), (value, value)) if INT_MIN <= value <= INT_MAX else None
+        return Scalar(Slot.of(value), Same(value)) if type(value) in PYTHON_DTYPES else None
+
+    def _composite(self, value: Any) -> Form | None:
+        kind = cast(type[Any], type(value))
+        if issubclass(kind, tuple):
+            make: Callable[[list[Any]], Any] = getattr(kind, "_make", kind)
+            return Composite(kind, tuple(map(self, value)), tuple, make, make)
+        if issubclass(kind, slice | Range):
+            return Composite(
+                kind, tuple(map(self, _bounds(value))), _bounds, lambda items: kind(*items), _finishers[kind]
+            )
+        if isinstance(value, Deferred):
+            return self._deferred(value)
+        return None
+
+    def _deferred(self, value: Deferred) -> Form:
+        result_type, function, count, names = value.result_type, value.function, len(value.args), tuple(value.options)
+
+        def make(items: list[Any]) -> Deferred:
+            return Deferred(result_type, function, tuple(items[:count]), dict(zip(names, items[count:], strict=True)))
+
+        def finish(items: list[Any]) -> Any:
+            return function(*items[:count], **dict(zip(names, items[count:], strict=True)))
+
+        return Composite(forms.shape_of(value), tuple(map(self, _operands(value))), _operands, make, finish)
+
+    def _lineage(self, storage: Storage) -> Lineage:
+        origins, copyings = storage.lineage
+        if self.shared is None:
+            return storage.lineage
+        inner = frozenset(origin for origin in origins if origin.birth >= self.start)
+        self._seen.update(inner)
+        return Lineage(origins - inner | ({self.shared} if inner & self._repeated else frozenset()), copyings)
+
+    @property
+    def _copying(self) -> Copying:
+        return Copying(self.join, _JOINED, _JOINED_HINT)
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.join is None or self.join in session().plan.exact_joins
+
+    def copy_of(self, x: TracedArray) -> Array:
+        slot = self._slot(Slot(x.sizes, x.dtype, False))
+        return Array(slot, self._lineage(x.cell), self._copying, x.layout == Layout.dense(x.sizes), x.writeable)
+
+    def array(self, x: TracedArray) -> Form:
+        copy, (outer, window) = self.copy_of(x), x.path.split()
+        if x.cell.birth >= self.start or not all(self._is_outside(e) for step in outer.steps for e in step.exprs):
+            return copy
+        exprs = tuple(e if self._is_outside(e) else None for e in window.exprs)
+        layout = x.layout if x.layout and all(map(self._is_outside, x.layout.strides)) else None
+        is_outside = self.region is None or x.scope.depth < self.region.depth
+        bases = tuple(axis.base for axis in window.axes)
+        return Reference(
+            copy, x.cell, outer, window, bases, exprs, layout, Same(x) if is_outside else None, self._is_exact
+        )
+
+    def object(self, value: Any) -> Form:
+        if isinstance(value, Method | types.MethodType):
+            receiver = value.receiver if isinstance(value, Method) else value.__self__
+            form = self(receiver)
+            return form if isinstance(form, Failed) else _ESCAPES if form.slots else Fixed(Same(value))
+        if isinstance(value, Transient) and value.birth >= self.start:
+            return _ESCAPES
+        if type(value) in (list, dict) or is_own_object(value):
+            return self.container(value)
+        record = session().records.get(id(value))
+        if record is not None and record.birth >= self.start:
+            return _ESCAPES
+        return Fixed(Same(value))
+
+    def container(self, value: Any) -> Container:
+        record, contents = heap.record_of(value), self(contents_of(value))
+        same = Same(value) if record.birth < self.start else None
+        kind = cast(type[Any], type(value))
+        return Container(kind, keys_of(value), contents, self._lineage(record), self._copying, same, self._is_exact)
+
+
+def is_own_object(value: Any) -> bool:
+    """Whether the function has made the object, and its attributes are all that there is to it."""
+    is_plain = is_users_class(type(value)) or type(value) is types.SimpleNamespace
+    return (
+        is_plain and not isinstance(value, ATOMS) and id(value) in session().records and heap.source_of(value) is None
+    )
+
+
+_ESCAPES = Failed(
+    "this object was made in a branch or a loop that depends on run-time values, and cannot leave it",
+    "Make it before the branch or the loop.",
+)
+_finishers: dict[type[Any], Callable[[list[Any]], Any]] = {
+    slice: lambda items: slice(*items),
+    Range: lambda items: range(*items),
+}
+
+
+def _bounds(value: Any) -> tuple[Any, Any, Any]:
+    return value.start, value.stop, value.step
+
+
+def _operands(value: Deferred) -> tuple[Any, ...]:
+    return *value.args, *value.options.values()

@@ -1,0 +1,496 @@
+"""Forms: how a Python value crosses from one block of the IR to another, or out of the program.
+
+Only tensors can cross. A form says which tensors stand for a value, and holds the rest of it. Where paths meet, the
+forms of their values are joined into one that can hold any of them:
+
+    (x, 0)  and  (y, 2)      =>   a tuple of an array and an int
+    None    and  a float     =>   a tag, and a float that counts only if the tag says so
+    [a]     and  [a, b]      =>   a length, and an array with room for the items
+
+`put` takes a value apart into tensors, and `take` puts one together from tracers. `build` puts one together from the
+results of a call.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mlc.base import dtypes
+from mlc.base.dtypes import I64
+from mlc.dialects import control as ctl
+from mlc.frontend.arrays.array import Cell, TracedArray
+from mlc.frontend.arrays.layouts import Layout
+from mlc.frontend.arrays.storage import Copying, Lineage
+from mlc.frontend.arrays.views import View, Window
+from mlc.frontend.control.branches import condition
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.python import heap
+from mlc.frontend.python.guards import Source
+from mlc.frontend.python.session import session
+from mlc.frontend.python.values import DEAD, Choice, Deferred, Same, Unusable
+from mlc.frontend.tracing import ops, promotion
+from mlc.frontend.tracing.promotion import Operand
+from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.tracer import Tracer, number
+
+MAX_CASES = 16
+TAG = Slot((), I64, False)
+_INDEX = Slot((), I64, True)
+
+
+@dataclass
+class Outcome:
+    """What a call has given, from which `build` makes Python's values."""
+
+    tensors: Iterator[Any]
+    objects: Mapping[Source, Any]  # the captured objects and the arrays that results refer to
+    has_python_scalars: bool = True  # else NumPy's
+    arrays: dict[int, Any] = field(default_factory=dict[int, Any])  # that have been built, by `Array.identity`
+
+
+class Form:
+    @property
+    def kind(self) -> Hashable:
+        """Equal for forms that can be joined without a tag."""
+        raise NotImplementedError
+
+    @property
+    def slots(self) -> list[Slot]:
+        return []
+
+    def fit(self, value: Any) -> int:
+        """How well this suits a value: 0 not at all, 1 by copying or converting it, and 2 as it is."""
+        return 0
+
+    def parts(self, value: Any) -> list[Operand]:
+        """The tensors of a value of this very kind. `put` takes any value."""
+        return []
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        raise NotImplementedError
+
+    def build(self, outcome: Outcome) -> Any:
+        raise NotImplementedError
+
+    def joined(self, other: Self) -> Form:
+        """With a form of the same kind."""
+        return self
+
+    def mapped(self, function: Callable[[Form], Form]) -> Form:
+        """With a function applied to each form that is directly inside this one."""
+        return self
+
+    def varying(self) -> Form:
+        """The form for any value of this type, which holds no number and refers to no array."""
+        return self.mapped(lambda form: form.varying())
+
+    def learnt_from(self, earlier: Self) -> Form:
+        """As wide as a form of the same kind became in an earlier attempt, whose values and sizes are gone."""
+        return self
+
+
+@dataclass(frozen=True)
+class Fixed(Form):
+    """A value that is the same whenever it is there."""
+
+    value: Same
+
+    @property
+    def kind(self) -> Hashable:
+        return self.value
+
+    def fit(self, value: Any) -> int:
+        return 2 * (Same(value) == self.value)
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        return self.value.value
+
+    def build(self, outcome: Outcome) -> Any:
+        return self.value.value
+
+
+NOTHING = Fixed(Same(DEAD))
+
+
+@dataclass(frozen=True)
+class Captured(Form):
+    """An object that the call is given or captures. It is looked up again in each call."""
+
+    source: Source
+
+    @property
+    def kind(self) -> Hashable:
+        return self.source
+
+    def fit(self, value: Any) -> int:
+        return 2 * (heap.source_of(value) == self.source)
+
+    def build(self, outcome: Outcome) -> Any:
+        return outcome.objects[self.source]
+
+
+@dataclass(frozen=True)
+class Failed(Form):
+    """The form of values that cannot be joined."""
+
+    problem: str
+    hint: str
+
+    @property
+    def kind(self) -> Hashable:
+        return Failed
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        return Unusable(self.problem, self.hint)
+
+
+@dataclass(frozen=True)
+class Scalar(Form):
+    slot: Slot
+    value: Same | None = None  # if it is the same on every path
+    extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
+
+    @property
+    def kind(self) -> Hashable:
+        return Scalar, self.slot.dtype
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [] if self.value else [self.slot]
+
+    def fit(self, value: Any) -> int:
+        if isinstance(value, Tracer | np.generic) and value.dtype == self.slot.dtype:
+            return 2
+        if not isinstance(value, Tracer) and type(value) not in promotion.PYTHON_DTYPES:
+            return 0
+        return 2 if promotion.dtype_of(value) == self.slot.dtype else self.slot.absorbs(Slot.of(value))
+
+    def parts(self, value: Any) -> list[Operand]:
+        return [] if self.value else [promotion.operand(value)]
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        return self.value.value if self.value else next(parts)
+
+    def build(self, outcome: Outcome) -> Any:
+        if self.value:
+            return self.value.value
+        scalar = next(outcome.tensors)
+        return scalar.item() if self.slot.weak and outcome.has_python_scalars else scalar
+
+    def joined(self, other: Scalar) -> Scalar:
+        wider, narrower = (self, other) if self.slot.absorbs(other.slot) else (other, self)
+        extent = min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])
+        return Scalar(wider.slot.joined(narrower.slot), self.value if self.value == other.value else None, extent)
+
+    def varying(self) -> Scalar:
+        return replace(self, value=None)
+
+    def learnt_from(self, earlier: Scalar) -> Form:
+        return self if earlier.value else self.joined(earlier)
+
+    def can_hold(self, other: Form) -> bool:
+        """Whether a Python number of another dtype can take this one's."""
+        if not isinstance(other, Scalar) or not other.slot.weak or not self.slot.absorbs(other.slot):
+            return False
+        low, high = dtypes.limits(self.slot.dtype) if self.slot.dtype.kind in "iu" else other.extent
+        return low <= other.extent[0] and other.extent[1] <= high
+
+
+@dataclass(frozen=True)
+class Array(Form):
+    """A new array that holds a copy. The compiler moves the elements instead if the original is not needed again."""
+
+    slot: Slot
+    lineage: Lineage
+    copying: Copying
+    is_row_major: bool
+    writeable: bool
+    identity: int | None = field(default=None, compare=False)  # equal for forms that are to be built as one object
+
+    @property
+    def kind(self) -> Hashable:
+        return Array, self.slot.dtype, len(self.slot.sizes)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [self.slot]
+
+    def fit(self, value: Any) -> int:
+        return isinstance(value, TracedArray) and (Array, value.dtype, value.ndim) == self.kind
+
+    def parts(self, value: TracedArray) -> list[Operand]:
+        return [value.read()]
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        elements = next(parts)
+        array = TracedArray.holding(elements, Layout.dense(elements.sizes) if self.is_row_major else None)
+        array.cell.may_be(self.lineage, self.copying)
+        array.writeable = self.writeable
+        return array
+
+    def build(self, outcome: Outcome) -> Any:
+        array = next(outcome.tensors)
+        if isinstance(array, np.generic) and outcome.has_python_scalars:
+            array = np.array(array)
+        return array if self.identity is None else outcome.arrays.setdefault(self.identity, array)
+
+    def joined(self, other: Array | Reference) -> Array:
+        other = other.varying()
+        slot, lineage = self.slot.joined(other.slot), self.lineage | other.lineage
+        is_row_major, writeable = self.is_row_major and other.is_row_major, self.writeable or other.writeable
+        return Array(slot, lineage, self.copying, is_row_major, writeable)
+
+    def varying(self) -> Array:
+        return self
+
+    def learnt_from(self, earlier: Array | Reference) -> Form:
+        if isinstance(earlier, Reference):
+            return self
+        return replace(self, slot=self.slot.like(earlier.slot), is_row_major=self.is_row_major and earlier.is_row_major)
+
+
+@dataclass(frozen=True)
+class Reference(Form):
+    """A view of an array that is older than the join. Only the numbers of its last window can differ between paths."""
+
+    copy: Array  # its form if it has to be copied after all
+    cell: Cell
+    outer: View
+    window: Window = field(compare=False)
+    bases: tuple[int | None, ...]  # of the window's axes
+    exprs: tuple[Any, ...]  # of the window, with None for those that differ
+    layout: Layout | None
+    array: Same | None  # if it is one object on every path
+    is_exact: bool
+    source: Source | None = None  # of the cell, in a result
+
+    @property
+    def target(self) -> Hashable:
+        return self.cell, self.outer, self.bases
+
+    @property
+    def kind(self) -> Hashable:
+        return self.target if self.is_exact else self.copy.kind
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [_INDEX for e in self.exprs if e is None]
+
+    def fit(self, value: Any) -> int:
+        if not isinstance(value, TracedArray):
+            return 0
+        outer, window = value.path.split()
+        return 2 * ((value.cell, outer, tuple(axis.base for axis in window.axes)) == self.target)
+
+    def parts(self, value: TracedArray) -> list[Operand]:
+        pairs = zip(self.exprs, value.path.split()[1].exprs, strict=True)
+        return [number(current().scope, e) for fixed, e in pairs if fixed is None]
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        if self.array:
+            return self.array.value
+        window = self.window.with_exprs([current().expr(next(parts)) if e is None else e for e in self.exprs])
+        view = self.outer.then_unmerged(window)
+        return TracedArray(self.cell, view, self.copy.slot.dtype, self.layout, self.copy.writeable)
+
+    def build(self, outcome: Outcome) -> Any:
+        assert self.source is not None
+        original = outcome.objects[self.source]
+        return self.outer.then_unmerged(self.window).of_array(original)
+
+    def joined(self, other: Array | Reference) -> Form:
+        if not isinstance(other, Reference) or other.target != self.target:
+            return self.copy.joined(other)
+        return replace(
+            self,
+            copy=self.copy.joined(other.copy),
+            exprs=tuple(a if a == b else None for a, b in zip(self.exprs, other.exprs, strict=True)),
+            layout=self.layout if self.layout == other.layout else None,
+            array=self.array if self.array == other.array else None,
+        )
+
+    def varying(self) -> Array:
+        return self.copy
+
+    def learnt_from(self, earlier: Array | Reference) -> Form:
+        return self if isinstance(earlier, Reference) else self.copy.learnt_from(earlier)
+
+
+@dataclass(frozen=True)
+class Composite(Form):
+    """An immutable value that is made of others: a tuple, a slice, a range or a deferred call."""
+
+    shape: Hashable
+    members: tuple[Form, ...]
+    split: Callable[[Any], Sequence[Any]] = field(compare=False)
+    make: Callable[[list[Any]], Any] = field(compare=False)
+    finish: Callable[[list[Any]], Any] = field(compare=False)  # like `make`, for plain values
+
+    @property
+    def kind(self) -> Hashable:
+        return self.shape, len(self.members)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for member in self.members for slot in member.slots]
+
+    def fit(self, value: Any) -> int:
+        return 2 * (shape_of(value) == self.shape and len(self.split(value)) == len(self.members))
+
+    def parts(self, value: Any) -> list[Operand]:
+        pairs = zip(self.members, self.split(value), strict=True)
+        return [part for member, item in pairs for part in put(member, item)]
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        return self.make([member.take(parts) for member in self.members])
+
+    def build(self, outcome: Outcome) -> Any:
+        return self.finish([member.build(outcome) for member in self.members])
+
+    def joined(self, other: Self) -> Form:
+        return replace(self, members=tuple(map(join, self.members, other.members)))
+
+    def mapped(self, function: Callable[[Form], Form]) -> Form:
+        return replace(self, members=tuple(map(function, self.members)))
+
+    def learnt_from(self, earlier: Self) -> Form:
+        return replace(self, members=tuple(map(learnt, self.members, earlier.members)))
+
+
+@dataclass(frozen=True)
+class Either(Form):
+    """Forms of different kinds. Each has tensors of its own, and a tag says which count."""
+
+    cases: tuple[Form, ...]
+
+    @property
+    def kind(self) -> Hashable:
+        return Either
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [TAG, *(slot for case in self.cases for slot in case.slots)]
+
+    def parts(self, value: Any) -> list[Operand]:
+        chosen = max(range(len(self.cases)), key=lambda k: self.cases[k].fit(value))
+        return [
+            chosen,
+            *(part for k, case in enumerate(self.cases) for part in put(case, value if k == chosen else DEAD)),
+        ]
+
+    def fit(self, value: Any) -> int:
+        return max(case.fit(value) for case in self.cases)
+
+    def take(self, parts: Iterator[Tracer]) -> Any:
+        return Choice(next(parts), {k: case.take(parts) for k, case in enumerate(self.cases)})
+
+    def build(self, outcome: Outcome) -> Any:
+        chosen, value = next(outcome.tensors), None
+        for k, case in enumerate(self.cases):
+            if k == chosen:
+                value = case.build(outcome)
+            else:
+                for _ in case.slots:
+                    next(outcome.tensors)
+        return value
+
+    def mapped(self, function: Callable[[Form], Form]) -> Form:
+        return functools.reduce(join, map(function, self.cases))
+
+
+def shape_of(value: Any) -> Hashable:
+    """What composite values must have in common to be joined member by member."""
+    return (Same(value.function), tuple(value.options)) if isinstance(value, Deferred) else type(value)
+
+
+def cases_of(form: Form) -> tuple[Form, ...]:
+    return form.cases if isinstance(form, Either) else () if form == NOTHING else (form,)
+
+
+def join(a: Form, b: Form) -> Form:
+    """A form for the values of both. The cases of the first keep their numbers."""
+    cases = list(cases_of(a))
+    for form in cases_of(b):
+        position = next((k for k, case in enumerate(cases) if case.kind == form.kind), None)
+        if position is None:
+            cases.append(form)
+        else:
+            cases[position] = cases[position].joined(form)
+    if failures := [case for case in cases if isinstance(case, Failed)]:
+        return failures[0]
+    if len(cases) > MAX_CASES:
+        return Failed("this value has too many different types", "Give it the same type on every path.")
+    return Either(tuple(cases)) if len(cases) > 1 else cases[0] if cases else NOTHING
+
+
+def learnt(form: Form, earlier: Form) -> Form:
+    """The form to start a loop with, given what it widened to when the loop was traced before."""
+    if form.kind == earlier.kind and not isinstance(form, Either):
+        return form.learnt_from(earlier)
+    is_promoted = isinstance(earlier, Scalar) and isinstance(form, Scalar) and earlier.can_hold(form)
+    return earlier if is_promoted else form
+
+
+def promoted(form: Form, start: Form) -> Form:
+    """The form of a loop's carry, in which a Python number that it starts as takes the dtype that the loop gives it."""
+    if isinstance(form, Composite) and isinstance(start, Composite) and form.kind == start.kind:
+        return replace(form, members=tuple(map(promoted, form.members, start.members)))
+    started = {case.kind for case in cases_of(start)}
+    cases = list(cases_of(form))
+    for case in [case for case in cases if case.kind in started]:
+        hosts = [other for other in cases if other is not case and isinstance(other, Scalar) and other.can_hold(case)]
+        if hosts:
+            cases = [other.varying() if other is hosts[0] else other for other in cases if other is not case]
+    return functools.reduce(join, cases, NOTHING)
+
+
+def put(form: Form, value: Any) -> list[Operand]:
+    """The tensors that stand for a value, whose own form has been joined into this one."""
+    slots = form.slots
+    if not slots:
+        return []
+    if value is DEAD:
+        return [slot.blank() if slot.sizes else 0 for slot in slots]
+    if not isinstance(value, Choice):
+        return form.parts(value)
+    if id(value.tag) in session().chosen:
+        return put(form, value.options.get(session().chosen[id(value.tag)], DEAD))
+    options = list(value.options.items())
+    if any(slot.sizes for slot in slots):
+        return _put_in_branches(form, value.tag, options)
+    return _put_by_selecting(form, value.tag, options)
+
+
+def _put_by_selecting(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]) -> list[Operand]:
+    parts = {case: put(form, option) for case, option in options}
+
+    def selected(slot: Slot, by_case: dict[int, Operand]) -> Operand:
+        if slot is TAG and all(type(part) is int and part == case for case, part in by_case.items()):
+            return tag
+        *others, last = by_case.items()
+        found = last[1]
+        for case, part in others:
+            if Same(part) != Same(found):
+                found = ops.where(tag == case, *(promotion.convert(x, slot.dtype) for x in (part, found)))
+        return found
+
+    return [selected(slot, {case: each[k] for case, each in parts.items()}) for k, slot in enumerate(form.slots)]
+
+
+def _put_in_branches(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]) -> list[Operand]:
+    """A view is read only if it is the one chosen, and an array that is not needed again is moved."""
+    if len(options) == 1:
+        return put(form, options[0][1])
+    trace, slots = current(), form.slots
+    is_first = condition(tag == options[0][0], "a tag")
+    scopes = [Scope(trace), Scope(trace)]
+    for scope, part in zip(scopes, (options[:1], options[1:]), strict=True):
+        with trace.inside(scope):
+            trace.add(ctl.YieldOp(list(map(Slot.put, slots, _put_in_branches(form, tag, part)))))
+    results = trace.add(ctl.IfOp(is_first, [scope.block for scope in scopes])).results
+    return list(map(Slot.take, slots, results))

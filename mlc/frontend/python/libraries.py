@@ -1,0 +1,149 @@
+"""Calls into other libraries, which run once, while tracing, on values that are all known.
+
+That is right only if the call would give the same every time and changes nothing. So it is watched, and refused if it
+reads a clock or a file, writes anywhere, or draws from a global random generator.
+"""
+
+import datetime
+import gc
+import io
+import random
+import sys
+import types
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, cast
+
+from mlc.frontend.arrays.array import TracedArray
+from mlc.frontend.python import errors, exports, heap
+from mlc.frontend.python.exports import Loan
+from mlc.frontend.python.origins import package_of
+from mlc.frontend.tracing.places import placed
+
+_OUTSIDE_MODULES = frozenset("time posix nt io _io _socket select _posixsubprocess _uuid resource".split())
+_HARMLESS = frozenset(
+    "fspath getpid cpu_count sched_getaffinity text_encoding _path_normpath _path_splitroot_ex".split()
+)
+_OUTSIDE_FUNCTIONS = frozenset(
+    """builtins.print builtins.input builtins.exec builtins.breakpoint builtins.id builtins.globals builtins.locals
+    os.getenv os.putenv numpy.seterr numpy.set_printoptions numpy.fromfile""".split()
+)
+# What these do on the way is their own business, and not the call's.
+_BOOKKEEPERS = (
+    "importlib",
+    "_frozen_importlib",
+    "_frozen_importlib_external",
+    "warnings",
+    "_py_warnings",
+    "linecache",
+    "logging",
+)
+
+
+def name_of(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
+    module = getattr(function, "__module__", None) or type(owner).__module__
+    return f"{module}.{name}"
+
+
+def _looks_outside(function: Any) -> bool:
+    """Whether a function that is written in C reads or changes the world."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, io.IOBase):
+        return not isinstance(owner, io.StringIO | io.BytesIO)
+    if isinstance(owner, type) and issubclass(owner, datetime.date):
+        return function.__name__ in ("now", "utcnow", "today")
+    is_system_call = isinstance(function, types.BuiltinFunctionType) and function.__module__ in _OUTSIDE_MODULES
+    return is_system_call and function.__name__ not in _HARMLESS
+
+
+def _refusal(function: Any) -> Exception:
+    name = name_of(function).removeprefix("builtins.")
+    return placed(exports.changes_state(f"{name} reads or changes something outside the function"))
+
+
+def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], None]]]:
+    """How to get and to set the state of each global random generator."""
+    found: list[tuple[Callable[[], Any], Callable[[Any], None]]] = [(random.getstate, random.setstate)]
+    if (module := sys.modules.get("numpy.random")) is not None:
+        found.append((module.get_state, module.set_state))
+    return found
+
+
+@contextmanager
+def _watched(function: Any) -> Generator[None]:
+    is_unseeded = function in (random.Random, random.SystemRandom)
+    if _looks_outside(function) or name_of(function) in _OUTSIDE_FUNCTIONS or is_unseeded:
+        raise _refusal(function)
+    seen: list[Any] = []
+
+    def watch(frame: types.FrameType | None, event: str, called: Any) -> None:
+        if event == "c_call" and (_looks_outside(called) or called is print):
+            while frame is not None and package_of(frame.f_globals.get("__name__")) not in (*_BOOKKEEPERS, "mlc"):
+                frame = frame.f_back
+            if frame is None or package_of(frame.f_globals.get("__name__")) == "mlc":
+                seen.append(called)
+                raise _refusal(function)
+
+    states = [(get, restore, get()) for get, restore in _generators()]
+    is_free = sys.getprofile() is None  # a profiler's hook could not be put back
+    was_collecting = gc.isenabled()
+    try:
+        gc.disable()  # what a finalizer does is not the call's doing
+        if is_free:
+            sys.setprofile(watch)
+        yield
+    finally:
+        if is_free:
+            sys.setprofile(None)
+        if was_collecting:
+            gc.enable()
+        for get, restore, before in states:
+            if exports.fingerprint(get()) != exports.fingerprint(before):
+                restore(before)
+                seen.append(get)
+        if seen:
+            raise _refusal(function) from None
+
+
+def call_pure(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a function that is known to change nothing and to read nothing but its arguments."""
+    loan, wanted = Loan(), f"an argument of {getattr(function, '__name__', 'this call')}"
+    return loan.settle(errors.natively(function, *loan.plain(args, wanted), **loan.plain(kwargs, wanted)))
+
+
+def call_in_place(function: Callable[..., Any], array: TracedArray, *args: Any) -> None:
+    """Call a function that changes nothing but its first argument, an array whose elements are known."""
+    array.require_writeable()
+    loan = Loan()
+    elements = loan.plain(array, "").copy()
+    errors.natively(function, elements, *loan.plain(args, "an operand"))
+    array.write(elements)
+
+
+def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], method: str | None = None) -> Any:
+    """Call anything, or one of its methods."""
+    loan, wanted = Loan(may_change=True), f"an argument of {method or name_of(function)}, which mlc cannot compile"
+    lent, lent_args, lent_kwargs = loan.plain((function, tuple(args), dict(kwargs)), wanted)
+    target = lent if method is None else errors.natively(getattr, lent, method)
+    is_seeded = target is random.Random and bool(args) and args[0] is not None
+    with ExitStack() as stack:
+        for given, container in zip((*args, *kwargs.values()), (*lent_args, *lent_kwargs.values()), strict=True):
+            if isinstance(container, list | dict):
+                stack.enter_context(
+                    heap.changing(cast(Any, container)) if container is given else _unchanged(container, target)
+                )
+        if not is_seeded:
+            stack.enter_context(_watched(target))
+        result = errors.natively(target, *lent_args, **lent_kwargs)
+    return loan.settle(result)
+
+
+@contextmanager
+def _unchanged(container: Any, function: Any) -> Generator[None]:
+    """For the copy of a list or a dict, whose changes would be lost."""
+    before = exports.fingerprint(container)
+    yield
+    if exports.fingerprint(container) != before:
+        raise exports.changes_state(f"{name_of(function)} changes a {type(container).__name__} of traced values")

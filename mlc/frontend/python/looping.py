@@ -1,0 +1,433 @@
+"""Python's loops.
+
+A loop is first tried as plain Python, which succeeds if it computes nothing but constants. Otherwise it is rolled: its
+body is traced once, into a `ctl.for`, or a `ctl.while` if it can be left early. It is unrolled only if it is short and
+simple, or if its body needs a Python value from each iteration.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from xdsl.ir import Operation
+
+from mlc.base import algebra
+from mlc.base.algebra import Expr, Var
+from mlc.base.dtypes import I64
+from mlc.base.errors import UnsupportedError
+from mlc.base.limits import MAX_OPS
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.frontend.arrays.array import TracedArray
+from mlc.frontend.arrays.methods import plain_value
+from mlc.frontend.arrays.storage import Storage
+from mlc.frontend.control.branches import condition
+from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.memory import WrittenMemory
+from mlc.frontend.control.sites import LoopSite
+from mlc.frontend.python import branching, errors, forms
+from mlc.frontend.python.containers import Rows
+from mlc.frontend.python.describing import Describer, Together
+from mlc.frontend.python.forms import Failed, Form, Scalar
+from mlc.frontend.python.heap import Listed
+from mlc.frontend.python.joining import Joined
+from mlc.frontend.python.session import NotPure, Unreachable, session
+from mlc.frontend.python.status import Exit, Status
+from mlc.frontend.python.values import DEAD, Choice
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.provenance import UnknownValueError
+from mlc.frontend.tracing.trace import Scope, current, library_code
+from mlc.frontend.tracing.tracer import number
+from mlc.frontend.tracing.variables import Journal, Variable, assign_all, now
+
+MAX_PURE_ITERATIONS = 512  # of a nest that is run while tracing
+SHORT = 32  # iterations; a longer loop is unrolled only if it has to be
+MAX_UNROLLED_ARRAY_OPS = 1500  # in all iterations of a short loop over whole arrays, which then fuse
+MAX_UNROLLED_OTHER_OPS = 64  # in those of any other short loop
+MAX_LAST_RESORT = 1024  # iterations
+_MAX_ATTEMPTS = 40
+_COUNTER = Slot((), I64, False)
+
+
+@dataclass
+class Loop:
+    """`for position in range(start, stop()): body(position)`, until the status says to leave."""
+
+    body: Callable[[Expr], None]
+    status: Status
+    start: Expr = algebra.ZERO
+    stop: Callable[[], Expr] | None = None  # it is asked anew if the body can change it. None for no end
+    assigned: Sequence[Variable] = ()  # the names that the body is known to assign
+    prefers_unrolling: bool = False
+    join: Hashable = field(default_factory=lambda: session().join)
+
+    @property
+    def count(self) -> int | None:
+        return None if self.stop is None else (self.stop() - self.start).value
+
+    def step(self, position: Expr) -> None:
+        self.body(position)
+        self.status.rename(Exit.CONTINUE, Exit.NONE)
+
+
+@dataclass
+class _Learnt:
+    is_pure: bool = True
+    is_unrolled: bool = False
+    memory: WrittenMemory = field(default_factory=WrittenMemory)
+    forms: dict[Hashable, tuple[Variable, Form]] = field(default_factory=dict[Hashable, tuple[Variable, Form]])
+
+
+def run(loop: Loop) -> None:
+    state, count = session(), loop.count
+    if state.pure_iterations is not None or loop.prefers_unrolling or (count is not None and count <= 1):
+        _unroll(loop)
+        return
+    site = LoopSite.here()
+    site.learnt = learnt = site.learnt or _Learnt()
+    if learnt.is_pure and (loop.stop is None or (count is not None and count <= MAX_PURE_ITERATIONS)):
+        if _ran_as_python(loop):
+            return
+        learnt.is_pure = False
+    if count is None or not (learnt.is_unrolled or loop.join in state.plan.unrolled):
+        try:
+            _Rolling(loop, site).run()
+            return
+        except _WantsUnrolling as wish:
+            reason = wish.reason
+        try:
+            _unroll(loop, is_forced=True)
+        except _Uncountable:
+            raise reason or AssertionError("only a counted loop is unrolled by choice") from None
+        learnt.is_unrolled = True
+    else:
+        _unroll(loop)
+
+
+class _WantsUnrolling(BaseException):
+    def __init__(self, reason: UnknownValueError | None) -> None:
+        self.reason = reason
+
+
+class _Uncountable(BaseException):
+    """How often the loop runs depends on data, so it cannot be unrolled."""
+
+
+def _ran_as_python(loop: Loop) -> bool:
+    state, journal = session(), Journal()
+    state.pure_iterations = MAX_PURE_ITERATIONS
+    try:
+        with journal.opened():
+            _unroll(loop)
+    except NotPure:
+        journal.changes = {}
+        return False
+    finally:
+        state.pure_iterations = None
+        assign_all(journal.changes)
+    return True
+
+
+def _unroll(loop: Loop, *, is_forced: bool = False) -> None:
+    state, position = session(), loop.start
+    for iteration in itertools.count():
+        if Exit.NONE not in loop.status.exits:
+            return
+        if loop.stop is None and len(loop.status.exits) > 1:
+            raise _Uncountable
+        remaining = None if loop.stop is None else loop.stop() - position
+        if remaining is not None and remaining.value is None and not is_forced:
+            _roll_the_rest(loop, position)
+            return
+        if remaining is not None and _known_count(remaining) <= 0:
+            return
+        if state.pure_iterations is not None:
+            state.pure_iterations -= 1
+            if state.pure_iterations < 0:
+                raise NotPure
+        if iteration > MAX_OPS:
+            raise UnsupportedError(f"unrolling this loop takes more than {MAX_OPS:,} iterations")
+        loop.status.when(Exit.NONE, lambda position=position: loop.step(position))
+        position += 1
+
+
+def _roll_the_rest(loop: Loop, position: Expr) -> None:
+    """Of a loop whose end has turned out to be a run-time value, as that of a list which it appends to."""
+    if session().pure_iterations is not None:
+        raise NotPure
+    rest = Loop(loop.body, loop.status, position, loop.stop, loop.assigned, join=loop.join)
+    loop.status.when(Exit.NONE, lambda: run(rest))
+
+
+def _known_count(count: Expr) -> int:
+    try:
+        return count.value if count.value is not None else plain_value(number(current().scope, count), "a count")
+    except UnknownValueError as error:
+        if error.bodies:
+            raise
+        raise _Uncountable from None
+
+
+class _Traded(Variable):
+    """Names that trade arrays, as one variable. So one tag says which name has which array."""
+
+    def __init__(self, members: Sequence[Variable]) -> None:
+        super().__init__(None)
+        self.members = members
+
+    def load(self) -> Any:
+        def together(values: list[Any]) -> Any:
+            choice = next((value for value in values if isinstance(value, Choice)), None)
+            if choice is None:
+                return Together(tuple(values))
+
+            def in_case(case: int) -> list[Any]:
+                return [
+                    x.options.get(case, DEAD) if isinstance(x, Choice) and x.tag is choice.tag else x for x in values
+                ]
+
+            return Choice(choice.tag, {case: together(in_case(case)) for case in choice.options})
+
+        return together([member.load() for member in self.members])
+
+    def assign(self, value: Any) -> None:
+        for position, member in enumerate(self.members):
+            if isinstance(value, Choice):
+                member.assign(value.mapped(lambda each, position=position: each.values[position]))
+            else:
+                member.assign(value.values[position] if isinstance(value, Together) else value)
+
+
+class _Rolling:
+    """Traces a body until the forms of its carries hold, and makes a loop of it."""
+
+    def __init__(self, loop: Loop, site: LoopSite) -> None:
+        self.loop = loop
+        self.site = site
+        self.learnt: _Learnt = site.learnt
+        self.shared = Storage()
+        self.start = now()
+        self.stop = None if loop.stop is None else loop.stop()
+        self.count = loop.count
+        self.carried = Joined()
+        self.entering: dict[Variable, Form] = {}
+        self.leaving: dict[Variable, Form] = {}
+        self.traded: Sequence[Variable] = ()
+        self.has_fixed_stop = self.stop is not None
+        self.goes_on = True
+        self.growth: dict[Variable, int] = {}  # of the lists that each iteration makes longer by the same number
+
+    def run(self) -> None:
+        self._start_from_names()
+        body = self._attempt() if self._start_from_learnt() else None
+        if body is None and self.learnt.forms:  # the types around the loop have changed, which a fresh start can tell
+            self._start_from_names()
+        attempts = 0
+        while body is None:
+            if (attempts := attempts + 1) > _MAX_ATTEMPTS:
+                raise _WantsUnrolling(UnknownValueError("the types of this loop's variables never settle"))
+            body = self._attempt()
+        self.learnt.memory = self.carried.memory
+        self.learnt.forms = {self._key(variable): (variable, form) for variable, form in self.carried.forms.items()}
+        self._finish(body)
+
+    def _describer(self, region: Scope | None = None) -> Describer:
+        return Describer(region, self.start, self.loop.join, self.shared)
+
+    def _key(self, variable: Variable) -> Hashable:
+        """A name is another variable in each call of its function."""
+        return (
+            variable.name if variable in self.loop.assigned else "status" if variable is self.loop.status else variable
+        )
+
+    def _carry(self, variable: Variable) -> None:
+        self.carried.forms[variable] = self.entering[variable] = self._describer()(variable.load())
+
+    def _start_from_names(self) -> None:
+        self.carried.forms = {}
+        if self.loop.join in session().plan.exact_joins:
+            self.traded = [variable for variable in self.loop.assigned if _holds_array(variable.load())]
+            self._carry(_Traded(self.traded))
+        for variable in self.loop.assigned:
+            if variable not in self.traded:
+                self._carry(variable)
+                if isinstance(form := self.carried.forms[variable], Scalar):
+                    self.carried.forms[variable] = form.varying()
+
+    def _start_from_learnt(self) -> bool:
+        self.carried.memory = self.learnt.memory.older_than(self.start)
+        own = {self._key(variable): variable for variable in (*self.loop.assigned, self.loop.status)}
+        for key, (earlier_variable, earlier) in self.learnt.forms.items():
+            variable = own.get(key, earlier_variable)
+            if variable in self.traded or isinstance(variable, _Traded):
+                continue
+            if variable not in self.carried.forms:
+                self._carry(variable)
+            self.carried.forms[variable] = forms.learnt(self.carried.forms[variable], earlier)
+        return bool(self.learnt.forms)
+
+    @property
+    def _is_counted(self) -> bool:
+        """Whether it can be a `ctl.for`, which has no other way out."""
+        status = self.carried.forms.get(self.loop.status)
+        return self.has_fixed_stop and (status is None or status == self.entering[self.loop.status])
+
+    def _scope(self) -> Scope:
+        counter = [] if self.stop is None else [types.index if self._is_counted else _COUNTER.type]
+        return Scope(current(), [*counter, *self.carried.types])
+
+    def _enter(self, scope: Scope) -> Expr:
+        """Give the variables the block's arguments, and give the position."""
+        self.carried.take(scope.block.args[self.stop is not None :])
+        if self.stop is None:
+            return algebra.ZERO
+        if self._is_counted:
+            return scope.counter(self.loop.start, self.stop)
+        return current().expr(_COUNTER.take(scope.block.args[0]))
+
+    def _position(self, scope: Scope) -> Expr:
+        """Like `_enter`, for the body, where the position is known to be in range."""
+        if self.stop is None or self._is_counted:
+            return self._enter(scope)
+        self.carried.take(scope.block.args[1:])
+        trace = current()
+        extracted = trace.add(ten.ExtractOp(scope.block.args[0], as_index=True)).result
+        assert self.loop.stop is not None
+        return trace.sizes.known.setdefault(extracted, Var.counter(extracted, self.loop.start, self.loop.stop()).expr)
+
+    def _attempt(self) -> Scope | None:
+        """Trace the body once. If the forms do not hold, widen them and give None."""
+        trace, state, loop = current(), session(), self.loop
+        assumed = dict(self.carried.forms), len(self.carried.memory), self.has_fixed_stop
+        scope, journal = self._scope(), Journal()
+        state.loops.append((scope.block, journal.start, self.count))
+        try:
+            with trace.discarding_on_error(scope), trace.inside(scope):
+                with journal.opened(), self.site.attempt():
+                    position = self._position(scope)
+                    loop.status.assign(Exit.NONE)
+                    lengths = self._lengths()
+                    self.goes_on = branching.run_path(lambda: loop.step(position))
+                    changes = {
+                        each: (end - lengths[each]).value for each, end in self._lengths().items() if each in lengths
+                    }
+                    self.growth = {each: change for each, change in changes.items() if change is not None}
+                    self.has_fixed_stop &= loop.stop is not None and loop.stop() == self.stop
+                if self._is_better_unrolled(scope, journal):
+                    raise _WantsUnrolling(None)
+                if self.goes_on:
+                    self._widen(scope, journal)
+                else:
+                    journal.changes = {}
+                if (self.carried.forms, len(self.carried.memory), self.has_fixed_stop) == assumed:
+                    with journal.opened():
+                        self._end_body(position)
+                    return scope
+        except UnknownValueError as error:
+            if scope.block not in error.bodies:
+                raise
+            errors.note_failure(state, error)
+            raise _WantsUnrolling(error) from None
+        finally:
+            state.loops.pop()
+        scope.block.drop_all_references()
+        return None
+
+    def _lengths(self) -> dict[Variable, Expr]:
+        """Of the lists that are carried."""
+        values = {variable: variable.load() for variable in self.carried.forms}
+        lengths = {variable: value.length for variable, value in values.items() if isinstance(value, Rows)}
+        return lengths | {
+            each: algebra.expr(len(value.items)) for each, value in values.items() if isinstance(value, Listed)
+        }
+
+    def _is_better_unrolled(self, scope: Scope, journal: Journal) -> bool:
+        if self.count is None or self.count > SHORT or not self.has_fixed_stop:
+            return False
+        body: list[Operation] = list(scope.block.ops)
+        if any(op.regions for op in body):
+            return False
+        is_on_arrays = any(isinstance(op, ten.FunctionOp | ten.ProductOp) and types.rank(op.result) for op in body)
+        writes = any(isinstance(op, ten.UpdateSliceOp | ten.ScatterOp) for op in body)
+        fills_a_list = any(isinstance(value, Listed) for value in journal.changes.values())
+        return self.count * len(body) <= (
+            MAX_UNROLLED_ARRAY_OPS if fills_a_list or (is_on_arrays and not writes) else MAX_UNROLLED_OTHER_OPS
+        )
+
+    def _widen(self, scope: Scope, journal: Journal) -> None:
+        for variable in self.carried.memory.add(journal.changes):
+            if variable not in self.carried.forms and variable not in self.traded:
+                self._carry(variable)
+        with journal.opened():
+            found = self._describer(scope).all([variable.load() for variable in self.carried.forms])
+        self.leaving = dict(zip(self.carried.forms, found, strict=True))
+        for variable, form in self.leaving.items():
+            widened = forms.promoted(forms.join(self.carried.forms[variable], form), self.entering[variable])
+            if isinstance(widened, Failed) and self.count is not None and self.count <= MAX_LAST_RESORT:
+                raise _WantsUnrolling(UnknownValueError(widened.problem, hint=widened.hint))
+            self.carried.forms[variable] = widened
+
+    def _end_body(self, position: Expr) -> None:
+        trace = current()
+        values = self.carried.put(has_raised=not self.goes_on)
+        if self.stop is not None and not self._is_counted:
+            values.insert(0, _COUNTER.put(ops.from_expr(position + 1)))
+        trace.add(ctl.YieldOp(values))
+
+    def _finish(self, body: Scope) -> None:
+        trace, loop = current(), self.loop
+        with trace.discarding_on_error(body):
+            inits = self.carried.put()
+            if self.stop is not None and self._is_counted:
+                results = trace.add(ctl.ForOp(loop.start, self.stop, inits, body.block)).results
+            else:
+                counter = [] if self.stop is None else [_COUNTER.put(ops.from_expr(loop.start))]
+                results = trace.add(ctl.WhileOp([*counter, *inits], self._test().block, body.block)).results[
+                    len(counter) :
+                ]
+        lengths = self._lengths()
+        self.carried.take(results)
+        if self.stop is not None and self._is_counted:
+            for variable, growth in self.growth.items():
+                if isinstance(rows := variable.load(), Rows):
+                    length = lengths[variable] + algebra.maximum(self.stop - loop.start, 0) * growth
+                    variable.assign(replace(rows, length=trace.shortened(length)))
+        if self.count is not None and self.count <= MAX_LAST_RESORT:
+            session().countable.add(loop.join)
+        if self.stop is None or algebra.proves_le(loop.start + 1, self.stop):
+            if not self.goes_on:
+                raise Unreachable
+            self._drop_starting_cases()
+        if self.stop is None:
+            loop.status.rename(Exit.NONE, DEAD)
+            if loop.status.load() is DEAD:
+                raise Unreachable
+
+    def _test(self) -> Scope:
+        trace, scope = current(), self._scope()
+        with trace.inside(scope), Journal().opened(), library_code():
+            position = self._enter(scope)
+            flag: Any = self.loop.status.goes_on
+            if self.loop.stop is not None:
+                flag = flag & (ops.from_expr(position) < ops.from_expr(self.loop.stop()))
+            trace.add(ctl.ConditionOp(condition(flag, "a loop's condition")))
+        return scope
+
+    def _drop_starting_cases(self) -> None:
+        """After a loop that has run, a variable cannot have a type that it has only before the first iteration."""
+        for variable, leaving in self.leaving.items():
+            value, form = variable.load(), self.carried.forms[variable]
+            if isinstance(value, Choice) and isinstance(form, forms.Either) and not isinstance(variable, _Traded):
+                kinds = {case.varying().kind for case in forms.cases_of(leaving)}
+                if kinds <= {case.varying().kind for case in form.cases}:
+                    kept = {k: each for k, each in value.options.items() if form.cases[k].varying().kind in kinds}
+                    variable.assign(Choice(value.tag, kept).mapped(lambda each: each))
+
+
+def _holds_array(value: Any) -> bool:
+    options = value.options.values() if isinstance(value, Choice) else [value]
+    return any(isinstance(option, TracedArray) for option in options)

@@ -1,0 +1,371 @@
+"""Python's operators, subscripts and tests, on any value that the interpreter has."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from mlc.base.dtypes import BOOL, F64
+from mlc.frontend import functions
+from mlc.frontend.arrays import indexing, scalars
+from mlc.frontend.arrays.array import TracedArray
+from mlc.frontend.arrays.dispatch import definition
+from mlc.frontend.arrays.methods import Flags, Flat, python_type, sole_element
+from mlc.frontend.python import (
+    attributes,
+    branching,
+    captures,
+    errors,
+    exports,
+    heap,
+    libraries,
+    lists,
+    prelude,
+    sequences,
+)
+from mlc.frontend.python.guards import Test
+from mlc.frontend.python.session import call, session
+from mlc.frontend.python.values import ATOMS, UNBOUND, Choice, Deferred, Method, Range, Transient
+from mlc.frontend.tracing import ops, promotion, trees
+from mlc.frontend.tracing.trace import library_code
+from mlc.frontend.tracing.tracer import Traced, Tracer
+
+_REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
+
+
+def kind_of(value: Any) -> type[Any]:
+    """`type(value)`, as it is when the function runs in Python."""
+    match value:
+        case Traced():
+            return python_type(value)
+        case Deferred():
+            return value.result_type
+        case Range():
+            return range
+        case Flat():
+            return np.flatiter
+        case Transient():
+            return value.python_type
+        case Method():
+            return type(len)
+        case _:
+            return cast(type[Any], type(value))
+
+
+def truth(value: Any) -> bool | Tracer:
+    """`bool(value)`"""
+    value = branching.resolved(value)
+    if isinstance(value, Tracer) and value.weak and value.dtype == BOOL and value.expr is None:
+        return value
+    return branching.by_cases(_truth, value)
+
+
+def _truth(value: Any) -> Any:
+    if isinstance(value, Traced) and not exports.is_known(value):
+        problem = "the truth value of an array with {0} elements is ambiguous. Use a.any() or a.all()"
+        element = sole_element(value, problem)
+        if element.dtype == BOOL:
+            return element.with_weak(True)
+        flag = element != 0
+        return flag.with_weak(True) if isinstance(flag, Tracer) else flag
+    if isinstance(value, list | Range | Flat):
+        return length(value) > 0
+    if (
+        method := attributes.special_method(value, "__bool__") or attributes.special_method(value, "__len__")
+    ) is not None:
+        return truth(call(method))
+    if isinstance(value, dict | tuple | Transient | Method) or (
+        not hasattr(type(value), "__len__") and not hasattr(type(value), "__bool__")
+    ):
+        return bool(heap.filled(value))
+    return libraries.call_pure(bool, (value,), {})
+
+
+def negated(flag: bool | Tracer) -> bool | Tracer:
+    if not isinstance(flag, Tracer):
+        return not flag
+    with library_code():
+        return ops.apply("not", flag).with_weak(True)
+
+
+def length(value: Any) -> Any:
+    """`len(value)`"""
+    if isinstance(value, Traced | Range | Flat) or type(value) is list:
+        sequence = sequences.indexed(value)
+        assert sequence is not None
+        return sequences.as_int(sequence.length())
+    if (method := attributes.special_method(value, "__len__")) is not None:
+        return call(method)
+    return len(heap.filled(value)) if isinstance(value, dict | tuple) else libraries.call_pure(len, (value,), {})
+
+
+def unary(name: str, value: Any) -> Any:
+    """The operator whose special method has this name."""
+
+    def apply(x: Any) -> Any:
+        if (method := attributes.special_method(x, f"__{name}__")) is not None:
+            return call(method)
+        function = getattr(operator, name)
+        return (
+            function(x)
+            if isinstance(x, Traced) and not exports.is_known(x)
+            else libraries.call_pure(function, (x,), {})
+        )
+
+    return branching.by_cases(apply, value)
+
+
+def binary(name: str, a: Any, b: Any, *, in_place: bool = False) -> Any:
+    """The operator whose special method has this name."""
+    if type(a) in promotion.PYTHON_DTYPES and type(b) in promotion.PYTHON_DTYPES:
+        return errors.natively(getattr(operator, f"__{name}__"), a, b)
+    return branching.by_cases(lambda x, y: _binary(name, x, y, in_place), a, b)
+
+
+def _binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
+    function = getattr(operator, f"__{'i' * in_place}{name}__")
+    if not (isinstance(a, Traced) and isinstance(b, Traced)):
+        if (result := _by_special_method(name, a, b, in_place)) is not NotImplemented:
+            return result
+        if (result := _on_containers(name, a, b, in_place)) is not NotImplemented:
+            return result
+    if in_place and isinstance(a, TracedArray):
+        if a.is_cheap_to_copy and exports.is_known(b):
+            libraries.call_in_place(function, a, b)
+            return a
+    elif exports.is_known((a, b)) or not (_is_numeric(a) or _is_numeric(b)):
+        may_change = in_place and not isinstance(a, (*ATOMS, tuple))
+        return (libraries.call_library if may_change else libraries.call_pure)(function, (a, b), {})
+    if name == "pow" and _may_be_int_or_float(a, b):
+        return branching.branch(b >= 0, lambda: a ** _natural(b), lambda: _float_power(a, b))
+    return with_arrays(function, a, b)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, Traced | np.generic)
+
+
+def _may_be_int_or_float(base: Any, exponent: Any) -> bool:
+    """The power of two Python ints is a float if the exponent is negative."""
+    are_ints = all(scalars.is_python_scalar(x) and promotion.dtype_of(x) != F64 for x in (base, exponent))
+    return are_ints and scalars.bounds_of(exponent)[0] < 0 <= scalars.bounds_of(exponent)[1]
+
+
+def _natural(x: Tracer) -> Tracer:
+    return x.with_weak(True, (0, x.bounds[1]))
+
+
+def _float_power(base: Any, exponent: Any) -> Tracer:
+    with library_code():
+        return scalars.float_power(base, exponent)
+
+
+def with_arrays(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call a function of mlc's own, with an array for each run-time list and range."""
+
+    def as_array(value: Any) -> Any:
+        if heap.growing(heap.filled(value)) is not None:
+            return lists.as_array(value)
+        if isinstance(value, Range):
+            return functions.arange(value.start, value.stop, value.step)
+        if isinstance(value, Flat):
+            return value.copy()
+        if isinstance(value, Deferred):
+            return exports.Loan().plain(value, "an argument of an array function")
+        return trees.mapped_once(as_array, value) if isinstance(value, tuple | list | dict) else value
+
+    return branching.by_all_cases(lambda given, named: function(*given, **named), as_array(args), as_array(options))
+
+
+def _by_special_method(name: str, a: Any, b: Any, in_place: bool) -> Any:
+    reflected = _REFLECTED.get(name, f"r{name}")
+    attempts = [(a, f"i{name}", b)] * in_place + [(a, name, b), (b, reflected, a)]
+    for owner, method_name, other in attempts:
+        method = attributes.special_method(owner, f"__{method_name}__")
+        if method is not None and (result := call(method, other)) is not NotImplemented:
+            return result
+    if name == "ne" and (result := _by_special_method("eq", a, b, False)) is not NotImplemented:
+        return negated(truth(result))
+    return NotImplemented
+
+
+def _on_containers(name: str, a: Any, b: Any, in_place: bool) -> Any:
+    """The operators that take no notice of what the items of a list, a tuple, a dict or a text are."""
+    kinds = kind_of(a), kind_of(b)
+    is_sequence = [issubclass(kind, tuple | list) for kind in kinds]
+    if name == "add" and in_place and kinds[0] is list:
+        call(Method(a, "extend"), b)
+        return a
+    if name == "add" and kinds == (list, list):
+        is_static = heap.growing(a) is None and heap.growing(b) is None
+        return (
+            heap.made(lists.static_items(a) + lists.static_items(b)) if is_static else call(prelude.concatenate, a, b)
+        )
+    if name == "add" and all(issubclass(kind, tuple) for kind in kinds):
+        return (*a, *b)
+    if name == "mul" and any(is_sequence) and any(issubclass(kind, int | np.integer) for kind in kinds):
+        return _repeated(*((a, b) if is_sequence[0] else (b, a)), in_place=in_place and is_sequence[0])
+    if name == "or" and all(issubclass(kind, dict) for kind in kinds):
+        call(Method(merged := a if in_place else heap.made(a.copy()), "update"), b)
+        return merged
+    if name in _REFLECTED and all(is_sequence) and not exports.is_known((a, b)):
+        if issubclass(kinds[0], tuple) == issubclass(kinds[1], tuple):
+            return call(prelude.compare, a, b, getattr(operator, name))
+        return libraries.call_pure(getattr(operator, name), ([], ()), {})
+    if kinds[0] is str and (name == "mod" or (name == "add" and kinds[1] is str)) and not exports.is_known((a, b)):
+        return Deferred(str, getattr(operator, name), (a, b))
+    if name in ("eq", "ne") and not any(map(_is_numeric, (a, b))) and not all(map(_compares_by_value, (a, b))):
+        same = identical(a, b)
+        return same if name == "eq" else negated(same)
+    return NotImplemented
+
+
+def _compares_by_value(value: Any) -> bool:
+    return kind_of(value).__eq__ is not object.__eq__ or isinstance(value, type | np.dtype)
+
+
+def _repeated(items: Any, times: Any, *, in_place: bool) -> Any:
+    if type(items) is list and (isinstance(times, Tracer) or heap.growing(items) is not None):
+        result = lists.repeated(items, times)
+    else:
+        result = exports.adopted(items * exports.as_key(times))
+    if in_place and type(items) is list:
+        heap.record_of(items).replace(heap.record_of(result).contents())
+        return items
+    return result
+
+
+def identical(a: Any, b: Any) -> bool | Tracer:
+    """`a is b`"""
+    a, b = branching.resolved(a), branching.resolved(b)
+    if isinstance(a, Choice) and not isinstance(b, Choice | Traced | bool):
+        return branching.satisfies(a, lambda option: identical(option, b) is True)
+    return branching.by_cases(_identical, a, b)
+
+
+def _identical(a: Any, b: Any) -> Any:
+    if isinstance(a, TracedArray) and isinstance(b, TracedArray):
+        a.cell.require_distinct(b.cell)
+        return _are_same_input(a, b) or a is b
+    if a is not b and (isinstance(a, Tracer) or isinstance(b, Tracer)):
+        are_singletons = kind_of(a) is kind_of(b) and kind_of(a) in (bool, np.bool_, int)
+        return truth(a == b) if are_singletons else False
+    records = [session().records.get(id(value)) for value in (a, b)]
+    if records[0] is not None and records[1] is not None:
+        records[0].require_distinct(records[1])
+    sources = [heap.source_of(value) for value in (a, b)]
+    if a is not b and sources[0] is not None and sources[1] is not None:
+        captures.guard(sources[0], Test.IS_NOT_SAME_AS, sources[1])
+    return a is b
+
+
+def _are_same_input(a: TracedArray, b: TracedArray) -> bool:
+    sources = [source for x in (a, b) for source, value in session().captured.items() if value is x]
+    if a is b or len(sources) != 2 or session().plan.is_module:
+        return False
+    are_same = session().examples[sources[0]] is session().examples[sources[1]]
+    captures.guard(sources[0], Test.IS_SAME_AS if are_same else Test.IS_NOT_SAME_AS, sources[1])
+    return are_same
+
+
+def contains(container: Any, value: Any) -> bool | Tracer:
+    """`value in container`"""
+    return branching.by_cases(_contains, container, value)
+
+
+def _contains(container: Any, value: Any) -> Any:
+    if (method := attributes.special_method(container, "__contains__")) is not None:
+        return truth(call(method, value))
+    if isinstance(container, dict) and exports.is_known(value):
+        return heap.record_of(container).get(exports.as_key(value)) is not UNBOUND
+    if isinstance(container, Traced):
+        return truth(call(np.any, binary("eq", container, value)))
+    if isinstance(container, range | Range) and issubclass(kind_of(value), int | np.integer):
+        return call(prelude.in_range, value, container.start, container.stop, container.step)
+    if isinstance(container, set | frozenset | dict) and isinstance(value, Tracer):
+        container = call(list, container)
+    if isinstance(container, tuple | list) and any(item is value for item in container if not isinstance(item, Tracer)):
+        return True
+    if isinstance(container, tuple | list | sequences.Once | Range):
+        return call(prelude.contains, container, value)
+    return libraries.call_library(operator.contains, (container, value), {})
+
+
+def get_item(container: Any, index: Any) -> Any:
+    """`container[index]`. A captured list or dict that it gives may not have been read yet."""
+    return branching.by_cases(_get_item, container, index)
+
+
+def _get_item(container: Any, index: Any) -> Any:
+    if isinstance(container, TracedArray) and not indexing.is_basic(index) and exports.is_known((container, index)):
+        return libraries.call_pure(operator.getitem, (container, index), {})
+    if isinstance(container, Traced | Flat | Flags | indexing.At):
+        return with_arrays(operator.getitem, container, index)
+    if id(container) in _INDEX_TRICKS and not exports.is_known(index):
+        return with_arrays(definition(f"{_INDEX_TRICKS[id(container)]}.__getitem__"), index)
+    if container is np.s_:
+        return index
+    if id(container) in _INDEX_TRICKS:
+        return libraries.call_pure(container.__getitem__, (index,), {})
+    if (method := attributes.special_method(container, "__getitem__")) is not None:
+        return call(method, index)
+    if isinstance(container, dict):
+        return _look_up(cast(dict[Any, Any], container), index)
+    if isinstance(container, tuple | list):
+        return branching.by_all_cases(lambda settled: lists.get(cast(Any, container), settled), index)
+    if (
+        isinstance(container, range | Range)
+        and not isinstance(index, slice)
+        and not exports.is_known((container, index))
+    ):
+        return with_arrays(operator.getitem, Range(container.start, container.stop, container.step), index).item()
+    return libraries.call_library(operator.getitem, (container, index), {})
+
+
+def _look_up(table: dict[Any, Any], index: Any) -> Any:
+    key = exports.as_key(index)
+    errors.natively(hash, key)
+    if (value := heap.record_of(table).get(key)) is not UNBOUND:
+        return value
+    if getattr(table, "default_factory", None) is None:
+        return errors.natively(operator.getitem, table, key)  # which raises, or asks a subclass
+    heap.record_of(table).set(key, value := call(cast(Any, table).default_factory))
+    return value
+
+
+def set_item(container: Any, index: Any, value: Any) -> None:
+    """`container[index] = value`, or `del container[index]` for UNBOUND."""
+    branching.by_cases(lambda target, key: _set_item(target, key, value), container, index)
+
+
+def _set_item(container: Any, index: Any, value: Any) -> None:
+    name, given = ("delitem", [index]) if value is UNBOUND else ("setitem", [index, value])
+    if isinstance(container, Traced | Flat) and value is not UNBOUND:
+        with_arrays(_store, container, index, value)
+    elif (method := attributes.special_method(container, f"__{name}__")) is not None:
+        call(method, *given)
+    elif isinstance(container, dict):
+        if value is UNBOUND:
+            _look_up(cast(dict[Any, Any], container), index)
+        errors.natively(hash, key := exports.as_key(index))
+        heap.record_of(container).set(key, value)
+    elif isinstance(container, list) and value is not UNBOUND:
+        items = call(list, value) if isinstance(index, slice) else value
+        branching.by_all_cases(lambda settled: lists.assign(cast(Any, container), settled, items), index)
+    elif isinstance(container, list) and not isinstance(index, slice):
+        call(Method(container, "pop"), index)
+    elif isinstance(container, list):
+        lists.edit(cast(list[Any], container), lambda plain: operator.delitem(plain, index))
+    else:
+        libraries.call_library(getattr(operator, name), (container, *given), {})
+
+
+def _store(array: Any, index: Any, value: Any) -> None:
+    if isinstance(array, TracedArray) and array.is_cheap_to_copy and exports.is_known((index, value)):
+        libraries.call_in_place(operator.setitem, array, index, value)
+    else:
+        array[index] = value

@@ -1,0 +1,78 @@
+"""The patterns of a `match` statement."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlc.base.errors import UnsupportedError
+from mlc.frontend.python import attributes, branching, heap, iteration, operations
+from mlc.frontend.python.expressions import evaluate
+from mlc.frontend.python.frames import Frame
+from mlc.frontend.python.session import call
+from mlc.frontend.tracing.tracer import Tracer
+
+_MATCH_THEMSELVES = (bool, int, float, str, bytes, list, tuple, dict)
+
+
+def matches(pattern: ast.pattern, subject: Any, frame: Frame) -> bool | Tracer:
+    """Whether the subject fits the pattern, whose names are bound on the way."""
+    match pattern:
+        case ast.MatchValue():
+            return operations.truth(operations.binary("eq", subject, evaluate(pattern.value, frame)))
+        case ast.MatchSingleton():
+            return operations.identical(subject, pattern.value)
+        case ast.MatchAs():
+            flag = True if pattern.pattern is None else matches(pattern.pattern, subject, frame)
+            if pattern.name is not None:
+                branching.branch(flag, lambda: frame.store(pattern.name or "", subject), lambda: None)
+            return flag
+        case ast.MatchOr():
+            misses = [lambda each=each: operations.negated(matches(each, subject, frame)) for each in pattern.patterns]
+            return operations.negated(_all(misses))
+        case ast.MatchSequence():
+            return branching.by_cases(lambda value: _sequence(pattern.patterns, value, frame), subject)
+        case ast.MatchClass():
+            return branching.by_cases(lambda value: _instance(pattern, value, frame), subject)
+        case ast.MatchMapping(rest=None):
+            return branching.by_cases(lambda value: _mapping(pattern, value, frame), subject)
+        case _:
+            raise UnsupportedError(f"the pattern {ast.unparse(pattern)} is not supported")
+
+
+def _all(tests: Sequence[Callable[[], bool | Tracer]]) -> bool | Tracer:
+    return branching.branch(tests[0](), lambda: _all(tests[1:]), lambda: False) if tests else True
+
+
+def _each(patterns: Sequence[ast.pattern], values: Sequence[Any], frame: Frame) -> bool | Tracer:
+    return _all([lambda pair=pair: matches(*pair, frame) for pair in zip(patterns, values, strict=True)])
+
+
+def _sequence(patterns: Sequence[ast.pattern], value: Any, frame: Frame) -> bool | Tracer:
+    if not issubclass(operations.kind_of(value), tuple | list | range):
+        return False
+    items, patterns = list(iteration.iterator_of(value)), list(patterns)
+    for position, star in enumerate(patterns):
+        if isinstance(star, ast.MatchStar) and (end := len(items) - (len(patterns) - position - 1)) >= position:
+            items[position:end] = [heap.made(items[position:end])]
+            patterns[position] = ast.MatchAs(None, star.name)
+    return len(items) == len(patterns) and _each(patterns, items, frame)
+
+
+def _instance(pattern: ast.MatchClass, value: Any, frame: Frame) -> bool | Tracer:
+    kind = evaluate(pattern.cls, frame)
+    if not call(isinstance, value, kind):
+        return False
+    if kind in _MATCH_THEMSELVES:
+        return _each(pattern.patterns, [value] * len(pattern.patterns), frame)
+    names = [*getattr(kind, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
+    if not all(call(hasattr, value, name) for name in names):
+        return False
+    members = [heap.filled(attributes.get(value, name)) for name in names]
+    return _each([*pattern.patterns, *pattern.kwd_patterns], members, frame)
+
+
+def _mapping(pattern: ast.MatchMapping, value: Any, frame: Frame) -> bool | Tracer:
+    keys = [evaluate(key, frame) for key in pattern.keys]
+    if not isinstance(value, dict) or not all(operations.contains(value, key) for key in keys):
+        return False
+    return _each(pattern.patterns, [heap.filled(operations.get_item(value, key)) for key in keys], frame)

@@ -1,0 +1,444 @@
+"""Built-in functions in plain Python, for the interpreter to run on run-time values. Python itself never calls them."""
+# pyright: basic
+
+import math
+from typing import Any
+
+_NOTHING: Any = object
+
+
+def add_up(items: Any, /, start: Any = 0) -> Any:
+    total = start
+    for item in items:
+        total = total + item
+    return total
+
+
+def multiply_out(items: Any, /, *, start: Any = 1) -> Any:
+    total = start
+    for item in items:
+        total = total * item
+    return total
+
+
+def add_up_exactly(items: Any, /) -> float:
+    """`math.fsum`. The partial sums do not overlap and add up to the exact total, which is rounded at the end."""
+    partials = []
+    for item in items:
+        x, kept = float(item), 0
+        for position in range(len(partials)):
+            y = partials[position]
+            rounded = x + y
+            error = y - (rounded - x) if abs(x) >= abs(y) else x - (rounded - y)
+            if error != 0 and math.isfinite(rounded):
+                partials[kept] = error
+                kept += 1
+            x = rounded
+        while len(partials) > kept:
+            partials.pop()
+        partials.append(x)
+    total = error = 0.0
+    while partials and error == 0:
+        y = partials.pop()
+        rounded = total + y
+        error, total = y - (rounded - total), rounded
+    is_past_a_tie = partials and error * partials[-1] > 0 and (total + 2 * error) - total == 2 * error
+    return total + 2 * error if is_past_a_tie else total
+
+
+def extreme(items: Any, is_max: bool, key: Any, default: tuple[Any, ...]) -> Any:
+    """The first of the least or of the greatest items. `default` holds the default, if there is one."""
+    best = _NOTHING
+    for item in items:
+        rank = item if key is None else key(item)
+        if best is _NOTHING or (rank > best[0] if is_max else rank < best[0]):
+            best = rank, item
+    if best is not _NOTHING:
+        return best[1]
+    if not default:
+        raise ValueError(f"{'max' if is_max else 'min'}() of an empty sequence")
+    return default[0]
+
+
+def any_of(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_of(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def first(items: Any, *default: Any) -> Any:
+    for item in items:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+def mapped(function: Any, items: Any) -> Any:
+    return (function(*arguments) for arguments in items)
+
+
+def filtered(function: Any, items: Any) -> Any:
+    return (item for item in items if (item if function is None else function(item)))
+
+
+def fold(function: Any, items: Any, total: Any = _NOTHING, /) -> Any:
+    for item in items:
+        total = item if total is _NOTHING else function(total, item)
+    if total is _NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+def to_list(items: Any) -> list[Any]:
+    return [item for item in items]  # noqa: C416
+
+
+def contains(items: Any, value: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item == value:
+            return True
+    return False
+
+
+def in_range(value: Any, start: int, stop: int, step: int) -> bool:
+    is_inside = start <= value < stop if step > 0 else stop < value <= start
+    return bool(is_inside and (value - start) % step == 0)
+
+
+def compare(a: Any, b: Any, comparison: Any) -> Any:
+    """Of two tuples or two lists: by their first items that differ, or else by their lengths."""
+    if comparison(0, 1) == comparison(1, 0) and len(a) != len(b):
+        return comparison(0, 1)
+    for x, y in zip(a, b):  # noqa: B905
+        if not x == y:  # noqa: SIM201
+            return comparison(0, 1) if comparison(0, 1) == comparison(1, 0) else comparison(x, y)
+    return comparison(len(a), len(b))
+
+
+def extend(items: list[Any], others: Any) -> None:
+    for item in others[:] if isinstance(others, list) else others:
+        items.append(item)
+
+
+def concatenate(a: list[Any], b: list[Any]) -> list[Any]:
+    joined = a.copy()
+    extend(joined, b)
+    return joined
+
+
+def index(items: Any, value: Any) -> int:
+    for position, item in enumerate(items):
+        if item == value:
+            return position
+    raise ValueError(f"{value!r} is not in list")
+
+
+def count(items: Any, value: Any) -> int:
+    return sum(1 for item in items if item == value)
+
+
+def pop(items: list[Any], position: int) -> Any:
+    item = items[position]
+    for k in range(position + len(items) if position < 0 else position, len(items) - 1):
+        items[k] = items[k + 1]
+    items.pop()
+    return item
+
+
+def remove(items: list[Any], value: Any) -> None:
+    pop(items, index(items, value))
+
+
+def insert(items: list[Any], position: int, value: Any) -> None:
+    position = max(position + len(items), 0) if position < 0 else min(position, len(items))
+    items.append(value)
+    for k in range(len(items) - 1, position, -1):
+        items[k] = items[k - 1]
+    items[position] = value
+
+
+def reverse(items: list[Any]) -> None:
+    for k in range(len(items) // 2):
+        items[k], items[-1 - k] = items[-1 - k], items[k]
+
+
+def sort(items: list[Any], *, key: Any = None, reverse: bool = False) -> None:
+    """A stable merge sort of the positions, from runs of one item upwards."""
+    keys = items if key is None else [key(item) for item in items]
+    order, width = list(range(len(items))), 1
+    while width < len(items):
+        merged = []
+        for start in range(0, len(items), 2 * width):
+            left, middle = start, min(start + width, len(items))
+            right, stop = middle, min(middle + width, len(items))
+            while left < middle or right < stop:
+                if left < middle and (right == stop or not _precedes(keys[order[right]], keys[order[left]], reverse)):
+                    merged.append(order[left])
+                    left += 1
+                else:
+                    merged.append(order[right])
+                    right += 1
+        order, width = merged, 2 * width
+    unsorted = items.copy()
+    for k in range(len(items)):
+        items[k] = unsorted[order[k]]
+
+
+def _precedes(a: Any, b: Any, is_reversed: bool) -> Any:
+    return b < a if is_reversed else a < b
+
+
+def sorted_list(items: Any, /, **options: Any) -> list[Any]:
+    result = list(items)
+    result.sort(**options)
+    return result
+
+
+def gcd(*numbers: int) -> int:
+    a = 0
+    for number in numbers:
+        b = abs(number.__index__())
+        while b:
+            a, b = b, a % b
+    return a
+
+
+def lcm(*numbers: int) -> int:
+    a = 1
+    for number in numbers:
+        b = abs(number.__index__())
+        a = a // gcd(a, b) * b if a and b else 0
+    return a
+
+
+def isqrt(number: int, /) -> int:
+    n = number.__index__()
+    root = min(int(math.sqrt(n)), 3_037_000_499)  # the greatest whose square fits
+    return root - 1 if root * root > n else root
+
+
+def perm(n: int, k: int | None = None, /) -> int:
+    n = n.__index__()
+    k = n if k is None else k.__index__()
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    return math.prod(range(n - k + 1, n + 1)) if k <= n else 0
+
+
+def comb(n: int, k: int, /) -> int:
+    n, k = n.__index__(), k.__index__()
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    ways = 1 if k <= n else 0
+    for chosen in range(1, min(k, n - k) + 1):
+        common = gcd(ways, chosen)  # dividing first keeps each product as small as the result
+        ways = ways // common * ((n - chosen + 1) // (chosen // common))
+    return ways
+
+
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    if modulus == 0:
+        raise ValueError("the third argument of pow cannot be 0")
+    size = abs(modulus)
+    base, result = base % size, 1 % size
+    if exponent < 0:
+        base, exponent = _inverse(base, size), -exponent
+    while exponent:
+        if exponent & 1:
+            result = _modular_product(result, base, size)
+        base = _modular_product(base, base, size)
+        exponent >>= 1
+    return result % modulus
+
+
+def _modular_product(a: int, b: int, modulus: int) -> int:
+    if modulus <= 3_037_000_499:
+        return a * b % modulus
+    product = 0
+    while b:  # by doubling, so that nothing leaves 64 bits
+        if b & 1:
+            product = (product - modulus + a) % modulus
+        a = (a - modulus + a) % modulus
+        b >>= 1
+    return product
+
+
+def _inverse(a: int, modulus: int) -> int:
+    b, x, y = modulus, 1, 0
+    while b:
+        a, b, x, y = b, a % b, y, x - a // b * y
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return x % modulus
+
+
+def bit_length(n: int) -> int:
+    length = 0
+    while n >> length not in (0, -1):
+        length += 1
+    return length + 1 if n < 0 and n == -1 << length else length
+
+
+def bit_count(n: int) -> int:
+    return sum(abs(n) >> k & 1 for k in range(63))
+
+
+def is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = float(a), float(b)
+    if a == b or math.isinf(a) or math.isinf(b):
+        return a == b
+    return abs(b - a) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+
+
+def distance(p: Any, q: Any, /) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    total = 0.0
+    for x, y in zip(p, q):  # noqa: B905
+        total = math.hypot(total, float(x) - float(y))
+    return total
+
+
+def bisect(items: Any, value: Any, lo: int = 0, hi: int | None = None, *, key: Any = None, is_left: bool) -> int:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(items) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        found = items[middle] if key is None else key(items[middle])
+        if found < value if is_left else not value < found:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+def heap_push(heap: list[Any], item: Any) -> None:
+    heap.append(item)
+    _sift_up(heap, len(heap) - 1, item)
+
+
+def heap_pop(heap: list[Any]) -> Any:
+    """The hole at the top sinks to a leaf, and the last item rises from there, which is the order that heapq leaves."""
+    last = heap.pop()
+    if not heap:
+        return last
+    top, hole = heap[0], 0
+    while (child := 2 * hole + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[hole], hole = heap[child], child
+    _sift_up(heap, hole, last)
+    return top
+
+
+def _sift_up(heap: list[Any], hole: int, item: Any) -> None:
+    while hole > 0 and item < heap[(hole - 1) // 2]:
+        heap[hole] = heap[(hole - 1) // 2]
+        hole = (hole - 1) // 2
+    heap[hole] = item
+
+
+def item_getter(keys: tuple[Any, ...]) -> Any:
+    return lambda value: value[keys[0]] if len(keys) == 1 else tuple(value[key] for key in keys)
+
+
+def attribute_getter(paths: tuple[str, ...]) -> Any:
+    def get(value: Any) -> Any:
+        found = tuple(fold(getattr, path.split("."), value) for path in paths)
+        return found[0] if len(paths) == 1 else found
+
+    return get
+
+
+def remainder(x: float, y: float, /) -> float:
+    """What is left after taking the nearest multiple, or the even one of two that are as near."""
+    size = math.fabs(y)
+    below = math.fmod(math.fabs(x), size)
+    above = size - below
+    is_odd = below == above and math.fmod(math.fabs(x) - below, 2 * size) != 0
+    return math.copysign(1.0, x) * (-above if above < below or is_odd else below)
+
+
+_STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)  # B(2k) / (2k (2k - 1))
+_LARGE = 12.0  # from where that series is exact in a float
+
+
+def _stirling_series(x: float) -> float:
+    total = 0.0
+    for coefficient in _STIRLING:
+        total = total / (x * x) + coefficient
+    return total / x
+
+
+def _sin_pi(x: float) -> float:
+    nearest = float(round(x))
+    return math.sin(math.pi * (x - nearest)) * (1.0 if nearest % 2 == 0 else -1.0)
+
+
+def _require_no_pole(x: float) -> None:
+    if x <= 0 and x.is_integer():
+        raise ValueError("math domain error")
+
+
+def _positive_gamma(x: float) -> float:
+    """For x up to 171.7. The recurrence takes x to where Stirling's series holds."""
+    divisor = 1.0
+    while x < _LARGE:
+        divisor, x = divisor * x, x + 1
+    root = math.pow(x, x / 2 - 0.25)  # in two halves, so that neither overflows
+    return root * math.exp(-x) * root * math.sqrt(math.tau) * math.exp(_stirling_series(x)) / divisor
+
+
+def gamma(value: float, /) -> float:
+    x = float(value)
+    _require_no_pole(x if x > -math.inf else 0.0)
+    if not math.isfinite(x):
+        return x
+    if x.is_integer() and x <= 23:  # where the factorial is exact
+        return math.prod((float(k) for k in range(2, int(x))), start=1.0)
+    if x < -170:
+        return math.copysign(math.exp(lgamma(x)), _sin_pi(x))
+    found = _positive_gamma(min(abs(x), 172.0))
+    result = found if x > 0 else -math.pi / (x * _sin_pi(x)) / found
+    if math.isinf(result):
+        raise OverflowError("math range error")
+    return result
+
+
+def lgamma(value: float, /) -> float:
+    x = float(value)
+    _require_no_pole(x)
+    size = abs(x)
+    if not math.isfinite(x) or x in (1, 2):
+        return size if not math.isfinite(x) else 0.0
+    if size < _LARGE:
+        found = math.log(_positive_gamma(size + 1)) - math.log(size)
+    else:
+        found = (size - 0.5) * (math.log(size) - 1) + (math.log(math.tau) - 1) / 2 + _stirling_series(size)
+    if math.isinf(found):
+        raise OverflowError("math range error")
+    return found if x > 0 else math.log(math.pi) - math.log(abs(_sin_pi(x))) - math.log(size) - found
+
+
+def erfc(value: float, /) -> float:
+    x = float(value)
+    if not x >= 1.5:  # where the subtraction loses next to nothing
+        return 1 - math.erf(x)
+    x = min(x, 30.0)
+    fraction = x
+    for depth in range(200, 0, -1):  # Laplace's continued fraction
+        fraction = x + depth / 2 / fraction
+    high = float(round(x * 1024)) / 1024  # whose square is exact
+    return math.exp(-high * high) * math.exp((high - x) * (high + x)) / (fraction * math.sqrt(math.pi))

@@ -1,0 +1,216 @@
+"""One compilation of a jitted function: whether it serves a call, and the call itself."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from mlc.base.errors import Error, RangeError
+from mlc.base.spec import Size
+from mlc.frontend.python import captures, effects
+from mlc.frontend.python.forms import Array, Composite, Fixed, Form, Outcome, Scalar
+from mlc.frontend.python.guards import Input
+from mlc.frontend.python.programs import Call, Program
+from mlc.frontend.tracing import promotion
+from mlc.jit import written
+from mlc.jit.guards import Checker
+from mlc.runtime import arguments, program, sending
+from mlc.runtime.cuda.arrays import DeviceArray, view_of
+from mlc.runtime.cuda.program import DeviceProgram
+from mlc.runtime.entry import Results
+from mlc.runtime.guards import DECLINED
+
+
+def _pack(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+def _decline(*values: Any, **named: Any) -> Any:
+    return DECLINED
+
+
+class _Expected(NamedTuple):
+    """What an input must be."""
+
+    kind: type[Any]
+    shape: tuple[Size, ...]
+    dtype: np.dtype[Any]
+    is_declared: bool
+    layout: Any  # None if any will do
+
+    @staticmethod
+    def of(given: Input, *, has_layout: bool) -> _Expected:
+        layout = captures.layout_of(given.example) if has_layout and given.kind is np.ndarray else None
+        return _Expected(given.kind, given.spec.shape, given.spec.dtype, given.is_declared, layout)
+
+    def admitted(self, value: Any, target: str, sizes: dict[str, int]) -> Any:
+        """The value as the program takes it, or DECLINED. `sizes` collects the named ones."""
+        if self.kind is np.ndarray:
+            try:
+                view = view_of(target, value)
+            except Error:  # which tracing meets again, and reports with the argument's name
+                return DECLINED
+            if view is None and type(value) not in (np.ndarray, np.memmap):
+                if not self.is_declared:
+                    return DECLINED
+                promotion.require_plain(value)
+            value = view or value
+            if self.layout is not None and captures.layout_of(value) != self.layout:
+                return DECLINED
+            return value if self.is_declared or self._fits(value.shape, value.dtype, sizes) else DECLINED
+        if type(value) is not self.kind:
+            return DECLINED
+        try:
+            array = np.array(value, self.dtype)
+        except OverflowError:
+            return DECLINED if self.kind is int else _out_of_range()
+        return array if self._fits(array.shape, array.dtype, sizes) else DECLINED
+
+    def _fits(self, shape: tuple[int, ...], dtype: np.dtype[Any], sizes: dict[str, int]) -> bool:
+        if (dtype.kind, dtype.itemsize, len(shape)) != (self.dtype.kind, self.dtype.itemsize, len(self.shape)):
+            return False
+        pairs = zip(self.shape, shape, strict=True)
+        return shape == self.shape or all(
+            size == (sizes.setdefault(n, size) if isinstance(n, str) else n) for n, size in pairs
+        )
+
+
+def _out_of_range() -> Any:
+    raise RangeError("a list holds a Python integer that is out of bounds for int64")
+
+
+class Variant:
+    def __init__(self, call: Call, traced: Program, compiled: program.Program | DeviceProgram, target: str) -> None:
+        self._parameters = call.names, call.by_position
+        self._compiled, self._target = compiled, target
+        self._inputs = [_Expected.of(each, has_layout=traced.depends_on_layout) for each in traced.inputs]
+        self._written = list(traced.written)
+        self._arrays = [k for k, each in enumerate(traced.inputs) if each.kind is np.ndarray]
+        self._objects, self._effects = traced.objects, traced.effects
+        self._stores, self._result = traced.stores, traced.result
+        self._checker = Checker(
+            len(call.values), traced.guards, [*(each.source for each in traced.inputs), *traced.objects]
+        )
+        self._find = self._checker.function(_pack, _decline)
+        if isinstance(compiled, program.Program):
+            self._run = compiled.bind([np.ndarray] * len(self._inputs), _decline, Results.TUPLE, has_scalars=True)
+
+    def _found(self, call: Call) -> tuple[list[Any], Sequence[Any]] | None:
+        """The inputs and the objects for a call that this compilation is for."""
+        if (call.names, call.by_position) != self._parameters or (found := self._find(*call.values)) is DECLINED:
+            return None
+        sizes: dict[str, int] = {}
+        inputs = [each.admitted(value, self._target, sizes) for each, value in zip(self._inputs, found, strict=False)]
+        if any(value is DECLINED for value in inputs) or not written.can_write(inputs, self._written):
+            return None
+        return inputs, found[len(inputs) :]
+
+    def serves(self, call: Call) -> bool:
+        return self._found(call) is not None
+
+    def attempt(self, call: Call) -> Any:
+        """The call's result, or DECLINED if this compilation is not for it."""
+        if (found := self._found(call)) is None:
+            return DECLINED
+        return self._finished(self._on_cpu if isinstance(self._compiled, program.Program) else self._on_gpu, *found)
+
+    def _on_cpu(self, *inputs: Any) -> Sequence[Any]:
+        prepared = arguments.prepare(self._compiled.inputs, inputs)
+        outputs = self._run(*prepared)
+        for position in self._written:
+            written.copy_back(prepared[position], inputs[position])
+        return outputs
+
+    def _on_gpu(self, *inputs: Any) -> Sequence[Any]:
+        outputs = cast(DeviceProgram, self._compiled).run(inputs)
+        count = len(outputs) - len(self._written)
+        for position, contents in zip(self._written, outputs[count:], strict=True):
+            written.copy_back(contents, inputs[position])
+        return [_for_python(x, is_needed) for x, is_needed in zip(outputs[:count], self._needs_host, strict=True)]
+
+    @functools.cached_property
+    def _needs_host(self) -> list[bool]:
+        """For each result on a GPU, whether Python reads it to build the call's value."""
+        return [*_read_by_python(self._stores, is_returned=False), *_read_by_python(self._result, is_returned=True)]
+
+    def _finished(self, run: Callable[..., Any], inputs: Sequence[Any], found: Sequence[Any]) -> Any:
+        objects = dict(zip(self._objects, found, strict=True))
+        if self._effects:
+            outputs = _with_effects(effects.receiver(self._effects, objects), run, inputs)
+        else:
+            outputs = run(*inputs)
+        if outputs is DECLINED:
+            return DECLINED
+        tensors = iter(outputs)
+        self._stores.build(Outcome(tensors, objects))
+        return self._result.build(Outcome(tensors, objects, has_python_scalars=False))
+
+    @property
+    def has_shortcut(self) -> bool:
+        """Whether native code alone can tell the calls that this serves."""
+        is_ordinary = all(each.kind is not list and each.layout in (None, "C") for each in self._inputs)
+        return (
+            isinstance(self._compiled, program.Program)
+            and is_ordinary
+            and len(self._parameters[0]) == self._parameters[1]
+        )
+
+    def shortcut(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+        """A native function that serves the calls on contiguous arrays which this is for, and passes on the others."""
+        compiled, kinds = cast(program.Program, self._compiled), [each.kind for each in self._inputs]
+        results = (
+            None
+            if self._effects or self._objects or cast(Composite, self._stores).members
+            else _native_results(self._result)
+        )
+        if results is not None and self._checker.passes_arguments_on and not self._written:
+            return compiled.bind(kinds, otherwise, results, has_scalars=True)
+        run = compiled.bind(kinds, _decline, Results.TUPLE if results is None else results, has_scalars=True)
+        count = len(kinds)
+
+        def run_and_finish(*found: Any) -> Any:
+            return self._finished(run, found[:count], found[count:])
+
+        return self._checker.function(
+            run_and_finish if results is None else run, otherwise, self._written, self._arrays
+        )
+
+
+def _with_effects(receiver: Any, run: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    next(receiver)
+    try:
+        with sending.to(receiver.send):
+            return run(*inputs)
+    except effects.Raised as raised:
+        error, traceback = raised.args[0], raised.args[0].__traceback__
+    raise error.with_traceback(traceback)
+
+
+def _native_results(form: Form) -> Results | None:
+    """How native code can give a result of this form, if it can."""
+
+    def is_tensor(member: Form) -> bool:
+        return isinstance(member, Array | Scalar)
+
+    if isinstance(form, Fixed) and form.value.value is None:
+        return Results.NONE
+    if isinstance(form, Composite) and form.shape is tuple and all(map(is_tensor, form.members)):
+        return Results.TUPLE
+    return Results.ONE if is_tensor(form) else None
+
+
+def _read_by_python(form: Form, *, is_returned: bool) -> list[bool]:
+    if isinstance(form, Array) or (isinstance(form, Scalar) and is_returned):
+        return [False] * len(form.slots)
+    inner: list[Form] = []
+    form.mapped(lambda member: inner.append(member) or member)
+    flags = [flag for member in inner if form.slots for flag in _read_by_python(member, is_returned=is_returned)]
+    return [True] * (len(form.slots) - len(flags)) + flags
+
+
+def _for_python(result: Any, is_needed: bool) -> Any:
+    result = result.numpy() if is_needed and isinstance(result, DeviceArray) else result
+    return result[()] if isinstance(result, np.ndarray) and not result.ndim else result

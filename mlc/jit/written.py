@@ -1,0 +1,88 @@
+"""The arrays that a call writes. Each must be writable, and must share memory with no other input."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlc.base.errors import UnsupportedError
+from mlc.frontend.python.captures import is_writable
+from mlc.frontend.python.programs import Program
+from mlc.frontend.python.session import Plan
+from mlc.jit.guards import is_alias
+from mlc.runtime.cuda import strided
+from mlc.runtime.cuda.arrays import DeviceArray, View
+
+_MAX_WORK = 1 << 16  # of NumPy's search for a shared element, after which one is assumed
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, View) and isinstance(b, View) and a.device is b.device:
+        a, b = strided.stand_in(a), strided.stand_in(b)
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return False
+    try:
+        return np.shares_memory(a, b, max_work=_MAX_WORK)  # pyright: ignore[reportArgumentType]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _overlaps_itself(array: Any) -> bool:
+    array = strided.stand_in(array) if isinstance(array, View) else array
+    if not isinstance(array, np.ndarray) or array.flags.forc or not array.size:
+        return False
+    reach = array.itemsize
+    for stride, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def can_write(inputs: Sequence[Any], written: Sequence[int]) -> bool:
+    for position in written:
+        array = inputs[position]
+        if not is_writable(array) or _overlaps_itself(array):
+            return False
+        if any(_overlap(array, other) for k, other in enumerate(inputs) if k != position):
+            return False
+    return True
+
+
+def replan(traced: Program, plan: Plan) -> bool:
+    """Note in the plan what stands in the way of a program's writes in the traced call. Gives whether anything does."""
+    known = len(plan.read_only) + len(plan.aliases)
+    for position, place in traced.written.items():
+        target = traced.inputs[position]
+        if not is_writable(target.example):
+            plan.read_only.add(target.source)
+            continue
+        hint = "Pass a copy, or pass the whole array once and take the views inside the function."
+        if _overlaps_itself(target.example):
+            raise UnsupportedError(
+                f"{target.name} is written, and its elements share memory with each other", place, hint
+            )
+        for k, other in enumerate(traced.inputs):
+            if k != position and _overlap(target.example, other.example):
+                if (
+                    not _is_same(target.example, other.example)
+                    or other.array is None
+                    or other.is_declared
+                    or target.is_declared
+                ):
+                    raise UnsupportedError(f"{target.name} is written, and overlaps {other.name}", place, hint)
+                first, second = (target, other) if position < k else (other, target)
+                plan.aliases.setdefault(second.source, first.source)
+    return len(plan.read_only) + len(plan.aliases) > known
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return is_alias(*(strided.stand_in(x) if isinstance(x, View) else x for x in (a, b)))
+
+
+def copy_back(contents: Any, array: Any) -> None:
+    """Give the caller's array what the program has written to a copy of it."""
+    if isinstance(array, View):
+        strided.assign(array, contents)
+    elif isinstance(array, np.ndarray) and contents is not array:
+        np.copyto(array, contents.numpy() if isinstance(contents, DeviceArray) else contents)
