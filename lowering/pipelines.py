@@ -41,6 +41,7 @@ from mlc.lowering.tensor.pack_operands import PackOperands
 from mlc.lowering.tensor.scalarize import Scalarize
 from mlc.lowering.tensor.simplify import Simplify
 from mlc.lowering.tensor.sink_transposes import SinkTransposes
+from mlc.lowering.tensor.speculate import Speculate
 from mlc.lowering.tensor.split_reductions import SplitReductions
 from mlc.lowering.time_kernels import TimeKernels
 
@@ -57,7 +58,7 @@ _PREPARE = (BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, Simplify, *_C
 
 TO_LOOPS = (
     *_PREPARE,
-    *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *_CLEAN_UP),
+    *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *_CLEAN_UP, Speculate),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops, InlineMaps),
 )
 TO_LLVM = (

@@ -1,11 +1,9 @@
 """Compiling a module, and calling the result."""
 
-import gc
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from mlc import progress
 from mlc.base import target as targets
+from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import ArgumentError, DomainError, FileError, IRError
 from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
@@ -35,7 +34,6 @@ from mlc.runtime.program import Program
 from mlc.sharing import Shared
 
 _dumps = itertools.count()
-_has_paused_collection = False
 
 
 class Executable:
@@ -127,7 +125,7 @@ def new_program(module: Module, target: str = "cpu", *, writes_in_place: bool = 
     With `writes_in_place`, a CPU leaves the results that are marked as writes in the inputs, and does not give them.
     """
     _check_stage(module, target)
-    with _without_cycle_collection(), progress.shown("compiling"):
+    with without_cycle_collection(), progress.shown("compiling"):
         if target == "cpu" and writes_in_place and module.writes:
             return Program(_binary(module, "cpu, in place", pipelines.in_place(pipelines.TO_LLVM), binary.generate))
         if target == "cpu":
@@ -149,7 +147,7 @@ def _binary(
 
 @deeper_stack()
 def _profiler(module: Module, target: str) -> Profiler:
-    with _without_cycle_collection(), progress.shown("compiling with timers"):
+    with without_cycle_collection(), progress.shown("compiling with timers"):
         ir = lower(module, pipelines.with_timers(pipelines.TO_LLVM if target == "cpu" else pipelines.TO_NVVM))
         if target == "cpu":
             return Profiler(Program(binary.generate(ir), timer.imports()), timed(ir), wait=0)
@@ -161,7 +159,7 @@ def _profiler(module: Module, target: str) -> Profiler:
 def lower_for_cpu(module: Module) -> ModuleOp:
     """Like `lower`, but a module that is on its way to a GPU is refused."""
     _check_stage(module, "cpu")
-    with _without_cycle_collection():
+    with without_cycle_collection():
         return lower(module)
 
 
@@ -198,11 +196,11 @@ def emit(module: Module, format: str, *, arch: str | None = None) -> str:
         raise DomainError(f"unknown format {format!r}", hint="Use 'llvm', 'asm' or 'ptx'.")
     if format == "ptx":
         card = targets.gpu(targets.GPU_ARCHS[0] if arch is None else arch)
-        with _without_cycle_collection(), progress.shown("compiling"):
+        with without_cycle_collection(), progress.shown("compiling"):
             return engine.assembly(to_nvvm_ir(lower(module, [step() for step in pipelines.TO_NVVM]), card).text, card)
     if arch is not None:
         raise DomainError(f"arch={arch!r} names a GPU, and {format!r} is for this CPU")
-    with _without_cycle_collection(), progress.shown("compiling"):
+    with without_cycle_collection(), progress.shown("compiling"):
         llvm_ir = to_llvm_ir(lower(module), targets.current()).text
     return llvm_ir if format == "llvm" else engine.assembly(llvm_ir, targets.current())
 
@@ -242,27 +240,3 @@ def _dumper(ir: ModuleOp) -> Callable[[ModulePass], None] | None:
 
     dump("input")
     return lambda step: dump(step.name)
-
-
-@contextmanager
-def _without_cycle_collection() -> Generator[None]:
-    """IR is one large web of cycles that stays alive, so collecting during a compilation only costs time."""
-    global _has_paused_collection
-    if was_enabled := gc.isenabled():
-        _has_paused_collection = True
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            _resume_collection()
-
-
-def _resume_collection() -> None:
-    global _has_paused_collection
-    if _has_paused_collection:
-        _has_paused_collection = False
-        gc.enable()
-
-
-os.register_at_fork(after_in_child=_resume_collection)  # the thread that would have done so may be gone

@@ -35,6 +35,11 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
         return result
 
     total: Val | None = None
+    for flag in [item for item in e.calls() if item.name == "lt"]:  # as in the wrapping of a negative index
+        if (factor := _factor_of(flag, e)).value is None:
+            chosen = call(flag).ne(0).select(compute(k, factor, value_of, dtype), 0)
+            total = chosen if total is None else total + chosen
+            e -= flag.expr * factor
     for monomial, coefficient in e.ordered_terms:
         term = Val.constant(k, coefficient, dtype) if coefficient != 1 or not monomial else None
         for factor in map(atom, monomial):
@@ -42,6 +47,16 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
         assert term is not None
         total = term if total is None else total + term
     return Val.constant(k, 0, dtype) if total is None else total
+
+
+def _factor_of(item: Atom, e: Expr) -> Expr:
+    """What multiplies an atom in an expression."""
+    terms = ((list(monomial), coefficient) for monomial, coefficient in e.terms.items() if item in monomial)
+    factor = algebra.ZERO
+    for others, coefficient in terms:
+        others.remove(item)
+        factor += Expr({tuple(others): coefficient})
+    return factor
 
 
 def _divide(call: Call, a: Val, b: Val) -> Val:

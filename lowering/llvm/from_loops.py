@@ -262,7 +262,10 @@ class Converter:
     def require(self, required: ctl.Requirement) -> None:
         value, low, high = (self.index(algebra.expr(e)) for e in required[:3])
         failed = value > high if required.low == INT_MIN else value < low
-        if required.low != INT_MIN and required.high != INT_MAX:
+        if required.low + required.high == -1 and required.high != INT_MAX:  # an index, in [-size, size)
+            size = (high + 1).max(0)
+            failed = (value + size).astype(U64) >= (size + size).astype(U64)
+        elif required.low != INT_MIN and required.high != INT_MAX:
             failed = value.ne(low) if required.low == required.high else failed | (value > high)
         with self.k.failing_if(failed):
             values = [value.ssa, *(self.index(detail).ssa for detail in required.details)]

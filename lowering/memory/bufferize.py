@@ -21,7 +21,7 @@ from typing import NamedTuple
 from xdsl.context import Context
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from mlc.base import algebra, dtypes
@@ -340,9 +340,10 @@ class _Bufferizer:
         tensors = list(filter(types.is_tensor, op.results))
         updated = [self.buffer_to_update(tensor) for tensor in tensors]
         inherited = {buffer: owned.pop(buffer) for buffer in self.dying if buffer in owned and buffer not in updated}
+        spare = dict(inherited)
         homes = [
-            self.slots.take(algebra.product(typed_shape(t)), types.dtype_of(t)) if buffer is None else Lent(buffer)
-            for t, buffer in zip(tensors, updated, strict=True)
+            self.result_slot(op, tensor, spare) if buffer is None else Lent(buffer)
+            for tensor, buffer in zip(tensors, updated, strict=True)
         ]
         for block in blocks(op):
             self.slots.claim(inherited.values())
@@ -352,6 +353,15 @@ class _Bufferizer:
         self.k.location = op.location
         new = self.k.insert(type(op)(op.operands[0], converted))
         self.receive(op.results, new.results, homes, owned)
+
+    def result_slot(self, op: ctl.BranchOp, result: OpResult, spare: Owned) -> SSAValue:
+        """The slot of a tensor that one arm gives as this result, so that the arm swaps nothing. Else a free slot."""
+        for block in blocks(op):
+            for tensor in self.chains.last_users[block]:
+                is_spare = tensor in self.stored and self.stored[tensor].buffer in spare
+                if is_spare and result.index in self.chains.ends(tensor, block):
+                    return spare.pop(self.stored[tensor].buffer)
+        return self.slots.take(algebra.product(typed_shape(result)), types.dtype_of(result))
 
     def carry_homes(self, op: ctl.LoopOp) -> list[Home]:
         """A buffer for each carry that is only updated, and a slot for each other one."""

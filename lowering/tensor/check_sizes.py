@@ -6,16 +6,18 @@
 What the algebra proves, and what has been checked on every path to the op, costs nothing.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, proves_le
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.dialects import types
 from mlc.dialects.tensor.base import addressable
 from mlc.lowering.rewriting import TensorPass, blocks
 
@@ -38,6 +40,24 @@ def _margins(required: ctl.Requirement) -> list[Expr]:
     return [margin for margin in margins if not proves_le(0, margin)]
 
 
+def _steady_sizes(op: Operation, sizes: ten.Sizes) -> Iterator[tuple[Expr, Expr]]:
+    """Each dynamic size of a carry or a result that is the same on every way there, with what it is."""
+    if not isinstance(op, ctl.LoopOp | ctl.BranchOp):
+        return
+    for position, result in enumerate(op.results):
+        if not types.is_tensor(result) or None not in types.static_shape(result):
+            continue
+        if isinstance(op, ctl.LoopOp):
+            incoming = [op.inits[position], ctl.yielded(op.body.block)[position]]
+            joined = [result, *(block.args[position - len(op.results)] for block in blocks(op))]
+        else:
+            incoming = [ctl.yielded(block)[position] for block in blocks(op)]
+            joined = [result]
+        for axis, (first, *others) in enumerate(zip(*map(sizes.shape, incoming), strict=True)):
+            if others and all(other == first for other in others):
+                yield from ((sizes.shape(value)[axis], first) for value in joined)
+
+
 def _check_block(block: Block, sizes: ten.Sizes, facts: set[Expr]) -> None:
     """`facts` are known not to be negative."""
     learned: set[Expr] = set()
@@ -49,6 +69,8 @@ def _check_block(block: Block, sizes: ten.Sizes, facts: set[Expr]) -> None:
         return bool(new)
 
     for op in list(block.ops):
+        for size, steady in _steady_sizes(op, sizes):
+            facts.update([size - steady, steady - size])
         if isinstance(op, ctl.CheckOp):
             is_new(required := op.requirement(sizes.read(op)))
             if required.error == "bounds" and required.high + required.low == -1:  # an index, which is used wrapped

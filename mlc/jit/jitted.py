@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast, overload
 
 from mlc.base import forking
+from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import ArgumentError, Error, UnsupportedError
 from mlc.base.spec import Spec
 from mlc.compiler import check_target, new_program, shared_program
@@ -92,7 +93,7 @@ class Jitted(Inlined):
                 return result
 
     def _compile(self, call: Call) -> Variant:
-        with self._lock:
+        with self._lock, without_cycle_collection():
             if (made := next((each for each in self._variants if each.serves(call)), None)) is not None:
                 return made  # by another thread, meanwhile
             call, plan = self._described(call), Plan()

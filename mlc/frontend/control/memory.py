@@ -9,11 +9,12 @@ from mlc.frontend.arrays.array import Contents
 from mlc.frontend.arrays.storage import Staleness
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.tracing import promotion
-from mlc.frontend.tracing.variables import Changes, assign_all
+from mlc.frontend.tracing.variables import Changes, assign_all, now
 
 
 class WrittenMemory:
     def __init__(self) -> None:
+        self._start = now()  # what is younger belongs to one attempt at a loop, and is of no concern to the next
         self._slots: dict[Contents, Slot] = {}
         self._stale: Changes = {}  # what is stale after one path is stale after the join
 
@@ -25,6 +26,8 @@ class WrittenMemory:
         """Take in the writes among a region's changes, and give the other changes."""
         others: Changes = {}
         for variable, value in changes.items():
+            if variable.birth > self._start:
+                continue
             if isinstance(variable, Contents):
                 self._slots.setdefault(variable, Slot(variable.sizes, variable.dtype, False))
             elif isinstance(variable, Staleness):

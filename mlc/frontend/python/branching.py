@@ -45,7 +45,9 @@ def branch(
     """`if_true() if flag else if_false()`. With `is_exact`, a name for either of two arrays is never made a copy."""
     if not isinstance(flag, Tracer):
         return if_true() if flag else if_false()
-    state, trace, result, joined = session(), current(), Variable(DEAD), Joined()
+    state, trace = session(), current()
+    result = Variable(DEAD)
+    joined = Joined()
     if state.pure_iterations is not None:
         raise NotPure
     join = None if is_exact else state.join

@@ -36,6 +36,7 @@ from mlc.frontend.python import (
     libraries,
     lists,
     method_calls,
+    mixed,
     operations,
     prelude,
     sequences,
@@ -86,11 +87,16 @@ def interpreted(function: Callable[..., Any], **fixed: Any) -> Callable[..., Any
 
 
 def _is_instance(value: Any, kinds: Any) -> Any:
-    return branching.satisfies(value, lambda each: errors.natively(issubclass, operations.kind_of(each), kinds))
+    return branching.satisfies(value, lambda each: errors.natively(issubclass, _type(each), kinds))
+
+
+def _type(value: Any, *bases_and_members: Any) -> Any:
+    mixed.keep_apart([value])
+    return NotImplemented if bases_and_members else operations.kind_of(value)
 
 
 HANDLERS[id(isinstance)] = _is_instance
-_always(type)(lambda value, *rest: NotImplemented if rest else operations.kind_of(value))
+_always(type)(_type)
 _always(callable)(callable)
 _always(len)(operations.length)
 _always(bool)(lambda value=False: operations.truth(value))

@@ -17,10 +17,11 @@ from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.storage import Copying, Lineage, Storage
 from mlc.frontend.control.joins import Slot
-from mlc.frontend.python import forms, heap
+from mlc.frontend.python import forms, heap, mixed
 from mlc.frontend.python.containers import Container, GrowingItems, Rows, StaticItems, contents_of, keys_of
 from mlc.frontend.python.forms import NOTHING, Array, Composite, Failed, Fixed, Form, Reference, Scalar
 from mlc.frontend.python.heap import Listed
+from mlc.frontend.python.mixed import Mixed
 from mlc.frontend.python.origins import is_users_class
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import ATOMS, Choice, Deferred, Method, Range, Same, Transient, Unusable
@@ -113,14 +114,26 @@ class Describer:
 
     def _tracer(self, x: Tracer) -> Form:
         is_outside = self.region is None or x.scope.depth < self.region.depth
-        return Scalar(Slot.of(x), Same(x) if is_outside else None, x.bounds if x.dtype.kind == "i" else (0, 1))
+        extent = x.bounds if x.dtype.kind == "i" else (0, 1)
+        return self._marked(Scalar(Slot.of(x), Same(x) if is_outside else None, extent), x)
 
     def _number(self, value: Any) -> Form | None:
         if isinstance(value, np.generic) and dtypes.is_supported(value.dtype):
             return Scalar(Slot((), dtypes.as_dtype(value.dtype), False), Same(value))
-        if type(value) is int:
-            return Scalar(Slot.of(value), Same(value), (value, value)) if INT_MIN <= value <= INT_MAX else None
-        return Scalar(Slot.of(value), Same(value)) if type(value) in PYTHON_DTYPES else None
+        if type(value) not in PYTHON_DTYPES or (type(value) is int and not INT_MIN <= value <= INT_MAX):
+            return None
+        extent = (value, value) if type(value) is int else (0, 0)
+        return self._marked(Scalar(Slot.of(value), Same(value), extent), value)
+
+    def _marked(self, form: Scalar, value: Any) -> Scalar:
+        """A branch remembers that it mixes Python's numbers with NumPy's. A loop gives them NumPy's dtype for good."""
+        is_branch = self.region is not None and self.shared is None
+        if not is_branch:
+            return form
+        if not form.slot.weak:
+            return replace(form, mixed=mixed.of(value))
+        may_be_zero = isinstance(value, Tracer) or value == 0
+        return replace(form, mixed=Mixed(frozenset([self.join]), may_be_zero), is_apart=self._is_exact)
 
     def _composite(self, value: Any) -> Form | None:
         kind = cast(type[Any], type(value))

@@ -29,8 +29,9 @@ from mlc.frontend.arrays.storage import Copying, Lineage
 from mlc.frontend.arrays.views import View, Window
 from mlc.frontend.control.branches import condition
 from mlc.frontend.control.joins import Slot
-from mlc.frontend.python import heap
+from mlc.frontend.python import heap, mixed
 from mlc.frontend.python.guards import Source
+from mlc.frontend.python.mixed import Mixed
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import DEAD, Choice, Deferred, Same, Unusable
 from mlc.frontend.tracing import ops, promotion
@@ -154,27 +155,30 @@ class Scalar(Form):
     slot: Slot
     value: Same | None = None  # if it is the same on every path
     extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
+    mixed: Mixed = Mixed()  # for a Python number, what it becomes if it is joined with a NumPy scalar
+    is_apart: bool = False  # whether it is a Python number that must not be
 
     @property
     def kind(self) -> Hashable:
-        return Scalar, self.slot.dtype
+        return Scalar, self.slot.dtype, self.is_apart
 
     @property
     def slots(self) -> list[Slot]:
         return [] if self.value else [self.slot]
 
     def fit(self, value: Any) -> int:
-        if isinstance(value, Tracer | np.generic) and value.dtype == self.slot.dtype:
-            return 2
-        if not isinstance(value, Tracer) and type(value) not in promotion.PYTHON_DTYPES:
+        if not isinstance(value, Tracer | np.generic) and type(value) not in promotion.PYTHON_DTYPES:
             return 0
-        return 2 if promotion.dtype_of(value) == self.slot.dtype else self.slot.absorbs(Slot.of(value))
+        slot = Slot((), value.dtype, False) if isinstance(value, np.generic) else Slot.of(value)
+        return 2 if (slot.dtype, slot.weak) == (self.slot.dtype, self.slot.weak) else self.slot.absorbs(slot)
 
     def parts(self, value: Any) -> list[Operand]:
         return [] if self.value else [promotion.operand(value)]
 
     def take(self, parts: Iterator[Tracer]) -> Any:
-        return self.value.value if self.value else next(parts)
+        if self.value:
+            return self.value.value
+        return next(parts) if self.slot.weak else mixed.note(next(parts), self.mixed)
 
     def build(self, outcome: Outcome) -> Any:
         if self.value:
@@ -185,10 +189,11 @@ class Scalar(Form):
     def joined(self, other: Scalar) -> Scalar:
         wider, narrower = (self, other) if self.slot.absorbs(other.slot) else (other, self)
         extent = min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])
-        return Scalar(wider.slot.joined(narrower.slot), self.value if self.value == other.value else None, extent)
+        value = self.value if self.value == other.value else None
+        return Scalar(wider.slot.joined(narrower.slot), value, extent, self.mixed | other.mixed, self.is_apart)
 
     def varying(self) -> Scalar:
-        return replace(self, value=None)
+        return Scalar(self.slot, None, self.extent)
 
     def learnt_from(self, earlier: Scalar) -> Form:
         return self if earlier.value else self.joined(earlier)

@@ -5,7 +5,6 @@ reads a clock or a file, writes anywhere, or draws from a global random generato
 """
 
 import datetime
-import gc
 import io
 import random
 import sys
@@ -88,17 +87,13 @@ def _watched(function: Any) -> Generator[None]:
 
     states = [(get, restore, get()) for get, restore in _generators()]
     is_free = sys.getprofile() is None  # a profiler's hook could not be put back
-    was_collecting = gc.isenabled()
     try:
-        gc.disable()  # what a finalizer does is not the call's doing
         if is_free:
             sys.setprofile(watch)
         yield
     finally:
         if is_free:
             sys.setprofile(None)
-        if was_collecting:
-            gc.enable()
         for get, restore, before in states:
             if exports.fingerprint(get()) != exports.fingerprint(before):
                 restore(before)

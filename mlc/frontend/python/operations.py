@@ -23,6 +23,7 @@ from mlc.frontend.python import (
     heap,
     libraries,
     lists,
+    mixed,
     prelude,
     sequences,
 )
@@ -110,11 +111,9 @@ def unary(name: str, value: Any) -> Any:
         if (method := attributes.special_method(x, f"__{name}__")) is not None:
             return call(method)
         function = getattr(operator, name)
-        return (
-            function(x)
-            if isinstance(x, Traced) and not exports.is_known(x)
-            else libraries.call_pure(function, (x,), {})
-        )
+        if isinstance(x, Traced) and not exports.is_known(x):
+            return mixed.after_operator(function(x), x)
+        return libraries.call_pure(function, (x,), {})
 
     return branching.by_cases(apply, value)
 
@@ -142,7 +141,8 @@ def _binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
         return (libraries.call_library if may_change else libraries.call_pure)(function, (a, b), {})
     if name == "pow" and _may_be_int_or_float(a, b):
         return branching.branch(b >= 0, lambda: a ** _natural(b), lambda: _float_power(a, b))
-    return with_arrays(function, a, b)
+    mixed.before_operator(name, a, b)
+    return mixed.after_operator(with_arrays(function, a, b), a, b)
 
 
 def _is_numeric(value: Any) -> bool:
@@ -178,7 +178,12 @@ def with_arrays(function: Callable[..., Any], /, *args: Any, **options: Any) -> 
             return exports.Loan().plain(value, "an argument of an array function")
         return trees.mapped_once(as_array, value) if isinstance(value, tuple | list | dict) else value
 
-    return branching.by_all_cases(lambda given, named: function(*given, **named), as_array(args), as_array(options))
+    def run(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if session().mixed and function not in (operator.getitem, _store):
+            mixed.before_promotion([*given, *named.values()])
+        return function(*given, **named)
+
+    return branching.by_all_cases(run, as_array(args), as_array(options))
 
 
 def _by_special_method(name: str, a: Any, b: Any, in_place: bool) -> Any:
@@ -252,6 +257,8 @@ def _identical(a: Any, b: Any) -> Any:
         a.cell.require_distinct(b.cell)
         return _are_same_input(a, b) or a is b
     if a is not b and (isinstance(a, Tracer) or isinstance(b, Tracer)):
+        if isinstance(a, bool) or isinstance(b, bool):
+            mixed.keep_apart((a, b))
         are_singletons = kind_of(a) is kind_of(b) and kind_of(a) in (bool, np.bool_, int)
         return truth(a == b) if are_singletons else False
     records = [session().records.get(id(value)) for value in (a, b)]
@@ -303,7 +310,9 @@ def get_item(container: Any, index: Any) -> Any:
 def _get_item(container: Any, index: Any) -> Any:
     if isinstance(container, TracedArray) and not indexing.is_basic(index) and exports.is_known((container, index)):
         return libraries.call_pure(operator.getitem, (container, index), {})
-    if isinstance(container, Traced | Flat | Flags | indexing.At):
+    if isinstance(container, Flat):
+        return with_arrays(container.__getitem__, index)
+    if isinstance(container, Traced | Flags | indexing.At):
         return with_arrays(operator.getitem, container, index)
     if id(container) in _INDEX_TRICKS and not exports.is_known(index):
         return with_arrays(definition(f"{_INDEX_TRICKS[id(container)]}.__getitem__"), index)
@@ -344,7 +353,9 @@ def set_item(container: Any, index: Any, value: Any) -> None:
 
 def _set_item(container: Any, index: Any, value: Any) -> None:
     name, given = ("delitem", [index]) if value is UNBOUND else ("setitem", [index, value])
-    if isinstance(container, Traced | Flat) and value is not UNBOUND:
+    if isinstance(container, Flat) and value is not UNBOUND:
+        with_arrays(container.__setitem__, index, value)
+    elif isinstance(container, Traced) and value is not UNBOUND:
         with_arrays(_store, container, index, value)
     elif (method := attributes.special_method(container, f"__{name}__")) is not None:
         call(method, *given)

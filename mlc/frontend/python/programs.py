@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
+from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import Error, Place, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -70,6 +71,7 @@ def trace_module(call: Call, history: History) -> Module:
     return _with_retries(lambda: _attempt(call, plan, history, _finish_module), plan)
 
 
+@without_cycle_collection()  # which also keeps finalizers out of the library calls that are watched
 def _with_retries(attempt: Callable[[], Any], plan: Plan) -> Any:
     """Trace until the plan holds. A refusal is final only once static sizes and unrolled loops have not helped."""
     first: UnsupportedError | None = None
@@ -230,7 +232,7 @@ def _finish_program(builder: Builder, returned: Any) -> Program:
         storage.require_current()
     stores, written = tuple(_stores()) if returned is not DEAD else (), _written()
     stores_form = StoreDescriber(state.objects).checked(stores)
-    sources = {cell: state.inputs[k].source for k, cell in written.items()}
+    sources = {cell: state.inputs[k].source for k, cell in written.items() if state.inputs[k].source.is_passed}
     result_form = ReturnDescriber(state.objects, sources).checked(returned)
     outputs = [*_tensors(stores_form, stores), *_tensors(result_form, returned)]
     module = _finished(builder, outputs, {}, written)

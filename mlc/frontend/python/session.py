@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from mlc.base.errors import Place, UnsupportedError
 from mlc.frontend.arrays.storage import Storage
@@ -101,6 +101,7 @@ class Session(Host):
         self.examples: dict[Source, Any] = {}  # the values as they are in this call
         self.originals: dict[int, tuple[Source, Any]] = {}  # the captured objects that can change, by identity
         self.size_names: dict[int, str] = {}
+        self.mixed: dict[SSAValue | None, Any] = {}  # the NumPy scalars that may be Python numbers
         self.records: dict[int, Any] = {}  # by the identity of a list, a dict or an object
         self.effects: list[Any] = []  # that the program can ask Python to perform
         self.objects: list[Source] = []  # that effects and results refer to
