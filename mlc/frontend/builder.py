@@ -16,7 +16,7 @@ from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.tensor.base import addressable
 from mlc.frontend.arrays.array import frozen, thawed
-from mlc.frontend.tracing import promotion, trees
+from mlc.frontend.tracing import index_checks, promotion, trees
 from mlc.frontend.tracing.labels import Labelled
 from mlc.frontend.tracing.places import current_location, placing
 from mlc.frontend.tracing.promotion import ArrayLike
@@ -101,6 +101,7 @@ class Builder:
             tables = {name: leaf.labels for name, leaf in outputs.items() if isinstance(leaf, Labelled)}
             arrays = [frozen(leaf.indices) if isinstance(leaf, Labelled) else leaf for leaf in outputs.values()]
             trace.add(func.ReturnOp(*[trace.value(promotion.array(leaf)) for leaf in arrays]))
+        index_checks.settle(trace)
         trace.close()
         function = signature.program(trace.root.block, list(self._inputs.values()), list(outputs), tables, writes)
         function.location = current_location()

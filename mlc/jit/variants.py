@@ -40,11 +40,18 @@ class _Expected(NamedTuple):
     dtype: np.dtype[Any]
     is_declared: bool
     layout: Any  # None if any will do
+    is_swapped: bool
 
     @staticmethod
     def of(given: Input, *, has_layout: bool) -> _Expected:
         layout = captures.layout_of(given.example) if has_layout and given.kind is np.ndarray else None
-        return _Expected(given.kind, given.spec.shape, given.spec.dtype, given.is_declared, layout)
+        is_swapped = captures.is_swapped(given.example)
+        return _Expected(given.kind, given.spec.shape, given.spec.dtype, given.is_declared, layout, is_swapped)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether what the native entry takes for it is right: a scalar, or any contiguous and native array."""
+        return self.kind is not list and self.layout in (None, "C") and not self.is_swapped
 
     def admitted(self, value: Any, target: str, sizes: dict[str, int]) -> Any:
         """The value as the program takes it, or DECLINED. `sizes` collects the named ones."""
@@ -59,6 +66,8 @@ class _Expected(NamedTuple):
                 promotion.require_plain(value)
             value = view or value
             if self.layout is not None and captures.layout_of(value) != self.layout:
+                return DECLINED
+            if captures.is_swapped(value) != self.is_swapped:
                 return DECLINED
             return value if self.is_declared or self._fits(value.shape, value.dtype, sizes) else DECLINED
         if type(value) is not self.kind:
@@ -151,7 +160,7 @@ class Variant:
     @property
     def has_shortcut(self) -> bool:
         """Whether native code alone can tell the calls that this serves."""
-        is_ordinary = all(each.kind is not list and each.layout in (None, "C") for each in self._inputs)
+        is_ordinary = all(each.is_ordinary for each in self._inputs)
         return (
             isinstance(self._compiled, program.Program)
             and is_ordinary

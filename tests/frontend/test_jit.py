@@ -20,11 +20,11 @@ X = sample("float32", 2, 3)
 
 def test_it_compiles_once_for_each_kind_of_arguments():
     f = mlc.jit(lambda x, k: x * k)
-    for x, k in [(X, 2), (X + 1, 3), (np.asfortranarray(X), 4), (X.astype(">f4"), 5)]:
+    for x, k in [(X, 2), (X + 1, 3), (np.asfortranarray(X), 4)]:
         assert_same(f(x, k), x * k)
     assert_same(f(k=6, x=X), X * 6)
     assert compilations(f) == 1
-    for count, (x, k) in enumerate([(X[0], 2), (X, 2.0), (X, True), (X, np.int64(2)), (X.astype("int8"), 2)], 2):
+    for count, (x, k) in enumerate([(X[0], 2), (X, 2.0), (X, True), (X, np.int64(2)), (X.astype(">f4"), 2)], 2):
         assert_same(f(x, k), x * k)
         assert compilations(f) == count
 

@@ -4,13 +4,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from mlc.base.dtypes import DType
-from mlc.base.errors import ArgumentError, DomainError
+from mlc.base.algebra import ONE, ZERO
+from mlc.base.dtypes import DType, as_dtype
+from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects.attributes import Combiner
-from mlc.frontend.arrays import indexing, scalars, sharing
+from mlc.frontend.arrays import indexing, reinterpreting, scalars, sharing
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.dispatch import on_arrays
-from mlc.frontend.tracing import ops, promotion
+from mlc.frontend.arrays.layouts import Layout
+from mlc.frontend.arrays.views import Reinterpret, Window
+from mlc.frontend.tracing import arguments, index_checks, ops, promotion
 from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
@@ -39,6 +42,8 @@ def get(x: TracedArray, index: Any) -> Any:
 
 def _gathered(x: TracedArray, index: Any) -> Any:
     result = indexing.getitem(x.read(), index)
+    if any(isinstance(entry, Tracer) and entry.dtype.kind in "iu" for entry in _entries(index)):
+        index_checks.prepare(result)
     is_row_major = x.layout is not None and x.layout.is_row_major and not isinstance(_entries(index)[0], slice)
     return sharing.new_array(result) if is_row_major or result.ndim < 2 else TracedArray.holding(result, None)
 
@@ -59,6 +64,39 @@ def assign(x: TracedArray, index: Any, value: Any) -> None:
         if update.ndim and not target.ndim and not any(entry is Ellipsis for entry in _entries(index)):
             raise DomainError("setting an array element with a sequence")
         target.write(indexing.stretched(update, target.sizes))
+
+
+@on_arrays
+def view(x: Traced, dtype: Any = None) -> Any:
+    """`x.view(dtype)`"""
+    if not isinstance(x, TracedArray):
+        with library_code():
+            array = TracedArray.holding(promotion.array(x), Layout.dense(x.sizes))
+            array.cell.set_byte_order(x.dtype)
+            return view(array, dtype).read()
+    if dtype is None or dtype is np.ndarray:
+        return x.viewed(Window.whole(x.sizes))
+    if (source := x.stored_dtype) is None:
+        hint = "State it first, as in x.astype('<f8') or x.astype('>f8')."
+        raise UnsupportedError("the byte order of this array is not known while tracing", hint=hint)
+    target = as_dtype(dtype)
+    target = target if np.dtype(dtype).isnative else target.newbyteorder()
+    if not target.isnative:
+        current().swapped_dtypes.add(as_dtype(target))
+    if source.itemsize != target.itemsize:
+        _require_whole_rows(x, target)
+    return x.viewed(Reinterpret(reinterpreting.sizes_as(x.sizes, source, target), source, target))
+
+
+def _require_whole_rows(x: TracedArray, target: DType) -> None:
+    """A view in another width changes the size of the last axis, which must have no gaps and no bytes left over."""
+    if not x.ndim:
+        raise DomainError("an array of rank 0 can be viewed only as a dtype of the same width")
+    message = "to view an array in another width, its last axis must be contiguous"
+    if x.sizes[-1] != 1:
+        arguments.require_equal(x.seen_layout().strides[-1], ONE, message)
+    message = f"the last axis has {{0}} bytes left over as {target}"
+    arguments.require_equal(x.sizes[-1] * x.itemsize % target.itemsize, ZERO, message)
 
 
 def stored(value: Any, dtype: DType, *, is_strict: bool = True) -> Tracer:

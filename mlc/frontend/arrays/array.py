@@ -47,9 +47,16 @@ class Cell(Storage):
         self.contents = Contents(value, self.birth)
         self.is_input = False
         """Whether it is the caller's memory. Then each version is an update of the last, so can be made in place."""
+        self.is_swapped: bool | None = None if self.contents.dtype in current().swapped_dtypes else False
+        """Whether NumPy would hold it in the other byte order. None if it may be a copy of an array that it does."""
         self.first_write: Place | None = None
         self.owner = ""
         """What to call it in refusing a write, if it belongs to the caller but is a constant of the program."""
+
+    def set_byte_order(self, dtype: DType) -> None:
+        self.is_swapped = not dtype.isnative
+        if self.is_swapped:
+            current().swapped_dtypes.add(as_dtype(dtype))
 
     def read(self) -> Tracer:
         self.require_current()
@@ -106,6 +113,8 @@ class TracedArray(Traced):
     def of(array: Array) -> TracedArray:
         """A new array whose elements are known. Nothing else may change the NumPy array."""
         cell = Cell(array.astype(as_dtype(array.dtype), copy=False))
+        if not array.dtype.isnative:
+            cell.set_byte_order(array.dtype)
         layout = Layout.strided(array.shape, [stride // array.itemsize for stride in array.strides])
         return TracedArray(cell, View(cell.contents.sizes), cell.contents.dtype, layout)
 
@@ -120,6 +129,15 @@ class TracedArray(Traced):
             return None
         self.cell.require_current()
         return self.path.of_array(contents)
+
+    @property
+    def stored_dtype(self) -> DType | None:
+        """The dtype with the byte order that NumPy would have, if that is known."""
+        if reinterpreted := [step.target for step in self.path.steps if isinstance(step, Reinterpret)]:
+            return reinterpreted[-1]
+        if self.cell.is_swapped is None:
+            return None
+        return self.dtype.newbyteorder() if self.cell.is_swapped else self.dtype
 
     @property
     def is_cheap_to_copy(self) -> bool:
@@ -145,6 +163,7 @@ class TracedArray(Traced):
     def require_writeable(self) -> None:
         if not self.writeable:
             raise DomainError("assignment destination is read-only")
+        self.cell.first_write = self.cell.first_write or current_place()  # even if it turns out to write nothing
 
     def write(self, elements: Tracer | Array) -> None:
         """Replace all elements by an array of the same sizes and dtype."""
@@ -173,9 +192,11 @@ class TracedArray(Traced):
             layout = self.layout and self.layout.reshaped(self.sizes, step.sizes)
             if layout is None:
                 return self.copied(step.read(self.read()), is_sure=layouts.is_static(self.layout, self.sizes))
+        elif isinstance(step, Reinterpret) and step.sizes == self.sizes:
+            layout = self.layout
         else:
-            layout = self.layout if isinstance(step, Reinterpret) else None
-        dtype = step.dtype if isinstance(step, Reinterpret) else self.dtype
+            layout = Layout.dense(step.sizes) if isinstance(step, Reinterpret) and self.is_contiguous("C") else None
+        dtype = as_dtype(step.target) if isinstance(step, Reinterpret) else self.dtype
         writeable = self.writeable and not isinstance(step, ReadOnly)
         return TracedArray(self.cell, self.path.then(step), dtype, layout, writeable)
 

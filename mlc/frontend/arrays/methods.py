@@ -232,7 +232,7 @@ class _Methods:
     def is_integer(self: Any) -> Any:
         return _item((functions.floor(self) == self) & functions.isfinite(self))
 
-    view = DEFINITIONS["ndarray.view"]
+    view = access.view
     fill = writes.fill
     sort = writes.sort
     partition = writes.partition

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
+from mlc.base.dtypes import DType
 from mlc.base.errors import DomainError
 from mlc.frontend.arrays import layouts, views
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.layouts import Layout
-from mlc.frontend.arrays.views import ReadOnly, Reinterpret
+from mlc.frontend.arrays.views import ReadOnly
 from mlc.frontend.tracing import arguments, promotion, trees
 from mlc.frontend.tracing.tracer import Tracer
 
 # These give a view of their first argument.
 VIEWS = frozenset(
     """expand_dims flip fliplr flipud matrix_transpose moveaxis real real_if_close reshape ravel rollaxis rot90 squeeze
-    swapaxes transpose split array_split hsplit vsplit dsplit unstack trim_zeros ndarray.view""".split()
+    swapaxes transpose split array_split hsplit vsplit dsplit unstack trim_zeros""".split()
 )
 READ_ONLY_VIEWS = frozenset("broadcast_to diagonal linalg.diagonal lib.stride_tricks.sliding_window_view".split())
 # These give their argument itself unless they have to convert it. The value is the default of `copy=`.
@@ -80,7 +83,10 @@ def results(call: Call, *, is_elementwise: bool) -> Any:
             return _read_only_view(call, first)
     if call.name in _SOMETIMES_VIEWS and (found := _sometimes_view(call)) is not None:
         return found
-    return _new_arrays(call, call.run(), keeps_order=is_elementwise or call.name in _KEEPING_ORDER)
+    made = _new_arrays(call, call.run(), keeps_order=is_elementwise or call.name in _KEEPING_ORDER)
+    if is_elementwise and isinstance(made, TracedArray):
+        made.cell.set_byte_order(made.dtype)
+    return made
 
 
 def _with_first_by_position(call: Call) -> Call:
@@ -107,7 +113,18 @@ def _new_arrays(call: Call, result: Any, *, keeps_order: bool) -> Any:
         is_known = layout is not None and (keeps_order or (layout.is_row_major and call.name not in _ODDLY_LAID_OUT))
         return TracedArray.holding(x, layout if is_known else None)
 
-    return trees.mapped(thaw, result)
+    made = trees.mapped(thaw, result)
+    if isinstance(made, TracedArray) and (dtype := _dtype_asked_for(call)) is not None:
+        made.cell.set_byte_order(dtype)
+    return made
+
+
+def _dtype_asked_for(call: Call) -> DType | None:
+    by_position = dict(
+        zip(call.function.__code__.co_varnames[: call.function.__code__.co_argcount], call.args, strict=False)
+    )
+    given = {**by_position, **call.options}.get("dtype")
+    return None if given is None else np.dtype(given)
 
 
 def _order(call: Call) -> str:
@@ -129,8 +146,6 @@ def _view_or_none(source: TracedArray, base: Tracer, result: Tracer) -> TracedAr
 def _views(call: Call, position: int) -> Any:
     source = cast(TracedArray, call.args[position])
     result = call.run(position, base := source.read())
-    if call.name == "ndarray.view":
-        return source.viewed(Reinterpret(result.sizes, result.dtype))
 
     def view_of(x: Tracer) -> Any:
         view = _view_or_none(source, base, x)
@@ -184,11 +199,13 @@ def _converted(call: Call, source: TracedArray) -> Any:
     result = call.run(0, base := source.read())
     copy, order = call.memory.get("copy", CONVERSIONS[call.name]), _order(call)
     fits = source.is_contiguous(order) if order in "CF" else True
-    if not copy and fits and result.dtype == source.dtype:
+    wanted, stored = _dtype_asked_for(call), source.stored_dtype
+    has_dtype = result.dtype == source.dtype and (wanted is None or stored is None or wanted == stored)
+    if not copy and fits and has_dtype:
         return source if result.ndim == source.ndim else _view_or_none(source, base, result)
     if copy is False and call.name != "astype":
         raise DomainError("unable to avoid a copy while creating an array as requested")
-    if not copy and fits is None and result.dtype == source.dtype:
+    if not copy and fits is None and has_dtype:
         return source.copied(result, is_sure=False)
     return _new_arrays(call, result, keeps_order=True)
 

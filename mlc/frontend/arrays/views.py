@@ -16,9 +16,10 @@ from xdsl.ir import Operation
 
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, ONE, ZERO, Expr, Shape
-from mlc.base.dtypes import BOOL, U8, Array, DType
+from mlc.base.dtypes import Array, DType
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
+from mlc.frontend.arrays.reinterpreting import reinterpret
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
@@ -192,30 +193,21 @@ class Reshape:
 
 @dataclass(frozen=True)
 class Reinterpret:
-    """The same bits as another dtype of the same width."""
+    """The same bytes as another dtype. Both dtypes have the byte order of the memory."""
 
     sizes: Shape
-    dtype: DType
+    source: DType
+    target: DType
 
     @property
     def exprs(self) -> list[Expr]:
         return list(self.sizes)
 
     def read(self, base: Tracer) -> Tracer:
-        return reinterpret(base, self.dtype)
+        return reinterpret(base, self.source, self.target)
 
     def write(self, base: Tracer, update: Tracer) -> Tracer:
-        return reinterpret(update, base.dtype)
-
-    def of_array(self, base: Array) -> Array:
-        return base.view(self.dtype)
-
-
-def reinterpret(x: Tracer, dtype: DType) -> Tracer:
-    if x.dtype == dtype:
-        return x
-    bits = ops.cast(x, U8) if x.dtype == BOOL else x
-    return ops.cast(bits, BOOL) if dtype == BOOL else ops.bitcast(bits, dtype)
+        return ops.as_shape(reinterpret(update, self.target, self.source), base.sizes)
 
 
 @dataclass(frozen=True)
@@ -249,7 +241,9 @@ class View:
     def is_static(self) -> bool:
         """Whether `of_array` can apply it."""
         numbers = (e for step in self.steps for e in step.exprs)
-        return all(e.value is not None for e in numbers) and not any(isinstance(step, ReadOnly) for step in self.steps)
+        return all(e.value is not None for e in numbers) and all(
+            isinstance(step, Window | Reshape) for step in self.steps
+        )
 
     def then(self, step: Step) -> View:
         """The view of a view."""
@@ -285,7 +279,7 @@ class View:
 
     def of_array(self, base: Array) -> Array:
         for step in self.steps:
-            assert not isinstance(step, ReadOnly)
+            assert isinstance(step, Window | Reshape)
             base = step.of_array(base)
         return base
 

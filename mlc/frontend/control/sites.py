@@ -14,6 +14,7 @@ from typing import Any
 
 from mlc.base.errors import Place
 from mlc.frontend.tracing.places import current_place
+from mlc.frontend.tracing.variables import now
 
 _innermost: ContextVar[LoopSite | None] = ContextVar("mlc.loop", default=None)
 
@@ -21,8 +22,11 @@ _innermost: ContextVar[LoopSite | None] = ContextVar("mlc.loop", default=None)
 class LoopSite:
     """One loop, through all attempts at the loops around it. A line that is run twice in an attempt has two sites."""
 
-    def __init__(self) -> None:
+    def __init__(self, outer: LoopSite | None = None) -> None:
         self.learnt: Any = None
+        self._outer = outer
+        self._start = 0  # of its latest attempt
+        self._learnt_in: list[int] = []  # the starts of the attempts around it, outermost first
         self._inner: dict[tuple[Place, int], LoopSite] = {}
         self._seen = Counter[Place]()
 
@@ -32,11 +36,25 @@ class LoopSite:
         if outer is None:
             return LoopSite()
         outer._seen[place] += 1
-        return outer._inner.setdefault((place, outer._seen[place]), LoopSite())
+        return outer._inner.setdefault((place, outer._seen[place]), LoopSite(outer))
+
+    def _starts_around(self) -> list[int]:
+        return [] if self._outer is None else [*self._outer._starts_around(), self._outer._start]
+
+    def note_attempts(self) -> None:
+        """Note that what `learnt` refers to exists in the attempts that are now being made."""
+        self._learnt_in = self._starts_around()
+
+    @property
+    def abandoned_since(self) -> int:
+        """The variables in `learnt` that were made after this time belong to an attempt that has been given up."""
+        pairs = zip(self._learnt_in, self._starts_around(), strict=False)
+        return next((then for then, present in pairs if then != present), 0)
 
     @contextmanager
     def attempt(self) -> Generator[None]:
         self._seen.clear()
+        self._start = now()
         token = _innermost.set(self)
         try:
             yield

@@ -11,7 +11,6 @@ from mlc.base.dtypes import F64, I64, DType, as_dtype
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
-from mlc.frontend.arrays.views import reinterpret
 from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.arguments import IntLike, ShapeLike
 from mlc.frontend.tracing.promotion import ArrayLike, Operand, convert, dtype_of, operand, optional_dtype
@@ -75,16 +74,6 @@ def astype(x: ArrayLike, /, dtype: Any, *, casting: str = "unsafe") -> Tracer:
     if not np.can_cast(source.dtype, target, rule):
         raise ArgumentError(f"cannot cast {source.dtype} to {target} under the rule {casting!r}")
     return ops.cast(source, target)
-
-
-@defines("ndarray.view")
-def view(a: Tracer, dtype: Any = None) -> Tracer:
-    x, target = promotion.array(a), _or(dtype, a.dtype)
-    if x.dtype.itemsize != target.itemsize:
-        raise UnsupportedError(f"viewing {x.dtype} as {target}, which has another width, is not supported")
-    if dtype is not None and not np.dtype(dtype).isnative:
-        raise UnsupportedError(f"viewing an array as {np.dtype(dtype).str}, in another byte order, is not supported")
-    return reinterpret(x, target)
 
 
 @array_function

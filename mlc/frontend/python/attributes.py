@@ -74,6 +74,8 @@ def _missing(kind: type[Any], name: str) -> Any:
 def _of_traced(x: Traced, name: str) -> Any:
     if name == "__class__":
         return python_type(x)
+    if name == "dtype" and isinstance(x, TracedArray) and x.stored_dtype is not None:
+        return x.stored_dtype
     if name in _ARRAY_PROPERTIES:
         return getattr(x, name)
     if callable(getattr(python_type(x), name, None)) or (name in vars(Traced) and not name.startswith("_")):

@@ -45,7 +45,7 @@ from mlc.frontend.python.describing import is_own_object
 from mlc.frontend.python.origins import is_users_class
 from mlc.frontend.python.sequences import Indexed, Lazy
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import UNBOUND, Deferred, Range
+from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Range
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.trace import check, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
@@ -73,6 +73,21 @@ def register(table: Handlers, function: Any, handler: Callable[..., Any], *, unl
 
 def _always(function: Any) -> Callable[[Callable[..., Any]], None]:
     return lambda handler: register(HANDLERS, function, handler)
+
+
+def _iterator(function: Any) -> Callable[[Callable[..., Any]], None]:
+    """An iterator cannot leave a branch. So its handler takes a choice among arrays as it is, and not case by case."""
+
+    def add(handler: Callable[..., Any]) -> None:
+        def handle(*args: Any, **kwargs: Any) -> Any:
+            args = tuple(map(branching.resolved, args))
+            if all(sequences.has_positions(value) for value in args if isinstance(value, Choice)):
+                return handler(*args, **kwargs)
+            return branching.by_cases(functools.partial(handler, **kwargs), *args)
+
+        HANDLERS[id(function)] = handle
+
+    return add
 
 
 def _unless_known(function: Any) -> Callable[[Callable[..., Any]], None]:
@@ -269,7 +284,7 @@ def _by_python(function: Callable[..., Any], *iterables: Any, **options: Any) ->
     return heap.made(errors.natively(function, *map(iteration.iterator_of, iterables), **options))
 
 
-@_always(enumerate)
+@_iterator(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if (found := _positions(iterable)) is None:
         return _by_python(enumerate, iterable, start=exports.as_key(start))
@@ -281,7 +296,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return Lazy(enumerate, Indexed(items.extent, item, prefers_unrolling=items.prefers_unrolling))
 
 
-@_always(zip)
+@_iterator(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     if not iterables or (found := _positions(*iterables)) is None:
         return _by_python(zip, *iterables, strict=strict)
@@ -290,7 +305,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return Lazy(zip, sequences.zipped(found))
 
 
-@_always(reversed)
+@_iterator(reversed)
 def _reversed(sequence: Any) -> Any:
     if isinstance(sequence, Lazy) or (found := _positions(sequence)) is None:
         special = attributes.special_method(sequence, "__reversed__")

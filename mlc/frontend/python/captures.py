@@ -218,6 +218,7 @@ def _as_array(source: Source, x: Tracer, value: Any) -> TracedArray:
     state = session()
     array = TracedArray.holding(x, _layout(x, value))
     array.cell.is_input = not state.plan.is_module
+    array.cell.set_byte_order(x.dtype.newbyteorder() if is_swapped(value) else x.dtype)
     if source in state.plan.read_only:
         guard(
             source, Test.SATISFIES, lambda other, on_device=state.on_device: not is_writable(on_device(other) or other)
@@ -225,6 +226,11 @@ def _as_array(source: Source, x: Tracer, value: Any) -> TracedArray:
         array.writeable = False
     state.inputs[-1] = state.inputs[-1]._replace(array=array)
     return array
+
+
+def is_swapped(value: Any) -> bool:
+    """Whether it is an array that is not in the machine's byte order."""
+    return isinstance(value, np.ndarray) and not cast(Any, value).dtype.isnative
 
 
 def layout_of(value: Any) -> str | tuple[int, ...]:

@@ -23,6 +23,7 @@ from mlc.frontend.python.session import Unreachable, call, session
 from mlc.frontend.python.status import Exit
 from mlc.frontend.python.values import UNBOUND
 from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.variables import assign_all
 
 Run = Callable[[Sequence[ast.stmt], Frame], None]
 
@@ -96,10 +97,10 @@ def try_(statement: ast.Try, frame: Frame, run: Run) -> None:
         if Exit.NONE in frame.status.exits:
             raise
         return
-    left_by = frame.status.load()
-    frame.status.assign(Exit.NONE)
+    pending = {variable: variable.load() for variable in (frame.status, frame.status.result)}
+    frame.status.resume()
     run(statement.finalbody, frame)
-    frame.status.when(Exit.NONE, lambda: frame.status.assign(left_by))
+    frame.status.when(Exit.NONE, lambda: assign_all(pending))
 
 
 def _try_and_handle(statement: ast.Try, frame: Frame, run: Run) -> None:

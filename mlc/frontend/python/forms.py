@@ -31,7 +31,7 @@ from mlc.frontend.control.branches import condition
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.python import heap, mixed
 from mlc.frontend.python.guards import Source
-from mlc.frontend.python.mixed import Mixed
+from mlc.frontend.python.mixed import UNMIXED, Mixed
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import DEAD, Choice, Deferred, Same, Unusable
 from mlc.frontend.tracing import ops, promotion
@@ -155,7 +155,7 @@ class Scalar(Form):
     slot: Slot
     value: Same | None = None  # if it is the same on every path
     extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
-    mixed: Mixed = Mixed()  # for a Python number, what it becomes if it is joined with a NumPy scalar
+    mixed: Mixed = UNMIXED  # for a Python number, what it becomes if it is joined with a NumPy scalar
     is_apart: bool = False  # whether it is a Python number that must not be
 
     @property

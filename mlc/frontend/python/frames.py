@@ -41,7 +41,6 @@ class Frame:
         self.parent = parent
         self.environment: Environment = parent.environment if isinstance(parent, Frame) else parent
         self.status = Status()
-        self.result = Variable(DEAD, "the result")
         self.activation: Activation | None = None  # none for mlc's own code, whose errors are its caller's
         self.handling: list[BaseException] = []  # the exceptions of the `except` clauses that are running
 

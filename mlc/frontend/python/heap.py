@@ -143,6 +143,11 @@ class Record(Storage):
         return journal is not None and self.birth < journal.start
 
 
+def type_of(value: object) -> type[Any]:
+    """`type(value)`, of which a type checker knows nothing more."""
+    return type(value)
+
+
 def record_of(value: Any) -> Record:
     """The record of a mutable object. One that has none yet has just been made."""
     records = session().records

@@ -231,6 +231,7 @@ class _Rolling:
             if (attempts := attempts + 1) > _MAX_ATTEMPTS:
                 raise _WantsUnrolling(UnknownValueError("the types of this loop's variables never settle"))
             body = self._attempt()
+        self.site.note_attempts()
         self.learnt.memory = self.carried.memory
         self.learnt.forms = {self._key(variable): (variable, form) for variable, form in self.carried.forms.items()}
         self._finish(body)
@@ -240,9 +241,11 @@ class _Rolling:
 
     def _key(self, variable: Variable) -> Hashable:
         """A name is another variable in each call of its function."""
-        return (
-            variable.name if variable in self.loop.assigned else "status" if variable is self.loop.status else variable
-        )
+        return variable.name if variable in self._own else variable
+
+    @property
+    def _own(self) -> Sequence[Variable]:
+        return *self.loop.assigned, self.loop.status, self.loop.status.result
 
     def _carry(self, variable: Variable) -> None:
         self.carried.forms[variable] = self.entering[variable] = self._describer()(variable.load())
@@ -259,11 +262,12 @@ class _Rolling:
                     self.carried.forms[variable] = form.varying()
 
     def _start_from_learnt(self) -> bool:
-        self.carried.memory = self.learnt.memory.older_than(self.start)
-        own = {self._key(variable): variable for variable in (*self.loop.assigned, self.loop.status)}
+        self.carried.memory = self.learnt.memory.older_than(self.site.abandoned_since)
+        own = {self._key(variable): variable for variable in self._own}
         for key, (earlier_variable, earlier) in self.learnt.forms.items():
             variable = own.get(key, earlier_variable)
-            if variable in self.traded or isinstance(variable, _Traded):
+            is_gone = key not in own and variable.birth >= self.site.abandoned_since
+            if is_gone or variable in self.traded or isinstance(variable, _Traded):
                 continue
             if variable not in self.carried.forms:
                 self._carry(variable)
@@ -309,7 +313,7 @@ class _Rolling:
             with trace.discarding_on_error(scope), trace.inside(scope):
                 with journal.opened(), self.site.attempt():
                     position = self._position(scope)
-                    loop.status.assign(Exit.NONE)
+                    loop.status.resume()
                     lengths = self._lengths()
                     self.goes_on = branching.run_path(lambda: loop.step(position))
                     changes = {

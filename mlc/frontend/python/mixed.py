@@ -25,9 +25,12 @@ class Mixed(NamedTuple):
         return Mixed(self.joins | other.joins, self.may_be_zero or other.may_be_zero)
 
 
+UNMIXED = Mixed()
+
+
 def of(value: Any) -> Mixed:
     is_numpys = isinstance(value, Tracer) and not value.weak
-    return session().mixed.get(value.value, Mixed()) if is_numpys else Mixed()
+    return session().mixed.get(value.value, UNMIXED) if is_numpys else UNMIXED
 
 
 def note(value: Tracer, mixed: Mixed) -> Tracer:

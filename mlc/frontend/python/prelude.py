@@ -403,7 +403,7 @@ def _positive_gamma(x: float) -> float:
 
 def gamma(value: float, /) -> float:
     x = float(value)
-    _require_no_pole(x if x > -math.inf else 0.0)
+    _require_no_pole(0.0 if x == -math.inf else x)
     if not math.isfinite(x):
         return x
     if x.is_integer() and x <= 23:  # where the factorial is exact

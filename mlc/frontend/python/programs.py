@@ -168,12 +168,11 @@ def _read_in_full(value: Any) -> None:
 
 
 def _written() -> dict[int, Cell]:
-    """The inputs whose contents have changed, by position."""
-    arguments = current().root.block.args
+    """The inputs that the function writes, by position."""
     cells = {k: each.array.cell for k, each in enumerate(session().inputs) if each.array is not None}
     for cell in cells.values():
         cell.require_current()
-    return {k: cell for k, cell in cells.items() if cell.contents.load().value is not arguments[k]}
+    return {k: cell for k, cell in cells.items() if cell.first_write is not None}
 
 
 def _replace_items(items: list[Any], new: list[Any]) -> None:

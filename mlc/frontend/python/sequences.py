@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -11,9 +12,9 @@ from mlc.base.algebra import INT_MAX, INT_MIN, ZERO, Expr
 from mlc.base.errors import ArgumentError
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.methods import Flat, plain_value
-from mlc.frontend.python import heap, lists
+from mlc.frontend.python import branching, heap, lists
 from mlc.frontend.python.session import NotPure, needs_unrolling, session
-from mlc.frontend.python.values import Range, Transient
+from mlc.frontend.python.values import Choice, Range, Transient
 from mlc.frontend.tracing import arguments
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
@@ -131,6 +132,8 @@ def indexed(value: Any) -> Indexed | None:
             if not value.ndim:
                 raise ArgumentError("a scalar has no length, and cannot be iterated over")
             return Indexed(lambda: value.sizes[0], lambda position: value[as_int(position)])
+        case Choice():
+            return _of_arrays(value)
         case Flat():
             positions = indices(value.base.sizes)
             return Indexed(positions.stop, lambda position: value.base[positions.item(position)])
@@ -148,7 +151,14 @@ def has_positions(value: Any) -> bool:
         return all(INT_MIN <= bound <= INT_MAX for bound in (value.start, value.stop))
     if isinstance(value, Lazy):
         return value.is_available
+    if isinstance(value, Choice):
+        return all(isinstance(option, TracedArray) and option.ndim > 0 for option in value.options.values())
     return isinstance(value, Range | TracedArray | Tracer | Flat) or type(value) in (list, tuple)
+
+
+def _of_arrays(choice: Choice) -> Indexed:
+    count = arguments.integer(branching.by_cases(lambda array: array.shape[0], choice), "a length")
+    return Indexed(lambda: count, lambda position: branching.by_cases(operator.getitem, choice, as_int(position)))
 
 
 def _of_range(value: range | Range) -> Indexed:

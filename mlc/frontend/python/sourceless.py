@@ -7,16 +7,17 @@ so captured state is still current in every call. A branch or a loop in them mus
 from __future__ import annotations
 
 import dis
+import inspect
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, cast
+from typing import Any
 
-from mlc.base.errors import UnsupportedError
+from mlc.base.errors import Error, UnsupportedError
 from mlc.frontend.python import attributes, errors, exports, heap, iteration, operations, source
 from mlc.frontend.python.frames import Frame
 from mlc.frontend.python.session import call
-from mlc.frontend.python.values import ATOMS, DEAD, UNBOUND, Inlined, Method
+from mlc.frontend.python.values import ATOMS, UNBOUND, Absent
 from mlc.frontend.tracing import places, trees
 from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.tracer import Traced, Tracer
@@ -111,81 +112,101 @@ def is_bridged(function: Any) -> bool:
 class _Run:
     """One call of such a function."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, code: types.CodeType, frame: Frame) -> None:
+        self.code = code
         self.frame = frame
-        self.changes = ExitStack()
-        self._watched: set[int] = set()
+        self.names = _Globals(self)
+        self.cells = {name: types.CellType() for name in code.co_freevars}
+        self._changes = ExitStack()
+        self._containers: dict[int, Any] = {}  # the lists and dicts that the code has, and may change
 
     def bridged(self, value: Any) -> Any:
+        """What the code gets for one of the interpreter's values."""
         value = exports.static(value)
-        kind = cast(type[Any], type(value))
+        kind = heap.type_of(value)
         if issubclass(kind, tuple):
             return trees.mapped_once(self.bridged, value)
         if issubclass(kind, list | dict):
-            if any(self.bridged(item) is not item for item in (value.values() if isinstance(value, dict) else value)):
-                return _Bridge(value, self)
-            if id(value) not in self._watched:
-                self._watched.add(id(value))
-                self.changes.enter_context(heap.changing(value))
-            return value
+            return self._bridged_container(value)
         if issubclass(kind, (*ATOMS, Traced, slice, frozenset, BaseException)) or is_bridged(value):
             return value
         if issubclass(kind, type):
             is_plain = value is not type and (issubclass(value, BaseException) or not attributes.is_guarded(value))
             return value if is_plain else _Bridge(value, self)
-        is_interpreters = issubclass(kind, types.ModuleType | Method | Inlined) or callable(value)
-        is_iterator = isinstance(value, Iterator) and heap.source_of(value) is None
-        return _Bridge(value, self) if is_interpreters or not is_iterator else value
+        is_own_iterator = issubclass(kind, Iterator) and heap.source_of(value) is None
+        return value if is_own_iterator else _Bridge(value, self)
+
+    def _bridged_container(self, container: Any) -> Any:
+        if trees.mapped_once(self.bridged, container) is not container:
+            return _Bridge(container, self)
+        if id(container) not in self._containers:
+            self._containers[id(container)] = container
+            self._changes.enter_context(heap.changing(container))
+        return container
+
+    def step(self, run: Callable[[], Any]) -> Any:
+        """Let the code run until it returns or yields. A refusal counts even if the code has caught it."""
+        refusals: list[Error] = []
+        try:
+            with self._changes, places.location(None), places.noting_refusals(refusals):
+                for container in self._containers.values():
+                    self._changes.enter_context(heap.changing(container))
+                before = self._fill_cells()
+                result = run()
+        except Exception:
+            if not refusals:
+                raise
+        else:
+            if not refusals:
+                self._store_changes(before)
+                return _unbridged(result)
+        if isinstance(refusal := refusals[0], UnknownValueError):
+            is_generator = self.code.co_flags & inspect.CO_GENERATOR
+            refusal.hint = (_GENERATOR if is_generator else _NO_SOURCE).format(name=self.code.co_name)
+        raise refusal from None
+
+    def _fill_cells(self) -> dict[str, Any]:
+        for name, cell in self.cells.items():
+            if not isinstance(value := self.frame.look_up(name), Absent):
+                cell.cell_contents = self.bridged(value)
+        return {name: _contents(cell) for name, cell in self.cells.items()}
+
+    def _store_changes(self, before: Mapping[str, Any]) -> None:
+        for name in [name for name in self.names if not name.startswith("__")]:
+            self.frame.store(name, _unbridged(self.names.pop(name)))
+        for name, cell in self.cells.items():
+            if _contents(cell) is not before[name]:
+                self.frame.store(name, _unbridged(_contents(cell)))
+
+    def resumed(self, generator: Iterator[Any]) -> Iterator[Any]:
+        """The items of the generator that the call has given."""
+        while (item := self.step(lambda: errors.natively(next, generator, UNBOUND))) is not UNBOUND:
+            yield item
 
 
 def run(
     code: types.CodeType, frame: Frame, defaults: Callable[[str], Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """Call code whose free names are those of a frame."""
-    state = _Run(frame)
-    names = _Globals(state)
-    free = {name: frame.look_up(name) for name in code.co_freevars}
-    cells = {
-        name: types.CellType() if value is UNBOUND or value is DEAD else types.CellType(state.bridged(value))
-        for name, value in free.items()
-    }
-    before = {name: _contents(cell) for name, cell in cells.items()}
-    function = types.FunctionType(code, names, None, state.bridged(defaults("__defaults__")), tuple(cells.values()))
-    function.__kwdefaults__ = {
-        name: state.bridged(value) for name, value in (heap.filled(defaults("__kwdefaults__")) or {}).items()
-    }
+    state = _Run(code, frame)
     if _asks_identity(code):  # `flag is True` cannot be intercepted
         args, kwargs = trees.mapped(_known_if_bool, (tuple(args), dict(kwargs)))
-    refusals: list[Any] = []
-    try:
-        with state.changes, places.location(None), places.noting_refusals(refusals):
-            result = errors.natively(
-                function, *state.bridged(tuple(args)), **{name: state.bridged(value) for name, value in kwargs.items()}
-            )
-    except BaseException as error:
-        if not isinstance(error, Exception) or not refusals:
-            raise
-    else:
-        if not refusals:
-            _store_changes(
-                frame,
-                names,
-                {name: _contents(cell) for name, cell in cells.items() if _contents(cell) is not before[name]},
-            )
-            return _unbridged(result)
-    if isinstance(refusal := refusals[0], UnknownValueError):
-        refusal.hint = _NO_SOURCE.format(name=code.co_name)
-    raise refusal from None
+
+    def bridged_values(named: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: state.bridged(value) for name, value in named.items()}
+
+    def call_code() -> Any:
+        function = types.FunctionType(code, state.names, closure=tuple(state.cells.values()))
+        function.__defaults__ = state.bridged(defaults("__defaults__"))
+        function.__kwdefaults__ = bridged_values(heap.filled(defaults("__kwdefaults__")) or {})
+        return errors.natively(function, *state.bridged(tuple(args)), **bridged_values(kwargs))
+
+    result = state.step(call_code)
+    return heap.made(state.resumed(result)) if isinstance(result, types.GeneratorType) else result
 
 
 def _contents(cell: types.CellType) -> Any:
     return UNBOUND if cell == types.CellType() else cell.cell_contents
-
-
-def _store_changes(frame: Frame, names: _Globals, cells: Mapping[str, Any]) -> None:
-    assigned = {name: value for name, value in names.items() if not name.startswith("__")}
-    for name, value in {**assigned, **cells}.items():
-        frame.store(name, _unbridged(value))
 
 
 def _asks_identity(code: types.CodeType) -> bool:

@@ -59,7 +59,7 @@ def run_function(
         state.call_depth -= 1
         if not is_own:
             state.stack.pop()
-    return frame.result.load()
+    return frame.status.result.load()
 
 
 def run_block(statements: Sequence[ast.stmt], frame: Frame) -> None:
@@ -153,7 +153,7 @@ def _delete(statement: ast.Delete, frame: Frame) -> None:
 
 @_execute.register
 def _return(statement: ast.Return, frame: Frame) -> None:
-    frame.result.assign(None if statement.value is None else evaluate(statement.value, frame))
+    frame.status.result.assign(None if statement.value is None else evaluate(statement.value, frame))
     frame.status.assign(Exit.RETURN)
 
 

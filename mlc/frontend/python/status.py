@@ -26,6 +26,13 @@ class Exit(enum.Enum):
 class Status(Variable):
     def __init__(self) -> None:
         super().__init__(Exit.NONE, "the flow of control")
+        self.result = Variable(DEAD, "the result")
+
+    def resume(self) -> None:
+        """Go on with the next statement. Nothing has been returned on this path."""
+        self.assign(Exit.NONE)
+        if self.result.load() is not DEAD:
+            self.result.assign(DEAD)
 
     @property
     def exits(self) -> set[Exit]:
@@ -47,7 +54,7 @@ class Status(Variable):
         """Run a path if the status is this exit, which then counts as handled."""
 
         def handle() -> None:
-            self.assign(Exit.NONE)
+            self.resume()
             path()
 
         is_due = branching.satisfies(self.load(), lambda each: each is exit)

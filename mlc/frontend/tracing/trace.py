@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
 from mlc.base.constants import Constant
-from mlc.base.dtypes import Array
+from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
 from mlc.base.limits import FRAMES_PER_LEVEL, MAX_NESTING, MAX_OPS, MAX_RANK, deeper_stack
 from mlc.dialects import control as ctl
@@ -93,6 +93,8 @@ class Trace:
         self.host = Host()
         self.has_asked_layout = False  # whether an array is a view or a copy because of how NumPy would lay it out
         self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
+        self.swapped_dtypes: set[DType] = set()  # of the arrays that are not in the machine's byte order
+        self.index_checks: list[tuple[Operation, Block]] = []  # each for a gather, in case it is not used in full
         self.sizes = ten.Sizes()
         self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True

@@ -1,0 +1,50 @@
+"""The same bytes as another dtype, of any width and in either byte order.
+
+A tensor holds values, and has no byte order. So a dtype that is not native says only how those would lie in memory.
+"""
+
+import sys
+
+import numpy as np
+
+from mlc.base import dtypes
+from mlc.base.algebra import Shape
+from mlc.base.dtypes import BOOL, U8, DType, as_dtype
+from mlc.dialects.attributes import Combiner
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
+
+
+def sizes_as(sizes: Shape, source: DType, target: DType) -> Shape:
+    if source.itemsize == target.itemsize:
+        return sizes
+    return *sizes[:-1], sizes[-1] * source.itemsize // target.itemsize
+
+
+def reinterpret(x: Tracer, source: DType, target: DType) -> Tracer:
+    """The values that x has as `target`, if it lies in memory as `source`."""
+    if source == target:
+        return x
+    if source.itemsize == target.itemsize and source.isnative == target.isnative:
+        return _from_bits(_to_bits(x), as_dtype(target))
+    sizes = sizes_as(x.sizes, source, target)
+    split = _shift("shr", ops.expand(_to_bits(x), [x.ndim]), source)
+    grouped = ops.reshape(ops.cast(split, U8), (*sizes, target.itemsize))
+    placed = _shift("shl", ops.cast(grouped, dtypes.sized("u", target.itemsize)), target)
+    return _from_bits(ops.reduce(placed, [x.ndim], Combiner.OR), as_dtype(target))
+
+
+def _shift(function: str, bits: Tracer, dtype: DType) -> Tracer:
+    """Shift along the last axis by the place of each byte in a value."""
+    places = np.arange(dtype.itemsize, dtype=bits.dtype) * 8
+    is_little = dtype.isnative == (sys.byteorder == "little")
+    return ops.apply(function, bits, current().constant(places if is_little else places[::-1].copy()))
+
+
+def _to_bits(x: Tracer) -> Tracer:
+    return ops.cast(x, U8) if x.dtype == BOOL else ops.bitcast(x, dtypes.sized("u", x.itemsize))
+
+
+def _from_bits(bits: Tracer, dtype: DType) -> Tracer:
+    return ops.cast(bits, BOOL) if dtype == BOOL else ops.bitcast(bits, dtype)

@@ -1,0 +1,63 @@
+"""NumPy checks every index of `x[indices]`. Compiled code checks only those whose elements it computes.
+
+So a separate check of all the indices is prepared beside each such gather. It joins the program only if some of the
+gathered elements turn out to be unused.
+"""
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from mlc.base.algebra import INT_MAX, INT_MIN
+from mlc.base.dtypes import I64
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
+from mlc.dialects.attributes import Combiner
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.trace import Scope, Trace, current
+from mlc.frontend.tracing.tracer import Tracer
+
+
+def prepare(gathered: Tracer) -> None:
+    """For the result of indexing with arrays."""
+    trace = current()
+    gather = trace.value(gathered).owner
+    while isinstance(gather, ten.ReshapeOp | ten.TransposeOp | ten.AsShapeOp):
+        gather = gather.input.owner
+    if not isinstance(gather, ten.GatherOp) or trace.scope.in_map:
+        return
+    scope = Scope(trace)
+    with trace.inside(scope):
+        for indices, axis in zip(gather.indices, gather.axes.data, strict=True):
+            size, x = trace.sizes.shape(gather.input)[axis], trace.tensor(indices)
+            message = f"index {{0}} is out of range for axis {axis} of size {{1}}"
+            for kind, low, high in ((Combiner.MIN, -size, INT_MAX), (Combiner.MAX, INT_MIN, size - 1)):
+                extreme = trace.expr(ops.reduce(ops.cast(x, I64), range(x.ndim), kind))
+                trace.check(ctl.Requirement(extreme, low, high, "bounds", message, (size,)))
+    trace.index_checks.append((gather, scope.block))
+
+
+def settle(trace: Trace) -> None:
+    """Add the checks that are needed, and drop the others."""
+    whole = _used_in_full(trace.root.block) if trace.index_checks else set[SSAValue]()
+    for gather, checks in trace.index_checks:
+        if gather.results[0] in whole or not trace.root.block.is_ancestor(gather):
+            checks.drop_all_references()
+        else:
+            Rewriter.inline_block(checks, InsertPoint.before(gather))
+
+
+def _used_in_full(root: Block) -> set[SSAValue]:
+    """The tensors of which every element is computed."""
+    whole: set[SSAValue] = set()
+    for op in [*root.walk()][::-1]:
+        if not isinstance(op, ten.TensorOp) or op.result in whole:
+            whole.update(_read_in_full(op))
+    return whole
+
+
+def _read_in_full(op: Operation) -> list[SSAValue]:
+    reads_a_part = isinstance(op, ten.SliceOp | ten.GatherOp | ten.DimOp | ten.ExtractOp)
+    return [
+        operand for operand in op.operands if not (reads_a_part and operand is op.operands[0] and types.rank(operand))
+    ]
