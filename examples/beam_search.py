@@ -13,33 +13,30 @@ embedding, recurrence, readout = (
 )
 
 
-def model(xp, hidden, token):
+def model(hidden, token):
     """The next state, and the log-probability of each next token."""
-    hidden = np.tanh(hidden @ recurrence + xp.asarray(embedding)[token])
+    hidden = np.tanh(hidden @ recurrence + embedding[token])
     logits = hidden @ readout
     return hidden, logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
 
 
 @mlc.jit
 def beam_search(first, length, width):
-    def extend(_, beam):
-        sequences, scores, hidden = beam
-        hidden, log_probabilities = model(mlc, hidden, sequences[:, -1])
+    sequences, scores, hidden = np.full((1, 1), first), np.zeros(1), np.zeros((1, HIDDEN))
+    for _ in range(length):
+        hidden, log_probabilities = model(hidden, sequences[:, -1])
         candidates = (scores[:, None] + log_probabilities).ravel()
-        scores, best = mlc.top_k(candidates, np.minimum(width, candidates.size))
+        scores, best = mlc.top_k(candidates, min(width, candidates.size))
         parents, tokens = divmod(best, TOKENS)
-        return np.column_stack([sequences[parents], tokens]), scores, hidden[parents]
-
-    sequences, scores, _ = mlc.fori_loop(
-        0, length, extend, (mlc.full((1, 1), first), np.zeros(1), np.zeros((1, HIDDEN)))
-    )
+        sequences = np.column_stack([sequences[parents], tokens])
+        hidden = hidden[parents]
     return sequences, scores
 
 
 def score(sequence):
     hidden, total = np.zeros(HIDDEN), 0.0
     for token, following in itertools.pairwise(sequence):
-        hidden, log_probabilities = model(np, hidden, token)
+        hidden, log_probabilities = model(hidden, token)
         total += log_probabilities[following]
     return total
 

@@ -21,12 +21,12 @@ threshold = rng.standard_normal((TREES, SPLITS), dtype=np.float32)
 leaf = rng.standard_normal((TREES, SPLITS + 1), dtype=np.float32)
 
 
-def forest(rows, xp=mlc):
-    tree, node = np.arange(TREES), xp.zeros((rows.shape[0], TREES), "int64")
+def forest(rows):
+    tree, node = np.arange(TREES), np.zeros((len(rows), TREES), "int64")
     for _ in range(DEPTH):
-        value = xp.take_along_axis(rows, xp.asarray(feature)[tree, node], axis=1)
-        node = 2 * node + xp.where(value < xp.asarray(threshold)[tree, node], 1, 2)
-    return xp.asarray(leaf)[tree, node - SPLITS].mean(axis=1)
+        value = np.take_along_axis(rows, feature[tree, node], axis=1)
+        node = 2 * node + np.where(value < threshold[tree, node], 1, 2)
+    return leaf[tree, node - SPLITS].mean(axis=1)
 
 
 def record_compilations():
@@ -51,7 +51,7 @@ if __name__ == "__main__":
         for _ in range(2):  # the second job finds the workers ready
             scores = rows.map_blocks(score, drop_axis=1, meta=np.float32([])).compute()
         compilations = list(client.run(count_compilations).values())
-        expected = forest(rows.compute(), xp=np)
+        expected = forest(rows.compute())
 
     print(f"{len(scores)} rows in {rows.npartitions} partitions, twice; compilations by each worker: {compilations}")
     assert np.allclose(scores, expected, atol=1e-6) and max(compilations) == 1

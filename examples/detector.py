@@ -24,12 +24,7 @@ def detect(anchors, offsets, logits):
 
 @mlc.jit
 def detect_batch(anchors, offsets, logits):
-    def padded(offsets, logits):
-        found = detect(anchors, offsets, logits)
-        count = found[0].shape[0]
-        return count, *(mlc.zeros((MOST, *x.shape[1:]), x.dtype).at[:count].set(x) for x in found)
-
-    return mlc.vmap(padded)(offsets, logits)
+    return [detect(anchors, offsets[image], logits[image]) for image in range(len(offsets))]
 
 
 # In place of a network: every anchor near an object reports it, a little off. A box here is (x, y, width, height).
@@ -44,9 +39,9 @@ for image, scene in enumerate(scenes):
         offsets[image, near, 2:] += np.log(np.divide(box[2:], 0.25))
         logits[image, near, label] = rng.uniform(4, 8, near.sum())
 
-for scene, count, boxes, labels, scores in zip(scenes, *detect_batch(anchors, offsets, logits), strict=True):
-    print(f"{count} objects")
-    assert sorted(labels[:count]) == sorted(scene)
-    for box, label, score in zip(boxes[:count], labels, scores, strict=False):
+for scene, (boxes, labels, scores) in zip(scenes, detect_batch(anchors, offsets, logits), strict=True):
+    print(f"{len(boxes)} objects")
+    assert sorted(labels) == sorted(scene)
+    for box, label, score in zip(boxes, labels, scores, strict=True):
         print(f"  class {label} at {box.round(2)}, score {score:.2f}")
         assert np.allclose([*(box[:2] + box[2:]) / 2, *(box[2:] - box[:2])], scene[label], atol=0.03)

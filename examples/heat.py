@@ -1,4 +1,4 @@
-"""Heat spreading over a plate of any size, until it settles. It is built, saved, loaded, and compiled once."""
+"""Heat spreading over a plate of any size, until it settles. It is traced, saved, loaded, and compiled once."""
 
 import tempfile
 from pathlib import Path
@@ -8,17 +8,18 @@ import numpy as np
 import mlc
 
 
-def step(state):
-    plate, _ = state
-    mean = (plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]) / 4
-    return plate.at[1:-1, 1:-1].set(mean), np.abs(mean - plate[1:-1, 1:-1]).max()
+@mlc.jit
+def settled(plate, tolerance):
+    plate = plate.copy()
+    inside = plate[1:-1, 1:-1]
+    while True:
+        mean = (plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]) / 4
+        if np.abs(mean - inside).max() < tolerance:
+            return plate
+        inside[:] = mean
 
 
-with mlc.Builder() as b:
-    start = b.input("plate", ("rows", "columns"), "float64")
-    tolerance = b.input("tolerance", (), "float64")
-    settled, _ = mlc.while_loop(lambda state: state[1] > tolerance, step, (start, np.inf))
-    module = b.finish(settled=settled)
+module = settled.trace(mlc.Spec(("rows", "columns"), "float64"), mlc.Spec((), "float64"))
 
 with tempfile.TemporaryDirectory() as folder:
     module.save(Path(folder, "heat.mlc"))

@@ -7,20 +7,15 @@ import mlc
 
 def eccentric_anomaly(mean_anomaly, eccentricity):
     """The E for which E - e sin E = M, written for one orbit."""
-
-    def error(anomaly):
-        return anomaly - eccentricity * np.sin(anomaly) - mean_anomaly
-
-    def is_open(state):
-        anomaly, steps = state
-        return (abs(error(anomaly)) > 1e-12) & (steps < 50)
-
-    def improve(state):
-        anomaly, steps = state
-        return anomaly - error(anomaly) / (1 - eccentricity * np.cos(anomaly)), steps + 1
-
-    guess = mlc.cond(eccentricity < 0.8, lambda: mean_anomaly, lambda: np.pi)
-    return mlc.while_loop(is_open, improve, (guess, 0))
+    anomaly = mean_anomaly if eccentricity < 0.8 else np.pi
+    steps = 0
+    while steps < 50:
+        error = anomaly - eccentricity * np.sin(anomaly) - mean_anomaly
+        if abs(error) <= 1e-12:
+            break
+        anomaly -= error / (1 - eccentricity * np.cos(anomaly))
+        steps += 1
+    return anomaly, steps
 
 
 solve = mlc.jit(mlc.vmap(eccentric_anomaly))

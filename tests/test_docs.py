@@ -37,8 +37,9 @@ def test_example(path, capsys):
 
 
 @pages_with("python")
-def test_python_blocks(page):
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec", dont_inherit=True), {"__name__": "__main__"})
+def test_python_blocks(page, tmp_path):
+    (script := tmp_path / f"{page.stem}.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    runpy.run_path(str(script), run_name="__main__")  # from a file, because jit reads the source
 
 
 @pages_with("mlir")

@@ -7,7 +7,7 @@ gathered elements turn out to be unused.
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from mlc.base.algebra import INT_MAX, INT_MIN
+from mlc.base.algebra import INT_MAX, INT_MIN, ONE, Expr
 from mlc.base.dtypes import I64
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -29,12 +29,20 @@ def prepare(gathered: Tracer) -> None:
     scope = Scope(trace)
     with trace.inside(scope):
         for indices, axis in zip(gather.indices, gather.axes.data, strict=True):
-            size, x = trace.sizes.shape(gather.input)[axis], trace.tensor(indices)
-            message = f"index {{0}} is out of range for axis {axis} of size {{1}}"
-            for kind, low, high in ((Combiner.MIN, -size, INT_MAX), (Combiner.MAX, INT_MIN, size - 1)):
-                extreme = trace.expr(ops.reduce(ops.cast(x, I64), range(x.ndim), kind))
-                trace.check(ctl.Requirement(extreme, low, high, "bounds", message, (size,)))
+            _check(trace.tensor(indices), trace.sizes.shape(gather.input)[axis], axis)
     trace.index_checks.append((gather, scope.block))
+
+
+def _check(indices: Tracer, size: Expr, axis: int) -> None:
+    trace = current()
+    flat = ops.flatten(ops.cast(indices, I64))
+    message = f"index {{0}} is out of range for axis {axis} of size {{1}}"
+
+    def extreme(kind: Combiner, if_empty: int) -> Expr:
+        return trace.expr(ops.reduce(ops.concat([flat, ops.full((ONE,), if_empty, I64)], 0), [0], kind))
+
+    trace.check(ctl.Requirement(extreme(Combiner.MIN, INT_MAX), -size, INT_MAX, "bounds", message, (size,)))
+    trace.check(ctl.Requirement(extreme(Combiner.MAX, INT_MIN), INT_MIN, size - 1, "bounds", message, (size,)))
 
 
 def settle(trace: Trace) -> None:

@@ -176,7 +176,7 @@ def test_a_lookup_raises_even_if_nothing_uses_it(x, picks):
     x[picks]
 
 
-@agrees((X, np.array([0, 12])), (X, np.array([0, -13])), (X, np.array([0, -12])))
+@agrees((X, np.array([0, 12])), (X, np.array([0, -13])), (X, np.array([0, -12])), (X[:0], PICKS[:0]))
 def test_a_lookup_raises_for_an_element_that_nothing_uses(x, picks):
     return (x[picks] + 1)[:1]
 
