@@ -14,27 +14,32 @@ import numpy as np
 import mlc
 
 
+def unrolled(steps):
+    """jit unrolls a loop over one of Python's iterators."""
+    return iter(range(steps))
+
+
 def elementwise(x, steps):
-    for i in range(5 * steps):
+    for i in unrolled(5 * steps):
         x = np.maximum(x * (1 + i / 1000), i) - 0.5
     return x
 
 
 def row_reductions(x, steps):
-    for i in range(steps):
+    for i in unrolled(steps):
         x = (x - x.mean(axis=1, keepdims=True) * (1 + i / 1000)).T
     return x
 
 
 def stencils(x, steps):
-    for i in range(steps):
+    for i in unrolled(steps):
         x = (x + (i + 2) * np.roll(x, 1, axis=0)) / 3
     return x
 
 
 def scalars(x, steps):
     def body(_, s):
-        for i in range(5 * steps):
+        for i in unrolled(5 * steps):
             s = mlc.where(s > i, s * 0.5, s + i)
         return s
 
@@ -42,7 +47,7 @@ def scalars(x, steps):
 
 
 def loops_and_branches(x, steps):
-    for i in range(steps):
+    for i in unrolled(steps):
         x = mlc.while_loop(lambda v, i=i: v[0, 0] > i, lambda v, i=i: v / (i + 2), x)
         x = mlc.cond(x[1, 1] > i, lambda v, i=i: v + i, lambda v: v, x)
     return x
@@ -51,14 +56,14 @@ def loops_and_branches(x, steps):
 def scalar_branches(x, steps):
     table = x[0].astype("int64")
     s = table[0]
-    for i in range(4 * steps):
+    for i in unrolled(4 * steps):
         s = mlc.cond(s > i, lambda s: s // 3 + table[s % 50], lambda s, i=i: s * 5 + table[i % 50], s)
     return s
 
 
 def lookups(x, steps):
     rows = x[:, 0].astype("int64")
-    for i in range(steps):
+    for i in unrolled(steps):
         rows = (rows[rows] + i) % x.shape[0]
     return rows
 

@@ -90,3 +90,26 @@ func.func @results_share_nothing(%x: tensor<64xf32>) -> (tensor<64xf32>, tensor<
   %square = ten.reshape %x to [8, 8] : tensor<64xf32> -> tensor<8x8xf32>
   func.return %x, %square : tensor<64xf32>, tensor<8x8xf32>
 }
+
+// -----
+
+// A chain of updates stays in one buffer, through a loop and a branch. Only the borrowed input is copied.
+// CHECK-LABEL: @a_chain_of_stores
+// CHECK: loop.copy %x to %[[OWN:[0-9a-z_]+]]
+// CHECK-NOT: loop.swap
+// CHECK: loop.store %v, %[[OWN]][%i]
+// CHECK-NOT: loop.swap
+// CHECK: func.return
+func.func @a_chain_of_stores(%x: tensor<64xi1>) -> tensor<64xi1> {
+  %r = ctl.for %i = 1 to 64 carry(%a = %x : tensor<64xi1>) {
+    %v = ten.extract %a[%i - 1] : tensor<64xi1> -> i1
+    %next = ctl.if %v -> tensor<64xi1> {
+      %b = ten.insert %v into %a[%i] : i1, tensor<64xi1> -> tensor<64xi1>
+      ctl.yield %b : tensor<64xi1>
+    } else {
+      ctl.yield %a : tensor<64xi1>
+    }
+    ctl.yield %next : tensor<64xi1>
+  }
+  func.return %r : tensor<64xi1>
+}

@@ -39,3 +39,29 @@ func.func @a_branch_teaches_nothing_to_what_follows(%x: tensor<?xf32>, %flag: te
   %bottom = ten.reduce min %x axes [0] : tensor<?xf32> -> tensor<f32>
   func.return %top, %bottom : tensor<f32>, tensor<f32>
 }
+
+// CHECK-LABEL: @a_carry_that_keeps_its_size_needs_no_check
+// CHECK-NOT: ctl.check
+// CHECK: func.return
+func.func @a_carry_that_keeps_its_size_needs_no_check(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %n = ten.dim %x axis 0 : tensor<?xf32>
+  %r = ctl.for %i = 0 to 9 carry(%v = %x : tensor<?xf32>) {
+    %same = ten.as_shape %v to [%n] : tensor<?xf32> -> tensor<?xf32>
+    %next = ten.add %same, %x : tensor<?xf32>
+    ctl.yield %next : tensor<?xf32>
+  }
+  func.return %r : tensor<?xf32>
+}
+
+// CHECK-LABEL: @a_carry_that_grows_is_checked
+// CHECK: ctl.for
+// CHECK: ctl.check %{{.*}} == %n
+func.func @a_carry_that_grows_is_checked(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %n = ten.dim %x axis 0 : tensor<?xf32>
+  %r = ctl.for %i = 0 to 9 carry(%v = %x : tensor<?xf32>) {
+    %same = ten.as_shape %v to [%n] : tensor<?xf32> -> tensor<?xf32>
+    %next = ten.concat %same, %x axis 0 : tensor<?xf32>, tensor<?xf32> -> tensor<?xf32>
+    ctl.yield %next : tensor<?xf32>
+  }
+  func.return %r : tensor<?xf32>
+}

@@ -53,3 +53,12 @@ func.func @cast_to_bool_means_not_zero(%x: tensor<f32>) -> tensor<i1> {
   %r = ten.cast %x : tensor<f32> -> tensor<i1>
   func.return %r : tensor<i1>
 }
+
+// CHECK-LABEL: @a_tiny_update_is_a_few_stores
+// CHECK: %[[FIRST:.*]] = ten.insert %{{.*}} into %x[5]
+// CHECK-NEXT: ten.insert %{{.*}} into %[[FIRST]][8]
+// CHECK-NOT: ten.update_slice
+func.func @a_tiny_update_is_a_few_stores(%x: tensor<100xf32>, %pair: tensor<2xf32>) -> tensor<100xf32> {
+  %r = ten.update_slice %x, %pair from [5] step [3] : tensor<100xf32>, tensor<2xf32> -> tensor<100xf32>
+  func.return %r : tensor<100xf32>
+}

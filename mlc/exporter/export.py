@@ -15,9 +15,11 @@ from xdsl.ir import Operation
 
 from mlc import compiler, progress
 from mlc.base import abi, disk, target
-from mlc.base.errors import DomainError, FileError
+from mlc.base.errors import DomainError, FileError, UnsupportedError
 from mlc.base.target import Target
+from mlc.dialects import control as ctl
 from mlc.dialects import signature
+from mlc.dialects.attributes import place_of
 from mlc.exporter import data, header, native
 from mlc.exporter.interface import Interface
 from mlc.lowering.llvm.text import Printer
@@ -38,7 +40,9 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
     stem, linker = os.path.splitext(name)[0], _linker(machine) if suffix == "so" else None
     _protect_header(f"{stem}.h")
     with target.lowering_for(machine), progress.shown("exporting"):
-        model, llvm_ir = _joined(compiler.lower_for_cpu(module), os.path.basename(stem))
+        lowered = compiler.lower_for_cpu(module)
+        _require_no_python(module)
+        model, llvm_ir = _joined(lowered, os.path.basename(stem))
         code = engine.object_code(llvm_ir, machine)
     with disk.replacing(f"{stem}.h") as declarations, disk.replacing(name) as stream:
         declarations.write(header.text(model.interface, machine).encode())
@@ -50,6 +54,12 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
                 model.data.write_object(code, unlinked)
             with _link(linker, Path(folder, "model.o")).open("rb") as linked:
                 shutil.copyfileobj(linked, stream)
+
+
+def _require_no_python(module: Module) -> None:
+    for op in module.ir.walk():
+        if isinstance(op, ctl.SendOp):
+            raise UnsupportedError("ctl.send needs Python, so cannot be exported", place_of(op))
 
 
 def _protect_header(name: str) -> None:

@@ -55,6 +55,11 @@ class _Interpreter:
             case ten.FromElementsOp():
                 elements = [np.int64(x).astype(op.dtype) if isinstance(x, int) else x.view(op.dtype) for x in operands]
                 return [np.array(elements, op.dtype).reshape(cast(tuple[int, ...], types.static_shape(op.result)))]
+            case ten.InsertOp():
+                ops.enforce_requirements(op, operands[:1], numbers)
+                changed = operands[0].copy()
+                changed[numbers[0]] = operands[1].view(op.dtype)
+                return [changed]
             case ten.TensorOp():
                 return [ops.compute(op, operands, numbers)]
             case ten.ExtractOp():

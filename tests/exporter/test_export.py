@@ -194,3 +194,10 @@ def test_weights_are_never_copied_in_memory(tmp_path):
         tracemalloc.stop()
     assert peak < table.nbytes / 4
     assert_same(model(rows), [table[rows]])
+
+
+def test_a_program_that_sends_to_python_is_refused(tmp_path):
+    module = mlc.parse("func.func @main() {\n%word = ten.size 1\nctl.send %word\nfunc.return\n}")
+    with pytest.raises(mlc.UnsupportedError, match="needs Python"):
+        mlc.export(module, tmp_path / "model.o")
+    assert not list(tmp_path.iterdir())
