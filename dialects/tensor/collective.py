@@ -39,6 +39,14 @@ class CombiningOp(TensorOp):
         """Whether this adds or multiplies bools, which means OR or AND."""
         return self.dtype == BOOL and self.kind in (Combiner.ADD, Combiner.MUL)
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the elements must be combined one by one, in order. That holds for a product of floats.
+
+        Regrouped, the factors 10, 0.1, 10, 0.1, ... overflow in one group and reach zero in another, which gives NaN.
+        """
+        return self.kind == Combiner.MUL and self.dtype.kind == "f"
+
 
 @irdl_op_definition
 class ReduceOp(CombiningOp):

@@ -55,7 +55,7 @@ class SplitLongAxis(SizedPattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.ReduceOp, rewriter: PatternRewriter) -> None:
         shape, results = self.sizes.shape(op.input), algebra.product(self.sizes.shape(op.result))
-        if not op.axes.data or results.bounds[1] <= 1 or op.is_bool_arithmetic or _is_mapped(op):
+        if not op.axes.data or results.bounds[1] <= 1 or op.is_bool_arithmetic or op.is_ordered or _is_mapped(op):
             return
         axis = max(reversed(op.axes.data), key=lambda axis: estimate(shape[axis]))
         if all(later in op.axes.data or shape[later] == 1 for later in range(axis, len(shape))):

@@ -6,6 +6,7 @@ layer norm need no pattern of their own.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import singledispatchmethod
 
 from xdsl.ir import SSAValue
@@ -218,7 +219,18 @@ class Elements:
 
         if 0 in extents:
             return combining.identities(self.k, kind, [dtype, position_dtype][: 1 + kind.finds_position])
+        if op.is_ordered:
+            return [self.product_in_order(op, index, extents)]
         return nest(()) if kind.finds_position or algebra.product(extents) != 1 else [from_zero(kind, nest(())[0])]
+
+    def product_in_order(self, op: ten.ReduceOp, index: Index, extents: Shape) -> Val:
+        """Multiply the elements into one running product, in row-major order."""
+        product = self.k.var(self.k.const(1, widened(op.dtype)))
+        with ExitStack() as loops:
+            counters = tuple(loops.enter_context(self.k.range(0, extent)) for extent in extents)
+            factor = self.at(op.input, interleave(index, op.axes.data, counters))
+            product.value *= factor.astype(widened(op.dtype))
+        return product.value
 
     @rule.register
     def partial_reduction(self, op: ten.PartialReduceOp, index: Index) -> Val:

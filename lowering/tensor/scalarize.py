@@ -25,7 +25,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
-from mlc.lowering.analysis.access import Elementwise, Index, Movement, is_free, window_index
+from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, is_free, window_index
 from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.dsl import Kernel, Val, combining
 from mlc.lowering.dsl.values import index_value
@@ -65,7 +65,7 @@ class Registers(Elements):
     """Elements at fixed indices, with every loop unrolled."""
 
     _views = 0
-    opaque: Container[Operation] = ()  # the views that must not be looked through
+    opaque: Container[Operation | Block] = ()  # the views that must not be looked through
 
     def move_before(self, op: Operation) -> None:
         assert op.parent is not None
@@ -102,6 +102,13 @@ class Registers(Elements):
         for i in range(1, cast(int, (stop - start).value)):
             total = combining.combine(kind, total, body(start + i))
         return total
+
+    def product_in_order(self, op: ten.ReduceOp, index: Index, extents: algebra.Shape) -> Val:
+        def factor(position: Expr) -> list[Val]:
+            element = interleave(index, op.axes.data, algebra.delinearize(position, extents))
+            return [self.at(op.input, element).astype(widened(op.dtype))]
+
+        return self.reduce(Combiner.MUL, algebra.ZERO, algebra.product(extents), factor)[0]
 
     def compute(self, op: ten.TensorOp, index: Index) -> Val:
         """Like `rule`, and also for the ops that kernels compute only as a whole."""

@@ -73,7 +73,7 @@ class SplitColumnReduction(SizedPattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.ReduceOp, rewriter: PatternRewriter) -> None:
         shape = self.sizes.shape(op.input)
-        if not op.axes.data or op.kind.finds_position or op.dtype == F16 or op.is_bool_arithmetic:
+        if not op.axes.data or op.kind.finds_position or op.dtype == F16 or op.is_bool_arithmetic or op.is_ordered:
             return
         axis = op.axes.data[-1]
         rows, columns = estimate(shape[axis]), estimate(algebra.product(shape[axis + 1 :]))

@@ -9,6 +9,7 @@ from mlc.lowering.kernels.gpu.nms import nms
 from mlc.lowering.kernels.gpu.scan import scan
 from mlc.lowering.kernels.gpu.scatter import scatter
 from mlc.lowering.kernels.gpu.sort import sort
+from mlc.lowering.kernels.scan import scan as scan_in_order
 
 
 def run_algorithm(elements: Elements, op: ten.TensorOp, out: Buffer, in_place: bool) -> None:
@@ -19,6 +20,8 @@ def run_algorithm(elements: Elements, op: ten.TensorOp, out: Buffer, in_place: b
             nms(elements, op, out)
         case ten.ProductOp():
             matmul(elements, op, out)
+        case ten.ScanOp() if op.is_ordered:
+            scan_in_order(elements, op, out, has_vectors=False)
         case ten.ScanOp():
             scan(elements, op, out)
         case ten.CompressOp():

@@ -29,6 +29,9 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
         return
     rank = types.rank(op.indices[0])
     lookups, width = extents[:rank], algebra.product(extents[rank:])
+    if op.kind == Combiner.MUL and op.dtype.kind == "f":
+        _multiply_in_order(elements, op, out)
+        return
     is_last = _last_update_test(elements, op, lookups) if op.kind == Combiner.SET else None
     with each(k, algebra.product(extents)) as (t, item):
         number = k.let(item // width)
@@ -41,6 +44,21 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
         else:
             with k.when(is_last(number, positions)):
                 out[offset] = update
+
+
+def _multiply_in_order(elements: Elements, op: ten.ScatterOp, out: Buffer) -> None:
+    """One thread takes all the updates of a column in turn, because a product of floats may not be regrouped."""
+    k = elements.k
+    rank = types.rank(op.indices[0])
+    extents = elements.sizes.shape(op.update)
+    lookups, columns = extents[:rank], extents[rank:]
+    with each(k, algebra.product(columns)) as (_, column), k.range(0, algebra.product(lookups)) as number:
+        lookup = algebra.delinearize(number, lookups)
+        rest = algebra.delinearize(column, columns)
+        index = interleave(rest, op.axes.data, elements.look_up(op, lookup))
+        offset = k.let(algebra.linearize(index, elements.sizes.shape(op.result)))
+        factor = elements.at(op.update, (*lookup, *rest)).astype(widened(op.dtype))
+        out[offset] = (out[offset].astype(factor.dtype) * factor).astype(op.dtype)
 
 
 def _copy(elements: Elements, op: ten.ScatterOp, out: Buffer) -> None:
