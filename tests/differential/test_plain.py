@@ -30,7 +30,7 @@ FEATURES = [
     *r"\.append\( \.pop\( \.T\b \.ravel\( \.reshape\( \[idx np\.add\.at enumerate zip reversed := def\shelper".split(),
     *r"'strided' 'F' 'read-only' float32 int8 uint8 STATE\.buffer CONFIG TABLE LOG".split(),
     r"(?m)^( +)for .*\n(\1 .*\n)+\1else:",
-    r"(?m)^ +for .*\n( +.*\n)* {12}return",
+    r"(?m)^( +)for .*\n\1 {4}if .*\n\1 {8}return",
     r"(\w+), (\w+) = \(\2, \1\)",
     r"\[.* for .* if .*\]",
     r"(?s)(yield.*){5}",
