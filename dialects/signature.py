@@ -117,7 +117,10 @@ def record(function: func.FuncOp, without: Container[int] = ()) -> None:
     The results at the positions in `without` are left out.
     """
     kept = [port for position, port in enumerate(outputs(function)) if position not in without]
-    described = {INPUTS: (inputs(function), {}, {}), OUTPUTS: (kept, labels(function), writes(function))}
+    described: dict[str, tuple[Sequence[Port], dict[str, tuple[str, ...]], dict[str, str]]] = {
+        INPUTS: (inputs(function), {}, {}),
+        OUTPUTS: (kept, labels(function), writes(function)),
+    }
     for key, (ports, tables, written) in described.items():
         entries = (_describe(port.name, port.shape, tables.get(port.name), written.get(port.name)) for port in ports)
         typed = ({**entry, "type": _type_of(port)} for port, entry in zip(ports, entries, strict=True))

@@ -132,7 +132,10 @@ class Plan:
                 if not (is_free(op) and updates.is_nearly_all(op.result, source, self.sizes)):
                     return True
             elif isinstance(update := group.ops[0], Update) and not self._only_feeds_input(op, update):
-                is_view = lambda other: other is op or is_free(other)  # noqa: E731
+
+                def is_view(other: Operation) -> bool:
+                    return other is op or is_free(other)
+
                 if any(updates.conflicts(update, self.sizes, is_view, op.result, wanted, group.update_domain)):
                     return True
         return False

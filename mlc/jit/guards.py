@@ -44,15 +44,15 @@ class Checker:
         return not self._instructions and self._wanted == list(range(self._count))
 
     def _register(self, source: Source) -> int:
+        """The register that holds the value at a source. The first request adds the instructions that fetch it."""
         if source.step == Step.ARGUMENT:
             return source.key.value
         if source not in self._registers:
             if source.parent is None:
                 instruction = Instruction(Opcode.OBJECT, 0, operand=source.key.value)
             else:
-                instruction = Instruction(
-                    _FETCHES[source.step], self._register(source.parent), operand=source.key.value
-                )
+                parent = self._register(source.parent)
+                instruction = Instruction(_FETCHES[source.step], parent, operand=source.key.value)
             self._registers[source] = self._count + len(self._registers)
             self._instructions.append(instruction._replace(other=self._registers[source]))
         return self._registers[source]
@@ -71,9 +71,8 @@ class Checker:
         elif test == Test.IS_ALIAS_OF:
             instruction = Instruction(Opcode.ARE_RELATED, register, self._register(expected), is_alias)
         else:
-            instruction = Instruction(
-                Opcode.IS_SAME if test == Test.IS_SAME_AS else Opcode.IS_NOT_SAME, register, self._register(expected)
-            )
+            opcode = Opcode.IS_SAME if test == Test.IS_SAME_AS else Opcode.IS_NOT_SAME
+            instruction = Instruction(opcode, register, self._register(expected))
         self._instructions.append(instruction)
 
     def function(
@@ -99,11 +98,8 @@ class _Distinct:
 
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
-        self._key = (
-            guard.source,
-            guard.test,
-            guard.expected if isinstance(guard.expected, Source) else id(guard.expected),
-        )
+        expected = guard.expected if isinstance(guard.expected, Source) else id(guard.expected)
+        self._key = guard.source, guard.test, expected
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Distinct) and self._key == other._key

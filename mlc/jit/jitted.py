@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast, overload
 
@@ -33,6 +34,9 @@ Specs = Sequence[Any] | Mapping[str, Any] | None
 MAX_VARIANTS = 64  # that a function keeps
 _SHORTCUTS = 16  # of those, that native code tries in turn
 
+_compiled = weakref.WeakSet["Jitted"]()  # the functions that have compilations
+_listing = forking.lock()
+
 
 class Jitted(Inlined):
     """A function that runs as native code. Called inside a trace, it is inlined."""
@@ -45,7 +49,8 @@ class Jitted(Inlined):
 
     def _wrap(self, function: Callable[..., Any], target: str, static_argnames: Any, specs: Specs) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function, self._target = function, target
+        self._function = function
+        self._target = target
         self._options = (target, static_argnames, specs)
         self._variants: tuple[Variant, ...] = ()  # the most recently needed first
         self._history = History()
@@ -64,6 +69,7 @@ class Jitted(Inlined):
         return (self._general if trace.state.traces else self._shortcut)(*args, **kwargs)
 
     def _general(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Serve any call that no shortcut has: inline it, find its compilation, or compile for it."""
         try:
             if trace.active() is not None:
                 return self._inline(args, kwargs)
@@ -74,10 +80,12 @@ class Jitted(Inlined):
             placed(error)
             raise
         except effects.Raised as raised:
-            own, traceback = raised.args[0], raised.args[0].__traceback__
+            own = raised.args[0]
+            traceback = raised.args[0].__traceback__
         raise own.with_traceback(traceback)
 
     def _attempt(self, call: Call, variants: Sequence[Variant]) -> Any:
+        """The result from the first compilation that serves the call, or DECLINED."""
         for position, variant in enumerate(variants):
             if (result := variant.attempt(call)) is not DECLINED:
                 if position >= _SHORTCUTS:
@@ -93,29 +101,41 @@ class Jitted(Inlined):
                 return result
 
     def _compile(self, call: Call) -> Variant:
+        """A compilation that serves the call, which later calls then try first."""
         with self._lock, without_cycle_collection():
             if (made := next((each for each in self._variants if each.serves(call)), None)) is not None:
                 return made  # by another thread, meanwhile
-            call, plan = self._described(call), Plan()
-            while written.replan(traced := programs.trace_program(call, plan, self._history), plan):
-                pass
+            call = self._described(call)
+            plan = Plan()
+            traced = programs.trace_program(call, plan, self._history)
+            while written.replan(traced, plan):
+                traced = programs.trace_program(call, plan, self._history)
             compiled = self._load(traced.module, self._target, writes_in_place=self._target == "cpu")
-            self._prefer(variant := Variant(call, traced, compiled, self._target))
+            variant = Variant(call, traced, compiled, self._target)
+            self._prefer(variant)
             if not variant.serves(call):
                 hint = "Read it once outside the jitted function, and pass it as an argument."
                 raise UnsupportedError("something that the function captures changes each time it is read", hint=hint)
             return variant
 
     def _described(self, call: Call) -> Call:
+        """The call with what tracing needs to know besides its arguments."""
         return self._parameters.with_options(call)._replace(on_device=functools.partial(view_of, self._target))
 
     def _prefer(self, variant: Variant) -> None:
-        """Let calls try it first. The newest check a call in native code, and pass on what is not theirs."""
+        """Let calls try a compilation first. The newest check a call in native code, and pass on what is not theirs."""
         variants = (variant, *(other for other in self._variants if other is not variant))[:MAX_VARIANTS]
         shortcut = self._general
         for each in reversed(variants[:_SHORTCUTS]):
             shortcut = each.shortcut(shortcut) if each.has_shortcut else shortcut
-        self._variants, self._shortcut = variants, shortcut
+        self._variants = variants
+        self._shortcut = shortcut
+        with _listing:
+            _compiled.add(self)
+
+    def forget_compilations(self) -> None:
+        self._variants = ()
+        self._shortcut = self._general
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Module:
         """The module for these arrays or specs. Its inputs are named after the parameters."""
@@ -123,14 +143,14 @@ class Jitted(Inlined):
             with placing():
                 call = self._described(self._parameters.bind(*self._parameters.with_specs(args, kwargs)))
                 if any(isinstance(leaf, Traced) for leaf in trees.flatten(call.values)[0]):
-                    raise ArgumentError(
-                        "a function is traced on arrays or specs, not on arrays that are themselves traced"
-                    )
-                return programs.trace_module(
-                    call._replace(static=call.static | {0}) if self._is_method else call, self._history
-                )
+                    problem = "a function is traced on arrays or specs, not on arrays that are themselves traced"
+                    raise ArgumentError(problem)
+                if self._is_method:  # whose instance is no input
+                    call = call._replace(static=call.static | {0})
+                return programs.trace_module(call, self._history)
         except effects.Raised as raised:
-            own, traceback = raised.args[0], raised.args[0].__traceback__
+            own = raised.args[0]
+            traceback = raised.args[0].__traceback__
         raise own.with_traceback(traceback)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -145,13 +165,13 @@ class Jitted(Inlined):
             return args, kwargs
         call = self._parameters.with_options(self._parameters.bind(args, kwargs))
         values = [_converted(value, call.specs.get(position)) for position, value in enumerate(call.values)]
-        return tuple(values[: call.by_position]), dict(
-            zip(call.names[call.by_position :], values[call.by_position :], strict=True)
-        )
+        converted = call._replace(values=values)
+        return converted.args, converted.kwargs
 
     def __reduce__(self) -> Any:
         """By name if it decorates a function that a worker can import. Compiled code is not pickled."""
-        name, function = getattr(self, "__qualname__", ""), self._function
+        name = getattr(self, "__qualname__", "")
+        function = self._function
         if pickling.find(self.__module__, name) is self:
             if self.__module__ != "__main__" or not isinstance(function, types.FunctionType):
                 return name
@@ -180,8 +200,17 @@ class Jitted(Inlined):
         """The same function, whose options do not count its first parameter."""
         method = Jitted.__new__(Jitted)
         method._wrap(self._function, *self._options)
-        method._load, method._is_method = self._load, True
+        method._load = self._load
+        method._is_method = True
         return method
+
+
+def forget_compilations() -> None:
+    """Make every jitted function compile again at its next call."""
+    with _listing:
+        compiled = list(_compiled)
+    for jitted in compiled:
+        jitted.forget_compilations()
 
 
 @on_arrays
@@ -193,10 +222,10 @@ def _inlined(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any], hist
 
 
 def _converted(value: Any, spec: Any) -> Any:
+    """An argument with each part that has a spec made an array of that spec's dtype."""
     if isinstance(spec, Spec):
-        return (
-            value if isinstance(value, Traced) and value.dtype == spec.dtype else functions.asarray(value, spec.dtype)
-        )
+        has_dtype = isinstance(value, Traced) and value.dtype == spec.dtype
+        return value if has_dtype else functions.asarray(value, spec.dtype)
     if isinstance(spec, dict):
         return {key: _converted(item, cast(Any, spec)[key]) for key, item in value.items()}
     return value if spec is None else type(value)(map(_converted, value, spec))
@@ -216,7 +245,9 @@ class _Method(BoundInlined):
     __slots__ = ("__func__", "__self__", "_unbound")
 
     def __init__(self, unbound: Jitted, instance: Any) -> None:
-        self.__func__, self.__self__, self._unbound = unbound.as_method, instance, unbound
+        self.__func__ = unbound.as_method
+        self.__self__ = instance
+        self._unbound = unbound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return cast(Jitted, self.__func__)(self.__self__, *args, **kwargs)

@@ -13,6 +13,7 @@ UNDECORATED = "._undecorated"
 
 
 def find(module: str, qualified_name: str) -> Any:
+    """What a module that has been imported has under a dotted name, or None."""
     return functools.reduce(lambda x, name: getattr(x, name, None), qualified_name.split("."), sys.modules.get(module))
 
 
@@ -21,7 +22,8 @@ def renamed(function: types.FunctionType) -> types.FunctionType:
     f = function
     copy = types.FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
     functools.update_wrapper(copy, f)
-    copy.__qualname__, copy.__kwdefaults__ = f.__qualname__ + UNDECORATED, f.__kwdefaults__
+    copy.__qualname__ = f.__qualname__ + UNDECORATED
+    copy.__kwdefaults__ = f.__kwdefaults__
     return copy
 
 
@@ -29,7 +31,8 @@ def source_texts(function: Any) -> list[tuple[str, str]]:
     """The name and the text of each file that a worker may not have: those of the function and its helpers there."""
     texts: dict[tuple[str, str], None] = {}
     seen: set[int] = set()
-    pending, modules = [function], ("__main__", getattr(function, "__module__", None))
+    pending = [function]
+    modules = ("__main__", getattr(function, "__module__", None))
     while pending:
         if id(value := pending.pop()) in seen:
             continue
@@ -46,6 +49,7 @@ def source_texts(function: Any) -> list[tuple[str, str]]:
 
 
 def _referred_to(function: types.FunctionType) -> Iterator[Any]:
+    """The values of the globals that a function's code names, and of its cells."""
     names = (name for code in source.nested_code(function.__code__) for name in code.co_names)
     yield from (function.__globals__[name] for name in names if name in function.__globals__)
     yield from (cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType())

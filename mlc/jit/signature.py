@@ -18,6 +18,8 @@ _ANYTHING = inspect.Signature(
 
 
 class Parameters:
+    """A function's signature, with the names that are static and the specs that are declared."""
+
     def __init__(self, function: Callable[..., Any], static_argnames: Any, specs: Any, *, is_method: bool) -> None:
         """The first parameter of a method is its instance, which no option refers to."""
         self.function = function
@@ -30,9 +32,10 @@ class Parameters:
         self.by_position = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self.rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), None)
         self.static = frozenset(self._known_names(static_argnames, "static_argnames"))
-        self.specs = self._named_specs(specs, skipped=int(is_method))
+        self.specs = self._named_specs(specs, skipped=1 if is_method else 0)
 
     def _known_names(self, names: Any, option: str) -> list[str]:
+        """The names that an option gives, each of which must be a parameter."""
         listed = list(cast(Iterable[Any], names)) if isinstance(names, list | tuple | set | frozenset) else [names]
         takes_any = any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values())
         for name in listed:
@@ -41,11 +44,12 @@ class Parameters:
         return listed
 
     def _named_specs(self, specs: Any, skipped: int) -> dict[str, Any]:
+        """The specs by parameter. A list of them leaves out the first `skipped` parameters and the static ones."""
         if isinstance(specs, Mapping):
             named = dict(cast(Mapping[str, Any], specs))
             self._known_names(list(named), "specs")
         elif isinstance(specs, list | tuple | Spec | None):
-            listed = [] if specs is None else [specs] if isinstance(specs, Spec) else list(cast(Sequence[Any], specs))
+            listed = [specs] if isinstance(specs, Spec) else list(cast(Sequence[Any], specs or ()))
             keyword_only = [p.name for p in self.signature.parameters.values() if p.kind == p.KEYWORD_ONLY]
             names = self._positional_names(len(self.by_position) + len(listed) + skipped)[skipped:] + keyword_only
             names = [name for name in names if name not in self.static]
@@ -60,6 +64,7 @@ class Parameters:
         return {name: nest for name, nest in named.items() if nest is not None}
 
     def _positional_names(self, count: int) -> list[str]:
+        """The names of so many arguments by position. Those that `*args` takes are "args.0", "args.1" and so on."""
         extra = range(count - len(self.by_position)) if self.rest else ()
         return self.by_position[:count] + [f"{self.rest}.{position}" for position in extra]
 
@@ -70,7 +75,8 @@ class Parameters:
                 bound = self.signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise ArgumentError(f"{self.name}: {error}") from None
-            args, kwargs = bound.args, bound.kwargs
+            args = bound.args
+            kwargs = bound.kwargs
         return Call(self.function, (*args, *kwargs.values()), (*self._positional_names(len(args)), *kwargs), len(args))
 
     def with_options(self, call: Call) -> Call:
@@ -80,15 +86,15 @@ class Parameters:
             _require_hashable(call.names[position], call.values[position])
         specs = {k: self.specs[name] for k, name in enumerate(call.names) if name in self.specs and k not in static}
         for position, nest in specs.items():
-            named = {call.names[position]: call.values[position]}
-            trees.flatten_like(
-                trees.flatten({call.names[position]: nest})[1], named, self._complaint, opaque_leaves=True
-            )
+            name = call.names[position]
+            _, structure = trees.flatten({name: nest})
+            trees.flatten_like(structure, {name: call.values[position]}, self._complaint, opaque_leaves=True)
         return call._replace(static=static, specs=specs)
 
     def with_specs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """A call that is only to be traced can leave out the arguments that have a spec."""
-        names, filled = self._positional_names(len(args) + len(self.specs)), list(args)
+        names = self._positional_names(len(args) + len(self.specs))
+        filled = list(args)
         for name in itertools.takewhile(lambda name: name in self.specs and name not in kwargs, names[len(args) :]):
             filled.append(self.specs[name])
         passed = {*names[: len(filled)], *kwargs}

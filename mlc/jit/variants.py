@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from mlc.frontend.python import captures, effects
 from mlc.frontend.python.forms import Array, Composite, Fixed, Form, Outcome, Scalar
 from mlc.frontend.python.guards import Input
 from mlc.frontend.python.programs import Call, Program
+from mlc.frontend.python.values import type_of
 from mlc.frontend.tracing import promotion
 from mlc.jit import written
 from mlc.jit.guards import Checker
@@ -56,20 +57,7 @@ class _Expected(NamedTuple):
     def admitted(self, value: Any, target: str, sizes: dict[str, int]) -> Any:
         """The value as the program takes it, or DECLINED. `sizes` collects the named ones."""
         if self.kind is np.ndarray:
-            try:
-                view = view_of(target, value)
-            except Error:  # which tracing meets again, and reports with the argument's name
-                return DECLINED
-            if view is None and type(value) not in (np.ndarray, np.memmap):
-                if not self.is_declared:
-                    return DECLINED
-                promotion.require_plain(value)
-            value = view or value
-            if self.layout is not None and captures.layout_of(value) != self.layout:
-                return DECLINED
-            if captures.is_swapped(value) != self.is_swapped:
-                return DECLINED
-            return value if self.is_declared or self._fits(value.shape, value.dtype, sizes) else DECLINED
+            return self._admitted_array(value, target, sizes)
         if type(value) is not self.kind:
             return DECLINED
         try:
@@ -78,13 +66,33 @@ class _Expected(NamedTuple):
             return DECLINED if self.kind is int else _out_of_range()
         return array if self._fits(array.shape, array.dtype, sizes) else DECLINED
 
+    def _admitted_array(self, value: Any, target: str, sizes: dict[str, int]) -> Any:
+        try:
+            view = view_of(target, value)
+        except Error:  # which tracing meets again, and reports with the argument's name
+            return DECLINED
+        if view is None and type(value) not in (np.ndarray, np.memmap):
+            if not self.is_declared:
+                return DECLINED
+            promotion.require_plain(value)
+        value = view or value
+        if self.layout is not None and captures.layout_of(value) != self.layout:
+            return DECLINED
+        if captures.is_swapped(value) != self.is_swapped:
+            return DECLINED
+        return value if self.is_declared or self._fits(value.shape, value.dtype, sizes) else DECLINED
+
     def _fits(self, shape: tuple[int, ...], dtype: np.dtype[Any], sizes: dict[str, int]) -> bool:
+        """Whether an array has this type. A named size takes the value that it is first seen with."""
         if (dtype.kind, dtype.itemsize, len(shape)) != (self.dtype.kind, self.dtype.itemsize, len(self.shape)):
             return False
-        pairs = zip(self.shape, shape, strict=True)
-        return shape == self.shape or all(
-            size == (sizes.setdefault(n, size) if isinstance(n, str) else n) for n, size in pairs
-        )
+        if shape == self.shape:
+            return True
+        for expected, size in zip(self.shape, shape, strict=True):
+            required = sizes.setdefault(expected, size) if isinstance(expected, str) else expected
+            if size != required:
+                return False
+        return True
 
 
 def _out_of_range() -> Any:
@@ -92,17 +100,21 @@ def _out_of_range() -> Any:
 
 
 class Variant:
+    """A compiled program, with the checks that tell whether it serves a call and the forms of its results."""
+
     def __init__(self, call: Call, traced: Program, compiled: program.Program | DeviceProgram, target: str) -> None:
         self._parameters = call.names, call.by_position
-        self._compiled, self._target = compiled, target
+        self._compiled = compiled
+        self._target = target
         self._inputs = [_Expected.of(each, has_layout=traced.depends_on_layout) for each in traced.inputs]
         self._written = list(traced.written)
         self._arrays = [k for k, each in enumerate(traced.inputs) if each.kind is np.ndarray]
-        self._objects, self._effects = traced.objects, traced.effects
-        self._stores, self._result = traced.stores, traced.result
-        self._checker = Checker(
-            len(call.values), traced.guards, [*(each.source for each in traced.inputs), *traced.objects]
-        )
+        self._objects = traced.objects
+        self._effects = traced.effects
+        self._stores = traced.stores
+        self._result = traced.result
+        wanted = [*(each.source for each in traced.inputs), *traced.objects]
+        self._checker = Checker(len(call.values), traced.guards, wanted)
         self._find = self._checker.function(_pack, _decline)
         if isinstance(compiled, program.Program):
             self._run = compiled.bind([np.ndarray] * len(self._inputs), _decline, Results.TUPLE, has_scalars=True)
@@ -124,7 +136,8 @@ class Variant:
         """The call's result, or DECLINED if this compilation is not for it."""
         if (found := self._found(call)) is None:
             return DECLINED
-        return self._finished(self._on_cpu if isinstance(self._compiled, program.Program) else self._on_gpu, *found)
+        run = self._on_cpu if isinstance(self._compiled, program.Program) else self._on_gpu
+        return self._finished(run, *found)
 
     def _on_cpu(self, *inputs: Any) -> Sequence[Any]:
         prepared = arguments.prepare(self._compiled.inputs, inputs)
@@ -146,6 +159,7 @@ class Variant:
         return [*_read_by_python(self._stores, is_returned=False), *_read_by_python(self._result, is_returned=True)]
 
     def _finished(self, run: Callable[..., Any], inputs: Sequence[Any], found: Sequence[Any]) -> Any:
+        """Run the program with its effects, leave its changes in the captured objects, and build its result."""
         objects = dict(zip(self._objects, found, strict=True))
         if self._effects:
             outputs = _with_effects(effects.receiver(self._effects, objects), run, inputs)
@@ -160,41 +174,44 @@ class Variant:
     @property
     def has_shortcut(self) -> bool:
         """Whether native code alone can tell the calls that this serves."""
-        is_ordinary = all(each.is_ordinary for each in self._inputs)
-        return (
-            isinstance(self._compiled, program.Program)
-            and is_ordinary
-            and len(self._parameters[0]) == self._parameters[1]
-        )
+        names, by_position = self._parameters
+        is_on_cpu = isinstance(self._compiled, program.Program)
+        has_keywords = len(names) != by_position
+        return is_on_cpu and not has_keywords and all(each.is_ordinary for each in self._inputs)
 
     def shortcut(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         """A native function that serves the calls on contiguous arrays which this is for, and passes on the others."""
-        compiled, kinds = cast(program.Program, self._compiled), [each.kind for each in self._inputs]
-        results = (
-            None
-            if self._effects or self._objects or cast(Composite, self._stores).members
-            else _native_results(self._result)
-        )
-        if results is not None and self._checker.passes_arguments_on and not self._written:
+        compiled = cast(program.Program, self._compiled)
+        kinds = [each.kind for each in self._inputs]
+        needs_python = self._effects or self._objects or cast(Composite, self._stores).members
+        results = None if needs_python else _native_results(self._result)
+        if results is None:
+            run = self._finishing(compiled.bind(kinds, _decline, Results.TUPLE, has_scalars=True))
+        elif self._checker.passes_arguments_on and not self._written:  # so the program's own entry checks all
             return compiled.bind(kinds, otherwise, results, has_scalars=True)
-        run = compiled.bind(kinds, _decline, Results.TUPLE if results is None else results, has_scalars=True)
-        count = len(kinds)
+        else:
+            run = compiled.bind(kinds, _decline, results, has_scalars=True)
+        return self._checker.function(run, otherwise, self._written, self._arrays)
+
+    def _finishing(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of the inputs and then the objects, which runs the program and lets Python finish the call."""
+        count = len(self._inputs)
 
         def run_and_finish(*found: Any) -> Any:
             return self._finished(run, found[:count], found[count:])
 
-        return self._checker.function(
-            run_and_finish if results is None else run, otherwise, self._written, self._arrays
-        )
+        return run_and_finish
 
 
-def _with_effects(receiver: Any, run: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+def _with_effects(receiver: Generator[None, int, None], run: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """Run the program while a receiver takes what it sends. An exception that it raises gets the user's traceback."""
     next(receiver)
     try:
         with sending.to(receiver.send):
             return run(*inputs)
     except effects.Raised as raised:
-        error, traceback = raised.args[0], raised.args[0].__traceback__
+        error = raised.args[0]
+        traceback = raised.args[0].__traceback__
     raise error.with_traceback(traceback)
 
 
@@ -212,14 +229,16 @@ def _native_results(form: Form) -> Results | None:
 
 
 def _read_by_python(form: Form, *, is_returned: bool) -> list[bool]:
+    """For each tensor of a form, whether building its value reads the elements, as it does a tag or a length."""
     if isinstance(form, Array) or (isinstance(form, Scalar) and is_returned):
         return [False] * len(form.slots)
-    inner: list[Form] = []
-    form.mapped(lambda member: inner.append(member) or member)
-    flags = [flag for member in inner if form.slots for flag in _read_by_python(member, is_returned=is_returned)]
+    children = form.children if form.slots else []
+    flags = [flag for child in children for flag in _read_by_python(child, is_returned=is_returned)]
     return [True] * (len(form.slots) - len(flags)) + flags
 
 
 def _for_python(result: Any, is_needed: bool) -> Any:
-    result = result.numpy() if is_needed and isinstance(result, DeviceArray) else result
-    return result[()] if isinstance(result, np.ndarray) and not result.ndim else result
+    """A GPU's result, on the host if Python needs it there. A NumPy array of rank 0 becomes a scalar."""
+    found: Any = result.numpy() if is_needed and isinstance(result, DeviceArray) else result
+    is_scalar = issubclass(type_of(found), np.ndarray) and not found.ndim
+    return found[()] if is_scalar else found

@@ -1,6 +1,6 @@
 """Subscripts of a user's arrays: `x[index]`, which may be a view, and `x[index] = value`."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +18,16 @@ from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
 
-def _entries(index: Any) -> tuple[Any, ...]:
-    return cast(tuple[Any, ...], index) if isinstance(index, tuple) else (index,)
-
-
 @on_arrays
 def get(x: TracedArray, index: Any) -> Any:
-    entries, given = _entries(index), frozen(index)
+    """`x[index]`: a view for a basic index, a scalar for one element, and otherwise a new array."""
+    entries = indexing.entries_of(index)
+    given = frozen(index)
     with library_code():
         if not indexing.is_basic(index):
             return _gathered(x, given)
         # In a map, a gather lets the compiler work on the whole batch at once, and checks the index itself.
-        is_gather = current().scope.in_map and any(isinstance(entry, Tracer) for entry in _entries(given))
+        is_gather = current().scope.in_map and any(isinstance(entry, Tracer) for entry in indexing.entries_of(given))
         view = x.viewed(indexing.basic_window(x.sizes, given, is_checked=not is_gather))
         if is_gather:
             view.remember(indexing.getitem(x.read(), given))
@@ -41,15 +39,18 @@ def get(x: TracedArray, index: Any) -> Any:
 
 
 def _gathered(x: TracedArray, index: Any) -> Any:
+    """The new array that an index with arrays or masks selects."""
     result = indexing.getitem(x.read(), index)
-    if any(isinstance(entry, Tracer) and entry.dtype.kind in "iu" for entry in _entries(index)):
+    if any(isinstance(entry, Tracer) and entry.dtype.kind in "iu" for entry in indexing.entries_of(index)):
         index_checks.prepare(result)
-    is_row_major = x.layout is not None and x.layout.is_row_major and not isinstance(_entries(index)[0], slice)
+    starts_with_slice = isinstance(indexing.entries_of(index)[0], slice)
+    is_row_major = x.layout is not None and x.layout.is_row_major and not starts_with_slice
     return sharing.new_array(result) if is_row_major or result.ndim < 2 else TracedArray.holding(result, None)
 
 
 @on_arrays
 def assign(x: TracedArray, index: Any, value: Any) -> None:
+    """`x[index] = value`"""
     x.require_writeable()
     given = frozen(index)
     with library_code():
@@ -61,7 +62,7 @@ def assign(x: TracedArray, index: Any, value: Any) -> None:
         if isinstance(value, TracedArray) and value.cell is x.cell and value.path == target.path:
             return  # as after `x[1:] += y`, which has written through the view already
         update = stored(frozen(value), x.dtype)
-        if update.ndim and not target.ndim and not any(entry is Ellipsis for entry in _entries(index)):
+        if update.ndim and not target.ndim and not any(entry is Ellipsis for entry in indexing.entries_of(index)):
             raise DomainError("setting an array element with a sequence")
         target.write(indexing.stretched(update, target.sizes))
 

@@ -54,6 +54,7 @@ class Cell(Storage):
         """What to call it in refusing a write, if it belongs to the caller but is a constant of the program."""
 
     def set_byte_order(self, dtype: DType) -> None:
+        """Note that NumPy would hold the elements in the byte order of this dtype."""
         self.is_swapped = not dtype.isnative
         if self.is_swapped:
             current().swapped_dtypes.add(as_dtype(dtype))
@@ -63,17 +64,26 @@ class Cell(Storage):
         return promotion.array(self.contents.load())
 
     def write(self, value: Tracer | Array) -> None:
+        """Replace all elements, which makes stale any copy that Python would have shared them with."""
         if self.owner:
             hint = "Pass it as an argument. A module gives what it writes to an argument as one more result."
             raise UnsupportedError(f"{self.owner} is a constant here, so cannot be written", hint=hint)
-        if self.is_input and not _is_update(promotion.array(value), old := self.read()):
-            trace, rank = current(), old.ndim
-            new = trace.value(promotion.array(value))
-            value = trace.emit(ten.UpdateSliceOp(trace.value(old), new, [ZERO] * rank, [1] * rank))
+        if self.is_input:
+            value = self._as_update(value)
         self.contents.assign(ops.as_shape(value, self.contents.sizes) if isinstance(value, Tracer) else value)
         self.note_write()
         self.first_write = self.first_write or current_place()
         current().layout_matters = True
+
+    def _as_update(self, value: Tracer | Array) -> Tracer | Array:
+        """New contents as an update of the present ones, if they are not one already."""
+        new = promotion.array(value)
+        old = self.read()
+        if _is_update(new, old):
+            return value
+        trace = current()
+        update = trace.value(new)
+        return trace.emit(ten.UpdateSliceOp(trace.value(old), update, [ZERO] * old.ndim, [1] * old.ndim))
 
 
 def _is_update(new: Tracer, old: Tracer) -> bool:
@@ -106,7 +116,7 @@ class TracedArray(Traced):
 
     @staticmethod
     def holding(value: Tracer, layout: Layout | None) -> TracedArray:
-        """A new array."""
+        """A new array with the elements of a tracer."""
         return TracedArray(Cell(value.with_weak(False)), View(value.sizes), value.dtype, layout)
 
     @staticmethod

@@ -54,6 +54,7 @@ class Entry:
         self.is_ufunc = isinstance(vars(np).get(name), np.ufunc)
 
     def call(self, /, *args: Any, **options: Any) -> Any:
+        """Call the function. A user's call gets NumPy's rules for memory, and a call by mlc's own code does not."""
         if state.in_library:
             return self.function(*args, **options)
         args, options, memory = self._sorted(args, options)
@@ -67,6 +68,7 @@ class Entry:
             return self._store(self.function(*frozen(args), **frozen(options)), out, memory)
 
     def require_matching(self, args: Sequence[Any], options: Mapping[str, Any]) -> None:
+        """Raise an ArgumentError if the arguments do not fit the function's parameters."""
         args, options, _ = self._sorted(tuple(args), dict(options))
         try:
             self.signature.bind(*args, **options)
@@ -79,7 +81,8 @@ class Entry:
         """The function's own arguments by position and by name, and the options about memory."""
         if len(args) > self.by_position and not self.takes_any_number:
             args, options = self._by_name(args, options)
-        own, memory = dict[str, Any](), dict[str, Any]()
+        own = dict[str, Any]()
+        memory = dict[str, Any]()
         for option, value in options.items():
             if option in self.signature.parameters:
                 own[option] = value
@@ -92,13 +95,17 @@ class Entry:
 
     def _by_name(self, args: tuple[Any, ...], options: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """NumPy takes by position some arguments that the function takes only by name."""
-        own, extra = args[: self.by_position], args[self.by_position :]
+        own = args[: self.by_position]
+        extra = args[self.by_position :]
         if self.is_ufunc:
             return own, {**options, "out": extra}
         names = numpy_parameters(self.name)[self.by_position :]
-        return (args, options) if len(extra) > len(names) else (own, dict(zip(names, extra, strict=False), **options))
+        if len(extra) > len(names):
+            return args, options
+        return own, dict(zip(names, extra, strict=False), **options)
 
     def _store(self, result: Any, out: Any, memory: Mapping[str, Any]) -> Any:
+        """Write the results into the arrays of `out=`, and give those."""
         results = cast(tuple[Tracer, ...], result) if isinstance(result, tuple) else (result,)
         outs = cast(tuple[Any, ...], out) if isinstance(out, tuple) else (out,)
         if len(outs) != len(results):
@@ -110,6 +117,7 @@ class Entry:
         return tuple(stored) if isinstance(result, tuple) else stored[0]
 
     def _assign(self, x: Tracer, target: Any, keep: Tracer | None, casting: Any) -> Any:
+        """Write one result into its target, only where `keep` is true if that is given."""
         if target is None:
             return sharing.new_array(x)
         if isinstance(target, np.ndarray):

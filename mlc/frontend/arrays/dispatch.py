@@ -7,7 +7,7 @@ A user's call also crosses the boundary between mutable arrays and the immutable
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -43,6 +43,7 @@ def numpy_name(function: Any) -> str:
 
 
 def definition(name: str) -> Callable[..., Any]:
+    """mlc's version of the NumPy function of this name, which is refused if there is none."""
     if name not in DEFINITIONS:
         raise placed(UnsupportedError(f"numpy.{name} is not supported on traced arrays", hint=UNSUPPORTED_HINT))
     return DEFINITIONS[name]
@@ -80,7 +81,7 @@ def on_arrays(function: _F) -> _F:
             placed(error)
             raise
 
-    return call  # pyright: ignore[reportReturnType]
+    return cast(_F, call)
 
 
 def defines(*names: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
@@ -118,12 +119,14 @@ def calls_back(*parameters: str) -> Callable[[_F], _F]:
                     options[name] = trees.mapped(_callback, options[name])
             return function(*positional, **options)
 
-        return call  # pyright: ignore[reportReturnType]
+        return cast(_F, call)
 
     return decorate
 
 
 def _callback(function: Any) -> Any:
+    """A user's function as the array functions call it: on tracers, and giving tracers."""
+
     def call(*args: Any, **kwargs: Any) -> Any:
         with library_code(False):
             return frozen(current().host.call(function, thawed(args), thawed(kwargs)))
@@ -132,6 +135,7 @@ def _callback(function: Any) -> Any:
 
 
 def in_trace(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Call a function in the open trace, or compute it at once if none is open."""
     if active() is not None:
         return function(*args, **options)
     return run_alone(lambda: function(*args, **options))
@@ -152,7 +156,8 @@ class _Scratch(Trace):
         self.arguments: list[Array] = []
 
     def constant(self, array: Array) -> Tracer:
-        dtype, block = as_dtype(array.dtype), self.root.block
+        dtype = as_dtype(array.dtype)
+        block = self.root.block
         self.arguments.append(array.astype(dtype, copy=False))
         return self.tensor(block.insert_arg(types.tensor_type(array.shape, dtype), len(block.args)))
 

@@ -28,9 +28,14 @@ from mlc.frontend.tracing.tracer import Traced, Tracer
 _Entry = slice | int | Tracer | None
 
 
+def entries_of(index: Any) -> tuple[Any, ...]:
+    """The entries between the commas of an index."""
+    return cast(tuple[Any, ...], index) if isinstance(index, tuple) else (index,)
+
+
 def _parse(index: Any, rank: int) -> tuple[list[_Entry], int | None]:
     """An index as entries that cover every axis, and the position of an ellipsis that stands for no axis."""
-    given = cast(tuple[Any, ...], index) if isinstance(index, tuple) else (index,)
+    given = entries_of(index)
     ellipses = [position for position, item in enumerate(given) if item is Ellipsis]
     if len(ellipses) > 1:
         raise BoundsError("an index can have only one ellipsis")
@@ -60,7 +65,9 @@ def _is_mask(entry: _Entry) -> TypeGuard[Tracer]:
 
 
 def _axes_used(entry: _Entry) -> int:
-    return entry.ndim if _is_mask(entry) else int(entry is not None)
+    if entry is None:
+        return 0
+    return entry.ndim if _is_mask(entry) else 1
 
 
 def _merged(sizes: Shape, entries: list[_Entry]) -> Shape:
@@ -116,10 +123,13 @@ def is_basic(index: Any) -> bool:
 
     def is_basic_entry(item: Any) -> bool:
         if isinstance(item, Traced | np.ndarray | np.generic):
-            return item.ndim == 0 and item.dtype.kind in "iu"
-        return item is None or item is Ellipsis or isinstance(item, slice | int) != isinstance(item, bool)
+            scalar = cast(Any, item)
+            return scalar.ndim == 0 and scalar.dtype.kind in "iu"
+        if isinstance(item, bool):  # which is a mask
+            return False
+        return item is None or item is Ellipsis or isinstance(item, slice | int)
 
-    return all(map(is_basic_entry, cast(tuple[Any, ...], index) if isinstance(index, tuple) else (index,)))
+    return all(map(is_basic_entry, entries_of(index)))
 
 
 def basic_window(sizes: Shape, index: Any, *, is_checked: bool = True) -> Window:
@@ -160,13 +170,12 @@ class _Selection:
                 kept.append(self.axes[-1].size)
             else:
                 if not advanced:
-                    self.window_position, result_position = len(self.starts), len(kept)
+                    self.window_position = len(self.starts)
+                    result_position = len(kept)
                 advanced.append(position)
                 self._add_advanced(entry, scalars_in_window)
-        if advanced and (
-            advanced[-1] - advanced[0] >= len(advanced) or advanced[0] < (empty_ellipsis or 0) <= advanced[-1]
-        ):
-            self.window_position = result_position = 0  # arrays of indices that are not adjacent come first
+        if advanced and not _are_adjacent(advanced, empty_ellipsis):
+            self.window_position = result_position = 0  # then the axes of the indices come first
         self.window = Window(tuple(self.starts), tuple(self.axes))
         self.index_shape = ops.common_shape([(), *(i.sizes for i in self.indices.values())])
         self.shape: Shape = (*kept[:result_position], *self.index_shape, *kept[result_position:])
@@ -202,6 +211,13 @@ class _Selection:
     @property
     def _index_axes(self) -> range:
         return range(self.window_position, self.window_position + len(self.index_shape))
+
+
+def _are_adjacent(positions: list[int], empty_ellipsis: int | None) -> bool:
+    """Whether nothing lies between the entries at these positions, not even an ellipsis that stands for no axis."""
+    first, last = positions[0], positions[-1]
+    has_ellipsis_between = empty_ellipsis is not None and first < empty_ellipsis <= last
+    return last - first < len(positions) and not has_ellipsis_between
 
 
 def _require_mask_fits(sizes: Shape, first: int, mask: Shape) -> None:
@@ -256,9 +272,8 @@ def _update(x: Tracer, index: Any, value: ArrayLike, kind: Combiner) -> Tracer:
     x = array(x)
     given = operand(array(value, x.dtype) if kind == Combiner.SET else value)
     if not np.can_cast(dtype := result_type([x, given]), x.dtype, "same_kind"):
-        raise ArgumentError(
-            f"the {dtype} result of an update does not fit an array of {x.dtype}", hint="Cast one of them."
-        )
+        problem = f"the {dtype} result of an update does not fit an array of {x.dtype}"
+        raise ArgumentError(problem, hint="Cast one of them.")
     return updated(x, Window.whole(x.sizes), index, convert(given, dtype), kind)
 
 
@@ -271,7 +286,8 @@ def _lone_mask(sizes: Shape, index: Any, update_rank: int) -> tuple[Tracer, Shap
     if others or not _is_mask(mask) or update_rank > len(sizes) - axis - mask.ndim:
         return None
     _require_mask_fits(sizes, axis, mask.sizes)
-    masked, trailing = sizes[axis : axis + mask.ndim], sizes[axis + mask.ndim :]
+    masked = sizes[axis : axis + mask.ndim]
+    trailing = sizes[axis + mask.ndim :]
     return ops.reshape(ops.as_shape(mask, masked), (*masked, *[ONE] * len(trailing))), trailing
 
 

@@ -15,14 +15,17 @@ from mlc.frontend.arrays.views import Window
 
 
 class Layout(NamedTuple):
+    """The strides that NumPy would give an array, and the order of its axes in memory."""
+
     strides: Shape  # in elements
     order: tuple[int, ...]  # the axes that can have several elements, from the largest stride to the smallest
 
     @staticmethod
     def dense(sizes: Shape, order: Sequence[int] | None = None, innermost: Expr = ONE) -> Layout:
-        """Without gaps, by default in row-major order."""
+        """A layout without gaps, by default in row-major order."""
         axes = [axis for axis in (range(len(sizes)) if order is None else order) if sizes[axis] != 1]
-        strides, stride = [ZERO] * len(sizes), innermost
+        strides = [ZERO] * len(sizes)
+        stride = innermost
         for axis in reversed(axes):
             strides[axis] = stride
             stride *= sizes[axis]
@@ -34,7 +37,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def strided(shape: Sequence[int], strides: Sequence[int]) -> Layout:
-        """That of an array that exists. Its strides are in elements."""
+        """The layout of an array that exists, given its strides in elements."""
         axes = [axis for axis, size in enumerate(shape) if size != 1]
         kept = tuple(algebra.expr(stride if axis in axes else 0) for axis, stride in enumerate(strides))
         return Layout(kept, tuple(sorted(axes, key=lambda axis: -abs(strides[axis]))))
@@ -59,7 +62,8 @@ class Layout(NamedTuple):
         """
         if 0 in old:
             return Layout.dense(new)
-        strides, pending = [ZERO] * len(new), [axis for axis, size in enumerate(new) if size != 1]
+        strides = [ZERO] * len(new)
+        pending = [axis for axis, size in enumerate(new) if size != 1]
         for count, stride in reversed(self._runs(old)):
             covered = ONE
             while pending and covered != count:
@@ -98,6 +102,7 @@ def is_contiguous(layout: Layout | None, sizes: Shape, order: str = "C") -> bool
 
 
 def is_static(layout: Layout | None, sizes: Shape) -> bool:
+    """Whether the sizes and the strides are all known while tracing."""
     return layout is not None and all(e.value is not None for e in (*sizes, *layout.strides))
 
 

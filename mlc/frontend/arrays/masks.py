@@ -22,7 +22,8 @@ def count(mask: Tracer) -> Expr:
     """How many elements are not zero. They are counted in the mask's own block, so that all uses share one size."""
     if (known := _known(mask)) is not None:
         return algebra.expr(int(np.count_nonzero(known)))
-    trace, counts = current(), mask.scope.counts
+    trace = current()
+    counts = mask.scope.counts
     with trace.inside(mask.scope):
         if (value := trace.value(mask)) not in counts:
             total = ops.reduce(ops.cast(ops.cast(mask, BOOL), U64), range(mask.ndim), Combiner.ADD)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -27,6 +27,7 @@ _NATIVE_HINT = (
 _SAME_AS_FUNCTION = """all any argmax argmin argpartition argsort astype choose cumprod cumsum diagonal dot max mean
     min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var clip
     put""".split()
+_FLAG_NAMES = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
 
 
 class MissingError(UnsupportedError, AttributeError):
@@ -44,7 +45,10 @@ def python_type(x: Traced) -> type[Any]:
     """The type that the value has when the function runs in Python."""
     if isinstance(x, TracedArray) or x.ndim:
         return np.ndarray
-    return type(x.dtype.type().item()) if isinstance(x, Tracer) and x.weak else x.dtype.type
+    if isinstance(x, Tracer) and x.weak:
+        zero: object = x.dtype.type().item()
+        return type(zero)
+    return x.dtype.type
 
 
 @on_arrays
@@ -62,7 +66,8 @@ def plain_value(x: Traced, wanted: str, hint: str = _NATIVE_HINT) -> Any:
 def sole_element(x: Traced, problem: str) -> Tracer:
     """The element of an array that must have exactly one, as a scalar."""
     with library_code():
-        elements, count = promotion.array(frozen(x)), algebra.product(x.sizes)
+        elements = promotion.array(frozen(x))
+        count = algebra.product(x.sizes)
         arguments.require_equal(count, algebra.ONE, problem)
         return x if isinstance(x, Tracer) and not x.ndim else ops.reshape(elements, ())
 
@@ -113,7 +118,8 @@ class Flags(NamedTuple):
     contiguous = c_contiguous
 
     def __getitem__(self, name: Any) -> bool:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(name, name.lower()))
+        attribute: str = _FLAG_NAMES.get(name) or name.lower()
+        return getattr(self, attribute)
 
     def _is_contiguous(self, order: str) -> bool:
         self.base.seen_layout()
@@ -201,10 +207,10 @@ class _Methods:
         raise placed(MissingError(f"ndarray.{name} is not supported", hint=UNSUPPORTED_HINT))
 
     def reshape(self: Any, *shape: Any, **options: Any) -> Any:
-        return functions.reshape(self, *([shape] if len(shape) > 1 else shape), **options)
+        return functions.reshape(self, *_as_one(shape), **options)
 
     def transpose(self: Any, *axes: Any) -> Any:
-        return functions.transpose(self, *([axes] if len(axes) > 1 else axes))
+        return functions.transpose(self, *_as_one(axes))
 
     def compress(self: Any, condition: Any, *args: Any, **options: Any) -> Any:
         return functions.compress(condition, self, *args, **options)
@@ -245,6 +251,11 @@ class _Methods:
     flat = property(Flat, lambda self, value: writes.assign_flat(self, slice(None), value))
 
 
+def _as_one(args: tuple[Any, ...]) -> list[Any]:
+    """Several arguments as one tuple, as `x.reshape(2, 3)` means `x.reshape((2, 3))`."""
+    return [args] if len(args) > 1 else list(args)
+
+
 def _is_for_program() -> bool:
     """Whether a text is made by a jitted function, which must get the one that Python would have made."""
     trace = active()
@@ -254,7 +265,7 @@ def _is_for_program() -> bool:
 @on_arrays
 def _item(x: Any) -> Any:
     if isinstance(x, np.generic):
-        return x.item()
+        return cast(Any, x).item()
     element = sole_element(x, "only an array of size 1 can be converted to a Python scalar, not one of size {0}")
     with library_code():
         return scalars.to_python(element)
@@ -277,10 +288,15 @@ def _round(x: Traced, ndigits: Any) -> Any:
         return scalars.rounded(x, digits)
 
 
-def _operator(name: str, *, is_reflected: bool = False) -> Callable[..., Any]:
-    if is_reflected:
-        return lambda self, other: operators.apply(name, other, self)
-    return lambda *operands: operators.apply(name, *operands)
+def _operator(name: str) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        return operators.apply(name, *operands)
+
+    return method
+
+
+def _reflected(name: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: operators.apply(name, other, self)
 
 
 def _augmented(name: str) -> Callable[[Any, Any], Any]:
@@ -288,6 +304,7 @@ def _augmented(name: str) -> Callable[[Any, Any], Any]:
 
 
 def _install() -> None:
+    """Give `Traced` its methods, its properties and its operators."""
     members = {
         name: member for name, member in vars(_Methods).items() if callable(member) or isinstance(member, property)
     }
@@ -295,7 +312,7 @@ def _install() -> None:
     for method, ufunc in (operators.ARITHMETIC | operators.COMPARISONS | operators.UNARY).items():
         members[f"__{method}__"] = _operator(ufunc)
     for method, ufunc in operators.ARITHMETIC.items():
-        members[f"__r{method}__"] = _operator(ufunc, is_reflected=True)
+        members[f"__r{method}__"] = _reflected(ufunc)
         members[f"__i{method}__"] = _augmented(ufunc)
     for name, member in members.items():
         setattr(Traced, name, member)

@@ -7,6 +7,7 @@ sizes and counters stays in the algebra, which is how `x[i : i + 3]` comes to ha
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from mlc.base import algebra, dtypes
@@ -100,13 +101,17 @@ def _exprs(operands: Sequence[Operand]) -> list[Expr] | None:
     """The operands, if they are all ints that are known in the algebra."""
     exprs: list[Expr] = []
     for x in operands:
-        if (e := x.expr if isinstance(x, Tracer) else algebra.expr(x) if type(x) is int else None) is None:
+        if isinstance(x, Tracer) and x.expr is not None:
+            exprs.append(x.expr)
+        elif type(x) is int:
+            exprs.append(algebra.expr(x))
+        else:
             return None
-        exprs.append(e)
     return exprs
 
 
 def _decided(comparison: str, operands: Sequence[Operand]) -> bool | None:
+    """The result of a comparison, if the algebra can tell it while tracing."""
     exprs = _exprs(operands)
     verdict = None if exprs is None else _COMPARISONS[comparison](*exprs).value
     return None if verdict is None else bool(verdict)
@@ -167,12 +172,14 @@ def _require_nonzero(divisor: Operand) -> None:
 
 
 def _sum(name: str, a: Operand, b: Operand) -> Any:
+    """The sum or the difference of two ints, with a check for overflow unless their bounds rule that out."""
     sign = 1 if name == "add" else -1
-    (a_low, a_high), (b_low, b_high) = bounds_of(a), sorted(sign * bound for bound in bounds_of(b))
+    (a_low, a_high) = bounds_of(a)
+    (b_low, b_high) = sorted(sign * bound for bound in bounds_of(b))
     low, high = a_low + b_low, a_high + b_high
     is_increment = min(max(-a_low, a_high), max(-b_low, b_high)) <= MAX_INCREMENT
     if is_increment and all(map(is_small, (a_low, a_high, b_low, b_high))):
-        return _within(name, [a, b], low if is_small(low) else _small(low), high if is_small(high) else _small(high))
+        return _within(name, [a, b], _small(low), _small(high))
     if low >= INT_MIN and high <= INT_MAX:
         return _within(name, [a, b], low, high)
     if (symbolic := _in_algebra(name, [a, b])) is not None:
@@ -191,10 +198,14 @@ def _sum(name: str, a: Operand, b: Operand) -> Any:
 
 
 def _small(bound: int) -> int:
+    """A bound itself if it is small, and otherwise the one that marks an int which is only counted in small steps."""
+    if is_small(bound):
+        return bound
     return SMALL if bound > 0 else -SMALL
 
 
 def _product(a: Operand, b: Operand) -> Any:
+    """The product of two ints, with a check for overflow unless their bounds rule that out."""
     corners = [x * y for x in bounds_of(a) for y in bounds_of(b)]
     if (symbolic := _in_algebra("multiply", [a, b])) is not None:
         return symbolic
@@ -217,7 +228,8 @@ def _require_near(wrapped: Tracer, estimate: Tracer) -> None:
 
 
 def _quotient(a: Operand, b: Operand) -> Any:
-    (a_low, a_high), (b_low, b_high) = bounds_of(a), bounds_of(b)
+    (a_low, a_high) = bounds_of(a)
+    (b_low, b_high) = bounds_of(b)
     if b_low >= 0:
         corners = [x // max(y, 1) for x in (a_low, a_high) for y in (b_low, b_high)]
         return _within("floor_divide", [a, b], min(corners), max(corners))
@@ -230,6 +242,10 @@ def _quotient(a: Operand, b: Operand) -> Any:
 def _remainder(a: Operand, b: Operand) -> Any:
     low, high = bounds_of(b)
     return _within("remainder", [a, b], min(low + 1, 0), max(high - 1, 0))
+
+
+def _positive(a: Operand) -> Operand:
+    return a
 
 
 def _negative(a: Operand) -> Any:
@@ -268,22 +284,23 @@ def _shift(name: str, a: Operand, count: Operand) -> Any:
 
 
 _INTEGER_RULES: dict[str, Callable[..., Any]] = {
-    "add": lambda a, b: _sum("add", a, b),
-    "subtract": lambda a, b: _sum("subtract", a, b),
+    "add": partial(_sum, "add"),
+    "subtract": partial(_sum, "subtract"),
     "multiply": _product,
     "floor_divide": _quotient,
     "remainder": _remainder,
     "negative": _negative,
-    "positive": lambda a: a,
+    "positive": _positive,
     "absolute": _absolute,
-    "invert": lambda a: _sum("subtract", -1, a),
-    "left_shift": lambda a, b: _shift("left_shift", a, b),
-    "right_shift": lambda a, b: _shift("right_shift", a, b),
+    "invert": partial(_sum, "subtract", -1),
+    "left_shift": partial(_shift, "left_shift"),
+    "right_shift": partial(_shift, "right_shift"),
     **{name: _bitwise(name) for name in _LOGICAL},
 }
 
 
 def _power(base: Operand, exponent: Operand) -> Any:
+    """`base ** exponent`. A known exponent of an int gives checked products, by repeated squaring."""
     if dtype_of(base) == F64 or dtype_of(exponent) == F64 or bounds_of(exponent)[1] < 0:
         return float_power(base, exponent)
     if not isinstance(exponent, Tracer):
@@ -303,6 +320,7 @@ def _power(base: Operand, exponent: Operand) -> Any:
 
 
 def float_power(base: Operand, exponent: Operand) -> Tracer:
+    """`base ** exponent` as a Python float. It raises where Python's does, and where that would be complex."""
     x = convert(base, F64)
     y: Any = convert(exponent, F64) if isinstance(exponent, Tracer) else float(exponent)
     if isinstance(y, Tracer) or y < 0:
@@ -368,5 +386,6 @@ def _rounding_error(a: Tracer, b: float, product: Tracer) -> Tracer:
         high = spread - (spread - x)
         return high, x - high
 
-    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
+    (a_high, a_low) = halves(a)
+    (b_high, b_low) = halves(b)
     return ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low

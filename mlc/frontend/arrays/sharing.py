@@ -49,6 +49,8 @@ _ODDLY_LAID_OUT = frozenset(
 
 
 class Call(NamedTuple):
+    """A user's call of an array function, whose arguments are still mutable arrays."""
+
     name: str
     function: Callable[..., Any]
     args: tuple[Any, ...]
@@ -90,6 +92,7 @@ def results(call: Call, *, is_elementwise: bool) -> Any:
 
 
 def _with_first_by_position(call: Call) -> Call:
+    """The call with its first argument given by position, if the result may share memory with that."""
     if call.args or call.name not in MAY_SHARE or not call.options:
         return call
     name = call.function.__code__.co_varnames[0]
@@ -98,6 +101,7 @@ def _with_first_by_position(call: Call) -> Call:
 
 
 def _new_arrays(call: Call, result: Any, *, keeps_order: bool) -> Any:
+    """A function's results as new arrays, each with the layout that NumPy would give it if that is known."""
     leaves = trees.flatten((call.args, call.options))[0]
     operands = [(x.layout, x.sizes) for x in leaves if isinstance(x, TracedArray)]
     order = _order(call)
@@ -120,10 +124,11 @@ def _new_arrays(call: Call, result: Any, *, keeps_order: bool) -> Any:
 
 
 def _dtype_asked_for(call: Call) -> DType | None:
-    by_position = dict(
-        zip(call.function.__code__.co_varnames[: call.function.__code__.co_argcount], call.args, strict=False)
-    )
-    given = {**by_position, **call.options}.get("dtype")
+    """The call's `dtype` argument, with its byte order, whether it is given by name or by position."""
+    code = call.function.__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    by_position = dict(zip(parameters, call.args, strict=False))
+    given = call.options.get("dtype", by_position.get("dtype"))
     return None if given is None else np.dtype(given)
 
 
@@ -134,6 +139,7 @@ def _order(call: Call) -> str:
 
 
 def _view_or_none(source: TracedArray, base: Tracer, result: Tracer) -> TracedArray | None:
+    """The result as a view of the source, whose elements are `base`, or None if it did more than move them."""
     if (steps := views.steps_between(base, result)) is None:
         return None
     found = TracedArray(source.cell, source.path, source.dtype, source.layout, source.writeable)
@@ -144,6 +150,7 @@ def _view_or_none(source: TracedArray, base: Tracer, result: Tracer) -> TracedAr
 
 
 def _views(call: Call, position: int) -> Any:
+    """The results as views of the argument at a position. One that cannot be a view is a copy that says so."""
     source = cast(TracedArray, call.args[position])
     result = call.run(position, base := source.read())
 
@@ -155,6 +162,7 @@ def _views(call: Call, position: int) -> Any:
 
 
 def _sometimes_view(call: Call) -> Any:
+    """The result of a function that may give a view of its one array, or None if it has none or several."""
     positions = [k for k, value in enumerate(call.args) if isinstance(value, TracedArray)]
     if len(positions) != 1:
         return None
@@ -196,10 +204,13 @@ def _views_of_each(call: Call) -> Any:
 
 
 def _converted(call: Call, source: TracedArray) -> Any:
+    """The result of `asarray` or its like: the source itself unless a copy is asked for or needed."""
     result = call.run(0, base := source.read())
-    copy, order = call.memory.get("copy", CONVERSIONS[call.name]), _order(call)
+    copy = call.memory.get("copy", CONVERSIONS[call.name])
+    order = _order(call)
     fits = source.is_contiguous(order) if order in "CF" else True
-    wanted, stored = _dtype_asked_for(call), source.stored_dtype
+    wanted = _dtype_asked_for(call)
+    stored = source.stored_dtype
     has_dtype = result.dtype == source.dtype and (wanted is None or stored is None or wanted == stored)
     if not copy and fits and has_dtype:
         return source if result.ndim == source.ndim else _view_or_none(source, base, result)
@@ -211,6 +222,7 @@ def _converted(call: Call, source: TracedArray) -> Any:
 
 
 def _reshaped(call: Call, source: TracedArray) -> Any:
+    """The result of `reshape` or `ravel`: a view where the layout lets NumPy give one, and otherwise a copy."""
     order_position = 2 if call.name == "reshape" else 1
     given = call.args[order_position] if len(call.args) > order_position else call.options.get("order")
     order, source = _reading_order(given or "C", source)

@@ -55,24 +55,27 @@ class Storage:
         self.lineage |= source | Lineage(copyings=frozenset([copying]))
 
     def note_write(self) -> None:
+        """Make stale everything else that Python may have as this very memory."""
         for origin in self.lineage.origins:
             for other in (origin, *origin._copies):
                 if other is not self and other._stale.load() is None:
                     other._stale.assign((current_place(), (self.lineage | other.lineage).copyings))
 
     def require_current(self) -> None:
+        """Trace again or refuse, if this memory may have missed a write."""
         if (stale := self._stale.load()) is not None:
             place, copyings = stale
             _refuse(f"this may have been changed by the write at {_briefly(place)}", copyings)
 
     def require_distinct(self, other: Storage) -> None:
-        """For a question whose answer depends on whether the two are the same."""
+        """Trace again or refuse, if Python may have the two as one object."""
         if other is not self and self.lineage.origins & other.lineage.origins:
             copyings = (self.lineage | other.lineage).copyings
             _refuse("whether these are the same object is known only at run time", copyings)
 
 
 def _refuse(problem: str, copyings: frozenset[Copying]) -> None:
+    """Trace again without the copies that a join can avoid. If there are none, refuse and blame one of the others."""
     current().host.separate(frozenset(copying.join for copying in copyings if copying.join is not None))
     blamed = min(copyings, key=lambda copying: (copying.join is not None, copying.explanation))
     raise UnsupportedError(f"{problem}: {blamed.explanation}", hint=blamed.hint)

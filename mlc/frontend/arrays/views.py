@@ -88,9 +88,11 @@ class Window:
 
     def read(self, base: Tracer) -> Tracer:
         along = self._along_base()
-        starts, extents = list(self.starts), [axis.size for axis in along]
+        starts = list(self.starts)
+        extents = [axis.size for axis in along]
         for k in self._run_time_steps():
-            starts[k], extents[k] = ZERO, base.sizes[k]
+            starts[k] = ZERO
+            extents[k] = base.sizes[k]
         found = ops.window(base, starts, tuple(extents), [axis.step.value or 1 for axis in along])
         for k in self._run_time_steps():
             found = ops.move_axes(ops.gather(found, [self._positions(k)], [k]), [0], [k])
@@ -100,7 +102,8 @@ class Window:
         """The base with the window replaced by an array of the window's sizes."""
         if self._run_time_steps():
             return self.scatter(base, {}, update, Combiner.SET)
-        along, order = self._along_base(), self._base_order()
+        along = self._along_base()
+        order = self._base_order()
         update = ops.reshape(update, [along[k].size for k in order])
         update = ops.transpose(update, np.argsort(order).tolist())
         return ops.update_window(base, update, self.starts, [axis.step.value or 1 for axis in along])
@@ -230,6 +233,8 @@ Step: TypeAlias = Window | Reshape | Reinterpret | ReadOnly
 
 @dataclass(frozen=True)
 class View:
+    """The steps that lead from the whole memory, which has `base_sizes`, to what an array shows of it."""
+
     base_sizes: Shape
     steps: tuple[Step, ...] = ()
 
@@ -241,13 +246,13 @@ class View:
     def is_static(self) -> bool:
         """Whether `of_array` can apply it."""
         numbers = (e for step in self.steps for e in step.exprs)
-        return all(e.value is not None for e in numbers) and all(
-            isinstance(step, Window | Reshape) for step in self.steps
-        )
+        only_moves = all(isinstance(step, Window | Reshape) for step in self.steps)
+        return only_moves and all(e.value is not None for e in numbers)
 
     def then(self, step: Step) -> View:
         """The view of a view."""
-        last, outer = self.steps[-1] if self.steps else None, replace(self, steps=self.steps[:-1])
+        last = self.steps[-1] if self.steps else None
+        outer = replace(self, steps=self.steps[:-1])
         if isinstance(last, Window) and isinstance(step, Window) and (merged := last.then(step, outer.sizes)):
             return outer.then_unmerged(merged)
         if isinstance(last, Reshape) and isinstance(step, Reshape):
@@ -255,6 +260,7 @@ class View:
         return self.then_unmerged(step)
 
     def then_unmerged(self, step: Step) -> View:
+        """The view with one more step, unless that does nothing."""
         does_nothing = step in (Window.whole(self.sizes), Reshape(self.sizes))
         return self if does_nothing else replace(self, steps=(*self.steps, step))
 
@@ -273,7 +279,8 @@ class View:
         """The base after a function has given the viewed elements new values."""
         if not self.steps:
             return change(base)
-        first, rest = self.steps[0], View(self.steps[0].sizes, self.steps[1:])
+        first = self.steps[0]
+        rest = View(self.steps[0].sizes, self.steps[1:])
         assert not isinstance(first, ReadOnly)
         return first.write(base, rest.changed(first.read(base), change))
 
@@ -299,10 +306,10 @@ def steps_between(base: Tracer, result: Tracer) -> list[Step] | None:
 
 
 def _step_of(op: Operation, before: Shape, after: Shape) -> Step:
+    """The step that does what an op does, given the sizes of its operand and of its result."""
     if isinstance(op, ten.SliceOp):
-        axes = (
-            Axis(k, size, algebra.expr(step)) for k, (size, step) in enumerate(zip(after, op.steps.data, strict=True))
-        )
+        sizes_and_steps = zip(after, op.steps.data, strict=True)
+        axes = (Axis(k, size, algebra.expr(step)) for k, (size, step) in enumerate(sizes_and_steps))
         return Window(current().sizes.read(op)[0], tuple(axes))
     if isinstance(op, ten.TransposeOp):
         return Window.whole(before, op.axes.data)

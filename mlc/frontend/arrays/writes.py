@@ -48,7 +48,8 @@ def _writes(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
                 refusal = UnsupportedError if isinstance(target, np.ndarray) else ArgumentError
                 raise refusal(f"{name} needs a traced array to write", hint="Make it with mlc.zeros or mlc.asarray.")
             target.require_writeable()
-            rest, named = frozen(args[position + 1 :]), frozen(options)
+            rest = frozen(args[position + 1 :])
+            named = frozen(options)
             with library_code():
                 function(*args[:position], target, *rest, **named)
 
@@ -103,7 +104,8 @@ def copyto(dst: TracedArray, src: ArrayLike, casting: Any = "same_kind", where: 
 
 @_writes("put")
 def put(a: TracedArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
-    offsets, values = ops.flatten(checked_indices(ind, algebra.product(a.sizes), mode)), array(v, a.dtype)
+    offsets = ops.flatten(checked_indices(ind, algebra.product(a.sizes), mode))
+    values = array(v, a.dtype)
     offsets = ops.narrow(offsets, 0, 0, offsets.sizes[0] * algebra.minimum(algebra.product(values.sizes), 1))
     _update(a, _coordinates(a, offsets), _cycled(values, ops.iota(offsets.sizes)))
 
@@ -116,7 +118,8 @@ def putmask(a: TracedArray, mask: ArrayLike, values: ArrayLike) -> None:
 
 @_writes("place")
 def place(arr: TracedArray, mask: ArrayLike, vals: ArrayLike) -> None:
-    chosen, values = ops.reshape(truth(mask), arr.sizes), array(vals, arr.dtype)
+    chosen = ops.reshape(truth(mask), arr.sizes)
+    values = array(vals, arr.dtype)
     if 0 in values.sizes:
         arguments.require(~chosen, "cannot insert from an empty array")
         return
@@ -150,7 +153,8 @@ def put_along_axis(arr: TracedArray, indices: ArrayLike, values: ArrayLike, axis
     if axis is None:
         index = _coordinates(arr, positions)
     else:
-        along, units = arguments.axis(axis, arr.ndim), (ONE,) * arr.ndim
+        along = arguments.axis(axis, arr.ndim)
+        units = (ONE,) * arr.ndim
         index = tuple(
             positions if k == along else ops.iota(ops.resized(units, k, n), k) for k, n in enumerate(arr.sizes)
         )
@@ -170,7 +174,8 @@ def ufunc_at(ufunc: np.ufunc, a: TracedArray, indices: Any, b: ArrayLike = None)
     """Every occurrence of a repeated index counts."""
     if (b is None) != (ufunc.nin == 1):
         raise DomainError(f"{ufunc.__name__}.at takes {ufunc.nin} operands")
-    name, others = ufunc.__name__, [] if b is None else [array(b) if isinstance(b, list | tuple) else b]
+    name = ufunc.__name__
+    others = [] if b is None else [array(b) if isinstance(b, list | tuple) else b]
     function = definition(name)
     dtype = function(ops.scalar(0, a.dtype), *others).dtype
     if dtype == a.dtype and (name in _COMBINERS or name == "subtract"):

@@ -16,12 +16,16 @@ from mlc.frontend.python.describing import is_own_object
 from mlc.frontend.python.guards import Source
 from mlc.frontend.python.origins import is_users_class, package_of
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Inlined, Method, Range, Transient
+from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Inlined, Method, Range, Transient, type_of
 from mlc.frontend.tracing.tracer import Traced
 
 # Nobody rebinds the attributes of these, so reading one needs no guard.
 _STEADY_PACKAGES = frozenset("numpy math cmath mlc operator itertools functools builtins".split())
 _ARRAY_PROPERTIES = frozenset("shape ndim size itemsize nbytes dtype T mT real imag flags at flat".split())
+_C_METHOD = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_C_MEMBER = (*_C_METHOD, types.MemberDescriptorType, types.GetSetDescriptorType)
+_INTERPRETABLE = (types.FunctionType, property, Transient, Inlined)
+_BINDABLE: tuple[type[Any], ...] = (*_C_METHOD, *_INTERPRETABLE)
 
 
 class Super(NamedTuple):
@@ -33,7 +37,7 @@ class Super(NamedTuple):
 
 def get(value: Any, name: str) -> Any:
     """`value.name`. A captured list or dict that it gives may not have been read yet."""
-    return branching.by_cases(lambda each: _get(each, name), value)
+    return branching.by_cases(functools.partial(_get, name=name), value)
 
 
 def _get(value: Any, name: str) -> Any:
@@ -51,20 +55,24 @@ def _get(value: Any, name: str) -> Any:
             return Method(value, name) if hasattr(value.result_type, name) else _missing(value.result_type, name)
         case Range() | Flat() | Flags() | Transient() | np.ufunc():
             return errors.natively(getattr, value, name)
-        case list() | dict() | tuple() if isinstance(_raw_member(type(cast(Any, value)), name), _C_METHOD):
-            return Method(value, name)
-        case _ if heap.source_of(value) is not None or is_users_class(type(value)) or is_own_object(value):
-            return _of_instance(value, name)
-        case _ if isinstance(_raw_member(type(value), name), _C_METHOD):
-            return Method(value, name)
-        case tuple() if (member := _raw_member(type(cast(Any, value)), name)) and isinstance(member, _INTERPRETABLE):
-            return _bound(_class_member(type(cast(Any, value)), name), value, name)
         case _:
-            return exports.adopted(errors.natively(getattr, heap.filled(value), name))
+            return _of_object(value, name)
 
 
-_C_METHOD = (types.MethodDescriptorType, types.WrapperDescriptorType)
-_INTERPRETABLE = (types.FunctionType, property, Transient, Inlined)
+def _of_object(value: Any, name: str) -> Any:
+    """An attribute of a container, of an instance that has a record, or else of a library's object."""
+    kind = type_of(value)
+    raw = _raw_member(kind, name)
+    is_c_method = isinstance(raw, _C_METHOD)
+    if is_c_method and isinstance(value, list | dict | tuple):
+        return Method(value, name)
+    if heap.source_of(value) is not None or is_users_class(kind) or is_own_object(value):
+        return _of_instance(value, name)
+    if is_c_method:
+        return Method(value, name)
+    if isinstance(value, tuple) and isinstance(raw, _INTERPRETABLE):  # a method of a named tuple
+        return _bound(_class_member(kind, name), value, name)
+    return exports.adopted(errors.natively(getattr, heap.filled(value), name))
 
 
 def _missing(kind: type[Any], name: str) -> Any:
@@ -78,7 +86,8 @@ def _of_traced(x: Traced, name: str) -> Any:
         return x.stored_dtype
     if name in _ARRAY_PROPERTIES:
         return getattr(x, name)
-    if callable(getattr(python_type(x), name, None)) or (name in vars(Traced) and not name.startswith("_")):
+    is_mlcs_own = name in vars(Traced) and not name.startswith("_")
+    if is_mlcs_own or callable(getattr(python_type(x), name, None)):
         return Method(x, name)
     if hasattr(python_type(x), name):
         raise UnsupportedError(f"the attribute {name} of a traced value is not supported")
@@ -95,6 +104,7 @@ def _of_module(module: types.ModuleType, name: str) -> Any:
 
 
 def _raw_member(kind: type[Any], name: str) -> Any:
+    """What a class or one of its bases has under a name, or None. Unlike `_class_member`, it adds no guard."""
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
@@ -114,9 +124,7 @@ def _class_member(kind: type[Any], name: str, after: type[Any] | None = None) ->
     if owner is None:
         return UNBOUND
     member = vars(owner)[name]
-    if not is_guarded(owner) or isinstance(
-        member, (*_C_METHOD, types.MemberDescriptorType, types.GetSetDescriptorType)
-    ):
+    if not is_guarded(owner) or isinstance(member, _C_MEMBER):
         return member
     source = Source.of(owner).attribute(name)
     if isinstance(member, classmethod):
@@ -125,7 +133,8 @@ def _class_member(kind: type[Any], name: str, after: type[Any] | None = None) ->
         return staticmethod(captures.capture(source, cast(Any, member).__func__))
     if isinstance(member, property):
         return property(*(captures.capture(source.attribute(part), getattr(member, part)) for part in ("fget", "fset")))
-    if isinstance(member, functools.cached_property) or (name.startswith("__") and not callable(member)):
+    is_special_data = name.startswith("__") and not callable(member)
+    if is_special_data or isinstance(member, functools.cached_property):
         return cast(Any, member)
     return captures.capture(source, member)
 
@@ -136,23 +145,27 @@ def is_guarded(kind: type[Any]) -> bool:
 
 
 def _bound(member: Any, instance: Any, name: str) -> Any:
+    """What a member of a class gives when it is read through an instance, by Python's rules for descriptors."""
     if member is UNBOUND:
-        return _missing(cast(type[Any], type(instance)), name)
+        return _missing(type_of(instance), name)
     if isinstance(member, property):
         return call(member.fget, instance)
     if isinstance(member, staticmethod):
         return cast(Any, member).__func__
     if isinstance(member, classmethod):
-        return types.MethodType(cast(Any, member).__func__, instance if isinstance(instance, type) else type(instance))
+        owner = instance if isinstance(instance, type) else type_of(instance)
+        return types.MethodType(cast(Any, member).__func__, owner)
     if isinstance(member, functools.cached_property):
-        heap.record_of(instance).set(name, value := call(cast(Any, member).func, instance))
+        value = call(cast(Any, member).func, instance)
+        heap.record_of(instance).set(name, value)
         return value
-    is_function = isinstance(member, (*_C_METHOD, *_INTERPRETABLE))
-    return types.MethodType(member, instance) if is_function else member
+    return types.MethodType(member, instance) if isinstance(member, _BINDABLE) else member
 
 
 def _of_instance(instance: Any, name: str) -> Any:
-    kind, record = cast(type[Any], type(instance)), heap.record_of(instance)
+    """An attribute of an object whose record holds its attributes. A property comes first, and the class last."""
+    kind = type_of(instance)
+    record = heap.record_of(instance)
     raw = _raw_member(kind, name)
     if name == "__class__":
         return kind
@@ -163,20 +176,18 @@ def _of_instance(instance: Any, name: str) -> Any:
     if isinstance(raw, _C_METHOD):
         return Method(instance, name)
     value = record.get(name)
-    if value is not UNBOUND and not isinstance(value, Choice):
+    may_be_unbound = value is UNBOUND or (isinstance(value, Choice) and value.may_be_unbound)
+    if not may_be_unbound:
         return value
-    return (
-        branching.by_cases(lambda each: _fallback(instance, name) if each is UNBOUND else each, value)
-        if _may_be_unbound(value)
-        else value
-    )
+    return branching.by_cases(functools.partial(_own_or_inherited, instance, name), value)
 
 
-def _may_be_unbound(value: Any) -> bool:
-    return value is UNBOUND or any(option is UNBOUND for option in value.options.values())
+def _own_or_inherited(instance: Any, name: str, own: Any) -> Any:
+    return _fallback(instance, name) if own is UNBOUND else own
 
 
 def _dict_of(instance: Any) -> Any:
+    """The `__dict__` of a captured object, which shows none of the function's changes, so must have none."""
     record = heap.record_of(instance)
     assert record.source is not None
     if not all(map(heap.is_unchanged, record.entries.values())):
@@ -186,19 +197,21 @@ def _dict_of(instance: Any) -> Any:
 
 def _fallback(instance: Any, name: str) -> Any:
     """An attribute that the instance does not have itself."""
-    kind = cast(type[Any], type(instance))
+    kind = type_of(instance)
     member = _class_member(kind, name)
     if isinstance(member, types.GetSetDescriptorType):
         return exports.adopted(errors.natively(getattr, instance, name))
     if member is not UNBOUND and not isinstance(member, types.MemberDescriptorType):
         return _bound(member, instance, name)
     handler = _class_member(kind, "__getattr__")
-    return _missing(kind, name) if handler is UNBOUND or heap.source_of(instance) else call(handler, instance, name)
+    if handler is UNBOUND or heap.source_of(instance) is not None:  # capturing has asked `__getattr__` already
+        return _missing(kind, name)
+    return call(handler, instance, name)
 
 
 def special_method(value: Any, name: str) -> Any:
     """A method such as `__add__`, bound, if the value's class is the user's or has one that is written in Python."""
-    kind = cast(type[Any], type(value))
+    kind = type_of(value)
     if isinstance(value, Traced | Flat | Flags | Transient | np.generic) or kind.__module__.startswith("mlc."):
         return None
     raw = _raw_member(kind, name)
@@ -207,32 +220,35 @@ def special_method(value: Any, name: str) -> Any:
 
 def assign(target: Any, name: str, value: Any) -> None:
     """`target.name = value`, or `del target.name` for UNBOUND."""
-    branching.by_cases(lambda each: _assign(each, name, value), target)
+    branching.by_cases(functools.partial(_assign, name=name, value=value), target)
 
 
 def _assign(target: Any, name: str, value: Any) -> None:
-    if (handler := special_method(target, "__delattr__" if value is UNBOUND else "__setattr__")) is not None:
-        call(handler, name, *([] if value is UNBOUND else [value]))
-    else:
+    handler = special_method(target, "__delattr__" if value is UNBOUND else "__setattr__")
+    if handler is None:
         assign_directly(target, name, value)
+    elif value is UNBOUND:
+        call(handler, name)
+    else:
+        call(handler, name, value)
 
 
 def assign_directly(target: Any, name: str, value: Any) -> None:
     """`object.__setattr__(target, name, value)`"""
-    kind = cast(type[Any], type(target))
+    kind = type_of(target)
     member = _class_member(kind, name) if isinstance(_raw_member(kind, name), property) else None
     if isinstance(target, TracedArray) and name in ("flat", "real"):
-        (target.flat if name == "flat" else target)[...] = value
+        elements: Any = target.flat if name == "flat" else target
+        elements[...] = value
     elif isinstance(target, types.ModuleType):
         captures.namespace(vars(target)).set(name, value)
     elif isinstance(target, Traced | Flags) or (isinstance(target, type) and id(target) not in session().records):
         what = "a class" if isinstance(target, type) else "an array"
-        raise UnsupportedError(
-            f"the attribute {name} of {what} cannot be set", hint="Make a new array, or use an object."
-        )
+        hint = "Make a new array, or use an object."
+        raise UnsupportedError(f"the attribute {name} of {what} cannot be set", hint=hint)
     elif member is not None and exports.is_interpreted(member.fset):
         call(member.fset, target, value)
-    elif member is None and (heap.source_of(target) is not None or is_own_object(target)) and _has_room(target, name):
+    elif member is None and _can_record(target, name):
         heap.record_of(target).set(name, value)
     elif isinstance(target, Transient | type | BaseException):
         errors.natively(setattr, target, name, value)
@@ -240,7 +256,10 @@ def assign_directly(target: Any, name: str, value: Any) -> None:
         libraries.call_library(setattr, (target, name, value), {})
 
 
-def _has_room(instance: Any, name: str) -> bool:
-    return hasattr(instance, "__dict__") or isinstance(
-        _raw_member(cast(type[Any], type(instance)), name), types.MemberDescriptorType
-    )
+def _can_record(instance: Any, name: str) -> bool:
+    """Whether the interpreter keeps the attributes of an object, and that has a dict or a slot for this one."""
+    if heap.source_of(instance) is None and not is_own_object(instance):
+        return False
+    if hasattr(instance, "__dict__"):
+        return True
+    return isinstance(_raw_member(type_of(instance), name), types.MemberDescriptorType)

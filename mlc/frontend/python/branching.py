@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 from mlc.dialects import control as ctl
 from mlc.frontend.control.branches import condition
@@ -10,7 +10,7 @@ from mlc.frontend.python import effects, errors, forms, heap
 from mlc.frontend.python.describing import Describer
 from mlc.frontend.python.joining import Joined
 from mlc.frontend.python.session import NotPure, Unreachable, session
-from mlc.frontend.python.values import DEAD, Choice, Range, Unusable
+from mlc.frontend.python.values import DEAD, Choice, Range, Unusable, type_of
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.trace import Scope, current, library_code
 from mlc.frontend.tracing.tracer import Tracer
@@ -32,6 +32,8 @@ def run_path(path: Callable[[], None]) -> bool:
 
 
 class _Arm:
+    """One side of a branch, traced into a block of its own. Its changes to variables are in its journal only."""
+
     def __init__(self, path: Callable[[], None]) -> None:
         self.scope = Scope(current())
         self.journal = Journal()
@@ -45,7 +47,8 @@ def branch(
     """`if_true() if flag else if_false()`. With `is_exact`, a name for either of two arrays is never made a copy."""
     if not isinstance(flag, Tracer):
         return if_true() if flag else if_false()
-    state, trace = session(), current()
+    state = session()
+    trace = current()
     result = Variable(DEAD)
     joined = Joined()
     if state.pure_iterations is not None:
@@ -53,7 +56,8 @@ def branch(
     join = None if is_exact else state.join
     arms = [_Arm(lambda path=path: result.assign(path())) for path in (if_true, if_false)]
     live = [arm for arm in arms if arm.goes_on]
-    changed = list({variable: None for arm in live for variable in joined.memory.add(arm.journal.changes)})
+    changes = (variable for arm in live for variable in joined.memory.add(arm.journal.changes))
+    changed = list(dict.fromkeys(changes))
     with trace.discarding_on_error(*(arm.scope for arm in arms)):
         by_arm: list[list[forms.Form]] = []
         for arm in live:
@@ -69,7 +73,8 @@ def branch(
             with trace.inside(arm.scope), arm.journal.opened():
                 trace.add(ctl.YieldOp(joined.put(has_raised=not arm.goes_on)))
     blocks = [arm.scope.block for arm in arms]
-    if joined.types or any(block.first_op is not block.last_op for block in blocks):
+    only_yields = all(block.first_op is block.last_op for block in blocks)
+    if joined.types or not only_yields:
         with library_code():
             selector = condition(flag, "a condition")
         joined.take(trace.add(ctl.IfOp(selector, blocks)).results)
@@ -100,7 +105,8 @@ def satisfies(value: Any, test: Callable[[Any], bool]) -> bool | Tracer:
 
 def split(choice: Choice, path: Callable[[], Any], *, is_exact: bool = True) -> Any:
     """Trace a path once for each case of a choice, in which it and all choices with its tag stand for that option."""
-    chosen, tag = session().chosen, id(choice.tag)
+    chosen = session().chosen
+    tag = id(choice.tag)
 
     def in_case(case: int) -> Any:
         chosen[tag] = case
@@ -139,17 +145,22 @@ def by_cases(function: Callable[..., Any], *operands: Any) -> Any:
 
 def by_all_cases(function: Callable[..., Any], *operands: Any) -> Any:
     """Like `by_cases`, and for the choices in tuples, lists, dicts and slices too."""
-    found = next((leaf for leaf in leaves(operands) if isinstance(leaf, Choice | Unusable)), None)
-    if found is None:
+    if _first_undecided(operands) is None:
         return function(*operands)
     operands = _settled(operands)
-    found = next((leaf for leaf in leaves(operands) if isinstance(leaf, Choice | Unusable)), None)
+    found = _first_undecided(operands)
     if isinstance(found, Unusable):
         raise found.refusal()
     return function(*operands) if found is None else split(found, lambda: by_all_cases(function, *operands))
 
 
+def _first_undecided(nest: Any) -> Choice | Unusable | None:
+    return next((leaf for leaf in leaves(nest) if isinstance(leaf, Choice | Unusable)), None)
+
+
 def _settled(nest: Any) -> Any:
+    """The nest with each choice whose case is being traced replaced by its option."""
+
     def settle(value: Any) -> Any:
         option = resolved(value)
         return value if option is value else _settled(option)
@@ -159,18 +170,15 @@ def _settled(nest: Any) -> Any:
 
 def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
     """What is in a value's tuples, lists, dicts, slices and ranges, however deep."""
-    kind = cast(type[Any], type(value))
+    kind = type_of(value)
     if depth > trees.MAX_DEPTH or not issubclass(kind, tuple | list | dict | slice | Range):
         yield value
         return
     if issubclass(kind, list | dict) and id(value) in session().records:
         heap.record_of(heap.filled(value)).require_current()
-    items = (
-        (value.start, value.stop, value.step)
-        if kind in (slice, Range)
-        else value.values()
-        if issubclass(kind, dict)
-        else value
-    )
+    if kind in (slice, Range):
+        items = value.start, value.stop, value.step
+    else:
+        items = value.values() if issubclass(kind, dict) else value
     for item in items:
         yield from leaves(item, depth + 1)

@@ -13,7 +13,7 @@ import types
 import typing
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,61 +42,16 @@ from mlc.frontend.python import (
     sequences,
 )
 from mlc.frontend.python.describing import is_own_object
+from mlc.frontend.python.handlers import Handler, Handlers, interpreted
 from mlc.frontend.python.origins import is_users_class
 from mlc.frontend.python.sequences import Indexed, Lazy
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Range
+from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Range, type_of
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.trace import check, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
-Handlers: TypeAlias = dict[int, Callable[..., Any]]
-HANDLERS: Handlers = {}
-"""By the identity of the function that each stands for. One that gives NotImplemented leaves the call to Python."""
-
-
-def register(table: Handlers, function: Any, handler: Callable[..., Any], *, unless_known: bool = False) -> None:
-    """The handler gets no choice for an argument. With `unless_known`, Python itself takes arguments that all are."""
-
-    def handle(*args: Any, **kwargs: Any) -> Any:
-        def with_options(*values: Any) -> Any:
-            given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-            if unless_known and exports.is_plain(values):
-                return libraries.call_pure(function, given, named)
-            result = handler(*given, **named)
-            return libraries.call_library(function, given, named) if result is NotImplemented else result
-
-        return branching.by_cases(with_options, *args, *kwargs.values())
-
-    table[id(function)] = handle
-
-
-def _always(function: Any) -> Callable[[Callable[..., Any]], None]:
-    return lambda handler: register(HANDLERS, function, handler)
-
-
-def _iterator(function: Any) -> Callable[[Callable[..., Any]], None]:
-    """An iterator cannot leave a branch. So its handler takes a choice among arrays as it is, and not case by case."""
-
-    def add(handler: Callable[..., Any]) -> None:
-        def handle(*args: Any, **kwargs: Any) -> Any:
-            args = tuple(map(branching.resolved, args))
-            if all(sequences.has_positions(value) for value in args if isinstance(value, Choice)):
-                return handler(*args, **kwargs)
-            return branching.by_cases(functools.partial(handler, **kwargs), *args)
-
-        HANDLERS[id(function)] = handle
-
-    return add
-
-
-def _unless_known(function: Any) -> Callable[[Callable[..., Any]], None]:
-    return lambda handler: register(HANDLERS, function, handler, unless_known=True)
-
-
-def interpreted(function: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: call(function, *args, **kwargs, **fixed)
-
+HANDLERS = Handlers()
 
 # Questions about a value
 
@@ -105,27 +60,53 @@ def _is_instance(value: Any, kinds: Any) -> Any:
     return branching.satisfies(value, lambda each: errors.natively(issubclass, _type(each), kinds))
 
 
+def _cast(kind: Any, value: Any) -> Any:
+    return value
+
+
+# These take a choice as it is, so need no branch.
+HANDLERS[id(isinstance)] = _is_instance
+HANDLERS[id(typing.cast)] = _cast
+HANDLERS[id(slice)] = functools.partial(errors.natively, slice)
+
+HANDLERS.add(callable, callable)
+HANDLERS.add(len, operations.length)
+
+
+@HANDLERS.handles(type)
 def _type(value: Any, *bases_and_members: Any) -> Any:
     mixed.keep_apart([value])
     return NotImplemented if bases_and_members else operations.kind_of(value)
 
 
-HANDLERS[id(isinstance)] = _is_instance
-_always(type)(_type)
-_always(callable)(callable)
-_always(len)(operations.length)
-_always(bool)(lambda value=False: operations.truth(value))
-_always(super)(attributes.Super)
-_always(setattr)(attributes.assign)
-_always(object.__setattr__)(attributes.assign_directly)
-_always(delattr)(lambda value, name: attributes.assign(value, name, UNBOUND))
-_always(vars)(lambda value: attributes.get(value, "__dict__"))
-_always(object.__new__)(lambda kind: heap.made(errors.natively(object.__new__, kind)))
-HANDLERS[id(typing.cast)] = lambda kind, value: value
-HANDLERS[id(slice)] = lambda *bounds: errors.natively(slice, *bounds)
+@HANDLERS.handles(bool)
+def _bool(value: Any = False) -> bool | Tracer:
+    return operations.truth(value)
 
 
-@_always(getattr)
+# Objects and their attributes
+
+HANDLERS.add(super, attributes.Super)
+HANDLERS.add(setattr, attributes.assign)
+HANDLERS.add(object.__setattr__, attributes.assign_directly)
+
+
+@HANDLERS.handles(object.__new__)
+def _new_object(kind: Any) -> Any:
+    return heap.made(errors.natively(object.__new__, kind))
+
+
+@HANDLERS.handles(vars)
+def _vars(value: Any) -> Any:
+    return attributes.get(value, "__dict__")
+
+
+@HANDLERS.handles(delattr)
+def _delete_attribute(value: Any, name: str) -> None:
+    attributes.assign(value, name, UNBOUND)
+
+
+@HANDLERS.handles(getattr)
 def _get_attribute(value: Any, name: str, *default: Any) -> Any:
     if default and isinstance(value, Traced) and not hasattr(operations.kind_of(value), name):
         return default[0]
@@ -137,7 +118,7 @@ def _get_attribute(value: Any, name: str, *default: Any) -> Any:
         return default[0]
 
 
-@_always(hasattr)
+@HANDLERS.handles(hasattr)
 def _has_attribute(value: Any, name: str) -> Any:
     if isinstance(value, Traced | Range | Deferred):
         return hasattr(operations.kind_of(value), name)
@@ -148,6 +129,7 @@ def _has_attribute(value: Any, name: str) -> Any:
 
 
 def as_scalar(value: Traced) -> Tracer:
+    """The element of an array of rank 0, or a scalar itself."""
     if value.ndim:
         raise ArgumentError("only an array of rank 0 can be converted to a Python scalar")
     return sole_element(value, "")
@@ -163,7 +145,8 @@ def as_float(value: Any) -> Any:
 
 
 def math_float(value: Any) -> float:
-    return 1.0 * value if isinstance(value, str | bytes) else float(value)
+    """A number as the functions of `math` take it. Unlike `float`, they raise a TypeError for a text."""
+    return 1.0 * cast(Any, value) if isinstance(value, str | bytes) else float(value)
 
 
 def as_index(value: Any) -> Any:
@@ -176,101 +159,155 @@ def as_index(value: Any) -> Any:
 
 
 def as_int(value: Traced, rounding: str = "trunc") -> Tracer:
+    """`int(value)`, or with another function of the `ten` dialect to round a float."""
     x = as_scalar(value)
     with library_code():
         return scalars.to_int(x, rounding)
 
 
-def _on_traced(method: str, handler: Callable[..., Any]) -> Callable[..., Any]:
+def _conversion(method: str, of_traced: Handler) -> Handler:
+    """A handler that calls an object's special method, or else a function for a traced value."""
+
     def handle(value: Any, *args: Any, **kwargs: Any) -> Any:
         if (special := attributes.special_method(value, method)) is not None:
             return call(special, *args, **kwargs)
-        return handler(value, *args, **kwargs) if isinstance(value, Traced) else NotImplemented
+        return of_traced(value, *args, **kwargs) if isinstance(value, Traced) else NotImplemented
 
     return handle
 
 
-_unless_known(int)(_on_traced("__int__", as_int))
-_unless_known(float)(_on_traced("__float__", as_float))
-_unless_known(round)(_on_traced("__round__", round))
-_unless_known(operator.index)(as_index)
-_unless_known(abs)(lambda value: operations.unary("abs", value))
-_unless_known(divmod)(lambda a, b: (operations.binary("floordiv", a, b), operations.binary("mod", a, b)))
-_unless_known(sum)(interpreted(prelude.add_up))
-_unless_known(any)(lambda items: call(np.any, items).item() if _is_vector(items) else call(prelude.any_of, items))
-_unless_known(all)(lambda items: call(np.all, items).item() if _is_vector(items) else call(prelude.all_of, items))
+HANDLERS.add(int, _conversion("__int__", as_int), unless_known=True)
+HANDLERS.add(float, _conversion("__float__", as_float), unless_known=True)
+HANDLERS.add(round, _conversion("__round__", round), unless_known=True)
+HANDLERS.add(operator.index, as_index, unless_known=True)
+HANDLERS.add(abs, functools.partial(operations.unary, "abs"), unless_known=True)
+HANDLERS.add(sum, interpreted(prelude.add_up), unless_known=True)
+
+
+@HANDLERS.handles(divmod, unless_known=True)
+def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    return operations.binary("floordiv", a, b), operations.binary("mod", a, b)
+
+
+@HANDLERS.handles(any, unless_known=True)
+def _any(items: Any) -> Any:
+    return call(np.any, items).item() if _is_vector(items) else call(prelude.any_of, items)
+
+
+@HANDLERS.handles(all, unless_known=True)
+def _all(items: Any) -> Any:
+    return call(np.all, items).item() if _is_vector(items) else call(prelude.all_of, items)
 
 
 def _is_vector(value: Any) -> bool:
     return isinstance(value, TracedArray) and value.ndim == 1
 
 
-@_unless_known(pow)
+@HANDLERS.handles(pow, unless_known=True)
 def _power(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return operations.binary("pow", base, exp)
     return call(prelude.modular_power, *map(as_index, (base, exp, mod)))
 
 
-@_unless_known(complex)
+@HANDLERS.handles(complex, unless_known=True)
 def _complex(*parts: Any) -> Any:
     if not exports.can_be_known(parts):
         raise UnsupportedError("complex numbers are not supported", hint="Keep the real and imaginary parts apart.")
     return NotImplemented
 
 
-def _extreme(is_max: bool) -> Callable[..., Any]:
+def _extreme(is_max: bool) -> Handler:
+    """The handler of `max` or of `min`."""
+
     def handle(*args: Any, key: Any = None, **default: Any) -> Any:
         if len(args) > 1 and key is None:
             return functools.reduce(lambda a, b: branching.by_cases(_better, a, b, is_max), args)
-        return call(prelude.extreme, args[0] if len(args) == 1 else args, is_max, key, tuple(default.values()))
+        items = args[0] if len(args) == 1 else args
+        return call(prelude.extreme, items, is_max, key, tuple(default.values()))
 
     return handle
 
 
 def _better(a: Any, b: Any, is_max: bool) -> Any:
-    """The second only if it is strictly better, which is what decides for a NaN."""
-    if all(operations.kind_of(x) is int and algebra.INT_MIN <= scalars.bounds_of(x)[0] <= INT_MAX for x in (a, b)):
-        pick = max if is_max else min
-        low, high = map(pick, scalars.bounds_of(a), scalars.bounds_of(b))
+    """The greater or the lesser of two values. The second wins only if strictly better, which decides for a NaN."""
+    if _is_int64(a) and _is_int64(b):
+        low, high = map(max if is_max else min, scalars.bounds_of(a), scalars.bounds_of(b))
         exprs = [arguments.integer(x, "an operand") for x in (a, b)]
         found = sequences.as_int(algebra.maximum(*exprs) if is_max else algebra.minimum(*exprs))
         return found.with_weak(True, (low, high)) if isinstance(found, Tracer) else found
-    flag = operations.truth(operations.binary("gt" if is_max else "lt", b, a))
-    return branching.branch(flag, lambda: b, lambda: a)
+    is_second_better = operations.truth(operations.binary("gt" if is_max else "lt", b, a))
+    return branching.branch(is_second_better, lambda: b, lambda: a)
 
 
-_unless_known(max)(_extreme(is_max=True))
-_unless_known(min)(_extreme(is_max=False))
+def _is_int64(value: Any) -> bool:
+    """Whether it is a Python int that fits in 64 bits."""
+    return operations.kind_of(value) is int and algebra.INT_MIN <= scalars.bounds_of(value)[0] <= INT_MAX
+
+
+HANDLERS.add(max, _extreme(is_max=True), unless_known=True)
+HANDLERS.add(min, _extreme(is_max=False), unless_known=True)
+
+# The `operator` module
 
 for _name in (*operators.ARITHMETIC, *operators.COMPARISONS):
-    _always(getattr(operator, f"__{_name}__"))(functools.partial(operations.binary, _name))
+    HANDLERS.add(getattr(operator, f"__{_name}__"), functools.partial(operations.binary, _name))
 for _name in operators.ARITHMETIC:
-    _always(getattr(operator, f"__i{_name}__"))(functools.partial(operations.binary, _name, in_place=True))
+    HANDLERS.add(getattr(operator, f"__i{_name}__"), functools.partial(operations.binary, _name, in_place=True))
 for _name in operators.UNARY:
-    _always(getattr(operator, _name))(functools.partial(operations.unary, _name))
-_always(operator.getitem)(operations.get_item)
-_always(operator.setitem)(operations.set_item)
-_always(operator.not_)(lambda value: operations.negated(operations.truth(value)))
-_always(operator.itemgetter)(lambda *keys: call(prelude.item_getter, keys))
-_always(operator.attrgetter)(lambda *names: call(prelude.attribute_getter, names))
+    HANDLERS.add(getattr(operator, _name), functools.partial(operations.unary, _name))
+HANDLERS.add(operator.getitem, operations.get_item)
+HANDLERS.add(operator.setitem, operations.set_item)
+
+
+@HANDLERS.handles(operator.not_)
+def _not(value: Any) -> bool | Tracer:
+    return operations.negated(operations.truth(value))
+
+
+@HANDLERS.handles(operator.itemgetter)
+def _item_getter(*keys: Any) -> Any:
+    return call(prelude.item_getter, keys)
+
+
+@HANDLERS.handles(operator.attrgetter)
+def _attribute_getter(*names: str) -> Any:
+    return call(prelude.attribute_getter, names)
+
 
 # Sequences
 
 
-@_unless_known(range)
+@HANDLERS.handles(range, unless_known=True)
 def _range(*args: Any) -> Any:
     if not 1 <= len(args) <= 3:
         return NotImplemented
     bounds = [as_index(bound) for bound in args]
-    start, stop, step = (0, bounds[0], 1) if len(args) == 1 else (*bounds, 1)[:3]
+    start, stop = (0, bounds[0]) if len(bounds) == 1 else bounds[:2]
+    step = bounds[2] if len(bounds) == 3 else 1
     stride = arguments.integer(step, "the step of range")
-    check(
-        ctl.Requirement(
-            algebra.less(stride, 0) + algebra.less(0, stride), 1, 1, "domain", "range's step cannot be zero"
-        )
-    )
+    is_nonzero = algebra.less(stride, 0) + algebra.less(0, stride)
+    check(ctl.Requirement(is_nonzero, 1, 1, "domain", "range's step cannot be zero"))
     return Range(start, stop, step)
+
+
+def _handles_iterator(function: Any) -> Callable[[Handler], Handler]:
+    """Like `HANDLERS.handles`, for a function that gives an iterator.
+
+    An iterator cannot leave a branch. So its handler takes a choice among arrays as it is, and not case by case.
+    """
+
+    def decorate(handler: Handler) -> Handler:
+        def handle(*args: Any, **kwargs: Any) -> Any:
+            args = tuple(map(branching.resolved, args))
+            if all(sequences.has_positions(value) for value in args if isinstance(value, Choice)):
+                return handler(*args, **kwargs)
+            return branching.by_cases(functools.partial(handler, **kwargs), *args)
+
+        HANDLERS[id(function)] = handle
+        return handler
+
+    return decorate
 
 
 def _positions(*values: Any) -> list[Indexed] | None:
@@ -281,14 +318,16 @@ def _positions(*values: Any) -> list[Indexed] | None:
 
 
 def _by_python(function: Callable[..., Any], *iterables: Any, **options: Any) -> Any:
+    """Python's own iterator over the items of others. A loop over it is unrolled."""
     return heap.made(errors.natively(function, *map(iteration.iterator_of, iterables), **options))
 
 
-@_iterator(enumerate)
+@_handles_iterator(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if (found := _positions(iterable)) is None:
         return _by_python(enumerate, iterable, start=exports.as_key(start))
-    items, first = found[0], as_index(start)
+    items = found[0]
+    first = as_index(start)
 
     def item(position: algebra.Expr) -> tuple[Any, Any]:
         return sequences.as_int(position) + first, items.at(position)
@@ -296,16 +335,18 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return Lazy(enumerate, Indexed(items.extent, item, prefers_unrolling=items.prefers_unrolling))
 
 
-@_iterator(zip)
+@_handles_iterator(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     if not iterables or (found := _positions(*iterables)) is None:
         return _by_python(zip, *iterables, strict=strict)
-    for other in found[1:] if strict else ():
-        arguments.require_equal(found[0].length(), other.length(), "the arguments of zip differ in length: {0} and {1}")
+    if strict:
+        problem = "the arguments of zip differ in length: {0} and {1}"
+        for other in found[1:]:
+            arguments.require_equal(found[0].length(), other.length(), problem)
     return Lazy(zip, sequences.zipped(found))
 
 
-@_iterator(reversed)
+@_handles_iterator(reversed)
 def _reversed(sequence: Any) -> Any:
     if isinstance(sequence, Lazy) or (found := _positions(sequence)) is None:
         special = attributes.special_method(sequence, "__reversed__")
@@ -313,58 +354,75 @@ def _reversed(sequence: Any) -> Any:
     return Lazy(reversed, sequences.backwards(found[0]))
 
 
-@_always(itertools.product)
+@HANDLERS.handles(itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
     listed = [value if sequences.has_positions(value) else call(tuple, value) for value in iterables]
-    return Lazy(itertools.product, sequences.product(cast(list[Indexed], _positions(*listed)) * exports.as_key(repeat)))
+    factors = cast(list[Indexed], _positions(*listed)) * exports.as_key(repeat)
+    return Lazy(itertools.product, sequences.product(factors))
 
 
-@_always(itertools.count)
+@HANDLERS.handles(itertools.count)
 def _count(start: Any = 0, step: Any = 1) -> Any:
     if not all(operations.kind_of(value) is int for value in (start, step)):
         return method_calls.call_arranging(itertools.count, [start, step], {})
     return Lazy(itertools.count, Indexed(lambda: algebra.expr(INT_MAX), lambda k: sequences.as_int(k) * step + start))
 
 
-@_always(iter)
+@HANDLERS.handles(iter)
 def _iter(iterable: Any) -> Any:
     return iterable if isinstance(iterable, sequences.Once) else heap.made(iteration.iterator_of(iterable))
 
 
-@_always(next)
+@HANDLERS.handles(next)
 def _next(iterator: Any, *default: Any) -> Any:
     if isinstance(iterator, iteration.Pushing) and iterator.is_unnamed:
         return call(prelude.first, iterator, *default)
     return errors.natively(next, iteration.iterator_of(iterator), *default)
 
 
-@_always(list)
+@HANDLERS.handles(list)
 def _list(items: Any = ()) -> Any:
     if type(items) is list:
-        return lists.copied(items)
+        return lists.copied(cast(list[Any], items))
     if type(items) is range:
         return heap.made(list(items))
-    if _is_vector(items) and not exports.is_known(items) and (items.sizes[0].value or INT_MAX) > sequences.LONG:
+    is_run_time_vector = _is_vector(items) and not exports.is_known(items)
+    if is_run_time_vector and (items.sizes[0].value or INT_MAX) > sequences.LONG:
         return heap.made([lists.rows_of(items.read(), is_weak=False)])
     if isinstance(items, sequences.Once | Range | TracedArray):
         return call(prelude.to_list, items)
     return heap.made(list(iteration.iterator_of(items)))
 
 
-_always(tuple)(lambda items=(): tuple(iteration.iterator_of(items)))
-_always(dict)(lambda *args, **kwargs: method_calls.call_arranging(dict, args, kwargs))
-_always(map)(lambda function, *iterables: call(prelude.mapped, function, call(zip, *iterables)))
-_always(filter)(interpreted(prelude.filtered))
-_always(sorted)(interpreted(prelude.sorted_list))
-_always(functools.reduce)(interpreted(prelude.fold))
-_unless_known(bisect.bisect_left)(interpreted(prelude.bisect, is_left=True))
-_unless_known(bisect.bisect_right)(interpreted(prelude.bisect, is_left=False))
-_always(heapq.heappush)(interpreted(prelude.heap_push))
-_always(heapq.heappop)(interpreted(prelude.heap_pop))
+@HANDLERS.handles(tuple)
+def _tuple(items: Any = ()) -> tuple[Any, ...]:
+    return tuple(iteration.iterator_of(items))
 
 
-@_always(copy.copy)
+@HANDLERS.handles(dict)
+def _dict(*args: Any, **kwargs: Any) -> Any:
+    return method_calls.call_arranging(dict, args, kwargs)
+
+
+@HANDLERS.handles(map)
+def _map(function: Any, *iterables: Any) -> Any:
+    return call(prelude.mapped, function, call(zip, *iterables))
+
+
+HANDLERS.add(filter, interpreted(prelude.filtered))
+HANDLERS.add(sorted, interpreted(prelude.sorted_list))
+HANDLERS.add(functools.reduce, interpreted(prelude.fold))
+HANDLERS.add(bisect.bisect_left, interpreted(prelude.bisect, is_left=True), unless_known=True)
+HANDLERS.add(bisect.bisect_right, interpreted(prelude.bisect, is_left=False), unless_known=True)
+HANDLERS.add(heapq.heappush, interpreted(prelude.heap_push))
+HANDLERS.add(heapq.heappop, interpreted(prelude.heap_pop))
+
+# Copies
+
+
+@HANDLERS.handles(copy.copy)
 def _copy(value: Any, *, each: Callable[[Any], Any] = lambda item: item) -> Any:
+    """A copy of a value, which holds what `each` makes of its items or attributes."""
     if isinstance(value, Traced):
         return copy.copy(value)
     if heap.growing(value) is not None:
@@ -373,49 +431,53 @@ def _copy(value: Any, *, each: Callable[[Any], Any] = lambda item: item) -> Any:
         return heap.made(copy.copy(trees.mapped_once(each, value)))
     if isinstance(value, tuple):
         return trees.mapped_once(each, value)
-    if not (is_own_object(value) or (heap.source_of(value) and is_users_class(type(value)))):
+    is_captured_instance = heap.source_of(value) is not None and is_users_class(type_of(value))
+    if not (is_own_object(value) or is_captured_instance):
         return NotImplemented
-    made = heap.made(object.__new__(type(value)))
-    for name in [*getattr(value, "__dict__", ()), *heap.record_of(value).entries]:
-        if (member := heap.record_of(value).get(name)) is not UNBOUND and not isinstance(member, types.MethodType):
+    made = heap.made(object.__new__(type_of(value)))
+    record = heap.record_of(value)
+    for name in [*getattr(value, "__dict__", ()), *record.entries]:
+        member = record.get(name)
+        if member is not UNBOUND and not isinstance(member, types.MethodType):
             attributes.assign_directly(made, name, each(heap.filled(member)))
     return made
 
 
-_always(copy.deepcopy)(
-    lambda value: (
-        HANDLERS[id(copy.copy)](value, each=lambda item: call(copy.deepcopy, item))
-        if not exports.is_plain([value]) or isinstance(value, list | dict | tuple | Traced)
-        else NotImplemented
-    )
-)
+@HANDLERS.handles(copy.deepcopy)
+def _deep_copy(value: Any) -> Any:
+    if exports.is_plain([value]) and not isinstance(value, list | dict | tuple | Traced):
+        return NotImplemented
+    return HANDLERS[id(copy.copy)](value, each=functools.partial(call, copy.deepcopy))
+
 
 # Text and effects
 
 
-def _text(function: Callable[..., str]) -> None:
+def _text(function: Callable[..., str]) -> Handler:
+    """The handler of a function that makes a text. One of run-time values is made when the program has them."""
+
     def handle(*args: Any, **kwargs: Any) -> Any:
         if exports.is_plain((args, kwargs)):
             return libraries.call_pure(function, args, kwargs)
         return Deferred(str, function, call(copy.deepcopy, args), kwargs)
 
-    HANDLERS[id(function)] = handle
+    return handle
 
 
-for _function in (str, repr, ascii, format):
-    _text(_function)
+def _effect(function: Callable[..., None]) -> Handler:
+    """The handler of a function that Python calls whenever the program gets here. A module leaves the call out."""
 
-
-def _effect(function: Callable[..., None]) -> None:
     def handle(*args: Any, **kwargs: Any) -> None:
         if not session().plan.is_module:
             effects.perform(Deferred(type(None), function, args, kwargs))
 
-    HANDLERS[id(function)] = handle
+    return handle
 
 
-_effect(print)
-_effect(warnings.warn)
-for _name in ("debug", "info", "warning", "error", "critical", "log"):
-    _effect(getattr(logging, _name))
-    _effect(getattr(logging.Logger, _name))
+_LOGGING = [
+    getattr(owner, name)
+    for owner in (logging, logging.Logger)
+    for name in ("debug", "info", "warning", "error", "critical", "log")
+]
+HANDLERS.update({id(function): _text(function) for function in (str, repr, ascii, format)})
+HANDLERS.update({id(function): _effect(function) for function in (print, warnings.warn, *_LOGGING)})

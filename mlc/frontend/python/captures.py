@@ -18,6 +18,7 @@ import numpy as np
 from mlc.base import dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN
 from mlc.base.constants import is_frozen
+from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, Error, RangeError
 from mlc.base.spec import Size, Spec
 from mlc.frontend.arrays.array import TracedArray
@@ -27,7 +28,7 @@ from mlc.frontend.python.guards import Guard, Input, Source, Step, Test
 from mlc.frontend.python.heap import Record
 from mlc.frontend.python.origins import is_users_function
 from mlc.frontend.python.session import Retrace, session
-from mlc.frontend.python.values import ATOMS, UNBOUND, BoundInlined, Inlined, Method, Same
+from mlc.frontend.python.values import ATOMS, UNBOUND, BoundInlined, Inlined, Method, Same, type_of
 from mlc.frontend.tracing import promotion, trees
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES
 from mlc.frontend.tracing.trace import current, library_code
@@ -36,10 +37,19 @@ from mlc.frontend.tracing.variables import from_the_start
 
 LONG = 16  # numbers; a longer list of them is one input, an array
 
-_BY_IDENTITY = (types.ModuleType, type, enum.Enum, np.ufunc, type(np.sum), Inlined, types.MethodDescriptorType)
+_BY_IDENTITY: tuple[type[Any], ...] = (
+    types.ModuleType,
+    type,
+    enum.Enum,
+    np.ufunc,
+    type_of(np.sum),
+    Inlined,
+    types.MethodDescriptorType,
+)
 
 
 def guard(source: Source, test: Test, expected: Any = None) -> None:
+    """Let the compilation serve only the calls in which a test holds of the value at a source."""
     session().guards.append(Guard(source, test, expected))
 
 
@@ -55,8 +65,11 @@ def capture(source: Source, value: Any, spec: Any = None) -> Any:
 
 @contextmanager
 def _at_the_start() -> Generator[None]:
-    state, trace = session(), current()
-    pure_iterations, state.pure_iterations = state.pure_iterations, None
+    """Trace as if at the function's start, so that what is captured inside a loop or a branch outlives it."""
+    state = session()
+    trace = current()
+    pure_iterations = state.pure_iterations
+    state.pure_iterations = None
     try:
         with from_the_start(), trace.inside(trace.root):
             yield
@@ -67,17 +80,28 @@ def _at_the_start() -> Generator[None]:
 def describe(source: Source) -> str:
     """The value as the user would spell it."""
     root, *steps = source.path
-    text = session().argument_names[root.key.value] if root.step == Step.ARGUMENT else ""
+    text: Any = _argument_name(root) if root.step == Step.ARGUMENT else ""
     for each in steps:
         key = each.key.value
         if key == "cell_contents":
             return "a variable of an enclosing function"
-        text = key if not text else f"{text}.{key}" if each.step == Step.ATTRIBUTE else trees.subscripted(text, (key,))
+        if not text:
+            text = key
+        elif each.step == Step.ATTRIBUTE:
+            text = f"{text}.{key}"
+        else:
+            text = trees.subscripted(text, (key,))
     return f"argument {text}" if root.step == Step.ARGUMENT else str(text)
 
 
+def _argument_name(argument: Source) -> str:
+    position: int = argument.key.value
+    return session().argument_names[position]
+
+
 def _captured(source: Source, value: Any, spec: Any) -> Any:
-    kind = cast(type[Any], type(value))
+    """Capture a value for the first time: make it an input, or guard what the trace assumes of it."""
+    kind = type_of(value)
     if value is UNBOUND:
         guard(source, Test.IS_ABSENT)
         return value
@@ -88,7 +112,7 @@ def _captured(source: Source, value: Any, spec: Any) -> Any:
             return _declared(source, value, value)
         if isinstance(spec, Spec):
             return _declared(source, value, spec)
-        if kind in PYTHON_DTYPES or (issubclass(kind, np.generic) and dtypes.is_supported(value.dtype)):
+        if _is_number(value):
             return _number(source, value)
         if (array := session().on_device(value)) is not None or kind in (np.ndarray, np.memmap):
             return _array(source, value if array is None else array)
@@ -96,7 +120,8 @@ def _captured(source: Source, value: Any, spec: Any) -> Any:
     except Error as error:
         error.message = f"{describe(source)}: {error.message}"
         raise
-    if issubclass(kind, _BY_IDENTITY) or (issubclass(kind, types.FunctionType) and not is_users_function(value)):
+    is_librarys_function = kind is types.FunctionType and not is_users_function(value)
+    if is_librarys_function or issubclass(kind, _BY_IDENTITY):
         guard(source, Test.IS, value)
     elif issubclass(kind, ATOMS):
         guard(source, Test.EQUALS, value)
@@ -107,7 +132,14 @@ def _captured(source: Source, value: Any, spec: Any) -> Any:
     return value
 
 
+def _is_number(value: Any) -> bool:
+    """Whether it is a Python number, or a NumPy scalar of a dtype that mlc has."""
+    kind = type_of(value)
+    return kind in PYTHON_DTYPES or (issubclass(kind, np.generic) and dtypes.is_supported(value.dtype))
+
+
 def _is_static(source: Source) -> bool:
+    """Whether the value lies in an argument that the user has declared static."""
     root = source.path[0]
     return root.step == Step.ARGUMENT and root.key.value in session().static_arguments
 
@@ -117,11 +149,12 @@ def _is_input_of_module(source: Source) -> bool:
 
 
 def _add_input(source: Source, kind: type[Any], spec: Spec, example: Any, *, is_declared: bool = False) -> Tracer:
+    """Give the program one more input, which each call finds at the source."""
     state = session()
     assert state.builder is not None
     root, *steps = source.path
     if state.plan.is_module:
-        name = ".".join([state.argument_names[root.key.value], *(str(each.key.value) for each in steps)])
+        name = ".".join([_argument_name(root), *(str(each.key.value) for each in steps)])
     else:
         name = state.input_name(describe(source).removeprefix("argument "))
     with library_code():
@@ -131,7 +164,9 @@ def _add_input(source: Source, kind: type[Any], spec: Spec, example: Any, *, is_
 
 
 def _number(source: Source, value: Any) -> Any:
-    state, kind = session(), cast(type[Any], type(value))
+    """A number is an input if it is passed or keeps changing. Otherwise it is compiled in."""
+    state = session()
+    kind = type_of(value)
     if state.plan.is_module:
         is_input = _is_input_of_module(source)
     elif _is_static(source) or source in state.plan.fixed:
@@ -150,6 +185,7 @@ def _number(source: Source, value: Any) -> Any:
 
 
 def _declared(source: Source, value: Any, spec: Spec) -> Any:
+    """The input for a value whose type the user has declared."""
     state = session()
     if isinstance(value, Spec) and not state.plan.is_module:
         raise ArgumentError("a Spec has no elements to compute with", hint="Pass specs to the function's trace.")
@@ -157,19 +193,31 @@ def _declared(source: Source, value: Any, spec: Spec) -> Any:
         promotion.require_plain(value)
     shape = list(spec.shape)
     for axis in [axis for fixed, axis in state.plan.fixed_sizes if fixed == source]:
-        shape[axis] = size = np.shape(state.on_device(value) or value)[axis]
-        guard(source, Test.SATISFIES, lambda other, axis=axis, size=size: np.shape(other)[axis : axis + 1] == (size,))
+        size = _shape_of(state.on_device(value) or value)[axis]
+        shape[axis] = size
+        guard(source, Test.SATISFIES, _has_size(axis, size))
     x = _add_input(source, np.ndarray, Spec(shape, spec.dtype), value, is_declared=True)
     return _as_array(source, x, value) if x.ndim or isinstance(value, np.ndarray) else x
 
 
+def _shape_of(value: Any) -> tuple[int, ...]:
+    return np.shape(value)
+
+
+def _has_size(axis: int, size: int) -> Callable[[Any], bool]:
+    return lambda other: _shape_of(other)[axis : axis + 1] == (size,)
+
+
 def _array(source: Source, value: Any) -> Any:
+    """An array is an input, unless it cannot change, is another input again, or Python needs its elements."""
     state = session()
-    is_on_host = isinstance(value, np.ndarray)
-    if not source.is_passed and is_on_host and not dtypes.is_supported(value.dtype):  # which only Python can use
+    is_on_host = issubclass(type_of(value), np.ndarray)
+    is_only_for_python = is_on_host and not source.is_passed and not dtypes.is_supported(value.dtype)
+    if is_only_for_python:
         guard(source, Test.SATISFIES, _has_contents(value))
         return value.copy()
-    if (state.plan.is_module and not _is_input_of_module(source)) or (is_on_host and is_constant(value, source)):
+    is_captured_by_module = state.plan.is_module and not _is_input_of_module(source)
+    if is_captured_by_module or (is_on_host and is_constant(value, source)):
         guard(source, Test.IS, value)
         return _constant(source, value)
     if (first := state.plan.aliases.get(source)) is not None and first in state.captured:
@@ -189,23 +237,30 @@ def is_constant(array: Any, source: Source) -> bool:
 
 
 def _constant(source: Source, value: Any) -> TracedArray:
+    """An array whose elements are compiled in, and which the function therefore cannot write."""
     array = TracedArray.of(np.asarray(value) if is_frozen(value) else np.array(value, order="K"))
-    array.writeable, array.cell.owner = value.flags.writeable, describe(source)
+    array.writeable = value.flags.writeable
+    array.cell.owner = describe(source)
     return array
 
 
-def _has_contents(array: Any) -> Callable[[Any], bool]:
-    kind, form, data = cast(type[Any], type(array)), (array.shape, array.dtype), array.tobytes()
+def _has_contents(array: Array) -> Callable[[Any], bool]:
+    """A test for arrays that are, bit for bit, what this one is now."""
+    kind = type_of(array)
+    form = array.shape, array.dtype
+    data = array.tobytes()
     return lambda other: type(other) is kind and (other.shape, other.dtype) == form and other.tobytes() == data
 
 
 def _sizes(source: Source, shape: tuple[int, ...]) -> list[Size]:
     """A size that keeps changing is dynamic. Those that are equal in this call are taken to be so in others."""
     state = session()
-    plan, sizes = state.plan, list[Size](shape)
+    plan = state.plan
+    sizes = list[Size](shape)
     for axis, size in enumerate(shape):
         is_dynamic = not plan.is_module and state.history.keeps_changing((source, len(shape), axis), size)
-        if is_dynamic and not (plan.has_static_sizes or source in plan.fixed or (source, axis) in plan.fixed_sizes):
+        must_be_static = plan.has_static_sizes or source in plan.fixed or (source, axis) in plan.fixed_sizes
+        if is_dynamic and not must_be_static:
             sizes[axis] = state.size_names.setdefault(size, f"size{len(state.size_names)}")
     return sizes
 
@@ -215,17 +270,20 @@ def is_writable(array: Any) -> bool:
 
 
 def _as_array(source: Source, x: Tracer, value: Any) -> TracedArray:
+    """The array that the function sees for the input that was added last."""
     state = session()
     array = TracedArray.holding(x, _layout(x, value))
     array.cell.is_input = not state.plan.is_module
     array.cell.set_byte_order(x.dtype.newbyteorder() if is_swapped(value) else x.dtype)
     if source in state.plan.read_only:
-        guard(
-            source, Test.SATISFIES, lambda other, on_device=state.on_device: not is_writable(on_device(other) or other)
-        )
+        guard(source, Test.SATISFIES, functools.partial(_is_read_only, state.on_device))
         array.writeable = False
     state.inputs[-1] = state.inputs[-1]._replace(array=array)
     return array
+
+
+def _is_read_only(on_device: Callable[[Any], Any], array: Any) -> bool:
+    return not is_writable(on_device(array) or array)
 
 
 def is_swapped(value: Any) -> bool:
@@ -234,7 +292,7 @@ def is_swapped(value: Any) -> bool:
 
 
 def layout_of(value: Any) -> str | tuple[int, ...]:
-    """ "C" or "F" for a contiguous array, else its strides in elements."""
+    """The order of a contiguous array, which is "C" or "F", or else its strides in elements."""
     if not isinstance(value, np.ndarray):
         return getattr(value, "strides", None) or "C"
     if value.flags.c_contiguous or value.flags.f_contiguous:
@@ -250,7 +308,8 @@ def _layout(x: Tracer, value: Any) -> Layout | None:
 
 
 def _composite(source: Source, value: Any, spec: Any) -> Any:
-    kind = cast(type[Any], type(value))
+    """Capture a value that is made of others. An immutable one is made again from its captured parts."""
+    kind = type_of(value)
     guard(source, Test.HAS_TYPE, kind)
 
     def member(name: str) -> Any:
@@ -258,7 +317,7 @@ def _composite(source: Source, value: Any, spec: Any) -> Any:
 
     if issubclass(kind, tuple):
         items = _items(source, value, spec)
-        return kind._make(items) if hasattr(kind, "_make") else tuple(items)  # pyright: ignore
+        return getattr(type_of(value), "_make", tuple)(items)
     if issubclass(kind, types.MethodType | BoundInlined):
         return types.MethodType(member("__func__"), member("__self__"))
     if issubclass(kind, types.BuiltinFunctionType):
@@ -280,6 +339,7 @@ def _items(source: Source, items: Any, spec: Any) -> list[Any]:
 
 
 def _mutable(source: Source, value: Any, spec: Any) -> Any:
+    """Capture a list, a dict or an object. One that is reached in two ways is captured once, and must stay one."""
     state = session()
     is_own_input = state.plan.is_module and _is_input_of_module(source)
     if (first := state.originals.get(id(value))) is not None and not is_own_input:
@@ -299,6 +359,7 @@ def _mutable(source: Source, value: Any, spec: Any) -> Any:
 
 
 def _attribute(value: Any, name: str) -> Any:
+    """An attribute of a captured object, or UNBOUND."""
     try:
         return errors.natively(getattr, value, name, UNBOUND)
     except ValueError:
@@ -311,41 +372,50 @@ def namespace(names: dict[str, Any]) -> Record:
     """The record of a module's globals."""
     state = session()
     if id(names) not in state.originals:
-        state.originals[id(names)] = (source := Source.of(names)), names
+        source = Source.of(names)
+        state.originals[id(names)] = source, names
         with from_the_start():
             state.captured[source] = _dict(source, names, None)
-    return heap.record_of(state.captured[state.originals[id(names)][0]])
+    source, _ = state.originals[id(names)]
+    return heap.record_of(state.captured[source])
 
 
 def _dict(source: Source, original: dict[Any, Any], spec: Any) -> dict[Any, Any]:
+    """The shadow of a captured dict. It starts empty, and each item is captured when it is first read."""
     shadow: dict[Any, Any] = {} if type(original) is dict else copy.copy(original)
     shadow.clear()
     record = session().records[id(shadow)] = Record(shadow, source)
 
     def fetch(key: Any) -> Any:
-        return capture(
-            source.then(Step.KEY, key), dict.get(original, key, UNBOUND), None if spec is None else spec.get(key)
-        )
+        value = dict[Any, Any].get(original, key, UNBOUND)  # not a subclass's own `get`
+        return capture(source.then(Step.KEY, key), value, None if spec is None else spec.get(key))
 
     def fill() -> None:
-        guard(keys := source.then(Step.KEYS), Test.HAS_LENGTH, len(original))
-        for position, key in enumerate(original):
-            is_atom = isinstance(key, ATOMS)
-            guard(
-                keys.then(Step.ITEM, position),
-                Test.EQUALS if is_atom else Test.SATISFIES,
-                key if is_atom else Same(key).matches,
-            )
+        _guard_keys(source, original)
         values = {key: heap.filled(record.entry(key).load()) for key in original} | shadow
         shadow.clear()
         shadow.update({key: value for key, value in values.items() if value is not UNBOUND})
 
-    record.fetch, record.fill = fetch, fill
+    record.fetch = fetch
+    record.fill = fill
     return shadow if type(original) is dict else heap.filled(shadow)
 
 
+def _guard_keys(source: Source, table: dict[Any, Any]) -> None:
+    """Guard that a dict has these keys, in this order."""
+    keys = source.then(Step.KEYS)
+    guard(keys, Test.HAS_LENGTH, len(table))
+    for position, key in enumerate(table):
+        if isinstance(key, ATOMS):
+            guard(keys.then(Step.ITEM, position), Test.EQUALS, key)
+        else:
+            guard(keys.then(Step.ITEM, position), Test.SATISFIES, Same(key).matches)
+
+
 def _list(source: Source, original: list[Any], spec: Any) -> list[Any]:
-    state, shadow = session(), list[Any]()
+    """The shadow of a captured list. It starts empty, and all items are captured when any is first read."""
+    state = session()
+    shadow = list[Any]()
     record = state.records[id(shadow)] = Record(shadow, source)
 
     def fill() -> None:
@@ -366,19 +436,21 @@ def _kind_of_numbers(source: Source, items: list[Any]) -> type[Any] | None:
     state = session()
     if state.plan.is_module or source in state.plan.fixed or _is_static(source):
         return None
-    kinds = {cast(type[Any], type(item)) for item in items}
-    if len(kinds) != 1 or not (state.history.keeps_changing((source, list), len(items)) or len(items) > LONG):
+    kinds = set(map(type_of, items))
+    if len(kinds) != 1:
         return None
-    kind = kinds.pop()
-    return (
-        kind
-        if kind in PYTHON_DTYPES or (issubclass(kind, np.generic) and dtypes.is_supported(np.dtype(kind)))
-        else None
-    )
+    has_changing_length = state.history.keeps_changing((source, list), len(items))
+    is_worth_an_array = has_changing_length or len(items) > LONG
+    return kinds.pop() if is_worth_an_array and _is_number(items[0]) else None
 
 
 def _numbers(source: Source, items: list[Any], kind: type[Any]) -> list[Any]:
-    guard(source, Test.SATISFIES, lambda other: set(map(type, other)) <= {kind})
+    """The contents of a shadow for a list of numbers of one type, which the program takes as an array."""
+
+    def has_only_that_type(other: list[Any]) -> bool:
+        return set(map(type_of, other)) <= {kind}
+
+    guard(source, Test.SATISFIES, has_only_that_type)
     dtype = PYTHON_DTYPES.get(kind) or np.dtype(kind)
     x = _add_input(source, list, Spec(_sizes(source, (len(items),)), dtype), items)
     return [lists.rows_of(x, is_weak=kind in PYTHON_DTYPES)]

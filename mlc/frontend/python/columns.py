@@ -33,6 +33,7 @@ class Column:
 
     @property
     def parts(self) -> list[Operand]:
+        """The tensors that hold the column."""
         return [self.data]
 
     def get(self, position: Expr) -> Tracer:
@@ -46,9 +47,11 @@ class Column:
         return replace(self, data=_with_room(self.data, count))
 
     def stacked(self, count: Expr) -> Tracer:
+        """The first `count` tensors, along a new first axis."""
         return ops.narrow(self.data, 0, 0, count)
 
     def concatenated(self, count: Expr) -> Tracer:
+        """The first `count` tensors, end to end along their first axis."""
         _, rows, *others = self.data.sizes
         return ops.reshape(self.stacked(count), (count * rows, *others))
 
@@ -92,11 +95,13 @@ class RaggedColumn(Column):
     def concatenated(self, count: Expr) -> Tracer:
         table = ops.narrow(self.table, 0, 0, count)
         others = self._common_sizes(table, 1)
-        starts, lengths = table[:, 0], table[:, 1]
+        starts = table[:, 0]
+        lengths = table[:, 1]
         row_size = ops.from_expr(algebra.product(others))
         first_rows = lengths.cumsum() - lengths
         shifts = (starts - first_rows * row_size).repeat(lengths)
-        offsets = ops.expand(shifts + ops.iota(shifts.sizes) * row_size, [1]) + ops.iota((algebra.product(others),))
+        row_starts = shifts + ops.iota(shifts.sizes) * row_size
+        offsets = ops.expand(row_starts, [1]) + ops.iota((algebra.product(others),))
         return ops.reshape(ops.gather(self.data, [offsets], [0]), (shifts.sizes[0], *others))
 
     def _common_sizes(self, table: Tracer, first_axis: int) -> Shape:
@@ -111,13 +116,16 @@ class RaggedColumn(Column):
         return replace(self, table=ops.gather(self.table, [positions], [0]))
 
     def _entry(self, position: Expr) -> tuple[Expr, Shape]:
-        start, *sizes = (
-            ops.reshape(ops.window(self.table, [position, k], (ONE, ONE), [1, 1]), ())
-            for k in range(self.table.shape[1])
-        )
+        """Where the elements of one tensor start, and its sizes."""
+
+        def field(k: int) -> Tracer:
+            return ops.reshape(ops.window(self.table, [position, k], (ONE, ONE), [1, 1]), ())
+
+        start, *sizes = map(field, range(self.table.shape[1]))
         return current().expr(start), self._sizes(sizes)
 
     def _sizes(self, found: Sequence[Tracer]) -> Shape:
+        """A tensor's sizes: the slot's where it has them, and elsewhere those found in the table."""
         pairs = zip(self.slot.sizes, found, strict=True)
         return tuple(
             current().expr(size.with_weak(True, (0, MAX_SIZE))) if fixed is None else fixed for fixed, size in pairs
@@ -132,12 +140,14 @@ def part_slots(slot: Slot) -> list[Slot]:
 
 
 def from_parts(slot: Slot, parts: Iterator[Tracer]) -> Column:
+    """The column that the next of these tensors hold."""
     if None not in slot.sizes:
         return Column(slot, next(parts))
     return RaggedColumn(slot, next(parts), next(parts), next(parts))
 
 
 def holding(slot: Slot, values: Sequence[Operand]) -> Column:
+    """A new column with these values."""
     if values and None not in slot.sizes:
         if not any(isinstance(value, Tracer) for value in values):
             return Column(slot, promotion.array(list(values), slot.dtype))
@@ -154,7 +164,8 @@ def items_of(slot: Slot, parts: Iterator[np.ndarray], count: int) -> list[np.nda
     data = next(parts)
     if None not in slot.sizes:
         return list(data[:count])
-    table, _ = next(parts), next(parts)
+    table = next(parts)
+    _ = next(parts)
     return [data[start : start + np.prod(sizes)].reshape(sizes).copy() for start, *sizes in table[:count].tolist()]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from mlc.frontend.control.joins import Slot
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.python import columns, forms, heap
 from mlc.frontend.python.columns import Column
-from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Form, Outcome
+from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Fit, Form, Outcome
 from mlc.frontend.python.heap import Growing, Listed
 from mlc.frontend.python.values import Same
 from mlc.frontend.tracing.promotion import Operand
@@ -46,6 +46,7 @@ class Rows(Growing):
 
     @staticmethod
     def of(item: Form, values: Sequence[Any]) -> Rows:
+        """Rows that hold these values in the form `item`."""
         parts = [forms.put(item, value) for value in values]
         held = tuple(columns.holding(slot, [each[k] for each in parts]) for k, slot in enumerate(item.slots))
         return Rows(_without_lineage(item), algebra.expr(len(values)), held, _storage(_lineage(item)))
@@ -56,22 +57,22 @@ class Rows(Growing):
         return item.take(column.get(position) for column in self.columns)
 
     def set(self, position: Expr, value: Any, form: Form) -> Rows:
-        """`form` is the value's own."""
+        """The rows with a value at a position that is in range. `form` is the form of that value."""
         rows = self.widened(item_form([self.item, form]))
         parts = forms.put(rows.item, value)
         held = tuple(column.set(position, part) for column, part in zip(rows.columns, parts, strict=True))
         return replace(rows, columns=held, storage=_storage(self.storage.lineage | _lineage(form.varying())))
 
     def with_length(self, length: Expr) -> Rows:
-        """Any new items are yet to be set."""
+        """The rows with another length. Any items that this adds are yet to be set."""
         is_shorter = algebra.proves_le(length, self.length)
         held = self.columns if is_shorter else tuple(column.with_room_for(length) for column in self.columns)
         return replace(self, length=length, columns=held)
 
     def selected(self, positions: Tracer) -> Rows:
-        return replace(
-            self, length=positions.sizes[0], columns=tuple(each.selected(positions) for each in self.columns)
-        )
+        """The items at these positions, which must be in range."""
+        held = tuple(column.selected(positions) for column in self.columns)
+        return replace(self, length=positions.sizes[0], columns=held)
 
     def widened(self, item: Form) -> Rows:
         """The same items, held as a form that theirs has been joined into."""
@@ -79,24 +80,39 @@ class Rows(Growing):
         if isinstance(item, Failed):
             raise UnsupportedError(item.problem, hint=item.hint)
         item = _without_lineage(item)
-        if [replace(slot, bounds=_LENGTH.bounds) for slot in item.slots] == [
-            replace(slot, bounds=_LENGTH.bounds) for slot in self.item.slots
-        ]:
-            held = tuple(replace(column, slot=slot) for column, slot in zip(self.columns, item.slots, strict=True))
-            return replace(self, item=item, columns=held)
+        if _without_bounds(item.slots) != _without_bounds(self.item.slots):
+            return self._copied_as(item)
+        held = tuple(replace(column, slot=slot) for column, slot in zip(self.columns, item.slots, strict=True))
+        return replace(self, item=item, columns=held)
+
+    def _copied_as(self, item: Form) -> Rows:
+        """The same items in new columns, into which a loop copies them one by one."""
         empty = Rows.of(item, []).with_length(self.length)
         if self.length == 0:
             return empty
 
         def copy_item(position: Tracer, parts: list[Tracer]) -> list[Operand]:
-            at, values = current().expr(position), iter(parts)
-            held = [columns.from_parts(slot, values) for slot in item.slots]
-            changed = map(lambda column, part: column.set(at, part), held, forms.put(item, self.get(at)))
-            return [part for column in changed for part in column.parts]
+            at = current().expr(position)
+            held = _columns_of(item, iter(parts))
+            tensors = forms.put(item, self.get(at))
+            return _parts_of(column.set(at, tensor) for column, tensor in zip(held, tensors, strict=True))
 
-        starts = [part for column in empty.columns for part in column.parts]
-        filled = iter(fori_loop(0, number(current().scope, self.length), copy_item, starts))
-        return Rows(item, self.length, tuple(columns.from_parts(slot, filled) for slot in item.slots), self.storage)
+        count = number(current().scope, self.length)
+        filled = fori_loop(0, count, copy_item, _parts_of(empty.columns))
+        return Rows(item, self.length, _columns_of(item, iter(filled)), self.storage)
+
+
+def _without_bounds(slots: Sequence[Slot]) -> list[Slot]:
+    """The slots with the same bounds for all, as bounds make no difference to how a column is stored."""
+    return [replace(slot, bounds=_LENGTH.bounds) for slot in slots]
+
+
+def _parts_of(held: Iterable[Column]) -> list[Operand]:
+    return [part for column in held for part in column.parts]
+
+
+def _columns_of(item: Form, parts: Iterator[Tracer]) -> tuple[Column, ...]:
+    return tuple(columns.from_parts(slot, parts) for slot in item.slots)
 
 
 def item_form(items: Sequence[Form]) -> Form:
@@ -115,10 +131,9 @@ def _storage(lineage: Lineage) -> Storage:
 
 
 def _lineage(form: Form) -> Lineage:
-    """Of all the arrays and containers in a form."""
-    found = [form.lineage if isinstance(form, Array | Container) else Lineage()]
-    form.mapped(lambda inner: found.append(_lineage(inner)) or inner)
-    return functools.reduce(Lineage.__or__, found)
+    """The memory that any array or container in a form may really be."""
+    own = form.lineage if isinstance(form, Array | Container) else Lineage()
+    return functools.reduce(Lineage.__or__, map(_lineage, form.children), own)
 
 
 def _with_lineage(form: Form, lineage: Lineage) -> Form:
@@ -149,6 +164,7 @@ class StaticItems(Composite):
         return rows.joined(other) if isinstance(rows, GrowingItems) else rows
 
     def as_rows(self) -> Form:
+        """The form of the same items in columns, or `Failed` if they have no form in common."""
         item = item_form(self.members)
         if isinstance(item, Failed):
             return item
@@ -177,12 +193,12 @@ class GrowingItems(Form):
 
     def parts(self, value: Listed | Rows) -> list[Operand]:
         rows = Rows.of(self.item, value.items) if isinstance(value, Listed) else value.widened(self.item)
-        held = [part for column in rows.columns for part in column.parts]
+        held = _parts_of(rows.columns)
         return [number(current().scope, rows.length), *held] if self.length is None else held
 
     def take(self, parts: Iterator[Tracer]) -> Any:
         length = current().expr(next(parts)) if self.length is None else self.length
-        held = tuple(columns.from_parts(slot, parts) for slot in self.item.slots)
+        held = _columns_of(self.item, parts)
         return Rows(self.item, length, held, _storage(self.lineage))
 
     def build(self, outcome: Outcome) -> Any:
@@ -203,7 +219,8 @@ class GrowingItems(Form):
         return GrowingItems(item, self.length if self.length == other.length else None, self.lineage | other.lineage)
 
     def varying(self) -> Form:
-        return replace(self, length=self.length if self.length is not None and self.length.value is not None else None)
+        is_constant = self.length is not None and self.length.value is not None
+        return replace(self, length=self.length if is_constant else None)
 
 
 @dataclass(frozen=True)
@@ -228,8 +245,9 @@ class Container(Form):
 
     def fit(self, value: Any) -> int:
         if self.value:
-            return 2 * (value is self.value.value)
-        return type(value) is self.type and keys_of(value) == self.keys
+            return Fit.AS_IT_IS if value is self.value.value else Fit.NONE
+        is_alike = type(value) is self.type and keys_of(value) == self.keys
+        return Fit.CONVERTED if is_alike else Fit.NONE
 
     def parts(self, value: Any) -> list[Operand]:
         return forms.put(self.contents, contents_of(value))
@@ -250,10 +268,12 @@ class Container(Form):
         return contents if self.type is list else self._assembled(contents)
 
     def _assembled(self, values: Sequence[Any]) -> Any:
+        """A new dict or object with these values under its keys."""
         fields = zip(self.keys.value, values, strict=True)
+        kind: Any = self.type
         if issubclass(self.type, dict):
-            return self.type(fields)
-        made: Any = self.type.__new__(self.type)
+            return kind(fields)
+        made = kind.__new__(kind)
         for name, value in fields:
             object.__setattr__(made, name, value)
         return made
@@ -273,6 +293,7 @@ class Container(Form):
 
 
 def keys_of(value: Any) -> Same:
+    """The keys of a dict or the names of an object's attributes, in order. A list has none."""
     return Same(() if isinstance(value, list) else tuple(heap.record_of(heap.filled(value)).fields))
 
 

@@ -21,6 +21,8 @@ Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.Gener
 _Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 _Exit = ast.Return | ast.Raise | ast.Break | ast.Continue
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NO_NAMES: Names = frozenset()
+_NAME_FIELDS: dict[type[ast.AST], str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 
 _definitions: dict[int, Definition | None] = {}  # by the identity of the code, as equal code may be of another file
 
@@ -30,6 +32,8 @@ class Done(ast.stmt):
 
 
 class Definition:
+    """A function's simplified statements, with the names that are live at each. It is made once for each code."""
+
     def __init__(self, node: FunctionNode, file: str) -> None:
         self.node = node
         self.file = file
@@ -44,10 +48,11 @@ class Definition:
         self.live_after: dict[ast.stmt, Names] = {}
         self.live_at_head: dict[ast.stmt, Names] = {}
         self._always_live = self.locals if _can_read_any_name(own) else _read_later(own)
-        self.live_at_start = self._block(self.body, frozenset(), _Jumps(frozenset(), frozenset(), frozenset()))
+        self.live_at_start = self._block(self.body, _NO_NAMES, _Jumps(_NO_NAMES, _NO_NAMES, _NO_NAMES))
         self._nested: dict[FunctionNode, Definition] = {}
 
     def nested(self, node: FunctionNode) -> Definition:
+        """The definition of a `def` or a `lambda` inside this function."""
         if node not in self._nested:
             self._nested[node] = Definition(node, self.file)
         return self._nested[node]
@@ -59,10 +64,9 @@ class Definition:
         return live | self._always_live
 
     def _statement(self, statement: ast.stmt, after: Names, jumps: _Jumps) -> Names:
+        """The names that are live before a statement, given those that are live after it."""
         if isinstance(statement, _Exit | Done):
-            after = {ast.Break: jumps.breaking, ast.Continue: jumps.continuing, Done: jumps.done}.get(
-                type(statement), frozenset()
-            )
+            after = jumps.live_after(statement)
         self.live_after[statement] = after | self._always_live
         match statement:
             case ast.If():
@@ -77,20 +81,19 @@ class Definition:
             case ast.With():
                 return self._block(statement.body, after, jumps) | read_names(statement.items)
             case ast.Try():
-                for block in (
-                    statement.body,
-                    statement.orelse,
-                    statement.finalbody,
-                    *(h.body for h in statement.handlers),
-                ):
+                handlers = [handler.body for handler in statement.handlers]
+                for block in (statement.body, statement.orelse, statement.finalbody, *handlers):
                     self._block(block, after, jumps)
                 return after
             case _:
                 return (after - _surely_assigned(statement)) | read_names([statement])
 
     def _loop(self, loop: ast.For | ast.While, after: Names, jumps: _Jumps) -> Names:
+        """The names that are live before a loop. Those at its head grow until they no longer change."""
         finished = self._block(loop.orelse, after, jumps)
-        head = self.live_at_head.get(loop, frozenset()) | (finished if isinstance(loop, ast.For) else frozenset())
+        head = self.live_at_head.get(loop, _NO_NAMES)
+        if isinstance(loop, ast.For):  # which ends at its head
+            head |= finished
         while True:
             entered = self._block(loop.body, head, _Jumps(after, head, finished))
             if isinstance(loop, ast.For):
@@ -109,9 +112,20 @@ class _Jumps(NamedTuple):
     continuing: Names
     done: Names
 
+    def live_after(self, jump: ast.stmt) -> Names:
+        match jump:
+            case ast.Break():
+                return self.breaking
+            case ast.Continue():
+                return self.continuing
+            case Done():
+                return self.done
+            case _:
+                return _NO_NAMES
+
 
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
-    """None if the source cannot be found, or the function is a generator."""
+    """The definition of a function's code, or None if its source cannot be found or it is a generator."""
     if id(code) not in _definitions:
         found = None if code.co_flags & _SUSPENDS else source.find(code, namespace)
         _definitions[id(code)] = found and Definition(_mangled(found.node, found.class_name), code.co_filename)
@@ -132,6 +146,7 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def read_names(nodes: Iterable[ast.AST]) -> Names:
+    """The names that the nodes may read, in functions inside them too."""
     names: set[str] = set()
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
@@ -162,6 +177,7 @@ def assigned_names(nodes: Iterable[ast.AST]) -> Names:
 
 
 def _surely_assigned(node: ast.AST) -> Names:
+    """Names that a node binds on every path. Leaving one out is safe, as it then stays live."""
     match node:
         case ast.Name(ctx=ast.Store()):
             return frozenset([node.id])
@@ -178,6 +194,7 @@ def _surely_assigned(node: ast.AST) -> Names:
 
 
 def _can_read_any_name(own: Sequence[ast.AST]) -> bool:
+    """Whether a function may read its names in ways that liveness does not follow."""
     looks_at_names = any(isinstance(node, ast.Name) and node.id in ("eval", "locals", "super") for node in own)
     return looks_at_names or any(isinstance(node, ast.Try) for node in own)
 
@@ -203,6 +220,7 @@ def _parameter_names(args: ast.arguments) -> Names:
 
 
 def _consumes(function: ast.expr) -> bool:
+    """Whether it names a built-in function that takes all the items of its argument at once."""
     return isinstance(function, ast.Name) and function.id in ("sum", "min", "max", "any", "all", "list", "tuple")
 
 
@@ -213,7 +231,8 @@ def _simplified(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
     """
     block: list[ast.stmt] = []
     for position, original in enumerate(statements):
-        statement, rest = copy.copy(original), statements[position + 1 :]
+        statement = copy.copy(original)
+        rest = statements[position + 1 :]
         block.append(statement)
         if isinstance(statement, ast.While):
             test = ast.If(statement.test, statement.body, [located(Done(), statement)])
@@ -235,30 +254,31 @@ def _simplify_blocks(statement: ast.stmt | ast.match_case | ast.ExceptHandler) -
             setattr(statement, name, _simplified(block or [located(ast.Pass(), statement)]))
     for name in ("cases", "handlers"):
         if (parts := getattr(statement, name, None)) is not None:
-            setattr(statement, name, parts := [copy.copy(part) for part in parts])
+            parts = [copy.copy(part) for part in parts]
+            setattr(statement, name, parts)
             for part in parts:
                 _simplify_blocks(part)
 
 
 def _leaves(block: Sequence[ast.stmt]) -> bool:
+    """Whether every path through a block ends in a jump."""
     last = block[-1] if block else None
     return isinstance(last, _Exit | Done) or (isinstance(last, ast.If) and _leaves(last.body) and _leaves(last.orelse))
 
 
 def _mangled(node: FunctionNode, class_name: str) -> FunctionNode:
     """The function with its private names spelled as Python's compiler does inside a class."""
-    fields = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 
     def private(tree: ast.AST) -> Iterator[tuple[ast.AST, str]]:
         for each in ast.walk(tree):
-            name: str = getattr(each, fields.get(type(each), ""), "")
+            name: str = getattr(each, _NAME_FIELDS.get(type(each), ""), "")
             if name.startswith("__") and not name.endswith("__"):
                 yield each, name
 
     if class_name.strip("_") and any(private(node)):
         node = copy.deepcopy(node)
         for each, name in private(node):
-            setattr(each, fields[type(each)], f"_{class_name.lstrip('_')}{name}")
+            setattr(each, _NAME_FIELDS[type(each)], f"_{class_name.lstrip('_')}{name}")
     return node
 
 

@@ -19,12 +19,12 @@ from mlc.frontend.arrays.storage import Copying, Lineage, Storage
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.python import forms, heap, mixed
 from mlc.frontend.python.containers import Container, GrowingItems, Rows, StaticItems, contents_of, keys_of
-from mlc.frontend.python.forms import NOTHING, Array, Composite, Failed, Fixed, Form, Reference, Scalar
+from mlc.frontend.python.forms import NOTHING, Array, Composite, Failed, Fit, Fixed, Form, Reference, Scalar
 from mlc.frontend.python.heap import Listed
 from mlc.frontend.python.mixed import Mixed
 from mlc.frontend.python.origins import is_users_class
 from mlc.frontend.python.session import session
-from mlc.frontend.python.values import ATOMS, Choice, Deferred, Method, Range, Same, Transient, Unusable
+from mlc.frontend.python.values import ATOMS, Choice, Deferred, Method, Range, Same, Transient, Unusable, type_of
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES
 from mlc.frontend.tracing.trace import Scope
@@ -43,13 +43,15 @@ class Together(NamedTuple):
 
 @dataclass(frozen=True)
 class _TogetherForm(Composite):
+    """The form of `Together`. Two are of one kind only if all their members are."""
+
     @property
     def kind(self) -> Any:
         return Together, *(member.kind for member in self.members)
 
     def fit(self, value: Any) -> int:
         fits = [member.fit(item) for member, item in zip(self.members, value.values, strict=True)]
-        return sum(fits) if all(fits) else 0
+        return sum(fits) if all(fits) else Fit.NONE
 
 
 @dataclass
@@ -66,6 +68,7 @@ class Describer:
     _depth: int = 0
 
     def all(self, values: Sequence[Any]) -> list[Form]:
+        """The forms of a loop's carries. A second pass marks the loop's own arrays that several of them hold."""
         found = [self(value) for value in values]
         self._repeated = frozenset(origin for origin, count in self._seen.items() if count > 1)
         return [self(value) for value in values] if self._repeated else found
@@ -96,9 +99,7 @@ class Describer:
                 return GrowingItems(self._item(value.item), length, self._lineage(value.storage))
             case Together():
                 members = tuple(map(self, value.values))
-                return _TogetherForm(
-                    Together, members, lambda each: each.values, lambda items: Together(tuple(items)), tuple
-                )
+                return _TogetherForm(Together, members, lambda each: each.values, _together, tuple)
             case _:
                 return self._composite(value) or self._number(value) or self.object(value)
 
@@ -109,6 +110,7 @@ class Describer:
         return slot if self.region is None else slot.outside(self.region)
 
     def _item(self, form: Form) -> Form:
+        """The form of a list's items, without the sizes that the region defines."""
         form = form.mapped(self._item)
         return replace(form, slot=self._slot(form.slot)) if isinstance(form, Array) else form
 
@@ -118,11 +120,14 @@ class Describer:
         return self._marked(Scalar(Slot.of(x), Same(x) if is_outside else None, extent), x)
 
     def _number(self, value: Any) -> Form | None:
-        if isinstance(value, np.generic) and dtypes.is_supported(value.dtype):
+        """The form of a known number that a tensor can hold, or None for any other value."""
+        kind = type_of(value)
+        if issubclass(kind, np.generic) and dtypes.is_supported(value.dtype):
             return Scalar(Slot((), dtypes.as_dtype(value.dtype), False), Same(value))
-        if type(value) not in PYTHON_DTYPES or (type(value) is int and not INT_MIN <= value <= INT_MAX):
+        is_too_large = kind is int and not INT_MIN <= value <= INT_MAX
+        if kind not in PYTHON_DTYPES or is_too_large:
             return None
-        extent = (value, value) if type(value) is int else (0, 0)
+        extent = (value, value) if kind is int else (0, 0)
         return self._marked(Scalar(Slot.of(value), Same(value), extent), value)
 
     def _marked(self, form: Scalar, value: Any) -> Scalar:
@@ -136,20 +141,23 @@ class Describer:
         return replace(form, mixed=Mixed(frozenset([self.join]), may_be_zero), is_apart=self._is_exact)
 
     def _composite(self, value: Any) -> Form | None:
-        kind = cast(type[Any], type(value))
-        if issubclass(kind, tuple):
+        """The form of a tuple, a slice, a range or a deferred call, or None for any other value."""
+        kind = type_of(value)
+        if kind in _PLAIN_TYPES:
+            members = tuple(map(self, _bounds(value)))
+            return Composite(kind, members, _bounds, _from_items(kind), _from_items(_PLAIN_TYPES[kind]))
+        if isinstance(value, tuple):
             make: Callable[[list[Any]], Any] = getattr(kind, "_make", kind)
-            return Composite(kind, tuple(map(self, value)), tuple, make, make)
-        if issubclass(kind, slice | Range):
-            return Composite(
-                kind, tuple(map(self, _bounds(value))), _bounds, lambda items: kind(*items), _finishers[kind]
-            )
+            return Composite(kind, tuple(map(self, cast(tuple[Any, ...], value))), tuple, make, make)
         if isinstance(value, Deferred):
             return self._deferred(value)
         return None
 
     def _deferred(self, value: Deferred) -> Form:
-        result_type, function, count, names = value.result_type, value.function, len(value.args), tuple(value.options)
+        result_type = value.result_type
+        function = value.function
+        count = len(value.args)
+        names = tuple(value.options)
 
         def make(items: list[Any]) -> Deferred:
             return Deferred(result_type, function, tuple(items[:count]), dict(zip(names, items[count:], strict=True)))
@@ -160,12 +168,16 @@ class Describer:
         return Composite(forms.shape_of(value), tuple(map(self, _operands(value))), _operands, make, finish)
 
     def _lineage(self, storage: Storage) -> Lineage:
+        """What some memory may really be. For a loop, its own arrays are left out or replaced by `shared`."""
         origins, copyings = storage.lineage
         if self.shared is None:
             return storage.lineage
         inner = frozenset(origin for origin in origins if origin.birth >= self.start)
         self._seen.update(inner)
-        return Lineage(origins - inner | ({self.shared} if inner & self._repeated else frozenset()), copyings)
+        origins -= inner
+        if inner & self._repeated:
+            origins |= {self.shared}
+        return Lineage(origins, copyings)
 
     @property
     def _copying(self) -> Copying:
@@ -173,29 +185,36 @@ class Describer:
 
     @property
     def _is_exact(self) -> bool:
+        """Whether this join must keep apart what it would otherwise copy or convert."""
         return self.join is None or self.join in session().plan.exact_joins
 
     def copy_of(self, x: TracedArray) -> Array:
+        """The form that holds a copy of an array."""
         slot = self._slot(Slot(x.sizes, x.dtype, False))
         return Array(slot, self._lineage(x.cell), self._copying, x.layout == Layout.dense(x.sizes), x.writeable)
 
     def array(self, x: TracedArray) -> Form:
-        copy, (outer, window) = self.copy_of(x), x.path.split()
-        if x.cell.birth >= self.start or not all(self._is_outside(e) for step in outer.steps for e in step.exprs):
+        """A view of an array from outside the region stays a reference to it. Any other array is copied."""
+        copy = self.copy_of(x)
+        (outer, window) = x.path.split()
+        is_made_inside = x.cell.birth >= self.start
+        if is_made_inside or not all(self._is_outside(e) for step in outer.steps for e in step.exprs):
             return copy
         exprs = tuple(e if self._is_outside(e) else None for e in window.exprs)
         layout = x.layout if x.layout and all(map(self._is_outside, x.layout.strides)) else None
         is_outside = self.region is None or x.scope.depth < self.region.depth
         bases = tuple(axis.base for axis in window.axes)
-        return Reference(
-            copy, x.cell, outer, window, bases, exprs, layout, Same(x) if is_outside else None, self._is_exact
-        )
+        same = Same(x) if is_outside else None
+        return Reference(copy, x.cell, outer, window, bases, exprs, layout, same, self._is_exact)
 
     def object(self, value: Any) -> Form:
+        """The form of anything that is no number, array or composite value."""
         if isinstance(value, Method | types.MethodType):
             receiver = value.receiver if isinstance(value, Method) else value.__self__
             form = self(receiver)
-            return form if isinstance(form, Failed) else _ESCAPES if form.slots else Fixed(Same(value))
+            if isinstance(form, Failed):
+                return form
+            return _ESCAPES if form.slots else Fixed(Same(value))
         if isinstance(value, Transient) and value.birth >= self.start:
             return _ESCAPES
         if type(value) in (list, dict) or is_own_object(value):
@@ -206,28 +225,35 @@ class Describer:
         return Fixed(Same(value))
 
     def container(self, value: Any) -> Container:
-        record, contents = heap.record_of(value), self(contents_of(value))
+        record = heap.record_of(value)
+        contents = self(contents_of(value))
         same = Same(value) if record.birth < self.start else None
-        kind = cast(type[Any], type(value))
+        kind = type_of(value)
         return Container(kind, keys_of(value), contents, self._lineage(record), self._copying, same, self._is_exact)
 
 
 def is_own_object(value: Any) -> bool:
     """Whether the function has made the object, and its attributes are all that there is to it."""
-    is_plain = is_users_class(type(value)) or type(value) is types.SimpleNamespace
-    return (
-        is_plain and not isinstance(value, ATOMS) and id(value) in session().records and heap.source_of(value) is None
-    )
+    kind = type_of(value)
+    is_plain = is_users_class(kind) or kind is types.SimpleNamespace
+    if not is_plain or isinstance(value, ATOMS):
+        return False
+    return id(value) in session().records and heap.source_of(value) is None
 
 
 _ESCAPES = Failed(
     "this object was made in a branch or a loop that depends on run-time values, and cannot leave it",
     "Make it before the branch or the loop.",
 )
-_finishers: dict[type[Any], Callable[[list[Any]], Any]] = {
-    slice: lambda items: slice(*items),
-    Range: lambda items: range(*items),
-}
+_PLAIN_TYPES: dict[type[Any], type[Any]] = {slice: slice, Range: range}  # what Python gets for a value with bounds
+
+
+def _from_items(kind: type[Any]) -> Callable[[list[Any]], Any]:
+    return lambda items: kind(*items)
+
+
+def _together(values: list[Any]) -> Together:
+    return Together(tuple(values))
 
 
 def _bounds(value: Any) -> tuple[Any, Any, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import F64, I64, U64, DType
-from mlc.base.errors import RUNTIME_ERRORS, Error, UnsupportedError
+from mlc.base.errors import RUNTIME_ERRORS, Error, Place, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.control.loops import fori_loop
@@ -53,10 +53,12 @@ def _send(word: Expr) -> None:
 
 
 def _word_dtype(dtype: DType) -> DType:
-    return F64 if dtype.kind == "f" else U64 if dtype.kind == "u" else I64
+    """The dtype of 64 bits in which an element is sent."""
+    return {"f": F64, "u": U64}.get(dtype.kind, I64)
 
 
 def _send_tensor(x: Tracer) -> None:
+    """Send the sizes of a tensor, and then its elements in row-major order."""
     words = ops.bitcast(ops.cast(x, _word_dtype(x.dtype)), I64)
     if not x.ndim:
         _send(current().expr(words))
@@ -88,6 +90,8 @@ def _receive_tensor(slot: Slot) -> Generator[None, int, Any]:
 
 
 class _Raising(NamedTuple):
+    """The effect that raises an exception, with the traceback of the user's calls that led to it."""
+
     traceback: TracebackType | None
 
     def __call__(self, error: BaseException) -> None:
@@ -100,10 +104,10 @@ class Raised(Exception):
 
 def raise_at_run_time(error: BaseException) -> None:
     """Let the program raise one of its own exceptions if it gets here."""
-    state, trace = session(), current()
+    state = session()
+    trace = current()
     traceback = errors.users_traceback(state, error)
-    assert state.failure is not None
-    place = error.place if isinstance(error, Error) else state.failure[1][-1].place if state.failure[1] else None
+    place = _place_of(error)
     keyword = next((word for word, kind in RUNTIME_ERRORS.items() if _stands_for(kind, error)), "other")
     state.raised.append(type(error))
     with location(place):
@@ -113,7 +117,18 @@ def raise_at_run_time(error: BaseException) -> None:
         if not (trace.scope.in_map or state.plan.is_module):
             perform(Deferred(type(None), _Raising(traceback), (getattr(error, DEFERRED, error),)))
         text = _sketch(error) if keyword != "other" else f"{type(error).__name__}: {_sketch(error)}"
-        trace.add(ctl.CheckOp(ctl.Requirement(ZERO, 1, 1, keyword, text.replace("{", "(").replace("}", ")"))))
+        text = text.replace("{", "(").replace("}", ")")  # as a check's message is a format
+        trace.add(ctl.CheckOp(ctl.Requirement(ZERO, 1, 1, keyword, text)))
+
+
+def _place_of(error: BaseException) -> Place | None:
+    """The line that has raised an exception, which must be the session's last failure."""
+    if isinstance(error, Error):
+        return error.place
+    failure = session().failure
+    assert failure is not None
+    _, stack = failure
+    return stack[-1].place if stack else None
 
 
 def _stands_for(kind: type[Error], error: BaseException) -> bool:

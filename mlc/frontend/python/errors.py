@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from types import FrameType, TracebackType
+from types import FrameType, FunctionType, TracebackType
 from typing import Any, NoReturn
 
 from mlc.base.errors import Error, UnsupportedError
@@ -27,6 +27,7 @@ def throw(error: BaseException) -> NoReturn:
 
 
 def is_programs_own(error: BaseException) -> bool:
+    """Whether Python would raise this exception too, if it ran the function itself."""
     if isinstance(error, UnsupportedError | KeyboardInterrupt) or not isinstance(error, Exception | SystemExit):
         return False
     frames = traceback.walk_tb(error.__traceback__)
@@ -55,6 +56,7 @@ def users_traceback(session: Session, error: BaseException) -> TracebackType | N
 
 
 def traceback_of(stack: Sequence[Activation], innermost: TracebackType | None = None) -> TracebackType | None:
+    """A traceback through these calls, which ends in `innermost`."""
     for activation in reversed(stack):
         file, line, _ = activation.place
         innermost = TracebackType(innermost, _frame(file, activation.name), -1, line)
@@ -69,4 +71,4 @@ def _frame(file: str, name: str) -> FrameType:
         yield sys._getframe()  # pyright: ignore[reportPrivateUsage]
 
     generator.__code__ = generator.__code__.replace(co_filename=file, co_name=name, co_qualname=name)
-    return next(type(generator)(generator.__code__, {"sys": sys})())
+    return next(FunctionType(generator.__code__, {"sys": sys})())

@@ -21,7 +21,7 @@ from mlc.frontend.python.frames import Frame
 from mlc.frontend.python.origins import package_of
 from mlc.frontend.python.session import Unreachable, call, session
 from mlc.frontend.python.status import Exit
-from mlc.frontend.python.values import UNBOUND
+from mlc.frontend.python.values import UNBOUND, type_of
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.variables import assign_all
 
@@ -53,11 +53,14 @@ def _raising_later(
     refuse_if: Callable[[type[BaseException]], bool], problem: str, frame: Frame, line: int
 ) -> Generator[None]:
     """Refuse the code inside if the compiled program may raise a kind of exception there."""
-    block, raised = current().scope.block, session().raised
-    last, count = block.last_op, len(raised)
+    block = current().scope.block
+    raised = session().raised
+    last = block.last_op
+    count = len(raised)
 
     def check() -> None:
-        for kind in (*raised[count:], *_kinds_after(block.first_op if last is None else last.next_op)):
+        first_added = block.first_op if last is None else last.next_op
+        for kind in (*raised[count:], *_kinds_after(first_added)):
             if refuse_if(kind):
                 frame.at(line)
                 raise UnsupportedError(problem.format(kind=_builtin(kind).__name__), hint=_HINT)
@@ -75,19 +78,28 @@ def _kinds_after(op: Operation | None) -> Iterator[type[BaseException]]:
     """What the ops from this one to the end of its block may raise."""
     while op is not None:
         for inner in list(op.walk()):
-            keywords = [inner.error.data] if isinstance(inner, ctl.CheckOp) else []
-            keywords += [required.error for required in current().sizes.requirements(inner)]
-            keywords += ["domain"] * (isinstance(inner, ten.FUNCTION_OPS["pow"]) and inner.dtype.kind == "i")
-            yield from (RUNTIME_ERRORS[keyword] for keyword in keywords if keyword not in _NEVER_CAUGHT)
-            yield from [BoundsError] * isinstance(inner, ten.LookupOp | ctl.SwitchOp)
+            yield from _kinds_of(inner)
         op = op.next_op
 
 
+def _kinds_of(op: Operation) -> Iterator[type[BaseException]]:
+    """What one op may raise, not counting the ops inside it."""
+    keywords = [op.error.data] if isinstance(op, ctl.CheckOp) else []
+    keywords += [required.error for required in current().sizes.requirements(op)]
+    if isinstance(op, ten.FUNCTION_OPS["pow"]) and op.dtype.kind == "i":  # whose exponent may be negative
+        keywords.append("domain")
+    yield from (RUNTIME_ERRORS[keyword] for keyword in keywords if keyword not in _NEVER_CAUGHT)
+    if isinstance(op, ten.LookupOp | ctl.SwitchOp):
+        yield BoundsError
+
+
 def _builtin(kind: type[BaseException]) -> type[BaseException]:
+    """The class by which the user knows an exception: its nearest base that is not mlc's."""
     return next(base for base in kind.__mro__ if package_of(base.__module__) != "mlc")
 
 
 def try_(statement: ast.Try, frame: Frame, run: Run) -> None:
+    """Run a `try` statement. A jump in its `finally` overrides an exception or a jump that is under way."""
     try:
         _try_and_handle(statement, frame, run)
     except BaseException as error:
@@ -104,11 +116,13 @@ def try_(statement: ast.Try, frame: Frame, run: Run) -> None:
 
 
 def _try_and_handle(statement: ast.Try, frame: Frame, run: Run) -> None:
+    """Run all of a `try` statement but its `finally`."""
+
     def handler_for(kind: type[BaseException]) -> ast.ExceptHandler | None:
-        fitting = (
-            each for each in statement.handlers if each.type is None or issubclass(kind, evaluate(each.type, frame))
-        )
-        return next(fitting, None)
+        for handler in statement.handlers:
+            if handler.type is None or issubclass(kind, evaluate(handler.type, frame)):
+                return handler
+        return None
 
     problem = "this `try` cannot catch the {kind} that its body may raise when the program runs"
     try:
@@ -131,15 +145,15 @@ def _try_and_handle(statement: ast.Try, frame: Frame, run: Run) -> None:
 
 
 def with_(statement: ast.With, frame: Frame, run: Run, position: int = 0) -> None:
+    """Run a `with` statement, from its item at `position` on."""
     if position == len(statement.items):
         run(statement.body, frame)
         return
     item = statement.items[position]
     manager = evaluate(item.context_expr, frame)
-    leave, entered = attributes.get(manager, "__exit__"), call(attributes.get(manager, "__enter__"))
-    is_inert = package_of(type(manager).__module__) in ("numpy", "warnings") or isinstance(
-        manager, contextlib.nullcontext
-    )
+    leave = attributes.get(manager, "__exit__")
+    entered = call(attributes.get(manager, "__enter__"))
+    is_inert = _is_inert(manager)
     problem = "this `with` would not see the {kind} that its body may raise when the program runs"
     try:
         if item.optional_vars is not None:
@@ -148,8 +162,15 @@ def with_(statement: ast.With, frame: Frame, run: Run, position: int = 0) -> Non
             with_(statement, frame, run, position + 1)
     except BaseException as error:
         if is_inert:  # its settings must not outlast even a refusal
-            type(manager).__exit__(manager, None, None, None)
+            type_of(manager).__exit__(manager, None, None, None)
         if is_inert or not errors.is_programs_own(error) or not call(leave, type(error), error, None):
             raise
     else:
         call(leave, None, None, None)
+
+
+def _is_inert(manager: Any) -> bool:
+    """Whether a context manager only changes settings, and takes no notice of an exception."""
+    return package_of(type_of(manager).__module__) in ("numpy", "warnings") or isinstance(
+        manager, contextlib.nullcontext
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import hashlib
 import io
 import pickle
@@ -10,11 +11,12 @@ import types
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from mlc.base import dtypes
+from mlc.base.dtypes import Array
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.methods import Flat, plain_value
@@ -24,27 +26,15 @@ from mlc.frontend.python.describing import is_own_object
 from mlc.frontend.python.guards import Test
 from mlc.frontend.python.origins import is_users_class, is_users_function
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import ATOMS, Deferred, Inlined, Method, Range, RunTime, Transient
+from mlc.frontend.python.values import ATOMS, Deferred, Inlined, Method, Range, RunTime, Transient, type_of
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.provenance import Provenance
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
-_IMMUTABLE = (
-    *(*ATOMS, frozenset, slice, Fraction, Decimal, type, types.ModuleType, types.FunctionType, types.MethodType),
-    *(
-        types.BuiltinFunctionType,
-        np.ufunc,
-        type(np.sum),
-        np.finfo,
-        np.iinfo,
-        Traced,
-        RunTime,
-        Transient,
-        Method,
-        Inlined,
-    ),
-    BaseException,
-)
+_FUNCTIONS = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc, type_of(np.sum))
+_CONSTANTS: tuple[type[Any], ...] = (frozenset, slice, Fraction, Decimal, np.finfo, np.iinfo, type, types.ModuleType)
+_INTERPRETERS_OWN = (Traced, RunTime, Transient, Method, Inlined)
+_IMMUTABLE: tuple[type[Any], ...] = (*ATOMS, *_FUNCTIONS, *_CONSTANTS, *_INTERPRETERS_OWN, BaseException)
 _FROM_A_LIBRARY = Copying(None, "a library gave a view of an array, which was copied", "Copy the library's result.")
 _HINT = "Compute it from constants, or with the functions that docs/numpy.md lists."
 
@@ -70,27 +60,24 @@ def is_plain(value: Any) -> bool:
 
 def holds_traced_state(value: Any) -> bool:
     """Whether it is an object of the user's, whose attributes only the interpreter can read."""
-    return (
-        id(value) in session().records and is_users_class(cast(type[Any], type(value))) and not isinstance(value, ATOMS)
-    )
+    return id(value) in session().records and is_users_class(type_of(value)) and not isinstance(value, ATOMS)
 
 
 def can_be_known(value: Any) -> bool:
-    """Whether a value depends on nothing but constants and captured state."""
+    """Whether a value depends on nothing but constants and captured state, so that tracing again can make it known."""
+    return all(_is_known_leaf(leaf) or _can_be_compiled_in(leaf) for leaf in branching.leaves(value))
+
+
+def _can_be_compiled_in(value: Any) -> bool:
+    """Whether it is a traced value that depends on no loop's variables and on no argument."""
+    if not isinstance(value, Traced):
+        return False
     state = session()
-    for leaf in branching.leaves(value):
-        if isinstance(leaf, Traced) and not _is_known_leaf(leaf):
-            provenance = Provenance(leaf.read() if isinstance(leaf, TracedArray) else cast(Tracer, leaf))
-            positions = provenance.inputs | {position for position, _ in provenance.sizes}
-            if (
-                provenance.bodies
-                or not state.can_fix(provenance)
-                or any(state.inputs[k].source.is_passed for k in positions)
-            ):
-                return False
-        elif not _is_known_leaf(leaf):
-            return False
-    return True
+    provenance = Provenance(value.read() if isinstance(value, TracedArray) else cast(Tracer, value))
+    if provenance.bodies or not state.can_fix(provenance):
+        return False
+    positions = provenance.inputs | {position for position, _ in provenance.sizes}
+    return not any(state.inputs[position].source.is_passed for position in positions)
 
 
 def is_interpreted(function: Any) -> bool:
@@ -113,7 +100,7 @@ def static(value: Any) -> Any:
 
 def _mapped(function: Callable[[Any], Any], value: Any, depth: int = 0) -> Any:
     """Like `trees.mapped`, through captured containers and lists that are kept in columns."""
-    kind = cast(type[Any], type(value))
+    kind = type_of(value)
     if not issubclass(kind, tuple | list | dict | slice) or depth > trees.MAX_DEPTH:
         return function(value)
     if heap.growing(heap.filled(value)) is not None:
@@ -138,17 +125,19 @@ class Loan:
 
     def __init__(self, *, may_change: bool = False) -> None:
         self.may_change = may_change
-        self._arrays: list[tuple[TracedArray, np.ndarray[Any, Any]]] = []
+        self._arrays: list[tuple[TracedArray, Array]] = []
         self._copies: list[tuple[Any, Any, bytes]] = []  # an object, the copy that was lent, and its fingerprint
 
     def plain(self, value: Any, wanted: str) -> Any:
+        """A value as plain Python has it. `wanted` says what needs it, for the refusal if it is not known."""
         return _mapped(lambda leaf: self._plain(leaf, wanted), value)
 
     def _plain(self, value: Any, wanted: str) -> Any:
         match value := branching.resolved(value):
             case TracedArray():
                 elements = plain_value(value, wanted, _HINT)
-                self._arrays.append((value, lent := elements.copy(order="K") if self.may_change else elements))
+                lent = elements.copy(order="K") if self.may_change else elements
+                self._arrays.append((value, lent))
                 return lent
             case Tracer():
                 return plain_value(value, wanted, _HINT)
@@ -157,17 +146,25 @@ class Loan:
             case Range():
                 return range(*self.plain((value.start, value.stop, value.step), wanted))
             case Deferred():
-                return errors.natively(
-                    value.function, *self.plain(value.args, wanted), **self.plain(value.options, wanted)
-                )
+                args = self.plain(value.args, wanted)
+                options = self.plain(value.options, wanted)
+                return errors.natively(value.function, *args, **options)
             case RunTime():
                 raise value.refusal()
             case sequences.Once():
                 return (self.plain(item, wanted) for item in value)
             case _ if is_interpreted(value) or isinstance(value, Method):
-                return lambda *args, **options: self.plain(call(value, *adopted(args), **adopted(options)), wanted)
+                return self._callback(value, wanted)
             case _:
                 return self.protected(value)
+
+    def _callback(self, function: Any, wanted: str) -> Callable[..., Any]:
+        """A function on plain values that calls one through the interpreter."""
+
+        def call_back(*args: Any, **options: Any) -> Any:
+            return self.plain(call(function, *adopted(args), **adopted(options)), wanted)
+
+        return call_back
 
     def protected(self, value: Any) -> Any:
         """An object, or a copy if a change to it could not be made again in every call or on the right paths only."""
@@ -178,25 +175,27 @@ class Loan:
             return self._rebuilt(value)
         if record is None or (record.source is None and not record.is_older_than_region):
             return value
-        print_ = fingerprint(value)
-        if print_ is None or not all(map(heap.is_unchanged, record.entries.values())):
+        expected = fingerprint(value)
+        if expected is None or not all(map(heap.is_unchanged, record.entries.values())):
             self._refuse_change(value)
         if record.source is not None:
-            captures.guard(record.source, Test.SATISFIES, lambda other: fingerprint(other) == print_)
+            captures.guard(record.source, Test.SATISFIES, functools.partial(_has_fingerprint, expected))
         lent = copy.deepcopy(value)
         self._copies.append((value, lent, fingerprint(lent) or b""))
         return lent
 
     def _rebuilt(self, value: Any) -> Any:
         """A copy with plain attributes of an object that the function has made."""
-        lent: Any = object.__new__(type(value)) if type(value) is not types.SimpleNamespace else types.SimpleNamespace()
+        kind = type_of(value)
+        lent = types.SimpleNamespace() if kind is types.SimpleNamespace else object.__new__(kind)
         for name, member in heap.record_of(value).fields.items():
             object.__setattr__(lent, name, self.plain(member, "an attribute of an object that a library is given"))
         self._copies.append((value, lent, fingerprint(lent) or b""))
         return lent
 
-    def _refuse_change(self, value: Any) -> None:
-        record, name = heap.record_of(value), type(value).__name__
+    def _refuse_change(self, value: Any) -> NoReturn:
+        record = heap.record_of(value)
+        name = type(value).__name__
         if record.source is None:
             sequences.require_own(record.birth, f"this {name} object")
         raise changes_state(f"this call may change a {name} object that outlives the jitted function")
@@ -206,48 +205,57 @@ class Loan:
         for original, lent, before in self._copies:
             if fingerprint(lent) != before:
                 self._refuse_change(original)
-        for array, lent in self._arrays if self.may_change else ():
+        if self.may_change:
+            self._write_back()
+        if self._arrays and isinstance(result, np.ndarray | tuple | list | dict):
+            return trees.mapped(self._adopted, result)
+        return adopted(self._original(result))
+
+    def _write_back(self) -> None:
+        """Give each array what the call has written to the copy that was lent."""
+        for array, lent in self._arrays:
             before = plain_value(array, "")
             if before.shape != lent.shape:
                 raise UnsupportedError("an array cannot change its shape in place", hint="Make a new one.")
             if before.tobytes() != lent.tobytes():
                 array.write(lent.copy())
-        return (
-            trees.mapped(self._adopted, result)
-            if isinstance(result, np.ndarray | tuple | list | dict) and self._arrays
-            else adopted(self._original(result))
-        )
 
     def _original(self, value: Any) -> Any:
+        """The object that a value was lent as a copy of, or else the value itself."""
         return next((original for original, lent, _ in self._copies if lent is value), value)
 
     def shares(self, result: Any) -> bool:
         """Whether a result holds memory of an array that was lent."""
-        arrays = [leaf for leaf in trees.flatten(result)[0] if isinstance(leaf, np.ndarray)]
-        return any(np.may_share_memory(cast(Any, array), lent) for array in arrays for _, lent in self._arrays)
+        return any(self._sharing_with(leaf) for leaf in trees.flatten(result)[0])
+
+    def _sharing_with(self, value: Any) -> list[tuple[TracedArray, Array]]:
+        """The arrays whose lent elements a value may hold, each with those elements."""
+        if not issubclass(type_of(value), np.ndarray):
+            return []
+        return [(array, lent) for array, lent in self._arrays if np.may_share_memory(value, lent)]
 
     def _adopted(self, value: Any) -> Any:
-        sources = [
-            each
-            for each in self._arrays
-            if isinstance(value, np.ndarray) and np.may_share_memory(cast(Any, value), each[1])
-        ]
-        if same := [array for array, lent in sources if lent is value]:
-            return same[0]
+        """Like `adopted`, for a part of the result that may be an array which was lent, or a view of one."""
+        sources = self._sharing_with(value)
+        for array, lent in sources:
+            if lent is value:
+                return array
         result = adopted(self._original(value))
-        for array, _ in sources if isinstance(result, TracedArray) else ():
-            result.cell.may_be(array.cell.lineage, _FROM_A_LIBRARY)
+        if isinstance(result, TracedArray):
+            for array, _ in sources:
+                result.cell.may_be(array.cell.lineage, _FROM_A_LIBRARY)
         return result
 
 
 def changes_state(problem: str) -> UnsupportedError:
+    """The refusal of a call whose effect on the world could not be repeated in every call."""
     hint = "It would happen only once, while tracing. Make the call outside, and pass what it gives as an argument."
     return UnsupportedError(problem, hint=hint)
 
 
 def adopted(value: Any, depth: int = 0) -> Any:
     """What the interpreter has for a value that other code has made."""
-    kind = cast(type[Any], type(value))
+    kind = type_of(value)
     if kind is np.ndarray:
         return TracedArray.of(value) if dtypes.is_supported(value.dtype) else value
     if issubclass(kind, _IMMUTABLE) or id(value) in session().records or depth > trees.MAX_DEPTH:
@@ -258,6 +266,8 @@ def adopted(value: Any, depth: int = 0) -> Any:
 
 
 class _Fingerprinter(pickle.Pickler):
+    """Pickles classes, functions and modules by their identity, so that local ones do too."""
+
     def persistent_id(self, obj: Any) -> int | None:
         return id(obj) if isinstance(obj, type | types.FunctionType | types.ModuleType) else None
 
@@ -270,3 +280,7 @@ def fingerprint(value: Any) -> bytes | None:
     except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError, RecursionError):
         return None
     return hashlib.sha256(stream.getbuffer()).digest()
+
+
+def _has_fingerprint(expected: bytes, value: Any) -> bool:
+    return fingerprint(value) == expected

@@ -29,6 +29,7 @@ _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, 
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Any:
+    """The value of an expression, with every captured list and dict in it read in full."""
     return heap.filled(_value(node, frame))
 
 
@@ -48,6 +49,7 @@ def holds(node: ast.expr, frame: Frame) -> bool | Tracer:
 
 
 def _rest_of(node: ast.BoolOp) -> ast.expr:
+    """What follows the first operand of an `and` or an `or`, as an expression."""
     return node.values[1] if len(node.values) == 2 else located(ast.BoolOp(node.op, node.values[1:]), node.values[1])
 
 
@@ -78,7 +80,8 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
 
 @_value.register
 def _subscript(node: ast.Subscript, frame: Frame) -> Any:
-    container, index = _value(node.value, frame), evaluate(node.slice, frame)
+    container = _value(node.value, frame)
+    index = evaluate(node.slice, frame)
     frame.at(node.lineno)
     return operations.get_item(container, index)
 
@@ -107,8 +110,10 @@ def _binary(node: ast.BinOp, frame: Frame) -> Any:
 @_value.register
 def _boolean(node: ast.BoolOp, frame: Frame) -> Any:
     first = evaluate(node.values[0], frame)
-    arms = [lambda: evaluate(_rest_of(node), frame), lambda: first]
-    return branching.branch(operations.truth(first), *(arms if isinstance(node.op, ast.And) else arms[::-1]))
+    flag = operations.truth(first)
+    if isinstance(node.op, ast.And):
+        return branching.branch(flag, lambda: evaluate(_rest_of(node), frame), lambda: first)
+    return branching.branch(flag, lambda: first, lambda: evaluate(_rest_of(node), frame))
 
 
 @_value.register
@@ -142,11 +147,13 @@ def _compared(operator: ast.cmpop, left: Any, right: Any) -> Any:
 
 @_value.register
 def _named(node: ast.NamedExpr, frame: Frame) -> Any:
-    frame.store(node.target.id, value := evaluate(node.value, frame))
+    value = evaluate(node.value, frame)
+    frame.store(node.target.id, value)
     return value
 
 
 def _items(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
+    """The values of the items of a display or the arguments of a call, with those behind a `*` spread out."""
     items: list[Any] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
@@ -157,6 +164,7 @@ def _items(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
 
 
 def _pairs(keys: Sequence[ast.expr | str | None], values: Sequence[ast.expr], frame: Frame) -> dict[Any, Any]:
+    """The items of a dict display or the keywords of a call. A key of None stands for `**`."""
     pairs: dict[Any, Any] = {}
     for key, value in zip(keys, values, strict=True):
         if key is None:
@@ -224,15 +232,17 @@ def _call(node: ast.Call, frame: Frame) -> Any:
 
 
 def _evaluated_text(frame: Frame, text: Any, *namespaces: Any) -> Any:
-    """`eval`"""
+    """`eval` of a known text, which sees the frame's names and those in the namespaces."""
     source = exports.Loan().plain(text, "the text for eval")
     if not isinstance(source, str):
         raise UnsupportedError("eval takes only text in a jitted function")
     body = errors.natively(ast.parse, source.strip(), mode="eval").body
+    line = frame.activation.place.line if frame.activation else 0
     for node in ast.walk(body):
-        located(node, ast.Pass(lineno=frame.activation.place.line if frame.activation else 0, col_offset=0))
-        node.end_lineno = None  # pyright: ignore[reportAttributeAccessIssue]
-    names = {name: value for namespace in namespaces for name, value in (namespace or {}).items()}
+        vars(node).update(lineno=line, col_offset=0, end_lineno=None)
+    names: dict[str, Any] = {}
+    for namespace in filter(None, namespaces):
+        names.update(namespace.items())
     inner = frame.inner(names)
     for name, value in names.items():
         inner.store(name, value)
@@ -240,6 +250,7 @@ def _evaluated_text(frame: Frame, text: Any, *namespaces: Any) -> Any:
 
 
 def closure(node: ast.FunctionDef | ast.Lambda, frame: Frame) -> Closure:
+    """The function that a `def` or a `lambda` makes. Its defaults are evaluated now."""
     definition: Definition = frame.definition.nested(node)
     named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
     kwdefaults = {parameter.arg: evaluate(default, frame) for parameter, default in named if default is not None}
@@ -261,7 +272,10 @@ class _Generated(iteration.Pushing):
         self.has_closures = any(isinstance(inner, ast.Lambda) for inner in ast.walk(node))
 
     def _bound(self, clause: ast.comprehension, value: Any, outer: Frame) -> Frame:
-        """New names for each item need no carrying. Closures can tell them from shared ones, though."""
+        """The frame in which a clause's target is bound to a value.
+
+        New names for each item need no carrying. A closure could tell them from shared ones, though.
+        """
         frame = outer if self.has_closures else outer.inner(assigned_names([clause.target]))
         assign(clause.target, value, frame)
         return frame
@@ -279,10 +293,11 @@ class _Generated(iteration.Pushing):
                 else:
                     nest(depth + 1, frame)
 
+            def visit(value: Any) -> None:
+                tested(self._bound(clause, value, outer), clause.ifs)
+
             items = self.first if depth == 0 else evaluate(clause.iter, outer)
-            iteration.for_each(
-                items, lambda value: tested(self._bound(clause, value, outer), clause.ifs), status, assigned
-            )
+            iteration.for_each(items, visit, status, assigned)
 
         nest(0, self.frame)
 
@@ -307,7 +322,8 @@ def _generator(node: ast.GeneratorExp, frame: Frame) -> Any:
 
 @_value.register
 def _list_comprehension(node: ast.ListComp, frame: Frame) -> Any:
-    items, result = _Generated(node, frame, lambda inner: evaluate(node.elt, inner)), heap.made([])
+    items = _Generated(node, frame, lambda inner: evaluate(node.elt, inner))
+    result = heap.made([])
     iteration.for_each(items, lambda item: lists.append(result, item), Status())
     return result
 
@@ -330,7 +346,8 @@ def assign(target: ast.expr, value: Any, frame: Frame) -> None:
     if isinstance(target, ast.Tuple | ast.List):
         _unpack(target, value, frame)
     else:
-        place(target, frame)[1](value)
+        _, write = place(target, frame)
+        write(value)
 
 
 def place(target: ast.expr, frame: Frame) -> tuple[Callable[[], Any], Callable[[Any], None]]:
@@ -339,17 +356,18 @@ def place(target: ast.expr, frame: Frame) -> tuple[Callable[[], Any], Callable[[
         return lambda: evaluate(target, frame), lambda value: frame.store(target.id, value)
     assert isinstance(target, ast.Attribute | ast.Subscript)
     owner = _value(target.value, frame)
-    key = target.attr if isinstance(target, ast.Attribute) else evaluate(target.slice, frame)
-    get, put = (
-        (attributes.get, attributes.assign)
-        if isinstance(target, ast.Attribute)
-        else (operations.get_item, operations.set_item)
-    )
+    if isinstance(target, ast.Attribute):
+        key = target.attr
+        get, put = attributes.get, attributes.assign
+    else:
+        key = evaluate(target.slice, frame)
+        get, put = operations.get_item, operations.set_item
     frame.at(target.lineno)
     return lambda: heap.filled(get(owner, key)), lambda value: put(owner, key, value)
 
 
 def _unpack(target: ast.Tuple | ast.List, value: Any, frame: Frame) -> None:
+    """Bind each of several targets, of which one may have a `*`, to its part of a value."""
     targets = target.elts
     star = next((k for k, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
 
@@ -357,10 +375,10 @@ def _unpack(target: ast.Tuple | ast.List, value: Any, frame: Frame) -> None:
         if star is None:
             return tuple(iteration.unpacked(whole, len(targets)))
         items = list(iteration.iterator_of(whole))
-        if (end := len(items) - (len(targets) - star - 1)) < star:
-            errors.throw(
-                ValueError(f"not enough values to unpack (expected at least {len(targets) - 1}, got {len(items)})")
-            )
+        needed = len(targets) - 1
+        if len(items) < needed:
+            errors.throw(ValueError(f"not enough values to unpack (expected at least {needed}, got {len(items)})"))
+        end = star + len(items) - needed
         return *items[:star], heap.made(items[star:end]), *items[end:]
 
     frame.at(target.lineno)

@@ -16,7 +16,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from enum import IntEnum
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -33,7 +34,7 @@ from mlc.frontend.python import heap, mixed
 from mlc.frontend.python.guards import Source
 from mlc.frontend.python.mixed import UNMIXED, Mixed
 from mlc.frontend.python.session import session
-from mlc.frontend.python.values import DEAD, Choice, Deferred, Same, Unusable
+from mlc.frontend.python.values import DEAD, Choice, Deferred, Same, Unusable, type_of
 from mlc.frontend.tracing import ops, promotion
 from mlc.frontend.tracing.promotion import Operand
 from mlc.frontend.tracing.trace import Scope, current
@@ -54,44 +55,69 @@ class Outcome:
     arrays: dict[int, Any] = field(default_factory=dict[int, Any])  # that have been built, by `Array.identity`
 
 
+class Fit(IntEnum):
+    """How well a form suits a value."""
+
+    NONE = 0
+    CONVERTED = 1  # it can hold a copy of the value, or the value in another dtype
+    AS_IT_IS = 2
+
+
 class Form:
+    """Says which tensors stand for a value, and holds the rest of it."""
+
     @property
     def kind(self) -> Hashable:
-        """Equal for forms that can be joined without a tag."""
+        """A key that is equal for forms that can be joined without a tag."""
         raise NotImplementedError
 
     @property
     def slots(self) -> list[Slot]:
+        """The types of the tensors that stand for a value."""
         return []
 
     def fit(self, value: Any) -> int:
-        """How well this suits a value: 0 not at all, 1 by copying or converting it, and 2 as it is."""
-        return 0
+        """How well this suits a value. The greater the number the better, as in `Fit`."""
+        return Fit.NONE
 
     def parts(self, value: Any) -> list[Operand]:
         """The tensors of a value of this very kind. `put` takes any value."""
         return []
 
     def take(self, parts: Iterator[Tracer]) -> Any:
+        """The value that the next of these tracers stand for."""
         raise NotImplementedError
 
     def build(self, outcome: Outcome) -> Any:
+        """The Python value that the next results of a call stand for."""
         raise NotImplementedError
 
-    def joined(self, other: Self) -> Form:
-        """With a form of the same kind."""
+    def joined(self, other: Any) -> Form:
+        """A form for the values of this one and of another, which has the same kind."""
         return self
 
     def mapped(self, function: Callable[[Form], Form]) -> Form:
-        """With a function applied to each form that is directly inside this one."""
+        """This form with a function applied to each form that is directly inside it."""
         return self
+
+    @property
+    def children(self) -> list[Form]:
+        """The forms that are directly inside this one."""
+        found: list[Form] = []
+
+        def note(child: Form) -> Form:
+            found.append(child)
+            return child
+
+        self.mapped(note)
+        return found
 
     def varying(self) -> Form:
         """The form for any value of this type, which holds no number and refers to no array."""
         return self.mapped(lambda form: form.varying())
 
-    def learnt_from(self, earlier: Self) -> Form:
-        """As wide as a form of the same kind became in an earlier attempt, whose values and sizes are gone."""
+    def learnt_from(self, earlier: Any) -> Form:
+        """This form, as wide as one of its kind became in an earlier attempt, whose values and sizes are gone."""
         return self
 
 
@@ -106,7 +132,7 @@ class Fixed(Form):
         return self.value
 
     def fit(self, value: Any) -> int:
-        return 2 * (Same(value) == self.value)
+        return Fit.AS_IT_IS if Same(value) == self.value else Fit.NONE
 
     def take(self, parts: Iterator[Tracer]) -> Any:
         return self.value.value
@@ -129,7 +155,7 @@ class Captured(Form):
         return self.source
 
     def fit(self, value: Any) -> int:
-        return 2 * (heap.source_of(value) == self.source)
+        return Fit.AS_IT_IS if heap.source_of(value) == self.source else Fit.NONE
 
     def build(self, outcome: Outcome) -> Any:
         return outcome.objects[self.source]
@@ -152,11 +178,13 @@ class Failed(Form):
 
 @dataclass(frozen=True)
 class Scalar(Form):
+    """A Python number or a NumPy scalar. It needs no tensor if it is the same on every path."""
+
     slot: Slot
     value: Same | None = None  # if it is the same on every path
     extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
     mixed: Mixed = UNMIXED  # for a Python number, what it becomes if it is joined with a NumPy scalar
-    is_apart: bool = False  # whether it is a Python number that must not be
+    is_apart: bool = False  # whether it is a Python number that must not be joined with a NumPy scalar
 
     @property
     def kind(self) -> Hashable:
@@ -167,10 +195,15 @@ class Scalar(Form):
         return [] if self.value else [self.slot]
 
     def fit(self, value: Any) -> int:
-        if not isinstance(value, Tracer | np.generic) and type(value) not in promotion.PYTHON_DTYPES:
-            return 0
-        slot = Slot((), value.dtype, False) if isinstance(value, np.generic) else Slot.of(value)
-        return 2 if (slot.dtype, slot.weak) == (self.slot.dtype, self.slot.weak) else self.slot.absorbs(slot)
+        if isinstance(value, np.generic):
+            slot = Slot((), cast(Any, value).dtype, False)
+        elif isinstance(value, Tracer) or type(value) in promotion.PYTHON_DTYPES:
+            slot = Slot.of(value)
+        else:
+            return Fit.NONE
+        if (slot.dtype, slot.weak) == (self.slot.dtype, self.slot.weak):
+            return Fit.AS_IT_IS
+        return Fit.CONVERTED if self.slot.absorbs(slot) else Fit.NONE
 
     def parts(self, value: Any) -> list[Operand]:
         return [] if self.value else [promotion.operand(value)]
@@ -226,7 +259,8 @@ class Array(Form):
         return [self.slot]
 
     def fit(self, value: Any) -> int:
-        return isinstance(value, TracedArray) and (Array, value.dtype, value.ndim) == self.kind
+        is_alike = isinstance(value, TracedArray) and (Array, value.dtype, value.ndim) == self.kind
+        return Fit.CONVERTED if is_alike else Fit.NONE
 
     def parts(self, value: TracedArray) -> list[Operand]:
         return [value.read()]
@@ -240,14 +274,16 @@ class Array(Form):
 
     def build(self, outcome: Outcome) -> Any:
         array = next(outcome.tensors)
-        if isinstance(array, np.generic) and outcome.has_python_scalars:
+        if outcome.has_python_scalars and issubclass(type_of(array), np.generic):
             array = np.array(array)
         return array if self.identity is None else outcome.arrays.setdefault(self.identity, array)
 
     def joined(self, other: Array | Reference) -> Array:
         other = other.varying()
-        slot, lineage = self.slot.joined(other.slot), self.lineage | other.lineage
-        is_row_major, writeable = self.is_row_major and other.is_row_major, self.writeable or other.writeable
+        slot = self.slot.joined(other.slot)
+        lineage = self.lineage | other.lineage
+        is_row_major = self.is_row_major and other.is_row_major
+        writeable = self.writeable or other.writeable
         return Array(slot, lineage, self.copying, is_row_major, writeable)
 
     def varying(self) -> Array:
@@ -276,6 +312,7 @@ class Reference(Form):
 
     @property
     def target(self) -> Hashable:
+        """What views must have in common to be joined without a copy."""
         return self.cell, self.outer, self.bases
 
     @property
@@ -288,9 +325,10 @@ class Reference(Form):
 
     def fit(self, value: Any) -> int:
         if not isinstance(value, TracedArray):
-            return 0
+            return Fit.NONE
         outer, window = value.path.split()
-        return 2 * ((value.cell, outer, tuple(axis.base for axis in window.axes)) == self.target)
+        target = value.cell, outer, tuple(axis.base for axis in window.axes)
+        return Fit.AS_IT_IS if target == self.target else Fit.NONE
 
     def parts(self, value: TracedArray) -> list[Operand]:
         pairs = zip(self.exprs, value.path.split()[1].exprs, strict=True)
@@ -345,7 +383,8 @@ class Composite(Form):
         return [slot for member in self.members for slot in member.slots]
 
     def fit(self, value: Any) -> int:
-        return 2 * (shape_of(value) == self.shape and len(self.split(value)) == len(self.members))
+        is_alike = shape_of(value) == self.shape and len(self.split(value)) == len(self.members)
+        return Fit.AS_IT_IS if is_alike else Fit.NONE
 
     def parts(self, value: Any) -> list[Operand]:
         pairs = zip(self.members, self.split(value), strict=True)
@@ -357,7 +396,7 @@ class Composite(Form):
     def build(self, outcome: Outcome) -> Any:
         return self.finish([member.build(outcome) for member in self.members])
 
-    def joined(self, other: Self) -> Form:
+    def joined(self, other: Composite) -> Form:
         return replace(self, members=tuple(map(join, self.members, other.members)))
 
     def mapped(self, function: Callable[[Form], Form]) -> Form:
@@ -383,10 +422,10 @@ class Either(Form):
 
     def parts(self, value: Any) -> list[Operand]:
         chosen = max(range(len(self.cases)), key=lambda k: self.cases[k].fit(value))
-        return [
-            chosen,
-            *(part for k, case in enumerate(self.cases) for part in put(case, value if k == chosen else DEAD)),
-        ]
+        parts: list[Operand] = [chosen]
+        for k, case in enumerate(self.cases):
+            parts += put(case, value if k == chosen else DEAD)
+        return parts
 
     def fit(self, value: Any) -> int:
         return max(case.fit(value) for case in self.cases)
@@ -395,7 +434,8 @@ class Either(Form):
         return Choice(next(parts), {k: case.take(parts) for k, case in enumerate(self.cases)})
 
     def build(self, outcome: Outcome) -> Any:
-        chosen, value = next(outcome.tensors), None
+        chosen = next(outcome.tensors)
+        value = None
         for k, case in enumerate(self.cases):
             if k == chosen:
                 value = case.build(outcome)
@@ -410,11 +450,14 @@ class Either(Form):
 
 def shape_of(value: Any) -> Hashable:
     """What composite values must have in common to be joined member by member."""
-    return (Same(value.function), tuple(value.options)) if isinstance(value, Deferred) else type(value)
+    return (Same(value.function), tuple(value.options)) if isinstance(value, Deferred) else type_of(value)
 
 
 def cases_of(form: Form) -> tuple[Form, ...]:
-    return form.cases if isinstance(form, Either) else () if form == NOTHING else (form,)
+    """The forms of one kind each that have been joined into this one."""
+    if isinstance(form, Either):
+        return form.cases
+    return () if form == NOTHING else (form,)
 
 
 def join(a: Form, b: Form) -> Form:
@@ -430,7 +473,9 @@ def join(a: Form, b: Form) -> Form:
         return failures[0]
     if len(cases) > MAX_CASES:
         return Failed("this value has too many different types", "Give it the same type on every path.")
-    return Either(tuple(cases)) if len(cases) > 1 else cases[0] if cases else NOTHING
+    if len(cases) > 1:
+        return Either(tuple(cases))
+    return cases[0] if cases else NOTHING
 
 
 def learnt(form: Form, earlier: Form) -> Form:
@@ -472,13 +517,13 @@ def put(form: Form, value: Any) -> list[Operand]:
 
 
 def _put_by_selecting(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]) -> list[Operand]:
+    """`put` for a choice whose tensors are all scalars. Those of every option are computed, and the tag selects."""
     parts = {case: put(form, option) for case, option in options}
 
     def selected(slot: Slot, by_case: dict[int, Operand]) -> Operand:
         if slot is TAG and all(type(part) is int and part == case for case, part in by_case.items()):
             return tag
-        *others, last = by_case.items()
-        found = last[1]
+        *others, (_, found) = by_case.items()
         for case, part in others:
             if Same(part) != Same(found):
                 found = ops.where(tag == case, *(promotion.convert(x, slot.dtype) for x in (part, found)))
@@ -488,10 +533,11 @@ def _put_by_selecting(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]
 
 
 def _put_in_branches(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]) -> list[Operand]:
-    """A view is read only if it is the one chosen, and an array that is not needed again is moved."""
+    """`put` for a choice with arrays. A view is read only if chosen, and an array not needed again is moved."""
     if len(options) == 1:
         return put(form, options[0][1])
-    trace, slots = current(), form.slots
+    trace = current()
+    slots = form.slots
     is_first = condition(tag == options[0][0], "a tag")
     scopes = [Scope(trace), Scope(trace)]
     for scope, part in zip(scopes, (options[:1], options[1:]), strict=True):

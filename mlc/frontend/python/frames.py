@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import inspect
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from mlc.base.errors import Place, UnsupportedError
@@ -24,7 +24,7 @@ CONTENTS = "cell_contents"
 class Environment:
     """What a function that existed before the trace sees around it."""
 
-    def __init__(self, function: types.FunctionType, names: Record, cells: Mapping[str, Any]) -> None:
+    def __init__(self, function: types.FunctionType, names: Record, cells: Mapping[str, Callable[[], Record]]) -> None:
         self.function = function
         self.globals = names
         self.cells = cells
@@ -45,6 +45,7 @@ class Frame:
         self.handling: list[BaseException] = []  # the exceptions of the `except` clauses that are running
 
     def inner(self, names: Iterable[str]) -> Frame:
+        """A frame with these names of its own, which sees this one's too."""
         frame = Frame(self.definition, names, self)
         frame.activation = self.activation
         return frame
@@ -56,6 +57,7 @@ class Frame:
             places.move_to(self.activation.place)
 
     def variable(self, name: str) -> Variable | None:
+        """The variable of a name in this frame or one around it, or None for a global or a captured cell."""
         frame = self
         while isinstance(frame, Frame):
             if name in frame.variables:
@@ -66,6 +68,7 @@ class Frame:
         return None
 
     def _outside(self, name: str) -> tuple[Record, str]:
+        """The record and the key under which a name that no frame has is kept."""
         cells = self.environment.cells
         is_cell = name in cells and name not in self.definition.globals
         return (cells[name](), CONTENTS) if is_cell else (self.environment.globals, name)
@@ -79,12 +82,13 @@ class Frame:
         return getattr(builtins, name, UNBOUND) if value is UNBOUND and key == name else value
 
     def load(self, name: str) -> Any:
+        """The value of a name. The program raises on the paths on which it has none."""
         value = self.look_up(name)
         if value is DEAD:
             raise UnsupportedError(f"the name {name!r} may have no value here", hint="Give it one beforehand.")
         if value is UNBOUND:
             self._raise_unbound(name)
-        if isinstance(value, Choice) and any(option is UNBOUND for option in value.options.values()):
+        if isinstance(value, Choice) and value.may_be_unbound:
             is_unbound = branching.satisfies(value, lambda option: option is UNBOUND)
             branching.branch(is_unbound, lambda: self._raise_unbound(name), lambda: None)
             return value.mapped(lambda option: DEAD if option is UNBOUND else option)
@@ -92,9 +96,8 @@ class Frame:
 
     def _raise_unbound(self, name: str) -> None:
         if name in self.variables:
-            errors.throw(
-                UnboundLocalError(f"cannot access local variable {name!r} where it is not associated with a value")
-            )
+            problem = f"cannot access local variable {name!r} where it is not associated with a value"
+            errors.throw(UnboundLocalError(problem))
         errors.throw(NameError(f"name {name!r} is not defined", name=name))
 
     def store(self, name: str, value: Any) -> None:
@@ -134,7 +137,9 @@ class Closure(Transient):
         return self if instance is None else types.MethodType(self, instance)
 
 
-def bind(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any], defaults: Any) -> dict[str, Any]:
+def bind(
+    definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any], defaults: Callable[[str], Any]
+) -> dict[str, Any]:
     """The value of each parameter. `defaults` gives the attribute `__defaults__` or `__kwdefaults__` by its name."""
     spec = definition.node.args
     positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
@@ -162,7 +167,8 @@ def bind(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any],
 
 
 def _signature(definition: Definition) -> inspect.Signature:
-    spec, parameter = definition.node.args, inspect.Parameter
+    spec = definition.node.args
+    parameter = inspect.Parameter
     groups = [
         (spec.posonlyargs, parameter.POSITIONAL_ONLY),
         (spec.args, parameter.POSITIONAL_OR_KEYWORD),

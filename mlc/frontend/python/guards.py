@@ -69,6 +69,8 @@ class Test(IntEnum):
 
 
 class Guard(NamedTuple):
+    """A test that the value at a source must pass for a compilation to serve a call."""
+
     source: Source
     test: Test
     expected: Any = None

@@ -7,14 +7,15 @@ while tracing: a shadow stands in for it, is filled as it is read, and is writte
 from __future__ import annotations
 
 import copyreg
-from collections.abc import Callable, Generator, Iterator, MutableMapping
+import operator
+from collections.abc import Callable, Collection, Generator, Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.python.guards import Source
 from mlc.frontend.python.session import needs_unrolling, session
-from mlc.frontend.python.values import UNBOUND, Choice, RunTime, Same
+from mlc.frontend.python.values import UNBOUND, Choice, RunTime, Same, type_of
 from mlc.frontend.tracing.variables import Variable, innermost_journal
 
 
@@ -29,6 +30,8 @@ class Growing(RunTime):
 
 
 class _Items(Variable):
+    """The items of a list, as one variable."""
+
     def __init__(self, items: list[Any], birth: int) -> None:
         super().__init__(None, "a list", birth)
         self._items = items
@@ -42,17 +45,21 @@ class _Items(Variable):
 
 
 class _Entry(Variable):
+    """One item of a dict or one attribute of an object, as a variable."""
+
     def __init__(self, record: Record, key: Any) -> None:
         is_dict = isinstance(record.value, dict)
         super().__init__(None, f"the key {key!r}" if is_dict else f"the attribute {key!r}", record.birth)
-        self._fields, self._key, self._is_dict = record.fields, key, is_dict
+        self._fields = record.fields
+        self._key = key
+        self._is_dict = is_dict
         self.initial = self.load()
 
     def load(self) -> Any:
         return self._fields.get(self._key, UNBOUND)
 
     def store(self, value: Any) -> None:
-        if self._is_dict and isinstance(value, Choice) and any(each is UNBOUND for each in value.options.values()):
+        if self._is_dict and isinstance(value, Choice) and value.may_be_unbound:
             raise needs_unrolling(f"{self.name} exists on some paths only", "Give it a value beforehand.", self.birth)
         if value is UNBOUND:
             self._fields.pop(self._key, None)
@@ -65,7 +72,7 @@ class _Attributes(MutableMapping[str, Any]):
 
     def __init__(self, value: Any) -> None:
         self._value = value
-        self._slots = cast(list[str], copyreg._slotnames(type(value)))  # pyright: ignore
+        self._slots: list[str] = vars(copyreg)["_slotnames"](type_of(value))  # pickle's list, with those of the bases
         self._dict: dict[str, Any] = getattr(value, "__dict__", {})
 
     def __getitem__(self, name: str) -> Any:
@@ -106,12 +113,17 @@ class Record(Storage):
     def fields(self) -> MutableMapping[Any, Any]:
         """The items of a dict or the attributes of an object, as far as they have been read."""
         if self._fields is None:
-            value: Any = self.value
-            self._fields = value if isinstance(value, dict) else {} if self.source else _Attributes(value)
-        assert self._fields is not None
+            value = self.value
+            if isinstance(value, dict):
+                self._fields = cast(dict[Any, Any], value)
+            elif self.source is not None:
+                self._fields = {}
+            else:
+                self._fields = _Attributes(value)
         return self._fields
 
     def entry(self, key: Any) -> _Entry:
+        """The variable for a key or an attribute. That of a captured object is captured when first asked for."""
         if key not in self.entries:
             if self.fetch is not None and (value := self.fetch(key)) is not UNBOUND:
                 self.fields[key] = value
@@ -127,25 +139,22 @@ class Record(Storage):
         self.note_write()
 
     def contents(self) -> Listed | Growing:
-        """Of a list."""
+        """The items of the list that this is the record of."""
         assert self.items is not None
         self.require_current()
         return self.items.load()
 
     def replace(self, contents: Listed | Growing) -> None:
+        """Give the list new items, in a way that the open loop or branch can see."""
         assert self.items is not None
         self.items.assign(contents)
         self.note_write()
 
     @property
     def is_older_than_region(self) -> bool:
+        """Whether the object was made before the innermost open loop or branch began."""
         journal = innermost_journal()
         return journal is not None and self.birth < journal.start
-
-
-def type_of(value: object) -> type[Any]:
-    """`type(value)`, of which a type checker knows nothing more."""
-    return type(value)
 
 
 def record_of(value: Any) -> Record:
@@ -180,7 +189,8 @@ def filled(value: Any) -> Any:
     if isinstance(value, list | dict):
         record = session().records.get(id(cast(Any, value)))
         if record is not None and record.fill is not None:
-            fill, record.fill = record.fill, None
+            fill = record.fill
+            record.fill = None
             fill()
     return cast(Any, value)
 
@@ -188,28 +198,36 @@ def filled(value: Any) -> Any:
 @contextmanager
 def changing(container: list[Any] | dict[Any, Any]) -> Generator[None]:
     """Let Python's own code change a list or a dict, and make the same changes again through its variables."""
-    record, before = record_of(container), container.copy()
+    record = record_of(container)
+    before = container.copy()
     record.require_current()
     try:
         yield
     finally:
         after: Any = container.copy()
         if isinstance(container, list):
-            if len(after) != len(before) or any(new is not old for new, old in zip(after, before, strict=True)):
+            if not are_identical(after, before):
                 container[:] = before
                 record.replace(Listed(tuple(after)))
         else:
             old = cast(dict[Any, Any], before)
-            for key in [key for key in {**old, **after} if old.get(key, UNBOUND) is not after.get(key, UNBOUND)]:
+            changed = [key for key in {**old, **after} if old.get(key, UNBOUND) is not after.get(key, UNBOUND)]
+            for key in changed:
                 _replay(record, key, old.get(key, UNBOUND), after.get(key, UNBOUND))
 
 
 def _replay(record: Record, key: Any, old: Any, new: Any) -> None:
+    """Undo a change that Python has made to a dict, and make it again through the entry's variable."""
     if old is UNBOUND:
         del record.fields[key]
     else:
         record.fields[key] = old
     record.set(key, new)
+
+
+def are_identical(items: Collection[Any], others: Collection[Any]) -> bool:
+    """Whether two sequences hold the very same objects in the same order."""
+    return len(items) == len(others) and all(map(operator.is_, items, others))
 
 
 def is_unchanged(entry: _Entry) -> bool:

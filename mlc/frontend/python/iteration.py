@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from mlc.base import algebra
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.python import attributes, branching, errors, exports, heap, looping, sequences
 from mlc.frontend.python.session import call
 from mlc.frontend.python.status import Exit, Status
-from mlc.frontend.python.values import Choice
+from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import arguments
 from mlc.frontend.tracing.variables import Variable
 
@@ -25,6 +25,7 @@ class Pushing(sequences.Once):
     """Whether it is written right in the call that takes it, so that nothing else can ask for its other items."""
 
     def push(self, body: Callable[[Any], None], status: Status, assigned: Sequence[Variable]) -> None:
+        """Run `body` for each item, until the status says to leave. The body assigns the variables in `assigned`."""
         raise NotImplementedError
 
 
@@ -47,13 +48,16 @@ def for_each(iterable: Any, body: Callable[[Any], None], status: Status, assigne
 
 
 def _unroll(iterator: Iterator[Any], body: Callable[[Any], None], status: Status) -> None:
+    """Trace the body once for each item. Once some paths have left the loop, each further item is under a branch."""
     guarded = 0
     for item in iterator:
         status.when(Exit.NONE, lambda item=item: body(item))
         status.rename(Exit.CONTINUE, Exit.NONE)
         if Exit.NONE not in status.exits:
             return
-        if (guarded := guarded + (len(status.exits) > 1)) > MAX_GUARDED_ITEMS:
+        if len(status.exits) > 1:
+            guarded += 1
+        if guarded > MAX_GUARDED_ITEMS:
             hint = "Loop over a range, an array or a list, or use while."
             raise UnsupportedError("a loop over this iterator is unrolled, and it does not seem to end", hint=hint)
 
@@ -76,7 +80,7 @@ def iterator_of(value: Any) -> Iterator[Any]:
     if isinstance(value, Iterator):
         if heap.source_of(value) is not None:
             raise exports.changes_state("this iterator outlives the jitted function")
-        sequences.require_own(heap.record_of(value).birth, f"this {type(value).__name__}")
+        sequences.require_own(heap.record_of(value).birth, f"this {type_of(cast(Any, value)).__name__}")
     elif not isinstance(value, dict | tuple):
         value = exports.Loan().protected(value)
     iterator = errors.natively(iter, heap.filled(value))
@@ -84,6 +88,7 @@ def iterator_of(value: Any) -> Iterator[Any]:
 
 
 def _by_calls(step: Callable[[int], Any], end: type[Exception]) -> Iterator[Any]:
+    """What a function gives for 0, 1, 2 and so on, until it raises `end`."""
     for position in itertools.count():
         try:
             item = step(position)
@@ -94,8 +99,8 @@ def _by_calls(step: Callable[[int], Any], end: type[Exception]) -> Iterator[Any]
 
 def unpacked(value: Any, count: int) -> list[Any]:
     """The items of a value that must have so many."""
-    if type(value) is tuple and len(value) == count:  # pyright: ignore[reportUnknownArgumentType]
-        return list(value)  # pyright: ignore[reportUnknownArgumentType]
+    if type_of(value) is tuple and len(value) == count:
+        return list(value)
     items = None if isinstance(value, sequences.Once) else sequences.indexed(value)
     if items is not None and items.length().value is None:
         arguments.require_equal(items.length(), algebra.expr(count), "cannot unpack {0} values into {1} names")

@@ -14,6 +14,8 @@ from mlc.frontend.tracing.variables import Variable
 
 
 class Joined:
+    """What crosses a join: the memory that is written, and a form for each other variable that changes."""
+
     def __init__(self) -> None:
         self.memory = WrittenMemory()
         self.forms: dict[Variable, Form] = {}
@@ -30,9 +32,8 @@ class Joined:
         """The tensors for the present values. A path that has raised gives blanks."""
         with library_code():
             values = [DEAD if has_raised else variable.load() for variable in self.forms]
-            parts = [
-                part for form, value in zip(self.forms.values(), values, strict=True) for part in forms.put(form, value)
-            ]
+            pairs = zip(self.forms.values(), values, strict=True)
+            parts = [part for form, value in pairs for part in forms.put(form, value)]
             return [*self.memory.put(), *(slot.put(part) for slot, part in zip(self._slots, parts, strict=True))]
 
     def take(self, values: Sequence[SSAValue]) -> None:

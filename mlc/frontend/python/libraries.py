@@ -11,7 +11,7 @@ import sys
 import types
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, cast
+from typing import Any
 
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.python import errors, exports, heap
@@ -28,18 +28,13 @@ _OUTSIDE_FUNCTIONS = frozenset(
     os.getenv os.putenv numpy.seterr numpy.set_printoptions numpy.fromfile""".split()
 )
 # What these do on the way is their own business, and not the call's.
-_BOOKKEEPERS = (
-    "importlib",
-    "_frozen_importlib",
-    "_frozen_importlib_external",
-    "warnings",
-    "_py_warnings",
-    "linecache",
-    "logging",
+_BOOKKEEPERS = frozenset(
+    "importlib _frozen_importlib _frozen_importlib_external warnings _py_warnings linecache logging".split()
 )
 
 
 def name_of(function: Any) -> str:
+    """The name of a function with that of its module, as a refusal shows it."""
     owner = getattr(function, "__self__", None)
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or type(owner).__module__
@@ -70,20 +65,31 @@ def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], None]]]:
     return found
 
 
+def _is_bookkeeping(frame: types.FrameType | None) -> bool:
+    """Whether a frame is running for an import, a warning or a log that the watched call has led to."""
+    while frame is not None:
+        package = package_of(frame.f_globals.get("__name__"))
+        if package == "mlc":
+            return False
+        if package in _BOOKKEEPERS:
+            return True
+        frame = frame.f_back
+    return False
+
+
 @contextmanager
 def _watched(function: Any) -> Generator[None]:
+    """Refuse the call of a function inside this if it touches the world, even if it catches the first refusal."""
     is_unseeded = function in (random.Random, random.SystemRandom)
     if _looks_outside(function) or name_of(function) in _OUTSIDE_FUNCTIONS or is_unseeded:
         raise _refusal(function)
     seen: list[Any] = []
 
     def watch(frame: types.FrameType | None, event: str, called: Any) -> None:
-        if event == "c_call" and (_looks_outside(called) or called is print):
-            while frame is not None and package_of(frame.f_globals.get("__name__")) not in (*_BOOKKEEPERS, "mlc"):
-                frame = frame.f_back
-            if frame is None or package_of(frame.f_globals.get("__name__")) == "mlc":
-                seen.append(called)
-                raise _refusal(function)
+        touches_world = event == "c_call" and (_looks_outside(called) or called is print)
+        if touches_world and not _is_bookkeeping(frame):
+            seen.append(called)
+            raise _refusal(function)
 
     states = [(get, restore, get()) for get, restore in _generators()]
     is_free = sys.getprofile() is None  # a profiler's hook could not be put back
@@ -104,7 +110,8 @@ def _watched(function: Any) -> Generator[None]:
 
 def call_pure(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call a function that is known to change nothing and to read nothing but its arguments."""
-    loan, wanted = Loan(), f"an argument of {getattr(function, '__name__', 'this call')}"
+    loan = Loan()
+    wanted = f"an argument of {getattr(function, '__name__', 'this call')}"
     return loan.settle(errors.natively(function, *loan.plain(args, wanted), **loan.plain(kwargs, wanted)))
 
 
@@ -119,16 +126,16 @@ def call_in_place(function: Callable[..., Any], array: TracedArray, *args: Any) 
 
 def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], method: str | None = None) -> Any:
     """Call anything, or one of its methods."""
-    loan, wanted = Loan(may_change=True), f"an argument of {method or name_of(function)}, which mlc cannot compile"
+    loan = Loan(may_change=True)
+    wanted = f"an argument of {method or name_of(function)}, which mlc cannot compile"
     lent, lent_args, lent_kwargs = loan.plain((function, tuple(args), dict(kwargs)), wanted)
     target = lent if method is None else errors.natively(getattr, lent, method)
     is_seeded = target is random.Random and bool(args) and args[0] is not None
     with ExitStack() as stack:
         for given, container in zip((*args, *kwargs.values()), (*lent_args, *lent_kwargs.values()), strict=True):
             if isinstance(container, list | dict):
-                stack.enter_context(
-                    heap.changing(cast(Any, container)) if container is given else _unchanged(container, target)
-                )
+                watcher = heap.changing(given) if container is given else _unchanged(container, target)
+                stack.enter_context(watcher)
         if not is_seeded:
             stack.enter_context(_watched(target))
         result = errors.natively(target, *lent_args, **lent_kwargs)
@@ -137,7 +144,7 @@ def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], 
 
 @contextmanager
 def _unchanged(container: Any, function: Any) -> Generator[None]:
-    """For the copy of a list or a dict, whose changes would be lost."""
+    """Refuse a change to the lent copy of a list or a dict, because it would be lost."""
     before = exports.fingerprint(container)
     yield
     if exports.fingerprint(container) != before:

@@ -1,9 +1,9 @@
 """Operations on lists and tuples whose length or index may be a run-time value."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from mlc.frontend.python.describing import Describer
 from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Form, Scalar
 from mlc.frontend.python.heap import Listed
 from mlc.frontend.python.session import session
-from mlc.frontend.python.values import Choice
+from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
 from mlc.frontend.tracing.trace import check, current, library_code
@@ -34,6 +34,7 @@ MAX_UNROLLED_FOR_ITEMS = 256  # iterations of a loop whose counter picks among a
 
 
 def _rows(items: Any) -> Rows | None:
+    """The columns of a list that is kept in them, else None. A list must not have missed a write."""
     rows = heap.growing(heap.filled(items))
     if type(items) is list:
         heap.record_of(items).require_current()
@@ -70,6 +71,7 @@ def static_items(items: Sequence[Any]) -> list[Any]:
 
 
 def _position(items: Sequence[Any], index: Any, problem: str = "index {0} is out of range for a list of {1}") -> Expr:
+    """The position from the start that an index stands for. The program raises if it is out of range."""
     if isinstance(index, Traced) and index.dtype.kind == "b" and not index.ndim:
         index = index.astype(I64)
     if not isinstance(index, Traced):
@@ -84,6 +86,7 @@ def _position(items: Sequence[Any], index: Any, problem: str = "index {0} is out
 
 
 def get(items: Sequence[Any], index: Any) -> Any:
+    """`items[index]`"""
     if isinstance(index, slice):
         return _sliced(items, index)
     return item_at(items, _position(items, index))
@@ -114,41 +117,46 @@ def _picked(items: Sequence[Any], position: Expr) -> Any:
     provenance = Provenance(tag)
     counts = [count for body, _, count in state.loops if body in provenance.bodies]
     is_short = all(count is not None and count <= MAX_UNROLLED_FOR_ITEMS for count in counts)
-    if len(items) <= forms.MAX_CASES and not (state.can_fix(provenance) and is_short):
+    can_be_known = state.can_fix(provenance) and is_short
+    if not can_be_known and len(items) <= forms.MAX_CASES:
         return Choice(tag, dict(enumerate(map(heap.filled, items)))).mapped(lambda item: item)
-    if not (state.can_fix(provenance) and is_short) and not isinstance(item_form([*map(_form_of, items)]), Failed):
+    if not can_be_known and not isinstance(item_form([*map(_form_of, items)]), Failed):
         with library_code():
             return as_rows(items).get(position)
     return heap.filled(items[plain_value(tag, "the index of a list of arrays or objects")])
 
 
 def _sliced(items: Sequence[Any], cut: Any) -> Any:
-    bounds = (cut.start, cut.stop, cut.step)
-    if _rows(items) is None and (type(items) is not list or not any(isinstance(each, Tracer) for each in bounds)):
+    has_traced_bound = any(isinstance(bound, Tracer) for bound in (cut.start, cut.stop, cut.step))
+    needs_columns = _rows(items) is not None or (type_of(items) is list and has_traced_bound)
+    if not needs_columns:
         return _new(errors.natively(operator.getitem, items, cut))
     rows = as_rows(items)
     with library_code():
         start, count, step = indexing.slice_window(cut, rows.length)
-        return heap.made([rows.selected(ops.iota((count,)) * ops.from_expr(step) + ops.from_expr(start))])
+        positions = ops.iota((count,)) * ops.from_expr(step) + ops.from_expr(start)
+        return heap.made([rows.selected(positions)])
 
 
 def _new(items: Any) -> Any:
+    """Note a slice of a list as a new object, and give it."""
     return heap.made(items) if type(items) is list else items
 
 
 def assign(items: list[Any], index: Any, value: Any) -> None:
+    """`items[index] = value`"""
     if isinstance(index, slice):
-        edit(items, lambda plain: operator.setitem(plain, index, static_items(value)))
+        edit(items, lambda plain: operator.setitem(plain, cast(Any, index), static_items(value)))
         return
     position = _position(items, index, "assignment to index {0} of a list of {1}")
-    if _rows(items) is None and position.value is not None:
-        edit(items, lambda plain: operator.setitem(plain, position.value, value))
+    if _rows(items) is None and (known := position.value) is not None:
+        edit(items, lambda plain: operator.setitem(plain, known, value))
     else:
         with library_code():
             heap.record_of(items).replace(as_rows(items).set(position, value, _form_of(value)))
 
 
-def edit(items: list[Any], change: Any) -> Any:
+def edit(items: list[Any], change: Callable[[list[Any]], Any]) -> Any:
     """Change a list whose length is known with Python's own code."""
     plain = static_items(items)
     result = errors.natively(change, plain)
@@ -179,6 +187,7 @@ def pop(items: list[Any]) -> Any:
 
 
 def truncate(items: list[Any], count: Any) -> None:
+    """`del items[count:]`, for a count that is not more than the length."""
     size = count if isinstance(count, Expr) else arguments.integer(count, "a length")
     if _rows(items) is None and size.value is not None:
         heap.record_of(items).replace(Listed(tuple(items[: size.value])))
@@ -187,7 +196,8 @@ def truncate(items: list[Any], count: Any) -> None:
 
 
 def copied(items: list[Any]) -> list[Any]:
-    _rows(items)
+    """`items.copy()`. Rows are immutable, so two lists can hold the same."""
+    _rows(items)  # which reads a captured list, and refuses a stale one
     return heap.made(items.copy())
 
 
@@ -230,7 +240,8 @@ def stack(rows: Rows, dtype: Any = None) -> Tracer:
         return stacked if dtype is None else ops.cast(stacked, as_dtype(dtype))
 
 
-def _stacked(form: Form, columns: Any) -> Tracer:
+def _stacked(form: Form, columns: Iterator[Tracer]) -> Tracer:
+    """The array of all items of a form, made from the next of its stacked columns."""
     if isinstance(form, Scalar | Array):
         return next(columns)
     if isinstance(form, Container) and isinstance(form.contents, StaticItems):

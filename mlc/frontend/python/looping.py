@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
@@ -67,6 +67,7 @@ class Loop:
 
     @property
     def count(self) -> int | None:
+        """The number of iterations, if that is known while tracing."""
         return None if self.stop is None else (self.stop() - self.start).value
 
     def step(self, position: Expr) -> None:
@@ -76,6 +77,8 @@ class Loop:
 
 @dataclass
 class _Learnt:
+    """What tracing a loop has shown. The next attempt at a loop around it starts from this."""
+
     is_pure: bool = True
     is_unrolled: bool = False
     memory: WrittenMemory = field(default_factory=WrittenMemory)
@@ -83,32 +86,38 @@ class _Learnt:
 
 
 def run(loop: Loop) -> None:
-    state, count = session(), loop.count
-    if state.pure_iterations is not None or loop.prefers_unrolling or (count is not None and count <= 1):
+    """Trace a loop: as plain Python if that succeeds, else rolled, and unrolled if it is better so or has to be."""
+    state = session()
+    count = loop.count
+    runs_at_most_once = count is not None and count <= 1
+    if state.pure_iterations is not None or loop.prefers_unrolling or runs_at_most_once:
         _unroll(loop)
         return
     site = LoopSite.here()
     site.learnt = learnt = site.learnt or _Learnt()
-    if learnt.is_pure and (loop.stop is None or (count is not None and count <= MAX_PURE_ITERATIONS)):
+    may_end_soon = loop.stop is None or (count is not None and count <= MAX_PURE_ITERATIONS)
+    if learnt.is_pure and may_end_soon:
         if _ran_as_python(loop):
             return
         learnt.is_pure = False
-    if count is None or not (learnt.is_unrolled or loop.join in state.plan.unrolled):
-        try:
-            _Rolling(loop, site).run()
-            return
-        except _WantsUnrolling as wish:
-            reason = wish.reason
-        try:
-            _unroll(loop, is_forced=True)
-        except _Uncountable:
-            raise reason or AssertionError("only a counted loop is unrolled by choice") from None
-        learnt.is_unrolled = True
-    else:
+    if count is not None and (learnt.is_unrolled or loop.join in state.plan.unrolled):
         _unroll(loop)
+        return
+    try:
+        _Rolling(loop, site).run()
+        return
+    except _WantsUnrolling as wish:
+        reason = wish.reason
+    try:
+        _unroll(loop, is_forced=True)
+    except _Uncountable:
+        raise reason or AssertionError("only a counted loop is unrolled by choice") from None
+    learnt.is_unrolled = True
 
 
 class _WantsUnrolling(BaseException):
+    """The loop is not to be rolled. `reason` is the refusal if it cannot be unrolled, or None if that is a choice."""
+
     def __init__(self, reason: UnknownValueError | None) -> None:
         self.reason = reason
 
@@ -118,7 +127,9 @@ class _Uncountable(BaseException):
 
 
 def _ran_as_python(loop: Loop) -> bool:
-    state, journal = session(), Journal()
+    """Try the loop as plain Python, and say whether that has succeeded. If not, it has changed nothing."""
+    state = session()
+    journal = Journal()
     state.pure_iterations = MAX_PURE_ITERATIONS
     try:
         with journal.opened():
@@ -133,7 +144,9 @@ def _ran_as_python(loop: Loop) -> bool:
 
 
 def _unroll(loop: Loop, *, is_forced: bool = False) -> None:
-    state, position = session(), loop.start
+    """Trace the body once for each iteration. Unless `is_forced`, the rest is rolled once the end is not known."""
+    state = session()
+    position = loop.start
     for iteration in itertools.count():
         if Exit.NONE not in loop.status.exits:
             return
@@ -156,7 +169,7 @@ def _unroll(loop: Loop, *, is_forced: bool = False) -> None:
 
 
 def _roll_the_rest(loop: Loop, position: Expr) -> None:
-    """Of a loop whose end has turned out to be a run-time value, as that of a list which it appends to."""
+    """Roll the rest of a loop whose end has become a run-time value, as that of a list which it appends to."""
     if session().pure_iterations is not None:
         raise NotPure
     rest = Loop(loop.body, loop.status, position, loop.stop, loop.assigned, join=loop.join)
@@ -164,6 +177,7 @@ def _roll_the_rest(loop: Loop, position: Expr) -> None:
 
 
 def _known_count(count: Expr) -> int:
+    """The value of a count, for which the inputs behind it are compiled in if they can be."""
     try:
         return count.value if count.value is not None else plain_value(number(current().scope, count), "a count")
     except UnknownValueError as error:
@@ -180,19 +194,7 @@ class _Traded(Variable):
         self.members = members
 
     def load(self) -> Any:
-        def together(values: list[Any]) -> Any:
-            choice = next((value for value in values if isinstance(value, Choice)), None)
-            if choice is None:
-                return Together(tuple(values))
-
-            def in_case(case: int) -> list[Any]:
-                return [
-                    x.options.get(case, DEAD) if isinstance(x, Choice) and x.tag is choice.tag else x for x in values
-                ]
-
-            return Choice(choice.tag, {case: together(in_case(case)) for case in choice.options})
-
-        return together([member.load() for member in self.members])
+        return _together([member.load() for member in self.members])
 
     def assign(self, value: Any) -> None:
         for position, member in enumerate(self.members):
@@ -202,23 +204,46 @@ class _Traded(Variable):
                 member.assign(value.values[position] if isinstance(value, Together) else value)
 
 
+def _together(values: list[Any]) -> Together | Choice:
+    """Several values as one. If there are choices among them, it is a choice among such."""
+    choice = next((value for value in values if isinstance(value, Choice)), None)
+    if choice is None:
+        return Together(tuple(values))
+
+    def in_case(value: Any, case: int) -> Any:
+        has_same_tag = isinstance(value, Choice) and value.tag is choice.tag
+        return value.options.get(case, DEAD) if has_same_tag else value
+
+    options = {case: _together([in_case(value, case) for value in values]) for case in choice.options}
+    return Choice(choice.tag, options)
+
+
 class _Rolling:
-    """Traces a body until the forms of its carries hold, and makes a loop of it."""
+    """Traces a body until the forms of its carries hold, and makes a loop of it.
+
+    An attempt assumes a form for each carry, and traces the body on values of those forms. If the body leaves a value
+    that its form cannot hold, or changes a variable that is not carried yet, the forms are widened and the body is
+    traced again. The first attempt whose assumptions hold becomes the body of the loop:
+
+        total = 0                 attempt 1 carries an int, and leaves a float32
+        for i in range(n):        attempt 2 carries a float32, and leaves one
+            total += x[i]
+    """
 
     def __init__(self, loop: Loop, site: LoopSite) -> None:
         self.loop = loop
         self.site = site
         self.learnt: _Learnt = site.learnt
-        self.shared = Storage()
+        self.shared = Storage()  # stands for the body's own arrays that several carries hold
         self.start = now()
         self.stop = None if loop.stop is None else loop.stop()
         self.count = loop.count
         self.carried = Joined()
-        self.entering: dict[Variable, Form] = {}
-        self.leaving: dict[Variable, Form] = {}
-        self.traded: Sequence[Variable] = ()
+        self.entering: dict[Variable, Form] = {}  # the form of each carry before the first iteration
+        self.leaving: dict[Variable, Form] = {}  # and at the end of the body
+        self.traded: Sequence[Variable] = ()  # the names that are carried together, as one `_Traded`
         self.has_fixed_stop = self.stop is not None
-        self.goes_on = True
+        self.goes_on = True  # unless the body raises on every path
         self.growth: dict[Variable, int] = {}  # of the lists that each iteration makes longer by the same number
 
     def run(self) -> None:
@@ -228,7 +253,8 @@ class _Rolling:
             self._start_from_names()
         attempts = 0
         while body is None:
-            if (attempts := attempts + 1) > _MAX_ATTEMPTS:
+            attempts += 1
+            if attempts > _MAX_ATTEMPTS:
                 raise _WantsUnrolling(UnknownValueError("the types of this loop's variables never settle"))
             body = self._attempt()
         self.site.note_attempts()
@@ -240,17 +266,20 @@ class _Rolling:
         return Describer(region, self.start, self.loop.join, self.shared)
 
     def _key(self, variable: Variable) -> Hashable:
-        """A name is another variable in each call of its function."""
+        """What finds a variable again in a later attempt. A name is another variable in each call of its function."""
         return variable.name if variable in self._own else variable
 
     @property
     def _own(self) -> Sequence[Variable]:
+        """The variables that belong to the call of the function that the loop is in."""
         return *self.loop.assigned, self.loop.status, self.loop.status.result
 
     def _carry(self, variable: Variable) -> None:
+        """Carry one more variable, at first in the form of its present value."""
         self.carried.forms[variable] = self.entering[variable] = self._describer()(variable.load())
 
     def _start_from_names(self) -> None:
+        """Carry the names that the body assigns, and nothing else."""
         self.carried.forms = {}
         if self.loop.join in session().plan.exact_joins:
             self.traded = [variable for variable in self.loop.assigned if _holds_array(variable.load())]
@@ -262,6 +291,7 @@ class _Rolling:
                     self.carried.forms[variable] = form.varying()
 
     def _start_from_learnt(self) -> bool:
+        """Widen the carries to what they became when the loop was last traced, and say whether it ever was."""
         self.carried.memory = self.learnt.memory.older_than(self.site.abandoned_since)
         own = {self._key(variable): variable for variable in self._own}
         for key, (earlier_variable, earlier) in self.learnt.forms.items():
@@ -281,53 +311,59 @@ class _Rolling:
         return self.has_fixed_stop and (status is None or status == self.entering[self.loop.status])
 
     def _scope(self) -> Scope:
-        counter = [] if self.stop is None else [types.index if self._is_counted else _COUNTER.type]
-        return Scope(current(), [*counter, *self.carried.types])
+        """A block whose arguments are the counter, if the loop has a stop, and then the carries."""
+        if self.stop is None:
+            return Scope(current(), self.carried.types)
+        counter = types.index if self._is_counted else _COUNTER.type
+        return Scope(current(), [counter, *self.carried.types])
 
     def _enter(self, scope: Scope) -> Expr:
         """Give the variables the block's arguments, and give the position."""
-        self.carried.take(scope.block.args[self.stop is not None :])
         if self.stop is None:
+            self.carried.take(scope.block.args)
             return algebra.ZERO
+        counter, *carries = scope.block.args
+        self.carried.take(carries)
         if self._is_counted:
             return scope.counter(self.loop.start, self.stop)
-        return current().expr(_COUNTER.take(scope.block.args[0]))
+        return current().expr(_COUNTER.take(counter))
 
-    def _position(self, scope: Scope) -> Expr:
+    def _enter_body(self, scope: Scope) -> Expr:
         """Like `_enter`, for the body, where the position is known to be in range."""
         if self.stop is None or self._is_counted:
             return self._enter(scope)
-        self.carried.take(scope.block.args[1:])
+        counter, *carries = scope.block.args
+        self.carried.take(carries)
         trace = current()
-        extracted = trace.add(ten.ExtractOp(scope.block.args[0], as_index=True)).result
+        index = trace.add(ten.ExtractOp(counter, as_index=True)).result
         assert self.loop.stop is not None
-        return trace.sizes.known.setdefault(extracted, Var.counter(extracted, self.loop.start, self.loop.stop()).expr)
+        position = Var.counter(index, self.loop.start, self.loop.stop()).expr
+        return trace.sizes.known.setdefault(index, position)
+
+    def _assumptions(self) -> tuple[dict[Variable, Form], int, bool]:
+        """What an attempt starts from. It stands only if tracing the body has changed none of this."""
+        return dict(self.carried.forms), len(self.carried.memory), self.has_fixed_stop
 
     def _attempt(self) -> Scope | None:
         """Trace the body once. If the forms do not hold, widen them and give None."""
-        trace, state, loop = current(), session(), self.loop
-        assumed = dict(self.carried.forms), len(self.carried.memory), self.has_fixed_stop
-        scope, journal = self._scope(), Journal()
+        trace = current()
+        state = session()
+        assumed = self._assumptions()
+        scope = self._scope()
+        journal = Journal()
         state.loops.append((scope.block, journal.start, self.count))
         try:
             with trace.discarding_on_error(scope), trace.inside(scope):
                 with journal.opened(), self.site.attempt():
-                    position = self._position(scope)
-                    loop.status.resume()
-                    lengths = self._lengths()
-                    self.goes_on = branching.run_path(lambda: loop.step(position))
-                    changes = {
-                        each: (end - lengths[each]).value for each, end in self._lengths().items() if each in lengths
-                    }
-                    self.growth = {each: change for each, change in changes.items() if change is not None}
-                    self.has_fixed_stop &= loop.stop is not None and loop.stop() == self.stop
+                    position = self._enter_body(scope)
+                    self._trace_body(position)
                 if self._is_better_unrolled(scope, journal):
                     raise _WantsUnrolling(None)
                 if self.goes_on:
                     self._widen(scope, journal)
                 else:
                     journal.changes = {}
-                if (self.carried.forms, len(self.carried.memory), self.has_fixed_stop) == assumed:
+                if self._assumptions() == assumed:
                     with journal.opened():
                         self._end_body(position)
                     return scope
@@ -341,15 +377,27 @@ class _Rolling:
         scope.block.drop_all_references()
         return None
 
+    def _trace_body(self, position: Expr) -> None:
+        """Trace one iteration, and note what it does to the lengths of lists and to the loop's stop."""
+        loop = self.loop
+        loop.status.resume()
+        before = self._lengths()
+        self.goes_on = branching.run_path(lambda: loop.step(position))
+        after = self._lengths()
+        changes = {variable: (after[variable] - before[variable]).value for variable in after if variable in before}
+        self.growth = {variable: change for variable, change in changes.items() if change is not None}
+        if loop.stop is None or loop.stop() != self.stop:
+            self.has_fixed_stop = False
+
     def _lengths(self) -> dict[Variable, Expr]:
-        """Of the lists that are carried."""
+        """The present length of each list that is carried."""
         values = {variable: variable.load() for variable in self.carried.forms}
-        lengths = {variable: value.length for variable, value in values.items() if isinstance(value, Rows)}
-        return lengths | {
-            each: algebra.expr(len(value.items)) for each, value in values.items() if isinstance(value, Listed)
-        }
+        growing = {each: value.length for each, value in values.items() if isinstance(value, Rows)}
+        static = {each: algebra.expr(len(value.items)) for each, value in values.items() if isinstance(value, Listed)}
+        return growing | static
 
     def _is_better_unrolled(self, scope: Scope, journal: Journal) -> bool:
+        """Whether the loop is short, has no branch or loop inside, and makes few enough ops when unrolled."""
         if self.count is None or self.count > SHORT or not self.has_fixed_stop:
             return False
         body: list[Operation] = list(scope.block.ops)
@@ -358,11 +406,16 @@ class _Rolling:
         is_on_arrays = any(isinstance(op, ten.FunctionOp | ten.ProductOp) and types.rank(op.result) for op in body)
         writes = any(isinstance(op, ten.UpdateSliceOp | ten.ScatterOp) for op in body)
         fills_a_list = any(isinstance(value, Listed) for value in journal.changes.values())
-        return self.count * len(body) <= (
-            MAX_UNROLLED_ARRAY_OPS if fills_a_list or (is_on_arrays and not writes) else MAX_UNROLLED_OTHER_OPS
-        )
+        gains_by_unrolling = fills_a_list or (is_on_arrays and not writes)
+        limit = MAX_UNROLLED_ARRAY_OPS if gains_by_unrolling else MAX_UNROLLED_OTHER_OPS
+        return self.count * len(body) <= limit
+
+    @property
+    def _can_be_unrolled(self) -> bool:
+        return self.count is not None and self.count <= MAX_LAST_RESORT
 
     def _widen(self, scope: Scope, journal: Journal) -> None:
+        """Carry every variable that the body has changed, in a form that holds what it has left there too."""
         for variable in self.carried.memory.add(journal.changes):
             if variable not in self.carried.forms and variable not in self.traded:
                 self._carry(variable)
@@ -371,11 +424,12 @@ class _Rolling:
         self.leaving = dict(zip(self.carried.forms, found, strict=True))
         for variable, form in self.leaving.items():
             widened = forms.promoted(forms.join(self.carried.forms[variable], form), self.entering[variable])
-            if isinstance(widened, Failed) and self.count is not None and self.count <= MAX_LAST_RESORT:
+            if isinstance(widened, Failed) and self._can_be_unrolled:
                 raise _WantsUnrolling(UnknownValueError(widened.problem, hint=widened.hint))
             self.carried.forms[variable] = widened
 
     def _end_body(self, position: Expr) -> None:
+        """Yield the carries, after the next position if the loop has to count for itself."""
         trace = current()
         values = self.carried.put(has_raised=not self.goes_on)
         if self.stop is not None and not self._is_counted:
@@ -383,36 +437,49 @@ class _Rolling:
         trace.add(ctl.YieldOp(values))
 
     def _finish(self, body: Scope) -> None:
-        trace, loop = current(), self.loop
-        with trace.discarding_on_error(body):
-            inits = self.carried.put()
-            if self.stop is not None and self._is_counted:
-                results = trace.add(ctl.ForOp(loop.start, self.stop, inits, body.block)).results
-            else:
-                counter = [] if self.stop is None else [_COUNTER.put(ops.from_expr(loop.start))]
-                results = trace.add(ctl.WhileOp([*counter, *inits], self._test().block, body.block)).results[
-                    len(counter) :
-                ]
+        """Add the loop, and give the variables what is known of them after it."""
+        loop = self.loop
+        with current().discarding_on_error(body):
+            results = self._add_loop(body)
         lengths = self._lengths()
         self.carried.take(results)
-        if self.stop is not None and self._is_counted:
-            for variable, growth in self.growth.items():
-                if isinstance(rows := variable.load(), Rows):
-                    length = lengths[variable] + algebra.maximum(self.stop - loop.start, 0) * growth
-                    variable.assign(replace(rows, length=trace.shortened(length)))
-        if self.count is not None and self.count <= MAX_LAST_RESORT:
+        self._state_lengths(lengths)
+        if self._can_be_unrolled:
             session().countable.add(loop.join)
-        if self.stop is None or algebra.proves_le(loop.start + 1, self.stop):
+        surely_runs = self.stop is None or algebra.proves_le(loop.start + 1, self.stop)
+        if surely_runs:
             if not self.goes_on:
                 raise Unreachable
             self._drop_starting_cases()
-        if self.stop is None:
+        if self.stop is None:  # so only a jump can have ended it
             loop.status.rename(Exit.NONE, DEAD)
             if loop.status.load() is DEAD:
                 raise Unreachable
 
+    def _add_loop(self, body: Scope) -> Sequence[SSAValue]:
+        """Add the `ctl.for` or the `ctl.while`, and give the results that stand for the carries."""
+        trace = current()
+        inits = self.carried.put()
+        if self.stop is not None and self._is_counted:
+            return trace.add(ctl.ForOp(self.loop.start, self.stop, inits, body.block)).results
+        counter = [] if self.stop is None else [_COUNTER.put(ops.from_expr(self.loop.start))]
+        op = trace.add(ctl.WhileOp([*counter, *inits], self._test().block, body.block))
+        return op.results[len(counter) :]
+
+    def _state_lengths(self, before: dict[Variable, Expr]) -> None:
+        """After a counted loop, give each list that grows steadily its length as a formula, which proofs can use."""
+        if self.stop is None or not self._is_counted:
+            return
+        for variable, growth in self.growth.items():
+            if isinstance(rows := variable.load(), Rows):
+                iterations = algebra.maximum(self.stop - self.loop.start, 0)
+                length = current().shortened(before[variable] + iterations * growth)
+                variable.assign(replace(rows, length=length))
+
     def _test(self) -> Scope:
-        trace, scope = current(), self._scope()
+        """The block of a `ctl.while` that says whether to go on: no jump has left, and the stop is not reached."""
+        trace = current()
+        scope = self._scope()
         with trace.inside(scope), Journal().opened(), library_code():
             position = self._enter(scope)
             flag: Any = self.loop.status.goes_on
@@ -424,12 +491,15 @@ class _Rolling:
     def _drop_starting_cases(self) -> None:
         """After a loop that has run, a variable cannot have a type that it has only before the first iteration."""
         for variable, leaving in self.leaving.items():
-            value, form = variable.load(), self.carried.forms[variable]
-            if isinstance(value, Choice) and isinstance(form, forms.Either) and not isinstance(variable, _Traded):
-                kinds = {case.varying().kind for case in forms.cases_of(leaving)}
-                if kinds <= {case.varying().kind for case in form.cases}:
-                    kept = {k: each for k, each in value.options.items() if form.cases[k].varying().kind in kinds}
-                    variable.assign(Choice(value.tag, kept).mapped(lambda each: each))
+            value = variable.load()
+            form = self.carried.forms[variable]
+            if not (isinstance(value, Choice) and isinstance(form, forms.Either)) or isinstance(variable, _Traded):
+                continue
+            left_by_body = {case.varying().kind for case in forms.cases_of(leaving)}
+            kinds = [case.varying().kind for case in form.cases]
+            if left_by_body <= set(kinds):
+                kept = {case: option for case, option in value.options.items() if kinds[case] in left_by_body}
+                variable.assign(Choice(value.tag, kept).mapped(lambda option: option))
 
 
 def _holds_array(value: Any) -> bool:

@@ -12,10 +12,13 @@ import numpy as np
 
 from mlc.frontend.arrays import scalars
 from mlc.frontend.python.session import session
+from mlc.frontend.python.values import type_of
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
 
 class Mixed(NamedTuple):
+    """How a NumPy scalar may really be a Python number."""
+
     joins: frozenset[Hashable] = frozenset()
     """The branches at which a Python number became a NumPy scalar."""
     may_be_zero: bool = False
@@ -29,18 +32,20 @@ UNMIXED = Mixed()
 
 
 def of(value: Any) -> Mixed:
+    """What is noted of a value. Anything but a traced NumPy scalar is unmixed."""
     is_numpys = isinstance(value, Tracer) and not value.weak
     return session().mixed.get(value.value, UNMIXED) if is_numpys else UNMIXED
 
 
 def note(value: Tracer, mixed: Mixed) -> Tracer:
+    """Remember how a scalar is mixed, and give it."""
     if mixed.joins and value.value is not None:
         session().mixed[value.value] = mixed
     return value
 
 
 def keep_apart(values: Iterable[Any]) -> None:
-    """For a use that tells a Python number from a NumPy scalar."""
+    """Trace again without mixing any of these values, because a use could tell which kind of scalar it has."""
     session().separate(_joins(values))
 
 
@@ -50,7 +55,8 @@ def _joins(values: Iterable[Any]) -> frozenset[Hashable]:
 
 def before_promotion(operands: Sequence[Any]) -> None:
     """Keep apart what would give another dtype as a Python number."""
-    dtypes = {x.dtype for x in operands if isinstance(x, Traced | np.generic) and not scalars.is_python_scalar(x)}
+    with_dtype = [x for x in operands if issubclass(type_of(x), Traced | np.generic)]
+    dtypes = {x.dtype for x in with_dtype if not scalars.is_python_scalar(x)}
     for x in operands:
         if of(x).joins:
             number = x.dtype.type().item()
@@ -68,10 +74,14 @@ def before_operator(name: str, a: Any, b: Any) -> None:
         return
     may_be_zero = of(b).may_be_zero if of(b).joins else isinstance(b, Tracer) or b == 0
     is_plain_power = type(b) is int and b >= 0
-    if (name in ("truediv", "floordiv", "mod") and may_be_zero) or (name == "pow" and not is_plain_power):
+    may_raise = (name in ("truediv", "floordiv", "mod") and may_be_zero) or (name == "pow" and not is_plain_power)
+    counts_bools = name in ("add", "sub", "mul") and (_is_mixed_bool(a) or _is_mixed_bool(b))
+    if may_raise or counts_bools:
         keep_apart((a, b))
-    if name in ("add", "sub", "mul") and any(of(x).joins and x.dtype.kind == "b" for x in (a, b)):
-        keep_apart((a, b))
+
+
+def _is_mixed_bool(value: Any) -> bool:
+    return bool(of(value).joins) and value.dtype.kind == "b"
 
 
 def after_operator(result: Any, *operands: Any) -> Any:

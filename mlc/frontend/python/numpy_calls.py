@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mlc.base import constants
+from mlc.base.algebra import Expr
 from mlc.base.dtypes import as_dtype
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.frontend import functions
@@ -17,22 +19,27 @@ from mlc.frontend.arrays import access, boundary, sharing, writes
 from mlc.frontend.arrays.array import MAX_KNOWN, TracedArray, thawed
 from mlc.frontend.arrays.dispatch import DEFINITIONS, definition, numpy_name
 from mlc.frontend.python import attributes, branching, errors, exports, heap, libraries, lists, operations, sequences
-from mlc.frontend.python.builtin_functions import Handlers, as_index, register
+from mlc.frontend.python.builtin_functions import as_index
+from mlc.frontend.python.handlers import Handler, Handlers, interpreted
 from mlc.frontend.python.markers import constant, prange
 from mlc.frontend.python.origins import package_of
 from mlc.frontend.python.sequences import Indexed, Lazy
 from mlc.frontend.python.session import call, session
+from mlc.frontend.python.values import type_of
 from mlc.frontend.tracing import arguments
 from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
 from mlc.frontend.tracing.trace import library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
-HANDLERS: Handlers = {}
+HANDLERS = Handlers()
 
 # A large array of these is made when the program runs, which is quicker than keeping it as a constant.
 _BY_SHAPE = frozenset("zeros ones empty full zeros_like ones_like empty_like full_like arange indices".split())
 _SQUARE = frozenset("eye identity tri".split())
 _MAX_FILLED = 1024  # elements
+# What makes the constant in place of each of these, so that no stray memory gets into a program.
+_ZEROED: dict[str, Callable[..., Any]] = {"empty": np.zeros, "empty_like": np.zeros_like}
+_JOINING = frozenset("stack vstack hstack concatenate concat column_stack".split())
 
 
 def is_numpys(function: Any) -> bool:
@@ -46,20 +53,22 @@ def is_numpys(function: Any) -> bool:
 
 
 def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return branching.by_all_cases(lambda given, named: _call(function, given, named), tuple(args), dict(kwargs))
+    return branching.by_all_cases(functools.partial(_call, function), tuple(args), dict(kwargs))
 
 
 def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Make the call with NumPy if that is possible now, else with mlc's version, else as any library's."""
     name = numpy_name(function)
     if name in DEFINITIONS and exports.is_known((args, kwargs)) and not _needs_program(function, name, args, kwargs):
-        loan, wanted = exports.Loan(), f"an argument of numpy.{name}"
-        maker = {"empty": np.zeros, "empty_like": np.zeros_like}.get(name, function)  # no stray memory in a program
+        loan = exports.Loan()
+        wanted = f"an argument of numpy.{name}"
+        maker: Any = _ZEROED.get(name, function)
         result = errors.natively(maker, *loan.plain(args, wanted), **loan.plain(kwargs, wanted))
         if not (name in sharing.MAY_SHARE and loan.shares(result)):
             return loan.settle(result)
     try:
-        if args and (result := _on_growing_list(name, args[0], args[1:], kwargs)) is not NotImplemented:
-            return result
+        if name in _JOINING and args and heap.growing(args[0]) is not None:
+            return _join_growing_list(name, args[0], args[1:], kwargs)
         owner = [function.__self__] if name.startswith("ufunc.") else []
         return exports.adopted(operations.with_arrays(definition(name), *owner, *args, **kwargs))
     except UnsupportedError as refusal:
@@ -72,19 +81,33 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _needs_program(function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether the call writes, calls back, or makes an array that is too large to keep."""
-    has_out = kwargs.get("out") is not None or any(
-        isinstance(each, TracedArray) for each in args[_operand_count(function, name, args) :]
-    )
+    """Whether a call must be traced although its arguments are known: it writes, must not copy, or makes much."""
+    after_operands = args[_operand_count(function, name, args) :]
+    has_out = kwargs.get("out") is not None or any(isinstance(each, TracedArray) for each in after_operands)
     if has_out or name in writes.WRITERS or kwargs.get("copy") is False:
         return True
-    if not args or name not in _BY_SHAPE | _SQUARE:
-        return False
-    sizes = args[0].shape if name.endswith("_like") and isinstance(args[0], TracedArray) else args[0]
-    sizes = args[:2][-1:] if name == "arange" else (sizes, sizes) if name in _SQUARE else sizes
-    listed = list(sizes) if isinstance(sizes, tuple | list) else [sizes]
-    limit = MAX_KNOWN if name in _SQUARE or name in ("arange", "indices") else _MAX_FILLED
-    return all(isinstance(size, int | np.integer) for size in listed) and math.prod(map(int, listed)) > limit
+    return bool(args) and (name in _BY_SHAPE or name in _SQUARE) and _is_too_large_to_keep(name, args)
+
+
+def _is_too_large_to_keep(name: str, args: Sequence[Any]) -> bool:
+    """Whether the array that a function makes from sizes is better made by the program than kept as a constant."""
+    sizes = _sizes_asked_for(name, args)
+    is_filled = name not in _SQUARE and name not in ("arange", "indices")
+    limit = _MAX_FILLED if is_filled else MAX_KNOWN
+    are_ints = all(issubclass(type_of(size), int | np.integer) for size in sizes)
+    return are_ints and math.prod(map(int, sizes)) > limit
+
+
+def _sizes_asked_for(name: str, args: Sequence[Any]) -> Sequence[Any]:
+    """Roughly the sizes of the array that a function makes. For `arange` that is its stop."""
+    first = args[0]
+    if name == "arange":
+        return [first if len(args) == 1 else args[1]]
+    if name in _SQUARE:
+        return [first, first]
+    if name.endswith("_like") and isinstance(first, TracedArray):
+        return first.shape
+    return cast(Sequence[Any], first) if isinstance(first, tuple | list) else [first]
 
 
 def _operand_count(function: Any, name: str, args: Sequence[Any]) -> int:
@@ -95,23 +118,22 @@ def _operand_count(function: Any, name: str, args: Sequence[Any]) -> int:
     return parameters.index("out") if "out" in parameters else len(args)
 
 
-def _on_growing_list(name: str, items: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Joining the arrays of a list that is kept in columns."""
-    if (
-        name not in ("stack", "vstack", "hstack", "concatenate", "concat", "column_stack")
-        or heap.growing(items) is None
-    ):
-        return NotImplemented
-    rows, axis = lists.as_rows(items), [*args, kwargs.get("axis", 0)][0]
+def _join_growing_list(name: str, items: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """`np.stack`, `np.concatenate` and their like, of a list that is kept in columns.
+
+    The columns hold the items end to end already. Any join that is not that or a stack needs the list's length now.
+    """
+    rows = lists.as_rows(items)
+    axis = args[0] if args else kwargs.get("axis", 0)
     rank = len(rows.item.slots[0].sizes) if rows.item.slots else 0
-    is_end_to_end = (
-        (name.startswith("concat") and axis == 0)
-        or (name, rank > 1) == ("vstack", True)
-        or (name, rank) == ("hstack", 1)
-    )
-    if set(kwargs) <= {"axis"} and is_end_to_end:
+    is_concatenate = name in ("concatenate", "concat")
+    is_along_first_axis = (name == "vstack" and rank > 1) or (name == "hstack" and rank == 1)
+    is_end_to_end = axis == 0 if is_concatenate else is_along_first_axis
+    has_other_options = not set(kwargs) <= {"axis"}
+    if is_end_to_end and not has_other_options:
         return thawed(lists.concatenated(rows))
-    if not set(kwargs) <= {"axis"} or name.startswith("concat") or (name != "stack" and rank > 1):
+    adds_an_axis = name == "stack" or (not is_concatenate and rank <= 1)
+    if has_other_options or not adds_an_axis:
         return call(getattr(np, name), lists.static_items(items), *args, **kwargs)
     with library_code():
         arguments.require(sequences.as_int(rows.length) > 0, "need at least one array to join")
@@ -122,23 +144,23 @@ def _on_growing_list(name: str, items: Any, args: Sequence[Any], kwargs: Mapping
     return {"vstack": matrix, "hstack": stacked, "column_stack": matrix.T}[name]
 
 
-def _array_of_list(name: str) -> None:
-    def handle(value: Any = None, dtype: Any = None, **options: Any) -> Any:
-        if heap.growing(value) is None:
+def _array_of_list(function: Callable[..., Any]) -> Handler:
+    """The handler of `np.array` or `np.asarray`, which takes only the calls on a list that is kept in columns."""
+
+    def convert(items: Any, dtype: Any = None, **options: Any) -> Any:
+        if heap.growing(items) is None:
             return NotImplemented
-        return (
-            call(getattr(np, name), lists.as_array(value, dtype), **options)
-            if options
-            else lists.as_array(value, dtype)
-        )
+        array = lists.as_array(items, dtype)
+        return call(function, array, **options) if options else array
 
-    HANDLERS[id(getattr(np, name))] = lambda *args, **kwargs: (
-        handle(*args, **kwargs) if len(args) in (1, 2) else NotImplemented
-    )
+    def handle(*args: Any, **kwargs: Any) -> Any:
+        return convert(*args, **kwargs) if len(args) in (1, 2) else NotImplemented
+
+    return handle
 
 
-_array_of_list("array")
-_array_of_list("asarray")
+HANDLERS[id(np.array)] = _array_of_list(np.array)
+HANDLERS[id(np.asarray)] = _array_of_list(np.asarray)
 
 
 def call_scalar_type(kind: type[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -155,53 +177,59 @@ def call_scalar_type(kind: type[Any], args: Sequence[Any], kwargs: Mapping[str, 
     return branching.by_cases(convert, *args)
 
 
-def _handles(function: Any) -> Callable[[Callable[..., Any]], None]:
-    return lambda handler: register(HANDLERS, function, handler)
+HANDLERS.add(prange, interpreted(range))
 
 
-_handles(np.isscalar)(
-    lambda value: issubclass(operations.kind_of(value), np.generic | int | float | complex | str | bytes)
-)
-_handles(np.iterable)(
-    lambda value: value.ndim > 0 if isinstance(value, Traced) else hasattr(operations.kind_of(value), "__iter__")
-)
-_handles(np.vectorize.__call__)(
-    lambda self, *args: operations.with_arrays(
-        definition("vectorize.__call__"),
-        *(heap.filled(attributes.get(self, name)) for name in ("pyfunc", "otypes")),
-        *args,
-    )
-)
-_handles(prange)(lambda *bounds: call(range, *bounds))
+@HANDLERS.handles(np.isscalar)
+def _is_scalar(value: Any) -> bool:
+    return issubclass(operations.kind_of(value), np.generic | int | float | complex | str | bytes)
 
 
-@_handles(np.ndindex)
+@HANDLERS.handles(np.iterable)
+def _is_iterable(value: Any) -> bool:
+    return value.ndim > 0 if isinstance(value, Traced) else hasattr(operations.kind_of(value), "__iter__")
+
+
+@HANDLERS.handles(np.vectorize.__call__)
+def _call_vectorized(vectorized: Any, *args: Any) -> Any:
+    function = heap.filled(attributes.get(vectorized, "pyfunc"))
+    dtypes = heap.filled(attributes.get(vectorized, "otypes"))
+    return operations.with_arrays(definition("vectorize.__call__"), function, dtypes, *args)
+
+
+@HANDLERS.handles(np.ndindex)
 def _ndindex(*shape: Any) -> Any:
-    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    is_one_tuple = len(shape) == 1 and issubclass(type_of(shape[0]), tuple)
+    sizes = shape[0] if is_one_tuple else shape
     return Lazy(np.ndindex, sequences.indices([arguments.count(as_index(size), "a size") for size in sizes]))
 
 
-@_handles(np.ndenumerate)
+@HANDLERS.handles(np.ndenumerate)
 def _ndenumerate(array: Any) -> Any:
     x = call(np.asarray, array)
     indices = sequences.indices(x.sizes)
-    return Lazy(np.ndenumerate, Indexed(indices.stop, lambda position: (index := indices.item(position), x[index])))
+
+    def item(position: Expr) -> tuple[Any, Any]:
+        index = indices.item(position)
+        return index, x[index]
+
+    return Lazy(np.ndenumerate, Indexed(indices.stop, item))
 
 
-@_handles(np.fromiter)
+@HANDLERS.handles(np.fromiter)
 def _from_iterable(items: Any, dtype: Any, count: Any = -1) -> Any:
     array = call(np.array, call(list, items), dtype)
     return array if count == -1 else array[:count].reshape(count)
 
 
-@_handles(np.errstate)
+@HANDLERS.handles(np.errstate)
 def _error_state(**settings: Any) -> Any:
     if not set(settings.values()) <= {"ignore", "warn", None}:
         raise UnsupportedError("compiled code cannot raise on a floating-point error", hint="Test with np.isfinite.")
     return NotImplemented
 
 
-@_handles(constant)
+@HANDLERS.handles(constant)
 def _constant(value: Any) -> Any:
     """The value as it was when the function was first traced."""
     state = session()
@@ -209,14 +237,9 @@ def _constant(value: Any) -> Any:
         return value
     elements = value.read() if isinstance(value, TracedArray) else value
     provenance = Provenance(elements) if isinstance(elements, Tracer) else None
-    inputs = {} if provenance is None or state.plan.is_module else {k: state.inputs[k] for k in provenance.inputs}
-    if (
-        provenance is None
-        or provenance.bodies
-        or len(inputs) < len(provenance.inputs)
-        or any(each.source.is_passed for each in inputs.values())
-    ):
+    if provenance is None or not _is_from_captured_state(provenance):
         raise ArgumentError("mlc.constant takes a captured array, not one that depends on the function's arguments")
+    inputs = {k: state.inputs[k] for k in provenance.inputs}
     if provenance.sizes:
         exports.Loan().plain(value.shape, "the shape of a constant")
     first = state.history.constants
@@ -225,3 +248,13 @@ def _constant(value: Any) -> Any:
             first[each.source] = constants.frozen(np.asarray(each.example))
     result = provenance.evaluate({k: first[each.source] for k, each in inputs.items()})
     return TracedArray.of(result) if isinstance(value, TracedArray) else operations.kind_of(value)(result)
+
+
+def _is_from_captured_state(provenance: Provenance) -> bool:
+    """Whether a value depends on no loop's variables and on the elements of no argument."""
+    state = session()
+    if provenance.bodies:
+        return False
+    if state.plan.is_module:  # whose inputs are all arguments
+        return not provenance.inputs
+    return not any(state.inputs[k].source.is_passed for k in provenance.inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, cast
@@ -29,7 +30,7 @@ from mlc.frontend.python import (
 )
 from mlc.frontend.python.guards import Test
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import ATOMS, UNBOUND, Choice, Deferred, Method, Range, Transient
+from mlc.frontend.python.values import ATOMS, UNBOUND, Choice, Deferred, Method, Range, Transient, type_of
 from mlc.frontend.tracing import ops, promotion, trees
 from mlc.frontend.tracing.trace import library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
@@ -54,7 +55,7 @@ def kind_of(value: Any) -> type[Any]:
         case Method():
             return type(len)
         case _:
-            return cast(type[Any], type(value))
+            return type_of(value)
 
 
 def truth(value: Any) -> bool | Tracer:
@@ -73,20 +74,20 @@ def _truth(value: Any) -> Any:
             return element.with_weak(True)
         flag = element != 0
         return flag.with_weak(True) if isinstance(flag, Tracer) else flag
+    kind = type_of(value)
     if isinstance(value, list | Range | Flat):
         return length(value) > 0
-    if (
-        method := attributes.special_method(value, "__bool__") or attributes.special_method(value, "__len__")
-    ) is not None:
+    method = attributes.special_method(value, "__bool__") or attributes.special_method(value, "__len__")
+    if method is not None:
         return truth(call(method))
-    if isinstance(value, dict | tuple | Transient | Method) or (
-        not hasattr(type(value), "__len__") and not hasattr(type(value), "__bool__")
-    ):
+    is_always_true = not hasattr(kind, "__len__") and not hasattr(kind, "__bool__")
+    if is_always_true or isinstance(value, dict | tuple | Transient | Method):
         return bool(heap.filled(value))
     return libraries.call_pure(bool, (value,), {})
 
 
 def negated(flag: bool | Tracer) -> bool | Tracer:
+    """`not flag`"""
     if not isinstance(flag, Tracer):
         return not flag
     with library_code():
@@ -122,11 +123,12 @@ def binary(name: str, a: Any, b: Any, *, in_place: bool = False) -> Any:
     """The operator whose special method has this name."""
     if type(a) in promotion.PYTHON_DTYPES and type(b) in promotion.PYTHON_DTYPES:
         return errors.natively(getattr(operator, f"__{name}__"), a, b)
-    return branching.by_cases(lambda x, y: _binary(name, x, y, in_place), a, b)
+    return branching.by_cases(functools.partial(_binary, name, in_place=in_place), a, b)
 
 
 def _binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
-    function = getattr(operator, f"__{'i' * in_place}{name}__")
+    """`binary`, on operands that are no choices. Python computes it if they are known, and otherwise it is traced."""
+    function = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
     if not (isinstance(a, Traced) and isinstance(b, Traced)):
         if (result := _by_special_method(name, a, b, in_place)) is not NotImplemented:
             return result
@@ -138,9 +140,10 @@ def _binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
             return a
     elif exports.is_known((a, b)) or not (_is_numeric(a) or _is_numeric(b)):
         may_change = in_place and not isinstance(a, (*ATOMS, tuple))
-        return (libraries.call_library if may_change else libraries.call_pure)(function, (a, b), {})
+        call_plainly = libraries.call_library if may_change else libraries.call_pure
+        return call_plainly(function, cast(tuple[Any, Any], (a, b)), {})
     if name == "pow" and _may_be_int_or_float(a, b):
-        return branching.branch(b >= 0, lambda: a ** _natural(b), lambda: _float_power(a, b))
+        return _power_of_ints(a, b)
     mixed.before_operator(name, a, b)
     return mixed.after_operator(with_arrays(function, a, b), a, b)
 
@@ -150,18 +153,22 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _may_be_int_or_float(base: Any, exponent: Any) -> bool:
-    """The power of two Python ints is a float if the exponent is negative."""
+    """Whether a power is of two Python ints, and its exponent may or may not be negative, which gives a float."""
     are_ints = all(scalars.is_python_scalar(x) and promotion.dtype_of(x) != F64 for x in (base, exponent))
     return are_ints and scalars.bounds_of(exponent)[0] < 0 <= scalars.bounds_of(exponent)[1]
 
 
-def _natural(x: Tracer) -> Tracer:
-    return x.with_weak(True, (0, x.bounds[1]))
+def _power_of_ints(base: Any, exponent: Any) -> Any:
+    """A branch between the int that a natural exponent gives, and the float that a negative one does."""
 
+    def as_int() -> Any:
+        return base ** exponent.with_weak(True, (0, exponent.bounds[1]))
 
-def _float_power(base: Any, exponent: Any) -> Tracer:
-    with library_code():
-        return scalars.float_power(base, exponent)
+    def as_float() -> Tracer:
+        with library_code():
+            return scalars.float_power(base, exponent)
+
+    return branching.branch(exponent >= 0, as_int, as_float)
 
 
 def with_arrays(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
@@ -187,8 +194,11 @@ def with_arrays(function: Callable[..., Any], /, *args: Any, **options: Any) -> 
 
 
 def _by_special_method(name: str, a: Any, b: Any, in_place: bool) -> Any:
+    """The result of an operator that either operand's class defines in Python, or else NotImplemented."""
     reflected = _REFLECTED.get(name, f"r{name}")
-    attempts = [(a, f"i{name}", b)] * in_place + [(a, name, b), (b, reflected, a)]
+    attempts = [(a, name, b), (b, reflected, a)]
+    if in_place:
+        attempts.insert(0, (a, f"i{name}", b))
     for owner, method_name, other in attempts:
         method = attributes.special_method(owner, f"__{method_name}__")
         if method is not None and (result := call(method, other)) is not NotImplemented:
@@ -206,22 +216,23 @@ def _on_containers(name: str, a: Any, b: Any, in_place: bool) -> Any:
         call(Method(a, "extend"), b)
         return a
     if name == "add" and kinds == (list, list):
-        is_static = heap.growing(a) is None and heap.growing(b) is None
-        return (
-            heap.made(lists.static_items(a) + lists.static_items(b)) if is_static else call(prelude.concatenate, a, b)
-        )
+        if heap.growing(a) is None and heap.growing(b) is None:
+            return heap.made(lists.static_items(a) + lists.static_items(b))
+        return call(prelude.concatenate, a, b)
     if name == "add" and all(issubclass(kind, tuple) for kind in kinds):
         return (*a, *b)
     if name == "mul" and any(is_sequence) and any(issubclass(kind, int | np.integer) for kind in kinds):
-        return _repeated(*((a, b) if is_sequence[0] else (b, a)), in_place=in_place and is_sequence[0])
+        return _repeated(a, b, in_place=in_place) if is_sequence[0] else _repeated(b, a, in_place=False)
     if name == "or" and all(issubclass(kind, dict) for kind in kinds):
-        call(Method(merged := a if in_place else heap.made(a.copy()), "update"), b)
+        merged = a if in_place else heap.made(a.copy())
+        call(Method(merged, "update"), b)
         return merged
     if name in _REFLECTED and all(is_sequence) and not exports.is_known((a, b)):
         if issubclass(kinds[0], tuple) == issubclass(kinds[1], tuple):
             return call(prelude.compare, a, b, getattr(operator, name))
         return libraries.call_pure(getattr(operator, name), ([], ()), {})
-    if kinds[0] is str and (name == "mod" or (name == "add" and kinds[1] is str)) and not exports.is_known((a, b)):
+    makes_text = kinds[0] is str and (name == "mod" or (name == "add" and kinds[1] is str))
+    if makes_text and not exports.is_known((a, b)):
         return Deferred(str, getattr(operator, name), (a, b))
     if name in ("eq", "ne") and not any(map(_is_numeric, (a, b))) and not all(map(_compares_by_value, (a, b))):
         same = identical(a, b)
@@ -234,11 +245,13 @@ def _compares_by_value(value: Any) -> bool:
 
 
 def _repeated(items: Any, times: Any, *, in_place: bool) -> Any:
-    if type(items) is list and (isinstance(times, Tracer) or heap.growing(items) is not None):
+    """`items * times`, for a list or a tuple."""
+    is_list = type_of(items) is list
+    if is_list and (isinstance(times, Tracer) or heap.growing(items) is not None):
         result = lists.repeated(items, times)
     else:
         result = exports.adopted(items * exports.as_key(times))
-    if in_place and type(items) is list:
+    if in_place and is_list:
         heap.record_of(items).replace(heap.record_of(result).contents())
         return items
     return result
@@ -271,6 +284,7 @@ def _identical(a: Any, b: Any) -> Any:
 
 
 def _are_same_input(a: TracedArray, b: TracedArray) -> bool:
+    """Whether two inputs are one array in this call. A guard keeps the answer true in the calls that are served."""
     sources = [source for x in (a, b) for source, value in session().captured.items() if value is x]
     if a is b or len(sources) != 2 or session().plan.is_module:
         return False
@@ -287,19 +301,25 @@ def contains(container: Any, value: Any) -> bool | Tracer:
 def _contains(container: Any, value: Any) -> Any:
     if (method := attributes.special_method(container, "__contains__")) is not None:
         return truth(call(method, value))
-    if isinstance(container, dict) and exports.is_known(value):
+    if issubclass(type_of(container), dict) and exports.is_known(value):
         return heap.record_of(container).get(exports.as_key(value)) is not UNBOUND
     if isinstance(container, Traced):
         return truth(call(np.any, binary("eq", container, value)))
     if isinstance(container, range | Range) and issubclass(kind_of(value), int | np.integer):
         return call(prelude.in_range, value, container.start, container.stop, container.step)
-    if isinstance(container, set | frozenset | dict) and isinstance(value, Tracer):
+    if issubclass(type_of(container), set | frozenset | dict) and isinstance(value, Tracer):
         container = call(list, container)
-    if isinstance(container, tuple | list) and any(item is value for item in container if not isinstance(item, Tracer)):
+    if _holds_identical(container, value):
         return True
-    if isinstance(container, tuple | list | sequences.Once | Range):
+    if issubclass(type_of(container), tuple | list | sequences.Once | Range):
         return call(prelude.contains, container, value)
     return libraries.call_library(operator.contains, (container, value), {})
+
+
+def _holds_identical(container: Any, value: Any) -> bool:
+    """Whether a list or a tuple holds this very object, which Python finds without comparing."""
+    is_sequence = issubclass(type_of(container), tuple | list)
+    return is_sequence and any(item is value for item in container if not isinstance(item, Tracer))
 
 
 def get_item(container: Any, index: Any) -> Any:
@@ -325,30 +345,30 @@ def _get_item(container: Any, index: Any) -> Any:
     if isinstance(container, dict):
         return _look_up(cast(dict[Any, Any], container), index)
     if isinstance(container, tuple | list):
-        return branching.by_all_cases(lambda settled: lists.get(cast(Any, container), settled), index)
-    if (
-        isinstance(container, range | Range)
-        and not isinstance(index, slice)
-        and not exports.is_known((container, index))
-    ):
-        return with_arrays(operator.getitem, Range(container.start, container.stop, container.step), index).item()
-    return libraries.call_library(operator.getitem, (container, index), {})
+        return branching.by_all_cases(functools.partial(lists.get, cast(Any, container)), index)
+    is_item_of_range = isinstance(container, range | Range) and not isinstance(index, slice)
+    if is_item_of_range and not exports.is_known((container, index)):
+        numbers = Range(container.start, container.stop, container.step)
+        return with_arrays(operator.getitem, numbers, index).item()
+    return libraries.call_library(operator.getitem, cast(tuple[Any, Any], (container, index)), {})
 
 
 def _look_up(table: dict[Any, Any], index: Any) -> Any:
+    """`table[index]`, which adds the item that a defaultdict makes."""
     key = exports.as_key(index)
     errors.natively(hash, key)
     if (value := heap.record_of(table).get(key)) is not UNBOUND:
         return value
     if getattr(table, "default_factory", None) is None:
         return errors.natively(operator.getitem, table, key)  # which raises, or asks a subclass
-    heap.record_of(table).set(key, value := call(cast(Any, table).default_factory))
+    value = call(cast(Any, table).default_factory)
+    heap.record_of(table).set(key, value)
     return value
 
 
 def set_item(container: Any, index: Any, value: Any) -> None:
     """`container[index] = value`, or `del container[index]` for UNBOUND."""
-    branching.by_cases(lambda target, key: _set_item(target, key, value), container, index)
+    branching.by_cases(functools.partial(_set_item, value=value), container, index)
 
 
 def _set_item(container: Any, index: Any, value: Any) -> None:
@@ -362,21 +382,23 @@ def _set_item(container: Any, index: Any, value: Any) -> None:
     elif isinstance(container, dict):
         if value is UNBOUND:
             _look_up(cast(dict[Any, Any], container), index)
-        errors.natively(hash, key := exports.as_key(index))
+        key = exports.as_key(index)
+        errors.natively(hash, key)
         heap.record_of(container).set(key, value)
     elif isinstance(container, list) and value is not UNBOUND:
         items = call(list, value) if isinstance(index, slice) else value
-        branching.by_all_cases(lambda settled: lists.assign(cast(Any, container), settled, items), index)
+        branching.by_all_cases(functools.partial(lists.assign, cast(Any, container), value=items), index)
     elif isinstance(container, list) and not isinstance(index, slice):
         call(Method(container, "pop"), index)
     elif isinstance(container, list):
-        lists.edit(cast(list[Any], container), lambda plain: operator.delitem(plain, index))
+        lists.edit(cast(list[Any], container), lambda plain: operator.delitem(plain, cast(Any, index)))
     else:
         libraries.call_library(getattr(operator, name), (container, *given), {})
 
 
 def _store(array: Any, index: Any, value: Any) -> None:
+    """`array[index] = value`. NumPy makes the write if all three are known, so that the array stays known."""
     if isinstance(array, TracedArray) and array.is_cheap_to_copy and exports.is_known((index, value)):
         libraries.call_in_place(operator.setitem, array, index, value)
     else:
-        array[index] = value
+        cast(Any, array)[index] = value

@@ -1,6 +1,7 @@
 """The patterns of a `match` statement."""
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,29 +31,33 @@ def matches(pattern: ast.pattern, subject: Any, frame: Frame) -> bool | Tracer:
             misses = [lambda each=each: operations.negated(matches(each, subject, frame)) for each in pattern.patterns]
             return operations.negated(_all(misses))
         case ast.MatchSequence():
-            return branching.by_cases(lambda value: _sequence(pattern.patterns, value, frame), subject)
+            return branching.by_cases(functools.partial(_sequence, pattern.patterns, frame=frame), subject)
         case ast.MatchClass():
-            return branching.by_cases(lambda value: _instance(pattern, value, frame), subject)
+            return branching.by_cases(functools.partial(_instance, pattern, frame=frame), subject)
         case ast.MatchMapping(rest=None):
-            return branching.by_cases(lambda value: _mapping(pattern, value, frame), subject)
+            return branching.by_cases(functools.partial(_mapping, pattern, frame=frame), subject)
         case _:
             raise UnsupportedError(f"the pattern {ast.unparse(pattern)} is not supported")
 
 
 def _all(tests: Sequence[Callable[[], bool | Tracer]]) -> bool | Tracer:
+    """Whether all tests hold. Each runs only if those before it have held."""
     return branching.branch(tests[0](), lambda: _all(tests[1:]), lambda: False) if tests else True
 
 
 def _each(patterns: Sequence[ast.pattern], values: Sequence[Any], frame: Frame) -> bool | Tracer:
+    """Whether each value fits the pattern at its position."""
     return _all([lambda pair=pair: matches(*pair, frame) for pair in zip(patterns, values, strict=True)])
 
 
 def _sequence(patterns: Sequence[ast.pattern], value: Any, frame: Frame) -> bool | Tracer:
     if not issubclass(operations.kind_of(value), tuple | list | range):
         return False
-    items, patterns = list(iteration.iterator_of(value)), list(patterns)
+    items = list(iteration.iterator_of(value))
+    patterns = list(patterns)
     for position, star in enumerate(patterns):
-        if isinstance(star, ast.MatchStar) and (end := len(items) - (len(patterns) - position - 1)) >= position:
+        end = len(items) - (len(patterns) - position - 1)
+        if isinstance(star, ast.MatchStar) and end >= position:
             items[position:end] = [heap.made(items[position:end])]
             patterns[position] = ast.MatchAs(None, star.name)
     return len(items) == len(patterns) and _each(patterns, items, frame)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import operator
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,11 +17,12 @@ from mlc.frontend.builder import Builder
 from mlc.frontend.python import attributes, branching, calls, captures, effects, errors, exports, forms, heap, lists
 from mlc.frontend.python.describing import Describer
 from mlc.frontend.python.forms import Either, Form
-from mlc.frontend.python.guards import Guard, Input, Source, Test
+from mlc.frontend.python.guards import Guard, Input, Source
 from mlc.frontend.python.origins import package_of
 from mlc.frontend.python.results import ReturnDescriber, StoreDescriber
 from mlc.frontend.python.session import History, Plan, Retrace, Session, Unreachable, session
-from mlc.frontend.python.values import DEAD, UNBOUND, Choice, Deferred
+from mlc.frontend.python.stores import pending_stores
+from mlc.frontend.python.values import DEAD, Choice
 from mlc.frontend.tracing import places, promotion, trees
 from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.trace import Trace, current, library_code
@@ -44,9 +44,19 @@ class Call(NamedTuple):
     specs: Mapping[int, Any] = {}
     on_device: Callable[[Any], Any] = lambda value: None
 
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return tuple(self.values[: self.by_position])
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return dict(zip(self.names[self.by_position :], self.values[self.by_position :], strict=True))
+
 
 @dataclass(frozen=True)
 class Program:
+    """A traced call: its module, what that takes and assumes, and how its results become Python's values."""
+
     module: Module
     inputs: list[Input]
     written: dict[int, Place | None]
@@ -62,6 +72,7 @@ class Program:
 
 
 def trace_program(call: Call, plan: Plan, history: History) -> Program:
+    """The function as a program for the calls that are like this one. The plan keeps what tracing has learnt."""
     return _with_retries(lambda: _attempt(call, plan, history, _finish_program), plan)
 
 
@@ -92,6 +103,8 @@ def _with_retries(attempt: Callable[[], Any], plan: Plan) -> Any:
 
 
 class _Refused(Exception):
+    """Carries a refusal out of an attempt, with what another attempt could do differently."""
+
     def __init__(self, error: UnsupportedError, state: Session) -> None:
         self.error = error
         self.had_dynamic_sizes = bool(state.size_names)
@@ -100,10 +113,12 @@ class _Refused(Exception):
 
 @contextmanager
 def _interpreting(trace: Trace, function: Any, plan: Plan, history: History) -> Generator[Session]:
+    """Give a trace a new session. An exception that leaves it gets the traceback of the user's own calls."""
     state = Session(calls.invoke, exports.static, plan, history)
     state.package = package_of(getattr(function, "__module__", None))
     state.last_op = trace.added + MAX_LAST_RESORT_OPS if plan.unrolled else None
-    outer, trace.host = trace.host, state
+    outer = trace.host
+    trace.host = state
     try:
         with library_code(False), places.location(places.current_place()):
             yield state
@@ -121,12 +136,15 @@ def _interpreting(trace: Trace, function: Any, plan: Plan, history: History) -> 
 
 
 def _attempt(call: Call, plan: Plan, history: History, finish: Callable[[Builder, Any], Any]) -> Any:
+    """Trace the call once into a new builder, and give what `finish` makes of that and the function's result."""
     with Builder() as builder, outside_regions():
         trace = current()
         try:
             with _interpreting(trace, call.function, plan, history) as state:
-                state.builder, state.on_device = builder, call.on_device
-                state.argument_names, state.static_arguments = call.names, call.static
+                state.builder = builder
+                state.on_device = call.on_device
+                state.argument_names = call.names
+                state.static_arguments = call.static
                 return finish(builder, _run(call))
         finally:
             trace.root.is_open = False
@@ -141,9 +159,9 @@ def _run(call: Call) -> Any:
         if state.plan.is_module:
             _read_in_full(values[-1])
     function = captures.capture(Source.of(call.function), call.function)
-    named = dict(zip(call.names[call.by_position :], values[call.by_position :], strict=True))
+    captured = call._replace(values=values)
     try:
-        return state.invoke(function, values[: call.by_position], named)
+        return state.invoke(function, captured.args, captured.kwargs)
     except Unreachable:
         return DEAD
     except BaseException as error:
@@ -175,61 +193,19 @@ def _written() -> dict[int, Cell]:
     return {k: cell for k, cell in cells.items() if cell.first_write is not None}
 
 
-def _replace_items(items: list[Any], new: list[Any]) -> None:
-    items[:] = new
-
-
-def _store_key(table: dict[Any, Any], key: Any, value: Any) -> None:
-    if value is UNBOUND:
-        table.pop(key, None)
-    else:
-        table[key] = value
-
-
-def _store_attribute(target: Any, name: str, value: Any) -> None:
-    if value is not UNBOUND:
-        object.__setattr__(target, name, value)
-    elif hasattr(target, name):
-        object.__delattr__(target, name)
-
-
-def _stores() -> list[Deferred]:
-    """The calls that leave in captured objects what the function has put there."""
-    stores: list[Deferred] = []
-    records = [record for record in session().records.values() if record.source is not None]
-    for record in records:
-        count, value = len(stores), record.value
-        if isinstance(value, list):
-            record.require_current()
-            items = cast(list[Any], value)
-            if record.fill is None and (
-                len(items) != len(record.initial) or not all(map(operator.is_, items, record.initial))
-            ):
-                stores.append(Deferred(type(None), _replace_items, (value, heap.made(items.copy()))))
-        else:
-            record.require_current()
-            store = _store_key if isinstance(value, dict) else _store_attribute
-            changed = [key for key, entry in record.entries.items() if not heap.is_unchanged(entry)]
-            stores += [Deferred(type(None), store, (value, key, record.get(key))) for key in changed]
-        if len(stores) > count or record.is_appended_to:
-            for other in records:
-                if other is not record and type(other.value) is type(value) and other.source and record.source:
-                    captures.guard(record.source, Test.IS_NOT_SAME_AS, other.source)
-    return stores
-
-
 def _tensors(form: Form, value: Any) -> list[Tracer]:
+    """The tensors that stand for a value, each in the dtype of its slot."""
     with library_code():
-        return [
-            promotion.convert(part, slot.dtype) for slot, part in zip(form.slots, forms.put(form, value), strict=True)
-        ]
+        pairs = zip(form.slots, forms.put(form, value), strict=True)
+        return [promotion.convert(part, slot.dtype) for slot, part in pairs]
 
 
 def _finish_program(builder: Builder, returned: Any) -> Program:
     state = session()
     for storage in state.sent:
         storage.require_current()
-    stores, written = tuple(_stores()) if returned is not DEAD else (), _written()
+    stores = tuple(pending_stores()) if returned is not DEAD else ()
+    written = _written()
     stores_form = StoreDescriber(state.objects).checked(stores)
     sources = {cell: state.inputs[k].source for k, cell in written.items() if state.inputs[k].source.is_passed}
     result_form = ReturnDescriber(state.objects, sources).checked(returned)
@@ -250,7 +226,7 @@ def _finish_program(builder: Builder, returned: Any) -> Program:
 
 
 def _finish_module(builder: Builder, returned: Any) -> Module:
-    if stores := _stores():
+    if stores := pending_stores():
         target = captures.describe(cast(Source, heap.source_of(stores[0].args[0])))
         problem = f"a module cannot change {target or 'a global'}, which lies outside it"
         raise UnsupportedError(problem, hint="Return the new value, or call the jitted function instead.")
@@ -260,9 +236,9 @@ def _finish_module(builder: Builder, returned: Any) -> Module:
     if hasattr(returned, "_asdict"):
         returned = returned._asdict()
     is_named = isinstance(returned, dict) and all(isinstance(key, str) and key for key in cast(Any, returned))
-    return _finished(
-        builder, [] if is_named else trees.flatten(returned)[0], cast(Any, returned) if is_named else {}, _written()
-    )
+    if is_named:
+        return _finished(builder, [], cast(Any, returned), _written())
+    return _finished(builder, trees.flatten(returned)[0], {}, _written())
 
 
 def _as_arrays(value: Any) -> Any:
@@ -285,6 +261,7 @@ def _as_arrays(value: Any) -> Any:
 def _finished(
     builder: Builder, results: Sequence[Any], named: Mapping[str, Any], written: Mapping[int, Cell]
 ) -> Module:
+    """The builder's module, with these results and then the final contents of the inputs that are written."""
     with library_code():
         contents = {position: cell.read() for position, cell in written.items()}
     return builder.finish_with_writes(results, named, contents)
@@ -301,8 +278,9 @@ def inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
         journal = Journal()
         with trace.tentatively(), _interpreting(trace, function, plan, history) as state, journal.opened():
             captured = captures.capture(Source.of(function), function)
-            result = _as_arrays(state.invoke(captured, *exports.adopted((tuple(args), dict(kwargs)))))
-            if _stores():
+            given, named = exports.adopted((tuple(args), dict(kwargs)))
+            result = _as_arrays(state.invoke(captured, given, named))
+            if pending_stores():
                 raise UnsupportedError("a function that is inlined into a builder cannot change captured objects")
         assign_all(journal.changes)
         return result

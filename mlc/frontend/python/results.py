@@ -21,7 +21,7 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 class ResultDescriber(Describer):
-    """For the arguments of an effect, which Python gets as copies."""
+    """Gives the forms of an effect's arguments, which Python gets as copies."""
 
     def __init__(self, objects: list[Source]) -> None:
         """`objects` collects the sources that the forms refer to."""
@@ -43,6 +43,7 @@ class ResultDescriber(Describer):
         return form.varying() if isinstance(value, Tracer) or isinstance(form, GrowingItems) else form
 
     def refer_to(self, source: Source) -> Source:
+        """Note that each call must find the object at a source, and give that source."""
         if source not in self.objects:
             self.objects.append(source)
         return source
@@ -71,7 +72,7 @@ class _Remade(Fixed):
 
 
 class ReturnDescriber(ResultDescriber):
-    """For what the function returns. Every number is a result, and only a written argument is returned itself."""
+    """Gives the form of what is returned. Every number is a result, and only a written argument is returned itself."""
 
     def __init__(self, objects: list[Source], written: dict[Cell, Source]) -> None:
         super().__init__(objects)
@@ -89,6 +90,7 @@ class ReturnDescriber(ResultDescriber):
         return self.copy_of(x)
 
     def reference(self, x: TracedArray, source: Source) -> Form:
+        """The form of a view of an input, which each call takes of the caller's own array."""
         outer, window = x.path.split()
         bases = tuple(axis.base for axis in window.axes)
         exprs = tuple(window.exprs)
@@ -96,10 +98,11 @@ class ReturnDescriber(ResultDescriber):
 
 
 class StoreDescriber(ReturnDescriber):
-    """For what the function leaves in attributes, globals and captured containers. What is shared stays shared."""
+    """Gives the forms of what is left in attributes, globals and captured containers. What is shared stays shared."""
 
     def __init__(self, objects: list[Source]) -> None:
-        super().__init__(objects, {each.array.cell: each.source for each in session().inputs if each.array is not None})
+        inputs = {each.array.cell: each.source for each in session().inputs if each.array is not None}
+        super().__init__(objects, inputs)
         self.stored: dict[Cell, TracedArray] = {}
 
     def __call__(self, value: Any) -> Form:

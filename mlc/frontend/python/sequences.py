@@ -33,6 +33,7 @@ class Indexed:
     prefers_unrolling: bool = False
 
     def extent(self) -> Expr:
+        """The distance from the start to the stop, which is negative if the stop is less."""
         return self.stop() - self.start
 
     def length(self) -> Expr:
@@ -113,11 +114,13 @@ def require_own(birth: int, what: str) -> None:
 
 
 def as_int(e: Expr) -> Any:
+    """An expression as a Python int, which is traced unless it is a constant."""
     trace = current()
     return number(trace.scope, trace.shortened(e))
 
 
 def known_count(count: Expr) -> int:
+    """The value of a count. It is refused unless the inputs behind it can be compiled in."""
     return plain_value(as_int(count), "a length") if count.value is None else count.value
 
 
@@ -157,27 +160,28 @@ def has_positions(value: Any) -> bool:
 
 
 def _of_arrays(choice: Choice) -> Indexed:
-    count = arguments.integer(branching.by_cases(lambda array: array.shape[0], choice), "a length")
+    """The rows of whichever array a choice stands for."""
+
+    def length(array: TracedArray) -> Any:
+        return array.shape[0]
+
+    count = arguments.integer(branching.by_cases(length, choice), "a length")
     return Indexed(lambda: count, lambda position: branching.by_cases(operator.getitem, choice, as_int(position)))
 
 
 def _of_range(value: range | Range) -> Indexed:
-    start, stop, step = (
-        arguments.integer(bound, "a bound of range") for bound in (value.start, value.stop, value.step)
-    )
+    given = value.start, value.stop, value.step
+    start, stop, step = (arguments.integer(bound, "a bound of range") for bound in given)
     if step == 1:
         return Indexed(lambda: stop, as_int, start)
     sign = 1 - 2 * algebra.less(step, 0)
     count = current().shortened(algebra.ceildiv((stop - start) * sign, algebra.maximum(step, -step, 1)))
-    bounds = min(start.bounds[0], stop.bounds[0]), max(start.bounds[1], stop.bounds[1])
+    low = max(min(start.bounds[0], stop.bounds[0]), INT_MIN)
+    high = min(max(start.bounds[1], stop.bounds[1]), INT_MAX)
 
     def item(position: Expr) -> Any:
         found = as_int(start + position * step)
-        return (
-            found.with_weak(True, (max(bounds[0], INT_MIN), min(bounds[1], INT_MAX)))
-            if isinstance(found, Tracer)
-            else found
-        )
+        return found.with_weak(True, (low, high)) if isinstance(found, Tracer) else found
 
     return Indexed(lambda: count, item)
 
@@ -203,9 +207,11 @@ def zipped(sequences: Sequence[Indexed]) -> Indexed:
 
 def backwards(sequence: Indexed) -> Indexed:
     extent = sequence.extent()
-    return Indexed(
-        lambda: extent, lambda position: sequence.at(extent - 1 - position), ZERO, sequence.prefers_unrolling
-    )
+
+    def item(position: Expr) -> Any:
+        return sequence.at(extent - 1 - position)
+
+    return Indexed(lambda: extent, item, ZERO, sequence.prefers_unrolling)
 
 
 def product(sequences: Sequence[Indexed]) -> Indexed:

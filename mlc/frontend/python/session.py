@@ -76,6 +76,8 @@ class Activation:
 
 
 class Session(Host):
+    """The state of one attempt at tracing a call: what it has captured, and where the interpreter is."""
+
     def __init__(
         self,
         invoke: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any],
@@ -128,6 +130,7 @@ class Session(Host):
         return name
 
     def will_add(self, op: Operation) -> None:
+        """Stop a loop that is being tried as plain Python, or a last resort that has grown too long."""
         if self.pure_iterations is not None:
             op.drop_all_references()
             raise NotPure
@@ -136,11 +139,13 @@ class Session(Host):
             raise UnsupportedError("the function is too long with its loops unrolled")
 
     def separate(self, joins: frozenset[Hashable]) -> None:
+        """Trace again with these joins exact, unless they all are already."""
         if not joins <= self.plan.exact_joins:
             self.plan.exact_joins |= joins
             raise Retrace
 
     def reveal(self, provenance: Provenance, error: UnknownValueError) -> None:
+        """Make a value known if that can be done: by unrolling its loops, or by tracing again with its inputs fixed."""
         if not self.can_fix(provenance):
             return
         if provenance.bodies:
@@ -162,10 +167,12 @@ class Session(Host):
 
 
 def session() -> Session:
+    """The session of the trace that is open."""
     return cast(Session, current().host)
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call anything as the interpreted program would."""
     return session().invoke(function, args, kwargs)
 
 

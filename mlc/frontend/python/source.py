@@ -22,6 +22,8 @@ _texts: dict[str, list[str]] = {}
 
 
 class Found(NamedTuple):
+    """The source of a function."""
+
     node: FunctionNode
     class_name: str  # of the innermost class around it, which its private names are mangled with
     text: str  # of its file
@@ -33,6 +35,7 @@ def remember(code: CodeType, namespace: dict[str, Any] | None = None) -> None:
 
 
 def add_text(file: str, text: str) -> None:
+    """Keep one more text that a file has had, as the first to search."""
     if text and text not in (known := _texts.setdefault(file, [])):
         known[:] = [text, *known[: _KEPT_TEXTS - 1]]
 
@@ -43,6 +46,7 @@ def _lines(code: CodeType, namespace: dict[str, Any] | None) -> list[str]:
 
 
 def find(code: CodeType, namespace: dict[str, Any] | None = None) -> Found | None:
+    """The syntax tree of a function's code, from the first text of its file that compiles to that code."""
     for is_retry in (False, True):
         if is_retry:  # the module may have been edited and imported again
             linecache.checkcache(code.co_filename)
@@ -87,6 +91,7 @@ def _functions(node: ast.AST, class_name: str) -> Iterator[tuple[FunctionNode, s
 
 
 def starts_like(node: FunctionNode, code: CodeType) -> bool:
+    """Whether a function's node has the name and the first line of some code."""
     return _first_line(node) == code.co_firstlineno and getattr(node, "name", "<lambda>") == code.co_name
 
 
@@ -94,19 +99,22 @@ def _holds(node: FunctionNode, code: CodeType) -> bool:
     """Whether the code's instructions lie in the body of a lambda, which tells it from others on its line."""
     if not isinstance(node, ast.Lambda):
         return False
-    start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
+    start = node.body.lineno, node.body.col_offset
+    end = node.body.end_lineno, node.body.end_col_offset
+
+    def is_inside(span: Any) -> bool:
+        return start <= (span.lineno, span.col_offset) and (span.end_lineno, span.end_col_offset) <= end
+
     spans = [each.positions for each in dis.get_instructions(code) if each.opname.startswith(_IN_THE_BODY)]
     located = [span for span in spans if span is not None and span.end_col_offset]
-    return bool(located) and all(
-        start <= (s.lineno, s.col_offset) and (s.end_lineno, s.end_col_offset) <= end for s in located
-    )  # pyright: ignore
+    return bool(located) and all(map(is_inside, located))
 
 
 _IN_THE_BODY = ("LOAD_", "BUILD_", "RETURN_CONST")
 
 
 def _compiles_to(tree: ast.Module, statement: ast.stmt, code: CodeType) -> bool:
-    """A module is compiled whole, with its imports, and a notebook's cell a statement at a time."""
+    """Whether a statement gives this code. A module is compiled whole, and a notebook's cell a statement at a time."""
     flags = code.co_flags & __future__.annotations.compiler_flag
     for module in (tree, ast.Module([statement], [])):
         for candidate in nested_code(_compiled(module, flags)):
@@ -126,6 +134,7 @@ def _compiled(module: ast.Module, flags: int) -> CodeType:
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Some code and that of every function inside it, outer ones first."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

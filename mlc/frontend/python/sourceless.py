@@ -7,6 +7,7 @@ so captured state is still current in every call. A branch or a loop in them mus
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from mlc.base.errors import Error, UnsupportedError
 from mlc.frontend.python import attributes, errors, exports, heap, iteration, operations, source
 from mlc.frontend.python.frames import Frame
 from mlc.frontend.python.session import call
-from mlc.frontend.python.values import ATOMS, UNBOUND, Absent
+from mlc.frontend.python.values import ATOMS, UNBOUND, Absent, type_of
 from mlc.frontend.tracing import places, trees
 from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.tracer import Traced, Tracer
@@ -55,7 +56,7 @@ class _Bridge:
         _through(self, operations.set_item, index, value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(_through(self, lambda value: tuple(iteration.iterator_of(value))))
+        return iter(_through(self, _all_items))
 
     def __len__(self) -> int:
         return int(_through(self, operations.length))
@@ -67,7 +68,7 @@ class _Bridge:
         return bool(_through(self, operations.contains, item))
 
     def __eq__(self, other: object) -> Any:
-        return _through(self, lambda a, b: operations.binary("eq", a, b), other)
+        return _through(self, functools.partial(operations.binary, "eq"), other)
 
     def __enter__(self) -> Any:
         return self.__enter__()
@@ -77,6 +78,7 @@ class _Bridge:
 
 
 def _through(bridge: _Bridge, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Apply one of the interpreter's functions to what a bridge stands for, and give the result to the code."""
     run: _Run = object.__getattribute__(bridge, "_run")
     try:
         with places.noting_refusals([]):  # those that the interpreter finds a way around
@@ -86,7 +88,13 @@ def _through(bridge: _Bridge, function: Callable[..., Any], /, *args: Any, **kwa
         raise
 
 
+def _all_items(value: Any) -> tuple[Any, ...]:
+    return tuple(iteration.iterator_of(value))
+
+
 def _unbridged(nest: Any) -> Any:
+    """What the interpreter has for values that the code gives."""
+
     def unbridge(value: Any) -> Any:
         return object.__getattribute__(value, "_value") if type(value) is _Bridge else value
 
@@ -94,6 +102,8 @@ def _unbridged(nest: Any) -> Any:
 
 
 class _Globals(dict[str, Any]):
+    """The globals of code without source. Each name that it reads is looked up in the interpreter's frame."""
+
     def __init__(self, run: _Run) -> None:
         super().__init__(__builtins__={}, __name__=run.frame.environment.function.__module__)
         self.run = run
@@ -123,7 +133,7 @@ class _Run:
     def bridged(self, value: Any) -> Any:
         """What the code gets for one of the interpreter's values."""
         value = exports.static(value)
-        kind = heap.type_of(value)
+        kind = type_of(value)
         if issubclass(kind, tuple):
             return trees.mapped_once(self.bridged, value)
         if issubclass(kind, list | dict):
@@ -137,6 +147,7 @@ class _Run:
         return value if is_own_iterator else _Bridge(value, self)
 
     def _bridged_container(self, container: Any) -> Any:
+        """A list or a dict itself, whose changes are then followed, or a bridge if any of its items needs one."""
         if trees.mapped_once(self.bridged, container) is not container:
             return _Bridge(container, self)
         if id(container) not in self._containers:
@@ -166,12 +177,14 @@ class _Run:
         raise refusal from None
 
     def _fill_cells(self) -> dict[str, Any]:
+        """Give the code's cells the present values of their names, and give what each then holds."""
         for name, cell in self.cells.items():
             if not isinstance(value := self.frame.look_up(name), Absent):
                 cell.cell_contents = self.bridged(value)
         return {name: _contents(cell) for name, cell in self.cells.items()}
 
     def _store_changes(self, before: Mapping[str, Any]) -> None:
+        """Assign in the frame the globals and the cells that the code has assigned."""
         for name in [name for name in self.names if not name.startswith("__")]:
             self.frame.store(name, _unbridged(self.names.pop(name)))
         for name, cell in self.cells.items():
@@ -202,7 +215,7 @@ def run(
         return errors.natively(function, *state.bridged(tuple(args)), **bridged_values(kwargs))
 
     result = state.step(call_code)
-    return heap.made(state.resumed(result)) if isinstance(result, types.GeneratorType) else result
+    return heap.made(state.resumed(result)) if type_of(result) is types.GeneratorType else result
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -210,6 +223,7 @@ def _contents(cell: types.CellType) -> Any:
 
 
 def _asks_identity(code: types.CodeType) -> bool:
+    """Whether code may compare something with True or False by `is`."""
     inner = list(source.nested_code(code))
     has_bool = any(type(constant) is bool for each in inner for constant in each.co_consts)
     return has_bool and any(step.opname == "IS_OP" for each in inner for step in dis.get_instructions(each))

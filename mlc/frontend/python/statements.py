@@ -6,7 +6,7 @@ import ast
 import importlib
 import types
 from collections.abc import Mapping, Sequence
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import Any, TypeGuard
 
 from mlc.base.errors import Error, Place, UnsupportedError
@@ -42,7 +42,8 @@ def run_function(
     definition: Definition, parent: Frame | Environment, values: Mapping[str, Any], *, is_own: bool
 ) -> Any:
     """The result of a call with these parameters. What `is_own` is mlc's, and appears in no traceback."""
-    state, frame = session(), Frame(definition, definition.locals, parent)
+    state = session()
+    frame = Frame(definition, definition.locals, parent)
     for name, value in values.items():
         frame.variables[name].store(value)
     frame.keep_only(definition.live_at_start)
@@ -63,6 +64,7 @@ def run_function(
 
 
 def run_block(statements: Sequence[ast.stmt], frame: Frame) -> None:
+    """Run statements. Once some paths have jumped, the rest runs under a branch on the status."""
     for position, statement in enumerate(statements):
         if frame.status.load() is not Exit.NONE:
             frame.status.when(Exit.NONE, lambda rest=statements[position:]: run_block(rest, frame))
@@ -71,8 +73,10 @@ def run_block(statements: Sequence[ast.stmt], frame: Frame) -> None:
 
 
 def _run_statement(statement: ast.stmt, frame: Frame) -> None:
+    """Run one statement, give its errors its line, and forget the names that are dead after it."""
     state = session()
-    outer, state.join = state.join, statement if frame.activation else (state.join, statement)
+    outer = state.join
+    state.join = statement if frame.activation else (outer, statement)  # the prelude's joins count for each caller
     frame.at(statement.lineno)
     try:
         _by_array_cases(statement, frame)
@@ -106,6 +110,7 @@ def _is_one_of_several_arrays(value: Any) -> TypeGuard[Choice]:
 
 
 def _computes(statement: ast.stmt) -> bool:
+    """Whether a statement has an operator or a call, and so does more than move values."""
     return any(isinstance(node, ast.BinOp | ast.AugAssign | ast.Call) for node in ast.walk(statement))
 
 
@@ -138,7 +143,8 @@ def _annotated(statement: ast.AnnAssign, frame: Frame) -> None:
 @_execute.register
 def _augmented(statement: ast.AugAssign, frame: Frame) -> None:
     read, write = expressions.place(statement.target, frame)
-    old, operand = read(), evaluate(statement.value, frame)
+    old = read()
+    operand = evaluate(statement.value, frame)
     frame.at(statement.lineno)
     write(operations.binary(OPERATORS[type(statement.op)], old, operand, in_place=True))
 
@@ -164,14 +170,18 @@ def _if(statement: ast.If, frame: Frame) -> None:
 
 
 def _before_loop(statement: ast.For | ast.While, frame: Frame) -> list[Variable]:
-    """Gives the names that the loop assigns."""
+    """Forget the names that are dead at a loop's head, and give the variables that the loop assigns."""
     frame.keep_only(frame.definition.live_at_head[statement])
-    names = assigned_names([*statement.body, *([statement.target] if isinstance(statement, ast.For) else [])])
+    targets = [statement.target] if isinstance(statement, ast.For) else []
+    names = assigned_names([*statement.body, *targets])
     return [frame.variables[name] for name in sorted(names) if name in frame.variables]
 
 
 def _after_loop(statement: ast.For | ast.While, frame: Frame, finished: Exit) -> None:
-    """A jump in the `else` belongs to the loop around this one, so this loop's `break` is put aside first."""
+    """Run a loop's `else` if its status is `finished`, and clear the exits that end with the loop.
+
+    A jump in the `else` belongs to the loop around this one, so this loop's `break` is put aside first.
+    """
     if not all(isinstance(each, ast.Pass) for each in statement.orelse):
         frame.status.rename(Exit.BREAK, Exit.BROKEN)
         frame.status.when(finished, lambda: run_block(statement.orelse, frame))
@@ -224,7 +234,8 @@ def _match(statement: ast.Match, frame: Frame) -> None:
 @_execute.register
 def _assert(statement: ast.Assert, frame: Frame) -> None:
     def fail() -> None:
-        error = call(AssertionError, *([] if statement.msg is None else [evaluate(statement.msg, frame)]))
+        args = [] if statement.msg is None else [evaluate(statement.msg, frame)]
+        error = call(AssertionError, *args)
         frame.at(statement.lineno)
         errors.throw(error)
 
@@ -233,8 +244,8 @@ def _assert(statement: ast.Assert, frame: Frame) -> None:
 
 
 _execute.register(ast.Raise, exceptions.raise_)
-_execute.register(ast.Try, lambda statement, frame: exceptions.try_(statement, frame, run_block))
-_execute.register(ast.With, lambda statement, frame: exceptions.with_(statement, frame, run_block))
+_execute.register(ast.Try, partial(exceptions.try_, run=run_block))
+_execute.register(ast.With, partial(exceptions.with_, run=run_block))
 
 
 def _decorated(value: Any, decorators: Sequence[Any]) -> Any:
@@ -257,38 +268,45 @@ def _class(statement: ast.ClassDef, frame: Frame) -> None:
     decorators = [evaluate(decorator, frame) for decorator in statement.decorator_list]
     bases = tuple(evaluate(base, frame) for base in statement.bases)
     around = frame.inner(["__class__"])  # what the methods see, which is not the class's own names
-    body = around.inner(assigned_names(statement.body))
-    for each in statement.body:
-        if not isinstance(each, ast.FunctionDef):
-            _execute(each, body)
-        else:
-            body.store(
-                each.name,
-                _decorated(expressions.closure(each, around), [evaluate(d, body) for d in each.decorator_list]),
-            )
-    members = {name: value for name in body.variables if (value := body.look_up(name)) is not UNBOUND}
-    members["__module__"] = frame.environment.function.__module__
-    annotated = [
-        each for each in statement.body if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name)
-    ]
-    members["__annotations__"] = {ast.unparse(each.target): ast.unparse(each.annotation) for each in annotated}
-    kind = heap.made(
-        errors.natively(types.new_class, statement.name, bases, {}, lambda namespace: namespace.update(members))
-    )
+    members = _class_members(statement, around)
+
+    def fill(namespace: dict[str, Any]) -> None:
+        namespace.update(members)
+
+    kind = heap.made(errors.natively(types.new_class, statement.name, bases, {}, fill))
     around.store("__class__", kind)
     frame.store(statement.name, _decorated(kind, decorators))
+
+
+def _class_members(statement: ast.ClassDef, around: Frame) -> dict[str, Any]:
+    """Run the body of a class, and give the namespace that it leaves."""
+    body = around.inner(assigned_names(statement.body))
+    annotations: dict[str, str] = {}
+    for each in statement.body:
+        if isinstance(each, ast.FunctionDef):
+            method = expressions.closure(each, around)
+            decorators = [evaluate(decorator, body) for decorator in each.decorator_list]
+            body.store(each.name, _decorated(method, decorators))
+        else:
+            _execute(each, body)
+        if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
+            annotations[each.target.id] = ast.unparse(each.annotation)
+    members = {name: value for name in body.variables if (value := body.look_up(name)) is not UNBOUND}
+    return members | {"__module__": around.environment.function.__module__, "__annotations__": annotations}
 
 
 @_execute.register
 def _import(statement: ast.Import, frame: Frame) -> None:
     for alias in statement.names:
-        module, top = errors.natively(importlib.import_module, alias.name), alias.name.partition(".")[0]
+        module = errors.natively(importlib.import_module, alias.name)
+        top = alias.name.partition(".")[0]
         frame.store(alias.asname or top, module if alias.asname else importlib.import_module(top))
 
 
 @_execute.register
 def _import_from(statement: ast.ImportFrom, frame: Frame) -> None:
-    names, namespace = [alias.name for alias in statement.names], frame.environment.function.__globals__
+    names = [alias.name for alias in statement.names]
+    namespace = frame.environment.function.__globals__
     module = errors.natively(__import__, statement.module or "", namespace, None, names, statement.level)
     for alias in statement.names:
         if not hasattr(module, alias.name):

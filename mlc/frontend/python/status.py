@@ -15,6 +15,8 @@ from mlc.frontend.tracing.variables import Variable
 
 
 class Exit(enum.Enum):
+    """Why a path is skipping statements, if it is."""
+
     NONE = "the next statement runs"
     CONTINUE = "the iteration is over"
     BREAK = "the loop is over"
@@ -24,6 +26,8 @@ class Exit(enum.Enum):
 
 
 class Status(Variable):
+    """The variable that holds a call's `Exit`, or a choice among several. `result` holds what has been returned."""
+
     def __init__(self) -> None:
         super().__init__(Exit.NONE, "the flow of control")
         self.result = Variable(DEAD, "the result")
@@ -36,12 +40,13 @@ class Status(Variable):
 
     @property
     def exits(self) -> set[Exit]:
-        """What it may be."""
+        """The exits that the status may be on some path."""
         value = self.load()
         return set(value.options.values()) if isinstance(value, Choice) else {value}
 
     @property
     def goes_on(self) -> bool | Tracer:
+        """Whether the next statement runs."""
         return branching.satisfies(self.load(), lambda exit: exit is Exit.NONE)
 
     def rename(self, old: Exit, new: Any) -> None:

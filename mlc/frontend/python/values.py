@@ -6,7 +6,7 @@ import enum
 import types
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,16 +18,22 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 class Absent(enum.Enum):
+    """The two ways in which a variable can be without a value."""
+
     UNBOUND = "a name, an attribute or a key that has no value"
     DEAD = "a value that nothing will read, and so can be anything"
 
 
-UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
+UNBOUND = Absent.UNBOUND
+DEAD = Absent.DEAD
 
-ATOMS = (
-    *(type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis), type(NotImplemented)),
-    *(np.generic, np.dtype, enum.Enum),
-)
+type_of: Callable[[object], type[Any]] = type
+"""`type(value)`, declared so that a type checker accepts any value and assumes nothing of the result."""
+
+_SINGLETON_TYPES = (types.NoneType, types.EllipsisType, types.NotImplementedType)
+_NUMBER_TYPES: tuple[type[Any], ...] = (bool, int, float, complex, np.generic)
+_INEXACT_TYPES: tuple[type[Any], ...] = (float, complex, np.inexact)
+ATOMS: tuple[type[Any], ...] = (*_SINGLETON_TYPES, *_NUMBER_TYPES, str, bytes, range, np.dtype, enum.Enum)
 """Immutable values that hold nothing else. Equal ones of one type can stand in for each other."""
 
 
@@ -49,15 +55,17 @@ class Same:
 
 
 def _exact_key(value: Any) -> Hashable:
-    kind = cast(type[Any], type(value))
+    kind = type_of(value)
     if isinstance(value, Tracer):
         return (kind, id(value.value)) if value.expr is None else (kind, value.expr, value.dtype)
     if isinstance(value, types.MethodType):
         return kind, _exact_key(value.__func__), id(value.__self__)
-    if issubclass(kind, float | complex | np.inexact):
+    if issubclass(kind, _INEXACT_TYPES):
         return kind, repr(value)  # which tells 0.0 from -0.0, and makes a NaN equal itself
-    if issubclass(kind, tuple | frozenset):
-        return kind, (tuple if issubclass(kind, tuple) else frozenset)(map(_exact_key, value))
+    if issubclass(kind, tuple):
+        return type_of(value), tuple(map(_exact_key, value))
+    if issubclass(kind, frozenset):
+        return type_of(value), frozenset(map(_exact_key, value))
     return (kind, value) if issubclass(kind, ATOMS) else id(value)
 
 
@@ -89,6 +97,10 @@ class Choice(RunTime):
 
     tag: Tracer
     options: Mapping[int, Any]
+
+    @property
+    def may_be_unbound(self) -> bool:
+        return any(option is UNBOUND for option in self.options.values())
 
     def mapped(self, function: Callable[[Any], Any]) -> Any:
         """The choice among what a function makes of each option. An option that becomes DEAD is ruled out."""
@@ -136,9 +148,8 @@ class Range(RunTime):
     step: Any
 
     def refusal(self) -> Error:
-        return UnsupportedError(
-            "this range is not known until the program runs", hint="Loop over it, or use np.arange."
-        )
+        hint = "Loop over it, or use np.arange."
+        return UnsupportedError("this range is not known until the program runs", hint=hint)
 
 
 @dataclass(frozen=True, eq=False)
