@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from mlc.base.algebra import Expr
-from mlc.dialects import signature
+from mlc.dialects import signature, state
 from mlc.dialects.index import IndexedOp, placeholder
 
 _NAMES = frozenset(["sym_name", "arg_attrs", "res_attrs"])
@@ -60,7 +60,14 @@ def structurally_equal(a: ModuleOp, b: ModuleOp) -> bool:
         tables = signature.labels(function) if signature.is_public(function) else {}
         return [tables.get(port.name) for port in signature.outputs(function)] if tables else []
 
+    def paired(function: Operation) -> list[tuple[int, int]]:
+        """The positions of each result that is state, and of its input."""
+        if not signature.is_public(function) or not (pairs := state.pairs(function)):
+            return []
+        inputs, outputs = ([port.name for port in ports(function)] for ports in (signature.inputs, signature.outputs))
+        return [(outputs.index(result), inputs.index(target)) for result, target in pairs.items()]
+
     def describe(module: ModuleOp) -> list[Hashable]:
-        return [(fingerprint(function), *equal_sizes(function), *labels(function)) for function in module.ops]
+        return [(fingerprint(op), *equal_sizes(op), *labels(op), *paired(op)) for op in module.ops]
 
     return describe(a) == describe(b)

@@ -32,34 +32,45 @@ from mlc.runtime.cuda.backend import backend
 from mlc.runtime.cuda.program import DeviceProgram
 from mlc.runtime.program import Program
 from mlc.sharing import Shared
+from mlc.state import State, visible_inputs, visible_outputs
 
 _dumps = itertools.count()
 
 
 class Executable:
-    """A compiled module. Call it with its inputs, by position or by name: one result is an array, several a tuple."""
+    """A compiled module. Call it with its inputs, by position or by name: one result is an array, several a tuple.
+
+    It keeps the module's state from one call to the next, so that is neither among its inputs nor its results.
+    """
 
     # `__call__` is a slot, so that a call goes straight to native code with no Python frame on the way.
-    __slots__ = ("__call__", "__weakref__", "_module", "_profiler", "_program", "_target")
+    __slots__ = ("__call__", "__weakref__", "_module", "_profiler", "_program", "_state", "_target")
     __call__: Callable[..., Any]
 
     def __init__(self, module: Module, target: str = "cpu") -> None:
+        program = new_program(module, target)
         self._hold(module, target)
-        self._link(new_program(module, target))
+        self._link(program)
 
-    def _hold(self, module: Module, target: str) -> None:
+    def _hold(self, module: Module, target: str, state: State | None = None) -> None:
         self._module, self._target = module, target
+        self._state = state or (State(module) if module.state else None)
+        self._program: Program | DeviceProgram | None = None
         self._profiler: Profiler | None = None
 
     def _link(self, program: Program | DeviceProgram) -> None:
         self._program, names = program, [port.name for port in self.outputs]
-        self.__call__ = labels.looking_up(program.function(as_tuple=len(names) != 1), names, label_tables(self._module))
+        if self._state is None:
+            function = program.function(as_tuple=len(names) != 1)
+        else:
+            function = self._state.threaded_through(program.function(as_tuple=True), as_tuple=len(names) != 1)
+        self.__call__ = labels.looking_up(function, names, label_tables(self._module))
 
     @staticmethod
-    def _deferred(module: Module, target: str) -> "Executable":
+    def _deferred(module: Module, target: str, state: State | None = None) -> "Executable":
         """One that compiles when it is first called, so not in a scheduler that only passes it on."""
         executable = Executable.__new__(Executable)
-        executable._hold(module, target)
+        executable._hold(module, target, state)
         executable.__call__ = executable._first_call
         return executable
 
@@ -69,11 +80,16 @@ class Executable:
 
     @property
     def inputs(self) -> tuple[Port, ...]:
-        return self._module.inputs
+        return visible_inputs(self._module)
 
     @property
     def outputs(self) -> tuple[Port, ...]:
-        return self._module.outputs
+        return visible_outputs(self._module)
+
+    def reset(self) -> None:
+        """Restore the state to what it was before the first call."""
+        if self._state is not None:
+            self._state.reset()
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The results by name, for the inputs by name."""
@@ -84,14 +100,29 @@ class Executable:
         return dict(zip(names, [results] if len(names) == 1 else results, strict=True))
 
     def profile(self, /, *positional: Any, **named: Any) -> Profile:
-        """The time that each kernel takes on these inputs. The first use compiles the module again, with timers."""
+        """The time that each kernel takes on these inputs. The first use compiles the module again, with timers.
+
+        The state stays as it is.
+        """
         inputs = arguments.in_order(self.inputs, positional, named)
         if self._profiler is None:
             self._profiler = _profiler(self._module, self._target)
-        return self._profiler.profile(inputs)
+        return self._profiler.profile(inputs if self._state is None else self._state.completed(inputs))
+
+    def __copy__(self) -> "Executable":
+        """The same machine code, with state of its own that starts from this one's."""
+        twin = Executable._deferred(self._module, self._target, self._state and self._state.copy())
+        twin._profiler = self._profiler
+        if self._program is not None:
+            twin._link(self._program)
+        return twin
+
+    def __deepcopy__(self, memo: Any) -> "Executable":
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (archive.encode(self._module.ir), self._target)  # no code, since the CPU may be another
+        source = archive.encode(self._module.ir), self._target  # no code, since the CPU may be another
+        return (_unpickle, source) if self._state is None else (_unpickle_with_state, (*source, self._state.on_host()))
 
     def __repr__(self) -> str:
         def listed(ports: Sequence[Port]) -> str:
@@ -109,6 +140,12 @@ def _unpickle(data: bytes, target: str) -> Executable:
         return Executable._deferred(Module(archive.decode(data, "<pickle>")), target)  # pyright: ignore[reportPrivateUsage]
 
     return _executables.get((hashlib.sha256(data).digest(), target, targets.host()), decode)
+
+
+def _unpickle_with_state(data: bytes, target: str, arrays: Mapping[str, Any]) -> Executable:
+    """Each arrival has state of its own, and shares the module and the machine code with the others."""
+    module = _unpickle(data, target)._module  # pyright: ignore[reportPrivateUsage]
+    return Executable._deferred(module, target, State(module, arrays))  # pyright: ignore[reportPrivateUsage]
 
 
 def shared_program(module: Module, target: str, *, writes_in_place: bool = False) -> Program | DeviceProgram:

@@ -17,7 +17,7 @@ from mlc.base import disk
 from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedError, out_of_memory
 from mlc.base.limits import MAX_FILE_BYTES, MAX_PROTO_BYTES
 from mlc.base.spec import Spec
-from mlc.dialects import signature, text
+from mlc.dialects import signature, state, text
 from mlc.modules import archive
 from mlc.modules.module import Module
 
@@ -149,12 +149,14 @@ def _names(names: Any, what: str) -> list[str]:
 
 
 def keep_outputs(module: ModuleOp, names: Any) -> ModuleOp:
-    """Change the entry function in place, so that it returns the named results alone."""
+    """Change the entry function in place, so that it returns the named results alone, and its state."""
     function = signature.entry_function(module)
     positions = output_positions([port.name for port in signature.outputs(function)], names)
     if not isinstance(function, func.FuncOp) or signature.OUTPUTS in function.attributes:
         raise UnsupportedError("outputs= needs IR whose results are still tensors, and this has been lowered further")
     ports, returned = signature.outputs(function), cast(func.ReturnOp, function.body.block.last_op)
+    paired = state.pairs(function)
+    positions += [k for k, port in enumerate(ports) if port.name in paired and k not in positions]
     described = [entry.data for entry in function.res_attrs] if function.res_attrs else None
     returned.operands = [returned.operands[position] for position in positions]
     function.function_type = FunctionType.from_lists(function.body.block.arg_types, returned.operand_types)

@@ -45,7 +45,7 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
         model, llvm_ir = _joined(lowered, os.path.basename(stem))
         code = engine.object_code(llvm_ir, machine)
     with disk.replacing(f"{stem}.h") as declarations, disk.replacing(name) as stream:
-        declarations.write(header.text(model.interface, machine).encode())
+        declarations.write(header.text(model.interface, machine, module.state).encode())
         if linker is None:
             model.data.write_object(code, stream)
             return

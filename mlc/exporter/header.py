@@ -1,6 +1,6 @@
 """The text of an exported model's header, for C99 and C++."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from mlc.base.dtypes import DType
 from mlc.base.target import Target
@@ -46,7 +46,7 @@ typedef struct {p}_results {{
 {results}
 }} {p}_results;
 
-/* The memory and the threads for one run at a time. Threads that run the model at once need a context each. */
+{state}/* The memory and the threads for one run at a time. Threads that run the model at once need a context each. */
 typedef struct {p}_context {p}_context;
 
 /* A context that uses at most this many threads, the caller included, or null if memory ran out.
@@ -71,6 +71,12 @@ void {p}_free({p}_context *context);
 
 #endif
 """
+_STATE = """\
+/* The model has state, which the caller keeps. In the first run these inputs are zeros, and their dynamic sizes are 0.
+   In each later run they are results of the run before:
+{rows} */
+
+"""
 _LABELS = """
 /* The label, in UTF-8, that an element of the result `{field}` stands for, or null if there is none. */
 static inline const char *{p}_{field}_text(int64_t index) {{
@@ -82,7 +88,8 @@ static inline const char *{p}_{field}_text(int64_t index) {{
 """
 
 
-def text(interface: Interface, cpu: Target) -> str:
+def text(interface: Interface, cpu: Target, state: Mapping[str, str]) -> str:
+    """`state` names, for each result that is state, the input that takes it."""
     prefix = interface.prefix
     statuses = [(f"{_constant(prefix, status)} = {status.value},", _MEANINGS[status]) for status in Status]
     return _TEMPLATE.format(
@@ -94,8 +101,16 @@ def text(interface: Interface, cpu: Target) -> str:
         statuses=_lines(statuses),
         inputs=_lines(list(_inputs(interface))),
         results=_lines([line for result in interface.results for line in _result(prefix, result)]),
+        state=_state(interface, state),
         labels="".join(_labels(prefix, result) for result in interface.results if result.labels),
     )
+
+
+def _state(interface: Interface, state: Mapping[str, str]) -> str:
+    inputs = {given.port.name: given.data.name for given in interface.inputs}
+    results = {result.port.name: result.data.name for result in interface.results}
+    rows = [f"       inputs.{inputs[target]} = results.{results[name]};" for name, target in state.items()]
+    return _STATE.format(rows="\n".join(rows)) if rows else ""
 
 
 def _constant(prefix: str, status: Status) -> str:

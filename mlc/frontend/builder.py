@@ -3,7 +3,7 @@
 import re
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +13,7 @@ from mlc.base.algebra import MAX_SIZE, Expr, Var
 from mlc.base.errors import ArgumentError, DomainError
 from mlc.base.spec import Port, Size, Spec
 from mlc.dialects import signature, types
+from mlc.dialects import state as pairing
 from mlc.dialects import tensor as ten
 from mlc.dialects.tensor.base import addressable
 from mlc.frontend.arrays.array import frozen, thawed
@@ -78,6 +79,20 @@ class Builder:
     def finish(self, /, *results: Any, **named: Any) -> Module:
         """The module with these results, which may be nested in tuples, lists and dicts. It ends the builder's use."""
         return self.finish_with_writes(results, named, {})
+
+    def finish_with_state(self, named: Mapping[str, Any], following: Mapping[str, Tracer]) -> Module:
+        """Internal. The inputs that `following` names are state, and it has their values for the next call."""
+        results, paired = dict(named), dict[str, str]()
+        for target, value in following.items():
+            name = f"{target}.next"
+            while name in results:
+                name += ".next"
+            results[name] = value
+            paired[name] = target
+        module = self.finish(**results)
+        if paired:
+            pairing.mark(cast(func.FuncOp, signature.entry_function(module.ir)), paired)
+        return module
 
     def finish_with_writes(self, results: Any, named: Mapping[str, Any], written: Mapping[int, Tracer]) -> Module:
         """Internal. The new contents of the inputs at these positions become further results, marked as such."""

@@ -15,6 +15,7 @@ from mlc.base.forking import cached_property
 from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
 from mlc.dialects import signature
+from mlc.dialects import state as pairing
 from mlc.dialects import text as syntax
 from mlc.dialects.equivalence import structurally_equal
 from mlc.modules import archive
@@ -46,6 +47,11 @@ class Module:
     def writes(self) -> dict[str, str]:
         """For each result that holds what the function wrote to an argument, by name, the name of that input."""
         return signature.writes(signature.entry_function(self.ir))
+
+    @cached_property
+    def state(self) -> dict[str, str]:
+        """For each result that is state, by name, the name of the input that takes it in the next call."""
+        return pairing.pairs(signature.entry_function(self.ir))
 
     def text(self, *, locations: bool = False) -> str:
         """The IR, without the data of large constants. `locations` adds each op's position in its source."""

@@ -15,6 +15,7 @@ from mlc.importers.tflite import detection as detection
 from mlc.importers.tflite import layers as layers
 from mlc.importers.tflite import networks as networks
 from mlc.importers.tflite import recurrent as recurrent
+from mlc.importers.tflite import variables
 from mlc.importers.tflite.interpreter import Interpreter
 from mlc.importers.tflite.model import Subgraph, parse
 from mlc.importers.tflite.node import OPERATORS
@@ -33,17 +34,24 @@ def read(source: bytes, name: str, *, inputs: Inputs, outputs: Outputs, folder: 
 def _module(subgraphs: list[Subgraph], name: str, specs: dict[str, Spec | None], outputs: Outputs) -> Module:
     whole = subgraphs[0]
     fed = _find(whole, list(specs), "input", name)
-    graph = whole.cut(fed, whole.outputs if outputs is None else _find(whole, outputs, "output", name))
-    if not graph.outputs:
+    wanted = whole.outputs if outputs is None else _find(whole, outputs, "output", name)
+    if not wanted:
         raise DomainError(f"{name} has no outputs", hint="Name some of its tensors as outputs.")
-    interpreter = Interpreter(subgraphs, name)
-    interpreter.require_operators(graph)
-    with location(Place(name, 0)), placing(), building() as builder:
-        ports = [graph.tensors[index] for index in graph.inputs]
-        types = [specs.get(port.name) or Spec(port.signature, port.dtype) for port in ports]
-        arguments = [builder.input(port.name, spec.shape, spec.dtype) for port, spec in zip(ports, types, strict=True)]
-        results = zip(graph.outputs, interpreter.run(graph, arguments), strict=True)
-        return builder.finish(**{graph.tensors[index].name: tensor(value) for index, value in results})
+    graph, changing = variables.cut(whole, fed, wanted, variables.effects(subgraphs))
+    patterns: dict[variables.Variable, variables.Pattern] = {}
+    ports = [graph.tensors[index] for index in graph.inputs]
+    names = [graph.tensors[index].name for index in graph.outputs]
+    while True:  # until no variable turns out to have another dynamic size
+        with location(Place(name, 0)), placing(), building() as builder:
+            held = variables.Variables(builder, [*(port.name for port in ports), *names], changing, patterns)
+            interpreter = Interpreter(subgraphs, name, held)
+            interpreter.require_operators(graph)
+            types = [specs.get(port.name) or Spec(port.signature, port.dtype) for port in ports]
+            arguments = [builder.input(x.name, spec.shape, spec.dtype) for x, spec in zip(ports, types, strict=True)]
+            held.declare_state_tensors(subgraphs)
+            results = dict(zip(names, map(tensor, interpreter.run(graph, arguments)), strict=True))
+            if (following := held.final()) is not None:
+                return builder.finish_with_state(results, following)
 
 
 def _find(graph: Subgraph, names: list[str], what: str, file: str) -> list[int]:

@@ -128,7 +128,7 @@ def select(node: Node) -> Tracer:
 
 @computes("BUCKETIZE")
 def bucketize(node: Node) -> Tracer:
-    return fn.searchsorted(node.options.boundaries, node[0], side="right")
+    return fn.searchsorted(node.option("boundaries", None), node[0], side="right")
 
 
 @OPERATORS.register("CAST")

@@ -50,7 +50,7 @@ def non_max_suppression(node: Node) -> list[Tracer]:
 @computes("TFLite_Detection_PostProcess")
 def detection_postprocess(node: Node) -> list[Tracer]:
     """The end of an SSD model: one image's boxes, classes and scores, padded with zeros, and their count."""
-    options = importlib.import_module("flatbuffers.flexbuffers").Loads(node.options)
+    options = importlib.import_module("flatbuffers.flexbuffers").Loads(node.options.stored)
     codes, scores = (ops.reshape(arguments.require_rank(x, "detection", 3, 3), x.sizes[1:]) for x in node.tensors[:2])
     boxes, limit = _decoded(codes, node[2], options), options["max_detections"]
     scores = scores[:, -options["num_classes"] :]  # without the background

@@ -5,17 +5,20 @@ from functools import partial
 from typing import Any
 
 from mlc.base.errors import FileError
-from mlc.frontend import functions as fn
 from mlc.importers import budget
 from mlc.importers.registry import at_node
 from mlc.importers.tflite.model import ABSENT, Operator, Subgraph, Tensor
-from mlc.importers.tflite.node import OPERATORS, Node, as_list
+from mlc.importers.tflite.node import OPERATORS, Call, Node, as_list
+from mlc.importers.tflite.options import Options
+from mlc.importers.tflite.variables import Variables
 from mlc.importers.values import Value
 
 
 class Interpreter:
-    def __init__(self, subgraphs: Sequence[Subgraph], file: str) -> None:
-        self.subgraphs, self.file = subgraphs, file
+    def __init__(self, subgraphs: Sequence[Subgraph], file: str, variables: Variables) -> None:
+        self.subgraphs = subgraphs
+        self.file = file
+        self.variables = variables
 
     def require_operators(self, main: Subgraph) -> None:
         """In every subgraph that can be reached, none of which may call itself."""
@@ -46,11 +49,13 @@ class Interpreter:
         found: dict[int, Any] = {ABSENT: None, **dict(zip(graph.inputs, arguments, strict=True))}
 
         def value(index: int) -> Any:
-            return found[index] if index in found else self._initial(graph.tensors[index])
+            return found[index] if index in found else self._unwritten(graph.tensors[index])
 
         for operator in graph.operators:
             with at_node(self.file, operator.name, operator.type):
-                results = as_list(OPERATORS[operator.type](self._node(graph, operator, [*map(value, operator.inputs)])))
+                node = self._node(graph, operator, [*map(value, operator.inputs)])
+                results = as_list(OPERATORS[operator.type](node))
+                node.options.refuse_unread()
                 if len(results) != len(operator.outputs):
                     raise FileError(
                         f"the operator has {len(results)} results, but the file lists {len(operator.outputs)}"
@@ -59,12 +64,14 @@ class Interpreter:
                 found.setdefault(index, result)  # unless it is fed
         return list(map(value, graph.outputs))
 
-    def _initial(self, tensor: Tensor) -> Value:
-        """The value of a tensor that no operator has written."""
+    def _unwritten(self, tensor: Tensor) -> Value:
+        """The value of a tensor that is no operator's result."""
+        if tensor.is_state and tensor.data is not None:
+            raise FileError(f"tensor {tensor.name!r} is a variable, so cannot have elements in the file")
+        if tensor.is_state:
+            return self.variables.read(tensor)
         if tensor.constant is not None:
             return tensor.constant
-        if tensor.is_state:
-            return fn.full(tensor.shape, tensor.quantization.zero if tensor.quantization else 0, tensor.dtype)
         raise FileError(f"tensor {tensor.name!r} is read before it is written: the graph is cyclic or damaged")
 
     def _node(self, graph: Subgraph, operator: Operator, operands: list[Any]) -> Node:
@@ -74,4 +81,7 @@ class Interpreter:
         )
         called = [self.subgraphs[index] for index in operator.subgraphs]
         invariant = [a == b for last in called[-1:] for a, b in zip(last.inputs, last.outputs, strict=False)]
-        return Node(operands, inputs, outputs, operator.options, [partial(self.run, g) for g in called], invariant)
+        intermediates = [graph.tensors[index] for index in operator.intermediates]
+        calls: list[Call] = [partial(self.run, callee) for callee in called]
+        options = Options(operator.options)
+        return Node(operands, inputs, outputs, intermediates, options, calls, invariant, self.variables)

@@ -31,6 +31,7 @@ def _layer(
     The product is linear in both its operands, and has its output channels on the axis `channel`, which is 1 or -1.
     """
     given, weights, result = node.inputs[positions[0]], node.inputs[positions[1]], node.outputs[0]
+    node.accept("asymmetricQuantizeInputs")  # the default kernels always find a zero point
     w, has_bias = node.value(positions[1]), node.has(positions[2])
     spread = (-1, *[1] * (x.ndim - 2)) if channel == 1 else (-1,)
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
@@ -25,8 +25,9 @@ _DTYPES = {
     **{f"{kind}{bits}".upper(): np.dtype(f"{kind}{bits}") for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     "INT4": np.dtype("int8"),
 }
-_SUBGRAPH_OPTIONS = (
+SUBGRAPH_OPTIONS = (
     "condSubgraphIndex", "bodySubgraphIndex", "thenSubgraphIndex", "elseSubgraphIndex", "decompositionSubgraphIndex",
+    "initSubgraphIndex",
 )  # fmt: skip
 _EXTENDED_CODE = 127  # in the old field of one byte: the code is in the new field
 _MAX_REREADS = 8
@@ -99,6 +100,7 @@ class Operator:
     outputs: list[int]
     options: Any  # an object of the schema, the bytes of a custom operator, or None
     subgraphs: list[int]
+    intermediates: list[int]  # tensors that hold no value, only the quantization of steps inside the operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +110,14 @@ class Subgraph:
     outputs: list[int]
     operators: list[Operator]
 
-    def cut(self, fed: Sequence[int], outputs: Sequence[int]) -> "Subgraph":
-        """What computes these outputs. Tensors that are fed come first, and other inputs then stay only if needed."""
+    def cut(self, fed: Sequence[int], outputs: Sequence[int], effects: Container[Operator]) -> "Subgraph":
+        """What computes these outputs, and runs the operators in `effects`.
+
+        Tensors that are fed come first among its inputs, and the other inputs then stay only if they are needed.
+        """
         needed, kept = set(outputs), list[Operator]()
         for operator in reversed(self.operators):
-            if any(index in needed and index not in fed for index in operator.outputs):
+            if operator in effects or any(index in needed and index not in fed for index in operator.outputs):
                 needed.update(operator.inputs)
                 kept.append(operator)
         inputs = [*fed, *(index for index in self.inputs if index in needed or not fed)]
@@ -184,11 +189,11 @@ class _Parser:
         if kind == "CUSTOM":
             kind, options = _text(code.customCode) or kind, bytes(_items(stored.customOptions))
         inputs, outputs = (_indices(ports, names, "tensor", ABSENT) for ports in (stored.inputs, stored.outputs))
-        called = [getattr(options, option) for option in _SUBGRAPH_OPTIONS if hasattr(options, option)]
+        called = [getattr(options, option) for option in SUBGRAPH_OPTIONS if hasattr(options, option)]
         name = next((names[index] for index in outputs if index != ABSENT), kind)
-        return Operator(
-            name, kind, inputs, outputs, options, _indices(called, range(self.model.SubgraphsLength()), "subgraph")
-        )
+        subgraphs = _indices(called, range(self.model.SubgraphsLength()), "subgraph")
+        intermediates = _indices(stored.intermediates, names, "tensor")
+        return Operator(name, kind, inputs, outputs, options, subgraphs, intermediates)
 
     def tensor(self, stored: Any, name: str) -> Tensor:
         shape, kind = tuple(_items(stored.shape)), self.types.get(stored.type, f"number {stored.type}")

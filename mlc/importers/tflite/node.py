@@ -16,7 +16,9 @@ from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.registry import Registry
 from mlc.importers.tflite.model import Tensor
+from mlc.importers.tflite.options import Options
 from mlc.importers.tflite.quantization import dequantized, stored
+from mlc.importers.tflite.variables import Variables
 from mlc.importers.values import Value
 
 Call: TypeAlias = Callable[[Sequence[Any]], list[Value]]
@@ -36,9 +38,11 @@ class Node:
     operands: list[Any]  # a Value, or None where one is left out
     inputs: list[Any]  # the Tensor of each
     outputs: list[Any]
-    options: Any
+    intermediates: list[Tensor]
+    options: Options
     subgraphs: list[Call]
     invariant: list[bool]  # for each input of the last subgraph, whether it is the output at the same position
+    variables: Variables
 
     def __getitem__(self, position: int) -> Tracer:
         return values.tensor(self.value(position))
@@ -77,7 +81,12 @@ class Node:
         return axis
 
     def option(self, name: str, default: Any = 0) -> Any:
-        return getattr(self.options, name, default)
+        return self.options.get(name, default)
+
+    def accept(self, *names: str) -> None:
+        """Let these options have any value, because LiteRT does not heed them in the case at hand."""
+        for name in names:
+            self.option(name)
 
     def activated(self, x: Tracer) -> Tracer:
         """After the activation function that is fused into the operator."""

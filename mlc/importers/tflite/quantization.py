@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from mlc.base import dtypes
-from mlc.base.dtypes import F32, Array
+from mlc.base.dtypes import F32, F64, Array
+from mlc.base.errors import UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.tracer import Tracer
@@ -54,3 +55,36 @@ def by_range(x: Tracer, axes: range) -> tuple[Tracer, Tracer]:
     density = fn.where(high > low, (_INT8_HIGH - _INT8_LOW) / (high - low), 1)
     zero = fn.rint(_INT8_LOW - low * density)
     return fn.clip(fn.rint(x * density), _INT8_LOW - zero, _INT8_HIGH - zero), 1 / density
+
+
+def rows_by_magnitude(x: Tracer) -> tuple[Tracer, Tracer]:
+    """Quantize each row to 127 steps on either side of 0, as recurrent layers do. Gives the steps, and the scale."""
+    largest = fn.max(abs(x), -1, keepdims=True, initial=0)
+    steps = rounded_away(x * fn.where(largest > 0, _INT8_HIGH / largest, 0))
+    return fn.clip(steps, -_INT8_HIGH, _INT8_HIGH), largest / _INT8_HIGH
+
+
+def rows_by_range(x: Tracer) -> tuple[Tracer, Tracer]:
+    """`by_range` for each row, with the roundings of recurrent layers."""
+    low, high = (ops.cast(extreme(x, -1, keepdims=True, initial=0), F64) for extreme in (fn.min, fn.max))
+    exact_scale = fn.where(high > low, (high - low) / (_INT8_HIGH - _INT8_LOW), 1)
+    zero = ops.cast(rounded_away(_INT8_LOW - low / exact_scale), F32)
+    scale = ops.cast(exact_scale, F32)
+    return fn.clip(rounded_away(zero + x * (1 / scale)), _INT8_LOW, _INT8_HIGH) - zero, scale
+
+
+def rounded_away(x: Tracer) -> Tracer:
+    """The nearest integer, with halves rounded away from zero."""
+    whole = fn.trunc(x)
+    return whole + fn.trunc(2 * (x - whole))
+
+
+def scale_of(form: Tensor) -> Any:
+    """The one scale of a tensor, as a float32."""
+    if form.quantization is None or form.quantization.scale.ndim:
+        raise UnsupportedError(f"tensor {form.name!r} must be quantized, with one scale for all of it")
+    return form.quantization.scale[()]
+
+
+def zero_of(form: Tensor) -> int:
+    return form.quantization.zero.item() if form.quantization else 0

@@ -1,73 +1,124 @@
-"""Fused recurrent layers. Their state starts from zero in every call."""
+"""Fused recurrent layers. Each starts from the state that it left in the call before."""
 
 from collections.abc import Callable
-from typing import Any
 
-from mlc.base.errors import UnsupportedError
+from mlc.base import algebra
+from mlc.base.algebra import Expr
+from mlc.base.dtypes import I8, I16, I32
+from mlc.base.errors import DomainError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.control.loops import scan
-from mlc.frontend.tracing import arguments
+from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.tflite.node import Node, computes
+from mlc.importers.tflite import lstm, variables
+from mlc.importers.tflite.fixed_point import Multiplier, saturated
+from mlc.importers.tflite.lstm import Cell
+from mlc.importers.tflite.node import OPERATORS, Node
+from mlc.importers.tflite.quantization import scale_of, zero_of
+from mlc.importers.tflite.weights import float_product, integer_product, real_weights
 
-# The first of an LSTM's operands for each purpose. Gates come in the order input, forget, cell, output.
-_INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _PROJECTION, _STATE, _NORMS = 1, 5, 12, 16, 18, 20
-_PEEPHOLES = {0: 9, 1: 10, 3: 11}
-_INPUT, _FORGET, _CELL, _OUTPUT = range(4)
-_VARIANCE_FLOOR = 1e-8
-
-
-def _over_time(node: Node, weights: Tracer, states: range, step: Callable[[Any, Tracer], tuple[Any, Tracer]]) -> Tracer:
-    """`step` takes the states and one step's input, already multiplied by the weights."""
-    x, time = arguments.require_rank(node[0], "a recurrent layer", 3, 3), int(not node.option("timeMajor"))
-    inputs, initial = fn.moveaxis(x, time, 0) @ weights.T, list[Tracer]()
-    for position in states:
-        form = node.inputs[position]
-        initial.append(fn.zeros((inputs.shape[1], form.shape[-1]), x.dtype) if form.is_state else node[position])
-    return fn.moveaxis(scan(step, initial, inputs)[1], 0, time)
+_STATE = 4  # the operand of an RNN or an SVDF, after the input, two matrices and a bias
+_OTHER_BATCH = "the state is of a batch of {0}, and the input of {1}: call reset() before the batch changes its size"
 
 
-@computes("UNIDIRECTIONAL_SEQUENCE_RNN")
-def sequence_rnn(node: Node) -> Tracer:
+def _state(node: Node, position: int, batch: Expr, width: int) -> Tracer:
+    """A state operand, as a row for each item of the batch. With a dynamic batch, it has no rows at first."""
+    held, form = node[position], node.inputs[position]
+    if not form.is_state or algebra.product(held.sizes) == batch * width:
+        return ops.reshape(held, (batch, width))
+    rows = arguments.require_rank(held, "the state of a layer whose batch is not the file's", 2, 2).sizes[0]
+    arguments.require_equal(held.sizes[1], algebra.expr(width), "the state has a width of {0}, and the layer of {1}")
+    blank = ops.full((batch, algebra.expr(width)), variables.blank(form), held.dtype)
+    if rows.value is not None:  # the model will be traced again, with dynamic rows
+        return blank
+    arguments.require_equal(rows + algebra.less(rows, 1) * batch, batch, _OTHER_BATCH)
+    return ops.update_window(blank, held, [0, 0], [1, 1])
+
+
+def _keep(node: Node, position: int, state: Tracer) -> None:
+    """Leave a state for the next call, in the shape that the file gives it if that holds as many elements."""
+    held = node[position]
+    fits = algebra.product(held.sizes) == algebra.product(state.sizes)
+    node.variables.assign(node.inputs[position], ops.reshape(state, held.sizes) if fits else state)
+
+
+def _over_time(node: Node, cell: Cell, steps: Tracer) -> Tracer:
+    """The output after each step. Both it and the steps are [time, batch, width]."""
+
     def step(state: list[Tracer], x: Tracer) -> tuple[list[Tracer], Tracer]:
-        hidden = node.activated(x + state[0] @ node[2].T + node[3])
-        return [hidden], hidden
+        following = cell.step(state, x)
+        return following, following[0]
 
-    return _over_time(node, node[1], range(4, 5), step)
-
-
-@computes("UNIDIRECTIONAL_SEQUENCE_LSTM")
-def sequence_lstm(node: Node) -> Tracer:
-    """Without weights of its own, the input gate is the complement of the forget gate."""
-    if node.option("diagonalRecurrentTensors"):
-        raise UnsupportedError("diagonal recurrent weights are not supported")
-    gates = [gate for gate in range(4) if gate != _INPUT or node.has(_INPUT_WEIGHTS)]
-    weights, recurrent = (fn.concatenate([node[at + g] for g in gates]) for at in (_INPUT_WEIGHTS, _RECURRENT_WEIGHTS))
-
-    def step(state: list[Tracer], x: Tracer) -> tuple[list[Tracer], Tracer]:
-        hidden, cell = state
-        sums = dict(zip(gates, fn.split(x + hidden @ recurrent.T, len(gates), -1), strict=True))
-        forget = fn.sigmoid(_gate(node, _FORGET, sums[_FORGET], cell))
-        admit = fn.sigmoid(_gate(node, _INPUT, sums[_INPUT], cell)) if _INPUT in sums else 1 - forget
-        cell = forget * cell + admit * node.activated(_gate(node, _CELL, sums[_CELL], cell))
-        cell = _clipped(cell, node.option("cellClip"))
-        hidden = fn.sigmoid(_gate(node, _OUTPUT, sums[_OUTPUT], cell)) * node.activated(cell)
-        if node.has(_PROJECTION):
-            bias = node[_PROJECTION + 1] if node.has(_PROJECTION + 1) else 0
-            hidden = _clipped(hidden @ node[_PROJECTION].T + bias, node.option("projClip"))
-        return [hidden, cell], hidden
-
-    return _over_time(node, weights, range(_STATE, _STATE + 2), step)
+    initial = [_state(node, position, steps.sizes[1], width) for position, width in cell.states.items()]
+    final, outputs = scan(step, initial, cell.from_input(steps))
+    for position, state in zip(cell.states, final, strict=True):
+        _keep(node, position, state)
+    return outputs
 
 
-def _gate(node: Node, gate: int, total: Tracer, cell: Tracer) -> Tracer:
-    if gate in _PEEPHOLES and node.has(_PEEPHOLES[gate]):
-        total = total + cell * node[_PEEPHOLES[gate]]
-    if node.has(_NORMS + gate):
-        deviation = fn.sqrt(fn.var(total, -1, keepdims=True) + _VARIANCE_FLOOR)
-        total = (total - fn.mean(total, -1, keepdims=True)) / deviation * node[_NORMS + gate]
-    return total + node[_BIASES + gate]
+def _register(name: str, make_cell: Callable[[Node], Cell]) -> None:
+    @OPERATORS.register(f"UNIDIRECTIONAL_SEQUENCE_{name}")
+    def sequence(node: Node) -> Tracer:
+        x, time = arguments.require_rank(node[0], "a recurrent layer", 3, 3), int(not node.option("timeMajor"))
+        return fn.moveaxis(_over_time(node, make_cell(node), fn.moveaxis(x, time, 0)), 0, time)
+
+    @OPERATORS.register(name)
+    def single_step(node: Node) -> Tracer:
+        if node.option("kernelType"):
+            raise UnsupportedError("the basic kernel of LSTM is not supported")
+        return _over_time(node, make_cell(node), arguments.require_rank(node[0], name, 2, 2)[None])[0]
 
 
-def _clipped(x: Tracer, limit: float) -> Tracer:
-    return fn.clip(x, -limit, limit) if limit > 0 else x
+def _rnn_cell(node: Node) -> Cell:
+    if node.inputs[0].quantization is not None:
+        raise UnsupportedError("the input of an RNN cannot be quantized")
+    from_hidden = float_product(node, [2])
+
+    def step(state: list[Tracer], x: Tracer) -> list[Tracer]:
+        return [node.activated(x + from_hidden(state[0]) + node[3])]
+
+    return Cell(
+        {_STATE: arguments.static_int(node.value(2).shape[0], "a layer's width")}, float_product(node, [1]), step
+    )
+
+
+_register("RNN", _rnn_cell)
+_register("LSTM", lstm.cell)
+
+
+@OPERATORS.register("SVDF")
+def svdf(node: Node) -> Tracer:
+    """Each filter remembers its last few responses to the input, and weighs them. A unit adds up `rank` filters."""
+    x, rank = arguments.require_rank(node[0], "SVDF", 2, 2), node.option("rank")
+    filters, memory = (arguments.static_int(size, "the size of a filter") for size in node.value(2).shape)
+    if rank < 1 or filters % rank:
+        raise DomainError(f"{filters} filters cannot make units of rank {rank}")
+    is_integer, batch = node.inputs[0].quantization is not None, x.sizes[0]
+    latest = _integer_responses(node, x) if is_integer else float_product(node, [1])(x)
+    earlier = ops.reshape(_state(node, _STATE, batch, filters * memory), (batch, filters, memory))
+    responses = fn.concatenate([earlier[..., 1:], latest[..., None]], -1)
+    _keep(node, _STATE, ops.reshape(responses, (batch, filters * memory)))
+    weighted = ops.cast(responses, I32) * node[2] if is_integer else responses * real_weights(node, 2)
+    totals = fn.sum(ops.reshape(weighted, (batch, filters // rank, rank * memory)), -1, weighted.dtype)
+    if node.has(3):
+        totals = totals + node[3]
+    return _integer_output(node, totals) if is_integer else node.activated(totals)
+
+
+def _integer_responses(node: Node, x: Tracer) -> Tracer:
+    given, weights, state = node.inputs[0], node.inputs[1], node.inputs[_STATE]
+    if (given.type, node.inputs[2].type, state.type) != ("INT8", "INT16", "INT16"):
+        raise UnsupportedError("a quantized SVDF needs an int8 input, and int16 for its state and its time weights")
+    totals = integer_product(node, [1], ops.cast(x, I32) - zero_of(given))
+    factor = scale_of(given) * scale_of(weights) / scale_of(state)
+    return ops.cast(saturated(Multiplier.of(factor).times(totals), I16), I16)
+
+
+def _integer_output(node: Node, totals: Tracer) -> Tracer:
+    """LiteRT insists on a ReLU here, and leaves it to the output's range to clip."""
+    if node.option("fusedActivationFunction") != 1:
+        raise UnsupportedError("the activation of a quantized SVDF must be RELU")
+    node.accept("asymmetricQuantizeInputs")  # no range is found at run time
+    result = node.outputs[0]
+    factor = scale_of(node.inputs[_STATE]) * scale_of(node.inputs[2]) / scale_of(result)
+    return ops.cast(saturated(Multiplier.of(factor).times(totals) + zero_of(result), I8), I8)

@@ -29,8 +29,8 @@ def constant(array, scale=None, zero=0, axis=0, **fields):
     return Tensor(array.dtype.name, np.asarray(array), "constant", scale, zero, axis, fields)
 
 
-def state(*shape):
-    return Tensor("float32", np.zeros(shape, "float32"), "state")
+def state(*shape, dtype="float32", scale=None, zero=0):
+    return Tensor(dtype, np.zeros(shape, dtype), "state", scale, zero)
 
 
 def result(dtype="float32", scale=None, zero=0):
@@ -43,6 +43,7 @@ class Operator:
     inputs: list  # tensors, None, or constants
     outputs: list
     options: object = None  # ("Conv2D", {...}), or the bytes of a custom operator
+    intermediates: list = field(default_factory=list)
 
 
 @dataclass
@@ -80,6 +81,7 @@ def _subgraph(model, graph):
     for op in graph.operators:
         entry = make("Operator", opcodeIndex=len(model.operatorCodes))
         entry.inputs, entry.outputs = indices(op.inputs), indices(op.outputs)
+        entry.intermediates = indices(op.intermediates) or None
         code = getattr(circle.BuiltinOperator.BuiltinOperator, op.name, circle.BuiltinOperator.BuiltinOperator.CUSTOM)
         version = 2 if op.name == "BROADCAST_TO" else 1  # the first that LiteRT has
         model.operatorCodes.append(

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from flatbuffers import flexbuffers
 
+from tests.importers.tflite import streaming
 from tests.importers.tflite.building import Graph, Operator, Tensor, constant, fed, pack, result, state
 
 DATA = Path(__file__).with_name("data")
@@ -347,3 +348,10 @@ CONVERTED = {
     "collatz": [[np.int32(1)], [np.int32(27)]],
 }
 CASES |= {name: Case(DATA / f"{name}.tflite", runs) for name, runs in CONVERTED.items()}
+
+# Models with state. These are their first calls, and test_state.py has the later ones.
+
+for name, make in {"RNN": streaming.rnn, "LSTM": streaming.lstm, "SVDF": streaming.svdf}.items():
+    add(name, make(random, operator=name))
+add("LSTM", streaming.lstm(random, "integer", operator="LSTM", norm=True, projection=True))
+add("VAR_HANDLE", streaming.running_total())

@@ -11,17 +11,25 @@ RECORD = DATA / "answers.json"
 
 
 def _run(file, arrays, resolver):
+    return stream(file, [arrays], resolver)[0]
+
+
+def stream(file, calls, resolver="AUTO"):
+    """The results of each of several calls of one interpreter, which keeps its variables between them."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     interpreter = Interpreter(model_content=file, experimental_op_resolver_type=OpResolverType[resolver])
     indices = [port["index"] for port in interpreter.get_input_details()]
-    for index, array in zip(indices, arrays, strict=True):
+    for index, array in zip(indices, calls[0], strict=True):
         interpreter.resize_tensor_input(index, array.shape)
     interpreter.allocate_tensors()
-    for index, array in zip(indices, arrays, strict=True):
-        interpreter.set_tensor(index, array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    results = []
+    for arrays in calls:
+        for index, array in zip(indices, arrays, strict=True):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        results.append([interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()])
+    return results
 
 
 def answers(case):

@@ -24,7 +24,10 @@ def assert_agree(found, expected, case, name):
 
 
 def evaluate(module, arrays):
-    return reference.evaluate(signature.entry_function(module.ir).body.block, list(map(np.asarray, arrays)))
+    """The results of a first call, which finds the state at zeros."""
+    held = [np.zeros(port.shape, port.dtype) for port in module.inputs[len(arrays) :]]
+    results = reference.evaluate(signature.entry_function(module.ir).body.block, [*map(np.asarray, arrays), *held])
+    return results[: len(results) - len(held)]
 
 
 @pytest.mark.parametrize("name", CASES)
