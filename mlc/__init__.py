@@ -40,6 +40,7 @@ from mlc.base.errors import (
 )
 from mlc.base.spec import Spec
 from mlc.base.version import __version__
+from mlc.caches import clear_caches
 from mlc.compiler import Executable, compile, emit
 from mlc.exporter.export import export
 from mlc.files import load
@@ -79,6 +80,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "bool",
+    "clear_caches",
     "compile",
     "cond",
     "constant",

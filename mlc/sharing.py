@@ -5,11 +5,13 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 KEPT = 16  # a worker drops all that a task has used, so the most recent values are held for the next
+
+_all: list["Shared[Any]"] = []
 
 
 class Shared(Generic[T]):
@@ -20,6 +22,7 @@ class Shared(Generic[T]):
         self._recent = deque[T](maxlen=KEPT)
         self._reset_locks()
         os.register_at_fork(after_in_child=self._reset_locks)
+        _all.append(self)
 
     def _reset_locks(self) -> None:
         self._lock = threading.Lock()
@@ -37,3 +40,13 @@ class Shared(Generic[T]):
                 self._recent.remove(value)
             self._recent.append(value)
         return value
+
+    def forget_recent(self) -> None:
+        with self._lock:
+            self._recent.clear()
+
+
+def forget_recent() -> None:
+    """Let go of every shared value that is not in use."""
+    for shared in _all:
+        shared.forget_recent()

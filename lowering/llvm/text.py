@@ -20,6 +20,7 @@ from mlc.dialects import llx, signature, types
 from mlc.dialects.attributes import place_of
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl.emitter import CASTS, PREDICATES
+from mlc.lowering.llvm import halves
 
 _INSTRUCTIONS: dict[type[Operation], str] = {
     **{arith.AddiOp: "add", arith.SubiOp: "sub", arith.MuliOp: "mul", arith.DivSIOp: "sdiv", arith.DivUIOp: "udiv"},
@@ -74,6 +75,8 @@ class Printer:
             if not isinstance(function, llvm.FuncOp):
                 raise IRError("only the llvm dialect can be printed as LLVM IR: run lower-to-llvm", place_of(function))
             self.function(function)
+        if any("half" in text for text in self.type_texts.values()):
+            self.globals.append(halves.conversions(self.target))
         if self.sites:
             self.lines.append(f"\n{self.failure_function()}")
         return Printed("\n".join([*self.lines, *self.globals]) + "\n", tuple(self.sites))

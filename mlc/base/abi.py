@@ -29,8 +29,7 @@ BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would co
 
 
 class Header(IntEnum):
-    NEXT = 0  # in the list of idle frames
-    WATCHED = 0  # during a call, the address of a word that long loops watch: unless it is 0, they call mlc_poll
+    WATCHED = 0  # the address of a word that long loops watch: unless it is 0, they call mlc_poll
     FAILURES = 1  # how many checks have failed
     ERROR = 2  # the number of the first, from 1, and six words of its values
     CONSTANTS = 9  # the address of the constants' addresses

@@ -7,11 +7,15 @@ from typing import cast
 
 import numpy as np
 
+from mlc.base import forking
 from mlc.base.dtypes import Array, DType, as_dtype
 
 ALIGNMENT = 64
+_MIN_SHARED = 4096  # bytes
 
 _frozen = weakref.WeakValueDictionary[int, Array]()  # the memory that `frozen` has filled, by its id
+_by_digest = weakref.WeakValueDictionary[str, Array]()  # the same, by its contents
+_lock = forking.lock()
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,16 @@ class Constant:
             array = np.asarray(array[(0,) * array.ndim])
         stored = frozen(array)
         digest = hashlib.sha256(stored.reshape(-1).view(np.uint8).data).hexdigest()[:32]
-        return Constant(shape, dtype, f"sha_{digest}", stored)
+        return Constant.stored_as(shape, dtype, f"sha_{digest}", stored)
+
+    @staticmethod
+    def stored_as(shape: tuple[int, ...], dtype: DType, digest: str, stored: Array) -> "Constant":
+        """A constant in the memory of an equal one, if there is any. Otherwise it keeps `stored`, which is frozen."""
+        if stored.nbytes >= _MIN_SHARED:
+            with _lock:
+                memory = _by_digest.setdefault(digest, cast(Array, stored.base))
+            stored = _aligned(memory, stored.shape, dtype)
+        return Constant(shape, dtype, digest, stored)
 
     @property
     def is_splat(self) -> bool:
@@ -71,6 +84,10 @@ def _is_uniform(array: Array) -> bool:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return _aligned(np.empty(size + ALIGNMENT, np.uint8), shape, dtype)
+
+
+def _aligned(memory: Array, shape: tuple[int, ...], dtype: DType) -> Array:
+    """All but the `ALIGNMENT` spare bytes of some memory, as an array that begins on a boundary."""
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + memory.size - ALIGNMENT].view(dtype).reshape(shape)

@@ -33,9 +33,13 @@ class Target:
     def vector_registers(self) -> int:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
+    def has_feature(self, name: str) -> bool:
+        """By LLVM's name for it."""
+        return f"+{name}" in self.features.split(",")
+
     @property
     def has_avx512(self) -> bool:
-        return "+avx512f" in self.features.split(",")
+        return self.has_feature("avx512f")
 
     @property
     def has_ldexp(self) -> bool:
@@ -52,10 +56,13 @@ class Target:
 
 
 _X86 = "x86_64-unknown-linux-gnu"
+_V2 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+sahf"
+_V3 = f"{_V2},+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
+_V4 = f"{_V3},+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
 _PORTABLE = {
-    "x86-64-v2": (_X86, "x86-64-v2", "+sse4.2"),
-    "x86-64-v3": (_X86, "x86-64-v3", "+avx2,+fma"),
-    "x86-64-v4": (_X86, "x86-64-v4", "+avx2,+fma,+avx512f,+avx512bw,+avx512vl"),
+    "x86-64-v2": (_X86, "x86-64-v2", _V2),
+    "x86-64-v3": (_X86, "x86-64-v3", _V3),
+    "x86-64-v4": (_X86, "x86-64-v4", _V4),
     "aarch64": ("aarch64-unknown-linux-gnu", "generic", "+neon"),
 }
 CPUS = ("host", *_PORTABLE)

@@ -20,7 +20,7 @@ from mlc.base.target import Target
 from mlc.dialects import control as ctl
 from mlc.dialects import signature
 from mlc.dialects.attributes import place_of
-from mlc.exporter import data, header, native
+from mlc.exporter import data, features, header, native
 from mlc.exporter.interface import Interface
 from mlc.lowering.llvm.text import Printer
 from mlc.modules.module import Module
@@ -32,7 +32,8 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
 
     `cpu` is "host", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64". The C names begin with the file's name.
     """
-    name, machine = disk.path_name(path), target.cpu(cpu)
+    name = disk.path_name(path)
+    machine = _machine(cpu)
     if (suffix := disk.suffix(name)) not in ("o", "so"):
         raise DomainError(f"cannot export to '{name}': the name must end in .o or .so")
     if not machine.is_linux:
@@ -54,6 +55,12 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
                 model.data.write_object(code, unlinked)
             with _link(linker, Path(folder, "model.o")).open("rb") as linked:
                 shutil.copyfileobj(linked, stream)
+
+
+def _machine(cpu: str) -> Target:
+    """A model tests only an x86 for its features. On Arm, "host" therefore means the code that every one can run."""
+    machine = target.cpu(cpu)
+    return target.cpu("aarch64") if machine.is_linux and machine.triple.startswith("aarch64") else machine
 
 
 def _require_no_python(module: Module) -> None:
@@ -87,6 +94,14 @@ class _Part(Printer):
         return ""
 
 
+class _Runtime(_Part):
+    """Its functions run before the CPU has been tested, so they use no optional feature."""
+
+    def header(self, function: llvm.FuncOp) -> str:
+        text = super().header(function)
+        return f"{text} {features.BASELINE}" if self.target.is_x86 else text
+
+
 class _Program(_Part):
     def symbol(self, function: Operation) -> str:
         """A kernel's name cannot be one of the runtime's, nor of C's."""
@@ -99,11 +114,13 @@ def _joined(program: ModuleOp, stem: str) -> tuple[native.Model, str]:
     interface = Interface.of(stem, signature.inputs(main), signature.outputs(main), signature.labels(main))
     printed = _Program().print(list(program.ops))
     model = native.Model(interface, main, printed.sites)
-    printer = _Part(public := model.public())
+    printer = _Runtime(public := model.public())
     printer.symbols[data.SYMBOL] = f"@{data.SYMBOL}"
     text = printed.text + printer.print(list(library.module({**native.RUNTIME, **public}).ops)).text
-    defined = "|".join([*native.RUNTIME, abi.ENTRY])
+    defined = "|".join([*native.RUNTIME, *features.ROUTINES, abi.ENTRY])
     text = re.sub(rf"^declare \w+ @({defined})\(.*", "", text, flags=re.MULTILINE)
+    if model.cpu_errors:
+        text += features.routines()
     return model, f'target triple = "{target.current().triple}"\n{data.PLACEHOLDER}\n{text}'
 
 

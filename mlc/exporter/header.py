@@ -18,6 +18,7 @@ _MEANINGS = {
     Status.RANGE: "an integer does not fit its type",
     Status.MEMORY: "memory ran out",
     Status.STOPPED: "the run was asked to stop",
+    Status.CPU: "this CPU lacks a feature that the model was exported for",
 }
 _TEMPLATE = """\
 {mark} for {cpu} ({triple}). Link with -lm -pthread. */

@@ -32,6 +32,12 @@ class Status(IntEnum):
     RANGE = 5
     MEMORY = 6
     STOPPED = 7
+    CPU = 8
+
+    @staticmethod
+    def of_check(kind: str) -> "Status":
+        """The kinds that only Python tells apart, such as a division by zero or a failed assertion, are DOMAIN."""
+        return Status.__members__.get(kind.upper(), Status.DOMAIN)
 
 
 @dataclass(frozen=True)

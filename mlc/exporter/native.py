@@ -2,7 +2,7 @@
 
 Nothing is global. All that changes lives in a context:
 
-    thread count | error text | constants' addresses | the results' slots | the pool's address | frame
+    thread count | the CPU's error | error text | constants' addresses | the results' slots | the pool's address | frame
 
 A successful run swaps each result's buffer into a slot outside the frame, where the next run cannot overwrite it.
 """
@@ -13,13 +13,13 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation
 
-from mlc.base import abi
+from mlc.base import abi, target
 from mlc.base.abi import WORD, FrameLayout, Header, Slot
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32, I64, U8, U64
 from mlc.base.errors import fill_message
 from mlc.dialects.control import MAX_CHECK_VALUES
-from mlc.exporter import data
+from mlc.exporter import data, features
 from mlc.exporter.interface import Interface, Status
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.llvm.text import Site
@@ -28,7 +28,7 @@ from mlc.runtime.library import Definitions, Native, Word
 from mlc.runtime.pool import Pool
 
 _DIGITS = 20  # of an int64, with its sign
-_THREADS, _TEXT = 0, 1  # the first words of a context
+_THREADS, _CPU_ERROR, _TEXT = range(3)  # the first words of a context
 _POOL = -1  # the word before a frame
 _MARKS = [chr(1 + position) for position in range(MAX_CHECK_VALUES)]  # in a text, for the values of its check
 
@@ -41,8 +41,11 @@ class Model:
         self.layout = FrameLayout.of([given.port for given in interface.inputs], [r.port for r in interface.results])
         self.slots, self.worker_slots = binary.count_of(main, abi.SLOTS), binary.count_of(main, abi.WORKER_SLOTS)
         self.errors = [(Status.STOPPED, "the run was stopped")]
-        self.errors += [(Status[site.error.upper()], _text_of(site)) for site in sites]
+        self.errors += [(Status.of_check(site.error), _text_of(site)) for site in sites]
         self.refusals = {name: self._add_error(status, text) for name, status, text in self._refusals()}
+        self.cpu_errors = {
+            feature: self._add_error(Status.CPU, _lacking(feature)) for feature in features.needed_by(target.current())
+        }
         texts = [(status, self.data.add_text(text)) for status, text in self.errors]
         self.error_table = self.data.add(np.array(texts, np.int64))
         self.no_context, self.setting = map(self.data.add_text, ["the context is null", "MLC_NUM_THREADS"])
@@ -91,6 +94,7 @@ class Model:
         with k.when(context.ne(0)):
             words, frame = k.memory(context), k.words_at(context, self.frame)
             words[_THREADS], frame[_POOL] = count, context + pool_start * WORD & -pool.LINE * WORD
+            words[_CPU_ERROR] = self._test_cpu(k)
             k.memory(frame[_POOL])[Pool.THREADS] = count
             frame[Header.CONSTANTS] = context + self.table * WORD
             frame[Header.WATCHED] = k.address(frame) + Header.FAILURES * WORD
@@ -98,12 +102,24 @@ class Model:
                 words[number + self.table] = self._data(k, k.memory(self._data(k, self.weights))[number])
         return context
 
+    def _test_cpu(self, k: Native) -> Val:
+        """The number of the error for the first feature that this CPU lacks, or 0."""
+        error = k.word(0)
+        if self.cpu_errors:
+            present = features.are_present(k, list(self.cpu_errors))
+            for number, is_present in reversed(list(zip(self.cpu_errors.values(), present, strict=True))):
+                error = is_present.select(error, number)
+        return error
+
     def run(self, k: Native, context: Val, inputs: Val, results: Val) -> Val:
         status = k.var(k.word(Status.ARGUMENT))
         with k.when(context.ne(0)):
             frame = k.words_at(context, self.frame)
             frame[Header.ERROR] = abi.STOPPED
             frame.atomic("xchg", Header.FAILURES, 0)
+            cpu_error = k.memory(context)[_CPU_ERROR]
+            with k.when(cpu_error.ne(0)):
+                k.call("mlc_fail", k.address(frame), cpu_error, *[0] * MAX_CHECK_VALUES)
             is_missing = inputs.eq(0) & bool(self.interface.inputs) | results.eq(0) & bool(self.interface.results)
             self._refuse_if(k, frame, is_missing, "")
             with k.when(~is_missing):
@@ -165,9 +181,16 @@ class Model:
             frame, slots = k.words_at(context, self.frame), self._slot_count(k.memory(context)[_THREADS])
             _forget_a_parents_workers(k, context, frame)
             pool.close(k, frame[_POOL])
-            k.call("mlc_trim", k.address(frame) + self.layout.slots * WORD, slots, 0)
-            k.call("mlc_trim", context + self.kept * WORD, len(self.interface.results), 0)
+            k.call("mlc_free_slots", k.address(frame) + self.layout.slots * WORD, slots)
+            k.call("mlc_free_slots", context + self.kept * WORD, len(self.interface.results))
             k.call("free", context)
+
+
+def _lacking(feature: features.Feature) -> str:
+    cpu = target.current().cpu
+    return (
+        f"this CPU lacks {feature.name}, and the model was exported for {cpu}: export it for an older cpu"
+    )
 
 
 def _text_of(site: Site) -> str:
@@ -192,9 +215,9 @@ def _forget_a_parents_workers(k: Native, context: Val, frame: Buffer) -> None:
         state[Pool.THREADS] = threads
 
 
-def format(k: Native, target: Val, text: Val, values: Val) -> None:
+def format(k: Native, output: Val, text: Val, values: Val) -> None:
     """Copy a text, with its marks replaced by the values in decimal."""
-    source, end = k.var(text), k.var(target)
+    source, end = k.var(text), k.var(output)
 
     def put(character: Val | int) -> None:
         k.memory(end.value, U8)[0] = k.word(character).astype(U8)
@@ -233,8 +256,8 @@ def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:
 
 
 RUNTIME: Definitions = {
-    **memory.DEFINITIONS,
     **{"mlc_release": release, "mlc_allocate": memory.allocate_fresh, "mlc_poll": poll},
+    **memory.DEFINITIONS,
     **pool.ANY_POOL,
     **{"mlc_launch": launch, "mlc_format": format},
 }

@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 
 from mlc.base import sources, store
 from mlc.base import target as targets
-from mlc.base.constants import Constant
+from mlc.base.constants import Constant, frozen
 from mlc.base.dtypes import Array, as_dtype
 from mlc.base.errors import IRError, Place
 from mlc.base.spec import Port
@@ -129,6 +129,5 @@ def _constant(data: dict[str, Array | None], shape: list[int], dtype: str, diges
     """A digest covers the bytes alone, so a weight that was only reshaped is still the module's."""
     stored = data[digest]
     assert stored is not None, "elided constants are refused before the cache is asked"
-    return Constant(
-        tuple(shape), as_dtype(dtype), digest, as_blob(stored).view(dtype).reshape([] if is_splat else shape)
-    )
+    array = as_blob(stored).view(dtype).reshape([] if is_splat else shape)
+    return Constant.stored_as(tuple(shape), as_dtype(dtype), digest, frozen(array))

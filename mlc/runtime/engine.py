@@ -1,6 +1,8 @@
 """LLVM IR to machine code, and machine code into this process. The only file that drives llvmlite."""
 
+import ctypes
 import re
+import struct
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -16,6 +18,9 @@ from mlc.base.target import Target
 binding: Any = llvmlite.binding  # which has no types
 
 MAX_BLOCKS = 400  # of an entry function that is optimised in full
+
+_PROCESS = ctypes.CDLL(None)
+_ELF_SYMBOL = struct.Struct("<I2xH16x")  # where its name lies, and its section
 
 _lock = threading.RLock()  # a target machine cannot compile two modules at once
 forking.waits_for(_lock, binding.ffi.lib._lock)  # the second is held for each call into LLVM
@@ -93,6 +98,18 @@ def assembly(text: str, target: Target) -> str:
         return _machine(target).emit_assembly(_optimized(text, _machine(target)))
 
 
+def _undefined(code: bytes) -> list[str]:
+    """The symbols that an ELF object needs. llvmlite does not pass on which of them the linker has missed."""
+    wanted = (b".symtab", b".strtab")
+    tables: dict[bytes, bytes] = {}
+    for section in binding.ObjectFileRef.from_data(code).sections():
+        if section.name() in wanted:
+            tables[section.name()] = section.data()
+    symbols, names = (tables.get(name, b"") for name in wanted)
+    starts = (start for start, section in _ELF_SYMBOL.iter_unpack(symbols) if start and not section)
+    return [names[start : names.index(0, start)].decode(errors="replace") for start in starts]
+
+
 class Loaded:
     """An object file in memory, for as long as this lives."""
 
@@ -110,5 +127,7 @@ class Loaded:
             try:
                 self._tracker = library.link(self._jit, "mlc")
             except RuntimeError as error:
-                raise IRError(f"the program cannot be linked: {error}") from None
+                missing = [name for name in _undefined(code) if name not in imports and not hasattr(_PROCESS, name)]
+                reason = f"this process has no {', '.join(missing)}" if missing else error
+                raise IRError(f"the program cannot be linked: {reason}") from None
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in names}

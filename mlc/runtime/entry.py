@@ -17,11 +17,10 @@ from mlc.base.dtypes import I32
 from mlc.base.limits import MAX_RANK
 from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val, Variable
-from mlc.runtime import interrupts, memory, objects
+from mlc.runtime import idle, interrupts, memory, objects
 from mlc.runtime.library import Native
 
 MAX_COPIED = 16 << 10  # bytes; a larger result takes its slot's buffer with it
-MAX_KEPT = 256 << 20  # bytes that a slot keeps between calls
 NO_MEMORY_FOR_RESULT = -1  # as the number of a site
 
 
@@ -29,16 +28,13 @@ class Descriptor(IntEnum):
     """Followed by a `Port` for each input, then for each result."""
 
     MAIN = 0
-    FRAME_WORDS = 1
-    IDLE_FRAMES = 2  # the address of the list's head
-    CONSTANTS = 3
-    INPUTS = 4
-    OUTPUTS = 5
-    FIRST_SLOT = 6
-    SLOTS = 7
-    BRIEF = 8
-    RESULTS = 9
-    SIZE = 10
+    FRAMES = 1  # the address of its `idle.Frames`
+    CONSTANTS = 2
+    INPUTS = 3
+    OUTPUTS = 4
+    BRIEF = 5
+    RESULTS = 6
+    SIZE = 7
 
 
 class Results(IntEnum):
@@ -184,10 +180,6 @@ def drop_result(k: Native, capsule: Val) -> None:
     k.call("mlc_release", k.call("PyCapsule_GetPointer", capsule, 0))
 
 
-def _trim(k: Native, descriptor: Buffer, frame: Val, limit: int) -> None:
-    k.call("mlc_trim", frame + descriptor[Descriptor.FIRST_SLOT] * WORD, descriptor[Descriptor.SLOTS], limit)
-
-
 def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
     """The results, or null after recording an error."""
     frame, is_long, thread = k.memory(cursor.frame), descriptor[Descriptor.BRIEF].eq(0), k.var(k.word(0))
@@ -212,36 +204,32 @@ def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
                 k.memory(result.value)[position + objects.TUPLE_ITEMS] = array
             result.value = as_tuple.select(result.value, array)
     with k.when(is_long):
-        _trim(k, descriptor, cursor.frame, MAX_KEPT)
+        idle.keep_within_budget(k, descriptor[Descriptor.FRAMES], cursor.frame)
     return result.value
 
 
 def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
-    """METH_FASTCALL | METH_KEYWORDS. Frames are taken and put back under the GIL, so their list needs no lock."""
-    array, mismatch, raise_error = (k.memory(bound)[objects.TUPLE_ITEMS + item] for item in range(3))
+    """METH_FASTCALL | METH_KEYWORDS. The frame is back on its shelf before any Python runs."""
+    array, mismatch, raise_error = (objects.item(k, bound, position) for position in range(3))
     descriptor = k.memory(k.memory(array)[objects.DATA])
-    idle = k.memory(descriptor[Descriptor.IDLE_FRAMES])
-    with k.when(idle[0].eq(0)):
-        idle[0] = k.call("calloc", descriptor[Descriptor.FRAME_WORDS], WORD)
-    frame, result = idle[0], k.var(k.word(0))
+    frame = idle.take_frame(k, descriptor[Descriptor.FRAMES])
+    result, report = k.var(k.word(0)), k.var(k.word(0))
     matches = k.var(count.eq(descriptor[Descriptor.INPUTS]) & keywords.eq(0) & frame.ne(0))
     cursor = _Cursor(k, k.address(descriptor), frame)
     with k.range(0, matches.value.select(count, 0).as_index()) as position:
         cursor.read_input(k.memory(arguments)[position], matches)
     with k.when(matches.value):
-        header, report = k.memory(frame), k.var(k.word(0))
-        idle[0] = header[Header.NEXT]
         result.value = _run(k, descriptor, cursor)
-        with k.when(header[Header.FAILURES].ne(0)):
+        with k.when(k.memory(frame)[Header.FAILURES].ne(0)):
             k.call("Py_DecRef", result.value)
             result.value = k.word(0)
             with k.when(k.call("mlc_reraise").eq(0)):
                 error, size = frame + Header.ERROR * WORD, (1 + MAX_CHECK_VALUES) * WORD
                 report.value = k.call("PyBytes_FromStringAndSize", error, size)
-        header[Header.NEXT], idle[0] = idle[0], frame
-        with k.when(report.value.ne(0)):
-            result.value = k.call("PyObject_CallOneArg", raise_error, report.value)
-            k.call("Py_DecRef", report.value)
+    idle.put_frame(k, descriptor[Descriptor.FRAMES], frame)
+    with k.when(report.value.ne(0)):
+        result.value = k.call("PyObject_CallOneArg", raise_error, report.value)
+        k.call("Py_DecRef", report.value)
     with k.when(frame.eq(0)):
         k.call("PyErr_NoMemory")
     with k.when(~matches.value & frame.ne(0)):
@@ -249,16 +237,4 @@ def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Va
     return result.value
 
 
-def free_frames(k: Native, address: Val) -> None:
-    descriptor = k.memory(address)
-    idle = k.memory(descriptor[Descriptor.IDLE_FRAMES])
-    with k.while_(lambda: idle[0].ne(0)):
-        frame = idle[0]
-        idle[0] = k.memory(frame)[Header.NEXT]
-        _trim(k, descriptor, frame, 0)
-        k.call("free", frame)
-
-
-DEFINITIONS: dict[str, Callable[..., Val | None]] = {
-    f"mlc_{define.__name__}": define for define in (drop_result, call, free_frames)
-}
+DEFINITIONS: dict[str, Callable[..., Val | None]] = {f"mlc_{define.__name__}": define for define in (drop_result, call)}

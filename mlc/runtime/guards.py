@@ -4,6 +4,7 @@ The checker is a small machine whose registers hold Python objects. The first ho
 fetches an object into a register or tests one, and the first test that fails ends the check.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
@@ -67,14 +68,25 @@ class _Header(IntEnum):
 _INSTRUCTION_WORDS = len(Instruction._fields)
 
 
+def _dict_item(k: Native, items: Val, key: Val) -> Val:
+    """A new reference, or null. Without a GIL, another thread could free an item that is only borrowed."""
+    if sys.version_info < (3, 13):
+        k.call("Py_IncRef", borrowed := k.call("PyDict_GetItem", items, key))
+        return borrowed
+    found = k.scratch(1, key.dtype)
+    k.call("PyDict_GetItemRef", items, key, k.address(found), returns=I32)
+    return found[0]
+
+
 def _fetch(k: Native, opcode: Val, parent: Val, key: Val) -> Val:
     """A new reference, or null."""
     found = k.var(k.word(0))
     with k.when(opcode.eq(Opcode.OBJECT) | (opcode.eq(Opcode.KEY) & parent.ne(0))):
         found.value = key
         with k.when(opcode.eq(Opcode.KEY)):
-            found.value = k.call("PyDict_GetItem", parent, key)
-        k.call("Py_IncRef", found.value)
+            found.value = _dict_item(k, parent, key)
+        with k.when(opcode.eq(Opcode.OBJECT)):
+            k.call("Py_IncRef", key)
     with k.when((opcode > Opcode.KEY) & parent.ne(0)):
         for kind, function in ((Opcode.ATTRIBUTE, "PyObject_GetAttr"), (Opcode.ITEM, "PyObject_GetItem")):
             with k.when(opcode.eq(kind)):

@@ -15,16 +15,19 @@ from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
 from mlc.base.spec import Port
 from mlc.lowering.llvm.text import Site
-from mlc.runtime import arguments, engine, entry, interrupts, library, memory, objects, pool, sending
+from mlc.runtime import arguments, engine, entry, idle, interrupts, library, memory, objects, pool, sending
 from mlc.runtime.binary import Binary
 from mlc.runtime.entry import Results
 
 _UNADDRESSABLE = "a result has no elements, but its other sizes are too large for NumPy"
 
+_programs = weakref.WeakSet["Program"]()
+
 
 @cache
 def _support() -> dict[str, int]:
-    definitions = memory.DEFINITIONS | interrupts.DEFINITIONS | sending.DEFINITIONS | entry.DEFINITIONS
+    definitions = idle.STASH | memory.DEFINITIONS | idle.FRAMES
+    definitions |= interrupts.DEFINITIONS | sending.DEFINITIONS | entry.DEFINITIONS
     return library.build_cached(definitions, entry.numpy_functions())
 
 
@@ -59,13 +62,15 @@ class Program:
         self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
         self._layout = FrameLayout.of(self.inputs, self.outputs)
         slots = binary.slots + binary.worker_slots * (pool.thread_count() if binary.uses_threads else 1)
-        idle_frames = np.zeros(1, np.int64)
+        frame_words = self._layout.slots + slots * Slot.SIZE
+        self.frames = np.array([frame_words, self._layout.slots, slots, *[0] * idle.SHELF], np.int64)
         self._header = [
-            *(self._code.addresses[abi.ENTRY], self._layout.slots + slots * Slot.SIZE),
-            *(idle_frames.ctypes.data, self._table.ctypes.data, len(self.inputs), len(self.outputs)),
-            *(self._layout.slots, slots, binary.is_brief),
+            *(self._code.addresses[abi.ENTRY], self.frames.ctypes.data, self._table.ctypes.data),
+            *(len(self.inputs), len(self.outputs), binary.is_brief),
         ]
-        weakref.finalize(self, _free_frames, np.array(self._header, np.int64), idle_frames).atexit = False
+        weakref.finalize(self, _free_frames, self.frames).atexit = False
+        with library.building:
+            _programs.add(self)
 
     def function(self, *, as_tuple: bool) -> Callable[..., Any]:
         """The program as a Python function, which converts or refuses the arguments that are not contiguous arrays."""
@@ -118,6 +123,19 @@ def _describe(port: Port, kind: type, sizes: list[int]) -> list[int]:
     return [id(kind), id(port.dtype), port.dtype.itemsize, len(sizes), *sizes]
 
 
-def _free_frames(header: Array, idle_frames: Array) -> None:
-    if idle_frames[0]:
-        ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_support()["mlc_free_frames"])(header.ctypes.data)
+def _call_support(name: str, word: int) -> None:
+    ctypes.PYFUNCTYPE(None, ctypes.c_int64)(_support()[name])(word)
+
+
+def _free_frames(frames: Array) -> None:
+    _call_support("mlc_free_frames", frames.ctypes.data)
+
+
+def free_idle_memory() -> None:
+    """Free the idle frames of every program, and the stash."""
+    with library.building:
+        programs = list(_programs)
+    for program in programs:
+        _free_frames(program.frames)
+    if idle.held[idle.Held.BY_STASH]:
+        _call_support("mlc_shrink_stash", 0)

@@ -79,6 +79,24 @@ def test_right_answers_on_aarch64_in_brief(tmp_path):
     assert_same(Piped(module, "aarch64", tmp_path)(x), [np.tanh(x), x[x > 0]], ulps=4)
 
 
+@pytest.mark.parametrize(
+    ("cpu", "older", "lacking"),
+    [("x86-64-v2", "core2duo", "sse4.1"), ("x86-64-v3", "Nehalem", "avx"), ("x86-64-v4", "Haswell", "avx512f")],
+)
+def test_an_older_cpu_gets_a_status_and_a_message(cpu, older, lacking, tmp_path, monkeypatch):
+    toolchains.require("qemu-x86_64")
+    monkeypatch.setattr(toolchains, "emulator", lambda cpu: ["qemu-x86_64", "-cpu", older])
+    x = floats("float32")
+    status, message = Piped(mlc.jit(lambda x: np.exp(x)).trace(dynamic_spec(x, "x")), cpu, tmp_path)(x)
+    assert status == 8 and message.startswith(f"this CPU lacks {lacking}, and the model was exported for {cpu}")
+
+
+@pytest.mark.skipif(not target.host().is_x86, reason="only an x86 is tested")
+def test_the_host_has_every_feature_that_llvm_finds_there(tmp_path):
+    x = floats("float32")
+    assert_same(Piped(mlc.jit(lambda x: -x).trace(x), "host", tmp_path)(x), [-x])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("group", ["exact", "indexed"])
 def test_x86_64_v4_as_far_as_any_x86_can(group, tmp_path, monkeypatch):

@@ -150,12 +150,17 @@ def ldexp(x: Tracer, exponent: Tracer) -> Tracer:
     return ops.cast(fraction * power_of_two(first) * power_of_two(total - first), x.dtype)
 
 
+# From one zero toward the other, C gives the other. For float16 that depends on the version of NumPy.
+_HALF_ZERO_KEEPS_ITS_SIGN = not np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0)))
+
+
 @ufunc
 def nextafter(x: Tracer, toward: Tracer) -> Tracer:
     bits = _bits(x)
     neighbour = ops.bitcast(where((x < toward) == (x > 0), bits + 1, bits - 1), x.dtype)
     neighbour = where(x == 0, copysign(_limits(x).smallest_subnormal, toward), neighbour)
-    return where(isnan(x) | isnan(toward), math.nan, where(x == toward, x if x.dtype == F16 else toward, neighbour))
+    if_equal = x if x.dtype == F16 and _HALF_ZERO_KEEPS_ITS_SIGN else toward
+    return where(isnan(x) | isnan(toward), math.nan, where(x == toward, if_equal, neighbour))
 
 
 @ufunc

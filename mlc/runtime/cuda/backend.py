@@ -32,19 +32,19 @@ class Backend:
         self.run: Callable[[int], int] = ctypes.CFUNCTYPE(word, word)(self.support["mlc_gpu_run"])
         self.trim: Callable[[int, int], int] = ctypes.CFUNCTYPE(word, word, word)(self.support["mlc_gpu_trim"])
         self.reraise: Callable[[], int] = ctypes.PYFUNCTYPE(word)(self.support["mlc_reraise"])
-        self._devices: dict[int, Device] = {}
+        self.devices: dict[int, Device] = {}
         self._opening = threading.Lock()
 
     def device(self, ordinal: int) -> Device:
         """Opened on first use, since a context takes hundreds of megabytes."""
         self.driver.refuse_after_fork()
-        if ordinal not in self._devices:
+        if ordinal not in self.devices:
             if not 0 <= ordinal < self.driver.device_count:
                 raise ArgumentError(f"there is no GPU {ordinal}: the driver has {self.driver.device_count}")
             with self._opening:
-                if ordinal not in self._devices:
-                    self._devices[ordinal] = Device(self.driver, ordinal)
-        return self._devices[ordinal]
+                if ordinal not in self.devices:
+                    self.devices[ordinal] = Device(self.driver, ordinal)
+        return self.devices[ordinal]
 
     def generate(self, module: ModuleOp) -> Binary:
         """The host's code and the kernels of a module in the llvm dialect. They suit every card."""
@@ -73,6 +73,12 @@ def backend(target: str) -> Backend:
             if target not in _backends:
                 _backends[target] = Backend(target, _functions(target))
     return _backends[target]
+
+
+def opened_devices() -> list[Device]:
+    """Those that this process can use: a child of fork has none."""
+    usable = [each for each in list(_backends.values()) if not each.driver.is_inherited]
+    return [device for each in usable for device in list(each.devices.values())]
 
 
 def _functions(target: str) -> Mapping[str, int]:

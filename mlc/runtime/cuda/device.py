@@ -79,12 +79,16 @@ class Device:
     def synchronize(self) -> None:
         self.enqueue("cuStreamSynchronize")
 
+    def trim_pool(self) -> None:
+        """Give the driver all the memory that has been freed."""
+        self.synchronize()
+        self.driver.call("cuMemPoolTrimTo", self.pool, 0)
+
     def allocate(self, size: int) -> "Allocation":
         rounded, address = max(size + -size % GRANULE, GRANULE), ctypes.c_uint64()
         request = ("cuMemAllocFromPoolAsync", ctypes.byref(address), rounded, self.pool, self.stream)
         if (status := self.driver.status(*request)) == Status.OUT_OF_MEMORY:
-            self.synchronize()
-            self.driver.call("cuMemPoolTrimTo", self.pool, 0)
+            self.trim_pool()
             status = self.driver.status(*request)
         if status:
             raise self.exhausted(size) if status == Status.OUT_OF_MEMORY else self.driver.error(request[0], status)

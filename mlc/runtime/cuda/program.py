@@ -6,6 +6,7 @@ overwrite or free the inputs on any stream.
 
 import math
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache
@@ -13,7 +14,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mlc.base import abi
+from mlc.base import abi, forking
 from mlc.base.abi import WORD, FrameLayout, Slot
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError
@@ -22,7 +23,7 @@ from mlc.runtime import arguments, engine, interrupts
 from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import native, strided
 from mlc.runtime.cuda.arrays import DeviceArray, View, host_array, view_of
-from mlc.runtime.cuda.backend import Backend
+from mlc.runtime.cuda.backend import Backend, opened_devices
 from mlc.runtime.cuda.device import ALIGNMENT, Allocation, Device
 from mlc.runtime.cuda.frames import Code, Frame, Installation
 
@@ -31,6 +32,9 @@ MAX_WASTE = 1 << 20  # bytes; a result that leaves more of its slot unused, and 
 # The members of an enum are slow to look up.
 _DATA, _CAPACITY, _HOLDS_MUCH = int(Slot.DATA), int(Slot.CAPACITY), int(native.State.HOLDS_MUCH)
 _FAILURES = int(abi.Header.FAILURES)
+
+_programs = weakref.WeakSet["DeviceProgram"]()
+_listing = forking.lock()
 
 
 class DeviceProgram:
@@ -47,6 +51,8 @@ class DeviceProgram:
         self._installed: dict[Device, tuple[Installation, list[Frame]]] = {}  # with the idle frames
         self._installing = threading.Lock()
         self._checked_shapes: list[tuple[int, ...]] | None = None
+        with _listing:
+            _programs.add(self)
 
     def function(self, *, as_tuple: bool) -> Callable[..., Any]:
         """The program as a Python function. Without `as_tuple` there must be one result."""
@@ -85,6 +91,11 @@ class DeviceProgram:
                 with device:
                     frame.trim(native.MAX_KEPT)
             idle.append(frame)
+
+    def free_idle_frames(self) -> None:
+        with self._installing:
+            for _, idle in self._installed.values():
+                idle.clear()
 
     def _device_of(self, inputs: Sequence[Array | View]) -> Device | None:
         device, first = None, 0
@@ -167,6 +178,17 @@ class DeviceProgram:
                     device.synchronize()
             arrays.append(DeviceArray(shape, port.dtype, self._backend.target, memory))
         return arrays
+
+
+def free_idle_memory() -> None:
+    """Free the idle frames of every program, and give what each device's pool has kept back to the driver."""
+    with _listing:
+        programs = list(_programs)
+    for program in programs:
+        program.free_idle_frames()
+    for device in opened_devices():
+        with device:
+            device.trim_pool()
 
 
 @cache
