@@ -3,7 +3,8 @@
 At the tensor level they are the function's own type, with `mlc.name` and `mlc.shape` on its arguments and
 results. Once tensors have become buffers that type no longer tells them, and the function keeps them in its
 `mlc.inputs` and `mlc.outputs` attributes. A result with `mlc.labels` holds indices into that list of strings.
-One with `mlc.writes` holds what the program has written to the input of that name.
+One with `mlc.writes` holds what the program has written to the input of that name, and one with `mlc.state` what
+that input is in the next call.
 """
 
 from collections.abc import Container, Mapping, Sequence
@@ -20,7 +21,9 @@ from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 
 NAME, SHAPE, INPUTS, OUTPUTS = "mlc.name", "mlc.shape", "mlc.inputs", "mlc.outputs"
-LABELS, WRITES = "mlc.labels", "mlc.writes"
+LABELS, WRITES, STATE = "mlc.labels", "mlc.writes", "mlc.state"
+
+SIZES_CHECKED = "mlc.sizes_checked"  # on a function that has the run-time checks which its ops need
 
 
 def is_public(op: Operation) -> bool:
@@ -121,8 +124,12 @@ def record(function: func.FuncOp, without: Container[int] = ()) -> None:
         INPUTS: (inputs(function), {}, {}),
         OUTPUTS: (kept, labels(function), writes(function)),
     }
+    results = zip(outputs(function), function.res_attrs or (), strict=False)
+    paired = {port.name: {STATE: entry.data[STATE]} for port, entry in results if STATE in entry.data}
     for key, (ports, tables, written) in described.items():
-        entries = (_describe(port.name, port.shape, tables.get(port.name), written.get(port.name)) for port in ports)
+        entries = [_describe(port.name, port.shape, tables.get(port.name), written.get(port.name)) for port in ports]
+        if key == OUTPUTS:
+            entries = [entry | paired.get(port.name, {}) for port, entry in zip(ports, entries, strict=True)]
         typed = ({**entry, "type": _type_of(port)} for port, entry in zip(ports, entries, strict=True))
         function.attributes[key] = ArrayAttr(map(DictionaryAttr, typed))
     function.arg_attrs = function.res_attrs = None

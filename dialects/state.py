@@ -16,8 +16,7 @@ from xdsl.ir import Operation
 from mlc.base.errors import IRError
 from mlc.dialects import signature
 from mlc.dialects.attributes import place_of
-
-STATE = "mlc.state"
+from mlc.dialects.signature import STATE
 
 
 def pairs(function: Operation) -> dict[str, str]:

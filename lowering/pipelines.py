@@ -31,6 +31,7 @@ from mlc.lowering.loops.peel_borders import PeelBorders
 from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.batch_maps import BatchMaps
 from mlc.lowering.tensor.block_rows import BlockRows
+from mlc.lowering.tensor.check_overflow import CheckOverflow
 from mlc.lowering.tensor.check_sizes import CheckSizes
 from mlc.lowering.tensor.fuse import Fuse
 from mlc.lowering.tensor.hoist import Hoist
@@ -86,7 +87,7 @@ MINIMAL_GPU: tuple[ModulePass, ...] = (
     *(OutlineGPUKernels(), ExpandMath(), ConvertLoopsToLLVM()),
 )
 
-PASSES: dict[str, type[ModulePass]] = {step.name: step for step in (*TO_LLVM, *TO_GPU, TimeKernels)}
+PASSES: dict[str, type[ModulePass]] = {step.name: step for step in (*TO_LLVM, *TO_GPU, CheckOverflow, TimeKernels)}
 PIPELINES = {
     "lower-to-loops": Pipeline("From tensors to loops over buffers, for any target.", TO_LOOPS),
     "lower-to-gpu": Pipeline(

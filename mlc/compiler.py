@@ -22,6 +22,7 @@ from mlc.dialects import loop, signature, text
 from mlc.lowering import pipelines
 from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
+from mlc.lowering.tensor.check_overflow import CheckOverflow
 from mlc.lowering.time_kernels import timed
 from mlc.modules import archive
 from mlc.modules.module import Module, label_tables
@@ -121,7 +122,7 @@ class Executable:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source = archive.encode(self._module.ir), self._target  # no code, since the CPU may be another
+        source = archive.encode(self._module.ir), self._target, self._module.is_trusted  # no code: the CPU may differ
         return (_unpickle, source) if self._state is None else (_unpickle_with_state, (*source, self._state.on_host()))
 
     def __repr__(self) -> str:
@@ -135,23 +136,24 @@ class Executable:
 _executables, _programs = Shared[Executable](), Shared[Program | DeviceProgram]()
 
 
-def _unpickle(data: bytes, target: str) -> Executable:
+def _unpickle(data: bytes, target: str, is_trusted: bool) -> Executable:
     def decode() -> Executable:
-        return Executable._deferred(Module(archive.decode(data, "<pickle>")), target)  # pyright: ignore[reportPrivateUsage]
+        module = Module(archive.decode(data, "<pickle>"), is_trusted=is_trusted)
+        return Executable._deferred(module, target)  # pyright: ignore[reportPrivateUsage]
 
-    return _executables.get((hashlib.sha256(data).digest(), target, targets.host()), decode)
+    return _executables.get((hashlib.sha256(data).digest(), target, targets.host(), is_trusted), decode)
 
 
-def _unpickle_with_state(data: bytes, target: str, arrays: Mapping[str, Any]) -> Executable:
+def _unpickle_with_state(data: bytes, target: str, is_trusted: bool, arrays: Mapping[str, Any]) -> Executable:
     """Each arrival has state of its own, and shares the module and the machine code with the others."""
-    module = _unpickle(data, target)._module  # pyright: ignore[reportPrivateUsage]
+    module = _unpickle(data, target, is_trusted)._module  # pyright: ignore[reportPrivateUsage]
     return Executable._deferred(module, target, State(module, arrays))  # pyright: ignore[reportPrivateUsage]
 
 
 def shared_program(module: Module, target: str, *, writes_in_place: bool = False) -> Program | DeviceProgram:
     """Like `new_program`, but equal modules share a program, whether or not there is a cache on disk."""
     digest = hashlib.sha256(module.text(locations=True).encode()).digest()
-    key = digest, target, targets.host(), writes_in_place
+    key = digest, target, targets.host(), writes_in_place, module.is_trusted
     return _programs.get(key, lambda: new_program(module, target, writes_in_place=writes_in_place))
 
 
@@ -179,7 +181,8 @@ def _binary(
         return generate(lower(module, passes))
 
     text.require_data(module.ir)  # a key is the same without it
-    return compiled() if os.environ.get("MLC_DUMP_IR") else cache.binary(module.ir, target, compiled)
+    kind = target if module.is_trusted else f"{target}, untrusted"
+    return compiled() if os.environ.get("MLC_DUMP_IR") else cache.binary(module.ir, kind, compiled)
 
 
 @deeper_stack()
@@ -250,6 +253,8 @@ def lower(module: Module, passes: Iterable[ModulePass] | None = None) -> ModuleO
     signature.entry_function(module.ir)
     try:
         ir = module.ir.clone()
+        if not module.is_trusted:
+            pipelines.run(ir, [CheckOverflow()])
         pipelines.run(ir, progress.counted(passes or [step() for step in pipelines.TO_LLVM]), _dumper(ir))
     except RecursionError:
         raise IRError("the program is nested too deeply to compile") from None

@@ -5,6 +5,7 @@ import os
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
@@ -17,7 +18,7 @@ from mlc.base import disk
 from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedError, out_of_memory
 from mlc.base.limits import MAX_FILE_BYTES, MAX_PROTO_BYTES
 from mlc.base.spec import Spec
-from mlc.dialects import signature, state, text
+from mlc.dialects import signature, state, text, trust
 from mlc.modules import archive
 from mlc.modules.module import Module
 
@@ -35,6 +36,8 @@ _SIGNATURES = {
     "pbtxt": re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]"),
     "pb": re.compile(rb"\x0a" + _VARINT + rb"\x0a" + _VARINT + rb"[\w.][\w./>-]*+\x12"),  # a node's name, then its op
 }
+_IR_ANYWHERE = re.compile(rb"\b(func\.func|(ten|ctl|arith)\.[a-z_]+ [%\w\[])")  # in text that begins with a mistake
+_IR_REACH = 4096  # bytes
 _PROTOS = {"ModelProto": "onnx", "GraphDef": "pb"}
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -45,13 +48,18 @@ def load(
     inputs: Sequence[str] | Mapping[str, Spec] | None = None,
     outputs: Sequence[str] | None = None,
     format: str | None = None,
+    trusted: bool = False,
 ) -> Module:
     """Read a module from a path, a file's bytes, an ONNX ModelProto or a TensorFlow GraphDef.
 
     `inputs` names the values of a model to feed, or gives their types. `outputs` names the results to keep, in order.
+    IR below tensors can touch any memory, so it is refused unless the file is `trusted`.
     """
+    if not isinstance(trusted, bool):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise ArgumentError(f"trusted is True or False, not {reprlib.repr(trusted)}")
+    read_as_asked = partial(read, inputs=inputs, outputs=outputs, format=format, trusted=trusted)
     if isinstance(source, bytes | bytearray | memoryview):
-        return read(bytes(cast(bytes, source)), "<bytes>", inputs=inputs, outputs=outputs, format=format)
+        return read_as_asked(bytes(cast(bytes, source)), "<bytes>")
     if isinstance(source, str) and "\n" in source and "func" in source:
         raise ArgumentError("load takes a path or bytes, and this is IR text", hint="Use mlc.parse(text).")
     if (kind := type(source).__name__) in _PROTOS and hasattr(source, "SerializeToString"):
@@ -61,7 +69,7 @@ def load(
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(f"expected a path, bytes, an ONNX ModelProto or a TensorFlow GraphDef, not {kind}")
     name = disk.path_name(source)
-    return read(contents(name, format), name, inputs=inputs, outputs=outputs, format=format, folder=Path(name).parent)
+    return read_as_asked(contents(name, format), name, folder=Path(name).parent)
 
 
 def contents(path: str, format: str | None = None) -> bytes:
@@ -81,6 +89,7 @@ def read(
     outputs: Any = None,
     format: str | None = None,
     folder: Path | None = None,
+    trusted: bool = False,
 ) -> Module:
     """The verified program in a file's bytes. A model's other files are in `folder`."""
     found = recognise(data, name, format)
@@ -94,9 +103,11 @@ def read(
     except MemoryError as error:
         raise out_of_memory(error, f"read {name}") from None
     text.require_program(module, name)
+    if not trusted:
+        trust.require_checked(module)
     if inputs is not None:
         raise UnsupportedError(f"inputs= cuts a model file, but {name} is IR, which declares its own inputs")
-    return Module(module if outputs is None else keep_outputs(module, outputs))
+    return Module(module if outputs is None else keep_outputs(module, outputs), is_trusted=trusted)
 
 
 def recognise(data: bytes, name: str, format: str | None = None) -> str:
@@ -108,7 +119,12 @@ def recognise(data: bytes, name: str, format: str | None = None) -> str:
     if data.startswith(_LFS_POINTER):
         raise FileError(f"{name} is a Git LFS pointer, not the file it stands for", hint="Fetch it with git lfs pull.")
     found = format or next((key for key, start in _SIGNATURES.items() if start.match(data)), disk.suffix(name))
-    return found if found in FORMATS else "mlir"
+    if found in FORMATS:
+        return found
+    if _IR_ANYWHERE.search(data[:_IR_REACH]):
+        return "mlir"
+    hint = "mlc reads ONNX, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, and its own .mlir and .mlc."
+    raise FileError(f"{name} is of an unknown format", hint=hint)
 
 
 def _importer(format: str) -> ModuleType:

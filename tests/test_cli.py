@@ -81,11 +81,11 @@ def test_a_pipeline_shows_each_pass(shell, pipeline):
     assert re.findall(r"^Pass (\S+) took [\d.]+ seconds$", shown, re.MULTILINE) == names
     assert re.findall(r"^IR after (\S+):\nbuiltin.module", shown, re.MULTILINE) == names[:-1]
     assert output_of(shell(f"{command} -p {names[0]} -p {','.join(names[1:])}")) == Path("low.mlir").read_text("utf-8")
-    run = "mlc-run low.mlir" + " --target cuda-sim" * pipeline.endswith("gpu")
+    run = "mlc-run low.mlir --trusted" + " --target cuda-sim" * pipeline.endswith("gpu")
     assert output_of(shell(f"{run} --input größe=[3,-1] --output total")) == TOTAL
     assert_refused(shell(f"{run} --input größe=[100]"), "model.py:12: error: index 100 is out of range")
     with pytest.raises(mlc.Error, match="has been lowered"):
-        mlc.load("low.mlir", outputs=["total"])
+        mlc.load("low.mlir", outputs=["total"], trusted=True)
 
 
 def test_list_passes(shell):
@@ -158,8 +158,9 @@ def array_files(shell):
     a, b = np.array([5, 7], ">i4"), np.array([1, 2], "i4")
     np.save("a.npy", a)
     np.savez("only.npz", b)
-    np.savez_compressed("all.npz", a=a, b=b, other=np.zeros(3))
+    np.savez_compressed("all.npz", a=a, b=b, other=np.zeros(3), seed=None)
     np.savez("k=v.npz", a=a, b=b)
+    np.savez("objects.npz", a=None, b=b)
     np.savez("others.npz", c=a, d=b)
     np.save("floats.npy", a.astype("f8"))
     np.save("objects.npy", np.array([None]), allow_pickle=True)
@@ -201,6 +202,7 @@ def test_ways_to_give_inputs(shell, array_files, inputs):
         ("mlc-run subtract.mlir --input a=[1] --input a=[2]", "input 'a' is given twice"),
         ("mlc-run subtract.mlir --input a.npy", "does not say which input"),
         ("mlc-run subtract.mlir --input others.npz", "its arrays are c, d, and the inputs are a, b"),
+        ("mlc-run subtract.mlir --input objects.npz", "the entry 'a' of objects.npz holds Python objects"),
         ("mlc-run subtract.mlir --input a=others.npz", "no array named 'a'"),
         ("mlc-run subtract.mlir --input a=missing.npy", "cannot read missing.npy"),
         ("mlc-run subtract.mlir --input a=objects.npy", "holds Python objects"),

@@ -118,7 +118,7 @@ def test_describe(command):
 @pytest.mark.parametrize("format", ["onnx", "pbtxt"])
 def test_the_commands_run_and_cut_a_model(command, format):
     assert command(f"mlc-opt m.{format} -p lower-to-loops -o m.mlc") == (0, "")
-    assert command("mlc-run m.mlc --input x=[1,3]") == (0, "y: float32[2] = [-1.0, -9.0]\n")
+    assert command("mlc-run m.mlc --trusted --input x=[1,3]") == (0, "y: float32[2] = [-1.0, -9.0]\n")
     assert command(f"mlc-run m.{format} --input x=[3] --output square") == (0, "square: float32[1] = [9.0]\n")
     np.save("inner.npy", np.ones((1, 1), "float32"))
     assert command(f"mlc-run m.{format} --input square=inner.npy") == (0, "y: float32[1, 1] = [[-1.0]]\n")

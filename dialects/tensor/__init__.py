@@ -36,6 +36,7 @@ from mlc.dialects.tensor.sources import ConstantOp, DimOp, EmptyOp, ExtractOp, F
 
 __all__ = [
     "FUNCTION_OPS",
+    "INTERNAL_OPS",
     "ArgsortOp",
     "AsShapeOp",
     "BitcastOp",
@@ -85,6 +86,9 @@ __all__ = [
     "broadcast_shape",
 ]
 
+INTERNAL_OPS = (PartialReduceOp, PartialDotOp, FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp)
+"""Those that only passes make."""
+
 Tensor = Dialect(
     "ten",
     [
@@ -93,7 +97,7 @@ Tensor = Dialect(
         *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, WindowOp, ConcatOp),
         *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp, MapOp),
         *(SortOp, ArgsortOp, CompressOp, NmsOp),
-        *(PartialReduceOp, PartialDotOp, FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp),
+        *INTERNAL_OPS,
     ],
     [ConstantAttr, ExprsAttr, IntsAttr, NumberAttr, WordAttr],
 )

@@ -31,10 +31,10 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import NumberAttr
+from mlc.dialects.signature import SIZES_CHECKED
 from mlc.dialects.tensor.base import addressable
 from mlc.lowering.analysis.access import Elementwise, Movement, is_root
 from mlc.lowering.rewriting import TensorPass, blocks, captured, erase
-from mlc.lowering.tensor.check_sizes import CHECKED
 
 # A temporary may be this many times the map's inputs and results, as a network's hidden layer is. Far beyond that it is
 # a table of all pairs, which the map never needs to hold.
@@ -345,7 +345,8 @@ class BatchMaps(TensorPass):
     name = "batch-maps"
 
     def applies_to(self, function: func.FuncOp) -> bool:
-        return super().applies_to(function) and CHECKED not in function.attributes  # the new ops need their checks
+        is_checked = SIZES_CHECKED in function.attributes  # then the new ops would get no checks
+        return super().applies_to(function) and not is_checked
 
     def run(self, function: func.FuncOp) -> None:
         sizes = ten.Sizes()

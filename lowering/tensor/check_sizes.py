@@ -18,16 +18,15 @@ from mlc.base.algebra import INT_MAX, INT_MIN, Expr, proves_le
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.dialects.signature import SIZES_CHECKED
 from mlc.dialects.tensor.base import addressable
 from mlc.lowering.rewriting import TensorPass, blocks
-
-CHECKED = "mlc.sizes_checked"
 
 
 def check_sizes(function: func.FuncOp) -> None:
     """Does nothing the second time, so each pass that relies on the checks can ask for them."""
-    if CHECKED not in function.attributes:
-        function.attributes[CHECKED] = UnitAttr()
+    if SIZES_CHECKED not in function.attributes:
+        function.attributes[SIZES_CHECKED] = UnitAttr()
         sizes = ten.Sizes()
         given = [required for argument in function.args for required in addressable(sizes.shape(argument))]
         _check_block(function.body.block, sizes, {margin for required in given for margin in _margins(required)})

@@ -5,7 +5,8 @@ import io
 import math
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -19,19 +20,45 @@ _WORDS = {"true": True, "false": False, "nan": math.nan, "inf": math.inf, "infin
 _LINE_WIDTH = 100
 
 
-def read(path: str) -> Array | dict[str, Array]:
-    """The array in an .npy file, or those in an .npz file by name. Pickled objects are refused."""
+@contextmanager
+def _reading(what: str) -> Generator[None]:
+    try:
+        yield
+    except Exception as error:  # NumPy, zipfile and zlib report damage with a dozen kinds of exception
+        cause = "holds Python objects, not numbers" if "allow_pickle" in str(error) else "is damaged or cut short"
+        raise FileError(f"{what} {cause}") from None
+
+
+class Archive(Mapping[str, Array]):
+    """The arrays of an .npz file by name. Each is read when it is asked for, so the others may hold anything."""
+
+    def __init__(self, file: Any, path: str) -> None:
+        self._file = file
+        self._path = path
+        self._names = [name.removesuffix(".npy") for name in file.zip.namelist() if name.endswith(".npy")]
+
+    def __getitem__(self, name: str) -> Array:
+        with _reading(f"the entry '{name}' of {self._path}"):
+            return self._file[name].view()  # which fails for the bytes of an entry that is no array
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def read(path: str) -> Array | Archive:
+    """The array in an .npy file, or those in an .npz file. Pickled objects are refused."""
     data = disk.read(path)
     if not data.startswith((b"\x93NUMPY", b"PK")):
         raise FileError(f"{path} is neither an .npy nor an .npz file", hint="Write one with numpy.save.")
-    try:
+    with _reading(path):
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return cast(Array, loaded)
-        return {name: item for name, item in loaded.items() if isinstance(item, np.ndarray)}
-    except Exception as error:  # NumPy, zipfile and zlib report damage with a dozen kinds of exception
-        cause = "holds Python objects, not numbers" if "allow_pickle" in str(error) else "is damaged or cut short"
-        raise FileError(f"{path} {cause}") from None
+    return cast(Array, loaded) if isinstance(loaded, np.ndarray) else Archive(loaded, path)
 
 
 def write(path: str, arrays: Mapping[str, Array]) -> None:

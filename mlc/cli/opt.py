@@ -154,7 +154,7 @@ class Opt(Command, xDSLOptMain):
 
     def transform(self, source: str | bytes, name: str, line: int) -> ModuleOp:
         if isinstance(source, bytes):
-            module = files.read(source, name, format=self.args.frontend, folder=folder_of(name)).ir
+            module = files.read(source, name, format=self.args.frontend, folder=folder_of(name), trusted=True).ir
         else:
             check, implicit = not self.args.disable_verify, not self.args.no_implicit_module
             module = text.parse(source, name, first_line=line, ctx=self.ctx, check=check, implicit_module=implicit)

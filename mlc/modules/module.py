@@ -27,10 +27,14 @@ class Module:
     ir: ModuleOp
     """Internal, and never changed: passes work on a clone."""
 
-    def __init__(self, ir: ModuleOp) -> None:
+    is_trusted: bool
+    """Internal. False for IR that was loaded without `trusted`, whose index expressions are checked for overflow."""
+
+    def __init__(self, ir: ModuleOp, *, is_trusted: bool = True) -> None:
         if not isinstance(ir, ModuleOp):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError("a Module is not built directly", hint="Use mlc.Builder, mlc.parse or mlc.load.")
         object.__setattr__(self, "ir", ir)
+        object.__setattr__(self, "is_trusted", is_trusted)
 
     @cached_property
     def inputs(self) -> tuple[Port, ...]:
@@ -91,8 +95,8 @@ class Module:
     def __deepcopy__(self, memo: Any) -> Module:
         return self
 
-    def __reduce__(self) -> tuple[Callable[[bytes], Module], tuple[bytes]]:
-        return _unpickle, (archive.encode(self.ir),)  # pickling the ops themselves would overflow the stack
+    def __reduce__(self) -> tuple[Callable[[bytes, bool], Module], tuple[bytes, bool]]:
+        return _unpickle, (archive.encode(self.ir), self.is_trusted)  # pickling the ops would overflow the stack
 
 
 def label_tables(module: Module) -> dict[str, Array]:
@@ -100,8 +104,8 @@ def label_tables(module: Module) -> dict[str, Array]:
     return {name: np.array(table, str) for name, table in signature.labels(signature.entry_function(module.ir)).items()}
 
 
-def _unpickle(data: bytes) -> Module:
-    return Module(archive.decode(data, "<pickle>"))
+def _unpickle(data: bytes, is_trusted: bool) -> Module:
+    return Module(archive.decode(data, "<pickle>"), is_trusted=is_trusted)
 
 
 def _listed(ports: tuple[Port, ...]) -> str:

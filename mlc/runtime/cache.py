@@ -41,7 +41,7 @@ def binary(module: ModuleOp, target: str, generate: Callable[[], Binary]) -> Bin
     try:
         source = _Source(module)
         # The simulator's image spells its places out.
-        key = _key("binary", target, source.text, source.pattern, source.places if target == "cuda-sim" else None)
+        key = _key("binary", target, source.text, source.pattern, source.places if "cuda-sim" in target else None)
     except (IRError, RecursionError):  # too deep to print, which need not be too deep to compile
         return generate()
     if (entry := store.read(key)) is not None:

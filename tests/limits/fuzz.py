@@ -57,7 +57,8 @@ def attempt(kind, number, compiled_share):
     """Nothing is run: a damaged program may loop for ever, and below tensors its offsets are not checked."""
     file, rng = damaged(kind, number), random.Random(number)
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
-        module = mlc.load(file.data, outputs=file.outputs, format=FORMATS[kind].name if rng.random() < 0.8 else None)
+        stated = FORMATS[kind].name if rng.random() < 0.8 else None
+        module = mlc.load(file.data, outputs=file.outputs, format=stated, trusted=rng.random() < 0.7)
         try:
             verify(module.ir)
         except mlc.Error as error:
@@ -78,7 +79,7 @@ def attempt(kind, number, compiled_share):
 def outcomes(kind, numbers, compiled_share, seconds=SECONDS):
     """Each number, with what became of its file."""
     seed = seeds_of(kind)[0]
-    mlc.load(seed.data, outputs=seed.outputs)  # so that no worker has to import the reader
+    mlc.load(seed.data, outputs=seed.outputs, trusted=True)  # so that no worker has to import the reader
     results = each_capped(lambda n: attempt(kind, n, compiled_share), numbers, seconds=seconds, mebibytes=MEBIBYTES)
     return zip(numbers, results, strict=True)
 

@@ -117,7 +117,7 @@ def test_dump_ir_writes_every_stage(files, monkeypatch):
     want = mlc.jit(lambda x: x * 2)(INPUTS["x"])
     stages = sorted((files / "dump").glob("*/*.mlir"))
     assert [path.stem[3:] for path in stages] == ["input", *(step.name for step in pipelines.TO_LLVM)]
-    assert_same(mlc.compile(mlc.load(stages[-1]))(INPUTS["x"]), want)
+    assert_same(mlc.compile(mlc.load(stages[-1], trusted=True))(INPUTS["x"]), want)
 
 
 @pytest.mark.usefixtures("any_vectors")
