@@ -1,6 +1,7 @@
 """Pools: reductions over sliding windows."""
 
 import math
+from collections.abc import Sequence
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr
@@ -8,7 +9,7 @@ from mlc.base.dtypes import BOOL, DType
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions import windows
-from mlc.frontend.functions.windows import Padding, PerAxis, Slide
+from mlc.frontend.functions.windows import Padding, Pair, PerAxis, Slide
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import ArrayLike, array, at_least_float32, inexact
 from mlc.frontend.tracing.tracer import Tracer
@@ -31,6 +32,11 @@ def max_pool(
     slides = _slides(images, kernel_size, stride, padding, dilation)
     if ceil_mode:
         slides = list(map(Slide.rounded_up, slides, images.sizes[2:]))
+    return window_maxima(images, slides)
+
+
+def window_maxima(images: Tracer, slides: Sequence[Slide]) -> Tracer:
+    """The maximum of each window, in which the padding plays no part."""
     lowest = -math.inf if images.dtype.kind == "f" else 0 if images.dtype == BOOL else dtypes.limits(images.dtype)[0]
     return ops.reduce(windows.patches(images, slides, lowest), range(2, images.ndim), Combiner.MAX)
 
@@ -48,16 +54,20 @@ def avg_pool(
 ) -> Tracer:
     """The mean of each window. What `ceil_mode` adds past the padding is never counted."""
     given = inexact(arguments.require_rank(array(x), "avg_pool", 3))
-    images, lengths = at_least_float32(given), given.sizes[2:]
-    asked = _slides(images, kernel_size, stride, padding, dilation)
-    slides = list(map(Slide.rounded_up, asked, lengths)) if ceil_mode else asked
-    totals = ops.reduce(windows.patches(images, slides, 0), range(2, images.ndim), Combiner.ADD)
-    counts = ops.scalar(1, images.dtype)
-    for slide, stated, length in zip(slides, asked, lengths, strict=True):
-        if count_include_pad:
-            slide, length = slide._replace(low=ZERO, high=slide.high - stated.high), stated.low + length + stated.high
-        counts = ops.expand(counts, [counts.ndim]) * _counts(slide, length, images.dtype)
-    return ops.cast(totals / counts, given.dtype)
+    asked = _slides(given, kernel_size, stride, padding, dilation)
+    slides = list(map(Slide.rounded_up, asked, given.sizes[2:])) if ceil_mode else asked
+    return window_means(given, slides, [(s.low, s.high) if count_include_pad else (ZERO, ZERO) for s in asked])
+
+
+def window_means(images: Tracer, slides: Sequence[Slide], counted: Sequence[Pair]) -> Tracer:
+    """The mean of each window. `counted` says how much of the padding on each side of each axis counts as zeros."""
+    wide = at_least_float32(images)
+    totals = ops.reduce(windows.patches(wide, slides, 0), range(2, wide.ndim), Combiner.ADD)
+    counts = ops.scalar(1, wide.dtype)
+    for slide, (low, high), length in zip(slides, counted, wide.sizes[2:], strict=True):
+        uncounted = slide._replace(low=slide.low - low, high=slide.high - high)
+        counts = ops.expand(counts, [counts.ndim]) * _counts(uncounted, low + length + high, wide.dtype)
+    return ops.cast(totals / counts, images.dtype)
 
 
 def _slides(

@@ -113,6 +113,8 @@ def channels_last_patches(x: Tracer, slides: Sequence[Slide]) -> Tracer:
 
 def _require_room(x: Tracer, slides: Sequence[Slide]) -> None:
     for axis, slide in enumerate(slides, x.ndim - len(slides)):
+        if slide.number is not None:  # whoever counted the windows has made room for them
+            continue
         length, span = x.sizes[axis], slide.span
         message = f"a kernel that spans {{1}} elements does not fit axis {axis}, which has {{0}} with its padding"
         least = span * algebra.less(0, length)

@@ -16,10 +16,12 @@ from mlc.importers.onnx import elementwise as elementwise
 from mlc.importers.onnx import lookups as lookups
 from mlc.importers.onnx import ml as ml
 from mlc.importers.onnx import normalization as normalization
+from mlc.importers.onnx import pools as pools
 from mlc.importers.onnx import products as products
 from mlc.importers.onnx import quantized as quantized
 from mlc.importers.onnx import recurrent as recurrent
 from mlc.importers.onnx import reductions as reductions
+from mlc.importers.onnx import resizing as resizing
 from mlc.importers.onnx import sampling as sampling
 from mlc.importers.onnx import shapes as shapes
 from mlc.importers.onnx import signals as signals

@@ -15,6 +15,7 @@ from mlc.importers.onnx.node import Node, dtype_of, rule
 def _heads(node: Node, x: Tracer, attribute: str) -> Tracer:
     """[batch, head, position, feature], from that or from [batch, position, head * feature]."""
     if arguments.require_rank(x, "Attention", 3, 4).ndim == 4:
+        node.ignore(attribute)  # the shape says it
         return x
     count = windows.positive(node.integer(attribute), attribute)
     return ops.reshape(x, (*x.sizes[:2], count, x.sizes[2] // count)).swapaxes(1, 2)

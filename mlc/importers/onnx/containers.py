@@ -124,9 +124,9 @@ def concatenate(node: Node, items: Any) -> Tracer:
 def split(node: Node, x: Tracer, sizes: Value | None = None) -> List:
     """`sizes` has that of each piece, or is a scalar for all of them but a shorter last one."""
     axis = arguments.axis(node.integer("axis", 0), x.ndim)
+    keeps = node.integer("keepdims", 1)  # it counts only without the sizes
     before, whole = [slice(None)] * axis, x.shape[axis]
     if sizes is None:
-        keeps = node.integer("keepdims", 1)
         return _collected(whole, x.dtype, lambda k: x[(*before, slice(k, k + 1) if keeps else k)])
     if not sizes.ndim:
         each = scalar_integer(sizes)
@@ -180,6 +180,7 @@ def _stand_in(declared: Declared) -> Any:
 
 @rule("Optional", values=ALL, folds=False)
 def optional(node: Node, x: Any = None) -> Maybe:
+    node.ignore("type")  # an operand has its own
     return Maybe(np.array(x is not None), _stand_in(node.declared("type")) if x is None else x)
 
 

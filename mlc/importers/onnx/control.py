@@ -13,6 +13,7 @@ from mlc.base.errors import ArgumentError, DomainError, ShapeError, UnsupportedE
 from mlc.frontend import functions as fn
 from mlc.frontend.control import loops
 from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.provenance import inputs_behind
 from mlc.frontend.tracing.trace import Scope, current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import flow, values
@@ -55,16 +56,23 @@ def branch(node: Node, flag: Value) -> list[Any]:
     try:
         return unpacked(flow.cond(_truth(flag), lambda: traced(True), lambda: traced(False)))
     except _RanksDifferError:
-        if not isinstance(flag, Symbolic):
-            return arms[values.known(flag, "the condition of an If whose branches differ in rank").item()]()
-        # This is how exporters squeeze a dynamic axis. As for Squeeze itself, sizes are taken not to be 1.
-        condition: Expr = flag.exprs.item()
-        usual = bool(condition.substitute(lambda var: algebra.expr(MAX_SIZE)).value)
+        taken = node.guess(0, _for_large_sizes(flag))
         message = (
-            "the rank of If's result depends on a dynamic size, and is compiled only for the case that it is large"
+            "the rank of If's result depends on a dynamic size, and the model is compiled only for "
+            f"its {'then_branch' if taken else 'else_branch'}"
         )
-        arguments.require(_truth(flag) == usual, message, "shape")
-        return arms[usual]()
+        arguments.require(_truth(flag) == taken, message, "shape")
+        return arms[taken]()
+
+
+def _for_large_sizes(flag: Value) -> bool:
+    """What a condition that decides a rank is if the sizes are large. It must depend on sizes alone."""
+    if isinstance(flag, Symbolic):
+        condition: Expr = flag.exprs.item()
+        return bool(condition.substitute(lambda var: algebra.expr(MAX_SIZE)).value)
+    if not inputs_behind(_truth(flag)):  # it is computed from sizes as a tensor. Exporters test that a size is 1
+        return False
+    return bool(values.known(flag, "the condition of an If whose branches differ in rank").item())
 
 
 class _MisjudgedError(Exception):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from mlc.base.dtypes import I64
 from mlc.frontend import functions as fn
 from mlc.frontend.control.loops import fori_loop
@@ -85,6 +87,8 @@ def roi_align(node: Node, x: Tracer, rois: Tracer, batch_indices: Tracer) -> Tra
 
 @rule("MaxRoiPool")
 def max_roi_pool(node: Node, x: Tracer, rois: Tracer) -> Tracer:
+    """As in ONNX Runtime, the maximum starts from the lowest finite number."""
+    lowest = float(np.finfo(x.dtype).min)
     bins = [windows.positive(count, "pooled_shape") for count in node.integers("pooled_shape")]
 
     def pooled(roi: Tracer) -> Tracer:
@@ -94,7 +98,7 @@ def max_roi_pool(node: Node, x: Tracer, rois: Tracer) -> Tracer:
             side = fn.maximum(box[3 - axis] - box[1 - axis] + 1, 1) / count
             edges, offsets = fn.arange(count + 1, dtype=box.dtype) * side, fn.arange(size)[:, None] - box[1 - axis]
             is_inside = (offsets >= fn.floor(edges[:-1])) & (offsets < fn.ceil(edges[1:]))
-            planes = fn.where(is_inside[:, None], planes[..., None], -float("inf")).max(1)
+            planes = fn.where(is_inside[:, None], planes[..., None], lowest).max(1, initial=lowest)
             has_pixels = has_pixels[..., None] & is_inside.any(0)
         return fn.where(has_pixels, planes, 0)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mlc.base import algebra
+from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import BOOL, F64, I32, I64, DType
+from mlc.base.dtypes import BOOL, F32, F64, I32, I64, DType
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import at_least_float32
@@ -20,6 +20,7 @@ from mlc.importers.onnx.node import ALL, Node, as_tensor, dtype_of, rule
 from mlc.importers.values import Symbolic, Value, is_known
 
 _MAX_COEFFICIENT = 2**31
+_FLOAT8_OPTIONS = ("saturate", "round_mode")  # of a cast. They apply only to a result of float8, which is refused
 
 _PLAIN: dict[str, Callable[..., Any]] = {
     "Abs": fn.abs, "Acos": fn.acos, "Acosh": fn.acosh, "Asin": fn.asin, "Asinh": fn.asinh, "Atan": fn.atan,
@@ -112,7 +113,9 @@ def modulo(node: Node, a: Value, b: Value) -> Value:
 def power(node: Node, x: Tracer, exponent: Value) -> Tracer:
     """The result has the dtype of the base."""
     if x.dtype.kind == "f" and is_known(exponent) and exponent.size == 1 and exponent.ndim <= x.ndim:
-        return x ** float(np.asarray(exponent).item())
+        number = float(np.asarray(exponent).item())
+        is_root = number == 0.5  # which NumPy takes for sqrt, and so differs from C's pow at -inf
+        return fn.where(x == -math.inf, math.inf, x**number) if is_root else x**number
     y = as_tensor(exponent, "the exponent")
     if x.dtype.kind != "f" and y.dtype.kind != "f":
         return ops.cast(ops.cast(x, I64) ** ops.cast(y, I64), x.dtype)
@@ -155,10 +158,15 @@ def _chosen(flag: Expr, a: Expr, b: Expr) -> Expr:
 
 @rule("Clip")
 def clip(node: Node, x: Tracer, low: Any = None, high: Any = None) -> Tracer:
-    if node.opset < 11:
-        low, high = (ops.scalar(node.real(name), x.dtype) if name in node else None for name in ("min", "max"))
-    x = x if low is None else fn.maximum(x, ops.reshape(low, ()))
-    return x if high is None else fn.minimum(x, ops.reshape(high, ()))
+    """A bound that is left out is the dtype's greatest finite number, and one that is NaN clips nothing."""
+    limits = np.finfo(F32 if node.opset < 11 else x.dtype) if x.dtype.kind == "f" else None
+    lowest, highest = dtypes.limits(x.dtype) if limits is None else (float(limits.min), float(limits.max))
+    low = ops.scalar(node.real("min", lowest), x.dtype) if low is None else ops.reshape(low, ())
+    high = ops.scalar(node.real("max", highest), x.dtype) if high is None else ops.reshape(high, ())
+    if limits is not None:
+        low = fn.where(fn.isnan(low), -math.inf, low)
+        high = fn.where(fn.isnan(high), math.inf, high)
+    return fn.minimum(fn.maximum(x, low), high)
 
 
 def converted(x: Value, dtype: DType) -> Value:
@@ -171,11 +179,13 @@ def converted(x: Value, dtype: DType) -> Value:
 
 @rule("Cast", values=ALL, folds=False)
 def cast(node: Node, x: Value) -> Value:
+    node.ignore(*_FLOAT8_OPTIONS)
     return converted(x, dtype_of(node.integer("to"), "the result"))
 
 
 @rule("CastLike", values=ALL, folds=False)
 def cast_like(node: Node, x: Value, model: Value) -> Value:
+    node.ignore(*_FLOAT8_OPTIONS)
     return converted(x, values.folded(lambda: as_tensor(model, "the second input").dtype, [model]))
 
 

@@ -8,6 +8,8 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 
 from mlc.base.errors import DomainError
 from mlc.importers import budget
+from mlc.importers.onnx.node import OPERATORS, Rule
+from mlc.importers.onnx.reductions import log_of_sum_of_exp
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
@@ -23,6 +25,7 @@ class Step:
         self.proto = proto
         self.domain = "" if proto.domain in DEFAULT_DOMAINS else proto.domain
         self.operator = operator_name(proto.domain, proto.op_type)
+        self.rule = OPERATORS.get(self.operator)
         self.name = proto.name or next(filter(None, proto.output), "")
         self.graphs = {a.name: Graph(a.g, file) for a in proto.attribute if a.type == AttributeProto.GRAPH}
         captured = [name for graph in self.graphs.values() for name in graph.captured]
@@ -68,7 +71,7 @@ class Graph:
         return producers
 
     def _fused(self, step: Step, producers: Mapping[str, Step]) -> Step:
-        """Log(ReduceSum(Exp(x))) is one ReduceLogSumExp, which neither overflows nor rounds small terms away."""
+        """Log(ReduceSum(Exp(x))) is one step, so that the sum does not round its small terms away."""
         chain = [step]
         for operator in ("ReduceSum", "Exp") if step.operator == "Log" else ():
             source = producers.get(next(iter(chain[-1].proto.input), ""))
@@ -85,7 +88,7 @@ class Graph:
             ),
             self._file,
         )
-        fused.operator = "ReduceLogSumExp"  # its operands and attributes are still those of ReduceSum's schema
+        fused.rule = Rule(log_of_sum_of_exp, values=[1])
         return fused
 
     def _ordered(self, producers: Mapping[str, Step]) -> list[Step]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from mlc.importers import budget
 from mlc.importers.onnx import schemas, strings, tensors
 from mlc.importers.onnx.functions import instantiate, opsets_of
 from mlc.importers.onnx.graph import Graph, Step, operator_name
+from mlc.importers.onnx.guesses import Guesses
 from mlc.importers.onnx.node import OPERATORS, Declared, Node, Rule, as_tensor
 from mlc.importers.registry import at_node
 from mlc.importers.values import folded
@@ -23,8 +25,9 @@ from mlc.importers.values import folded
 class Model:
     """What all graphs of a file share."""
 
-    def __init__(self, proto: ModelProto, file: str, folder: Path | None) -> None:
-        self.file, self.folder = file, folder
+    def __init__(self, proto: ModelProto, file: str, path: Path | None) -> None:
+        self.file = file
+        self.path = path
         self.opsets = opsets_of(proto.opset_import)
         self._functions = {(operator_name(f.domain, f.name), f.overload): f for f in proto.functions}
 
@@ -72,6 +75,7 @@ class Frame:
     """The values in scope, and the context of the graph that they belong to."""
 
     model: Model
+    guesses: Guesses
     opsets: Mapping[str, int]
     values: ChainMap[str, Any] = field(default_factory=ChainMap[str, Any])
     prefix: str = ""  # of node names: the calls that lead here
@@ -86,8 +90,10 @@ class Frame:
         frame = replace(self, values=self.values.new_child(dict(inputs)))
         for name, proto in graph.initializers.items():
             if name in graph.used and name not in inputs:
-                frame.values[name] = tensors.to_array(proto, self.model.folder)
+                frame.values[name] = tensors.to_array(proto, self.model.path)
         for step in graph.steps:
+            if graph is self.guesses.graph:
+                self.guesses.begin(step)
             with at_node(self.model.file, *self._identify(step)):
                 results = frame._apply(step, [frame._read(name) if name else None for name in step.proto.input])
                 for position, name in enumerate(step.proto.output):
@@ -114,18 +120,26 @@ class Frame:
         schemas.require_version(step.domain, step.proto.op_type, opset)
         if (schema := schemas.find(step.domain, step.proto.op_type, opset)) is not None:
             schema.check(step.proto, operands)
-        if (rule := OPERATORS.get(step.operator)) is not None and rule.function is not None:
-            attributes = {attribute.name: self._attribute(step, attribute) for attribute in step.proto.attribute}
-            node = Node(step.operator, opset, step.proto.output, attributes)
-            return strings.applied(node, operands, lambda given: _invoke(rule, node, given))
+        if (rule := step.rule) is not None and rule.function is not None:
+            node = self._node(step, opset)
+            results = strings.applied(node, operands, lambda given: _invoke(rule, node, given))
+            _refuse_unread_attributes(node, step, schema)
+            return results
         if schema is None or not schema.has_body:
             raise UnsupportedError(f"{step.operator} is not supported at opset {opset}")
         return self._call(step, schema.body(step.proto, operands), operands, blamed=self._identify(step))
 
+    def _node(self, step: Step, opset: int) -> Node:
+        def guess(number: int, usual: bool) -> bool:
+            return self.guesses.guess((self.prefix, tuple(step.proto.output), number), usual)
+
+        attributes = {attribute.name: self._attribute(step, attribute) for attribute in step.proto.attribute}
+        return Node(step.operator, opset, step.proto.output, attributes, guess)
+
     def _call(self, step: Step, function: FunctionProto, operands: list[Any], **context: Any) -> list[Any]:
         if len(operands) > len(function.input):
             raise DomainError(f"{step.operator} takes at most {len(function.input)} inputs, not {len(operands)}")
-        frame = Frame(self.model, {**self.opsets, **opsets_of(function.opset_import)}, **context)
+        frame = Frame(self.model, self.guesses, {**self.opsets, **opsets_of(function.opset_import)}, **context)
         inputs = dict.fromkeys(function.input) | dict(zip(function.input, operands, strict=False))
         results = iter(frame.run(instantiate(function, step, self.model.file), inputs))
         return [next(results, None) if name else None for name in step.proto.output]
@@ -135,9 +149,9 @@ class Frame:
             case AttributeProto.GRAPH:
                 return _Closure(self, step.graphs[attribute.name])
             case AttributeProto.TENSOR:
-                return tensors.to_array(attribute.t, self.model.folder)
+                return tensors.to_array(attribute.t, self.model.path)
             case AttributeProto.SPARSE_TENSOR:
-                return tensors.to_array(attribute.sparse_tensor, self.model.folder)
+                return tensors.to_array(attribute.sparse_tensor, self.model.path)
             case AttributeProto.TYPE_PROTO:
                 return tensors.declared(attribute.tp)
             case AttributeProto.STRING:
@@ -166,6 +180,15 @@ class _Closure:
             name, count = self.graph.proto.name, len(self.graph.inputs)
             raise DomainError(f"the subgraph {name!r} has {count} inputs, but is given {len(operands)}")
         return self.frame.run(self.graph, dict(zip(self.graph.inputs, operands, strict=True)))
+
+
+def _refuse_unread_attributes(node: Node, step: Step, schema: schemas.Schema | None) -> None:
+    """A result that was computed without an attribute is right only if that attribute is at its default."""
+    unread = set(node.unread)
+    for attribute in step.proto.attribute:
+        if attribute.name in unread and (schema is None or not schema.is_default(attribute)):
+            value = reprlib.repr(node.attributes[attribute.name])
+            raise UnsupportedError(f"the attribute {attribute.name}={value} is not supported for this {node.operator}")
 
 
 def _invoke(rule: Rule, node: Node, operands: list[Any]) -> Sequence[Any]:

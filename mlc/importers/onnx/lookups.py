@@ -1,5 +1,6 @@
 """Reading and writing elements by index or by condition."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -47,9 +48,21 @@ def gather_nd(node: Node, x: Tracer, indices: Tracer) -> Tracer:
     return lookups.gather_nd(x, indices, node.integer("batch_dims", 0))
 
 
+def _scattered_extremes(
+    x: Tracer, updates: Tracer, reduction: str, scatter: Callable[[Tracer, Tracer, str], Tracer]
+) -> Tracer:
+    """In ONNX Runtime an update wins unless the element beats it, so a NaN stays only if no update follows it."""
+    worst = math.inf if reduction == "min" else -math.inf
+    extremes = scatter(fn.where(fn.isnan(x), worst, x), fn.where(fn.isnan(updates), worst, updates), reduction)
+    return fn.where(scatter(fn.isnan(x), fn.isnan(updates), "set"), math.nan, extremes)
+
+
 def _scattered(node: Node, x: Tracer, updates: Tracer, scatter: Callable[[Tracer, Tracer, str], Tracer]) -> Tracer:
     """A mean counts the element that was there, and for integers rounds down."""
-    if (reduction := node.choice("reduction", *_COMBINERS, "mean")) != "mean":
+    reduction = node.choice("reduction", *_COMBINERS, "mean")
+    if reduction in ("min", "max") and x.dtype.kind == "f":
+        return _scattered_extremes(x, updates, reduction, scatter)
+    if reduction != "mean":
         return scatter(x, updates, _COMBINERS[reduction])
     if x.dtype == BOOL:
         raise ArgumentError("a scatter cannot take the mean of bools")
@@ -95,19 +108,21 @@ def tensor_scatter(node: Node, cache: Tracer, update: Tracer, starts: Tracer | N
 def one_hot(node: Node, indices: Tracer, depth: Value, choices: Tracer) -> Tracer:
     count: Any = scalar_integer(values.folded(lambda: ops.cast(values.tensor(depth), I64), [depth]))
     positions, (off, on) = ops.cast(indices, I64), ops.reshape(choices, [2])
-    if node.opset >= 11:
-        positions = fn.where(positions < 0, positions + count, positions)
+    positions = fn.where(positions < 0, positions + count, positions)
     return lookups.one_hot(positions, count, on, off, node.integer("axis", -1))
 
 
 @rule("Compress")
 def compress(node: Node, x: Tracer, condition: Tracer) -> Tracer:
-    return fn.compress(condition, x, node.integer("axis") if "axis" in node else None)
+    """What the condition has past the end of the axis is ignored."""
+    x, axis = arguments.along(x, node.integer("axis") if "axis" in node else None)
+    return fn.compress(arguments.require_rank(condition, "Compress's condition", 1, 1)[: x.shape[axis]], x, axis)
 
 
 @rule("NonZero")
 def nonzero(node: Node, x: Tracer) -> Tracer:
-    return fn.stack(fn.nonzero(x)) if x.ndim else fn.zeros((0, fn.count_nonzero(x)), I64)
+    """A scalar counts as a vector of one element."""
+    return fn.stack(fn.nonzero(fn.atleast_1d(x)))
 
 
 @rule("Trilu", values=[1])

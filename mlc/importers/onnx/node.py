@@ -6,11 +6,12 @@
 
 A rule takes the node and its operands, with None for one that is left out, and returns a value or a tuple of them. By
 then the node has been checked against its schema: the number and the dtypes of its operands, and the names and types
-of its attributes. If every operand is known, the rule is evaluated at once.
+of its attributes. If every operand is known, the rule is evaluated at once. An attribute that the rule neither reads
+nor passes to `node.ignore` must be at its default, or the node is refused.
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mlc.base import dtypes
@@ -71,9 +72,20 @@ class Node:
     opset: int  # of the operator's own domain
     outputs: Sequence[str]  # "" for one that is left out
     attributes: Mapping[str, Any]
+    guess: Callable[[int, bool], bool]  # from the number of a question and its usual answer: see `guesses`
+    _read: set[str] = field(default_factory=set[str])
 
     def __contains__(self, name: str) -> bool:
         return name in self.attributes
+
+    @property
+    def unread(self) -> list[str]:
+        """The attributes that the rule has neither read nor ignored."""
+        return [name for name in self.attributes if name not in self._read]
+
+    def ignore(self, *names: str) -> None:
+        """State that these attributes cannot change the results of this node, whatever their values."""
+        self._read.update(names)
 
     def wants(self, position: int) -> bool:
         """Whether the node has this optional output. A rule may leave out, or give None for, those that it has not."""
@@ -100,6 +112,10 @@ class Node:
     def array(self, name: str, default: Array | None = None) -> Array:
         return self._get(name, default)
 
+    def value(self, name: str) -> Any:
+        """An attribute of any type."""
+        return self._get(name, None)
+
     def graph(self, name: str) -> Subgraph:
         return self._get(name, None)
 
@@ -113,6 +129,7 @@ class Node:
         return value
 
     def _get(self, name: str, default: Any) -> Any:
+        self._read.add(name)
         if (value := self.attributes.get(name, default)) is None:
             raise DomainError(f"{self.operator} needs the attribute {name!r}")
         return value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from mlc.base.dtypes import F64
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import windows
@@ -11,7 +12,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.convolutions import per_channel
-from mlc.importers.onnx.node import Node, dtype_of, rule
+from mlc.importers.onnx.node import TYPE_CODES, Node, dtype_of, rule
 from mlc.importers.values import Value, folded, tensor
 
 
@@ -22,9 +23,14 @@ def _moments(x: Tracer, axes: Iterable[int]) -> tuple[Tracer, Tracer]:
     return mean, fn.mean(fn.square(x - mean), axes, keepdims=True)
 
 
+def _stashed(node: Node, x: Tracer) -> Tracer:
+    """The input in the dtype of the statistics: `stash_type`, but at least float32 and at least its own."""
+    return x.astype(F64) if node.integer("stash_type", 1) == TYPE_CODES[F64] else at_least_float32(x)
+
+
 def _standardized(node: Node, x: Tracer, axes: Iterable[int]) -> tuple[Tracer, Tracer, Tracer]:
     """The result, the mean, and the inverse of the standard deviation."""
-    mean, variance = _moments(x := at_least_float32(x), axes)
+    mean, variance = _moments(x := _stashed(node, x), axes)
     inverse = 1 / fn.sqrt(variance + node.real("epsilon", 1e-5))
     return (x - mean) * inverse, mean, inverse
 
@@ -49,6 +55,7 @@ def batch_normalization(node: Node, given: Tracer, *parameters: Value) -> Tracer
         return mean, scale / fn.sqrt(variance + node.real("epsilon", 1e-5)), bias
 
     if not node.integer("training_mode", 0):
+        node.ignore("momentum")
         mean, factor, bias = map(tensor, folded(affine, parameters))
         y = _channels_scaled(x - per_channel(mean, x.ndim), factor, bias)
         return y.astype(given.dtype).reshape(given.shape)
@@ -86,7 +93,7 @@ def layer_normalization(node: Node, x: Tracer, scale: Tracer, bias: Tracer | Non
 
 @rule("RMSNormalization")
 def rms_normalization(node: Node, x: Tracer, scale: Tracer) -> Tracer:
-    x = at_least_float32(x)
+    x = _stashed(node, x)
     power = fn.mean(fn.square(x), tuple(_trailing_axes(node, x)), keepdims=True)
     return (x / fn.sqrt(power + node.real("epsilon", 1e-5)) * ops.broadcast(scale, x.sizes)).astype(scale.dtype)
 

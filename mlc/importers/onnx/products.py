@@ -29,7 +29,8 @@ def gemm(node: Node, a: Tracer, b: Value, c: Tracer | None = None) -> Tracer:
 
     a = fn.matrix_transpose(a) if node.integer("transA", 0) and a.ndim > 1 else a
     y = _scaled(a @ values.folded(weights, [b]), node.real("alpha", 1))
-    if c is not None and (beta := node.real("beta", 1)) != 0:
+    beta = node.real("beta", 1)
+    if c is not None and beta != 0:
         y = y + ops.broadcast(_scaled(c, beta), y.sizes)
     return ops.cast(y, a.dtype)
 

@@ -24,6 +24,7 @@ def _is_single(parameter: Tracer) -> bool:
 def _spread(node: Node, parameter: Tracer, x: Tracer) -> Tracer:
     """A scale or a zero point for the whole tensor, for an axis or for blocks, so that it broadcasts to the tensor."""
     if _is_single(parameter):
+        node.ignore("axis", "block_size")
         return parameter.reshape(())
     axis, block = arguments.axis(node.integer("axis", 1), x.ndim), node.integer("block_size", 0)
     what = "a scale or a zero point, and the tensor that it is for,"
@@ -35,14 +36,15 @@ def _spread(node: Node, parameter: Tracer, x: Tracer) -> Tracer:
 
 
 def _saturated(steps: Tracer, zero_point: Tracer) -> Tracer:
-    """Rounded to even, shifted, and clipped to the zero point's dtype."""
-    return (
-        (fn.rint(at_least_float32(steps)) + zero_point).clip(*dtypes.limits(zero_point.dtype)).astype(zero_point.dtype)
-    )
+    """Rounded to even, shifted, and clipped to the zero point's dtype. NaN gives the lowest integer."""
+    lowest, highest = dtypes.limits(zero_point.dtype)
+    shifted = fn.rint(at_least_float32(steps)) + zero_point
+    return fn.minimum(fn.where(shifted > lowest, shifted, lowest), highest).astype(zero_point.dtype)
 
 
 @rule("QuantizeLinear")
 def quantize_linear(node: Node, x: Tracer, scale: Tracer, zero_point: Tracer | None = None) -> Tracer:
+    node.ignore("saturate")  # it applies only to a result of float8, which is refused
     dtype = (
         dtype_of(code) if (code := node.integer("output_dtype", 0)) else U8 if zero_point is None else zero_point.dtype
     )

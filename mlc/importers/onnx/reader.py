@@ -1,6 +1,6 @@
 """From a file to a module: its inputs, its outputs, and the part of the graph between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from onnx.checker import ValidationError
 from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, DomainError, Error, FileError, Place, UnsupportedError
 from mlc.base.forking import cached_property
-from mlc.base.spec import Spec
+from mlc.base.spec import Size, Spec
 from mlc.frontend.builder import building
 from mlc.frontend.tracing.places import location, placing
 from mlc.importers import budget
 from mlc.importers.onnx import strings, tensors
 from mlc.importers.onnx.graph import Graph
+from mlc.importers.onnx.guesses import Guesses, Misfits, best_fit
 from mlc.importers.onnx.interpreter import Frame, Model
 from mlc.importers.onnx.node import Declared, as_tensor, dtype_of
 from mlc.importers.ports import Inputs, Outputs, unknown_name
@@ -40,7 +41,9 @@ class Reader:
     """A model that is cut at `inputs` and `outputs`, and whose operators are all supported."""
 
     def __init__(self, proto: ModelProto, file: str, inputs: Inputs, outputs: Outputs, folder: Path | None) -> None:
-        self._proto, self._file, self._model = proto, file, Model(proto, file, folder)
+        self._proto = proto
+        self._file = file
+        self._model = Model(proto, file, None if folder is None else folder / Path(file).name)
         self._specs = dict(inputs or {})
         with budget.reading(proto, file):
             self.graph = graph = Graph(proto.graph, file, self._specs, outputs)
@@ -57,15 +60,24 @@ class Reader:
 
     def module(self, specs: Mapping[str, Spec] | None = None, constants: Mapping[str, Array] | None = None) -> Module:
         """The module. Some of its inputs may be given narrower types, and some replaced by constants."""
-        specs, values = specs or {}, dict[str, Any](constants or {})
+        return best_fit(self.graph, lambda guesses: self._traced(specs or {}, constants or {}, guesses), self._misfits)
+
+    def _traced(self, specs: Mapping[str, Spec], constants: Mapping[str, Array], guesses: Guesses) -> Module:
+        values = dict[str, Any](constants)
         with budget.reading(self._proto, self._file), location(Place(self._file, 0)), placing(), building() as builder:
             for name in self.inputs:
-                if name not in (constants or ()):
+                if name not in constants:
                     spec = specs.get(name) or self.spec(name)
                     values[name] = builder.input(name, spec.shape, spec.dtype)
-            results = Frame(self._model, self._model.opsets).run(self.graph, values)
+            results = Frame(self._model, guesses, self._model.opsets).run(self.graph, values)
             named = zip(self.graph.outputs, results, strict=True)
             return builder.finish(**{str(name): _result(value, name) for name, value in named})
+
+    def _misfits(self, module: Module) -> Misfits:
+        """The outputs whose shapes are not what the file states."""
+        stated = {port.name: self._stated.get(port.name, Declared()).shape for port in module.outputs}
+        distances = {port.name: _distance(port.shape, stated[port.name]) for port in module.outputs}
+        return {name: distance for name, distance in distances.items() if distance}
 
     def spec(self, name: str) -> Spec:
         """The type of an input: as the user gave it, else as the file states it, else as it can be inferred."""
@@ -96,6 +108,16 @@ class Reader:
             return _types(shape_inference.infer_shapes(self._proto))
         except (shape_inference.InferenceError, ValidationError, Error, ValueError):
             return {}
+
+
+def _distance(shape: Sequence[Size], stated: Sequence[Size] | None) -> int:
+    """0 if a shape has the stated rank and static sizes, 1 if it may have them at run time, and 2 if it cannot."""
+    if stated is None:
+        return 0
+    if len(shape) != len(stated):
+        return 2
+    others = [size for size, wanted in zip(shape, stated, strict=True) if isinstance(wanted, int) and size != wanted]
+    return max((2 if isinstance(size, int) else 1 for size in others), default=0)
 
 
 def _result(value: Any, name: str) -> Any:

@@ -1,5 +1,6 @@
 """Reductions, running totals, softmax, and choosing the best elements."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +36,34 @@ def _min(x: Tracer, axes: Sequence[int]) -> Tracer:
     return fn.all(x, axes) if x.dtype == BOOL else fn.min(x, axes, initial=_for_empty(x, axes, _limits(x)[1]))
 
 
+def _without_nan(x: Tracer, largest: bool) -> Tracer:
+    """The array, with each NaN replaced by a number that never beats another."""
+    return fn.where(fn.isnan(x), -np.inf if largest else np.inf, x) if x.dtype.kind == "f" else x
+
+
+def _starts_with_nan(x: Tracer, axes: Sequence[int]) -> Tracer:
+    """For each row along these axes, whether its first element is NaN."""
+    for axis in axes:
+        x = ops.narrow(x, axis, 0, algebra.minimum(x.sizes[axis], 1))
+    return fn.any(fn.isnan(x), axes)
+
+
+def _extreme(x: Tracer, axes: Sequence[int], largest: bool) -> Tracer:
+    """ONNX Runtime keeps the first element until another beats it, so a NaN counts only if it comes first."""
+    best = (_max if largest else _min)(_without_nan(x, largest), axes)
+    return fn.where(_starts_with_nan(x, axes), np.nan, best) if x.dtype.kind == "f" else best
+
+
+def extreme_position(x: Tracer, axis: int, largest: bool, takes_last: bool = False) -> Tracer:
+    """Where the `_extreme` element of each row is."""
+    if takes_last:
+        is_best = x == ops.expand(_extreme(x, [axis], largest), [axis])
+        found = x.shape[axis] - 1 - fn.argmax(fn.flip(is_best, axis), axis)
+    else:
+        found = (fn.argmax if largest else fn.argmin)(_without_nan(x, largest), axis)
+    return fn.where(_starts_with_nan(x, [axis]), 0, found) if x.dtype.kind == "f" else found
+
+
 def _for_empty(x: Tracer, axes: Sequence[int], identity: Any) -> Any:
     return None if all(algebra.proves_le(1, x.sizes[axis]) for axis in axes) else identity
 
@@ -55,9 +84,9 @@ _REDUCTIONS: dict[str, _Reduction] = {
     "ReduceL2": lambda x, axes: fn.sqrt(_sum(inexact(x) ** 2, axes)),
     "ReduceLogSum": lambda x, axes: fn.log(_sum(inexact(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,
-    "ReduceMax": _max,
+    "ReduceMax": lambda x, axes: _extreme(x, axes, largest=True),
     "ReduceMean": fn.mean,
-    "ReduceMin": _min,
+    "ReduceMin": lambda x, axes: _extreme(x, axes, largest=False),
     "ReduceProd": lambda x, axes: fn.prod(x, axes, x.dtype),
     "ReduceSum": _sum,
     "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
@@ -66,8 +95,7 @@ _REDUCTIONS: dict[str, _Reduction] = {
 
 @rule(*_REDUCTIONS, values=[0, 1])
 def reduce(node: Node, x: Value, axes: Value | None = None) -> Value:
-    stated, keeps = axes_of(node, axes), node.integer("keepdims", 1)
-    chosen = sorted(arguments.axes(stated or ([] if node.integer("noop_with_empty_axes", 0) else None), x.ndim))
+    chosen, keeps = _reduced_axes(node, x, axes), node.integer("keepdims", 1)
     if node.operator == "ReduceProd" and isinstance(x, Symbolic) and x.ndim == len(chosen) == 1 and are_sizes([x]):
         product = algebra.product(x.exprs)
         return values.symbolic([product] if keeps else product, x.dtype)
@@ -75,13 +103,26 @@ def reduce(node: Node, x: Value, axes: Value | None = None) -> Value:
     return ops.cast(ops.expand(result, chosen) if keeps else result, x.dtype)
 
 
+def _reduced_axes(node: Node, x: Value, axes: Value | None) -> list[int]:
+    by_default = [] if node.integer("noop_with_empty_axes", 0) else list(range(x.ndim))
+    return sorted(arguments.axes(axes_of(node, axes) or by_default, x.ndim))
+
+
+def log_of_sum_of_exp(node: Node, x: Tracer, axes: Value | None = None) -> Tracer:
+    """Log(ReduceSum(Exp(x))), for the ReduceSum node. It rounds less than the three would, and overflows as they do."""
+    chosen = _reduced_axes(node, x, axes)
+    result = _log_sum_exp(at_least_float32(x), chosen)
+    limits = np.finfo(result.dtype)
+    result = fn.where(result > math.log(limits.max), np.inf, result)
+    result = fn.where(result < math.log(limits.smallest_subnormal) - math.log(2), -np.inf, result)
+    return ops.cast(ops.expand(result, chosen) if node.integer("keepdims", 1) else result, x.dtype)
+
+
 @rule("ArgMax", "ArgMin")
 def position(node: Node, x: Tracer) -> Tracer:
-    find = fn.argmax if node.operator == "ArgMax" else fn.argmin
-    axis, keeps = arguments.axis(node.integer("axis", 0), x.ndim), bool(node.integer("keepdims", 1))
-    if node.integer("select_last_index", 0):
-        return x.shape[axis] - 1 - find(fn.flip(x, axis), axis, keepdims=keeps)
-    return find(x, axis, keepdims=keeps)
+    axis = arguments.axis(node.integer("axis", 0), x.ndim)
+    found = extreme_position(x, axis, node.operator == "ArgMax", bool(node.integer("select_last_index", 0)))
+    return ops.expand(found, [axis]) if node.integer("keepdims", 1) else found
 
 
 @rule("CumSum", "CumProd", values=[1])
@@ -109,7 +150,9 @@ def _log_softmax(x: Tracer, axis: int) -> Tracer:
 
 
 def _hardmax(x: Tracer, axis: int) -> Tracer:
-    return ops.cast(ops.iota(x.sizes, axis) == fn.argmax(x, axis, keepdims=True), x.dtype)
+    """A row that starts with NaN has no maximum, and gives zeros."""
+    is_best = ops.iota(x.sizes, axis) == ops.expand(extreme_position(x, axis, largest=True), [axis])
+    return ops.cast(is_best & ~fn.isnan(x), x.dtype)
 
 
 _NORMALISERS: dict[str, Callable[[Tracer, int], Tracer]] = {
@@ -129,8 +172,22 @@ def normalise(node: Node, x: Tracer) -> Tracer:
 
 @rule("TopK", values=[1])
 def top_k(node: Node, x: Tracer, k: Value | None = None) -> tuple[Tracer, Tracer]:
+    """NaN is larger than every number, and ties go to the lower index."""
     count = node.integer("k") if k is None else scalar_integer(k)
-    return fn.top_k(x, count, node.integer("axis", -1), bool(node.integer("largest", 1)))
+    axis = node.integer("axis", -1)
+    largest = bool(node.integer("largest", 1))
+    node.ignore("sorted")  # without it, any order will do
+    if x.dtype.kind != "f" or not largest:
+        return fn.top_k(x, count, axis, largest)
+    indices = fn.top_k(_ranks(x), count, axis)[1]
+    return fn.take_along_axis(x, indices, axis), indices
+
+
+def _ranks(x: Tracer) -> Tracer:
+    """Integers that are ordered as these floats are, with NaN above infinity."""
+    integer = np.dtype(f"int{8 * x.dtype.itemsize}")
+    magnitudes = abs(x).view(integer)
+    return fn.where(fn.isnan(x), np.iinfo(integer).max, fn.where(x < 0, -magnitudes, magnitudes))
 
 
 @rule("Unique")

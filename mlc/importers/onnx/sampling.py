@@ -5,123 +5,18 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from mlc.base.dtypes import F32, F64, I64
-from mlc.base.errors import DomainError, ShapeError
+from mlc.base.dtypes import I64
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import windows
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.onnx.convolutions import layout, with_bias
+from mlc.importers.onnx.convolutions import kernel_of, layout, with_bias
 from mlc.importers.onnx.node import Node, rule
-from mlc.importers.values import Value, folded, integers, is_known, known, symbolic, tensor
+from mlc.importers.values import Value, integers
 
 Taps: TypeAlias = tuple[Tracer, Tracer]
 """Along one axis, the indices that each position reads and their weights, on a new first axis."""
-
-_MAX_DENOMINATOR = 1024  # of a scale that is applied to a size in the algebra
-
-
-def _given(value: Value | None) -> Value | None:
-    """Before opset 13, an input that is left out is an empty tensor."""
-    return None if value is None or (isinstance(value.size, int) and value.size == 0) else value
-
-
-def _numbers(value: Value, count: int, what: str) -> list[Any]:
-    """The elements of a vector, as Python's floats if they are known."""
-    if is_known(value):
-        found: list[Any] = known(value, what).ravel().tolist()
-    else:
-        found = list(arguments.with_shape(tensor(value), arguments.shape(count), f"{what} and the axes"))
-    if len(found) != count:
-        raise ShapeError(f"{what} must have {count} items, not {len(found)}")
-    return found
-
-
-def _scaled(size: Any, scale: Any) -> Any:
-    """The size times the scale in float32, rounded down."""
-    if not isinstance(scale, Tracer):
-        if not 0 < scale < math.inf:
-            raise DomainError(f"a scale must be positive and finite, not {scale}")
-        numerator, denominator = scale.as_integer_ratio()
-        if denominator <= _MAX_DENOMINATOR:
-            return size * numerator // denominator
-        if isinstance(size, int):
-            return int(np.float32(size) * np.float32(scale))
-    return (fn.asarray(size, F32) * scale).astype(I64)
-
-
-def _keeping_aspect(policy: str, old: Value, wanted: Value) -> tuple[list[Any], list[Any]]:
-    """The sizes, and the scale that they share."""
-
-    def fitted() -> tuple[Tracer, Tracer]:
-        scale = (fn.min if policy == "not_larger" else fn.max)(tensor(wanted).astype(F64) / tensor(old))
-        return (scale * tensor(old) + 0.5).astype(I64), fn.broadcast_to(scale, old.shape)
-
-    sizes, scales = folded(fitted, [old, wanted])
-    return integers(sizes), _numbers(scales, old.size, "sizes")
-
-
-@rule("Resize", values=[1, 2, 3])
-def resize(node: Node, x: Tracer, roi: Value | None = None, scales: Value | None = None, sizes: Any = None) -> Tracer:
-    if node.opset < 11:
-        return upsample(node, x, roi)
-    axes, (scales, sizes) = arguments.axes(node.integers("axes", range(x.ndim)), x.ndim), map(_given, (scales, sizes))
-    old, policy = (
-        [x.shape[k] for k in axes],
-        node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
-    )
-    if scales is not None and sizes is None:
-        factors = _numbers(scales, len(axes), "scales")
-        new = list(map(_scaled, old, factors))
-    elif scales is not None or sizes is None:
-        raise DomainError("Resize needs either scales or sizes")
-    elif policy == "stretch":
-        new, factors = integers(sizes), [None] * len(axes)
-    else:
-        new, factors = _keeping_aspect(policy, symbolic(old), sizes)
-    transformation, regions = node.text("coordinate_transformation_mode", "half_pixel"), None
-    if transformation == "tf_crop_and_resize":
-        ends = (
-            [0] * len(axes) + [1] * len(axes) if (roi := _given(roi)) is None else _numbers(roi, 2 * len(axes), "roi")
-        )
-        regions = list(zip(ends[: len(axes)], ends[len(axes) :], strict=True))
-    last = range(x.ndim - len(axes), x.ndim)
-    y = fn.resize(
-        ops.move_axes(x, axes, last),
-        new,
-        scales=factors,
-        roi=regions,
-        mode=node.text("mode", "nearest"),
-        coordinate_transformation_mode=transformation,
-        nearest_mode=node.text("nearest_mode", "round_prefer_floor"),
-        cubic_coeff_a=node.real("cubic_coeff_a", -0.75),
-        exclude_outside=bool(node.integer("exclude_outside", 0)),
-        antialias=bool(node.integer("antialias", 0)),
-        extrapolation_value=node.real("extrapolation_value", 0.0),
-    )
-    return ops.move_axes(y, last, axes)
-
-
-@rule("Upsample", values=[1])
-def upsample(node: Node, x: Tracer, scales: Value | None = None) -> Tracer:
-    """Also Resize of opset 10, whose nearest pixel is the later one on an axis that shrinks."""
-    mode = node.choice("mode", "nearest", "linear", "bilinear").removeprefix("bi")
-    factors = _numbers(np.array(node.reals("scales")) if scales is None else scales, x.ndim, "scales")
-    for axis, scale in enumerate(factors):
-        if isinstance(scale, Tracer) and mode == "nearest":
-            arguments.require(scale >= 1, "a scale below 1 must be a constant before opset 11")
-        x = fn.resize(
-            x,
-            [_scaled(x.shape[axis], scale), *x.shape[axis + 1 :]],
-            scales=[scale, *[None] * (x.ndim - axis - 1)],
-            mode=mode,
-            coordinate_transformation_mode="asymmetric",
-            nearest_mode="ceil" if not isinstance(scale, Tracer) and scale < 1 else "floor",
-        )
-    return x
 
 
 def linear_taps(position: Tracer) -> Taps:
@@ -194,7 +89,9 @@ def deform_conv(
     node: Node, x: Tracer, w: Tracer, offset: Tracer, bias: Tracer | None = None, mask: Tracer | None = None
 ) -> Tracer:
     """Samples patches[batch, offset group, channel, kernel..., output...], and convolves with those as channels."""
-    options, rank = layout(node, x, kernel := w.shape[2:]), x.ndim - 2
+    kernel = kernel_of(node, w)
+    options = layout(node, x, kernel)
+    rank = x.ndim - 2
     (batch, channels), slides = x.shape[:2], windows.laid_out(x, w.sizes[2:], **options)
     groups = windows.positive(node.integer("offset_group", 1), "offset_group")
     outputs = windows.patches(x, slides, 0).shape[-rank:]
@@ -221,6 +118,7 @@ def affine_grid(node: Node, theta: Tracer, size: Value) -> Tracer:
     grid = matrices[..., rank]
     for axis, length in enumerate(lengths):
         steps, count = _counting(length, rank - axis).astype(grid.dtype), fn.asarray(length, grid.dtype)
-        unit = 2 * steps / fn.maximum(count - 1, 1) if aligned else (2 * steps + 1) / count
+        spread = fn.where(count == 1, 2, 2 * steps / (count - 1))  # ONNX Runtime puts a single point at the end
+        unit = spread if aligned else (2 * steps + 1) / count
         grid = grid + matrices[..., rank - 1 - axis] * (unit - 1)
     return grid.astype(theta.dtype)

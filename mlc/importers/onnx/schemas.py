@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from onnx import FunctionProto, NodeProto, TypeProto, defs, helper
+from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
@@ -47,6 +47,14 @@ class Schema:
                 wanted = schema.attributes[attribute.name].type.name
                 raise DomainError(f"the attribute {attribute.name!r} of {operator} must have the type {wanted}")
         self._check_operands(operator, operands)
+
+    def is_default(self, attribute: AttributeProto) -> bool:
+        """Whether a node means the same without this attribute."""
+        if attribute.name not in self._attributes:  # a tool's own note, whose name begins with an underscore
+            return True
+        default = self._schema.attributes[attribute.name].default_value
+        value = helper.get_attribute_value(attribute)
+        return value == (helper.get_attribute_value(default) if default.type else [])
 
     def _check_operands(self, operator: str, operands: Sequence[Any]) -> None:
         bound: dict[str, Any] = {}

@@ -1,17 +1,19 @@
 """Constants, sizes, and operators that move elements. On a shape tensor they are done at import time."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.algebra import ONE, Expr, Shape
+from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import F32, F64, I64, U64, Array
 from mlc.base.errors import DomainError, ShapeError
+from mlc.dialects import control as ctl
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
-from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import ALL, Node, as_tensor, axes_of, dtype_of, rule, scalar_integer
@@ -25,7 +27,8 @@ _MAX_JOINED_SIZES = 8
 def constant(node: Node) -> Array:
     if len(node.attributes) != 1:
         raise DomainError(f"Constant needs exactly one attribute, not {len(node.attributes)}")
-    ((name, value),) = node.attributes.items()
+    (name,) = node.attributes
+    value = node.value(name)
     return np.asarray(value, {"value_float": F32, "value_int": I64, "value_string": object}.get(name.removesuffix("s")))
 
 
@@ -36,10 +39,14 @@ def identity(node: Node, x: Any) -> Any:
 
 @rule("Dropout")
 def dropout(node: Node, x: Tracer, ratio: Tracer | None = None, training: Tracer | None = None) -> tuple[Tracer, ...]:
+    node.ignore("ratio", "seed")  # only training mode draws numbers
     if training is not None:
         message = "Dropout in training mode draws random numbers, which is not supported"
         arguments.require(~training | (False if ratio is None else ratio == 0), message)
-    return (x, fn.ones(x.shape, bool if node.opset >= 10 else x.dtype)) if node.wants(1) else (x,)
+    if not node.wants(1):
+        return (x,)
+    is_kept = node.opset >= 12  # before it, the mask means nothing outside training, and ONNX Runtime gives zeros
+    return x, fn.full(x.shape, is_kept, bool if node.opset >= 10 else x.dtype)
 
 
 @rule("Shape", values=ALL, folds=False)
@@ -77,6 +84,7 @@ def eye_like(node: Node, x: Tracer) -> Tracer:
 
 @rule("Range", values=ALL)
 def range_(node: Node, *bounds: Value) -> Tracer:
+    node.ignore("stash_type")  # the elements are computed in float64, which is at least as exact
     dtype = bounds[0].dtype
     if dtype.kind == "i":
         return fn.arange(*map(scalar_integer, bounds), dtype=dtype)
@@ -108,19 +116,22 @@ def reshape(node: Node, x: Value, sizes: Value) -> Value:
 
 
 def _reshaped(x: Tracer, stated: Sequence[Expr], *, copies: bool) -> Tracer:
-    """A size of -1 is inferred, and 0 copies the input's. One that is computed from sizes is taken as it is."""
+    """A size of -1 is inferred, and 0 copies the input's."""
     if copies and any(n == 0 for n in stated[x.ndim :]):
         raise ShapeError(f"a size of 0 copies that of the input, which has only {x.ndim} axes")
     if any(n.value is not None and n.value < -1 for n in stated):
         raise ShapeError(f"a size cannot be below -1, as in {list(stated)}")
-    sizes = [x.sizes[axis] if copies and n == 0 else n for axis, n in enumerate(stated)]
+    sizes = [_with_zero_copied(x, stated, axis) if copies else n for axis, n in enumerate(stated)]
     if unclear := [axis for axis, n in enumerate(sizes) if n.value is None and not algebra.proves_le(0, n)]:
         given = values.tensor(values.symbolic(sizes))
         if copies:
             own = [x.sizes[axis] if axis < x.ndim else 0 for axis in range(len(sizes))]
             given = fn.where(given == 0, values.tensor(values.symbolic(own)), given)
         arguments.require(fn.count_nonzero(given == -1) <= 1, "at most one size can be -1", "shape")
-        resolved = fn.where(given == -1, x.size // fn.where(given == -1, 1, given).prod(), given)
+        others = fn.where(given == -1, 1, given)
+        held = values.tensor(values.symbolic([ONE, *x.sizes]))
+        without_zeros = fn.maximum(held, 1).prod() // fn.maximum(others, 1).prod()
+        resolved = fn.where(given == -1, fn.where(others.prod() == 0, without_zeros, x.size // others.prod()), given)
         arguments.require(resolved >= 0, "a size cannot be below -1", "shape")
         for axis, n in enumerate(sizes):
             sizes[axis] = computed_size(resolved[axis]) if axis in unclear or n == -1 else n
@@ -128,10 +139,49 @@ def _reshaped(x: Tracer, stated: Sequence[Expr], *, copies: bool) -> Tracer:
     return _with_inferred(x, sizes) if -1 in sizes else ops.reshape(x, sizes)
 
 
+def _with_zero_copied(x: Tracer, stated: Sequence[Expr], axis: int) -> Expr:
+    """The size of one axis of the result. Where the stated size is 0, constant or computed, it is the input's."""
+    size = stated[axis]
+    if not algebra.proves_le(0, size) or algebra.proves_le(1, size):
+        return size
+    own = x.sizes[axis] if axis < x.ndim else ZERO
+    if size == 0:
+        return own
+    if axis < x.ndim and _is_factor(size, own):  # then both are 0 together
+        return size
+    if axis >= x.ndim or _must_stay_simple(x, stated, axis):
+        least = algebra.minimum(own, 1) if axis < x.ndim else ONE
+        message = f"Reshape's size for axis {axis} is 0, which copies the input's size, and that does not fit"
+        check(ctl.Requirement(size, least, INT_MAX, "shape", message))
+        return size
+    return size + algebra.less(size, 1) * own
+
+
+def _is_factor(factor: Expr, whole: Expr) -> bool:
+    """Whether the whole is provably a multiple of the factor, leaving aside the factor's constant coefficient."""
+    unit = factor // math.gcd(*factor.terms.values())
+    return (whole // unit) * unit == whole
+
+
+def _must_stay_simple(x: Tracer, stated: Sequence[Expr], axis: int) -> bool:
+    """Whether a size that is 0 only for an empty input is checked not to be 0, instead of being chosen at run time.
+
+    Without a -1, a copied size gives the wrong number of elements, unless a second size is 0 as well. With one, the
+    choice would make dynamic an inferred size that is static, such as the channels of every layer that follows.
+    """
+    elements = algebra.product(x.sizes)
+    if not _is_factor(stated[axis], elements):
+        return False
+    if -1 not in stated:
+        return True
+    others = [x.sizes[k] if n == 0 else n for k, n in enumerate(stated) if n != -1]
+    return (elements // algebra.product(others)).value is not None
+
+
 def _with_inferred(x: Tracer, sizes: list[Expr]) -> Tracer:
     """Sizes on both sides cancel first, so that an empty batch leaves the inferred size defined."""
     remaining, divisors = list(x.sizes), [n for n in sizes if n != -1]
-    for n in [n for n in divisors if n.value is None]:
+    for n in [n for n in divisors if n.value is None or n == 0]:
         if n in remaining:
             remaining.remove(n)
             divisors.remove(n)
@@ -150,8 +200,13 @@ def flatten(node: Node, x: Value) -> Value:
 
 @rule("Squeeze", values=ALL)
 def squeeze(node: Node, x: Value, axes: Value | None = None) -> Value:
+    """Without axes it drops every size of 1, so for each dynamic size it guesses whether that is one."""
     chosen = axes_of(node, axes)
-    return rearranged(x, lambda x: fn.squeeze(x, chosen or None))
+    if chosen:
+        return rearranged(x, lambda x: fn.squeeze(x, chosen))
+    sizes = enumerate(sizes_of(x))
+    ones = [axis for axis, size in sizes if size == 1 or (size.value is None and node.guess(axis, False))]
+    return rearranged(x, lambda x: fn.squeeze(fn.squeeze(x, ones)))
 
 
 @rule("Unsqueeze", values=ALL)

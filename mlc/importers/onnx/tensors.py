@@ -36,8 +36,11 @@ def _size(dim: Any) -> Size:
     return dim.dim_param if isinstance(dim.dim_param, str) and dim.dim_param not in ("", "?", "None") else None
 
 
-def to_array(proto: TensorProto | SparseTensorProto, folder: Path | None) -> Array:
-    """The elements. Strings are objects, and types that NumPy lacks have the dtypes that the onnx package gives."""
+def to_array(proto: TensorProto | SparseTensorProto, model: Path | None) -> Array:
+    """The elements. Strings are objects, and types that NumPy lacks have the dtypes that the onnx package gives.
+
+    `model` is the path of the model's file, if it has one.
+    """
     name = proto.name if isinstance(proto, TensorProto) else proto.values.name
     try:
         if any(size < 0 for size in proto.dims):
@@ -45,9 +48,9 @@ def to_array(proto: TensorProto | SparseTensorProto, folder: Path | None) -> Arr
         if len(proto.dims) > MAX_RANK:
             raise ShapeError(f"tensor {name!r} has {len(proto.dims)} axes, and the limit is {MAX_RANK}")
         if isinstance(proto, SparseTensorProto):
-            return _dense(proto, folder)
+            return _dense(proto, model)
         if proto.data_location == TensorProto.EXTERNAL:
-            proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=_external(proto, folder))
+            proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=_external(proto, model))
             array = numpy_helper.to_array(proto)
         else:
             array = numpy_helper.to_array(proto)
@@ -61,8 +64,8 @@ def to_array(proto: TensorProto | SparseTensorProto, folder: Path | None) -> Arr
         raise DomainError(f"tensor {name!r} is malformed: {error}") from None
 
 
-def _dense(proto: SparseTensorProto, folder: Path | None) -> Array:
-    values, indices = to_array(proto.values, folder), to_array(proto.indices, folder)
+def _dense(proto: SparseTensorProto, model: Path | None) -> Array:
+    values, indices = to_array(proto.values, model), to_array(proto.indices, model)
     budget.current().unpack(math.prod(proto.dims) * values.itemsize, f"the sparse tensor {proto.values.name!r}")
     dense = np.zeros(proto.dims, values.dtype)
     if (indices < 0).any():
@@ -74,15 +77,31 @@ def _dense(proto: SparseTensorProto, folder: Path | None) -> Array:
     return dense
 
 
-def _external(proto: TensorProto, folder: Path | None) -> bytes:
+def _data_path(location: str, model: Path | None, subject: str) -> Path:
+    """The file of external data, with links resolved. It must lie in the model's folder.
+
+    If the model is itself a link, as in Hugging Face's cache, a link in its folder may also lead to the folder where
+    the model really lies. That is the layout on the disk, which the model's own content has no say in.
+    """
+    if model is None:
+        raise FileError(f"{subject} cannot be found, as the model has no folder", hint="Load the model by its path.")
+    folder = Path(os.path.realpath(model.parent))
+    real_folder = Path(os.path.realpath(model)).parent
+    stated = folder / location
+    path = Path(os.path.realpath(stated))
+    is_inside = path.is_relative_to(folder)
+    is_named_inside = stated.name != ".." and Path(os.path.realpath(stated.parent)).is_relative_to(folder)
+    is_linked_like_the_model = is_named_inside and path.is_relative_to(real_folder)
+    if os.path.isabs(location) or not (is_inside or is_linked_like_the_model):
+        raise FileError(f"{subject} is outside the model's folder", hint="Copy it there: links are not followed out.")
+    return path
+
+
+def _external(proto: TensorProto, model: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in proto.external_data}
     location = entries.get("location", "")
     subject = f"the external data of tensor {proto.name!r}, {location!r},"
-    if folder is None:
-        raise FileError(f"{subject} cannot be found, as the model has no folder", hint="Load the model by its path.")
-    root = Path(os.path.realpath(folder))
-    if os.path.isabs(location) or not (path := Path(os.path.realpath(root / location))).is_relative_to(root):
-        raise FileError(f"{subject} is outside the model's folder", hint="Copy it there: links are not followed out.")
+    path = _data_path(location, model, subject)
     offset, length = int(entries.get("offset", 0)), int(entries.get("length", _byte_count(proto)))
     try:
         if not path.is_file():  # opening a pipe would wait for ever

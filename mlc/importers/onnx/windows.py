@@ -17,6 +17,8 @@ from mlc.importers.onnx.shapes import computed_size, listed, rearranged, sizes_o
 from mlc.importers.operators import slicing
 from mlc.importers.values import Symbolic, Value
 
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)
+
 
 def _is_data(e: Expr) -> bool:
     return any(var.bounds[0] < 0 for var in e.vars)
@@ -74,14 +76,20 @@ def slice_(node: Node, x: Value, *operands: Any) -> Value:
 
 
 def _cut(x: Tracer, axis: int, first: Expr, last: Expr, step: Expr) -> Tracer:
-    """Unlike Python's, a backward slice that starts before the axis starts at its first element."""
+    """Unlike Python's, a backward slice that starts before the axis starts at its first element.
+
+    An end of `_OPEN_ENDS` means the end of the axis in either direction.
+    """
     if step.value is not None and not _is_data(first) and not _is_data(last):
         first = algebra.maximum(first, -x.sizes[axis]) if step.value < 0 else first
-        return x[(*[slice(None)] * axis, slice(_number(first), _number(last), step.value))]
+        end = None if last.value in _OPEN_ENDS else _number(last)
+        return x[(*[slice(None)] * axis, slice(_number(first), end, step.value))]
     n, start, stop, stride = map(ops.from_expr, (x.sizes[axis], first, last, step))
     arguments.require(stride != 0 if step.value is None else step != 0, "the step of a slice cannot be zero")
     backwards = ops.cast(stride < 0, I64)
     start = fn.clip(fn.where(start < 0, start + n, start), 0, n - backwards)
+    is_open = (stop == _OPEN_ENDS[0]) | (stop == _OPEN_ENDS[1])
+    stop = fn.where(is_open & (stride < 0), -n - 1, stop)
     stop = fn.clip(fn.where(stop < 0, stop + n, stop), -backwards, n - backwards)
     length = computed_size(fn.maximum(-((start - stop) // stride), 0))
     if step == 1:
@@ -107,5 +115,8 @@ def pad(node: Node, x: Tracer, pads: Value | None = None, fill: Any = None, axes
         start, stop = _clamped(-before, whole), _clamped(whole + after, whole)
         kept, low = _clamped(stop - start, whole), _clamped(before, size)
         x, widths[axis] = ops.narrow(x, axis, start, kept), (_number(low), _number(_clamped(size - low - kept, size)))
+    if mode != "constant":
+        node.ignore("value")
+        return fn.pad(x, widths, mode) if x.ndim else x
     fill = ops.scalar(node.real("value", 0), x.dtype) if fill is None or fill.sizes == (0,) else ops.reshape(fill, ())
-    return fn.pad(x, widths, mode, constant_values=fill) if x.ndim else x
+    return fn.pad(x, widths, constant_values=fill) if x.ndim else x

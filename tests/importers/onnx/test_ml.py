@@ -185,7 +185,7 @@ def test_labels_survive_lowering(tmp_path, capsys):
     case = Case("ml.LabelEncoder", np.array([0]), keys_int64s=[1, 2, 3], values_strings=NAMES)
     (tmp_path / "m.onnx").write_bytes(case.model.SerializeToString())
     assert opt.main([str(tmp_path / "m.onnx"), "-p", "lower-to-llvm", "-o", str(tmp_path / "m.mlir")]) == 0
-    assert run.main([str(tmp_path / "m.mlir"), "--input", "x0=[2, 0]"]) == 0
+    assert run.main([str(tmp_path / "m.mlir"), "--trusted", "--input", "x0=[2, 0]"]) == 0
     assert capsys.readouterr().out == """y0: str[2] = ['a "Dög"', '_Unused']\n"""
 
 

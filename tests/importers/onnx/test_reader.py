@@ -180,6 +180,21 @@ def test_external_data_stays_inside_the_folder(external, tmp_path):
             mlc.load(external(location))
 
 
+def test_external_data_that_is_linked_like_the_model(external, tmp_path):
+    """Hugging Face's cache keeps every file in one folder, and a snapshot is a folder of links into it."""
+    snapshot, blobs = tmp_path / "snapshot", tmp_path / "model"
+    snapshot.mkdir()
+    (snapshot / "model.onnx").symlink_to(blobs / "model.onnx")
+    (snapshot / "data").symlink_to(blobs / "weights")
+    (snapshot / "elsewhere").symlink_to(tmp_path / "weights")
+    external("data")
+    assert evaluator(mlc.load(snapshot / "model.onnx"))({"x": np.ones(2, "float32")})[0].tolist() == [2, 3]
+    for location in ("elsewhere", "../model/weights", "../weights", blobs / "weights"):
+        external(location)
+        with pytest.raises(mlc.FileError, match="outside the model's folder"):
+            mlc.load(snapshot / "model.onnx")
+
+
 def test_external_data_that_cannot_be_read(external, tmp_path):
     os.mkfifo(tmp_path / "model/pipe")
     for location, entries, message in [

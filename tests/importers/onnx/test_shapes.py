@@ -133,9 +133,11 @@ def test_program(name, prepare):
 
 
 def test_shape_operators_leave_nothing_behind():
+    """The one check is that b * t is not a 0 that would copy b."""
     module = mlc.load(model(HEADS))
     assert module.outputs[0].shape[1:] == (3, 4)
-    assert {word for word in str(module).split() if word.startswith(("ten.", "ctl."))} == {"ten.dim", "ten.reshape"}
+    words = [word for word in str(module).split() if word.startswith(("ten.", "ctl.")) and word != "ten.dim"]
+    assert words == ["ctl.check", "ten.reshape"]
 
 
 @pytest.mark.parametrize(("pads", "wanted"), [([-4, 2], [9]), ([2, -4], [9]), ([-1, 1], [2, 3, 9]), ([-2, -1], [])])
@@ -166,13 +168,14 @@ def test_fourier_transforms(length):
         np.testing.assert_allclose(found @ [1, 1j], wanted, rtol=1e-6)
 
 
-def test_the_log_of_a_sum_of_exponentials_is_accurate():
+def test_the_log_of_a_sum_of_exponentials_is_accurate_and_overflows():
     text = """g (float[n, 2] x) => (float[n] y) <int64[1] k = {1}> {
         e = Exp (x)
         s = ReduceSum <keepdims = 0> (e, k)
         y = Log (s)
     }"""
-    x = np.array([[0, -20], [200, 200], [-np.inf, -np.inf], [np.inf, 0], [np.nan, 0], [-3, 1]], "float32")
+    x = np.array([[0, -20], [80, 80], [-np.inf, -np.inf], [np.inf, 0], [np.nan, 0], [-3, 1]], "float32")
     with np.errstate(invalid="ignore"):
         wanted = np.logaddexp(*x.astype("float64").T)
     np.testing.assert_allclose(evaluator(mlc.load(model(text)))({"x": x})[0], wanted, rtol=1e-6)
+    assert_as_onnx_runtime(model(text), [([[200, 200], [88.5, 88.5], [-200, -200]],)], evaluator)

@@ -35,6 +35,7 @@ def scaler(node: Node, x: Tracer) -> Tracer:
 
 @rule(f"{DOMAIN}.Imputer")
 def imputer(node: Node, x: Tracer) -> Tracer:
+    node.ignore("replaced_value_float", "replaced_value_int64")  # the one for the other kind of input has no effect
     if x.dtype.kind == "f":
         values, replaced = node.reals("imputed_value_floats"), node.real("replaced_value_float", 0.0)
     else:
@@ -47,7 +48,7 @@ def imputer(node: Node, x: Tracer) -> Tracer:
 def normalizer(node: Node, x: Tracer) -> Tracer:
     rows = rows_of(node, x).astype(F32)
     if (kind := node.choice("norm", "MAX", "L1", "L2")) == "MAX":
-        norm = rows.max(1, keepdims=True)
+        norm = fn.where(fn.isnan(rows), -np.inf, rows).max(1, keepdims=True, initial=np.finfo(F32).min)
     else:
         norm = vector_norm(rows, axis=1, keepdims=True, ord=int(kind[1]))
     return fn.where(norm == 0, rows, rows / norm).reshape(x.shape)
@@ -76,6 +77,7 @@ def one_hot_encoder(node: Node, x: Tracer) -> Tracer:
     if "cats_int64s" not in node:
         raise UnsupportedError("OneHotEncoder is supported for numbers, not for strings")
     matches = x.astype(I64)[..., None] == np.array(node.integers("cats_int64s"), I64)
+    matches = matches & ~fn.isnan(x)[..., None]
     if not node.integer("zeros", 1):
         arguments.require(matches.any(-1), "a value is in none of the categories")
     return matches.astype(F32)
@@ -92,11 +94,13 @@ def _column(node: Node, prefix: str) -> Array:
     """The one attribute of this prefix that is there. Strings are objects."""
     for suffix, dtype in (("tensor", None), ("int64s", I64), ("floats", F32), ("strings", object)):
         if f"{prefix}_{suffix}" in node:
-            return np.array(node.attributes[f"{prefix}_{suffix}"], dtype).ravel()
+            return np.array(node.value(f"{prefix}_{suffix}"), dtype).ravel()
     raise DomainError(f"{node.operator} has no {prefix}")
 
 
 def _default(node: Node, values: Array) -> Any:
+    """The default of the values' own type. Converters also write those of the other types, which have no effect."""
+    node.ignore("default_string", "default_float", "default_int64")
     if "default_tensor" in node:
         return node.array("default_tensor").item()
     if values.dtype == object:

@@ -15,16 +15,20 @@ from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
 from mlc.importers.onnx.ml.scores import (
     DOMAIN,
+    SOFTMAXES,
     class_labels,
     classified,
     labelled,
     post_transform,
+    regressed,
     rows_of,
     transformed,
+    two_columns,
 )
 from mlc.importers.onnx.node import Node, rule
 
 _LEAST_PROBABILITY = 1e-7
+_KERNEL_ATTRIBUTES = ("kernel_type", "kernel_params", "support_vectors")  # without support vectors, a machine is linear
 
 
 def _matrix(node: Node, name: str, rows: int) -> Array:
@@ -41,16 +45,14 @@ def _affine(node: Node, x: Tracer, outputs: int) -> Tracer:
 
 @rule(f"{DOMAIN}.LinearRegressor")
 def linear_regressor(node: Node, x: Tracer) -> Tracer:
-    return transformed(_affine(node, x, node.integer("targets", 1)), post_transform(node)).astype(F32)
+    return regressed(_affine(node, x, node.integer("targets", 1)), post_transform(node)).astype(F32)
 
 
 @rule(f"{DOMAIN}.LinearClassifier", folds=False)
 def linear_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
+    node.ignore("multi_class")  # it tells how the model was trained, and post_transform tells how to score
     scores = _affine(node, x, len(node.reals("intercepts", [])) or len(class_labels(node)))
-    labels, shown = classified(node, scores)
-    if scores.shape[1] < shown.shape[1] and post_transform(node) == "NONE":  # a margin, yet shown as a probability is
-        shown = fn.concatenate([1 - scores, scores], 1).astype(F32)
-    return labels, shown
+    return classified(node, scores)
 
 
 def _kernel(node: Node, x: Tracer, vectors: Array) -> Tracer:
@@ -70,11 +72,13 @@ def _kernel(node: Node, x: Tracer, vectors: Array) -> Tracer:
 @rule(f"{DOMAIN}.SVMRegressor")
 def svm_regressor(node: Node, x: Tracer) -> Tracer:
     x, count = rows_of(node, x), node.integer("n_supports", 0)
+    if not count:
+        node.ignore(*_KERNEL_ATTRIBUTES)
     terms = _kernel(node, x, _matrix(node, "support_vectors", count)) if count else x
     scores = terms @ _matrix(node, "coefficients", 1).T + node.reals("rho")[0]
     if node.integer("one_class", 0):
         scores = fn.where(scores > 0, 1, -1)
-    return transformed(scores.astype(F32), post_transform(node))
+    return regressed(scores.astype(F32), post_transform(node))
 
 
 @rule(f"{DOMAIN}.SVMClassifier", folds=False)
@@ -82,6 +86,7 @@ def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
     """Each pair of classes has a machine, which votes for the first of them if its decision is positive."""
     x, labels, counts = rows_of(node, x), class_labels(node), node.integers("vectors_per_class", [])
     if not sum(counts):
+        node.ignore(*_KERNEL_ATTRIBUTES, "prob_a", "prob_b")
         return classified(node, x @ _matrix(node, "coefficients", len(labels)).T + node.reals("rho")[0])
     if len(counts) != len(labels) or len(labels) < 2:
         raise DomainError(f"there are {len(labels)} class labels, and support vectors for {len(counts)} classes")
@@ -102,7 +107,9 @@ def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
         blank = fn.zeros((x.shape[0], len(labels), len(labels)), wins.dtype)
         scores = vmap(_coupled)(blank.at[:, first, second].set(wins).at[:, second, first].set(1 - wins))
     elif len(labels) == 2:
-        scores = fn.concatenate([-scores, scores], 1)
+        transform = post_transform(node)
+        shown = two_columns(scores, transform, is_probability=transform in SOFTMAXES)
+        return labelled(labels, fn.argmax(votes, 1)), shown
     return labelled(labels, fn.argmax(votes, 1)), transformed(scores, post_transform(node)).astype(F32)
 
 

@@ -12,9 +12,11 @@ from mlc.frontend.tracing import arguments
 from mlc.frontend.tracing.labels import Labelled
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node
+from mlc.importers.onnx.reductions import extreme_position
 
 DOMAIN = "ai.onnx.ml"
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
+SOFTMAXES = ("SOFTMAX", "SOFTMAX_ZERO")
 
 _NEGLIGIBLE = 1e-7  # a score that SOFTMAX_ZERO takes for zero
 _WINITZKI = 0.147
@@ -66,14 +68,32 @@ def labelled(labels: Sequence[int] | Sequence[str], indices: Tracer) -> Tracer |
     return indices if list(labels) == list(range(len(labels))) else fn.take(np.array(labels, I64), indices)
 
 
-def classified(node: Node, scores: Tracer, *, is_probability: bool = False) -> tuple[Tracer | Labelled, Tracer]:
-    """The label of each row's best class, and the transformed scores.
-
-    One column for two classes is the second one's score: its probability, or else a margin around 0.
-    """
-    labels, transform = class_labels(node), post_transform(node)
-    if scores.shape[1] == 1 and len(labels) == 2:
-        scores = fn.concatenate([1 - scores if is_probability else -scores, scores], 1)
+def best_class(node: Node, scores: Tracer) -> Tracer | Labelled:
+    """The label of each row's highest score."""
+    labels = class_labels(node)
     if scores.shape[1] != len(labels):
         raise DomainError(f"there are {len(labels)} class labels for {scores.shape[1]} scores")
-    return labelled(labels, fn.argmax(scores, 1)), transformed(scores, transform).astype(F32)
+    return labelled(labels, extreme_position(scores, 1, largest=True))
+
+
+def two_columns(score: Tracer, transform: str, *, is_probability: bool) -> Tracer:
+    """The transformed scores of two classes, from a column with the second one's: its probability, or a margin.
+
+    ONNX Runtime takes no softmax of a single column.
+    """
+    both = fn.concatenate([1 - score if is_probability else -score, score], 1)
+    return (both if transform in SOFTMAXES else transformed(both, transform)).astype(F32)
+
+
+def classified(node: Node, scores: Tracer) -> tuple[Tracer | Labelled, Tracer]:
+    """The label of each row's best class, and the transformed scores. Two classes may share one column."""
+    labels, transform = class_labels(node), post_transform(node)
+    if scores.shape[1] == 1 and len(labels) == 2:
+        shown = two_columns(scores, transform, is_probability=transform in ("NONE", *SOFTMAXES))
+        return labelled(labels, (scores[:, 0] > 0).astype(I64)), shown
+    return best_class(node, scores), transformed(scores, transform).astype(F32)
+
+
+def regressed(scores: Tracer, transform: str) -> Tracer:
+    """The transformed scores of a regressor. ONNX Runtime applies only PROBIT to a single target."""
+    return scores if scores.shape[1] == 1 and transform != "PROBIT" else transformed(scores, transform)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlc.base.dtypes import F32, I64, Array
 from mlc.base.errors import DomainError
+from mlc.frontend import functions as fn
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
@@ -13,13 +14,18 @@ from mlc.importers.onnx.ml.forest import AGGREGATES, MEMBER, MODES, Forest, requ
 from mlc.importers.onnx.ml.scores import (
     DOMAIN,
     TRANSFORMS,
+    best_class,
     class_labels,
-    classified,
+    labelled,
     post_transform,
+    regressed,
     rows_of,
     transformed,
+    two_columns,
 )
 from mlc.importers.onnx.node import Node, rule
+
+_HIT_RATES = ("nodes_hitrates", "nodes_hitrates_as_tensor")  # hints for speed
 
 
 def _integers(node: Node, name: str) -> Array:
@@ -37,6 +43,7 @@ def _takes_missing(node: Node, count: int) -> Array:
 
 def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, tuple[Array, Array, Array]]:
     """The trees, and the votes of their leaves, whose attributes have this prefix. A tree starts with its root."""
+    node.ignore(*_HIT_RATES)
     trees, names = node.integers("nodes_treeids"), node.texts("nodes_modes")
     if unknown := set(names) - {"LEAF", *MODES[:MEMBER]}:
         raise DomainError(f"{min(unknown)!r} is not a mode of a node")
@@ -82,18 +89,45 @@ def tree_ensemble_regressor(node: Node, x: Tracer) -> Tracer:
     forest, votes = _numbered_forest(node, "target")
     aggregate = node.choice("aggregate_function", "SUM", "AVERAGE", "MIN", "MAX")
     scores = forest.scores(rows_of(node, x), votes, node.integer("n_targets", 1), aggregate)
-    return transformed(_with_base(scores, _reals(node, "base_values")), post_transform(node)).astype(F32)
+    return regressed(_with_base(scores, _reals(node, "base_values")), post_transform(node)).astype(F32)
 
 
 @rule(f"{DOMAIN}.TreeEnsembleClassifier", folds=False)
 def tree_ensemble_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
     forest, (leaves, classes, weights) = _numbered_forest(node, "class")
-    count, base = len(class_labels(node)), _reals(node, "base_values")
-    if count == 2 and len(np.unique(classes)) == 1:  # the leaves score the second class, whichever they name
-        count, classes, base = 1, np.zeros_like(classes), base[-1:]
-    scores = _with_base(forest.scores(rows_of(node, x), (leaves, classes, weights), count, "SUM"), base)
-    is_probability = bool((weights >= 0).all()) and post_transform(node) in ("NONE", "PROBIT")
-    return classified(node, scores, is_probability=is_probability)
+    labels = class_labels(node)
+    base = _reals(node, "base_values")
+    rows = rows_of(node, x)
+    transform = post_transform(node)
+    is_binary = len(labels) == 2 and len(np.unique(classes)) == 1  # the leaves score one class of two
+    is_probability = is_binary and bool((weights >= 0).all())
+    threshold = 0.5 if is_probability else 0
+    if is_binary and len(base) < 2:  # that class is then the second, whichever the leaves name
+        score = _with_base(forest.scores(rows, (leaves, np.zeros_like(classes), weights), 1, "SUM"), base)
+        shown = two_columns(score, transform, is_probability=is_probability and transform != "LOGISTIC")
+        return labelled(labels, (score[:, 0] > threshold).astype(I64)), shown
+    sums = forest.scores(rows, (leaves, classes, weights), len(labels), "SUM")
+    if len(labels) != 2:
+        scores = _with_base(sums, base)
+        return best_class(node, scores), transformed(scores, transform).astype(F32)
+    scores, deciding = _pair_of_scores(sums, base, scores_second=1 in classes)
+    is_second = (deciding > threshold).astype(I64)
+    keeps_labels = is_binary or isinstance(labels[0], str)  # else ONNX Runtime answers 0 or 1, whatever the labels are
+    return labelled(labels, is_second) if keeps_labels else is_second, transformed(scores, transform).astype(F32)
+
+
+def _pair_of_scores(sums: Tracer, base: Array, *, scores_second: bool) -> tuple[Tracer, Tracer]:
+    """The scores of two classes as ONNX Runtime makes them, and the column that decides the label.
+
+    It does not compare the two. With two base values and votes for the second class, it takes the first class's sum
+    for the second one's margin. Otherwise only the first class has a base value.
+    """
+    if len(base) == 2 and scores_second:
+        margin = sums[:, :1] + base[1]
+        scores = fn.concatenate([-margin, margin], 1)
+    else:
+        scores = _with_base(sums, np.append(base[:1], np.zeros_like(base[:1])))
+    return scores, scores[:, 1 if scores_second else 0]
 
 
 def _members(node: Node, modes: Array) -> Array:
@@ -111,6 +145,7 @@ def _members(node: Node, modes: Array) -> Array:
 
 @rule(f"{DOMAIN}.TreeEnsemble")
 def tree_ensemble(node: Node, x: Tracer) -> Tracer:
+    node.ignore(*_HIT_RATES)
     modes, weights = np.ravel(node.array("nodes_modes")), np.ravel(node.array("leaf_weights"))
 
     def side(name: str) -> Array:
@@ -136,4 +171,4 @@ def tree_ensemble(node: Node, x: Tracer) -> Tracer:
     votes = np.arange(len(weights)), _integers(node, "leaf_targetids"), weights
     rows, aggregate = at_least_float32(rows_of(node, x)), named("aggregate_function", 1, AGGREGATES)
     scores = forest.scores(rows, votes, node.integer("n_targets", 1), aggregate)
-    return transformed(scores, named("post_transform", 0, TRANSFORMS)).astype(x.dtype)
+    return regressed(scores, named("post_transform", 0, TRANSFORMS)).astype(x.dtype)
