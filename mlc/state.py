@@ -15,12 +15,16 @@ from mlc.runtime import arguments
 
 def visible_inputs(module: Module) -> tuple[Port, ...]:
     """The inputs that a caller passes, which are those that are not state."""
+    if not module.state:
+        return module.inputs
     hidden = set(module.state.values())
     return tuple(port for port in module.inputs if port.name not in hidden)
 
 
 def visible_outputs(module: Module) -> tuple[Port, ...]:
     """The results that a caller gets, which are those that are not state."""
+    if not module.state:
+        return module.outputs
     return tuple(port for port in module.outputs if port.name not in module.state)
 
 

@@ -7,6 +7,14 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import IntLike, ShapeLike
 from mlc.frontend.tracing.tracer import Tracer
 
+NEGATIVE_INDEX = "an index cannot be negative"
+
+
+def not_negative(indices: Tracer) -> Tracer:
+    """Neither TensorFlow nor LiteRT counts an index from the end, as mlc's own functions would."""
+    arguments.require(indices >= 0, NEGATIVE_INDEX, "bounds")
+    return indices
+
 
 def select(condition: Tracer, if_true: Tracer, if_false: Tracer) -> Tracer:
     """TensorFlow's old Select, which does not broadcast: a condition of rank 1 picks whole rows."""
@@ -68,6 +76,7 @@ def one_hot(indices: Tracer, depth: IntLike, on: Tracer, off: Tracer, axis: int 
 
 def sparse_to_dense(indices: Tracer, shape: ShapeLike, values: Tracer, default: Tracer) -> Tracer:
     """Indices of rank 0 or 1 are positions in a vector. One value serves for all."""
+    indices = not_negative(indices)
     rows = indices if indices.ndim == 2 else fn.reshape(indices, (-1, 1))
     return scatter_nd(fn.full(shape, default), rows, ops.broadcast(values, rows.sizes[:1]))
 

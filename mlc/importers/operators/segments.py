@@ -1,5 +1,7 @@
 """Reductions of the rows that share an id."""
 
+from typing import Any
+
 import numpy as np
 
 from mlc.base.dtypes import I64
@@ -16,6 +18,10 @@ def unsorted_segments(data: Tracer, ids: Tracer, count: IntLike, combine: str = 
     """
     limits = np.finfo(data.dtype) if data.dtype.kind == "f" else np.iinfo(data.dtype)
     neutral = {"add": 0, "multiply": 1, "min": limits.max, "max": limits.min}[combine]
+    return _combined(data, ids, count, combine, neutral)
+
+
+def _combined(data: Tracer, ids: Tracer, count: IntLike, combine: str, neutral: Any) -> Tracer:
     ids = arguments.with_shape(ops.cast(ids, I64), data.sizes[: ids.ndim], "the segment ids and the data")
     rows = arguments.count(count, "the number of segments") + 1  # the first collects what is dropped
     blank = ops.full((rows, *data.sizes[ids.ndim :]), neutral, data.dtype)
@@ -27,7 +33,10 @@ def sorted_segments(data: Tracer, ids: Tracer, combine: str = "add") -> Tracer:
     ids = ops.cast(arguments.require_rank(ids, "a segment reduction's ids", 1, 1), I64)
     arguments.require(fn.diff(ids, prepend=0) >= 0, "segment ids must be sorted, and cannot be negative")
     count = fn.max(ids, initial=-1) + 1
-    combined = unsorted_segments(data, ids, count, "add" if combine == "mean" else combine)
+    if combine in ("min", "max") and data.dtype.kind == "f":
+        combined = _combined(data, ids, count, combine, np.inf if combine == "min" else -np.inf)
+    else:
+        combined = unsorted_segments(data, ids, count, "add" if combine == "mean" else combine)
     if combine in ("add", "multiply"):
         return combined
     members = ops.expand(unsorted_segments(fn.ones_like(ids), ids, count), range(1, data.ndim))

@@ -44,6 +44,8 @@ def slice_by_size(x: Tracer, begin: Sequence[IntLike], size: Sequence[IntLike]) 
         raise ShapeError(f"a slice of rank {x.ndim} has {len(begin)} begins and {len(size)} sizes")
     starts = [arguments.integer(start, "the begin of a slice") for start in begin]
     stated = [arguments.integer(n, "the size of a slice") for n in size]
+    for n in stated:
+        arguments.require_equal(algebra.less(n, -1), algebra.ZERO, "the size of a slice must be at least -1")
     sizes = [
         n + algebra.less(n, 0) * (whole - start + 1) for whole, start, n in zip(x.sizes, starts, stated, strict=True)
     ]

@@ -2,7 +2,7 @@
 
 A rule's signature says what it needs. Its positional parameters take the node's operands: one annotated `Tracer` gets a
 traced array, and any other the value as it is, which may be known. Its keyword-only parameters take the attributes of
-the same names, except `site`.
+the same names, except `site`. Any that it reads through `site` are listed in `reads`, and the rest are refused.
 
     @operator("MatMul")
     def _matmul(a: Tracer, b: Tracer, *, transpose_a: bool = False, transpose_b: bool = False) -> Tracer: ...
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.registry import Registry, printable
+from mlc.importers.tensorflow import attributes
 from mlc.importers.tensorflow.nodes import Node
 from mlc.importers.tensorflow.protos import Text
 from mlc.importers.values import folded, tensor
@@ -54,18 +55,25 @@ class Rule:
     signature: inspect.Signature
     results: Sequence[str]  # their names, which a function's edges use, if there are several
     folds: bool  # whether it is computed at once when its operands are known
+    reads: Collection[str]  # the attributes that it follows
 
 
 OPERATORS: Registry[Rule] = Registry("TensorFlow")
 
 
-def operator(*names: str, results: str = "", folds: bool = True) -> Callable[[_Function], _Function]:
+def operator(*names: str, results: str = "", folds: bool = True, reads: str = "") -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
+        signature = inspect.signature(function)
+        rule = Rule(function, signature, results.split(), folds, {*_keywords(signature), *reads.split()} - {"site"})
         for name in names:
-            OPERATORS.add(name, Rule(function, inspect.signature(function), results.split(), folds))
+            OPERATORS.add(name, rule)
         return function
 
     return register
+
+
+def _keywords(signature: inspect.Signature) -> list[str]:
+    return [parameter.name for parameter in signature.parameters.values() if parameter.kind == parameter.KEYWORD_ONLY]
 
 
 def apply(site: Site, operands: Sequence[Any]) -> Mapping[int, Any]:
@@ -76,7 +84,8 @@ def apply(site: Site, operands: Sequence[Any]) -> Mapping[int, Any]:
     if rule.folds and any(isinstance(operand, Text) for operand in operands):
         raise UnsupportedError("strings are not supported")
     parameters = rule.signature.parameters.values()
-    keywords = [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
+    keywords = _keywords(rule.signature)
+    attributes.refuse_unread(node, rule.reads)
     options = {name: node.attributes[name] for name in keywords if name in node.attributes}
     options |= {"site": site} if "site" in keywords else {}
     try:

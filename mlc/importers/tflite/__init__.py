@@ -15,6 +15,7 @@ from mlc.importers.tflite import detection as detection
 from mlc.importers.tflite import layers as layers
 from mlc.importers.tflite import networks as networks
 from mlc.importers.tflite import recurrent as recurrent
+from mlc.importers.tflite import resizing as resizing
 from mlc.importers.tflite import variables
 from mlc.importers.tflite.interpreter import Interpreter
 from mlc.importers.tflite.model import Subgraph, parse

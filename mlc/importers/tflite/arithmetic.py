@@ -10,11 +10,14 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
+from mlc.base.dtypes import I64
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
-from mlc.importers.operators import lookups, segments
+from mlc.importers.operators import divisors, extremes, lookups, segments
+from mlc.importers.tflite import quantization
+from mlc.importers.tflite.fixed_point import Multiplier
 from mlc.importers.tflite.node import OPERATORS, Node, Rule, computes, on_reals
 from mlc.importers.values import Symbolic, Value
 
@@ -69,13 +72,13 @@ _BINARY: dict[str, Callable[[Tracer, Tracer], Tracer]] = {
     "LESS_EQUAL": fn.less_equal,
     "LOGICAL_AND": fn.logical_and,
     "LOGICAL_OR": fn.logical_or,
-    "MAXIMUM": fn.maximum,
-    "MINIMUM": fn.minimum,
+    "MAXIMUM": lambda a, b: fn.where(a > b, a, b),
+    "MINIMUM": lambda a, b: fn.where(a < b, a, b),
     "MUL": fn.multiply,
     "NOT_EQUAL": fn.not_equal,
     "POW": fn.power,
     "PRELU": lambda x, slope: fn.where(x < 0, x * slope, x),
-    "RIGHT_SHIFT": fn.right_shift,
+    "RIGHT_SHIFT": lambda x, count: x >> fn.clip(count, 0, 8 * x.dtype.itemsize - 1),
     "SQUARED_DIFFERENCE": lambda a, b: fn.square(a - b),
     "SUB": fn.subtract,
 }
@@ -91,14 +94,28 @@ _ON_SIZES: dict[str, Callable[[Expr, Expr], Expr]] = {
 }
 
 
+_COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+
+
+def _comparable(node: Node, position: int) -> Tracer:
+    """LiteRT compares quantized numbers after rounding them to multiples of 1/256."""
+    form = node.inputs[position]
+    steps = values.tensor(quantization.centred(node[position], form, I64))
+    return Multiplier.of(quantization.scale_of(form)).times(steps * 256)
+
+
 def _elementwise(name: str) -> Rule:
     on_arrays = on_reals(lambda node: node.activated(_ELEMENTWISE[name](*node.tensors)))
 
     def rule(node: Node) -> Any:
         if name in _ON_SIZES and values.is_symbolic(node.operands) and not node.option("fusedActivationFunction"):
-            divisors = values.expressions(node.operands[1]).flat if name.startswith("FLOOR") else ()
-            if all(algebra.proves_le(1, divisor) for divisor in divisors):
+            sizes = values.expressions(node.operands[1]).flat if name.startswith("FLOOR") else ()
+            if all(algebra.proves_le(1, divisor) for divisor in sizes):
                 return values.mapped(_ON_SIZES[name], *node.operands)
+        if name == "FLOOR_DIV" or (name in ("DIV", "FLOOR_MOD") and node.value(1).dtype.kind != "f"):
+            divisors.require_nonzero(quantization.dequantized(node.value(1), node.inputs[1]))
+        if name in _COMPARISONS and all(form.quantization for form in node.inputs):
+            return _BINARY[name](*(_comparable(node, position) for position in range(2)))
         return on_arrays(node)
 
     return rule
@@ -200,14 +217,20 @@ for _name in _REDUCTIONS:
     OPERATORS.add(_name, _reduction(_name))
 
 
+def _position_of(function: Callable[..., Tracer], extreme: str, node: Node) -> Tracer:
+    """The first position of the extreme. Any number beats NaN, even an infinity."""
+    x, axis = node[0], node.axis(1)
+    return fn.argmax(x == function(extremes.without_nan(x, extreme), axis, keepdims=True), axis)
+
+
 @computes("ARG_MAX")
 def arg_max(node: Node) -> Tracer:
-    return fn.argmax(node[0], node.axis(1))
+    return _position_of(fn.max, "max", node)
 
 
 @computes("ARG_MIN")
 def arg_min(node: Node) -> Tracer:
-    return fn.argmin(node[0], node.axis(1))
+    return _position_of(fn.min, "min", node)
 
 
 @computes("CUMSUM")
@@ -226,7 +249,11 @@ def segment_sum(node: Node) -> Tracer:
 
 
 def _unsorted_segments(combine: str) -> Rule:
-    return on_reals(lambda node: segments.unsorted_segments(node[0], node[1], node.sizes(2)[0], combine))
+    def rule(node: Node) -> Tracer:
+        data = extremes.without_nan(node[0], combine) if combine in ("min", "max") else node[0]
+        return segments.unsorted_segments(data, node[1], node.sizes(2)[0], combine)
+
+    return on_reals(rule)
 
 
 for _name, _combine in {"SUM": "add", "PROD": "multiply", "MIN": "min", "MAX": "max"}.items():

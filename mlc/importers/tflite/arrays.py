@@ -8,7 +8,7 @@ from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
-from mlc.importers.operators import blocks, lookups, slicing
+from mlc.importers.operators import blocks, lookups, ranges, slicing
 from mlc.importers.tflite.node import OPERATORS, Node, computes, moves
 from mlc.importers.values import Value
 
@@ -44,6 +44,7 @@ def fill(node: Node) -> Tracer:
 
 @computes("RANGE")
 def range_(node: Node) -> Tracer:
+    ranges.require_direction(*node.operands)
     if node.value(0).dtype.kind == "i":
         return fn.arange(*(node.sizes(position)[0] for position in range(3)))
     start, limit, delta = (ops.reshape(x, ()) for x in node.tensors)
@@ -172,22 +173,22 @@ def mirror_pad(node: Node) -> Tracer:
 
 @moves("GATHER")
 def gather(node: Node) -> Tracer:
-    return lookups.gather(node[0], node[1], node.option("axis"), node.option("batchDims"))
+    return lookups.gather(node[0], lookups.not_negative(node[1]), node.option("axis"), node.option("batchDims"))
 
 
 @moves("EMBEDDING_LOOKUP", data=slice(1, 2))
 def embedding_lookup(node: Node) -> Tracer:
-    return lookups.gather(node[1], node[0])
+    return lookups.gather(node[1], lookups.not_negative(node[0]))
 
 
 @moves("GATHER_ND")
 def gather_nd(node: Node) -> Tracer:
-    return lookups.gather_nd(node[0], node[1])
+    return lookups.gather_nd(node[0], lookups.not_negative(node[1]))
 
 
 @computes("SCATTER_ND")
 def scatter_nd(node: Node) -> Tracer:
-    return lookups.scatter_nd(fn.zeros(node.sizes(2), node[1].dtype), node[0], node[1], "add")
+    return lookups.scatter_nd(fn.zeros(node.sizes(2), node[1].dtype), lookups.not_negative(node[0]), node[1], "add")
 
 
 @computes("SPARSE_TO_DENSE")

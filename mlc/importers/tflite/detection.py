@@ -43,8 +43,18 @@ def non_max_suppression(node: Node) -> list[Tracer]:
         kept, merits = cond(ops.reshape(node[5], ()) > 0, soft, hard)
     else:
         kept, merits = soft() if node.has(5) and node.operands[5].item() > 0 else hard()
+    repeated = _repeating_empty_box(boxes[kept], overlap, fn.minimum(fn.count_nonzero(scores > least), limit))
+    kept, merits = kept[repeated], merits[repeated]
     listed = [kept, merits] if node.has(5) else [kept]
     return [*(suppression.padded(x, limit) for x in listed), ops.from_expr(kept.sizes[0])]
+
+
+def _repeating_empty_box(kept: Tracer, overlap: Tracer, most: Tracer) -> Tracer:
+    """Positions among the kept boxes. LiteRT picks a box until it suppresses itself, as one of no area never does."""
+    is_empty = ((kept[:, 0] == kept[:, 2]) | (kept[:, 1] == kept[:, 3])) & (overlap > 0)
+    count = kept.shape[0]
+    first_empty = fn.min(fn.where(is_empty, fn.arange(count), count), initial=count)
+    return fn.minimum(fn.arange(fn.where(first_empty < count, most, count)), first_empty)
 
 
 @computes("TFLite_Detection_PostProcess")

@@ -170,15 +170,17 @@ class _Parser:
     def subgraph(self, graph: Any) -> Subgraph:
         budget.require_size(self.file, graph.OperatorsLength())
         tensors: dict[str, Tensor] = {}
+        stored_operators = self.tables(graph, "Operators", "Operator")
+        intermediates = {index for operator in stored_operators for index in _items(operator.intermediates)}
         for index, stored in enumerate(self.tables(graph, "Tensors", "Tensor")):
             name = _text(stored.name) or f"tensor{index}"
             while name in tensors:
                 name += f"_{index}"
-            tensors[name] = self.tensor(stored, name)
+            tensors[name] = self.tensor(stored, name, is_intermediate=index in intermediates)
         names = list(tensors)
         ends = [*map(graph.Inputs, range(graph.InputsLength()))], [*map(graph.Outputs, range(graph.OutputsLength()))]
         inputs, outputs = (_indices(self.counted(ports), names, "tensor") for ports in ends)
-        operators = [self.operator(stored, names) for stored in self.tables(graph, "Operators", "Operator")]
+        operators = [self.operator(stored, names) for stored in stored_operators]
         return Subgraph(list(tensors.values()), inputs, outputs, operators)
 
     def operator(self, stored: Any, names: list[str]) -> Operator:
@@ -195,7 +197,7 @@ class _Parser:
         intermediates = _indices(stored.intermediates, names, "tensor")
         return Operator(name, kind, inputs, outputs, options, subgraphs, intermediates)
 
-    def tensor(self, stored: Any, name: str) -> Tensor:
+    def tensor(self, stored: Any, name: str, *, is_intermediate: bool) -> Tensor:
         shape, kind = tuple(_items(stored.shape)), self.types.get(stored.type, f"number {stored.type}")
         if len(shape) > MAX_RANK:
             raise ShapeError(f"tensor {name!r} of {self.file} has {len(shape)} axes, and the limit is {MAX_RANK}")
@@ -207,7 +209,8 @@ class _Parser:
             "quantized by blocks or by a custom scheme": stored.quantization and stored.quantization.detailsType,
         }
         obstacle = next((what for what, applies in obstacles.items() if applies), "")
-        quantization = _quantization(stored.quantization, shape, name) if "INT" in kind and not obstacle else None
+        has_scale = ("INT" in kind or is_intermediate) and not obstacle  # an intermediate's type means nothing
+        quantization = _quantization(stored.quantization, shape, name) if has_scale else None
         data = self.bytes(stored.buffer)
         return Tensor(name, kind, shape, signature, quantization, data, stored.sparsity, stored.isVariable, obstacle)
 

@@ -1,7 +1,9 @@
-"""Pools, resizing and normalisations. Images have their channels last."""
+"""Pools and normalisations. Images have their channels last."""
 
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from mlc.base.dtypes import F32
 from mlc.frontend import functions as fn
@@ -9,9 +11,10 @@ from mlc.frontend.functions.lookups import sliding_window_view
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
+from mlc.importers.operators import extremes
 from mlc.importers.tflite import quantization
 from mlc.importers.tflite.layers import channels_first, channels_last, padding, strides
-from mlc.importers.tflite.node import OPERATORS, Node, computes, moves, on_reals
+from mlc.importers.tflite.node import OPERATORS, Node, computes, on_reals
 
 _SMALLEST_NORM = 1e-6
 
@@ -27,7 +30,7 @@ def _mean(node: Node, x: Tracer) -> Tracer:
 
 @computes("MAX_POOL_2D")
 def max_pool(node: Node) -> Tracer:
-    return node.activated(_pool(fn.max_pool, node, node[0]))
+    return node.activated(_pool(fn.max_pool, node, extremes.without_nan(node[0], "max")))
 
 
 @OPERATORS.register("AVERAGE_POOL_2D")
@@ -42,24 +45,8 @@ def average_pool(node: Node) -> Any:
 
 @computes("L2_POOL_2D")
 def l2_pool(node: Node) -> Tracer:
-    return node.activated(fn.sqrt(_mean(node, fn.square(node[0]))))
-
-
-@computes("RESIZE_BILINEAR")
-def resize_bilinear(node: Node) -> Tracer:
-    uncentred = "align_corners" if node.option("alignCorners") else "asymmetric"
-    places = "half_pixel" if node.option("halfPixelCenters") else uncentred
-    x = channels_first(node[0])
-    return channels_last(fn.resize(x, node.sizes(1), mode="linear", coordinate_transformation_mode=places))
-
-
-@moves("RESIZE_NEAREST_NEIGHBOR")
-def resize_nearest(node: Node) -> Tracer:
-    places, rounding = "tf_half_pixel_for_nn" if node.option("halfPixelCenters") else "asymmetric", "floor"
-    if node.option("alignCorners"):
-        places, rounding = "align_corners", "round_prefer_ceil"
-    x = channels_first(node[0])
-    return channels_last(fn.resize(x, node.sizes(1), coordinate_transformation_mode=places, nearest_mode=rounding))
+    """Even without an activation, LiteRT clips the result to the finite floats."""
+    return node.activated(fn.minimum(fn.sqrt(_mean(node, fn.square(node[0]))), np.finfo(F32).max))
 
 
 @computes("SOFTMAX")

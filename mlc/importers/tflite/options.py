@@ -33,7 +33,8 @@ class Options:
     def refuse_unread(self) -> None:
         if not hasattr(self.stored, "Pack"):
             return
-        defaults = vars(type(self.stored)())
-        for name, value in vars(self.stored).items():
+        fields: dict[str, Any] = self.stored.__dict__
+        defaults: dict[str, Any] = self.stored.__class__().__dict__
+        for name, value in fields.items():
             if name not in self._read and name not in _WITHOUT_EFFECT and not np.array_equal(value, defaults[name]):
                 raise UnsupportedError(f"the option {name} is not supported, unless it is {defaults[name]}")

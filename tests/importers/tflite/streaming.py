@@ -98,7 +98,7 @@ def lstm(
     operands += [_weights(random, form, outputs, units), bias(outputs)] if projection else [None, None]
     output, intermediates = result(), []
     if is_integer:
-        hidden = result("int8", random.uniform(0.004, 0.008), random.randint(-9, 9))
+        hidden = result("float32" if coupled else "int8", random.uniform(0.004, 0.008), random.randint(-9, 9))
         output = result("int8", 0.005, 7) if projection else result("int8", hidden.scale, hidden.zero)
         intermediates = [*(result("int16", random.uniform(1e-4, 4e-4)) for _ in range(4)), hidden]
         operands.append(state(batch, outputs, dtype="int8", scale=output.scale, zero=output.zero))

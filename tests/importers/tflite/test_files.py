@@ -89,6 +89,9 @@ REFUSED = {
     "has 1 results, but the file lists 2": lambda: single("SHAPE", results=2),
     "stride must be from 1": lambda: single("CONV_2D", normal(1, 1, 1, 2), normal(1)),
     "fused activation function 5": lambda: single("ADD", 1.0, options=("Add", {"fusedActivationFunction": 5})),
+    r"option fusedActivationFunction is not supported, unless it is 0(.|\n)*\(SHAPE\)": lambda: single(
+        "SHAPE", options=("Add", {"fusedActivationFunction": 1})
+    ),
     "lacks the identifier": lambda: pack(unary("NEG"), identifier=b"ABCD"),
 }
 

@@ -100,3 +100,27 @@ def test_a_compiled_integer_lstm(features):
 @pytest.mark.parametrize("name", ["running_total", "history", "conditional_total", "looping_total"])
 def test_resource_variables(name):
     check(getattr(streaming, name)(), np.random.RandomState(5), compiled)
+
+
+@pytest.mark.slow
+def test_a_stateful_network_from_the_converter():
+    tf = pytest.importorskip("tensorflow", reason='needs the extra "oracles"')
+    random = np.random.RandomState(6)
+
+    class Smoother(tf.Module):
+        def __init__(self):
+            self.frames = tf.Variable(streaming.like(random, np.zeros((3, 4), "float32")))
+            self.count = tf.Variable(0)
+
+        @tf.function(input_signature=[tf.TensorSpec((1, 4))], autograph=False)
+        def step(self, frame):
+            self.frames.assign(tf.concat([self.frames[1:], frame], 0))
+            tf.cond(frame[0, 0] > 0, lambda: self.count.assign_add(1), self.count.read_value)
+            return tf.reduce_mean(self.frames, 0) + tf.cast(self.count, tf.float32)
+
+    model = Smoother()
+    file = tf.lite.TFLiteConverter.from_concrete_functions([model.step.get_concrete_function()], model).convert()
+    calls = [[streaming.like(random, np.zeros((1, 4), "float32"))] for _ in range(2 * CALLS)]
+    executable = mlc.compile(mlc.load(file))
+    expected = [results[0] for results in litert.stream(file, calls)]
+    np.testing.assert_allclose([executable(*arrays) for arrays in calls], expected, rtol=1e-5, atol=1e-5)

@@ -14,7 +14,7 @@ from mlc.base.errors import ArgumentError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.operators import lookups
+from mlc.importers.operators import divisors, lookups
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.values import Symbolic, Value, expressions, is_symbolic, mapped, symbolic, tensor
 
@@ -61,10 +61,10 @@ _UNARY: dict[str, Callable[[Tracer], Tracer]] = {
 
 _BINARY: dict[str, Callable[[Tracer, Tracer], Tracer]] = {
     "Add": fn.add, "AddV2": fn.add, "Atan2": fn.atan2, "BitwiseAnd": fn.bitwise_and, "BitwiseOr": fn.bitwise_or,
-    "BitwiseXor": fn.bitwise_xor, "Div": _quotient, "Equal": fn.equal, "FloorDiv": _floor_quotient, "FloorMod": fn.mod,
+    "BitwiseXor": fn.bitwise_xor, "Div": _quotient, "FloorDiv": _floor_quotient, "FloorMod": fn.mod,
     "Greater": fn.greater, "GreaterEqual": fn.greater_equal, "LeftShift": _shift(fn.left_shift), "Less": fn.less,
     "LessEqual": fn.less_equal, "LogicalAnd": fn.logical_and, "LogicalOr": fn.logical_or, "Maximum": fn.maximum,
-    "Minimum": fn.minimum, "Mod": fn.fmod, "Mul": fn.multiply, "NextAfter": fn.nextafter, "NotEqual": fn.not_equal,
+    "Minimum": fn.minimum, "Mod": fn.fmod, "Mul": fn.multiply, "NextAfter": fn.nextafter,
     "Pow": fn.pow, "RealDiv": _quotient, "RightShift": _shift(fn.right_shift), "Sub": fn.subtract,
     "TruncateDiv": _truncated_quotient, "TruncateMod": fn.fmod,
     "DivNoNan": lambda a, b: fn.where(b == 0, 0, a / b),
@@ -74,6 +74,8 @@ _BINARY: dict[str, Callable[[Tracer, Tracer], Tracer]] = {
     "Xlog1py": lambda a, b: fn.where(a == 0, 0, a * fn.log1p(b)),
     "Xlogy": lambda a, b: fn.where(a == 0, 0, a * fn.log(b)),
 }  # fmt: skip
+
+_DIVISIONS = ("Div", "FloorDiv", "FloorMod", "Mod", "RealDiv", "TruncateDiv", "TruncateMod")
 
 # What those operators are on sizes.
 _ON_SIZES: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -109,7 +111,21 @@ def _binary(name: str) -> Callable[..., Value]:
         is_safe = name in _ON_SIZES and are_sizes(a, b)
         if is_safe and (not name.startswith("Floor") or all(algebra.proves_le(1, e) for e in expressions(b).flat)):
             return mapped(_ON_SIZES[name], a, b)
+        if name in _DIVISIONS and b.dtype.kind != "f":
+            divisors.require_nonzero(b)
         return _BINARY[name](tensor(a), tensor(b))
+
+    return rule
+
+
+def _equality(function: Callable[[Tracer, Tracer], Tracer], if_incompatible: bool) -> Callable[..., Value]:
+    def rule(a: Tracer, b: Tracer, *, incompatible_shape_error: bool = True) -> Value:
+        """Dynamic sizes that turn out not to broadcast raise all the same, because the result would have no axes."""
+        _require_one_dtype(a, b)
+        pairs = zip(reversed(a.sizes), reversed(b.sizes), strict=False)
+        if not incompatible_shape_error and any(len({m.value, n.value} - {None, 1}) == 2 for m, n in pairs):
+            return np.array(if_incompatible)
+        return function(a, b)
 
     return rule
 
@@ -118,6 +134,8 @@ for _name, _function in _UNARY.items():
     operator(_name)(_unary(_function))
 for _name in _BINARY:
     operator(_name)(_binary(_name))
+operator("Equal")(_equality(fn.equal, False))
+operator("NotEqual")(_equality(fn.not_equal, True))
 
 
 @operator("AddN", "AccumulateNV2")
@@ -133,11 +151,22 @@ def approximate_equal(a: Tracer, b: Tracer, *, tolerance: float = 1e-5) -> Trace
 
 @operator("ClipByValue")
 def clip_by_value(x: Tracer, low: Tracer, high: Tracer) -> Tracer:
-    return fn.maximum(fn.minimum(x, high), low)
+    """A bound that is NaN clips nothing."""
+    x = fn.where(high < x, high, x)
+    return fn.where(x < low, low, x)
+
+
+def _truncated(x: Tracer, narrow: DType) -> Tracer:
+    """x without the bits of its mantissa that a narrower float lacks."""
+    dropped = np.finfo(x.dtype).nmant - np.finfo(narrow).nmant
+    bits = ops.bitcast(x, dtypes.sized("i", x.dtype.itemsize))
+    return fn.where(fn.isnan(x), x, ops.bitcast(bits >> dropped << dropped, x.dtype))
 
 
 @operator("Cast")
-def cast(x: Value, *, DstT: DType) -> Value:
+def cast(x: Value, *, DstT: DType, Truncate: bool = False) -> Value:
+    if Truncate and x.dtype.kind == DstT.kind == "f" and DstT.itemsize < x.dtype.itemsize:
+        return ops.cast(_truncated(tensor(x), DstT), DstT)
     if isinstance(x, Symbolic) and (DstT == I64 or (DstT == I32 and are_sizes(x))):
         return symbolic(x.exprs, DstT)
     return ops.cast(tensor(x), DstT)

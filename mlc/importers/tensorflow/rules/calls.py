@@ -63,7 +63,7 @@ def forward(x: Any) -> Any:
     return x
 
 
-@operator("Enter", "_SwitchN")
+@operator("Enter", "_SwitchN", reads="frame_name is_constant num_outs")
 @operator("Merge", results="output value_index")
 @operator("Switch", results="output_false output_true")
 def structure(*operands: Any) -> NoReturn:

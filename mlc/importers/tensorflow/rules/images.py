@@ -7,11 +7,12 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import F32, I32, I64
+from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.operators import suppression
+from mlc.importers.operators import lookups, resampling, suppression
 from mlc.importers.tensorflow import control
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.values import Value, expressions, folded, integers, symbolic, tensor
@@ -19,27 +20,32 @@ from mlc.importers.values import Value, expressions, folded, integers, symbolic,
 _CUBIC_STEPS = 1024
 
 
+def _sizes(size: Value, align_corners: bool, half_pixel_centers: bool) -> list[Expr]:
+    if align_corners and half_pixel_centers:
+        raise DomainError("align_corners and half_pixel_centers cannot both be set")
+    return list(expressions(size).flat)
+
+
 @operator("ResizeBilinear")
 def resize_bilinear(x: Tracer, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tracer:
-    centres = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
-    images = fn.moveaxis(ops.cast(x, F32), 3, 1)
-    return fn.moveaxis(fn.resize(images, integers(size), mode="linear", coordinate_transformation_mode=centres), 1, 3)
+    shift, x = 0.5 * half_pixel_centers, ops.cast(x, F32)
+    for axis, new in reversed(resampling.new_sizes(x, _sizes(size, align_corners, half_pixel_centers)).items()):
+        positions = resampling.source_positions(x.sizes[axis], new, align_corners, shift) - shift
+        x = resampling.between(x, axis, positions, fn.ceil(positions))
+    return x
 
 
 @operator("ResizeNearestNeighbor")
 def resize_nearest(x: Tracer, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tracer:
-    for axis, new in zip((1, 2), expressions(size), strict=True):
-        positions = _source_positions(x.sizes[axis], new, align_corners, 0.5 * half_pixel_centers) + 0.5 * align_corners
-        x = fn.take(x, ops.cast(positions, I64), axis, mode="clip")
-    return x
+    return resampling.nearest(x, _sizes(size, align_corners, half_pixel_centers), align_corners, half_pixel_centers)
 
 
 @operator("ResizeBicubic")
 def resize_bicubic(x: Tracer, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tracer:
     """TensorFlow takes its weights from a table, so positions are rounded to that table's steps."""
     a, shift, x = -0.5 if half_pixel_centers else -0.75, 0.5 * half_pixel_centers, ops.cast(x, F32)
-    for axis, new in zip((1, 2), expressions(size), strict=True):
-        centres = _source_positions(x.sizes[axis], new, align_corners, shift) - shift
+    for axis, new in resampling.new_sizes(x, _sizes(size, align_corners, half_pixel_centers)).items():
+        centres = resampling.source_positions(x.sizes[axis], new, align_corners, shift) - shift
         below, offsets = fn.floor(centres), np.arange(-1, 3, dtype=F32)[:, None]
         d, taps = (
             abs(fn.rint((centres - below) * _CUBIC_STEPS) / _CUBIC_STEPS - offsets),
@@ -51,13 +57,6 @@ def resize_bicubic(x: Tracer, size: Value, *, align_corners: bool = False, half_
             weights = weights / fn.sum(weights, 0)
         x = fn.sum(fn.take(x, taps, axis, mode="clip") * ops.expand(weights, range(2, 5 - axis)), axis)
     return x
-
-
-def _source_positions(old: Expr, new: Expr, align_corners: bool, shift: float) -> Tracer:
-    """They are found in float32, as in TensorFlow: its rounding decides between two pixels that are equally near."""
-    inset = int(align_corners)
-    scale = ops.from_expr(old - inset, F32) / ops.from_expr(algebra.maximum(new - inset, 1), F32)
-    return (ops.iota((new,), 0, F32) + shift) * scale
 
 
 def _sample_positions(first: Tracer, last: Tracer, count: Any, size: Any) -> Tracer:
@@ -72,6 +71,7 @@ def crop_and_resize(
     x: Tracer, boxes: Tracer, images: Tracer, size: Value, *, method: str = "bilinear", extrapolation_value: float = 0
 ) -> Tracer:
     (_, height, width, _), (row_count, column_count) = x.shape, integers(size)
+    images = lookups.not_negative(images)
     ys = _sample_positions(boxes[:, 0], boxes[:, 2], row_count, height)[:, :, None]
     xs = _sample_positions(boxes[:, 1], boxes[:, 3], column_count, width)[:, None, :]
 

@@ -11,7 +11,7 @@ from mlc.base.errors import UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.operators import lookups, slicing
+from mlc.importers.operators import extremes, lookups, slicing
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.values import (
     MAX_SYMBOLIC,
@@ -25,13 +25,15 @@ from mlc.importers.values import (
     tensor,
 )
 
+_MASKS = " ".join(f"{name}_mask" for name in slicing.SliceMasks._fields)
+
 
 def _strided_index(site: Site, begin: Value, end: Value, strides: Value) -> tuple[Any, ...]:
-    masks = slicing.SliceMasks(*(site.node.attributes.get(f"{name}_mask", 0) for name in slicing.SliceMasks._fields))
+    masks = slicing.SliceMasks(*(site.node.attributes.get(name, 0) for name in _MASKS.split()))
     return slicing.strided_index(integers(begin), integers(end), known(strides, "the strides").tolist(), masks)
 
 
-@operator("StridedSlice")
+@operator("StridedSlice", reads=_MASKS)
 def strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, site: Site) -> Value:
     index = _strided_index(site, begin, end, strides)
     if isinstance(x, Symbolic) and is_known(begin) and is_known(end):
@@ -39,7 +41,7 @@ def strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, site: S
     return tensor(x)[index]
 
 
-@operator("TensorStridedSliceUpdate")
+@operator("TensorStridedSliceUpdate", reads=_MASKS)
 def strided_update(x: Tracer, begin: Value, end: Value, strides: Value, update: Tracer, *, site: Site) -> Tracer:
     return x.at[_strided_index(site, begin, end, strides)].set(update)
 
@@ -57,23 +59,53 @@ def slice_(x: Value, begin: Value, size: Value) -> Value:
 def gather(x: Value, indices: Value, axis: Value | int = 0, *, batch_dims: int = 0) -> Value:
     along = axis if isinstance(axis, int) else known(axis, "the axis").item()
     if isinstance(x, Symbolic) and is_known(indices) and indices.size <= MAX_SYMBOLIC and not batch_dims:
+        arguments.require(bool(np.all(known(indices, "the indices") >= 0)), lookups.NEGATIVE_INDEX, "bounds")
         return symbolic(np.take(x.exprs, known(indices, "the indices"), along), x.dtype)
-    return lookups.gather(tensor(x), tensor(indices), along, batch_dims)
+    return lookups.gather(tensor(x), lookups.not_negative(tensor(indices)), along, batch_dims)
+
+
+def _ignores_bad_indices(policy: str) -> bool:
+    return arguments.choice(policy, "bad_indices_policy", ("", "DEFAULT", "ERROR", "IGNORE")) == "IGNORE"
+
+
+def _with_spare_row(x: Tracer, indices: Tracer) -> tuple[Tracer, Tracer]:
+    """x with its indexed axes flattened and a row of zeros after them, and indices that send each bad one there."""
+    count = arguments.static_int(arguments.require_rank(indices, "indexing", 1).shape[-1], "the number of coordinates")
+    arguments.require_rank(x, f"indexing with {count} coordinates", count)
+    rows = algebra.product(x.sizes[:count])
+    is_good, flat = fn.ones(indices.shape[:-1], bool), fn.zeros(indices.shape[:-1], I64)
+    for axis, size in enumerate(x.shape[:count]):
+        coordinate = ops.cast(indices[..., axis], I64)
+        is_good = is_good & (coordinate >= 0) & (coordinate < size)
+        flat = flat * size + coordinate
+    table = fn.pad(ops.reshape(x, (rows, *x.sizes[count:])), {0: (0, 1)})
+    return table, fn.where(is_good, flat, ops.from_expr(rows))[..., None]
 
 
 @operator("GatherNd")
-def gather_nd(x: Tracer, indices: Tracer) -> Tracer:
-    return lookups.gather_nd(x, indices)
+def gather_nd(x: Tracer, indices: Tracer, *, bad_indices_policy: str = "") -> Tracer:
+    """An index that is ignored gives zeros."""
+    if _ignores_bad_indices(bad_indices_policy):
+        return lookups.gather_nd(*_with_spare_row(x, indices))
+    return lookups.gather_nd(x, lookups.not_negative(indices))
+
+
+def _scattered(x: Tracer, indices: Tracer, updates: Tracer, combine: str, bad_indices_policy: str) -> Tracer:
+    if combine in ("min", "max"):
+        updates = extremes.without_nan(updates, combine)
+    if not _ignores_bad_indices(bad_indices_policy):
+        return lookups.scatter_nd(x, lookups.not_negative(indices), updates, combine)
+    return ops.reshape(lookups.scatter_nd(*_with_spare_row(x, indices), updates, combine)[:-1], x.sizes)
 
 
 @operator("ScatterNd")
-def scatter_nd(indices: Tracer, updates: Tracer, shape: Value) -> Tracer:
-    return lookups.scatter_nd(fn.zeros(integers(shape), updates.dtype), indices, updates, "add")
+def scatter_nd(indices: Tracer, updates: Tracer, shape: Value, *, bad_indices_policy: str = "") -> Tracer:
+    return _scattered(fn.zeros(integers(shape), updates.dtype), indices, updates, "add", bad_indices_policy)
 
 
 def _scatter(combine: str) -> Callable[..., Tracer]:
-    def rule(x: Tracer, indices: Tracer, updates: Tracer) -> Tracer:
-        return lookups.scatter_nd(x, indices, updates, combine)
+    def rule(x: Tracer, indices: Tracer, updates: Tracer, *, bad_indices_policy: str = "") -> Tracer:
+        return _scattered(x, indices, updates, combine, bad_indices_policy)
 
     return rule
 
@@ -83,12 +115,20 @@ for _name, _combine in {"Update": "set", "Add": "add", "Min": "min", "Max": "max
 
 
 @operator("TensorScatterSub")
-def scatter_sub(x: Tracer, indices: Tracer, updates: Tracer) -> Tracer:
-    return lookups.scatter_nd(x, indices, -updates, "add")
+def scatter_sub(x: Tracer, indices: Tracer, updates: Tracer, *, bad_indices_policy: str = "") -> Tracer:
+    return _scattered(x, indices, -updates, "add", bad_indices_policy)
 
 
 @operator("SparseToDense")
-def sparse_to_dense(indices: Tracer, shape: Value, values: Tracer, default: Tracer) -> Tracer:
+def sparse_to_dense(
+    indices: Tracer, shape: Value, values: Tracer, default: Tracer, *, validate_indices: bool = True
+) -> Tracer:
+    if validate_indices and indices.ndim:
+        rows = ops.cast(indices if indices.ndim == 2 else indices[:, None], I64)
+        flat = fn.zeros(rows.shape[:1], I64)
+        for axis, size in enumerate(integers(shape)):
+            flat = flat * size + rows[:, axis]
+        arguments.require(flat[1:] > flat[:-1], "with validate_indices, the indices must be sorted and distinct")
     return lookups.sparse_to_dense(indices, integers(shape), values, default)
 
 
@@ -116,7 +156,7 @@ def dynamic_partition(data: Tracer, partitions: Tracer, *, num_partitions: int, 
 @operator("DynamicStitch", "ParallelDynamicStitch")
 def dynamic_stitch(*operands: Tracer) -> Tracer:
     indices, data = operands[: len(operands) // 2], operands[len(operands) // 2 :]
-    positions = fn.concatenate([ops.flatten(ops.cast(i, I64)) for i in indices])
+    positions = lookups.not_negative(fn.concatenate([ops.flatten(ops.cast(i, I64)) for i in indices]))
     rows = fn.concatenate([fn.reshape(x, (i.size, *x.shape[i.ndim :])) for i, x in zip(indices, data, strict=True)])
     return fn.zeros((fn.max(positions, initial=-1) + 1, *rows.shape[1:]), rows.dtype).at[positions].set(rows)
 
@@ -134,6 +174,7 @@ def _single_diagonal(k: Value | None) -> int:
 
 @operator("MatrixBandPart")
 def band_part(x: Tracer, lower: Tracer, upper: Tracer) -> Tracer:
+    arguments.require((lower <= x.shape[-2]) & (upper <= x.shape[-1]), "the band is wider than the matrix")
     offsets = _offsets(x.shape)
     is_kept = ((lower < 0) | (-offsets <= lower)) & ((upper < 0) | (offsets <= upper))
     return fn.where(is_kept, x, fn.zeros((), x.dtype))

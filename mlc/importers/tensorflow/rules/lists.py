@@ -14,6 +14,7 @@ from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.lists import Stack
+from mlc.importers.operators import lookups
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.tensorflow.protos import Pattern
 from mlc.importers.tensorflow.slots import Slots
@@ -64,7 +65,7 @@ def _shortened(items: _List, length: Any) -> _List:
 
 
 def _gathered(items: _List, indices: Tracer, element: _Element) -> Tracer:
-    items = _shaped(items, element)
+    items, indices = _shaped(items, element), lookups.not_negative(indices)
     return items.get(indices) if isinstance(items, Stack) else items.picked(indices).stacked()
 
 
@@ -150,7 +151,7 @@ def gather(items: _List, indices: Tracer, shape: Value) -> Tracer:
 
 @operator("TensorListScatterIntoExistingList", folds=False)
 def scatter_into(items: _List, rows: Tracer, indices: Tracer) -> _List:
-    return items.grown(fn.max(indices, initial=-1) + 1).set(indices, rows)
+    return items.grown(fn.max(indices, initial=-1) + 1).set(lookups.not_negative(indices), rows)
 
 
 @operator("TensorListScatter", "TensorListScatterV2", folds=False)
@@ -206,7 +207,7 @@ def array_gather(handle: _Handle, indices: Tracer, flow: _List, *, element_shape
 
 @operator("TensorArrayScatterV3", folds=False)
 def array_scatter(handle: _Handle, indices: Tracer, rows: Tracer, flow: _List) -> _List:
-    return scatter_into(flow, rows, indices) if handle.grows else flow.set(indices, rows)
+    return scatter_into(flow, rows, indices) if handle.grows else flow.set(lookups.not_negative(indices), rows)
 
 
 @operator("TensorArrayConcatV3", results="value lengths", folds=False)

@@ -12,11 +12,15 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
+from mlc.importers.operators import extremes, lookups
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.values import Value, expressions, known
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _FORMATS = ("NHWC", "NCHW", "NDHWC", "NCDHW", "CHANNELS_LAST", "CHANNELS_FIRST")
+# The attributes that `_Window` reads.
+_UNDILATED_WINDOW = "data_format explicit_paddings padding strides"
+_WINDOW = f"{_UNDILATED_WINDOW} dilations"
 
 
 @operator("Relu")
@@ -72,7 +76,7 @@ def cross_entropy(logits: Tracer, labels: Tracer) -> tuple[Tracer, Tracer]:
 
 @operator("SparseSoftmaxCrossEntropyWithLogits", results="loss backprop")
 def sparse_cross_entropy(logits: Tracer, labels: Tracer) -> tuple[Tracer, Tracer]:
-    loss = -fn.take_along_axis(log_softmax(logits), labels[:, None], 1)[:, 0]
+    loss = -fn.take_along_axis(log_softmax(logits), lookups.not_negative(labels)[:, None], 1)[:, 0]
     return loss, fn.softmax(logits) - ops.cast(labels[:, None] == fn.arange(logits.shape[1]), logits.dtype)
 
 
@@ -168,6 +172,20 @@ class _Window:
             raise UnsupportedError(f"{what} {list(items)} reaches across the batch or the channels")
         return [item for axis, item in enumerate(items) if axis not in (0, self.channels)]
 
+    def covered(self, kernel: Sequence[Any]) -> Tracer:
+        """The images from where the first window starts.
+
+        With SAME padding, a stride above the kernel's size can leave some of an axis over. TensorFlow leaves it at the
+        end of an image, but shares it between the two ends of a volume.
+        """
+        images = self.images
+        if self.rank == 5 and self.padding == "same":
+            for axis, (taps, stride, gap) in enumerate(zip(kernel, self.stride, self.dilation, strict=True), 2):
+                size, span = images.sizes[axis], (taps - 1) * gap + 1
+                skipped = algebra.maximum((size - 1) % max(stride, 1) + 1 - span, 0) // 2 * algebra.less(0, size)
+                images = ops.narrow(images, axis, skipped, size - skipped)
+        return images
+
     def restored(self, y: Tracer) -> Tracer:
         return fn.moveaxis(y, 1, self.channels)
 
@@ -183,23 +201,25 @@ def _groups(channels: algebra.Expr, each: algebra.Expr) -> int:
 
 def _convolved(window: _Window, filters: Tracer, groups: int) -> Tracer:
     options: dict[str, Any] = {"stride": window.stride, "padding": window.padding, "dilation": window.dilation}
-    return window.restored(fn.conv(window.images, _outputs_first(filters), groups=groups, **options))
+    return window.restored(
+        fn.conv(window.covered(filters.sizes[:-2]), _outputs_first(filters), groups=groups, **options)
+    )
 
 
-@operator("Conv", "Conv2D", "Conv3D")
+@operator("Conv", "Conv2D", "Conv3D", reads=_WINDOW)
 def conv(x: Tracer, filters: Tracer, *, site: Site) -> Tracer:
     window = _Window(site, x)
     return _convolved(window, filters, _groups(window.images.sizes[1], filters.sizes[-2]))
 
 
-@operator("DepthwiseConv2dNative")
+@operator("DepthwiseConv2dNative", reads=_WINDOW)
 def depthwise_conv(x: Tracer, filters: Tracer, *, site: Site) -> Tracer:
     *kernel, channels, multiplier = filters.sizes
     groups = arguments.static_int(filters.shape[-2], "the number of channels")
     return _convolved(_Window(site, x), ops.reshape(filters, (*kernel, 1, channels * multiplier)), groups)
 
 
-@operator("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+@operator("Conv2DBackpropInput", "Conv3DBackpropInputV2", reads=_WINDOW)
 def conv_transpose(shape: Value, filters: Tracer, x: Tracer, *, site: Site) -> Tracer:
     """`shape` is that of the result, or its spatial part. The padding is that of the convolution which this undoes."""
     window, sizes, groups = _Window(site, x), list(expressions(shape)), 1
@@ -223,26 +243,28 @@ def _integer(e: algebra.Expr) -> Any:
     return number(current().scope, e)
 
 
-@operator("MaxPool", "MaxPool3D")
+@operator("MaxPool", "MaxPool3D", reads=_UNDILATED_WINDOW)
 def max_pool(x: Tracer, *, ksize: list[int], strides: list[int], site: Site) -> Tracer:
-    window = _Window(site, x, strides)
+    seen = extremes.from_finite_start(x, "max") if x.ndim == 4 else extremes.without_nan(x, "max")
+    window = _Window(site, seen, strides)
     kernel = window.spatial(ksize, "ksize")
-    return window.restored(fn.max_pool(window.images, kernel, stride=window.stride, padding=window.padding))
+    return window.restored(fn.max_pool(window.covered(kernel), kernel, stride=window.stride, padding=window.padding))
 
 
-@operator("MaxPoolV2")
+@operator("MaxPoolV2", reads=_UNDILATED_WINDOW)
 def max_pool_v2(x: Tracer, ksize: Value, strides: Value, *, site: Site) -> Tracer:
     return max_pool(x, ksize=known(ksize, "ksize").tolist(), strides=known(strides, "strides").tolist(), site=site)
 
 
-@operator("AvgPool", "AvgPool3D")
+@operator("AvgPool", "AvgPool3D", reads=_UNDILATED_WINDOW)
 def avg_pool(x: Tracer, *, ksize: list[int], site: Site) -> Tracer:
     window = _Window(site, x)
     options: dict[str, Any] = {"stride": window.stride, "padding": window.padding, "count_include_pad": False}
-    return window.restored(fn.avg_pool(window.images, window.spatial(ksize, "ksize"), **options))
+    kernel = window.spatial(ksize, "ksize")
+    return window.restored(fn.avg_pool(window.covered(kernel), kernel, **options))
 
 
-@operator("ExtractImagePatches")
+@operator("ExtractImagePatches", reads=_UNDILATED_WINDOW)
 def image_patches(x: Tracer, *, ksizes: list[int], rates: list[int], site: Site) -> Tracer:
     window = _Window(site, x)
     kernel = [algebra.expr(size) for size in window.spatial(ksizes, "ksizes")]

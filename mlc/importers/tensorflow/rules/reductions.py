@@ -12,7 +12,7 @@ from mlc.frontend import functions as fn
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.operators import segments
+from mlc.importers.operators import extremes, lookups, segments
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.tensorflow.rules.arithmetic import are_sizes
 from mlc.importers.values import Value, expressions, integers, known, symbolic, tensor
@@ -73,12 +73,12 @@ for _name in _REDUCTIONS:
 
 @operator("ArgMax")
 def arg_max(x: Tracer, axis: Value, *, output_type: DType = I64) -> Tracer:
-    return ops.cast(fn.argmax(x, known(axis, "the axis").item()), output_type)
+    return ops.cast(fn.argmax(extremes.from_finite_start(x, "max"), known(axis, "the axis").item()), output_type)
 
 
 @operator("ArgMin")
 def arg_min(x: Tracer, axis: Value, *, output_type: DType = I64) -> Tracer:
-    return ops.cast(fn.argmin(x, known(axis, "the axis").item()), output_type)
+    return ops.cast(fn.argmin(extremes.from_finite_start(x, "min"), known(axis, "the axis").item()), output_type)
 
 
 def _running(function: Callable[..., Tracer]) -> Callable[..., Tracer]:
@@ -122,12 +122,12 @@ def segment_sum_v2(data: Tracer, ids: Tracer, count: Value) -> Tracer:
 
 @operator("SparseSegmentSum")
 def sparse_segment_sum(data: Tracer, indices: Tracer, ids: Tracer) -> Tracer:
-    return segments.sorted_segments(data[indices], ids)
+    return segments.sorted_segments(data[lookups.not_negative(indices)], ids)
 
 
 @operator("SparseSegmentMean")
 def sparse_segment_mean(data: Tracer, indices: Tracer, ids: Tracer) -> Tracer:
-    return segments.sorted_segments(data[indices], ids, "mean")
+    return segments.sorted_segments(data[lookups.not_negative(indices)], ids, "mean")
 
 
 @operator("Bincount")
@@ -171,7 +171,8 @@ def unique_with_counts(x: Tracer, *, out_idx: DType = I32) -> tuple[Tracer, Trac
     """In the order of their first occurrence."""
     _, firsts, inverse, counts = fn.unique_all(arguments.require_rank(x, "Unique", 1, 1))
     order = fn.argsort(firsts)
-    return x[firsts[order]], ops.cast(invert_permutation(order)[inverse], out_idx), ops.cast(counts[order], out_idx)
+    ranks = fn.zeros_like(order).at[order].set(ops.iota(order.sizes))
+    return x[firsts[order]], ops.cast(ranks[inverse], out_idx), ops.cast(counts[order], out_idx)
 
 
 @operator("Unique", results="y idx")
@@ -181,7 +182,9 @@ def unique(x: Tracer, *, out_idx: DType = I32) -> tuple[Tracer, Tracer]:
 
 @operator("InvertPermutation")
 def invert_permutation(x: Tracer) -> Tracer:
-    return fn.zeros_like(x).at[x].set(ops.iota(x.sizes, 0, x.dtype))
+    inverse = fn.full_like(x, -1).at[lookups.not_negative(x)].set(ops.iota(x.sizes, 0, x.dtype))
+    arguments.require(inverse >= 0, "a permutation cannot have an index twice")
+    return inverse
 
 
 @operator("ListDiff", results="out idx")
@@ -192,7 +195,7 @@ def list_diff(x: Tracer, y: Tracer, *, out_idx: DType = I32) -> tuple[Tracer, Tr
 
 @operator("LowerBound")
 def lower_bound(rows: Tracer, values: Tracer, *, out_type: DType = I32) -> Tracer:
-    return ops.cast(vmap(fn.searchsorted)(rows, values), out_type)
+    return ops.cast(vmap(fn.searchsorted)(rows, extremes.without_nan(values, "max")), out_type)
 
 
 @operator("UpperBound")

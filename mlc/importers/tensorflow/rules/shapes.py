@@ -141,7 +141,12 @@ def pad(x: Tracer, widths: Value, fill: Value | int = 0) -> Tracer:
 
 @operator("MirrorPad")
 def mirror_pad(x: Tracer, widths: Value, *, mode: str) -> Tracer:
-    return fn.pad(x, pairs(widths), arguments.choice(mode, "mode", ("REFLECT", "SYMMETRIC")).lower())
+    """It mirrors once at most, where NumPy would go on."""
+    skipped = int(arguments.choice(mode, "mode", ("REFLECT", "SYMMETRIC")) == "REFLECT")
+    for size, sides in zip(x.sizes, expressions(widths), strict=True):
+        is_too_wide = algebra.less(algebra.maximum(size - skipped, 0), algebra.maximum(*sides))
+        arguments.require_equal(is_too_wide, algebra.ZERO, "the padding is wider than what there is to mirror")
+    return fn.pad(x, pairs(widths), mode.lower())
 
 
 @operator("Roll")

@@ -10,6 +10,7 @@ from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
+from mlc.importers.operators import ranges
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.tensorflow.protos import Pattern, Text
 from mlc.importers.values import MAX_SYMBOLIC, Value, folded, integers, shape_of, symbolic, tensor
@@ -108,6 +109,7 @@ def ones_like(x: Value) -> Value:
 
 @operator("Range")
 def range_(start: Value, limit: Value, delta: Value) -> Tracer:
+    ranges.require_direction(start, limit, delta)
     if start.dtype.kind != "f":
         return fn.arange(*(integers(bound)[0] for bound in (start, limit, delta)), dtype=start.dtype)
     bounds = [start, limit, delta]
@@ -124,4 +126,7 @@ def _float_count(start: Tracer, limit: Tracer, delta: Tracer) -> Tracer:
 
 @operator("LinSpace")
 def lin_space(start: Tracer, stop: Tracer, num: Value) -> Tracer:
-    return fn.linspace(ops.cast(start, F64), ops.cast(stop, F64), *integers(num), dtype=start.dtype)
+    (count,) = integers(num)
+    arguments.require(count > 0, "LinSpace needs at least one element")
+    spaced = fn.linspace(ops.cast(start, F64), ops.cast(stop, F64), count, dtype=start.dtype)
+    return fn.where(ops.iota(spaced.sizes) == 0, start, spaced)

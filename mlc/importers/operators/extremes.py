@@ -1,0 +1,26 @@
+"""Many kernels of TensorFlow and LiteRT keep an extreme until a comparison says that another element beats it.
+
+No comparison with NaN holds, so they pass over it, where mlc's own functions would give it.
+"""
+
+import numpy as np
+
+from mlc.frontend import functions as fn
+from mlc.frontend.tracing.tracer import Tracer
+
+
+def without_nan(x: Tracer, extreme: str) -> Tracer:
+    """x with, for each NaN, the infinity that cannot beat anything as the "min" or the "max"."""
+    if x.dtype.kind != "f":
+        return x
+    return fn.where(fn.isnan(x), np.inf if extreme == "min" else -np.inf, x)
+
+
+def from_finite_start(x: Tracer, extreme: str) -> Tracer:
+    """x as a kernel sees it that starts from the dtype's last finite value, which NaN and one infinity never beat."""
+    if x.dtype.kind != "f":
+        return x
+    limits = np.finfo(x.dtype)
+    if extreme == "min":
+        return fn.where(x < limits.max, x, limits.max)
+    return fn.where(x > limits.min, x, limits.min)
