@@ -14,8 +14,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 METHODS = {
     "Builder": (mlc.Builder, "input constant finish"),
     "DeviceArray": (mlc.DeviceArray, "shape dtype numpy"),
-    "Executable": (mlc.Executable, "inputs outputs profile run"),
-    "Module": (mlc.Module, "inputs outputs text save"),
+    "Executable": (mlc.Executable, "inputs outputs profile reset run"),
+    "Module": (mlc.Module, "inputs outputs state text save"),
     "jit(f)": (type(mlc.jit(abs)), "trace"),
 }
 

@@ -38,7 +38,7 @@ def _module(subgraphs: list[Subgraph], name: str, specs: dict[str, Spec | None],
     wanted = whole.outputs if outputs is None else _find(whole, outputs, "output", name)
     if not wanted:
         raise DomainError(f"{name} has no outputs", hint="Name some of its tensors as outputs.")
-    graph, changing = variables.cut(whole, fed, wanted, variables.effects(subgraphs))
+    graph, changing = variables.cut(whole, fed, wanted, variables.effects(subgraphs, name))
     patterns: dict[variables.Variable, variables.Pattern] = {}
     ports = [graph.tensors[index] for index in graph.inputs]
     names = [graph.tensors[index].name for index in graph.outputs]

@@ -15,7 +15,7 @@ from mlc.frontend.builder import Builder
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers import flow
+from mlc.importers import budget, flow
 from mlc.importers.tflite.model import ABSENT, Operator, Subgraph, Tensor
 from mlc.importers.values import Value, tensor
 
@@ -46,12 +46,17 @@ class Effects(NamedTuple):
     writes: set[Variable]
 
 
-def effects(subgraphs: Sequence[Subgraph]) -> dict[Operator, Effects]:
+def effects(subgraphs: Sequence[Subgraph], file: str) -> dict[Operator, Effects]:
     """The effects of each operator of the first subgraph. It is empty for a model that has no variables."""
     main = subgraphs[0]
     handles = {op: _handle(op) for graph in subgraphs for op in graph.operators if op.type == "VAR_HANDLE"}
     if not handles and not any(x.is_state for graph in subgraphs for x in graph.tensors):
         return {}
+
+    def describe(graph: Subgraph) -> tuple[int, list[Subgraph]]:
+        return len(graph.operators), [subgraphs[index] for op in graph.operators for index in op.subgraphs]
+
+    budget.require_inlinable(file, main, describe)  # which bounds the work below
     named = {index: handles[op] for op in main.operators if op in handles for index in op.outputs}
 
     def of(operator: Operator) -> Effects:

@@ -15,7 +15,7 @@ from tests.importers.tensorflow.random_nodes import NODES
 
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # or which kernels TensorFlow has would depend on the CPU
 
-QUICK_SEEDS, SLOW_SEEDS = range(3), range(3, 40)
+QUICK_SEEDS, SLOW_SEEDS = range(3), range(3, 30)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from mlc.cli import run
 from tests.exporter import toolchains
 from tests.importers.tflite import streaming
 from tests.importers.tflite.building import Operator, fed, pack
+from tests.runtime.foreign import Foreign
 
 TOTAL = pack(*streaming.running_total())  # its first result is minus the total so far, which starts at 1, 2, 3
 ONES = np.ones(3, "float32")
@@ -43,6 +44,13 @@ def test_state_is_a_port_of_the_module_but_not_of_the_executable(started):
 def test_reset(started):
     started.reset()
     assert [total(started), total(started)] == [1, 2]
+
+
+def test_state_follows_the_inputs_between_the_host_and_a_gpu():
+    executable = mlc.compile(mlc.load(TOTAL), target="cuda-sim")
+    on_device = [executable(Foreign(ONES))[0] for _ in range(2)]
+    assert [-result.numpy()[0] for result in on_device] == [1, 2]
+    assert total(pickle.loads(pickle.dumps(executable))) == total(executable) == 3
 
 
 def test_a_module_without_state_can_be_reset_and_copied():

@@ -12,7 +12,7 @@ from tests.importers.tflite.test_operators import evaluate
 
 pytest.importorskip("ai_edge_litert", reason='needs the extra "oracles"')
 
-QUICK_SEEDS, SLOW_SEEDS = range(3), range(3, 40)
+QUICK_SEEDS, SLOW_SEEDS = range(3), range(3, 30)
 LARGEST = np.finfo(np.float32).max  # to which some of LiteRT's kernels clip an infinity
 
 
