@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from mlc.base.dtypes import I64
 from mlc.frontend import functions as fn
 from mlc.frontend.control.loops import fori_loop
@@ -13,6 +11,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node, rule
+from mlc.importers.onnx.pools import lowest_maximum
 from mlc.importers.onnx.sampling import Taps, linear_taps, weighted_pixels
 
 
@@ -87,8 +86,7 @@ def roi_align(node: Node, x: Tracer, rois: Tracer, batch_indices: Tracer) -> Tra
 
 @rule("MaxRoiPool")
 def max_roi_pool(node: Node, x: Tracer, rois: Tracer) -> Tracer:
-    """As in ONNX Runtime, the maximum starts from the lowest finite number."""
-    lowest = float(np.finfo(x.dtype).min)
+    lowest = lowest_maximum(x.dtype)
     bins = [windows.positive(count, "pooled_shape") for count in node.integers("pooled_shape")]
 
     def pooled(roi: Tracer) -> Tracer:

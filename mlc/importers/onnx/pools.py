@@ -4,7 +4,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO, Expr
-from mlc.base.dtypes import F32
+from mlc.base.dtypes import F16, DType
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend import functions as fn
@@ -85,17 +85,17 @@ def _counted(slide: Slide, length: Expr, axis: int, rounds_up: bool) -> Slide:
     return slide._replace(high=slide.high + overhang, number=algebra.maximum(last + 1, 0))
 
 
+def lowest_maximum(dtype: DType) -> float:
+    """What ONNX Runtime starts a maximum from: the lowest finite number. It computes float16 in float32."""
+    return -np.inf if dtype == F16 else float(np.finfo(dtype).min)
+
+
 def _with_empty_windows(y: Tracer, x: Tracer, slides: list[Slide], value: float) -> Tracer:
     """The pooled array, with this value for each window that misses every element of x, as a dilated one can."""
     if all(slide.dilation == 1 for slide in slides):
         return y
     has_elements = pooling.window_maxima(fn.ones((1, 1, *x.shape[2:]), bool), slides)
     return fn.where(has_elements, y, value)
-
-
-def _at_least_finite(maxima: Tracer) -> Tracer:
-    """ONNX Runtime's kernel for plain pools of float32 starts from the lowest finite number, so never gives -inf."""
-    return fn.maximum(maxima, float(np.finfo(F32).min)) if maxima.dtype == F32 else maxima
 
 
 @rule("MaxPool")
@@ -105,12 +105,10 @@ def max_pool(node: Node, x: Tracer) -> Tracer | tuple[Tracer, Tracer]:
     slides = _slides(node, x)
     is_column_major = node.integer("storage_order", 0)
     y = pooling.window_maxima(x, slides)
-    is_dilated = any(slide.dilation > 1 for slide in slides)
     if x.dtype.kind == "f":
-        y = _with_empty_windows(y, x, slides, float(np.finfo(x.dtype).min))
+        y = _with_empty_windows(y, x, slides, lowest_maximum(x.dtype))
     if not node.wants(1):
-        is_copy = all(slide.size == 1 and slide.stride == 1 for slide in slides)
-        return y if is_dilated or is_column_major or is_copy else _at_least_finite(y)
+        return y
     axes = tuple(range(2, x.ndim))
     values = windows.patches(x, slides, 0)
     positions = windows.patches(_trimmed(node, flat_positions(sizes)), slides, INT_MAX)
@@ -160,7 +158,7 @@ def global_average_pool(node: Node, x: Tracer) -> Tracer:
 
 @rule("GlobalMaxPool")
 def global_max_pool(node: Node, x: Tracer) -> Tracer:
-    return _at_least_finite(fn.max(x, tuple(range(2, x.ndim)), keepdims=True))
+    return fn.maximum(fn.max(x, tuple(range(2, x.ndim)), keepdims=True), lowest_maximum(x.dtype))
 
 
 @rule("MaxUnpool", values=[2])

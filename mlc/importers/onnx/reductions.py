@@ -24,6 +24,13 @@ def _sum(x: Tracer, axes: Sequence[int]) -> Tracer:
     return fn.sum(x, axes, x.dtype)
 
 
+def _mean(x: Tracer, axes: Sequence[int]) -> Tracer:
+    """The mean of no elements is 0."""
+    count = algebra.product(x.sizes[axis] for axis in axes)
+    mean = fn.mean(x, axes)
+    return mean if algebra.proves_le(1, count) else fn.where(ops.from_expr(count) == 0, 0, mean)
+
+
 def _limits(x: Tracer) -> tuple[Any, Any]:
     return (-np.inf, np.inf) if x.dtype.kind == "f" else dtypes.limits(x.dtype)
 
@@ -85,7 +92,7 @@ _REDUCTIONS: dict[str, _Reduction] = {
     "ReduceLogSum": lambda x, axes: fn.log(_sum(inexact(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": lambda x, axes: _extreme(x, axes, largest=True),
-    "ReduceMean": fn.mean,
+    "ReduceMean": _mean,
     "ReduceMin": lambda x, axes: _extreme(x, axes, largest=False),
     "ReduceProd": lambda x, axes: fn.prod(x, axes, x.dtype),
     "ReduceSum": _sum,

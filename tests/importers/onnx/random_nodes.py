@@ -20,7 +20,8 @@ GENERATORS = {}
 # The operators that get only some of the non-finite numbers, because ONNX Runtime has no one answer for the others.
 SPECIALS = {
     # Its vector and scalar kernels disagree, so what a NaN does depends on where in a window it lies.
-    "MaxPool": INFINITE, "GlobalMaxPool": INFINITE, "MaxRoiPool": INFINITE,
+    "GlobalMaxPool": INFINITE, "MaxRoiPool": INFINITE,
+    "MaxPool": (np.inf,),  # besides, only some of its kernels raise -inf to the lowest finite number
     "ReduceLogSumExp": INFINITE,  # NaN beside inf gives NaN along some axes, and inf along others
     "Unique": INFINITE,  # a NaN compares equal to every key of its search tree
     "ml.SVMClassifier": (),  # mlc multiplies by zeros where it skips the other classes' vectors

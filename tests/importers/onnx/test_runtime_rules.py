@@ -86,6 +86,12 @@ def test_top_k_and_clip_with_nan(prepare):
     assert_as_onnx_runtime(model(text), [(x, np.nan, 0.5), (x, 0.5, np.nan), (x, 2, 1)], prepare)
 
 
+@BOTH_WAYS
+def test_the_mean_of_an_empty_axis(prepare):
+    text = "g (float[2, n] x) => (y) <int64[1] axes = {1}> { y = ReduceMean (x, axes) }"
+    assert_as_onnx_runtime(model(text), [(floats(2, size),) for size in (0, 3)], prepare)
+
+
 RESHAPE = """g (float[{shape}] x, float[n] z) => (y) <int64[1] rest = {{-1}}> {{
     size = Shape (z)
     sizes = Concat <axis = 0> (size, rest)
