@@ -37,6 +37,7 @@ from mlc.lowering.tensor.fuse import Fuse
 from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
 from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
+from mlc.lowering.tensor.order_updates import OrderUpdates
 from mlc.lowering.tensor.outline import Outline
 from mlc.lowering.tensor.pack_operands import PackOperands
 from mlc.lowering.tensor.scalarize import Scalarize
@@ -44,6 +45,7 @@ from mlc.lowering.tensor.simplify import Simplify
 from mlc.lowering.tensor.sink_transposes import SinkTransposes
 from mlc.lowering.tensor.speculate import Speculate
 from mlc.lowering.tensor.split_reductions import SplitReductions
+from mlc.lowering.tensor.window_carries import WindowCarries
 from mlc.lowering.time_kernels import TimeKernels
 
 
@@ -55,7 +57,10 @@ class Pipeline:
 
 _CLEAN_UP = (EliminateCommonSubexpressions, EliminateDeadCode)
 
-_PREPARE = (BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, Simplify, *_CLEAN_UP, MapMaskedLoops, SinkTransposes)
+_PREPARE = (
+    *(BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, WindowCarries, Simplify, *_CLEAN_UP),
+    *(MapMaskedLoops, OrderUpdates, SinkTransposes),
+)
 
 TO_LOOPS = (
     *_PREPARE,

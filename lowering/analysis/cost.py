@@ -29,8 +29,14 @@ def estimate(e: Expr) -> int:
     low, high = e.bounds
     if high <= NOMINAL_SIZE or low == high:
         return max(high, 0)
-    guess = e.substitute(lambda var: algebra.expr(var.bounds[0] if var.between else min(NOMINAL_SIZE, var.bounds[1])))
-    return guess.value if guess.value is not None and guess.value > 0 else NOMINAL_SIZE
+
+    def nominal(var: algebra.Var) -> Expr:
+        return algebra.expr(min(NOMINAL_SIZE, var.bounds[1]))
+
+    early = e.substitute(lambda var: algebra.expr(var.bounds[0]) if var.between else nominal(var))
+    late = e.substitute(nominal)  # a size may grow with a loop's counter, as well as shrink
+    guess = max(early.value or 0, late.value or 0)
+    return guess if guess > 0 else NOMINAL_SIZE
 
 
 def op_cost(op: Operation) -> int:

@@ -107,13 +107,15 @@ class Plan:
         target = updates.relabelled(op.input)
         if self._overwritten.get(target) != self.positions[op]:
             return
-        if sum(each.elements for each in updates.conflicts(op, self.sizes, self._may_fuse)) >= max(
-            self._count(op.update), 1
-        ):
-            if updates.is_nearly_all(op.update, op.input, self.sizes):
-                del self._overwritten[target]
-            elif isinstance(source := op.update.owner, ten.TensorOp) and not is_free(source):
-                self._stored.add(op.update)
+        conflicting = sum(each.elements for each in updates.conflicts(op, self.sizes, self._may_fuse))
+        if conflicting < max(self._count(op.update), 1):
+            return
+        computed = updates.viewed(op.update)
+        is_computed = isinstance(computed.owner, ten.TensorOp) and computed is not updates.viewed(op.input)
+        if updates.is_nearly_all(op.update, op.input, self.sizes):
+            del self._overwritten[target]
+        elif is_computed and self._count(computed) <= self._count(op.update):
+            self._stored.add(computed)
 
     def _may_fuse(self, op: ten.TensorOp) -> bool:
         return op in self.positions and is_fusible(op) and op.result not in self._stored

@@ -77,7 +77,8 @@ def test_each_stage_prints_parses_and_resumes(program, rows, files):
         assert opt.main([str(previous), "-p", step.name, "-o", str(stage)]) == 0
         if stage.read_text() not in seen:
             seen.add(stage.read_text())
-            assert run.main([str(stage), "--input", str(files / "inputs.npz"), "--save", str(files / "out.npz")]) == 0
+            options = ["--trusted", "--input", str(files / "inputs.npz"), "--save", str(files / "out.npz")]
+            assert run.main([str(stage), *options]) == 0
             assert_same(saved_results(files / "out.npz"), want, what=f"after {step.name}")
     assert len(seen) >= 6
 

@@ -38,10 +38,15 @@ def get(x: TracedArray, index: Any) -> Any:
         return sharing.new_array(view.read()) if is_copy else view
 
 
+def _holds_positions(entry: Any) -> bool:
+    """Whether an entry of an index is an array or a list of integers, as opposed to a mask, whose are in range."""
+    return isinstance(entry, list | tuple) or (isinstance(entry, Tracer | np.ndarray) and entry.dtype.kind in "iu")
+
+
 def _gathered(x: TracedArray, index: Any) -> Any:
     """The new array that an index with arrays or masks selects."""
     result = indexing.getitem(x.read(), index)
-    if any(isinstance(entry, Tracer) and entry.dtype.kind in "iu" for entry in indexing.entries_of(index)):
+    if any(map(_holds_positions, indexing.entries_of(index))):
         index_checks.prepare(result)
     starts_with_slice = isinstance(indexing.entries_of(index)[0], slice)
     is_row_major = x.layout is not None and x.layout.is_row_major and not starts_with_slice

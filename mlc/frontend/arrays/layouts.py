@@ -111,6 +111,8 @@ def following(operands: Iterable[tuple[Layout | None, Shape]], sizes: Shape) -> 
     matrices = [(layout, own) for layout, own in operands if sum(size != 1 for size in own) > 1]
     if sum(size != 1 for size in sizes) < 2 or all(layout and layout.is_row_major for layout, _ in matrices):
         return Layout.dense(sizes)
+    if any(layout and layout.is_row_major and own == sizes and 0 not in layout.strides for layout, own in matrices):
+        return Layout.dense(sizes)  # where operands disagree, C's order wins
     orders = {layout.order if layout and own == sizes else None for layout, own in matrices}
     order = orders.pop()
     return None if orders or order is None else Layout.dense(sizes, order)

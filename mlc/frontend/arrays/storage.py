@@ -8,7 +8,8 @@ back to keep the arrays apart at that join, or is refused.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Generator, Hashable
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from mlc.base.errors import Place, UnsupportedError
@@ -45,6 +46,7 @@ class Storage:
     def __init__(self) -> None:
         self.birth = now()
         self.lineage = Lineage(frozenset([self]))
+        self.is_asleep = False  # whether it belongs to a `PendingResult`
         self._copies: list[Storage] = []
         self._stale = Staleness(None, birth=self.birth)
 
@@ -52,13 +54,16 @@ class Storage:
         """Note that this is a copy, where Python may have the source itself."""
         for origin in source.origins - self.lineage.origins:
             origin._copies.append(self)
+        if (sleepers := current().sleepers) is not None:
+            self.is_asleep = True
+            sleepers.append(self)
         self.lineage |= source | Lineage(copyings=frozenset([copying]))
 
     def note_write(self) -> None:
         """Make stale everything else that Python may have as this very memory."""
         for origin in self.lineage.origins:
             for other in (origin, *origin._copies):
-                if other is not self and other._stale.load() is None:
+                if other is not self and not other.is_asleep and other._stale.load() is None:
                     other._stale.assign((current_place(), (self.lineage | other.lineage).copyings))
 
     def require_current(self) -> None:
@@ -72,6 +77,31 @@ class Storage:
         if other is not self and self.lineage.origins & other.lineage.origins:
             copyings = (self.lineage | other.lineage).copyings
             _refuse("whether these are the same object is known only at run time", copyings)
+
+
+class PendingResult(Variable):
+    """Holds what a function has returned on some paths, while the rest of it is traced for the others.
+
+    No write on those other paths can concern the result. So the copies that joins make of it do not go stale, until
+    code is traced that runs after the `return`.
+    """
+
+    def __init__(self, nothing: object) -> None:
+        super().__init__(nothing, "the result")
+        self._sleepers: list[Storage] = []
+
+    @contextmanager
+    def joining(self) -> Generator[None]:
+        trace = current()
+        trace.sleepers = self._sleepers
+        try:
+            yield
+        finally:
+            trace.sleepers = None
+
+    def wake(self) -> None:
+        while self._sleepers:
+            self._sleepers.pop().is_asleep = False
 
 
 def _refuse(problem: str, copyings: frozenset[Copying]) -> None:

@@ -22,6 +22,7 @@ from mlc.frontend.tracing.tracer import Traced
 # Nobody rebinds the attributes of these, so reading one needs no guard.
 _STEADY_PACKAGES = frozenset("numpy math cmath mlc operator itertools functools builtins".split())
 _ARRAY_PROPERTIES = frozenset("shape ndim size itemsize nbytes dtype T mT real imag flags at flat".split())
+_ABOUT_MEMORY = "Compiled code lays arrays out as it likes. For windows, use np.lib.stride_tricks.sliding_window_view."
 _C_METHOD = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_MEMBER = (*_C_METHOD, types.MemberDescriptorType, types.GetSetDescriptorType)
 _INTERPRETABLE = (types.FunctionType, property, Transient, Inlined)
@@ -90,7 +91,7 @@ def _of_traced(x: Traced, name: str) -> Any:
     if is_mlcs_own or callable(getattr(python_type(x), name, None)):
         return Method(x, name)
     if hasattr(python_type(x), name):
-        raise UnsupportedError(f"the attribute {name} of a traced value is not supported")
+        raise UnsupportedError(f"the attribute {name} of a traced value is not supported", hint=_ABOUT_MEMORY)
     return _missing(python_type(x), name)
 
 

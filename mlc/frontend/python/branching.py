@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mlc.dialects import control as ctl
+from mlc.frontend.arrays.storage import PendingResult
 from mlc.frontend.control.branches import condition
 from mlc.frontend.python import effects, errors, forms, heap
 from mlc.frontend.python.describing import Describer
-from mlc.frontend.python.joining import Joined
+from mlc.frontend.python.joining import Joined, Traded, holds_array
 from mlc.frontend.python.session import NotPure, Unreachable, session
 from mlc.frontend.python.values import DEAD, Choice, Range, Unusable, type_of
 from mlc.frontend.tracing import trees
@@ -58,6 +59,8 @@ def branch(
     live = [arm for arm in arms if arm.goes_on]
     changes = (variable for arm in live for variable in joined.memory.add(arm.journal.changes))
     changed = list(dict.fromkeys(changes))
+    if join in state.plan.exact_joins:
+        changed = _with_traders_together(changed, live)
     with trace.discarding_on_error(*(arm.scope for arm in arms)):
         by_arm: list[list[forms.Form]] = []
         for arm in live:
@@ -83,6 +86,17 @@ def branch(
     if not live:
         raise Unreachable
     return result.load()
+
+
+def _with_traders_together(changed: list[Variable], arms: Sequence[_Arm]) -> list[Variable]:
+    """The variables, with one in place of all names that hold an array in every arm."""
+    traders = [variable for variable in changed if not isinstance(variable, PendingResult)]
+    for arm in arms:
+        with arm.journal.opened():
+            traders = [variable for variable in traders if holds_array(variable.load())]
+    if len(traders) < 2:
+        return changed
+    return [Traded(traders), *(variable for variable in changed if variable not in traders)]
 
 
 def is_among(choice: Choice, cases: Sequence[int]) -> bool | Tracer:

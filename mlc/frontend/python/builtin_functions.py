@@ -9,7 +9,6 @@ import heapq
 import itertools
 import logging
 import operator
-import types
 import typing
 import warnings
 from collections.abc import Callable
@@ -41,13 +40,11 @@ from mlc.frontend.python import (
     prelude,
     sequences,
 )
-from mlc.frontend.python.describing import is_own_object
 from mlc.frontend.python.handlers import Handler, Handlers, interpreted
-from mlc.frontend.python.origins import is_users_class
 from mlc.frontend.python.sequences import Indexed, Lazy
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Range, type_of
-from mlc.frontend.tracing import arguments, ops, trees
+from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Range
+from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.trace import check, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
@@ -221,6 +218,8 @@ def _extreme(is_max: bool) -> Handler:
     """The handler of `max` or of `min`."""
 
     def handle(*args: Any, key: Any = None, **default: Any) -> Any:
+        if not args or set(default) - {"default"} or (default and len(args) > 1):
+            errors.natively(max if is_max else min, *[()] * len(args), **default)  # which raises
         if len(args) > 1 and key is None:
             return functools.reduce(lambda a, b: branching.by_cases(_better, a, b, is_max), args)
         items = args[0] if len(args) == 1 else args
@@ -369,7 +368,9 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
 
 
 @HANDLERS.handles(iter)
-def _iter(iterable: Any) -> Any:
+def _iter(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return call(prelude.until, iterable, *sentinel)
     return iterable if isinstance(iterable, sequences.Once) else heap.made(iteration.iterator_of(iterable))
 
 
@@ -416,39 +417,6 @@ HANDLERS.add(bisect.bisect_left, interpreted(prelude.bisect, is_left=True), unle
 HANDLERS.add(bisect.bisect_right, interpreted(prelude.bisect, is_left=False), unless_known=True)
 HANDLERS.add(heapq.heappush, interpreted(prelude.heap_push))
 HANDLERS.add(heapq.heappop, interpreted(prelude.heap_pop))
-
-# Copies
-
-
-@HANDLERS.handles(copy.copy)
-def _copy(value: Any, *, each: Callable[[Any], Any] = lambda item: item) -> Any:
-    """A copy of a value, which holds what `each` makes of its items or attributes."""
-    if isinstance(value, Traced):
-        return copy.copy(value)
-    if heap.growing(value) is not None:
-        return lists.copied(value)
-    if isinstance(value, list | dict):
-        return heap.made(copy.copy(trees.mapped_once(each, value)))
-    if isinstance(value, tuple):
-        return trees.mapped_once(each, value)
-    is_captured_instance = heap.source_of(value) is not None and is_users_class(type_of(value))
-    if not (is_own_object(value) or is_captured_instance):
-        return NotImplemented
-    made = heap.made(object.__new__(type_of(value)))
-    record = heap.record_of(value)
-    for name in [*getattr(value, "__dict__", ()), *record.entries]:
-        member = record.get(name)
-        if member is not UNBOUND and not isinstance(member, types.MethodType):
-            attributes.assign_directly(made, name, each(heap.filled(member)))
-    return made
-
-
-@HANDLERS.handles(copy.deepcopy)
-def _deep_copy(value: Any) -> Any:
-    if exports.is_plain([value]) and not isinstance(value, list | dict | tuple | Traced):
-        return NotImplemented
-    return HANDLERS[id(copy.copy)](value, each=functools.partial(call, copy.deepcopy))
-
 
 # Text and effects
 

@@ -16,6 +16,7 @@ from mlc.frontend.python import (
     branching,
     builtin_functions,
     captures,
+    copying,
     definitions,
     effects,
     errors,
@@ -38,7 +39,7 @@ from mlc.frontend.python.origins import PRELUDE, is_users_class, is_users_functi
 from mlc.frontend.python.session import call
 from mlc.frontend.python.values import BoundInlined, Choice, Deferred, Inlined, Method, Unusable, type_of
 
-_HANDLERS = builtin_functions.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS
+_HANDLERS = builtin_functions.HANDLERS | copying.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS
 # The functions of these modules arrange their arguments without computing with them, so they can take traced values.
 _ARRANGING = frozenset(
     "itertools functools _functools collections _collections types typing dataclasses contextlib".split()
@@ -193,7 +194,7 @@ def _initialize(instance: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     """Run an instance's `__init__`, which may be written in Python or in C, or be generated for a dataclass."""
     kind = type_of(instance)
     code = getattr(kind.__init__, "__code__", None)
-    is_generated = code is not None and dataclasses.is_dataclass(kind) and code.co_filename.startswith("<")
+    is_generated = code is not None and dataclasses.is_dataclass(kind) and code.co_qualname.startswith("__create_fn__.")
     if is_generated:
         _initialize_dataclass(instance, args, kwargs)
         return
@@ -209,11 +210,12 @@ def _initialize_dataclass(instance: Any, args: Sequence[Any], kwargs: Mapping[st
     signature = inspect.signature(kind.__init__)
     given = errors.natively(signature.bind, instance, *args, **kwargs).arguments
     fields = {field.name: field for field in dataclasses.fields(kind)}
+    assign = attributes.assign_directly if cast(Any, kind).__dataclass_params__.frozen else attributes.assign
     for name, field in fields.items():
         if name in given or field.default is not dataclasses.MISSING:
-            attributes.assign_directly(instance, name, given.get(name, field.default))
+            assign(instance, name, given.get(name, field.default))
         elif field.default_factory is not dataclasses.MISSING:
-            attributes.assign_directly(instance, name, call(field.default_factory))
+            assign(instance, name, call(field.default_factory))
     if (finish := attributes.special_method(instance, "__post_init__")) is not None:
         _, *parameters = signature.parameters.values()
         init_only = [given.get(each.name, each.default) for each in parameters if each.name not in fields]

@@ -132,12 +132,14 @@ def _storage(lineage: Lineage) -> Storage:
 
 def _lineage(form: Form) -> Lineage:
     """The memory that any array or container in a form may really be."""
-    own = form.lineage if isinstance(form, Array | Container) else Lineage()
+    own = form.lineage if isinstance(form, Array | Container | GrowingItems) else Lineage()
     return functools.reduce(Lineage.__or__, map(_lineage, form.children), own)
 
 
 def _with_lineage(form: Form, lineage: Lineage) -> Form:
     form = form.mapped(lambda inner: _with_lineage(inner, lineage))
+    if isinstance(form, GrowingItems):
+        return replace(form, lineage=lineage)
     return replace(form, lineage=lineage, copying=IN_A_LIST) if isinstance(form, Array | Container) else form
 
 

@@ -89,7 +89,7 @@ class Describer:
             case TracedArray():
                 return self.array(value)
             case Choice():
-                return functools.reduce(forms.join, map(self, value.options.values()), NOTHING)
+                return self._choice(value)
             case Unusable():
                 return Failed(value.problem, value.hint)
             case Listed():
@@ -102,6 +102,18 @@ class Describer:
                 return _TogetherForm(Together, members, lambda each: each.values, _together, tuple)
             case _:
                 return self._composite(value) or self._number(value) or self.object(value)
+
+    def _choice(self, value: Choice) -> Form:
+        """Only one option holds, so an array that is in several is not held several times."""
+        before = self._seen
+        most = Counter[Storage]()
+        found: list[Form] = []
+        for option in value.options.values():
+            self._seen = Counter[Storage]()
+            found.append(self(option))
+            most |= self._seen
+        self._seen = before + most
+        return functools.reduce(forms.join, found, NOTHING)
 
     def _is_outside(self, e: Expr) -> bool:
         return self.region is None or not self.region.defines(e)

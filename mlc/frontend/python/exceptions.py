@@ -109,6 +109,7 @@ def try_(statement: ast.Try, frame: Frame, run: Run) -> None:
         if Exit.NONE in frame.status.exits:
             raise
         return
+    frame.status.result.wake()
     pending = {variable: variable.load() for variable in (frame.status, frame.status.result)}
     frame.status.resume()
     run(statement.finalbody, frame)
@@ -166,6 +167,7 @@ def with_(statement: ast.With, frame: Frame, run: Run, position: int = 0) -> Non
         if is_inert or not errors.is_programs_own(error) or not call(leave, type(error), error, None):
             raise
     else:
+        frame.status.result.wake()
         call(leave, None, None, None)
 
 

@@ -198,7 +198,7 @@ class Loan:
         name = type(value).__name__
         if record.source is None:
             sequences.require_own(record.birth, f"this {name} object")
-        raise changes_state(f"this call may change a {name} object that outlives the jitted function")
+        raise changes_state(f"this may change an object of type {name} that outlives the jitted function")
 
     def settle(self, result: Any) -> Any:
         """After the call: make its changes to arrays, refuse those to other objects, and adopt its result."""

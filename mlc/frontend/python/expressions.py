@@ -163,16 +163,25 @@ def _items(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
     return items
 
 
-def _pairs(keys: Sequence[ast.expr | str | None], values: Sequence[ast.expr], frame: Frame) -> dict[Any, Any]:
+def _pairs(keys: Sequence[ast.expr | str | None], values: Sequence[ast.expr], frame: Frame) -> list[tuple[Any, Any]]:
     """The items of a dict display or the keywords of a call. A key of None stands for `**`."""
-    pairs: dict[Any, Any] = {}
+    pairs: list[tuple[Any, Any]] = []
     for key, value in zip(keys, values, strict=True):
         if key is None:
-            pairs |= call(dict, evaluate(value, frame))
+            pairs += call(dict, evaluate(value, frame)).items()
         else:
             name = key if isinstance(key, str) else exports.as_key(evaluate(key, frame))
-            pairs[name] = evaluate(value, frame)
+            pairs.append((name, evaluate(value, frame)))
     return pairs
+
+
+def _keywords(keywords: Sequence[ast.keyword], frame: Frame) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in _pairs([each.arg for each in keywords], [each.value for each in keywords], frame):
+        if name in found:
+            errors.throw(TypeError(f"got multiple values for keyword argument {name!r}"))
+        found[name] = value
+    return found
 
 
 @_value.register
@@ -192,7 +201,7 @@ def _set(node: ast.Set, frame: Frame) -> Any:
 
 @_value.register
 def _dict(node: ast.Dict, frame: Frame) -> Any:
-    return heap.made(_pairs(node.keys, node.values, frame))
+    return heap.made(dict(_pairs(node.keys, node.values, frame)))
 
 
 def _joined(*parts: str) -> str:
@@ -217,7 +226,7 @@ def _formatted(node: ast.FormattedValue, frame: Frame) -> Any:
 def _call(node: ast.Call, frame: Frame) -> Any:
     function = evaluate(node.func, frame)
     args = _items(node.args, frame)
-    kwargs = _pairs([keyword.arg for keyword in node.keywords], [keyword.value for keyword in node.keywords], frame)
+    kwargs = _keywords(node.keywords, frame)
     frame.at(node.func.end_lineno or node.lineno)
     if args and isinstance(node.args[0], ast.GeneratorExp):
         args[0].is_unnamed = True

@@ -1,14 +1,19 @@
 """The variables that a loop carries or a branch gives, with their forms."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
+from mlc.frontend.arrays.array import TracedArray
+from mlc.frontend.arrays.storage import PendingResult
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.python import forms
+from mlc.frontend.python.describing import Together
 from mlc.frontend.python.forms import Form
-from mlc.frontend.python.values import DEAD
+from mlc.frontend.python.values import DEAD, Choice
 from mlc.frontend.tracing.trace import library_code
 from mlc.frontend.tracing.variables import Variable
 
@@ -43,4 +48,42 @@ class Joined:
             self.memory.take(values[:count])
             parts = iter([slot.take(value) for slot, value in zip(self._slots, values[count:], strict=True)])
             for variable, form in self.forms.items():
-                variable.assign(form.take(parts))
+                with variable.joining() if isinstance(variable, PendingResult) else nullcontext():
+                    variable.assign(form.take(parts))
+
+
+class Traded(Variable):
+    """Names that trade arrays, as one variable. So one tag says which name has which array."""
+
+    def __init__(self, members: Sequence[Variable]) -> None:
+        super().__init__(None)
+        self.members = members
+
+    def load(self) -> Any:
+        return _together([member.load() for member in self.members])
+
+    def assign(self, value: Any) -> None:
+        for position, member in enumerate(self.members):
+            if isinstance(value, Choice):
+                member.assign(value.mapped(lambda each, position=position: each.values[position]))
+            else:
+                member.assign(value.values[position] if isinstance(value, Together) else value)
+
+
+def _together(values: list[Any]) -> Together | Choice:
+    """Several values as one. If there are choices among them, it is a choice among such."""
+    choice = next((value for value in values if isinstance(value, Choice)), None)
+    if choice is None:
+        return Together(tuple(values))
+
+    def in_case(value: Any, case: int) -> Any:
+        has_same_tag = isinstance(value, Choice) and value.tag is choice.tag
+        return value.options.get(case, DEAD) if has_same_tag else value
+
+    options = {case: _together([in_case(value, case) for value in values]) for case in choice.options}
+    return Choice(choice.tag, options)
+
+
+def holds_array(value: Any) -> bool:
+    options = value.options.values() if isinstance(value, Choice) else [value]
+    return any(isinstance(option, TracedArray) for option in options)

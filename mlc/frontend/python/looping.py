@@ -22,7 +22,6 @@ from mlc.base.limits import MAX_OPS
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.methods import plain_value
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.control.branches import condition
@@ -31,10 +30,10 @@ from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.control.sites import LoopSite
 from mlc.frontend.python import branching, errors, forms
 from mlc.frontend.python.containers import Rows
-from mlc.frontend.python.describing import Describer, Together
+from mlc.frontend.python.describing import Describer
 from mlc.frontend.python.forms import Failed, Form, Scalar
 from mlc.frontend.python.heap import Listed
-from mlc.frontend.python.joining import Joined
+from mlc.frontend.python.joining import Joined, Traded, holds_array
 from mlc.frontend.python.session import NotPure, Unreachable, session
 from mlc.frontend.python.status import Exit, Status
 from mlc.frontend.python.values import DEAD, Choice
@@ -186,38 +185,6 @@ def _known_count(count: Expr) -> int:
         raise _Uncountable from None
 
 
-class _Traded(Variable):
-    """Names that trade arrays, as one variable. So one tag says which name has which array."""
-
-    def __init__(self, members: Sequence[Variable]) -> None:
-        super().__init__(None)
-        self.members = members
-
-    def load(self) -> Any:
-        return _together([member.load() for member in self.members])
-
-    def assign(self, value: Any) -> None:
-        for position, member in enumerate(self.members):
-            if isinstance(value, Choice):
-                member.assign(value.mapped(lambda each, position=position: each.values[position]))
-            else:
-                member.assign(value.values[position] if isinstance(value, Together) else value)
-
-
-def _together(values: list[Any]) -> Together | Choice:
-    """Several values as one. If there are choices among them, it is a choice among such."""
-    choice = next((value for value in values if isinstance(value, Choice)), None)
-    if choice is None:
-        return Together(tuple(values))
-
-    def in_case(value: Any, case: int) -> Any:
-        has_same_tag = isinstance(value, Choice) and value.tag is choice.tag
-        return value.options.get(case, DEAD) if has_same_tag else value
-
-    options = {case: _together([in_case(value, case) for value in values]) for case in choice.options}
-    return Choice(choice.tag, options)
-
-
 class _Rolling:
     """Traces a body until the forms of its carries hold, and makes a loop of it.
 
@@ -241,7 +208,7 @@ class _Rolling:
         self.carried = Joined()
         self.entering: dict[Variable, Form] = {}  # the form of each carry before the first iteration
         self.leaving: dict[Variable, Form] = {}  # and at the end of the body
-        self.traded: Sequence[Variable] = ()  # the names that are carried together, as one `_Traded`
+        self.traded: Sequence[Variable] = ()  # the names that are carried together, as one `Traded`
         self.has_fixed_stop = self.stop is not None
         self.goes_on = True  # unless the body raises on every path
         self.growth: dict[Variable, int] = {}  # of the lists that each iteration makes longer by the same number
@@ -282,8 +249,8 @@ class _Rolling:
         """Carry the names that the body assigns, and nothing else."""
         self.carried.forms = {}
         if self.loop.join in session().plan.exact_joins:
-            self.traded = [variable for variable in self.loop.assigned if _holds_array(variable.load())]
-            self._carry(_Traded(self.traded))
+            self.traded = [variable for variable in self.loop.assigned if holds_array(variable.load())]
+            self._carry(Traded(self.traded))
         for variable in self.loop.assigned:
             if variable not in self.traded:
                 self._carry(variable)
@@ -297,7 +264,7 @@ class _Rolling:
         for key, (earlier_variable, earlier) in self.learnt.forms.items():
             variable = own.get(key, earlier_variable)
             is_gone = key not in own and variable.birth >= self.site.abandoned_since
-            if is_gone or variable in self.traded or isinstance(variable, _Traded):
+            if is_gone or variable in self.traded or isinstance(variable, Traded):
                 continue
             if variable not in self.carried.forms:
                 self._carry(variable)
@@ -493,15 +460,10 @@ class _Rolling:
         for variable, leaving in self.leaving.items():
             value = variable.load()
             form = self.carried.forms[variable]
-            if not (isinstance(value, Choice) and isinstance(form, forms.Either)) or isinstance(variable, _Traded):
+            if not (isinstance(value, Choice) and isinstance(form, forms.Either)) or isinstance(variable, Traded):
                 continue
             left_by_body = {case.varying().kind for case in forms.cases_of(leaving)}
             kinds = [case.varying().kind for case in form.cases]
             if left_by_body <= set(kinds):
                 kept = {case: option for case, option in value.options.items() if kinds[case] in left_by_body}
                 variable.assign(Choice(value.tag, kept).mapped(lambda option: option))
-
-
-def _holds_array(value: Any) -> bool:
-    options = value.options.values() if isinstance(value, Choice) else [value]
-    return any(isinstance(option, TracedArray) for option in options)

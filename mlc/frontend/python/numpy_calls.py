@@ -18,7 +18,18 @@ from mlc.frontend import functions
 from mlc.frontend.arrays import access, boundary, sharing, writes
 from mlc.frontend.arrays.array import MAX_KNOWN, TracedArray, thawed
 from mlc.frontend.arrays.dispatch import DEFINITIONS, definition, numpy_name
-from mlc.frontend.python import attributes, branching, errors, exports, heap, libraries, lists, operations, sequences
+from mlc.frontend.python import (
+    attributes,
+    branching,
+    errors,
+    exports,
+    heap,
+    libraries,
+    lists,
+    operations,
+    prelude,
+    sequences,
+)
 from mlc.frontend.python.builtin_functions import as_index
 from mlc.frontend.python.handlers import Handler, Handlers, interpreted
 from mlc.frontend.python.markers import constant, prange
@@ -129,7 +140,7 @@ def _join_growing_list(name: str, items: Any, args: Sequence[Any], kwargs: Mappi
     is_concatenate = name in ("concatenate", "concat")
     is_along_first_axis = (name == "vstack" and rank > 1) or (name == "hstack" and rank == 1)
     is_end_to_end = axis == 0 if is_concatenate else is_along_first_axis
-    has_other_options = not set(kwargs) <= {"axis"}
+    has_other_options = len(args) > 1 or not set(kwargs) <= {"axis"}
     if is_end_to_end and not has_other_options:
         return thawed(lists.concatenated(rows))
     adds_an_axis = name == "stack" or (not is_concatenate and rank <= 1)
@@ -190,11 +201,34 @@ def _is_iterable(value: Any) -> bool:
     return value.ndim > 0 if isinstance(value, Traced) else hasattr(operations.kind_of(value), "__iter__")
 
 
+@HANDLERS.handles(np.vectorize)
+def _vectorize(pyfunc: Any = None, otypes: Any = None, doc: Any = None, excluded: Any = None, **options: Any) -> Any:
+    """`doc` and `cache` make no difference to a call."""
+    if pyfunc is None:
+        return NotImplemented
+    return heap.made(functools.partial(_vectorized, pyfunc, otypes, excluded or (), options.get("signature")))
+
+
 @HANDLERS.handles(np.vectorize.__call__)
-def _call_vectorized(vectorized: Any, *args: Any) -> Any:
-    function = heap.filled(attributes.get(vectorized, "pyfunc"))
-    dtypes = heap.filled(attributes.get(vectorized, "otypes"))
-    return operations.with_arrays(definition("vectorize.__call__"), function, dtypes, *args)
+def _call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
+    settings = [heap.filled(attributes.get(vectorized, name)) for name in ("pyfunc", "otypes", "excluded", "signature")]
+    return _vectorized(*settings, *args, **kwargs)
+
+
+def _vectorized(pyfunc: Any, otypes: Any, excluded: Any, signature: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of what `np.vectorize` has made."""
+    if signature is not None:
+        raise UnsupportedError("np.vectorize with a signature is not supported", hint="Use mlc.vmap, or a loop.")
+    given: dict[int | str, Any] = dict(enumerate(args)) | kwargs
+    left_alone = exports.Loan().plain(excluded, "the excluded arguments")
+    mapped = [key for key in given if key not in left_alone]
+    function = call(prelude.with_some_arguments, pyfunc, given, mapped, len(args))
+    if not mapped:
+        return call(function)
+    return operations.with_arrays(definition("vectorize.__call__"), function, otypes, *(given[key] for key in mapped))
+
+
+HANDLERS.add(_vectorized, _vectorized)
 
 
 @HANDLERS.handles(np.ndindex)

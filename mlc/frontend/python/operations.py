@@ -197,6 +197,8 @@ def _by_special_method(name: str, a: Any, b: Any, in_place: bool) -> Any:
     """The result of an operator that either operand's class defines in Python, or else NotImplemented."""
     reflected = _REFLECTED.get(name, f"r{name}")
     attempts = [(a, name, b), (b, reflected, a)]
+    if _goes_first(type_of(b), type_of(a), f"__{reflected}__", is_comparison=name in _REFLECTED):
+        attempts.reverse()
     if in_place:
         attempts.insert(0, (a, f"i{name}", b))
     for owner, method_name, other in attempts:
@@ -206,6 +208,13 @@ def _by_special_method(name: str, a: Any, b: Any, in_place: bool) -> Any:
     if name == "ne" and (result := _by_special_method("eq", a, b, False)) is not NotImplemented:
         return negated(truth(result))
     return NotImplemented
+
+
+def _goes_first(right: type[Any], left: type[Any], reflected: str, *, is_comparison: bool) -> bool:
+    """Python asks the right operand first if it is of a subclass, which for arithmetic must override the method."""
+    if right is left or not issubclass(right, left):
+        return False
+    return is_comparison or getattr(right, reflected, None) is not getattr(left, reflected, None)
 
 
 def _on_containers(name: str, a: Any, b: Any, in_place: bool) -> Any:

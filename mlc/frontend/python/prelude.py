@@ -442,3 +442,20 @@ def erfc(value: float, /) -> float:
         fraction = x + depth / 2 / fraction
     high = float(round(x * 1024)) / 1024  # whose square is exact
     return math.exp(-high * high) * math.exp((high - x) * (high + x)) / (fraction * math.sqrt(math.pi))
+
+
+def with_some_arguments(function: Any, given: Any, open_keys: Any, positional_count: int) -> Any:
+    """A function of the arguments at some positions and names, which passes the others as they are given."""
+
+    def call_with(*values: Any) -> Any:
+        arguments = {**given, **dict(zip(open_keys, values, strict=True))}
+        positional = [arguments[position] for position in range(positional_count)]
+        return function(*positional, **{name: value for name, value in arguments.items() if isinstance(name, str)})
+
+    return call_with
+
+
+def until(function: Any, sentinel: Any) -> Any:
+    """`iter(function, sentinel)`"""
+    while (value := function()) != sentinel:
+        yield value

@@ -56,7 +56,13 @@ class ResultDescriber(Describer):
             return Captured(self.refer_to(source))
         if type(value) in (list, dict) or is_own_object(value):
             return self.container(value)
-        return _Remade(Same(value)) if id(value) in session().records else Fixed(Same(value))
+        if id(value) not in session().records:
+            return Fixed(Same(value))
+        try:
+            copy.deepcopy(value)
+        except TypeError:
+            return Failed(f"a {type(value).__name__} cannot leave a jitted function", "Return its values, as a list.")
+        return _Remade(Same(value))
 
     def keeps_identity(self, container: Any) -> bool:
         """Whether a captured list or dict is given as it is, and not as a copy."""

@@ -60,6 +60,7 @@ def run_function(
         state.call_depth -= 1
         if not is_own:
             state.stack.pop()
+    frame.status.result.wake()
     return frame.status.result.load()
 
 

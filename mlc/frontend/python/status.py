@@ -8,6 +8,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
+from mlc.frontend.arrays.storage import PendingResult
 from mlc.frontend.python import branching
 from mlc.frontend.python.values import DEAD, Choice
 from mlc.frontend.tracing.tracer import Tracer
@@ -30,7 +31,7 @@ class Status(Variable):
 
     def __init__(self) -> None:
         super().__init__(Exit.NONE, "the flow of control")
-        self.result = Variable(DEAD, "the result")
+        self.result = PendingResult(DEAD)
 
     def resume(self) -> None:
         """Go on with the next statement. Nothing has been returned on this path."""

@@ -95,6 +95,7 @@ class Trace:
         self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
         self.swapped_dtypes: set[DType] = set()  # of the arrays that are not in the machine's byte order
         self.index_checks: list[tuple[Operation, Block]] = []  # each for a gather, in case it is not used in full
+        self.sleepers: list[Any] | None = None  # while a pending result is joined: the copies that are made for it
         self.sizes = ten.Sizes()
         self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True

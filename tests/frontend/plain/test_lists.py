@@ -118,3 +118,8 @@ def test_a_list_of_arrays_is_indexed_at_run_time(x, k):
     parts = [x[:3], x[3:9], x[9:]]
     parts[k][0] = 99
     return (10, 20, 30)[k]
+
+
+@agrees((10, 12), (0, 3), (40, 0))
+def test_a_table_of_lists(rows, columns):
+    return [[0] * columns for _ in range(rows)]

@@ -42,11 +42,11 @@ def generated(x):
 REFUSED = [
     (lambda x, n: np.random.rand(), "outside the function", 0),
     (lambda x, n: random.random(), "outlives the jitted function|outside the function", 0),
-    (lambda x, n: RNG.normal(), "Generator object that outlives", 0),
+    (lambda x, n: RNG.normal(), "type Generator that outlives", 0),
     (lambda x, n: np.random.default_rng().normal(), "outside the function", 0),
     (lambda x, n: time.time(), "time.time reads or changes", 0),
     (lambda x, n: open(__file__).read(), "outside the function", 0),  # noqa: SIM115
-    (lambda x, n: SEEN.add(1), "set object that outlives", 0),
+    (lambda x, n: SEEN.add(1), "type set that outlives", 0),
     (lambda x, n: {x[0]: 1}, "cannot be used as a key", 0),
     (lambda x, n: fibonacci(n), "(?s)nested too deeply.*Write it as a loop", fibonacci),
     (caught, "cannot catch the IndexError", caught),

@@ -278,7 +278,7 @@ def test_print(x, n):
     for i in range(n):
         if x[i] > 0:
             print(f"{i:3d} {x[i]:.1f}", x[:2], (i, None), "%d" % i, end=";\n")  # noqa: UP031
-    print("{} of {n}".format(x.sum(), n=n))
+    print("{} of {n}".format(x.sum(), n=n))  # noqa: UP032
 
 
 @agrees((X, {"gain": 2.0}), (X, {}))

@@ -64,7 +64,8 @@ def test_functions_and_methods_that_write(m, picks, k):
 VIEWS = lines("""
     m[1:, ::-2]; m.T[1]; m.reshape(2, -1)[1]; m.ravel()[::5]; m.T.ravel(); m.T.reshape(-1); m.flatten(); m[[0, 1]]
     m[None, ..., k]; np.asarray(m); np.array(m); m.astype(float, copy=False); np.flip(m, 0)[k]; np.split(m, 2)[1]
-    m[:, ::k][::-1]; m.reshape(6, 4, order="F"); m.view("int64")[k]; +m; np.ascontiguousarray(m[:, 1:]); m.swapaxes(0, 1)
+    m[:, ::k][::-1]; m.reshape(6, 4, order="F"); m.view("int64")[k]; +m; np.ascontiguousarray(m[:, 1:])
+    m.swapaxes(0, 1)
 """)
 LAYOUTS = [M.copy, lambda: np.asfortranarray(M), lambda: np.repeat(M, 2, 1)[:, ::2]]
 
@@ -272,3 +273,61 @@ def test_the_carry_of_an_explicit_loop_is_the_bodys_own():
     x = X.copy()
     result = mlc.jit(lambda x: mlc.fori_loop(0, 3, step, x))(x)
     assert result[:3].tolist() == [0, 1, 2] and x.tolist() == X.tolist()
+
+
+@agrees((np.ones(1),), (np.ones(2),))
+def test_a_constant_index_is_checked_though_nothing_reads_its_element(a):
+    a[[-2, 0]]
+
+
+@agrees((np.arange(131.0), np.ones(131)))
+def test_a_swap_and_then_a_new_array(a, b):
+    for i in range(len(b)):
+        a[::2] += 1.0
+        a, b = b, a
+        b = a + i
+    return a, b
+
+
+@agrees((0, np.arange(70.0)), (9, np.arange(70.0)))
+def test_an_inner_loop_returns_arrays_that_it_has_swapped(p, a):
+    c = np.ones(a.shape)
+    for i in range(1, len(c)):
+        t = 0
+        while True:
+            t += 1
+            if t > 3:
+                break
+            c, a = a, c
+            if a[i - 1] > 1.5 and p > 3:
+                return c, a
+    c += 1
+    return a, c
+
+
+@agrees((3, np.arange(131.0)), (2, np.ones(131)), (2, np.arange(131.0)[::-1].copy()))
+def test_a_write_after_a_loop_that_may_have_returned(k, a):
+    for i in range(len(a) - 1, -1, -1):
+        a = a + 1.0
+        if a[i] - a[-2] > 1.0:
+            return a
+    v = a[1::-1] if k != 3 else a[1::-1].copy()
+    v += k
+    return a
+
+
+@agrees((True, np.ones(3), np.ones(3)), (False, np.ones(3), np.ones(3)))
+def test_finally_writes_what_has_been_returned(flag, a, b):
+    try:
+        if flag:
+            return a
+        return b
+    finally:
+        a += 1
+
+
+@agrees((np.arange(25.0).reshape(5, 5),))
+def test_operands_that_disagree_on_their_order_give_a_row_major_result(m):
+    c = np.minimum(m.T, m)
+    c.reshape(-1)[1] = -1
+    return c
