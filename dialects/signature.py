@@ -64,9 +64,14 @@ def program(
         "main",
         (body.arg_types, body.last_op.operand_types),
         Region(body),
-        arg_attrs=ArrayAttr(DictionaryAttr(_describe(port.name, port.shape)) for port in inputs) if inputs else None,
+        arg_attrs=input_attributes(inputs) if inputs else None,
         res_attrs=ArrayAttr(results) if results else None,
     )
+
+
+def input_attributes(ports: Sequence[Port]) -> ArrayAttr[DictionaryAttr]:
+    """The names of a function's arguments and of their sizes."""
+    return ArrayAttr(DictionaryAttr(_describe(port.name, port.shape)) for port in ports)
 
 
 def inputs(function: Operation) -> tuple[Port, ...]:

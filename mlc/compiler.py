@@ -1,5 +1,6 @@
 """Compiling a module, and calling the result."""
 
+import functools
 import hashlib
 import itertools
 import os
@@ -34,6 +35,7 @@ from mlc.runtime.cuda.program import DeviceProgram
 from mlc.runtime.program import Program
 from mlc.sharing import Shared
 from mlc.state import State, visible_inputs, visible_outputs
+from mlc.strided import StridedPrograms
 
 _dumps = itertools.count()
 
@@ -164,13 +166,22 @@ def new_program(module: Module, target: str = "cpu", *, writes_in_place: bool = 
     With `writes_in_place`, a CPU leaves the results that are marked as writes in the inputs, and does not give them.
     """
     _check_stage(module, target)
+    if target == "cpu":
+        compile_for_cpu = functools.partial(_cpu_program, writes_in_place=writes_in_place)
+        program = compile_for_cpu(module)
+        program.for_views = StridedPrograms(module, compile_for_cpu)
+        return program
     with without_cycle_collection(), progress.shown("compiling"):
-        if target == "cpu" and writes_in_place and module.writes:
-            return Program(_binary(module, "cpu, in place", pipelines.in_place(pipelines.TO_LLVM), binary.generate))
-        if target == "cpu":
-            return Program(_binary(module, target, [step() for step in pipelines.TO_LLVM], binary.generate))
         gpu = backend(target)  # first, since there may be none
         return DeviceProgram(_binary(module, target, [step() for step in pipelines.TO_NVVM], gpu.generate), gpu)
+
+
+@deeper_stack()
+def _cpu_program(module: Module, *, writes_in_place: bool) -> Program:
+    with without_cycle_collection(), progress.shown("compiling"):
+        if writes_in_place and module.writes:
+            return Program(_binary(module, "cpu, in place", pipelines.in_place(pipelines.TO_LLVM), binary.generate))
+        return Program(_binary(module, "cpu", [step() for step in pipelines.TO_LLVM], binary.generate))
 
 
 def _binary(

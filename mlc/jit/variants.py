@@ -18,7 +18,7 @@ from mlc.frontend.python.values import type_of
 from mlc.frontend.tracing import promotion
 from mlc.jit import written
 from mlc.jit.guards import Checker
-from mlc.runtime import arguments, program, sending
+from mlc.runtime import program, sending
 from mlc.runtime.cuda.arrays import DeviceArray, view_of
 from mlc.runtime.cuda.program import DeviceProgram
 from mlc.runtime.entry import Results
@@ -117,7 +117,7 @@ class Variant:
         self._checker = Checker(len(call.values), traced.guards, wanted)
         self._find = self._checker.function(_pack, _decline)
         if isinstance(compiled, program.Program):
-            self._run = compiled.bind([np.ndarray] * len(self._inputs), _decline, Results.TUPLE, has_scalars=True)
+            self._run = compiled.converting(Results.TUPLE, has_scalars=True)
 
     def _found(self, call: Call) -> tuple[list[Any], Sequence[Any]] | None:
         """The inputs and the objects for a call that this compilation is for."""
@@ -140,8 +140,7 @@ class Variant:
         return self._finished(run, *found)
 
     def _on_cpu(self, *inputs: Any) -> Sequence[Any]:
-        prepared = arguments.prepare(self._compiled.inputs, inputs)
-        outputs = self._run(*prepared)
+        outputs, prepared = self._run(inputs)
         for position in self._written:
             written.copy_back(prepared[position], inputs[position])
         return outputs

@@ -30,11 +30,11 @@ def in_order(ports: Sequence[Port], positional: Sequence[Any], named: Mapping[st
     return [given[name] for name in names]
 
 
-def prepare(ports: Sequence[Port], values: Sequence[Any]) -> list[Array]:
-    """Contiguous, aligned arrays in native byte order, each checked against its input."""
+def checked(ports: Sequence[Port], values: Sequence[Any]) -> list[Array]:
+    """Arrays in any layout, each with the dtype and the shape of its input."""
     arrays = [cast(Array, convert(port, value, "cpu")) for port, value in zip(ports, values, strict=True)]
     check_shapes(ports, [array.shape for array in arrays])
-    return list(map(contiguous, ports, arrays))
+    return arrays
 
 
 def check_shapes(ports: Sequence[Port], shapes: Sequence[tuple[int, ...]]) -> None:
@@ -53,6 +53,7 @@ def check_shapes(ports: Sequence[Port], shapes: Sequence[tuple[int, ...]]) -> No
 
 
 def contiguous(port: Port, array: Array) -> Array:
+    """The array, or a copy that is contiguous, aligned and in native byte order."""
     if array.dtype is port.dtype and array.flags.carray:
         return array
     try:

@@ -5,7 +5,7 @@ import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, NoReturn, Protocol, cast
+from typing import Any, NoReturn, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -45,6 +45,10 @@ def site_error(site: Site, values: list[int]) -> Error:
     return RUNTIME_ERRORS[site.error](fill_message(site.message, values), site.place)
 
 
+ForViews: TypeAlias = Callable[[Sequence[Array]], "tuple[Program, list[Array]] | None"]
+"""Gives another program and its inputs, if that can read a call's strided arrays without a copy."""
+
+
 class Runnable(Protocol):
     """A program for any target."""
 
@@ -55,6 +59,7 @@ class Program:
     def __init__(self, binary: Binary, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
         self.inputs, self.outputs = binary.inputs, binary.outputs
+        self.for_views: ForViews = lambda arrays: None
         self._constants, self._sites = binary.constant_arrays(), binary.sites
         with library.building:
             imports = {**_support(), **(_threads() if binary.uses_threads else {}), **(imports or {})}
@@ -74,14 +79,31 @@ class Program:
 
     def function(self, *, as_tuple: bool) -> Callable[..., Any]:
         """The program as a Python function, which converts or refuses the arguments that are not contiguous arrays."""
-        arrays = [np.ndarray] * len(self.inputs)
         results = Results.TUPLE if as_tuple else Results.ONE
-        on_arrays = self.bind(arrays, _unreachable, results)
+        run = self.converting(results)
 
-        def converting(*positional: Any, **named: Any) -> Any:
-            return on_arrays(*arguments.prepare(self.inputs, arguments.in_order(self.inputs, positional, named)))
+        def by_name(*positional: Any, **named: Any) -> Any:
+            return run(arguments.in_order(self.inputs, positional, named))[0]
 
-        return self.bind(arrays, converting, results)
+        return self.bind([np.ndarray] * len(self.inputs), by_name, results)
+
+    def converting(
+        self, results: Results, *, has_scalars: bool = False
+    ) -> Callable[[Sequence[Any]], tuple[Any, list[Array]]]:
+        """A function of any values for the inputs. It gives the results, and the arrays that the program was given."""
+
+        def entry_of(program: Program) -> Callable[..., Any]:
+            return program.bind([np.ndarray] * len(program.inputs), _unreachable, results, has_scalars=has_scalars)
+
+        own_entry = entry_of(self)
+
+        def run(values: Sequence[Any]) -> tuple[Any, list[Array]]:
+            arrays = arguments.checked(self.inputs, values)
+            program, arrays = self.for_views(arrays) or (self, arrays)
+            arrays = list(map(arguments.contiguous, program.inputs, arrays))
+            return (own_entry if program is self else entry_of(program))(*arrays), arrays
+
+        return run
 
     def bind(
         self, kinds: Sequence[type], mismatch: Callable[..., Any], results: Results, *, has_scalars: bool = False
