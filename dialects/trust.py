@@ -25,9 +25,7 @@ _CHECKED_OPS = frozenset(
         *(f"arith.{name}" for name in _ARITHMETIC.split()),
     ]
 )
-_HINT = (
-    "It can touch any memory. If you trust the file, pass trusted=True to mlc.load, or --trusted to mlc-run."
-)
+_HINT = "It can touch any memory. If you trust the file, pass trusted=True to mlc.load, or --trusted to mlc-run."
 
 
 def require_checked(module: ModuleOp) -> None:

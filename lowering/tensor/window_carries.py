@@ -1,7 +1,7 @@
 """Let a loop grow and shrink a carry without copying it.
 
-`a[1:]` and `np.append(a, v)` each make a new tensor, so a loop that carries a stack or a queue takes quadratic time. This
-pass carries a buffer with room to spare instead, and the start and the length of the part that counts:
+`a[1:]` and `np.append(a, v)` each make a new tensor, so a loop that carries a stack or a queue takes quadratic time.
+This pass carries a buffer with room to spare instead, and the start and the length of the part that counts:
 
     ctl.while carry(%a = ...) {                 ctl.while carry(%buffer = ..., %start = ..., %length = ...) {
       %b = ten.slice %a from [1] ...      =>      %roomy = ... %buffer, or one twice the size if it is full

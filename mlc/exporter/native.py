@@ -188,9 +188,7 @@ class Model:
 
 def _lacking(feature: features.Feature) -> str:
     cpu = target.current().cpu
-    return (
-        f"this CPU lacks {feature.name}, and the model was exported for {cpu}: export it for an older cpu"
-    )
+    return f"this CPU lacks {feature.name}, and the model was exported for {cpu}: export it for an older cpu"
 
 
 def _text_of(site: Site) -> str:

@@ -1,6 +1,6 @@
 """Subscripts of a user's arrays: `x[index]`, which may be a view, and `x[index] = value`."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,7 +40,9 @@ def get(x: TracedArray, index: Any) -> Any:
 
 def _holds_positions(entry: Any) -> bool:
     """Whether an entry of an index is an array or a list of integers, as opposed to a mask, whose are in range."""
-    return isinstance(entry, list | tuple) or (isinstance(entry, Tracer | np.ndarray) and entry.dtype.kind in "iu")
+    if isinstance(entry, Tracer | np.ndarray):
+        return cast(Any, entry).dtype.kind in "iu"
+    return isinstance(entry, list | tuple)
 
 
 def _gathered(x: TracedArray, index: Any) -> Any:

@@ -32,19 +32,20 @@ def _copy(value: Any) -> Any:
 @HANDLERS.handles(copy.deepcopy)
 def _deep_copy(value: Any, memo: Any = None) -> Any:
     """What is reached twice is copied once. `memo` holds the copies by the identity of their originals."""
+    key = id(value)
     if exports.is_plain([value]) and not isinstance(value, list | dict | tuple | Traced):
         return _by_python(value, memo)
     copies: dict[int, Any] = {} if memo is None else memo
-    if id(value) not in copies:
+    if key not in copies:
         if (own := attributes.special_method(value, "__deepcopy__")) is not None:
             made = call(own, copies)
         else:
             made = _copied(value, lambda item: call(copy.deepcopy, item, copies))
         if made is NotImplemented:
             return _by_python(value, memo)
-        copies[id(value)] = made
+        copies[key] = made
         copies.setdefault(id(copies), []).append(value)  # which keeps its identity from being given to another
-    return copies[id(value)]
+    return copies[key]
 
 
 def _by_python(value: Any, memo: Any) -> Any:

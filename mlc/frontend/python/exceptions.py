@@ -23,7 +23,7 @@ from mlc.frontend.python.session import Unreachable, call, session
 from mlc.frontend.python.status import Exit
 from mlc.frontend.python.values import UNBOUND, type_of
 from mlc.frontend.tracing.trace import current
-from mlc.frontend.tracing.variables import assign_all
+from mlc.frontend.tracing.variables import Changes, assign_all
 
 Run = Callable[[Sequence[ast.stmt], Frame], None]
 
@@ -110,7 +110,7 @@ def try_(statement: ast.Try, frame: Frame, run: Run) -> None:
             raise
         return
     frame.status.result.wake()
-    pending = {variable: variable.load() for variable in (frame.status, frame.status.result)}
+    pending: Changes = {variable: variable.load() for variable in (frame.status, frame.status.result)}
     frame.status.resume()
     run(statement.finalbody, frame)
     frame.status.when(Exit.NONE, lambda: assign_all(pending))

@@ -133,6 +133,11 @@ def require_equal(a: Expr, b: Expr, message: str) -> None:
     check(ctl.Requirement(a, b, b, "shape", message, (b,)))
 
 
+def require_at_least(size: Expr, least: Expr, message: str, *details: Expr) -> None:
+    """A size must not be smaller than another. The message shows it as {0}, and the details from {1} on."""
+    check(ctl.Requirement(size, least, INT_MAX, "shape", message, details))
+
+
 def common_size(sizes: Sequence[Expr], message: str) -> Expr:
     """One of sizes that must all be equal: a static one, if there is any."""
     chosen = min(sizes, key=lambda size: size.value is None)

@@ -38,7 +38,7 @@ def require_plain(value: Any) -> None:
     """Refuse an array whose operators and methods have a meaning of their own, which its elements do not carry."""
     kind = cast(type[Any], type(value))
     is_array = any(hasattr(kind, name) for name in ("__array_ufunc__", "__array_function__", "__dlpack__"))
-    is_plain = kind in (np.ndarray, np.memmap) or issubclass(kind, np.generic) or kind.__module__.startswith("mlc.")
+    is_plain = kind in (np.ndarray, np.memmap) or np.generic in kind.__mro__ or kind.__module__.startswith("mlc.")
     if is_array and not is_plain and getattr(kind, "__array_ufunc__", True) is not None:
         what = "masked arrays are" if kind.__name__ == "MaskedArray" else f"a {kind.__name__} is"
         hint = _PLAIN_HINTS.get(kind.__name__) or _PLAIN_HINTS.get(kind.__module__.partition(".")[0])

@@ -6,13 +6,11 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO, Expr
 from mlc.base.dtypes import F16, DType
 from mlc.base.errors import DomainError, UnsupportedError
-from mlc.dialects import control as ctl
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import pooling, windows
 from mlc.frontend.functions.windows import Slide
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
-from mlc.frontend.tracing.trace import check
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.convolutions import (
     auto_pad,
@@ -74,7 +72,7 @@ def _counted(slide: Slide, length: Expr, axis: int, rounds_up: bool) -> Slide:
     if algebra.proves_le(slide.span, slide.low + algebra.maximum(length, 1) + slide.high):
         return slide.rounded_up(length) if rounds_up else slide
     message = f"a kernel that spans {{1}} elements does not fit axis {axis}, which has {{0}} with its padding"
-    check(ctl.Requirement(whole, slide.span - 2 * slide.stride + 1, INT_MAX, "shape", message, (slide.span,)))
+    arguments.require_at_least(whole, slide.span - 2 * slide.stride + 1, message, slide.span)
     room = whole - slide.span
     if rounds_up:
         last = algebra.minimum(algebra.ceildiv(room, slide.stride), (slide.low + length - 1) // slide.stride)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Shape
+from mlc.base.algebra import ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import F32, F64, I64, U64, Array
 from mlc.base.errors import DomainError, ShapeError
-from mlc.dialects import control as ctl
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
-from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.onnx.node import ALL, Node, as_tensor, axes_of, dtype_of, rule, scalar_integer
@@ -152,7 +151,7 @@ def _with_zero_copied(x: Tracer, stated: Sequence[Expr], axis: int) -> Expr:
     if axis >= x.ndim or _must_stay_simple(x, stated, axis):
         least = algebra.minimum(own, 1) if axis < x.ndim else ONE
         message = f"Reshape's size for axis {axis} is 0, which copies the input's size, and that does not fit"
-        check(ctl.Requirement(size, least, INT_MAX, "shape", message))
+        arguments.require_at_least(size, least, message)
         return size
     return size + algebra.less(size, 1) * own
 
