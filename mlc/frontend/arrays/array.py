@@ -70,8 +70,8 @@ class Cell(Storage):
             raise UnsupportedError(f"{self.owner} is a constant here, so cannot be written", hint=hint)
         if self.is_input:
             value = self._as_update(value)
-        self.contents.assign(ops.as_shape(value, self.contents.sizes) if isinstance(value, Tracer) else value)
-        self.note_write()
+        with self.writing():
+            self.contents.assign(ops.as_shape(value, self.contents.sizes) if isinstance(value, Tracer) else value)
         self.first_write = self.first_write or current_place()
         current().layout_matters = True
 

@@ -8,9 +8,9 @@ back to keep the arrays apart at that join, or is refused.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable
+from collections.abc import Callable, Generator, Hashable
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from mlc.base.errors import Place, UnsupportedError
 from mlc.frontend.tracing.places import current_place
@@ -40,6 +40,18 @@ class Lineage(NamedTuple):
         return Lineage(self.origins | other.origins, self.copyings | other.copyings)
 
 
+class Holder(Protocol):
+    """The place in a list that some memory was copied from, and to which its writes are passed on."""
+
+    def prepare(self, stored: Any) -> Callable[[], None] | None:
+        """Before a write: what passes it on afterwards, or None if that cannot be done."""
+        ...
+
+    def unaffected(self) -> set[Storage]:
+        """The copies from the list that stay current when a write is passed on."""
+        ...
+
+
 class Storage:
     """An array's memory, or a list, a dict or an object."""
 
@@ -47,6 +59,7 @@ class Storage:
         self.birth = now()
         self.lineage = Lineage(frozenset([self]))
         self.is_asleep = False  # whether it belongs to a `PendingResult`
+        self.holder: Holder | None = None
         self._copies: list[Storage] = []
         self._stale = Staleness(None, birth=self.birth)
 
@@ -54,16 +67,43 @@ class Storage:
         """Note that this is a copy, where Python may have the source itself."""
         for origin in source.origins - self.lineage.origins:
             origin._copies.append(self)
-        if (sleepers := current().sleepers) is not None:
-            self.is_asleep = True
-            sleepers.append(self)
+        if (copies := current().copies) is not None:
+            copies.append(self)
         self.lineage |= source | Lineage(copyings=frozenset([copying]))
 
-    def note_write(self) -> None:
-        """Make stale everything else that Python may have as this very memory."""
+    @contextmanager
+    def writing(self, stored: Any = ()) -> Generator[None]:
+        """Around a change. Afterwards, everything else that Python may have as this very memory is stale.
+
+        `stored` is what the change puts into a list, a dict or an object.
+        """
+        trace = current()
+        start = now()
+        is_outermost = trace.written is None
+        pass_on = None if self.holder is None else self.holder.prepare(stored)
+        yield
+        written = [] if trace.written is None else trace.written
+        written.append((self, pass_on is not None))
+        trace.written = written
+        try:
+            if pass_on is not None:
+                pass_on()
+        finally:
+            if is_outermost:
+                trace.written = None
+        if is_outermost:
+            has_arrived = all(was_passed_on for storage, was_passed_on in written if storage.holder is not None)
+            current_ones = self.holder.unaffected() if self.holder is not None and has_arrived else set[Storage]()
+            for storage, _ in written:
+                storage._make_others_stale(current_ones, start if has_arrived else None)
+
+    def _make_others_stale(self, spared: set[Storage], spared_from: int | None) -> None:
+        """All but some, and those that have been made since a time."""
         for origin in self.lineage.origins:
             for other in (origin, *origin._copies):
-                if other is not self and not other.is_asleep and other._stale.load() is None:
+                is_new = spared_from is not None and other.birth > spared_from
+                is_spared = other is self or other.is_asleep or other in spared or is_new
+                if not is_spared and other._stale.load() is None:
                     other._stale.assign((current_place(), (self.lineage | other.lineage).copyings))
 
     def require_current(self) -> None:
@@ -92,12 +132,12 @@ class PendingResult(Variable):
 
     @contextmanager
     def joining(self) -> Generator[None]:
-        trace = current()
-        trace.sleepers = self._sleepers
-        try:
+        copies: list[Storage] = []
+        with current().collecting_copies(copies):
             yield
-        finally:
-            trace.sleepers = None
+        for copy in copies:
+            copy.is_asleep = True
+        self._sleepers += copies
 
     def wake(self) -> None:
         while self._sleepers:
@@ -107,7 +147,7 @@ class PendingResult(Variable):
 def _refuse(problem: str, copyings: frozenset[Copying]) -> None:
     """Trace again without the copies that a join can avoid. If there are none, refuse and blame one of the others."""
     current().host.separate(frozenset(copying.join for copying in copyings if copying.join is not None))
-    blamed = min(copyings, key=lambda copying: (copying.join is not None, copying.explanation))
+    blamed = min(copyings, key=lambda copying: (copying.join is not None, -len(copying.explanation)))
     raise UnsupportedError(f"{problem}: {blamed.explanation}", hint=blamed.hint)
 
 

@@ -7,12 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import I64
+from mlc.dialects import tensor as ten
 from mlc.frontend.control.branches import cond
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.tracing import arguments, ops, promotion
@@ -42,6 +45,15 @@ class Column:
 
     def set(self, position: Expr, value: Operand) -> Column:
         return replace(self, data=_with_row(self.data, position, promotion.convert(value, self.slot.dtype)))
+
+    def changed(self, position: Expr, old: Operand, new: Operand) -> Column:
+        """Like `set`, for a position that holds `old`. If a part of that has been updated, only the part is written."""
+        if _is_same(old, new):
+            return self
+        if (patch := _patch(old, new)) is None:
+            return self.set(position, new)
+        update = ops.expand(patch.update, [0])
+        return replace(self, data=ops.update_window(self.data, update, [position, *patch.starts], [1, *patch.steps]))
 
     def with_room_for(self, count: Expr) -> Column:
         return replace(self, data=_with_room(self.data, count))
@@ -75,12 +87,30 @@ class RaggedColumn(Column):
         return ops.reshape(ops.narrow(self.data, 0, start, algebra.product(sizes)), sizes)
 
     def set(self, position: Expr, value: Operand) -> Column:
-        elements = promotion.array(value, self.slot.dtype)
-        start = arguments.integer(self.used, "an offset")
+        return self._set_at(
+            position, promotion.array(value, self.slot.dtype), arguments.integer(self.used, "an offset")
+        )
+
+    def changed(self, position: Expr, old: Operand, new: Operand) -> Column:
+        if _is_same(old, new):
+            return self
+        start, sizes = self._entry(position)
+        if len(sizes) == 1 and (patch := _patch(old, new)) is not None:
+            return replace(
+                self, data=ops.update_window(self.data, patch.update, [start + patch.starts[0]], patch.steps)
+            )
+        elements = promotion.array(new, self.slot.dtype)
+        has_grown = algebra.less(algebra.product(sizes), algebra.product(elements.sizes))
+        moved_start = start + has_grown * (arguments.integer(self.used, "an offset") - start)
+        return self._set_at(position, elements, current().shortened(moved_start))
+
+    def _set_at(self, position: Expr, elements: Tracer, start: Expr) -> Column:
         end = start + algebra.product(elements.sizes)
         data = ops.update_window(_with_room(self.data, end), ops.flatten(elements), [start], [1])
         entry = promotion.array([ops.from_expr(e) for e in (start, *elements.sizes)])
-        used = ops.from_expr(end).with_weak(True, _COUNT.bounds)
+        used = ops.from_expr(algebra.maximum(end, arguments.integer(self.used, "an offset"))).with_weak(
+            True, _COUNT.bounds
+        )
         return replace(self, data=data, table=_with_row(self.table, position, entry), used=used)
 
     def with_room_for(self, count: Expr) -> Column:
@@ -130,6 +160,39 @@ class RaggedColumn(Column):
         return tuple(
             current().expr(size.with_weak(True, (0, MAX_SIZE))) if fixed is None else fixed for fixed, size in pairs
         )
+
+
+class _Patch(NamedTuple):
+    """An update of a slice."""
+
+    update: Tracer
+    starts: Shape
+    steps: Sequence[int]
+
+
+def _source(x: Operand) -> SSAValue | None:
+    """The value of an array, whatever has been stated of its shape since."""
+    return _before_shapes(current().value(x)) if isinstance(x, Tracer) and x.ndim else None
+
+
+def _before_shapes(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, ten.AsShapeOp):
+        value = op.input
+    return value
+
+
+def _is_same(old: Operand, new: Operand) -> bool:
+    return old is new or (_source(old) is not None and _source(old) is _source(new))
+
+
+def _patch(old: Operand, new: Operand) -> _Patch | None:
+    """The one update that makes an array into another, if there is one."""
+    source = _source(new)
+    op = None if source is None else source.owner
+    if not isinstance(op, ten.UpdateSliceOp) or _before_shapes(op.input) is not _source(old):
+        return None
+    trace = current()
+    return _Patch(trace.tensor(op.update), trace.sizes.read(op)[0], op.steps.data)
 
 
 def part_slots(slot: Slot) -> list[Slot]:

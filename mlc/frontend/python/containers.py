@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
@@ -15,7 +15,7 @@ from mlc.frontend.control.joins import Slot
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.python import columns, forms, heap
 from mlc.frontend.python.columns import Column
-from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Fit, Form, Outcome
+from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Fit, Form, Outcome, Reference
 from mlc.frontend.python.heap import Growing, Listed
 from mlc.frontend.python.values import Same
 from mlc.frontend.tracing.promotion import Operand
@@ -29,6 +29,13 @@ IN_A_LIST = Copying(
     "a list that changes at run time holds copies of its items",
     "Put a copy into the list, as in `items.append(x.copy())`, and write to an item by replacing it.",
 )
+_REPEATED = Copying(
+    None,
+    "a list that changes at run time holds copies of its items, and this one may hold the same item twice",
+    "Make each item on its own, as in `[[0] * m for _ in range(n)]`.",
+)
+_NO_LINEAGE = Lineage()
+_WITH_REPEATS = Lineage(copyings=frozenset([_REPEATED]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +52,11 @@ class Rows(Growing):
         return UnknownValueError("this list changes at run time, so Python's own code cannot take it", hint=hint)
 
     @staticmethod
-    def of(item: Form, values: Sequence[Any]) -> Rows:
-        """Rows that hold these values in the form `item`."""
+    def of(item: Form, values: Sequence[Any], lineage: Lineage = _NO_LINEAGE) -> Rows:
+        """Rows that hold these values in the form `item`. `lineage` is that of all the values."""
         parts = [forms.put(item, value) for value in values]
         held = tuple(columns.holding(slot, [each[k] for each in parts]) for k, slot in enumerate(item.slots))
-        return Rows(_without_lineage(item), algebra.expr(len(values)), held, _storage(_lineage(item)))
+        return Rows(_without_lineage(item), algebra.expr(len(values)), held, _storage(lineage))
 
     def get(self, position: Expr) -> Any:
         self.storage.require_current()
@@ -61,7 +68,23 @@ class Rows(Growing):
         rows = self.widened(item_form([self.item, form]))
         parts = forms.put(rows.item, value)
         held = tuple(column.set(position, part) for column, part in zip(rows.columns, parts, strict=True))
-        return replace(rows, columns=held, storage=_storage(self.storage.lineage | _lineage(form.varying())))
+        return replace(rows, columns=held, storage=_storage(_together([self.storage.lineage, lineage_of([form])])))
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether one array, list or object may be in the list twice, at any depth."""
+        return _REPEATED in self.storage.lineage.copyings
+
+    def repeating(self) -> Rows:
+        """The same rows, with a note that several may be one object."""
+        return replace(self, storage=_storage(self.storage.lineage | _WITH_REPEATS)) if is_mutable(self.item) else self
+
+    def renewed(self) -> Rows:
+        """The same rows, which stay current when the write that is in progress makes the old ones stale."""
+        return replace(self, storage=_storage(self.storage.lineage))
+
+    def has_layout_of(self, other: Rows) -> bool:
+        return _without_bounds(self.item.slots) == _without_bounds(other.item.slots)
 
     def with_length(self, length: Expr) -> Rows:
         """The rows with another length. Any items that this adds are yet to be set."""
@@ -130,16 +153,35 @@ def _storage(lineage: Lineage) -> Storage:
     return storage
 
 
+def is_mutable(form: Form) -> bool:
+    """Whether a value of the form is or holds an array, a list, a dict or an object."""
+    if isinstance(form, GrowingItems):
+        return is_mutable(form.item)
+    return isinstance(form, Array | Reference | Container) or any(map(is_mutable, form.children))
+
+
+def lineage_of(each: Sequence[Form]) -> Lineage:
+    """The memory that any array or container in some forms may really be."""
+    return _together([_lineage(form.varying()) for form in each])
+
+
 def _lineage(form: Form) -> Lineage:
-    """The memory that any array or container in a form may really be."""
-    own = form.lineage if isinstance(form, Array | Container | GrowingItems) else Lineage()
-    return functools.reduce(Lineage.__or__, map(_lineage, form.children), own)
+    has_own = isinstance(form, Array | Container) or (isinstance(form, GrowingItems) and is_mutable(form))
+    inner = _together([_lineage(child) for child in form.children])
+    return cast(Array, form).lineage | inner if has_own else inner
+
+
+def _together(lineages: Sequence[Lineage]) -> Lineage:
+    """The union, with a note if two have an origin in common."""
+    origins = frozenset[Storage]().union(*(each.origins for each in lineages))
+    union = Lineage(origins, frozenset[Copying]().union(*(each.copyings for each in lineages)))
+    return union if len(origins) == sum(len(each.origins) for each in lineages) else union | _WITH_REPEATS
 
 
 def _with_lineage(form: Form, lineage: Lineage) -> Form:
     form = form.mapped(lambda inner: _with_lineage(inner, lineage))
     if isinstance(form, GrowingItems):
-        return replace(form, lineage=lineage)
+        return replace(form, lineage=lineage if is_mutable(form.item) else _NO_LINEAGE)
     return replace(form, lineage=lineage, copying=IN_A_LIST) if isinstance(form, Array | Container) else form
 
 
@@ -170,7 +212,7 @@ class StaticItems(Composite):
         item = item_form(self.members)
         if isinstance(item, Failed):
             return item
-        return GrowingItems(_without_lineage(item), algebra.expr(len(self.members)), _lineage(item))
+        return GrowingItems(_without_lineage(item), algebra.expr(len(self.members)), lineage_of(self.members))
 
     def learnt_from(self, earlier: Any) -> Form:
         return self

@@ -106,6 +106,7 @@ class Record(Storage):
         self.fill: Callable[[], None] | None = None  # captures all the rest of a list or a dict
         self.initial: tuple[Any, ...] = ()  # the items of a captured list
         self.is_appended_to = False  # by effects, because nothing had read the list
+        self.members: list[Any] = []  # the copies of its items that a list in columns has handed out
         self.items = _Items(cast(list[Any], value), self.birth) if isinstance(value, list) else None
         self._fields: MutableMapping[Any, Any] | None = None
 
@@ -135,8 +136,8 @@ class Record(Storage):
         return self.entry(key).load()
 
     def set(self, key: Any, value: Any) -> None:
-        self.entry(key).assign(value)
-        self.note_write()
+        with self.writing(value):
+            self.entry(key).assign(value)
 
     def contents(self) -> Listed | Growing:
         """The items of the list that this is the record of."""
@@ -144,11 +145,16 @@ class Record(Storage):
         self.require_current()
         return self.items.load()
 
-    def replace(self, contents: Listed | Growing) -> None:
-        """Give the list new items, in a way that the open loop or branch can see."""
+    def replace(self, contents: Listed | Growing, *, stored: Any = None, moves_items: bool = True) -> None:
+        """Give the list new items, in a way that the open loop or branch can see.
+
+        `stored` is what is new among them, by default all. Unless `moves_items`, each old one keeps its position.
+        """
         assert self.items is not None
-        self.items.assign(contents)
-        self.note_write()
+        for member in self.members if moves_items else ():
+            member.leave()
+        with self.writing(contents if stored is None else stored):
+            self.items.assign(contents)
 
     @property
     def is_older_than_region(self) -> bool:

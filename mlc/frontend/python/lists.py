@@ -19,10 +19,10 @@ from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.python import branching, errors, forms, heap
 from mlc.frontend.python.columns import Column
-from mlc.frontend.python.containers import Container, Rows, StaticItems, item_form
-from mlc.frontend.python.describing import Describer
+from mlc.frontend.python.containers import Container, Rows, StaticItems, is_mutable, item_form, lineage_of
 from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Form, Scalar
 from mlc.frontend.python.heap import Listed
+from mlc.frontend.python.members import Member, form_of
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import arguments, ops, promotion
@@ -41,19 +41,15 @@ def _rows(items: Any) -> Rows | None:
     return rows if isinstance(rows, Rows) else None
 
 
-def _form_of(value: Any) -> Form:
-    return Describer(start=0)(value)
-
-
 def as_rows(items: Sequence[Any]) -> Rows:
     """The items in columns, whether or not the list keeps them so."""
     if (rows := _rows(items)) is not None:
         return rows
-    form = item_form([_form_of(item) for item in items])
-    if isinstance(form, Failed):
+    each = [form_of(item) for item in items]
+    if isinstance(form := item_form(each), Failed):
         raise UnknownValueError(form.problem, hint=form.hint)
     with library_code():
-        return Rows.of(form, items)
+        return Rows.of(form, items, lineage_of(each))
 
 
 def length(items: Sequence[Any]) -> Expr:
@@ -97,10 +93,18 @@ def item_at(items: Sequence[Any], position: Expr) -> Any:
     rows = _rows(items)
     if rows is None and position.value is not None:
         return heap.filled(items[position.value])
-    if rows is None and not all(_is_made_of_numbers(_form_of(item)) for item in items):
+    if rows is None and not all(_is_made_of_numbers(form_of(item)) for item in items):
         return _picked(items, position)
+    return _copy_of_item(items, position)
+
+
+def _copy_of_item(items: Sequence[Any], position: Expr) -> Any:
+    """An item from the columns. If it can be written, its writes are made there too."""
     with library_code():
-        return as_rows(items).get(position)
+        rows = as_rows(items)
+        if type(items) is not list or not is_mutable(rows.item):
+            return rows.get(position)
+        return Member(cast(list[Any], items), lambda: as_rows(items), position).item
 
 
 def _is_made_of_numbers(form: Form) -> bool:
@@ -120,9 +124,8 @@ def _picked(items: Sequence[Any], position: Expr) -> Any:
     can_be_known = state.can_fix(provenance) and is_short
     if not can_be_known and len(items) <= forms.MAX_CASES:
         return Choice(tag, dict(enumerate(map(heap.filled, items)))).mapped(lambda item: item)
-    if not can_be_known and not isinstance(item_form([*map(_form_of, items)]), Failed):
-        with library_code():
-            return as_rows(items).get(position)
+    if not can_be_known and not isinstance(item_form([*map(form_of, items)]), Failed):
+        return _copy_of_item(items, position)
     return heap.filled(items[plain_value(tag, "the index of a list of arrays or objects")])
 
 
@@ -153,7 +156,7 @@ def assign(items: list[Any], index: Any, value: Any) -> None:
         edit(items, lambda plain: operator.setitem(plain, known, value))
     else:
         with library_code():
-            heap.record_of(items).replace(as_rows(items).set(position, value, _form_of(value)))
+            heap.record_of(items).replace(as_rows(items).set(position, value, form_of(value)))
 
 
 def edit(items: list[Any], change: Callable[[list[Any]], Any]) -> Any:
@@ -168,15 +171,15 @@ def append(items: list[Any], value: Any) -> None:
     record = heap.record_of(heap.filled(items))
     if (rows := _rows(items)) is None:
         if record.is_older_than_region or record.source is not None:
-            record.replace(Listed((*items, value)))
+            record.replace(Listed((*items, value)), moves_items=False)
         else:  # which no journal needs to hear of
-            items.append(value)
-            record.note_write()
+            with record.writing(value):
+                items.append(value)
         return
-    form = _form_of(value)
+    form = form_of(value)
     with library_code():
         longer = rows.widened(item_form([rows.item, form])).with_length(rows.length + 1)
-        record.replace(longer.set(rows.length, value, form))
+        record.replace(longer.set(rows.length, value, form), moves_items=False)
 
 
 def pop(items: list[Any]) -> Any:
@@ -206,7 +209,7 @@ def repeated(items: list[Any], times: Any) -> list[Any]:
     rows = as_rows(items)
     with library_code():
         positions = ops.iota((rows.length * algebra.maximum(arguments.integer(times, "a count"), 0),))
-        return heap.made([rows.selected(positions % ops.from_expr(algebra.maximum(rows.length, 1)))])
+        return heap.made([rows.selected(positions % ops.from_expr(algebra.maximum(rows.length, 1))).repeating()])
 
 
 def rows_of(vector: Tracer, *, is_weak: bool) -> Rows:

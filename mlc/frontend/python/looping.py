@@ -185,6 +185,12 @@ def _known_count(count: Expr) -> int:
         raise _Uncountable from None
 
 
+def _kinds(form: Form) -> frozenset[Hashable]:
+    """The types of the numbers in a form."""
+    own = [form.kind] if isinstance(form, Scalar) else []
+    return frozenset(own).union(*map(_kinds, form.children))
+
+
 class _Rolling:
     """Traces a body until the forms of its carries hold, and makes a loop of it.
 
@@ -215,9 +221,7 @@ class _Rolling:
 
     def run(self) -> None:
         self._start_from_names()
-        body = self._attempt() if self._start_from_learnt() else None
-        if body is None and self.learnt.forms:  # the types around the loop have changed, which a fresh start can tell
-            self._start_from_names()
+        body = self._attempt_from_learnt() if self._start_from_learnt() else None
         attempts = 0
         while body is None:
             attempts += 1
@@ -228,6 +232,15 @@ class _Rolling:
         self.learnt.memory = self.carried.memory
         self.learnt.forms = {self._key(variable): (variable, form) for variable, form in self.carried.forms.items()}
         self._finish(body)
+
+    def _attempt_from_learnt(self) -> Scope | None:
+        """If a carry has another type than was learnt, the types around the loop have changed. Then start afresh."""
+        kinds = {variable: _kinds(form) for variable, form in self.carried.forms.items()}
+        body = self._attempt()
+        if any(_kinds(self.carried.forms[variable]) != kind for variable, kind in kinds.items()):
+            self.carried.memory = self.carried.memory.older_than(self.start)
+            self._start_from_names()
+        return body
 
     def _describer(self, region: Scope | None = None) -> Describer:
         return Describer(region, self.start, self.loop.join, self.shared)

@@ -256,7 +256,7 @@ def _compares_by_value(value: Any) -> bool:
 def _repeated(items: Any, times: Any, *, in_place: bool) -> Any:
     """`items * times`, for a list or a tuple."""
     is_list = type_of(items) is list
-    if is_list and (isinstance(times, Tracer) or heap.growing(items) is not None):
+    if is_list and (isinstance(times, Tracer) or heap.growing(items) is not None or _is_long_row(items, times)):
         result = lists.repeated(items, times)
     else:
         result = exports.adopted(items * exports.as_key(times))
@@ -264,6 +264,12 @@ def _repeated(items: Any, times: Any, *, in_place: bool) -> Any:
         heap.record_of(items).replace(heap.record_of(result).contents())
         return items
     return result
+
+
+def _is_long_row(items: list[Any], times: Any) -> bool:
+    """Whether `items * times` is a long list of numbers, which is best kept in columns from the start."""
+    are_numbers = all(issubclass(kind_of(item), int | float | np.integer | np.floating) for item in items)
+    return are_numbers and len(items) == 1 and not isinstance(times, Traced) and times > sequences.LONG
 
 
 def identical(a: Any, b: Any) -> bool | Tracer:

@@ -95,7 +95,8 @@ class Trace:
         self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
         self.swapped_dtypes: set[DType] = set()  # of the arrays that are not in the machine's byte order
         self.index_checks: list[tuple[Operation, Block]] = []  # each for a gather, in case it is not used in full
-        self.sleepers: list[Any] | None = None  # while a pending result is joined: the copies that are made for it
+        self.copies: list[Any] | None = None  # see `collecting_copies`
+        self.written: list[Any] | None = None  # the memory that the write in progress has changed so far
         self.sizes = ten.Sizes()
         self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True
@@ -243,6 +244,15 @@ class Trace:
                 self.sizes.known[extract.result] = Var(extract.result, *tracer.bounds).expr
             tracer.scope.extracted[value] = self.sizes(extract.result)
         return tracer.scope.extracted[value]
+
+    @contextmanager
+    def collecting_copies(self, copies: list[Any]) -> Generator[None]:
+        """Add to a list the memory of each array, list or object that is copied where Python would share it."""
+        outer, self.copies = self.copies, copies
+        try:
+            yield
+        finally:
+            self.copies = outer
 
     def shortened(self, e: Expr) -> Expr:
         """The expression, or if it has grown long a variable that names it."""
