@@ -7,13 +7,13 @@ where Python's do. mlc's own arithmetic on sizes needs no such checks.
 from typing import Any
 
 from mlc.base.dtypes import BOOL
-from mlc.frontend.arrays import scalars
+from mlc.frontend.arrays import roots, scalars
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.dispatch import DEFINITIONS, on_arrays
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import operand
 from mlc.frontend.tracing.trace import library_code, state
-from mlc.frontend.tracing.tracer import Traced
+from mlc.frontend.tracing.tracer import Traced, Tracer
 
 ARITHMETIC = {
     "add": "add",
@@ -50,7 +50,10 @@ def apply(name: str, *values: Any) -> Any:
     if name in ("equal", "not_equal") and any(map(_equals_no_number, values)):
         return _never_equal(name, next(value for value in values if isinstance(value, Traced)))
     if not all(map(scalars.is_python_scalar, values)):
-        return DEFINITIONS[name](*values)
+        result = DEFINITIONS[name](*values)
+        are_scalars = isinstance(result, Tracer) and not any(isinstance(value, TracedArray) for value in values)
+        is_users_scalar_power = name == "power" and are_scalars and not state.in_library
+        return roots.as_scalar_operator(result, *values) if is_users_scalar_power else result
     operands = [operand(value) for value in values]
     if state.in_library:
         return scalars.unchecked(name, operands)

@@ -7,11 +7,11 @@ import numpy as np
 
 from mlc.base.dtypes import DType
 from mlc.base.errors import DomainError
-from mlc.frontend.arrays import layouts, views
+from mlc.frontend.arrays import layouts, roots, views
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.views import ReadOnly
-from mlc.frontend.tracing import arguments, promotion, trees
+from mlc.frontend.tracing import arguments, index_checks, promotion, trees
 from mlc.frontend.tracing.tracer import Tracer
 
 # These give a view of their first argument.
@@ -85,7 +85,12 @@ def results(call: Call, *, is_elementwise: bool) -> Any:
             return _read_only_view(call, first)
     if call.name in _SOMETIMES_VIEWS and (found := _sometimes_view(call)) is not None:
         return found
-    made = _new_arrays(call, call.run(), keeps_order=is_elementwise or call.name in _KEEPING_ORDER)
+    result = call.run()
+    if call.name in ("take", "take_along_axis"):
+        index_checks.prepare(result)
+    if call.name in ("power", "pow"):
+        result = roots.as_ufunc(result, *frozen(call.args))
+    made = _new_arrays(call, result, keeps_order=is_elementwise or call.name in _KEEPING_ORDER)
     if is_elementwise and isinstance(made, TracedArray):
         made.cell.set_byte_order(made.dtype)
     return made

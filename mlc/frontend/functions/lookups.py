@@ -55,6 +55,10 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
 def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tracer:
     options = promote(arguments.sequence(choices, "choose's choices"))
     chosen, *options = ops.broadcast_all([checked_indices(a, algebra.expr(len(options)), mode), *options])
+    if mode == "raise":
+        arguments.require(
+            (chosen >= 0) & (chosen < len(options)), "an index of choose names no choice"
+        )
     return take_along_axis(stack(options), chosen[None], 0)[0]
 
 

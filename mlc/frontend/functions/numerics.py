@@ -64,7 +64,8 @@ def cov(m: ArrayLike, y: ArrayLike = None, rowvar: bool = True, bias: bool = Fal
     centred = rows - rows.mean(1, keepdims=True)
     freedom = algebra.maximum(rows.sizes[1] - (int(not bias) if ddof is None else arguments.integer(ddof, "ddof")), 0)
     result = centred @ centred.T / ops.from_expr(freedom)
-    return ops.reshape(result, ()) if result.sizes[0] == 1 else result
+    message = "the covariance of one variable is a scalar, and a rank cannot be dynamic: pass it as a vector"
+    return ops.reshape(result, ()) if arguments.is_one(result.sizes[0], message) else result
 
 
 @array_function

@@ -133,13 +133,13 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Tracer:
 def squeeze(a: ArrayLike, axis: Axes = None) -> Tracer:
     """Without `axis`, a dynamic size is taken not to be 1, and it is an error if it turns out to be."""
     x = array(a)
-    axes = [k for k, size in enumerate(x.sizes) if size == 1] if axis is None else arguments.axes(axis, x.ndim)
-    for k, size in enumerate(x.sizes):
-        if k in axes:
-            arguments.require_equal(size, ONE, f"cannot squeeze axis {k}, which has size {{0}}")
-        elif axis is None:
-            message = f"squeeze needs axis= here: the dynamic axis {k} has size 1, and a rank cannot be dynamic"
-            check(ctl.Requirement(algebra.less(size, 1) + algebra.less(1, size), 1, INT_MAX, "shape", message))
+    if axis is None:
+        message = "squeeze needs axis= here: the dynamic axis {} has size 1, and a rank cannot be dynamic"
+        axes = [k for k, size in enumerate(x.sizes) if arguments.is_one(size, message.format(k))]
+    else:
+        axes = arguments.axes(axis, x.ndim)
+    for k in axes:
+        arguments.require_equal(x.sizes[k], ONE, f"cannot squeeze axis {k}, which has size {{0}}")
     return ops.reshape(x, [size for k, size in enumerate(x.sizes) if k not in axes])
 
 

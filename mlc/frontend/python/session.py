@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from mlc.base.algebra import Expr
 from mlc.base.errors import Place, UnsupportedError
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.builder import Builder
@@ -142,6 +143,12 @@ class Session(Host):
         """Trace again with these joins exact, unless they all are already."""
         if not joins <= self.plan.exact_joins:
             self.plan.exact_joins |= joins
+            raise Retrace
+
+    def rank_depends_on(self, size: Expr) -> None:
+        """Give up the sizes that have become dynamic because they keep changing. Declared ones stay."""
+        if self.size_names and not self.plan.has_static_sizes:
+            self.plan.has_static_sizes = True
             raise Retrace
 
     def reveal(self, provenance: Provenance, error: UnknownValueError) -> None:

@@ -138,6 +138,14 @@ def require_at_least(size: Expr, least: Expr, message: str, *details: Expr) -> N
     check(ctl.Requirement(size, least, INT_MAX, "shape", message, details))
 
 
+def is_one(size: Expr, message: str) -> bool:
+    """Whether a size is 1, where that decides a rank. A dynamic one is taken not to be, and raises if it is."""
+    if size.value is None:
+        current().host.rank_depends_on(size)
+        check(ctl.Requirement(algebra.less(size, 1) + algebra.less(1, size), 1, INT_MAX, "shape", message))
+    return size == 1
+
+
 def common_size(sizes: Sequence[Expr], message: str) -> Expr:
     """One of sizes that must all be equal: a static one, if there is any."""
     chosen = min(sizes, key=lambda size: size.value is None)

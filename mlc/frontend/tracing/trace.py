@@ -84,6 +84,9 @@ class Host:
     def separate(self, joins: frozenset[Hashable]) -> None:
         """These joins copied an array that is written later. Raise to trace them another way, or return to refuse."""
 
+    def rank_depends_on(self, size: Expr) -> None:
+        """Whether a dynamic size is 1 decides a rank. Raise to trace again with static sizes, or return to check it."""
+
     def will_add(self, op: Operation) -> None:
         """Is told of each op before the trace takes it."""
 

@@ -110,3 +110,12 @@ def test_conversions(x, n):
 @agrees((sample("float64", 50),), (np.zeros(0),))
 def test_builtins_over_an_array(x):
     return min(x), max(x, key=abs), max(range(len(x)), key=lambda i: x[i]), sum(x), sorted(x[:5]), sum(map(abs, x))
+
+
+ROOTS = np.array([-np.inf, -0.0, 4, -1])
+
+
+@agrees((ROOTS, 0.5), (ROOTS, np.float64(0.5)), (ROOTS, 2.0), (ROOTS.astype("float16"), 0.5))
+def test_a_power_of_one_half_is_a_root_where_numpy_takes_one(x, half):
+    by_operator = x**half, x**0.5, x[0] ** half, x[1] ** half, x[0] ** 0.5, x[1] ** 0.5
+    return by_operator, np.power(x, np.full(4, half, x.dtype))

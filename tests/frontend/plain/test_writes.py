@@ -331,3 +331,18 @@ def test_operands_that_disagree_on_their_order_give_a_row_major_result(m):
     c = np.minimum(m.T, m)
     c.reshape(-1)[1] = -1
     return c
+
+
+@agrees(*((np.arange(4.0 * rows).reshape(rows, 4),) for rows in (2, 3, 4, 5, 1)), ulps=4)
+def test_a_rank_follows_a_size_that_has_kept_changing(x):
+    return x.squeeze(), np.cov(x)
+
+
+@agrees((np.arange(4), np.array([0, 9])), (np.arange(4), np.array([0, -1])))
+def test_take_checks_an_index_whose_element_is_not_used(x, indices):
+    return np.take(x, indices)[0]
+
+
+@agrees((np.array([0, 1]),), (np.array([0, 2]),), (np.array([0, -1]),))
+def test_choose_takes_no_index_outside_its_choices(indices):
+    return np.choose(indices, [indices + 1, indices * 7])

@@ -1,0 +1,36 @@
+"""Where NumPy's power of one half is a square root, and where it is C's `pow`. The two differ for -inf and -0.0."""
+
+import math
+from typing import Any
+
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import convert, operand
+from mlc.frontend.tracing.trace import library_code
+from mlc.frontend.tracing.tracer import Tracer
+
+
+def as_ufunc(result: Tracer, base: Any, exponent: Any) -> Tracer:
+    """The result of `np.power`, which takes a root if there is only one exponent."""
+    is_one_exponent = not isinstance(given := operand(exponent), Tracer) or all(size == 1 for size in given.sizes)
+    return _corrected(result, base, exponent, is_root=True) if is_one_exponent else result
+
+
+def as_scalar_operator(result: Tracer, base: Any, exponent: Any) -> Tracer:
+    """The result of `**` between NumPy's scalars, which never takes a root."""
+    return _corrected(result, base, exponent, is_root=False)
+
+
+def _corrected(result: Tracer, base: Any, exponent: Any, *, is_root: bool) -> Tracer:
+    """`result` is a root already if the exponent is the Python number 0.5."""
+    given = operand(exponent)
+    is_constant = not isinstance(given, Tracer)
+    if result.dtype.kind != "f" or (is_constant and (given != 0.5 or is_root)):
+        return result
+    if not is_constant and given.dtype.kind != "f":
+        return result
+    with library_code():
+        x = convert(operand(base), result.dtype)
+        is_half = convert(given, result.dtype) == 0.5
+        of_zero = x if is_root else ops.scalar(0, x.dtype)
+        of_infinity = ops.scalar(math.nan if is_root else math.inf, x.dtype)
+        return ops.where(is_half & (x == 0), of_zero, ops.where(is_half & (x == -math.inf), of_infinity, result))
