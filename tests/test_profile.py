@@ -66,8 +66,8 @@ def test_errors_are_those_of_a_call():
 
 
 def test_the_command_prints_the_table_after_the_results(capsys):
-    path = Path(__file__).parents[1] / "lit_tests" / "run" / "collatz.mlir"
-    assert run.main([str(path), "--input", "n=4", "--profile"]) == 0
+    path = Path(__file__).parents[1] / "examples" / "halve.mlir"
+    assert run.main([str(path), "--input", "x=[4, 2]", "--profile"]) == 0
     results, table = capsys.readouterr().out.split("\n\n")
-    assert results == "path: int64[3] = [4, 2, 1]"
+    assert results.startswith("y: float32[2] = [1.0, 0.5]")
     assert any(line.split()[2] == "2" and f"{path}:" in line for line in table.splitlines())

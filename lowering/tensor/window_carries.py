@@ -79,6 +79,10 @@ class _Lineage:
                 self.is_resized |= isinstance(op, ten.SliceOp | ten.ConcatOp)
         return value in self.sources
 
+    def _is_spare_room(self, piece: SSAValue) -> bool:
+        """Whether it is a run-time number of blank rows. A loop that adds those manages a buffer already."""
+        return isinstance(piece.owner, ten.BroadcastOp | ten.EmptyOp) and types.static_shape(piece)[self.axis] is None
+
     def _candidates(self, op: ten.TensorOp) -> list[SSAValue]:
         """The operands of which the result may be such a change."""
         shape = self.sizes.shape
@@ -90,7 +94,7 @@ class _Lineage:
             case ten.SliceOp() if set(op.steps.data) == {1}:
                 pairs = enumerate(zip(shape(op.input), shape(op.result), strict=True))
                 return [op.input] if all(old == new for axis, (old, new) in pairs if axis != self.axis) else []
-            case ten.ConcatOp() if op.axis.data == self.axis:
+            case ten.ConcatOp() if op.axis.data == self.axis and not self._is_spare_room(op.inputs[-1]):
                 return list(op.inputs)
             case _:
                 return []

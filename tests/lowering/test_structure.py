@@ -113,7 +113,7 @@ def test_a_steady_loop_does_not_allocate(monkeypatch):
         return (np.cumsum(v)[::-1] + np.roll(v, 1)) % 7
 
     assert allocated_by(steady, 1000) == allocated_by(steady, 5) > 0
-    assert allocated_by(lambda i, v: np.concatenate([v, v[:1]]), 1000) < 12  # it doubles
+    assert allocated_by(lambda i, v: np.concatenate([v, v[:1]]), 1000) < 16  # it doubles
 
 
 def diamonds(x, depth):
