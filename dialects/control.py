@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import IndexType, StringAttr, i1
+from xdsl.dialects.builtin import IndexType, StringAttr, UnitAttr, i1
 from xdsl.ir import Attribute, Block, BlockArgument, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -34,6 +34,11 @@ from mlc.dialects.attributes import NumberAttr, WordAttr, parse_int64
 from mlc.dialects.index import ExprParser, ExprsAttr, IndexedOp, Op, Symbols
 
 MAX_CHECK_VALUES = 6  # that a message can show
+
+# What passes have found out about a `ctl.for`, as attributes that hold `MARK`.
+INDEPENDENT = "mlc.independent"  # its iterations may run in any order
+RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little
+MARK = UnitAttr()
 
 
 @irdl_op_definition

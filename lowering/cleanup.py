@@ -123,6 +123,7 @@ def drop_results(op: ctl.LoopOp | ctl.BranchOp, positions: list[int]) -> Operati
         operands=operands,
         result_types=[result.type for result in kept],
         properties=op.properties,
+        attributes=op.attributes,
         location=op.location,
         regions=take_regions(op),
     )

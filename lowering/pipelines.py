@@ -40,11 +40,13 @@ from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
 from mlc.lowering.tensor.order_updates import OrderUpdates
 from mlc.lowering.tensor.outline import Outline
 from mlc.lowering.tensor.pack_operands import PackOperands
+from mlc.lowering.tensor.raise_loops import RaiseLoops
 from mlc.lowering.tensor.scalarize import Scalarize
 from mlc.lowering.tensor.simplify import Simplify
 from mlc.lowering.tensor.sink_transposes import SinkTransposes
 from mlc.lowering.tensor.speculate import Speculate
 from mlc.lowering.tensor.split_reductions import SplitReductions
+from mlc.lowering.tensor.version_loops import VersionLoops
 from mlc.lowering.tensor.window_carries import WindowCarries
 from mlc.lowering.time_kernels import TimeKernels
 
@@ -65,6 +67,7 @@ _PREPARE = (
 TO_LOOPS = (
     *_PREPARE,
     *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *_CLEAN_UP, Speculate),
+    *(VersionLoops, RaiseLoops),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops, InlineMaps),
 )
 TO_LLVM = (

@@ -67,7 +67,7 @@ def test_errors_are_those_of_a_call():
 
 def test_the_command_prints_the_table_after_the_results(capsys):
     path = Path(__file__).parents[1] / "examples" / "halve.mlir"
-    assert run.main([str(path), "--input", "x=[4, 2]", "--profile"]) == 0
+    assert run.main([str(path), "--input", f"x={[4 / 256] * 256}", "--profile"]) == 0
     results, table = capsys.readouterr().out.split("\n\n")
-    assert results.startswith("y: float32[2] = [1.0, 0.5]")
+    assert results.startswith("output0: float32[256] = [0.00390625, ")
     assert any(line.split()[2] == "2" and f"{path}:" in line for line in table.splitlines())

@@ -23,6 +23,7 @@ from mlc.base.dtypes import DType
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
+from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, identity, rewrite
 
@@ -144,6 +145,7 @@ class InlineMaps(ModulePass):
         maps = [inner for program in programs for inner in program.walk() if isinstance(inner, loop.ParallelOp)]
         inlined = {call.callee.data for inner in maps for call in inner.walk() if isinstance(call, loop.CallOp)}
         for program in programs if maps else ():
+            remove_dead_code(program)  # among it the sizes that loops carry, which would keep them from lanes
             rewrite(program, OutlineMap(op, Names(op), kernels, self.LIMIT))
         for name in inlined - {call.callee.data for call in op.walk() if isinstance(call, loop.CallOp)}:
             Rewriter.erase_op(kernels[name])

@@ -39,7 +39,7 @@ def accumulator(k: Kernel, op: loop.ReduceOp, lanes: int = 1) -> Accumulator:
 
 
 def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
-    """The loop that a body consists of, apart from ops before it that only compute and load."""
+    """The loop that a body consists of, apart from ops before it that only compute, and load what it does not store."""
     inner = ctl.terminator(op.body.block).prev_op
     if not isinstance(inner, ctl.CountedOp) or type(inner) is not type(op):
         return None
@@ -49,4 +49,11 @@ def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
         is_memory = isinstance(other, loop.ScratchOp | loop.SlotOp)
         if other.regions or is_memory or not (other.results or isinstance(other, ctl.CheckOp)):
             return None
+        if isinstance(other, loop.LoadOp) and other.buffer in stored_buffers(inner):
+            return None
     return None
+
+
+def stored_buffers(op: Operation) -> set[SSAValue]:
+    stores = (inner for inner in op.walk() if isinstance(inner, loop.StoreOp | loop.CopyOp))
+    return {store.buffer if isinstance(store, loop.StoreOp) else store.target for store in stores}

@@ -14,7 +14,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.lowering.analysis.cost import expected_trips
 from mlc.lowering.dsl import Buffer, Kernel
-from mlc.lowering.loops.nests import inline_body, sole_inner_loop
+from mlc.lowering.loops.nests import inline_body, sole_inner_loop, stored_buffers
 
 _MIN_TRIPS = 16
 _MAX_TILES = 3
@@ -55,11 +55,16 @@ class TileNest(RewritePattern):
         i, j = counters[0], counters[-1]
         offsets = {load: symbols.read(load)[0][0] for load in innermost.body.block.ops if isinstance(load, loop.LoadOp)}
         loads = [load for load, offset in offsets.items() if self.is_transposed(op, offset, i, j, counters)]
+        loads = [load for load in loads if load.buffer not in stored_buffers(op)]
         if (
             not 0 < len(loads) <= _MAX_TILES
             or min(expected_trips(level, symbols) for level in (op, innermost)) < _MIN_TRIPS
         ):
             return
+
+        checked = (symbols.read(check)[0][0] for check in op.walk() if isinstance(check, ctl.CheckOp))
+        if any(not value.vars.isdisjoint(counters) for value in checked):
+            return  # a tile would be filled before its positions are checked
 
         (height, *between, width) = (stop for _, stop in ranges)
         with k.grid((*between, ceildiv(height, self.ROWS), ceildiv(width, self.COLUMNS))) as (*middle, down, across):

@@ -382,6 +382,9 @@ class _Bufferizer:
     def iterate(self, op: ctl.ForOp | ctl.WhileOp) -> None:
         owned, inits, homes = self.owned, self.plain(op.inits), self.carry_homes(op)
         lent = [home.buffer for home in homes if isinstance(home, Lent)]
+        if isinstance(op, ctl.ForOp) and ctl.INDEPENDENT in op.attributes and len(lent) == len(op.results):
+            self.iterate_in_any_order(op, lent)
+            return
         carry_types: list[Attribute] = [init.type for init in inits]
         regions: list[Region] = []
         for block in blocks(op):
@@ -402,6 +405,22 @@ class _Bufferizer:
         operands = [*inits, *op.operands[len(op.results) :]]
         new_op = type(op).create(operands=operands, result_types=carry_types, properties=op.properties, regions=regions)
         self.receive(op.results, self.k.insert(new_op).results, homes, owned)
+
+    def iterate_in_any_order(self, op: ctl.ForOp, buffers: Sequence[SSAValue]) -> None:
+        """Each iteration updates its own part of the carries' buffers, and has slots of its own for all else."""
+        for init, carry, result, buffer in zip(op.inits, op.carries, op.results, buffers, strict=True):
+            self.stored[carry] = self.stored[result] = replace(self.stored[init], buffer=buffer)
+        start, end = self.k.symbols.read(op)[0]
+        stop = algebra.maximum(start, end)
+        block, _ = self.k.counted_block(start, stop)
+        op.counter.replace_all_uses_with(block.args[0])
+        owned, shared = self.owned, self.slots
+        with self.k.inside(block, guarded=True):
+            self.slots = Slots(self.k)
+            self.convert_block(op.body.block, {}, buffers)
+            self.k.insert(ctl.YieldOp())
+        self.owned, self.slots, self.k.location = owned, shared, op.location
+        self.k.insert(loop.ParallelOp(start, stop, block))
 
     @convert.register
     def map_(self, op: ten.MapOp) -> None:

@@ -192,9 +192,12 @@ def _sum(name: str, a: Operand, b: Operand) -> Any:
     else:
         least, most = INT_MIN + algebra.maximum(term, 0), INT_MAX + algebra.minimum(term, 0)
     _require_between(a, INT_MIN if low >= INT_MIN else least, INT_MAX if high <= INT_MAX else most)
-    if isinstance(b, Tracer):
+    total = _expr(a) + sign * term
+    follows_a_counter = any(var.between for var in total.vars)
+    if isinstance(b, Tracer) and not follows_a_counter:
         return _within(name, [a, b], low, high)
-    return _as_int(_expr(a) + sign * term)  # which keeps the distance between `i` and `i + 3` known
+    result = _as_int(total)  # which keeps known how `i + 3` and `i + k` move with `i`
+    return result.with_weak(True, (max(low, INT_MIN), min(high, INT_MAX))) if isinstance(result, Tracer) else result
 
 
 def _small(bound: int) -> int:

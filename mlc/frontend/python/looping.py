@@ -17,7 +17,7 @@ from xdsl.ir import Operation, SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
 from mlc.base.dtypes import I64
-from mlc.base.errors import UnsupportedError
+from mlc.base.errors import Place, UnsupportedError
 from mlc.base.limits import MAX_OPS
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -37,7 +37,7 @@ from mlc.frontend.python.joining import Joined, Traded, holds_array
 from mlc.frontend.python.session import NotPure, Unreachable, session
 from mlc.frontend.python.status import Exit, Status
 from mlc.frontend.python.values import DEAD, Choice
-from mlc.frontend.tracing import ops
+from mlc.frontend.tracing import ops, places
 from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.trace import Scope, current, library_code
 from mlc.frontend.tracing.tracer import number
@@ -63,6 +63,7 @@ class Loop:
     assigned: Sequence[Variable] = ()  # the names that the body is known to assign
     prefers_unrolling: bool = False
     join: Hashable = field(default_factory=lambda: session().join)
+    place: Place = field(default_factory=places.current_place)
 
     @property
     def count(self) -> int | None:
@@ -171,7 +172,7 @@ def _roll_the_rest(loop: Loop, position: Expr) -> None:
     """Roll the rest of a loop whose end has become a run-time value, as that of a list which it appends to."""
     if session().pure_iterations is not None:
         raise NotPure
-    rest = Loop(loop.body, loop.status, position, loop.stop, loop.assigned, join=loop.join)
+    rest = Loop(loop.body, loop.status, position, loop.stop, loop.assigned, join=loop.join, place=loop.place)
     loop.status.when(Exit.NONE, lambda: run(rest))
 
 
@@ -419,7 +420,7 @@ class _Rolling:
     def _finish(self, body: Scope) -> None:
         """Add the loop, and give the variables what is known of them after it."""
         loop = self.loop
-        with current().discarding_on_error(body):
+        with current().discarding_on_error(body), places.location(loop.place):
             results = self._add_loop(body)
         lengths = self._lengths()
         self.carried.take(results)

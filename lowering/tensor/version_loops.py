@@ -1,0 +1,186 @@
+"""Test once, before a nest of scalar loops, that its indices stay in range and are never negative.
+
+A check and a wrap of each index can cost more than the rest of an iteration. An index that is linear in the counters is
+at its extremes where they start or stop. If it is in range there, a copy of the nest without the check and the wrap
+runs. Otherwise the original does, which raises or wraps at the right iteration:
+
+    ctl.for %i = 0 to %n {                          %split = ... %n if 0 <= %k and %k + %n <= 100, else 0
+      ctl.check %i + %k in [-100, 99]       =>      ctl.for %i = 0 to %split { ten.extract %x[%i + %k] }
+      ten.extract %x[... wrapped]                   ctl.for %i = %split to %n { ... as before }
+    }
+"""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from mlc.base import algebra
+from mlc.base.algebra import INT_MAX, INT_MIN, MAX_SIZE, ZERO, Call, Expr, Var
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects.index import IndexedOp
+from mlc.lowering.rewriting import TensorPass, blocks
+from mlc.lowering.tensor.check_sizes import check_sizes
+
+MIN_ITERATIONS = 8  # that a nest must be able to have, to repay the test
+MAX_OPS = 150  # of a nest that is worth compiling twice
+_MAX_STRIDE = 1 << 10  # so that an index cannot wrap around 64 bits between two iterations where it is in range
+_ON_ELEMENTS = (ten.InsertOp, ten.AsShapeOp, ten.ReshapeOp)
+
+
+class _Check(NamedTuple):
+    op: ctl.CheckOp
+    required: ctl.Requirement
+    loops: tuple[ctl.ForOp, ...]  # around it in the nest, the outermost first
+
+    @property
+    def can_wrap(self) -> bool:
+        """Whether it checks an index that may be either counted from the start or from the end."""
+        value, low, high = self.required[:3]
+        return self.required.error == "bounds" and high + low == -1 and algebra.less(value, 0).value is None
+
+    @property
+    def margins(self) -> list[Expr]:
+        """The check passes, and the index needs no wrap, if none of these is negative."""
+        value, low, high = self.required[:3]
+        low = ZERO if self.can_wrap else low
+        return [value - low] * (low != INT_MIN) + [high - value] * (high != INT_MAX)
+
+
+def _checks(op: ctl.ForOp, sizes: ten.Sizes, around: tuple[ctl.ForOp, ...] = ()) -> Iterator[_Check]:
+    """Those that every iteration makes. One in a branch may well fail in the iterations that do not reach it."""
+    for inner in op.body.block.ops:
+        if isinstance(inner, ctl.CheckOp):
+            yield _Check(inner, inner.requirement(sizes.read(inner)), (*around, op))
+        elif isinstance(inner, ctl.ForOp):
+            yield from _checks(inner, sizes, (*around, op))
+
+
+def _least(margin: Expr, loops: Sequence[ctl.ForOp], sizes: ten.Sizes) -> list[Expr] | None:
+    """Margins from before the loops. If none is negative, this one is in no iteration. None if it is not linear."""
+    margins = [margin]
+    for loop in reversed(loops):
+        counter = sizes.variable(loop.counter)
+        start, stop = sizes.read(loop)[0]
+        strides = [each.stride(counter) for each in margins]
+        steps = [stride.value for stride in strides if stride is not None and stride.value is not None]
+        if len(steps) < len(margins) or max(map(abs, steps), default=0) > _MAX_STRIDE:
+            return None
+        ends = [start if step > 0 else stop - 1 for step in steps]
+        margins = [each.substitute({counter: end}.get) for each, end in zip(margins, ends, strict=True)]
+        if any(steps):
+            margins += [limit for limit in (start + MAX_SIZE, MAX_SIZE - stop) if not algebra.proves_le(0, limit)]
+
+    def is_inside(var: Var) -> bool:
+        return loops[0].is_ancestor(var.payload.owner)
+
+    return None if any(is_inside(var) for each in margins for var in each.vars) else margins
+
+
+def _settled(check: _Check, loops: Sequence[ctl.ForOp], sizes: ten.Sizes) -> list[Expr] | None:
+    """The margins before some loops that settle a check, if there are any."""
+    found = [_least(margin, loops, sizes) for margin in check.margins]
+    return None if None in found else [margin for each in found for margin in each or ()]
+
+
+def _without(e: Expr, zeros: Container[Expr]) -> Expr:
+    """The expression, given that some calls are 0."""
+    total = ZERO
+    for atoms, coefficient in e.terms.items():
+        term = algebra.expr(coefficient)
+        for atom in atoms:
+            if atom.expr in zeros:
+                term = ZERO
+            elif isinstance(atom, Call):
+                term *= algebra.FUNCTIONS[atom.name](*(_without(argument, zeros) for argument in atom.args))
+            else:
+                term *= atom.expr
+        total += term
+    return total
+
+
+def _drop_checks(op: ctl.ForOp, sizes: ten.Sizes) -> None:
+    """Remove the checks that a test before the nest settles. What follows each then needs no wrap of that index."""
+    for check in [check for check in _checks(op, sizes) if _settled(check, check.loops, sizes) is not None]:
+        if check.can_wrap:
+            negative = {algebra.less(check.required.value, 0)}
+            for user in check.loops[-1].body.walk():
+                if isinstance(user, IndexedOp) and not isinstance(user, ctl.CheckOp):
+                    groups = sizes.read(user)
+                    simpler = tuple(tuple(_without(e, negative) for e in group) for group in groups)
+                    if simpler != groups:
+                        user.rebind(simpler)
+        Rewriter.erase_op(check.op)
+
+
+def _split(op: ctl.ForOp, margins: Sequence[Expr], sizes: ten.Sizes) -> Expr:
+    """The stop if no margin is negative, and else the start."""
+
+    def named(e: Expr) -> Expr:
+        size = ten.SizeOp(e)
+        size.location = op.location
+        Rewriter.insert_op(size, InsertPoint.before(op))
+        return sizes(size.result)
+
+    start, stop = sizes.read(op)[0]
+    is_unsafe = named(algebra.minimum(algebra.total(algebra.less(each, 0) for each in dict.fromkeys(margins)), 1))
+    return named(stop + is_unsafe * (start - stop))
+
+
+def _is_scalar_nest(op: Operation) -> bool:
+    if not isinstance(op, ctl.ForOp) or op.step.data != 1:
+        return False
+    body = list(op.body.walk())
+    on_tensors = (isinstance(inner, ten.TensorOp | ten.MapOp) and not isinstance(inner, _ON_ELEMENTS) for inner in body)
+    return len(body) <= MAX_OPS and not any(on_tensors)
+
+
+def _version(op: ctl.ForOp, sizes: ten.Sizes) -> bool:
+    """Give a nest a copy, and say whether that was worth it. If a test further inside settles more, it is not."""
+    margins: list[Expr] = []
+    gains = False
+    for check in _checks(op, sizes):
+        innermost = check.loops[-1]
+        start, stop = sizes.read(innermost)[0]
+        is_repeated = len(check.loops) > 1 or (stop - start).bounds[1] >= MIN_ITERATIONS
+        is_innermost = not any(isinstance(inner, ctl.LoopOp) for inner in innermost.body.walk())
+        if (found := _settled(check, check.loops, sizes)) is not None:
+            margins += found
+            gains |= is_repeated and is_innermost and sizes.variable(innermost.counter) in check.required.value.vars
+        elif len(check.loops) > 1 and _settled(check, [innermost], sizes) is not None:
+            return False
+    if not gains or any(margin.bounds[1] < 0 for margin in margins):
+        return False
+    start, stop = sizes.read(op)[0]
+    split = _split(op, margins, sizes)
+    fast = op.clone()
+    Rewriter.insert_op(fast, InsertPoint.before(op))
+    _drop_checks(fast, sizes)
+    fast.rebind([[start, split]])
+    op.operands = [*fast.results, *op.operands[len(op.results) :]]
+    op.rebind([[split, stop]])
+    op.attributes[ctl.RARE] = ctl.MARK
+    return True
+
+
+def _visit(block: Block, sizes: ten.Sizes) -> None:
+    for op in list(block.ops):
+        is_versioned = isinstance(op, ctl.ForOp) and _is_scalar_nest(op) and _version(op, sizes)
+        if not is_versioned and isinstance(op, ctl.LoopOp | ctl.BranchOp):
+            for inner in blocks(op):
+                _visit(inner, sizes)
+
+
+@dataclass(frozen=True)
+class VersionLoops(TensorPass):
+    """Give each nest of scalar loops a copy without the checks that one test before it can settle."""
+
+    name = "version-loops"
+
+    def run(self, function: func.FuncOp) -> None:
+        check_sizes(function)
+        _visit(function.body.block, ten.Sizes())
