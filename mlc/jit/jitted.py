@@ -27,7 +27,7 @@ from mlc.jit.signature import Parameters
 from mlc.jit.variants import Variant
 from mlc.modules.module import Module
 from mlc.runtime.cuda.arrays import view_of
-from mlc.runtime.guards import DECLINED
+from mlc.runtime.guards import DECLINED, while_empty
 
 Specs = Sequence[Any] | Mapping[str, Any] | None
 
@@ -40,6 +40,10 @@ _listing = forking.lock()
 
 class Jitted(Inlined):
     """A function that runs as native code. Called inside a trace, it is inlined."""
+
+    # `__call__` is a slot, so that a call goes straight to native code with no Python frame on the way.
+    __slots__ = ("__call__",)
+    __call__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], target: str, static_argnames: Any, specs: Specs) -> None:
         self._wrap(function, target, static_argnames, specs)
@@ -55,6 +59,7 @@ class Jitted(Inlined):
         self._variants: tuple[Variant, ...] = ()  # the most recently needed first
         self._history = History()
         self._shortcut: Callable[..., Any] = self._general
+        self.__call__ = self._general
         self._lock = forking.lock()
         self._load = new_program
         self._is_method = False
@@ -65,7 +70,8 @@ class Jitted(Inlined):
     # While it is being unpickled, a function that refers to itself is not complete enough to be read.
     _parameters = functools.cached_property(_read_parameters)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _while_tracing(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Serve a call while some thread, perhaps this one, is recording a trace."""
         return (self._general if trace.state.traces else self._shortcut)(*args, **kwargs)
 
     def _general(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -130,12 +136,13 @@ class Jitted(Inlined):
             shortcut = each.shortcut(shortcut) if each.has_shortcut else shortcut
         self._variants = variants
         self._shortcut = shortcut
+        self.__call__ = while_empty(trace.recordings, shortcut, self._while_tracing)
         with _listing:
             _compiled.add(self)
 
     def forget_compilations(self) -> None:
         self._variants = ()
-        self._shortcut = self._general
+        self._shortcut = self.__call__ = self._general
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Module:
         """The module for these arrays or specs. Its inputs are named after the parameters."""

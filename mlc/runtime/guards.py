@@ -206,10 +206,27 @@ def call_guarded(k: Native, bound: Val, arguments: Val, count: Val, keywords: Va
     return result.value
 
 
+def call_by_list(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
+    """METH_FASTCALL | METH_KEYWORDS. The state holds a list, what to call if that is empty, and what otherwise."""
+    items, if_empty, otherwise = (objects.item(k, bound, position) for position in range(3))
+    is_empty = k.memory(items).atomic("load", objects.LENGTH).eq(0)
+    return k.call("PyObject_Vectorcall", is_empty.select(if_empty, otherwise), arguments, count, keywords)
+
+
 @cache
-def _method() -> int:
-    addresses = library.build_cached({f"mlc_{define.__name__}": define for define in (forget_error, call_guarded)}, {})
-    return objects.method_definition(addresses["mlc_call_guarded"])
+def _methods() -> dict[str, int]:
+    definitions = {f"mlc_{define.__name__}": define for define in (forget_error, call_guarded, call_by_list)}
+    return {name: objects.method_definition(address) for name, address in library.build_cached(definitions, {}).items()}
+
+
+def _method(name: str) -> int:
+    with library.building:
+        return _methods()[f"mlc_{name}"]
+
+
+def while_empty(items: list[Any], target: Callable[..., Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that passes its arguments to `target` if a list is empty, and else to `otherwise`."""
+    return objects.new_function(_method("call_by_list"), (items, target, otherwise))
 
 
 def guarded(
@@ -224,6 +241,5 @@ def guarded(
     words = [argument_count, register_count, len(instructions), len(gathered)]
     words += [word for each in instructions for word in (each.opcode, each.register, each.other, id(each.operand))]
     operands = [each.operand for each in instructions]
-    with library.building:
-        method = _method()
-    return objects.new_function(method, (np.array([*words, *gathered], np.int64), target, otherwise, operands))
+    state = np.array([*words, *gathered], np.int64), target, otherwise, operands
+    return objects.new_function(_method("call_guarded"), state)

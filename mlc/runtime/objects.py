@@ -12,6 +12,7 @@ from mlc.lowering.dsl import Val
 from mlc.runtime.library import Native, Symbol, immortal
 
 HEAD = object.__basicsize__ // WORD  # the words that every Python object begins with; the last is its type
+LENGTH = HEAD  # of a list
 TUPLE_ITEMS = tuple.__basicsize__ // WORD
 DATA, RANK, SIZES, DTYPE, FLAGS = (HEAD + word for word in (0, 1, 2, 5, 6))  # of an ndarray
 ITEM_BYTES = HEAD + 3  # of a dtype

@@ -354,7 +354,8 @@ def _mutable(source: Source, value: Any, spec: Any) -> Any:
     record.fetch = lambda name: capture(source.attribute(name), _attribute(value, name))
     if isinstance(value, types.FunctionType):
         guard(source.attribute("__code__"), Test.IS, value.__code__)
-        guard(source.attribute("__globals__"), Test.IS, value.__globals__)
+        if source.step != Step.OBJECT:  # a function's own globals never change
+            guard(source.attribute("__globals__"), Test.IS, value.__globals__)
     return value
 
 

@@ -284,6 +284,8 @@ class _State(threading.local):
 
 
 state = _State()
+recordings: list[None] = []
+"""One item for each trace that any thread is recording, so that native code can tell when there is none."""
 
 
 def active() -> Trace | None:
@@ -301,9 +303,11 @@ def current() -> Trace:
 def recording(trace: Trace) -> Generator[None]:
     traces = state.traces
     traces.append(trace)
+    recordings.append(None)
     try:
         yield
     finally:
+        recordings.pop()
         traces.pop()
 
 
