@@ -35,7 +35,8 @@ from mlc.dialects.index import ExprParser, ExprsAttr, IndexedOp, Op, Symbols
 
 MAX_CHECK_VALUES = 6  # that a message can show
 
-# What passes have found out about a `ctl.for`, as attributes that hold `MARK`.
+# What is known about a `ctl.for`, as attributes that hold `MARK`.
+PROMISED = "mlc.prange"  # the user says that its iterations are independent
 INDEPENDENT = "mlc.independent"  # its iterations may run in any order
 RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little
 MARK = UnitAttr()

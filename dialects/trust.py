@@ -43,7 +43,8 @@ def _unchecked_part(op: Operation) -> str | None:
         return op.name
     if any(map(_is_promise, op.properties.values())):
         return f"the flags of {op.name}"
-    return next((f"the attribute {name}" for name in op.attributes if name.startswith(("mlc.", "loop.", "gpx."))), None)
+    claims = (name for name in op.attributes if name.startswith(("mlc.", "loop.", "gpx.")) and name != ctl.PROMISED)
+    return next((f"the attribute {name}" for name in claims), None)
 
 
 def _is_promise(attribute: Attribute) -> bool:

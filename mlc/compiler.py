@@ -21,6 +21,8 @@ from mlc.base.spec import Port
 from mlc.base.store import log
 from mlc.dialects import loop, signature, text
 from mlc.lowering import pipelines
+from mlc.lowering.cpu.parallelize import Parallelize
+from mlc.lowering.explain import Explanation
 from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
 from mlc.lowering.tensor.check_overflow import CheckOverflow
@@ -205,6 +207,19 @@ def _profiler(module: Module, target: str) -> Profiler:
         gpu = backend(target)
         program = DeviceProgram(gpu.generate(ir), gpu, timer.imports())
         return Profiler(program, timed(ir), gpu.driver.addresses["cuCtxSynchronize"])
+
+
+@deeper_stack()
+def explain(module: Module, *, writes_in_place: bool = False) -> str:
+    """By source line, which loops get lanes or threads on a CPU, and why the others do not."""
+    _check_stage(module, "cpu")
+    text.require_data(module.ir)
+    steps = pipelines.TO_LLVM[: pipelines.TO_LLVM.index(Parallelize) + 1]
+    explanation = Explanation(module.ir.clone())
+    with without_cycle_collection():
+        passes = pipelines.in_place(steps) if writes_in_place else [step() for step in steps]
+        pipelines.run(explanation.module, passes, explanation.after)
+    return str(explanation)
 
 
 def lower_for_cpu(module: Module) -> ModuleOp:

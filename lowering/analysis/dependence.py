@@ -122,12 +122,15 @@ def obstacle(loop: ctl.ForOp, sizes: ten.Sizes, *, writes_arguments: bool) -> st
     """Why the iterations must run in order, or None if they need not.
 
     Out of order, a later iteration may be the one that raises, and others may have written by then. So all errors must
-    be of one kind, and a loop that may raise must not write to what the caller can see.
+    be of one kind, and a loop that may raise must not write to what the caller can see. The user's
+    promise that the iterations are independent settles all of that.
     """
     if not all(map(types.is_tensor, loop.carries)):
         return "a value is carried from one iteration to the next"
     if any(isinstance(op, ctl.SendOp) for op in loop.walk()):
         return "it prints or raises through Python"
+    if ctl.PROMISED in loop.attributes:
+        return None
     if not all(_has_own_part(loop, position, sizes) for position in range(len(loop.carries))):
         return "an iteration may touch an element that another one writes"
     if len(kinds := error_kinds(loop)) > 1:

@@ -3,6 +3,7 @@
 `bufferize` turns a marked `ctl.for` into a `loop.parallel`, which writes into its carries where they lie.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects import func
@@ -38,25 +39,44 @@ def _is_long(loop: ctl.ForOp, sizes: ten.Sizes) -> bool:
     return estimate(count) >= MIN_ITERATIONS and not any(map(is_an_element, count.vars))
 
 
-def _mark(block: Block, sizes: ten.Sizes, visible: set[SSAValue]) -> None:
+def _obstacle(op: ctl.LoopOp, sizes: ten.Sizes, visible: set[SSAValue]) -> str | None:
+    if not isinstance(op, ctl.ForOp):
+        return "it may end early, or its end is not known when it starts"
+    if op.step.data != 1:
+        return "its step is not 1"
+    if not op.results:
+        return "it writes nothing that is read afterwards"
+    if (found := dependence.obstacle(op, sizes, writes_arguments=not visible.isdisjoint(op.inits))) is not None:
+        return found
+    return None if ctl.PROMISED in op.attributes or _is_long(op, sizes) else "it is expected to be short"
+
+
+def _loops(block: Block) -> Iterator[ctl.LoopOp]:
+    """Those outside maps, apart from the rare copies."""
     for op in block.ops:
-        if not isinstance(op, ctl.LoopOp | ctl.BranchOp) or ctl.RARE in op.attributes:
-            continue
-        if isinstance(op, ctl.ForOp) and op.step.data == 1 and op.results and _is_long(op, sizes):
-            writes_arguments = not visible.isdisjoint(op.inits)
-            if dependence.obstacle(op, sizes, writes_arguments=writes_arguments) is None:
-                op.attributes[ctl.INDEPENDENT] = ctl.MARK
-        for inner in blocks(op):
-            _mark(inner, sizes, visible)
+        if isinstance(op, ctl.LoopOp | ctl.BranchOp) and ctl.RARE not in op.attributes:
+            if isinstance(op, ctl.LoopOp):
+                yield op
+            for inner in blocks(op):
+                yield from _loops(inner)
+
+
+def verdicts(function: func.FuncOp) -> list[tuple[ctl.LoopOp, str | None]]:
+    """Each loop, with the reason why it runs in order, or None if it need not."""
+    loops = list(_loops(function.body.block))
+    sizes = ten.Sizes()
+    visible = _written_arguments(function) if loops else set[SSAValue]()
+    return [(op, _obstacle(op, sizes, visible)) for op in loops]
 
 
 @dataclass(frozen=True)
 class RaiseLoops(TensorPass):
-    """Mark each counted loop whose iterations can be proved independent."""
+    """Mark each counted loop whose iterations are proved or promised to be independent."""
 
     name = "raise-loops"
 
     def run(self, function: func.FuncOp) -> None:
         check_sizes(function)
-        if any(isinstance(op, ctl.ForOp) for op in function.walk()):
-            _mark(function.body.block, ten.Sizes(), _written_arguments(function))
+        for op, obstacle in verdicts(function):
+            if obstacle is None:
+                op.attributes[ctl.INDEPENDENT] = ctl.MARK

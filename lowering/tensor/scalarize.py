@@ -224,6 +224,7 @@ class ScalarizeControl(ScalarPattern):
         new = type(op).create(
             operands=operands, result_types=result_types, properties=op.properties, regions=take_regions(op)
         )
+        new.attributes = op.attributes
         rewriter.insert(new)
         remaining = iter(new.results)
         results: list[SSAValue] = []

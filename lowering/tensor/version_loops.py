@@ -14,21 +14,22 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
-from mlc.base.algebra import INT_MAX, INT_MIN, MAX_SIZE, ZERO, Call, Expr, Var
+from mlc.base.algebra import INT_MAX, INT_MIN, ZERO, Call, Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.dialects import types
 from mlc.dialects.index import IndexedOp
+from mlc.lowering.analysis.extremes import Nest, is_int64
 from mlc.lowering.rewriting import TensorPass, blocks
 from mlc.lowering.tensor.check_sizes import check_sizes
 
 MIN_ITERATIONS = 8  # that a nest must be able to have, to repay the test
 MAX_OPS = 150  # of a nest that is worth compiling twice
-_MAX_STRIDE = 1 << 10  # so that an index cannot wrap around 64 bits between two iterations where it is in range
 _ON_ELEMENTS = (ten.InsertOp, ten.AsShapeOp, ten.ReshapeOp)
 
 
@@ -60,30 +61,9 @@ def _checks(op: ctl.ForOp, sizes: ten.Sizes, around: tuple[ctl.ForOp, ...] = ())
             yield from _checks(inner, sizes, (*around, op))
 
 
-def _least(margin: Expr, loops: Sequence[ctl.ForOp], sizes: ten.Sizes) -> list[Expr] | None:
-    """Margins from before the loops. If none is negative, this one is in no iteration. None if it is not linear."""
-    margins = [margin]
-    for loop in reversed(loops):
-        counter = sizes.variable(loop.counter)
-        start, stop = sizes.read(loop)[0]
-        strides = [each.stride(counter) for each in margins]
-        steps = [stride.value for stride in strides if stride is not None and stride.value is not None]
-        if len(steps) < len(margins) or max(map(abs, steps), default=0) > _MAX_STRIDE:
-            return None
-        ends = [start if step > 0 else stop - 1 for step in steps]
-        margins = [each.substitute({counter: end}.get) for each, end in zip(margins, ends, strict=True)]
-        if any(steps):
-            margins += [limit for limit in (start + MAX_SIZE, MAX_SIZE - stop) if not algebra.proves_le(0, limit)]
-
-    def is_inside(var: Var) -> bool:
-        return loops[0].is_ancestor(var.payload.owner)
-
-    return None if any(is_inside(var) for each in margins for var in each.vars) else margins
-
-
-def _settled(check: _Check, loops: Sequence[ctl.ForOp], sizes: ten.Sizes) -> list[Expr] | None:
+def _settled(check: _Check, loops: Sequence[ctl.ForOp], nest: Nest) -> list[Expr] | None:
     """The margins before some loops that settle a check, if there are any."""
-    found = [_least(margin, loops, sizes) for margin in check.margins]
+    found = [nest.margins_before(margin, loops) for margin in check.margins]
     return None if None in found else [margin for each in found for margin in each or ()]
 
 
@@ -103,32 +83,33 @@ def _without(e: Expr, zeros: Container[Expr]) -> Expr:
     return total
 
 
-def _drop_checks(op: ctl.ForOp, sizes: ten.Sizes) -> None:
-    """Remove the checks that a test before the nest settles. What follows each then needs no wrap of that index."""
-    for check in [check for check in _checks(op, sizes) if _settled(check, check.loops, sizes) is not None]:
-        if check.can_wrap:
-            negative = {algebra.less(check.required.value, 0)}
-            for user in check.loops[-1].body.walk():
-                if isinstance(user, IndexedOp) and not isinstance(user, ctl.CheckOp):
-                    groups = sizes.read(user)
-                    simpler = tuple(tuple(_without(e, negative) for e in group) for group in groups)
-                    if simpler != groups:
-                        user.rebind(simpler)
-        Rewriter.erase_op(check.op)
+def _drop_check(check: _Check, sizes: ten.Sizes) -> None:
+    """Remove a check that cannot fail. No op in its loop then needs to wrap that index."""
+    if check.can_wrap:
+        negative = {algebra.less(check.required.value, 0)}
+        for user in check.loops[-1].body.walk():
+            if isinstance(user, IndexedOp) and not isinstance(user, ctl.CheckOp):
+                groups = sizes.read(user)
+                simpler = tuple(tuple(_without(e, negative) for e in group) for group in groups)
+                if simpler != groups:
+                    user.rebind(simpler)
+    Rewriter.erase_op(check.op)
 
 
 def _split(op: ctl.ForOp, margins: Sequence[Expr], sizes: ten.Sizes) -> Expr:
     """The stop if no margin is negative, and else the start."""
 
-    def named(e: Expr) -> Expr:
-        size = ten.SizeOp(e)
-        size.location = op.location
-        Rewriter.insert_op(size, InsertPoint.before(op))
-        return sizes(size.result)
+    def added(new: Operation) -> Expr:
+        new.location = op.location
+        Rewriter.insert_op(new, InsertPoint.before(op))
+        return sizes(new.results[0])
 
+    scalars = sorted({var for margin in margins for var in margin.vars if is_int64(var)}, key=lambda var: var.key)
+    indices = {var: added(arith.IndexCastOp(var.payload, types.index)) for var in scalars}
+    flags = dict.fromkeys(algebra.less(margin.substitute(indices.get), 0) for margin in margins)
+    is_unsafe = added(ten.SizeOp(algebra.minimum(algebra.total(flags), 1)))
     start, stop = sizes.read(op)[0]
-    is_unsafe = named(algebra.minimum(algebra.total(algebra.less(each, 0) for each in dict.fromkeys(margins)), 1))
-    return named(stop + is_unsafe * (start - stop))
+    return added(ten.SizeOp(stop + is_unsafe * (start - stop)))
 
 
 def _is_scalar_nest(op: Operation) -> bool:
@@ -139,27 +120,36 @@ def _is_scalar_nest(op: Operation) -> bool:
     return len(body) <= MAX_OPS and not any(on_tensors)
 
 
+def _is_hot(check: _Check, nest: Nest) -> bool:
+    """Whether the check moves with an innermost loop that runs often."""
+    loop = check.loops[-1]
+    start, stop = nest.sizes.read(loop)[0]
+    is_repeated = len(check.loops) > 1 or (stop - start).bounds[1] >= MIN_ITERATIONS
+    moves = nest.sizes.variable(loop.counter) in nest.unfolded(check.required.value).vars
+    is_innermost = not any(isinstance(inner, ctl.LoopOp) for inner in loop.body.walk())
+    return is_repeated and is_innermost and moves
+
+
 def _version(op: ctl.ForOp, sizes: ten.Sizes) -> bool:
     """Give a nest a copy, and say whether that was worth it. If a test further inside settles more, it is not."""
-    margins: list[Expr] = []
+    nest = Nest(op, sizes)
+    settled: dict[int, list[Expr]] = {}  # by the number of the check
     gains = False
-    for check in _checks(op, sizes):
-        innermost = check.loops[-1]
-        start, stop = sizes.read(innermost)[0]
-        is_repeated = len(check.loops) > 1 or (stop - start).bounds[1] >= MIN_ITERATIONS
-        is_innermost = not any(isinstance(inner, ctl.LoopOp) for inner in innermost.body.walk())
-        if (found := _settled(check, check.loops, sizes)) is not None:
-            margins += found
-            gains |= is_repeated and is_innermost and sizes.variable(innermost.counter) in check.required.value.vars
-        elif len(check.loops) > 1 and _settled(check, [innermost], sizes) is not None:
+    for number, check in enumerate(_checks(op, sizes)):
+        if (found := _settled(check, check.loops, nest)) is not None:
+            settled[number] = found
+            gains |= _is_hot(check, nest)
+        elif len(check.loops) > 1 and _settled(check, check.loops[-1:], Nest(check.loops[-1], sizes)) is not None:
             return False
+    margins = [margin for found in settled.values() for margin in found]
     if not gains or any(margin.bounds[1] < 0 for margin in margins):
         return False
     start, stop = sizes.read(op)[0]
     split = _split(op, margins, sizes)
     fast = op.clone()
     Rewriter.insert_op(fast, InsertPoint.before(op))
-    _drop_checks(fast, sizes)
+    for check in [check for number, check in enumerate(_checks(fast, sizes)) if number in settled]:
+        _drop_check(check, sizes)
     fast.rebind([[start, split]])
     op.operands = [*fast.results, *op.operands[len(op.results) :]]
     op.rebind([[split, stop]])

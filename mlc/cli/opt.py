@@ -22,7 +22,7 @@ from mlc.base.errors import ArgumentError, Error, IRError
 from mlc.base.target import CPUS, GPU_ARCHS
 from mlc.base.version import __version__
 from mlc.cli.command import Command, Options, folder_of, show, suggestion
-from mlc.compiler import emit
+from mlc.compiler import emit, explain
 from mlc.dialects import text
 from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
@@ -73,6 +73,7 @@ class Opt(Command, xDSLOptMain):
         add("--cpu", default="host", help=f"the CPU to lower for: {', '.join(CPUS)}; by default, the first")
         add("-p", "--passes", action="append", default=[], help="passes and pipelines, separated by commas")
         add("--list-passes", action="store_true", help="list the passes and pipelines, and exit")
+        add("--explain", action="store_true", help="say which loops get lanes or threads, and why the others do not")
         add("--disable-verify", action="store_true", help="do not verify the input, nor between passes")
         add("--shrink", action="store_true", help=argparse.SUPPRESS)
 
@@ -103,6 +104,8 @@ class Opt(Command, xDSLOptMain):
             raise ArgumentError("--arch names a GPU, so goes with -t ptx")
         if self.args.cpu != "host" and self.args.target == "ptx":
             raise ArgumentError("--cpu does not go with -t ptx", hint="Name the GPU with --arch.")
+        if self.args.explain and (self.args.target != "mlir" or disk.suffix(path or "") == "mlc"):
+            raise ArgumentError("--explain writes a report, so goes with neither -t nor an .mlc file")
         if self.args.target == "obj":
             self.write_object(path)
         elif path is not None and disk.suffix(path) == "mlc":
@@ -166,6 +169,8 @@ class Opt(Command, xDSLOptMain):
         return module
 
     def output_resulting_program(self, prog: ModuleOp) -> str:
+        if self.args.explain:
+            return explain(Module(prog)) + "\n"
         if self.args.target == "mlir":
             return self.format(prog, resources=True)
         return emit(Module(prog), self.args.target, arch=self.args.arch)

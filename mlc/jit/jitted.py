@@ -12,7 +12,7 @@ from mlc.base import forking
 from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import ArgumentError, Error, UnsupportedError
 from mlc.base.spec import Spec
-from mlc.compiler import check_target, new_program, shared_program
+from mlc.compiler import check_target, explain, new_program, shared_program
 from mlc.frontend import functions
 from mlc.frontend.arrays.dispatch import on_arrays
 from mlc.frontend.python import effects, programs, source
@@ -112,10 +112,7 @@ class Jitted(Inlined):
             if (made := next((each for each in self._variants if each.serves(call)), None)) is not None:
                 return made  # by another thread, meanwhile
             call = self._described(call)
-            plan = Plan()
-            traced = programs.trace_program(call, plan, self._history)
-            while written.replan(traced, plan):
-                traced = programs.trace_program(call, plan, self._history)
+            traced = _traced(call, self._history)
             compiled = self._load(traced.module, self._target, writes_in_place=self._target == "cpu")
             variant = Variant(call, traced, compiled, self._target)
             self._prefer(variant)
@@ -155,6 +152,19 @@ class Jitted(Inlined):
                 if self._is_method:  # whose instance is no input
                     call = call._replace(static=call.static | {0})
                 return programs.trace_module(call, self._history)
+        except effects.Raised as raised:
+            own = raised.args[0]
+            traceback = raised.args[0].__traceback__
+        raise own.with_traceback(traceback)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """By source line, which loops of such a call get lanes or threads, and why the others do not. Nothing runs."""
+        if self._target != "cpu":
+            raise UnsupportedError(f"explain describes loops on a CPU, and the target is {self._target!r}")
+        try:
+            with placing():
+                call = self._described(self._parameters.bind(args, kwargs))
+                return explain(_traced(call, self._history.copy()).module, writes_in_place=True)
         except effects.Raised as raised:
             own = raised.args[0]
             traceback = raised.args[0].__traceback__
@@ -212,6 +222,14 @@ class Jitted(Inlined):
         return method
 
 
+def _traced(call: Call, history: History) -> programs.Program:
+    plan = Plan()
+    traced = programs.trace_program(call, plan, history)
+    while written.replan(traced, plan):
+        traced = programs.trace_program(call, plan, history)
+    return traced
+
+
 def forget_compilations() -> None:
     """Make every jitted function compile again at its next call."""
     with _listing:
@@ -261,6 +279,9 @@ class _Method(BoundInlined):
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Module:
         return cast(Jitted, self.__func__).trace(self.__self__, *args, **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        return cast(Jitted, self.__func__).explain(self.__self__, *args, **kwargs)
 
     def __reduce__(self) -> Any:
         return _Method, (self._unbound, self.__self__)

@@ -1,11 +1,14 @@
 """Plain loops whose iterations are independent run in any order, and all others in Python's."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
 import mlc
+from mlc import compiler
+from mlc.cli import opt
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from tests.frontend.plain.oracle import check
@@ -91,7 +94,7 @@ def test_with_threads_and_sizes_that_change(statement, tmp_path):
     check(program(statement, tmp_path), *(arguments(n, m) for n, m in sizes if "out[i] +=" not in statement or m < 999))
 
 
-SHIFTS = lines("x[i + k]; x[k - i]; x[2 * i + k]; x[k]; x[i - k] + x[i + k]")
+SHIFTS = lines("x[i + k]; x[k - i]; x[2 * i + k]; x[k]; x[i - k] + x[i + k]; x[np.int64(k) + i]; x[i * len(out) - k]")
 
 
 @pytest.mark.parametrize("read", SHIFTS)
@@ -99,17 +102,18 @@ def test_an_index_that_wraps_or_fails_partway_does_so_in_its_own_iteration(read,
     (path := tmp_path / "shift.py").write_text(
         text := f"def f(out, x, k, n):\n    for i in range(n):\n        out[i] = {read}\n"
     )
-    exec(compile(text, str(path), "exec"), names := {"__name__": "shift"})
+    exec(compile(text, str(path), "exec"), names := {"__name__": "shift", "np": np})
     compiled, x = mlc.jit(names["f"]), np.arange(100.0)
-    for k in (0, 3, -3, 50, 70, 99, 100, -100, -101, 2**62, -(2**63) + 50):
-        for n in (0, -5, 30, 41):
+    for k in (0, 3, -3, 50, 70, 99, 100, -100, -101, 2**62, 2**63 - 9, -(2**63) + 50):
+        for n in (0, -5, 2, 30, 41):
             outcomes = []
             for function in (names["f"], compiled):
                 out = np.full(40, -1.0)
                 try:
-                    function(out, x, k, n)
+                    with np.errstate(over="ignore"):
+                        function(out, x, k, n)
                     outcomes.append(("returned", out.tolist()))
-                except IndexError:
+                except (IndexError, OverflowError):
                     outcomes.append(("raised", out.tolist()))
             assert outcomes[0] == outcomes[1], (k, n)
 
@@ -139,3 +143,73 @@ def test_an_inner_while_and_an_error_in_one_lane():
 
     x = np.arange(1000.0)
     check(f, (x,), (np.where(x == 777, -1, x),))
+
+
+def scaled_rows(table, rows):
+    for i in mlc.prange(len(rows)):
+        for j in range(table.shape[1]):
+            table[rows[i], j] *= i
+
+
+def test_prange_needs_no_proof_and_survives_a_file(tmp_path):
+    table, rows = sample("float64", 700, 500), np.random.default_rng(0).permutation(700)
+    compiled = check(scaled_rows, (table, rows))
+    assert "threads" in compiled.explain(table, rows).splitlines()[0]
+    compiled.trace(table, rows).save(path := tmp_path / "scaled.mlir")
+    assert "threads" in compiler.explain(mlc.load(path)).splitlines()[0]
+    with pytest.raises(IndexError):
+        compiled(table, rows + 1)
+
+
+def test_a_sum_over_prange_keeps_its_order():
+    def f(x):
+        total = 0.0
+        for i in mlc.prange(len(x)):
+            total += x[i] / 3
+        return total
+
+    check(f, (sample("float64", 300_000),))
+
+
+def several_loops(x, n):
+    out = np.zeros(x.shape)
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            out[i, j] = x[i, j] * j
+    for i in range(1, len(x)):
+        out[i, 0] += out[i - 1, 0]
+    total = 0.0
+    for i in range(len(x)):
+        total += out[i, 0]
+    while total > n:
+        total /= 2
+    for i in range(len(x)):
+        x[i, 0] = math.log(out[i, 1])
+    return total
+
+
+EXPLAINED = {
+    2: "threads",
+    3: r"\d+ lanes",
+    5: "in order, because an iteration may touch an element that another one writes",
+    8: "in order, because a value is carried from one iteration to the next",
+    10: "in order, because it may end early, or its end is not known when it starts",
+    12: "in order, because it writes to an argument, and may raise",
+}
+
+
+def test_explain_names_each_loop_and_runs_nothing():
+    x = np.ones((900, 900))
+    report = mlc.jit(several_loops).explain(x, 3).splitlines()
+    first = several_loops.__code__.co_firstlineno
+    for line, (offset, verdict) in zip(report, EXPLAINED.items(), strict=True):
+        assert re.fullmatch(f"{re.escape(__file__)}:{first + offset}: {verdict}", line)
+    assert (x == 1).all()
+    assert mlc.jit(lambda x: x + 1).explain(x) == "There is no loop."
+
+
+def test_the_command_explains_a_file(tmp_path, capsys):
+    mlc.jit(several_loops).trace(np.ones((900, 900)), 3).save(path := tmp_path / "loops.mlc")
+    assert opt.main([str(path), "--explain"]) == 0
+    assert capsys.readouterr().out.count("in order") == 4
+    assert opt.main([str(path), "--explain", "-t", "asm"]) == 1

@@ -56,9 +56,7 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -
     options = promote(arguments.sequence(choices, "choose's choices"))
     chosen, *options = ops.broadcast_all([checked_indices(a, algebra.expr(len(options)), mode), *options])
     if mode == "raise":
-        arguments.require(
-            (chosen >= 0) & (chosen < len(options)), "an index of choose names no choice"
-        )
+        arguments.require((chosen >= 0) & (chosen < len(options)), "an index of choose names no choice")
     return take_along_axis(stack(options), chosen[None], 0)[0]
 
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 from mlc.base import algebra
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.python import attributes, branching, errors, exports, heap, looping, sequences
-from mlc.frontend.python.session import call
+from mlc.frontend.python.session import call, session
 from mlc.frontend.python.status import Exit, Status
 from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import arguments
@@ -40,7 +40,9 @@ def for_each(iterable: Any, body: Callable[[Any], None], status: Status, assigne
             def step(position: algebra.Expr) -> None:
                 body(items.item(position))
 
-            looping.run(looping.Loop(step, status, items.start, items.stop, assigned, items.prefers_unrolling))
+            is_promised = any(value is each for each in session().pranges)
+            loop = looping.Loop(step, status, items.start, items.stop, assigned, items.prefers_unrolling, is_promised)
+            looping.run(loop)
         else:
             _unroll(iterator_of(value), body, status)
 

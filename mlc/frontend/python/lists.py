@@ -104,7 +104,8 @@ def _copy_of_item(items: Sequence[Any], position: Expr) -> Any:
         rows = as_rows(items)
         if type(items) is not list or not is_mutable(rows.item):
             return rows.get(position)
-        return Member(cast(list[Any], items), lambda: as_rows(items), position).item
+        listed = cast(list[Any], items)
+        return Member(listed, lambda: as_rows(listed), position).item
 
 
 def _is_made_of_numbers(form: Form) -> bool:

@@ -62,6 +62,7 @@ class Loop:
     stop: Callable[[], Expr] | None = None  # it is asked anew if the body can change it. None for no end
     assigned: Sequence[Variable] = ()  # the names that the body is known to assign
     prefers_unrolling: bool = False
+    is_promised: bool = False  # whether the user says that the iterations are independent
     join: Hashable = field(default_factory=lambda: session().join)
     place: Place = field(default_factory=places.current_place)
 
@@ -442,7 +443,10 @@ class _Rolling:
         trace = current()
         inits = self.carried.put()
         if self.stop is not None and self._is_counted:
-            return trace.add(ctl.ForOp(self.loop.start, self.stop, inits, body.block)).results
+            counted = ctl.ForOp(self.loop.start, self.stop, inits, body.block)
+            if self.loop.is_promised:
+                counted.attributes[ctl.PROMISED] = ctl.MARK
+            return trace.add(counted).results
         counter = [] if self.stop is None else [_COUNTER.put(ops.from_expr(self.loop.start))]
         op = trace.add(ctl.WhileOp([*counter, *inits], self._test().block, body.block))
         return op.results[len(counter) :]

@@ -31,7 +31,7 @@ from mlc.frontend.python import (
     sequences,
 )
 from mlc.frontend.python.builtin_functions import as_index
-from mlc.frontend.python.handlers import Handler, Handlers, interpreted
+from mlc.frontend.python.handlers import Handler, Handlers
 from mlc.frontend.python.markers import constant, prange
 from mlc.frontend.python.origins import package_of
 from mlc.frontend.python.sequences import Indexed, Lazy
@@ -188,7 +188,10 @@ def call_scalar_type(kind: type[Any], args: Sequence[Any], kwargs: Mapping[str, 
     return branching.by_cases(convert, *args)
 
 
-HANDLERS.add(prange, interpreted(range))
+@HANDLERS.handles(prange)
+def _prange(*bounds: Any) -> Any:
+    session().pranges.append(made := call(range, *bounds))
+    return made
 
 
 @HANDLERS.handles(np.isscalar)

@@ -38,6 +38,9 @@ class History:
     values: dict[Hashable, set[Hashable]] = field(default_factory=dict[Hashable, set[Hashable]])
     constants: dict[Source, Any] = field(default_factory=dict[Source, Any])  # that `mlc.constant` has frozen
 
+    def copy(self) -> History:
+        return History({what: set(seen) for what, seen in self.values.items()}, dict(self.constants))
+
     def keeps_changing(self, what: Hashable, value: Hashable) -> bool:
         """Note one more value of a size or a number, and say whether it has had too many to compile for each."""
         seen = self.values.setdefault(what, set())
@@ -118,6 +121,7 @@ class Session(Host):
         self.join: Hashable = None  # the statement that is running
         self.chosen: dict[int, int] = {}  # the case that is being traced, by the identity of a choice's tag
         self.loops: list[tuple[Block, int, int | None]] = []  # the body, start and trip count of each open loop
+        self.pranges: list[Any] = []  # the ranges that `mlc.prange` has made
         self.countable: set[Hashable] = set()  # the loops that are not too long to unroll as a last resort
         self.pure_iterations: int | None = None  # how many are left, while a loop is tried as plain Python
 

@@ -1,0 +1,83 @@
+"""A report of how each loop of a program runs on this CPU, and of what keeps it from running faster."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from mlc.base import target
+from mlc.base.errors import Place
+from mlc.dialects import loop, signature
+from mlc.dialects.attributes import place_of
+from mlc.dialects.index import Symbols
+from mlc.lowering.cpu.parallelize import Parallelize
+from mlc.lowering.cpu.vector_plan import VectorPlanner
+from mlc.lowering.memory.bufferize import Bufferize
+from mlc.lowering.rewriting import ancestors, blocks
+from mlc.lowering.tensor import raise_loops
+
+
+@dataclass
+class Explanation:
+    """Watches a pipeline. `after` must be called after each pass."""
+
+    module: ModuleOp
+    _obstacles: dict[Place | None, str | None] = field(default_factory=dict[Place | None, str | None])
+    _ways: dict[Place | None, str] = field(default_factory=dict[Place | None, str])
+
+    def after(self, step: ModulePass) -> None:
+        if isinstance(step, raise_loops.RaiseLoops):
+            program = signature.entry_function(self.module)
+            verdicts = (
+                raise_loops.verdicts(program) if isinstance(program, func.FuncOp) and step.applies_to(program) else ()
+            )
+            for op, obstacle in verdicts:
+                self._obstacles.setdefault(place_of(op), obstacle)
+        elif isinstance(step, Bufferize):
+            raised = {place_of(op) for op in self.module.walk() if isinstance(op, loop.ParallelOp)}
+            for place, obstacle in self._obstacles.items():
+                if obstacle is None and place not in raised:
+                    self._obstacles[place] = "an array that it carries is not written in place"
+        elif isinstance(step, Parallelize):
+            self._note_ways()
+
+    def _note_ways(self) -> None:
+        tasks = {op.callee.data for op in self.module.walk() if isinstance(op, loop.LaunchOp)}
+        planner = VectorPlanner(target.current(), Symbols())
+        for function in self.module.ops:
+            is_task = signature.symbol_name(function) in tasks
+            for op, lanes in _parallel_loops(function, lambda op: planner.plan(op).lanes):
+                has_threads = is_task and next(ancestors(op)) is function
+                self._ways.setdefault(place_of(op), _way(lanes, has_threads=has_threads))
+
+    def __str__(self) -> str:
+        ordered = sorted(self._obstacles.items(), key=lambda item: item[0] or Place("", 0))
+        merged = "independent, and merged with the loop around it"
+        lines = [
+            f"{place}: {self._ways.get(place, merged) if obstacle is None else f'in order, because {obstacle}'}"
+            for place, obstacle in ordered
+        ]
+        return "\n".join(lines) or "There is no loop."
+
+
+def _parallel_loops(
+    op: Operation, lanes_of: Callable[[loop.ParallelOp], int], *, is_widened: bool = False
+) -> Iterator[tuple[loop.ParallelOp, int | None]]:
+    """Each such loop inside an op, with its lanes, or with None if a loop around it has them."""
+    for inner in (inner for block in blocks(op) for inner in block.ops if inner.regions):
+        lanes = None if is_widened else 1
+        if isinstance(inner, loop.ParallelOp):
+            lanes = lanes and lanes_of(inner)
+            yield inner, lanes
+        yield from _parallel_loops(inner, lanes_of, is_widened=lanes != 1)
+
+
+def _way(lanes: int | None, *, has_threads: bool) -> str:
+    if lanes is None:
+        return "independent, and in the lanes of a loop around it"
+    if lanes > 1:
+        return f"{lanes} lanes, and threads" if has_threads else f"{lanes} lanes"
+    return "threads" if has_threads else "independent, but neither lanes nor threads would pay here"
