@@ -30,19 +30,24 @@ class Explanation:
 
     def after(self, step: ModulePass) -> None:
         if isinstance(step, raise_loops.RaiseLoops):
-            program = signature.entry_function(self.module)
-            verdicts = (
-                raise_loops.verdicts(program) if isinstance(program, func.FuncOp) and step.applies_to(program) else ()
-            )
-            for op, obstacle in verdicts:
-                self._obstacles.setdefault(place_of(op), obstacle)
+            self._note_obstacles(step)
         elif isinstance(step, Bufferize):
-            raised = {place_of(op) for op in self.module.walk() if isinstance(op, loop.ParallelOp)}
-            for place, obstacle in self._obstacles.items():
-                if obstacle is None and place not in raised:
-                    self._obstacles[place] = "an array that it carries is not written in place"
+            self._note_copies()
         elif isinstance(step, Parallelize):
             self._note_ways()
+
+    def _note_obstacles(self, step: raise_loops.RaiseLoops) -> None:
+        program = signature.entry_function(self.module)
+        if isinstance(program, func.FuncOp) and step.applies_to(program):
+            for op, obstacle in raise_loops.verdicts(program):
+                self._obstacles.setdefault(place_of(op), obstacle)
+
+    def _note_copies(self) -> None:
+        """An independent loop stays in order if its carries cannot stay in their buffers."""
+        raised = {place_of(op) for op in self.module.walk() if isinstance(op, loop.ParallelOp)}
+        for place, obstacle in self._obstacles.items():
+            if obstacle is None and place not in raised:
+                self._obstacles[place] = "an array that it carries is not written in place"
 
     def _note_ways(self) -> None:
         tasks = {op.callee.data for op in self.module.walk() if isinstance(op, loop.LaunchOp)}
