@@ -50,7 +50,7 @@ class Updater:
 
 FUNCTIONAL = lines("""
     a.at[i].set(a[-1 - i]).at[-1 - i].set(a[i]), t; a.at[i].set(t), t + a[i]; (b := a.at[i].add(1)), b[i] * a[i - 1]
-    np.where(a[i] > 0, a.at[i].set(0), a), t; np.where(t > 0, a, a.at[i].add(1).at[i - 1].add(t)), a[i]
+    np.where(a[i] > 0, a.at[i].set(0), a), t + a[i]; np.where(t > 0, a, a.at[i].add(1).at[i - 1].add(t)), a[i]
     np.where(a[i] % 2, a.at[i - 1].set(5), a.at[i].add(a[i - 1])), t
     np.where(a[i] > 0, a.at[np.stack([i, i // 2])].set(t), a), t + 1
 """)

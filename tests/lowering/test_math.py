@@ -166,13 +166,13 @@ def test_bounded_functions_stay_within_one(name, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", UNARY + BINARY)
 def test_scalars_and_vectors_give_the_same_bits(name, dtype):
-    """The lanes are shuffled, so that rare cases sit beside ordinary ones."""
+    """The lanes are shuffled, so that rare cases sit beside ordinary ones. A carry keeps the scan scalar."""
     columns = zip(special_arguments(name, dtype), *random_batches(name, dtype, 500), strict=True)
     arguments = tuple(np.random.default_rng(0).permutation(np.concatenate(column)) for column in columns)
     function = getattr(mlc, SCALAR_FUNCTIONS[name].numpy)
-    one_by_one = mlc.jit(lambda xs: mlc.scan(lambda carry, row: (carry, function(*row)), 0, xs)[1])
+    one_by_one = mlc.jit(lambda xs: mlc.scan(lambda carry, row: (-carry, function(*row)), 1, xs))
     assert f"_1x{dtype}" in mlc.emit(one_by_one.trace(arguments), "llvm")
-    assert_same(one_by_one(arguments), compiled(name, dtype)(*arguments))
+    assert_same(one_by_one(arguments)[1], compiled(name, dtype)(*arguments))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
