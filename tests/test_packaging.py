@@ -48,4 +48,5 @@ def test_an_installed_copy_works(source, tmp_path):
 
     assert run(scripts / "python", "-c", USE, cwd=work) == "20.0\n"
     run(scripts / "mlc-opt", "sum.mlc", "-p", "lower-to-loops", "-o", "loops.mlir", cwd=work)
-    assert run(scripts / "mlc-run", "loops.mlir", "--input", f"x={[0] * 20}", cwd=work) == "output0: float64[] = 20.0\n"
+    printed = run(scripts / "mlc-run", "loops.mlir", "--trusted", "--input", f"x={[0] * 20}", cwd=work)
+    assert printed == "output0: float64[] = 20.0\n"

@@ -24,7 +24,10 @@ def test_static_sizes(group, dtype):
     check_expressions(available(cases.STRUCTURAL[group]), cases.arrays(dtype), xp=mlc, signed_zeros=False, ulps=ulps)
 
 
-@pytest.mark.parametrize("dtype", dtypes_with_slow("int32"))
+@pytest.mark.parametrize(
+    "dtype",
+    ["int32", *(pytest.param(d, marks=pytest.mark.slow) for d in ("bool", "uint8", "float16", "float32", "float64"))],
+)
 @pytest.mark.parametrize("group", cases.STRUCTURAL)
 def test_dynamic_sizes(group, dtype):
     ulps = 4 if dtype == "float16" and group in ("reductions", "products") else 0
