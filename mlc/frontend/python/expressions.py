@@ -13,11 +13,11 @@ from mlc.base.errors import UnsupportedError
 from mlc.frontend.python import attributes, branching, errors, exports, heap, iteration, lists, operations
 from mlc.frontend.python.definitions import Comprehension, Definition, assigned_names, located
 from mlc.frontend.python.frames import Closure, Frame
+from mlc.frontend.python.outlines import Outline
 from mlc.frontend.python.session import call, session
 from mlc.frontend.python.status import Status
 from mlc.frontend.python.values import UNBOUND, Deferred
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.frontend.tracing.variables import Variable
 
 OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -289,7 +289,7 @@ class _Generated(iteration.Pushing):
         assign(clause.target, value, frame)
         return frame
 
-    def push(self, body: Callable[[Any], None], status: Status, assigned: Sequence[Variable]) -> None:
+    def push(self, body: Callable[[Any], None], status: Status, outline: Outline) -> None:
         def nest(depth: int, outer: Frame) -> None:
             if depth == len(self.clauses):
                 body(self.item(outer))
@@ -306,7 +306,7 @@ class _Generated(iteration.Pushing):
                 tested(self._bound(clause, value, outer), clause.ifs)
 
             items = self.first if depth == 0 else evaluate(clause.iter, outer)
-            iteration.for_each(items, visit, status, assigned)
+            iteration.for_each(items, visit, status, outline)
 
         nest(0, self.frame)
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from mlc.base import algebra
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.python import attributes, branching, errors, exports, heap, looping, sequences
+from mlc.frontend.python.outlines import UNKNOWN, Outline
 from mlc.frontend.python.session import call, session
 from mlc.frontend.python.status import Exit, Status
 from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import arguments
-from mlc.frontend.tracing.variables import Variable
 
 MAX_GUARDED_ITEMS = 1000  # of an iterator of Python's, in a loop that only a run-time value ends
 
@@ -24,24 +24,24 @@ class Pushing(sequences.Once):
     is_unnamed = False
     """Whether it is written right in the call that takes it, so that nothing else can ask for its other items."""
 
-    def push(self, body: Callable[[Any], None], status: Status, assigned: Sequence[Variable]) -> None:
-        """Run `body` for each item, until the status says to leave. The body assigns the variables in `assigned`."""
+    def push(self, body: Callable[[Any], None], status: Status, outline: Outline) -> None:
+        """Run `body` for each item, until the status says to leave."""
         raise NotImplementedError
 
 
-def for_each(iterable: Any, body: Callable[[Any], None], status: Status, assigned: Sequence[Variable] = ()) -> None:
+def for_each(iterable: Any, body: Callable[[Any], None], status: Status, outline: Outline = UNKNOWN) -> None:
     """`for item in iterable: body(item)`, until the status says to leave."""
 
     def loop_over(value: Any) -> None:
         if isinstance(value, Pushing) and value.take():
-            value.push(body, status, assigned)
+            value.push(body, status, outline)
         elif (items := sequences.indexed(value)) is not None:
 
             def step(position: algebra.Expr) -> None:
                 body(items.item(position))
 
             is_promised = any(value is each for each in session().pranges)
-            loop = looping.Loop(step, status, items.start, items.stop, assigned, items.prefers_unrolling, is_promised)
+            loop = looping.Loop(step, status, items.start, items.stop, outline, items.prefers_unrolling, is_promised)
             looping.run(loop)
         else:
             _unroll(iterator_of(value), body, status)

@@ -22,6 +22,7 @@ from mlc.base.limits import MAX_OPS
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.frontend.arrays.array import Contents
 from mlc.frontend.arrays.methods import plain_value
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.control.branches import condition
@@ -34,6 +35,7 @@ from mlc.frontend.python.describing import Describer
 from mlc.frontend.python.forms import Failed, Form, Scalar
 from mlc.frontend.python.heap import Listed
 from mlc.frontend.python.joining import Joined, Traded, holds_array
+from mlc.frontend.python.outlines import UNKNOWN, Outline
 from mlc.frontend.python.session import NotPure, Unreachable, session
 from mlc.frontend.python.status import Exit, Status
 from mlc.frontend.python.values import DEAD, Choice
@@ -60,7 +62,7 @@ class Loop:
     status: Status
     start: Expr = algebra.ZERO
     stop: Callable[[], Expr] | None = None  # it is asked anew if the body can change it. None for no end
-    assigned: Sequence[Variable] = ()  # the names that the body is known to assign
+    outline: Outline = UNKNOWN
     prefers_unrolling: bool = False
     is_promised: bool = False  # whether the user says that the iterations are independent
     join: Hashable = field(default_factory=lambda: session().join)
@@ -82,6 +84,7 @@ class _Learnt:
 
     is_pure: bool = True
     is_unrolled: bool = False
+    trusts_outline: bool = True
     memory: WrittenMemory = field(default_factory=WrittenMemory)
     forms: dict[Hashable, tuple[Variable, Form]] = field(default_factory=dict[Hashable, tuple[Variable, Form]])
 
@@ -105,7 +108,7 @@ def run(loop: Loop) -> None:
         _unroll(loop)
         return
     try:
-        _Rolling(loop, site).run()
+        _roll(loop, site)
         return
     except _WantsUnrolling as wish:
         reason = wish.reason
@@ -114,6 +117,21 @@ def run(loop: Loop) -> None:
     except _Uncountable:
         raise reason or AssertionError("only a counted loop is unrolled by choice") from None
     learnt.is_unrolled = True
+
+
+def _roll(loop: Loop, site: LoopSite) -> None:
+    """Roll a loop with the guesses of its outline, and if they mislead, without them."""
+    if site.learnt.trusts_outline:
+        try:
+            _Rolling(loop, site, loop.outline).run()
+            return
+        except _WrongGuess:
+            site.learnt.trusts_outline = False
+    _Rolling(loop, site, loop.outline.without_guesses).run()
+
+
+class _WrongGuess(BaseException):
+    """The body has not done all that the outline foresaw, or was refused before it could."""
 
 
 class _WantsUnrolling(BaseException):
@@ -173,7 +191,7 @@ def _roll_the_rest(loop: Loop, position: Expr) -> None:
     """Roll the rest of a loop whose end has become a run-time value, as that of a list which it appends to."""
     if session().pure_iterations is not None:
         raise NotPure
-    rest = Loop(loop.body, loop.status, position, loop.stop, loop.assigned, join=loop.join, place=loop.place)
+    rest = Loop(loop.body, loop.status, position, loop.stop, loop.outline, join=loop.join, place=loop.place)
     loop.status.when(Exit.NONE, lambda: run(rest))
 
 
@@ -205,8 +223,9 @@ class _Rolling:
             total += x[i]
     """
 
-    def __init__(self, loop: Loop, site: LoopSite) -> None:
+    def __init__(self, loop: Loop, site: LoopSite, outline: Outline) -> None:
         self.loop = loop
+        self.outline = outline  # which loses its guesses once they have come true
         self.site = site
         self.learnt: _Learnt = site.learnt
         self.shared = Storage()  # stands for the body's own arrays that several carries hold
@@ -223,7 +242,9 @@ class _Rolling:
 
     def run(self) -> None:
         self._start_from_names()
-        body = self._attempt_from_learnt() if self._start_from_learnt() else None
+        was_traced = self._start_from_learnt()
+        self._start_from_guesses()
+        body = self._attempt_from_learnt() if was_traced else None
         attempts = 0
         while body is None:
             attempts += 1
@@ -254,7 +275,7 @@ class _Rolling:
     @property
     def _own(self) -> Sequence[Variable]:
         """The variables that belong to the call of the function that the loop is in."""
-        return *self.loop.assigned, self.loop.status, self.loop.status.result
+        return *self.outline.assigned, self.loop.status, self.loop.status.result
 
     def _carry(self, variable: Variable) -> None:
         """Carry one more variable, at first in the form of its present value."""
@@ -264,9 +285,9 @@ class _Rolling:
         """Carry the names that the body assigns, and nothing else."""
         self.carried.forms = {}
         if self.loop.join in session().plan.exact_joins:
-            self.traded = [variable for variable in self.loop.assigned if holds_array(variable.load())]
+            self.traded = [variable for variable in self.outline.assigned if holds_array(variable.load())]
             self._carry(Traded(self.traded))
-        for variable in self.loop.assigned:
+        for variable in self.outline.assigned:
             if variable not in self.traded:
                 self._carry(variable)
                 if isinstance(form := self.carried.forms[variable], Scalar):
@@ -285,6 +306,15 @@ class _Rolling:
                 self._carry(variable)
             self.carried.forms[variable] = forms.learnt(self.carried.forms[variable], earlier)
         return bool(self.learnt.forms)
+
+    def _start_from_guesses(self) -> None:
+        """Carry the arrays and the exits that the outline foresees."""
+        self.carried.memory.add(dict.fromkeys(self.outline.written))
+        status = self.loop.status
+        for exit in self.outline.exits:
+            if status not in self.carried.forms:
+                self._carry(status)
+            self.carried.forms[status] = forms.join(self.carried.forms[status], self._describer()(exit))
 
     @property
     def _is_counted(self) -> bool:
@@ -349,8 +379,10 @@ class _Rolling:
                     with journal.opened():
                         self._end_body(position)
                     return scope
-        except UnknownValueError as error:
-            if scope.block not in error.bodies:
+        except UnsupportedError as error:
+            if self.outline.has_guesses:
+                raise _WrongGuess from None
+            if not isinstance(error, UnknownValueError) or scope.block not in error.bodies:
                 raise
             errors.note_failure(state, error)
             raise _WantsUnrolling(error) from None
@@ -364,12 +396,22 @@ class _Rolling:
         loop = self.loop
         loop.status.resume()
         before = self._lengths()
+        contents = {variable: variable.load() for variable in self.outline.written}
         self.goes_on = branching.run_path(lambda: loop.step(position))
+        self._check_guesses(contents)
         after = self._lengths()
         changes = {variable: (after[variable] - before[variable]).value for variable in after if variable in before}
         self.growth = {variable: change for variable, change in changes.items() if change is not None}
         if loop.stop is None or loop.stop() != self.stop:
             self.has_fixed_stop = False
+
+    def _check_guesses(self, before: dict[Contents, Any]) -> None:
+        """Require that the body has written each array of the outline, and can take each of its exits."""
+        has_written = all(variable.load() is not contents for variable, contents in before.items())
+        has_exits = self.loop.status.exits.issuperset(self.outline.exits)
+        if self.outline.has_guesses and not (self.goes_on and has_written and has_exits):
+            raise _WrongGuess
+        self.outline = self.outline.without_guesses
 
     def _lengths(self) -> dict[Variable, Expr]:
         """The present length of each list that is carried."""

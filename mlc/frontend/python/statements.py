@@ -22,6 +22,7 @@ from mlc.frontend.python import (
     iteration,
     looping,
     operations,
+    outlines,
     patterns,
 )
 from mlc.frontend.python.definitions import Definition, Done, assigned_names, read_names
@@ -31,7 +32,6 @@ from mlc.frontend.python.session import Activation, call, session
 from mlc.frontend.python.status import Exit
 from mlc.frontend.python.values import UNBOUND, Choice
 from mlc.frontend.tracing import places
-from mlc.frontend.tracing.variables import Variable
 
 MAX_CALL_DEPTH = 2000
 _FRAMES_PER_CALL = 100  # of Python's, that the interpreter takes for one of the program's
@@ -170,12 +170,10 @@ def _if(statement: ast.If, frame: Frame) -> None:
     branching.branch(flag, lambda: run_block(statement.body, frame), lambda: run_block(statement.orelse, frame))
 
 
-def _before_loop(statement: ast.For | ast.While, frame: Frame) -> list[Variable]:
-    """Forget the names that are dead at a loop's head, and give the variables that the loop assigns."""
+def _before_loop(statement: ast.For | ast.While, frame: Frame) -> outlines.Outline:
+    """Forget the names that are dead at a loop's head, and give the loop's outline."""
     frame.keep_only(frame.definition.live_at_head[statement])
-    targets = [statement.target] if isinstance(statement, ast.For) else []
-    names = assigned_names([*statement.body, *targets])
-    return [frame.variables[name] for name in sorted(names) if name in frame.variables]
+    return outlines.of(statement, frame.variables)
 
 
 def _after_loop(statement: ast.For | ast.While, frame: Frame, finished: Exit) -> None:
@@ -211,7 +209,7 @@ def _while(statement: ast.While, frame: Frame) -> None:
         frame.keep_only(frame.definition.live_at_head[statement])
         run_block(statement.body, frame)
 
-    looping.run(looping.Loop(body, frame.status, assigned=_before_loop(statement, frame)))
+    looping.run(looping.Loop(body, frame.status, outline=_before_loop(statement, frame)))
     _after_loop(statement, frame, Exit.DONE)
 
 
