@@ -40,7 +40,7 @@ from mlc.frontend.tracing.promotion import Operand
 from mlc.frontend.tracing.trace import Scope, current
 from mlc.frontend.tracing.tracer import Tracer, number
 
-MAX_CASES = 16
+MAX_CASES = 64  # names that trade arrays have a case for each way to hold them
 TAG = Slot((), I64, False)
 _INDEX = Slot((), I64, True)
 

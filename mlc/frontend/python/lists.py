@@ -17,7 +17,7 @@ from mlc.frontend.arrays.array import TracedArray, thawed
 from mlc.frontend.arrays.methods import plain_value
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.control.joins import Slot
-from mlc.frontend.python import branching, errors, forms, heap
+from mlc.frontend.python import branching, errors, heap
 from mlc.frontend.python.columns import Column
 from mlc.frontend.python.containers import Container, Rows, StaticItems, is_mutable, item_form, lineage_of
 from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Form, Scalar
@@ -30,6 +30,7 @@ from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
 from mlc.frontend.tracing.trace import check, current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer, number
 
+MAX_CHOSEN_ITEMS = 16  # up to which an item at a run-time index is a choice, and no copy
 MAX_UNROLLED_FOR_ITEMS = 256  # iterations of a loop whose counter picks among arrays or objects
 
 
@@ -123,7 +124,7 @@ def _picked(items: Sequence[Any], position: Expr) -> Any:
     counts = [count for body, _, count in state.loops if body in provenance.bodies]
     is_short = all(count is not None and count <= MAX_UNROLLED_FOR_ITEMS for count in counts)
     can_be_known = state.can_fix(provenance) and is_short
-    if not can_be_known and len(items) <= forms.MAX_CASES:
+    if not can_be_known and len(items) <= MAX_CHOSEN_ITEMS:
         return Choice(tag, dict(enumerate(map(heap.filled, items)))).mapped(lambda item: item)
     if not can_be_known and not isinstance(item_form([*map(form_of, items)]), Failed):
         return _copy_of_item(items, position)

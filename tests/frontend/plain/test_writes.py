@@ -346,3 +346,13 @@ def test_take_checks_an_index_whose_element_is_not_used(x, indices):
 @agrees((np.array([0, 1]),), (np.array([0, 2]),), (np.array([0, -1]),))
 def test_choose_takes_no_index_outside_its_choices(indices):
     return np.choose(indices, [indices + 1, indices * 7])
+
+
+@agrees((X[:5], X[5:10], 7), (X[:5], X[5:10], 0))
+def test_names_that_trade_arrays_on_some_paths_and_are_viewed_on_others(b, a, n):
+    for i in range(n % 8, -2, -2):
+        if a[i % len(a)] > 0 and not i > 3:
+            b /= 3.0
+            b, a = a, b
+        elif (i and n) > 1:
+            a = a[...]
