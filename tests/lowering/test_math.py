@@ -169,6 +169,8 @@ def test_scalars_and_vectors_give_the_same_bits(name, dtype):
     """The lanes are shuffled, so that rare cases sit beside ordinary ones. A carry keeps the scan scalar."""
     columns = zip(special_arguments(name, dtype), *random_batches(name, dtype, 500), strict=True)
     arguments = tuple(np.random.default_rng(0).permutation(np.concatenate(column)) for column in columns)
+    if name == "pow":  # to NumPy a scalar exponent of 0.5 is a square root, which is another function
+        arguments = tuple(column[arguments[1] != 0.5] for column in arguments)
     function = getattr(mlc, SCALAR_FUNCTIONS[name].numpy)
     one_by_one = mlc.jit(lambda xs: mlc.scan(lambda carry, row: (-carry, function(*row)), 1, xs))
     assert f"_1x{dtype}" in mlc.emit(one_by_one.trace(arguments), "llvm")
