@@ -39,6 +39,7 @@ MAX_CHECK_VALUES = 6  # that a message can show
 PROMISED = "mlc.prange"  # the user says that its iterations are independent
 INDEPENDENT = "mlc.independent"  # its iterations may run in any order
 RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little
+ROLLED = "mlc.rolled"  # LLVM must not unroll it, which would cost compile time and gain nothing
 MARK = UnitAttr()
 
 
@@ -271,6 +272,7 @@ class ForOp(CountedOp):
             printer.print_string(" carry")
             _print_carries(printer, self.carries, self.inits)
         print_body(printer, self.body)
+        printer.print_op_attributes(self.attributes)
 
     @classmethod
     def parse(cls, parser: Parser) -> ForOp:
@@ -282,6 +284,7 @@ class ForOp(CountedOp):
             result_types=[init.type for init in inits],
             properties={"exprs": exprs, "step": NumberAttr(step)},
             regions=[parse_body(parser, [counter, *carries])],
+            attributes=parser.parse_optional_attr_dict(),
         )
 
 

@@ -9,11 +9,12 @@ which looks through the ops that define those values.
 from __future__ import annotations
 
 import io
+from abc import ABCMeta
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias, cast
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IndexType, IntegerAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, DictionaryAttr, IndexType, IntegerAttr
 from xdsl.ir import Attribute, BlockArgument, Data, Operation, OpResult, Region, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_attr_definition, prop_def, result_def, var_operand_def
 from xdsl.irdl.declarative_assembly_format import (
@@ -31,6 +32,7 @@ from xdsl.utils.hints import isa
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr, Var
+from mlc.base.lazy import cached_property
 from mlc.dialects import types
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.ranges import Ranges
@@ -161,6 +163,22 @@ class ExprsAttr(Data[Groups]):
 
     name = "ten.exprs"
 
+    @cached_property
+    def symbol_count(self) -> int:
+        return max([var.payload + 1 for group in self.data for e in group for var in e.vars], default=0)
+
+    @cached_property
+    def _last_read(self) -> dict[tuple[Expr, ...], Groups]:
+        return {}
+
+    def with_symbols(self, meanings: tuple[Expr, ...]) -> Groups:
+        """The expressions for these values of the symbols. A pass asks again and again, so the last answer is kept."""
+        if (groups := self._last_read.get(meanings)) is None:
+            groups = substitute(self.data, lambda var: meanings[var.payload])
+            self._last_read.clear()
+            self._last_read[meanings] = groups
+        return groups
+
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Groups:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, _GenericExprParser(parser).list))
@@ -170,7 +188,13 @@ class ExprsAttr(Data[Groups]):
         printer.print_string(f"<{', '.join(f'[{text}]' for text in lists)}>")
 
 
-class Op(IRDLOperation):
+class _OpClass(ABCMeta):
+    """Passes ask `isinstance` of every op. No op is a virtual subclass, so the plain test serves, and is far faster."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Op(IRDLOperation, metaclass=_OpClass):
     """Base of mlc's ops. `setup` skips IRDL's checks of constructor arguments, which cost more than the op."""
 
     def setup(
@@ -180,7 +204,9 @@ class Op(IRDLOperation):
         regions: Sequence[Region] = (),
         **properties: Attribute,
     ) -> None:
-        Operation.__init__(self, operands=operands, result_types=results, regions=regions, properties=properties)
+        Operation.__init__(
+            self, operands=operands, result_types=results, regions=regions, properties=properties, location=UNKNOWN_LOC
+        )
 
     def define(self, value: SSAValue, symbols: Symbols) -> Expr:
         """What is known of an index value that this op defines, as a result or as a block argument."""
@@ -207,7 +233,7 @@ class IndexedOp(Op):
 
     @property
     def symbol_count(self) -> int:
-        return max((var.payload + 1 for group in self.exprs.data for e in group for var in e.vars), default=0)
+        return self.exprs.symbol_count
 
     @property
     def symbol_values(self) -> Sequence[SSAValue]:
@@ -220,10 +246,10 @@ class IndexedOp(Op):
 
     def read(self, meaning: Callable[[SSAValue], Expr]) -> Groups:
         """The expressions, with each symbol replaced by its meaning."""
-        if not (values := self.symbol_values):
-            return self.exprs.data
-        meanings = [meaning(value) for value in values]
-        return substitute(self.exprs.data, lambda var: meanings[int(var.payload)])
+        attribute = self.exprs
+        if not attribute.symbol_count:
+            return attribute.data
+        return attribute.with_symbols(tuple(map(meaning, tuple(self.operands)[-attribute.symbol_count :])))
 
     def rebind(self, groups: Iterable[Iterable[Expr | int]]) -> None:
         """Replace the expressions."""

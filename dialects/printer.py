@@ -63,9 +63,10 @@ class ModulePrinter(Printer):
 
 
 def _omits_attributes(op: Operation) -> bool:
-    """Whether the op's own syntax is written by hand, so has no place for an attribute dictionary."""
+    """Whether the op's own syntax is written by hand, and has no place for an attribute dictionary."""
     return (
         op.name.startswith(_OWN_DIALECTS)
+        and op.name != "ctl.for"
         and isinstance(op, IRDLOperation)
         and op.get_irdl_definition().assembly_format is None
     )

@@ -1,11 +1,12 @@
 """IR types and the dtypes they stand for. Types are interned, because building one is slow."""
 
 from functools import cache, lru_cache
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, Signedness, TensorType, VectorType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, BlockArgument, ErasedSSAValue, OpResult, SSAValue
+from xdsl.parser import ForwardDeclaredValue
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import dtypes
@@ -15,6 +16,7 @@ StaticShape = tuple[int | None, ...]
 """The sizes in a tensor type; None is `?`."""
 
 index = IndexType()
+_VALUES = frozenset([OpResult, BlockArgument, ErasedSSAValue, ForwardDeclaredValue])
 _FLOATS: dict[int, Attribute] = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
 
@@ -45,27 +47,33 @@ _DTYPES = {element_type(dtype): dtype for dtype in dtypes.DTYPES}
 _INTERNED = {id(element): dtype for element, dtype in _DTYPES.items()}  # hashing a type is slow too
 
 
+# These questions are asked very often, so they compare classes: `isinstance` is slow on xDSL's abstract ones.
+
+
+def _type_of(subject: SSAValue | Attribute) -> Any:
+    return cast(SSAValue, subject).type if type(subject) in _VALUES else subject
+
+
 def dtype_of(subject: SSAValue | Attribute) -> DType:
     """The dtype of a tensor, vector or scalar. Integers without a sign count as signed."""
-    element = subject.type if isinstance(subject, SSAValue) else subject
-    if isinstance(element, TensorType | VectorType):
-        element = cast(TensorType, element).element_type
+    element = _type_of(subject)
+    if type(element) in (TensorType, VectorType):
+        element = element.element_type
     if (dtype := _INTERNED.get(id(element))) is None and (dtype := _DTYPES.get(element)) is None:
         raise VerifyException(f"{element} is not an element type: use i1, i8 to i64, ui8 to ui64, f16, f32 or f64")
     return dtype
 
 
 def is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
+    return type(value.type) is TensorType
 
 
 def is_index(value: SSAValue) -> bool:
-    return isinstance(value.type, IndexType)
+    return type(value.type) is IndexType
 
 
 def static_shape(subject: SSAValue | Attribute) -> StaticShape:
-    tensor = cast(TensorType, subject.type if isinstance(subject, SSAValue) else subject)
-    return tuple([None if size.data == DYNAMIC_INDEX else size.data for size in tensor.shape.data])
+    return tuple([None if size.data == DYNAMIC_INDEX else size.data for size in _type_of(subject).shape.data])
 
 
 def rank(value: SSAValue) -> int:
@@ -73,5 +81,5 @@ def rank(value: SSAValue) -> int:
 
 
 def lanes_of(subject: SSAValue | Attribute) -> int:
-    register = subject.type if isinstance(subject, SSAValue) else subject
-    return register.shape.data[0].data if isinstance(register, VectorType) else 1
+    register = _type_of(subject)
+    return register.shape.data[0].data if type(register) is VectorType else 1

@@ -11,6 +11,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop
 from mlc.dialects import tensor as ten
 from mlc.dialects.index import ExprOp
+from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import FunctionPass, blocks, erase, take_regions
 
 _PURE = (ten.TensorOp, ten.ExtractOp, ten.DimOp, ten.CallOp, ExprOp, loop.PositionOp, loop.ConstantOp)
@@ -56,7 +57,7 @@ class _Liveness:
         self.ops: set[Operation] = {function}
         self.values: set[SSAValue] = set()
         self.pending: list[Operation | SSAValue] = [ctl.terminator(function.body.block)]
-        self.pending += [op for op in function.walk() if self._has_effect(op)]
+        self.pending += [op for op in walk(function) if self._has_effect(op)]
         while self.pending:
             item = self.pending.pop()
             if isinstance(item, SSAValue) and item not in self.values:

@@ -13,6 +13,7 @@ from mlc.base.errors import Place
 from mlc.dialects import loop, signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.cpu.parallelize import Parallelize
 from mlc.lowering.cpu.vector_plan import VectorPlanner
 from mlc.lowering.memory.bufferize import Bufferize
@@ -44,13 +45,13 @@ class Explanation:
 
     def _note_copies(self) -> None:
         """An independent loop stays in order if its carries cannot stay in their buffers."""
-        raised = {place_of(op) for op in self.module.walk() if isinstance(op, loop.ParallelOp)}
+        raised = {place_of(op) for op in walk(self.module) if isinstance(op, loop.ParallelOp)}
         for place, obstacle in self._obstacles.items():
             if obstacle is None and place not in raised:
                 self._obstacles[place] = "an array that it carries is not written in place"
 
     def _note_ways(self) -> None:
-        tasks = {op.callee.data for op in self.module.walk() if isinstance(op, loop.LaunchOp)}
+        tasks = {op.callee.data for op in walk(self.module) if isinstance(op, loop.LaunchOp)}
         planner = VectorPlanner(target.current(), Symbols())
         for function in self.module.ops:
             is_task = signature.symbol_name(function) in tasks

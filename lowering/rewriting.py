@@ -19,6 +19,7 @@ from mlc.dialects import llx, loop, signature
 from mlc.dialects import tensor as ten
 from mlc.dialects.equivalence import fingerprint
 from mlc.dialects.index import SIZE_ARGUMENT
+from mlc.dialects.walking import walk
 
 
 def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) -> None:
@@ -27,7 +28,7 @@ def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) ->
     With `repeat`, new and changed ops are visited again. Unlike with xDSL's walker, a new op gets the location of the
     op that was matched, an error comes out without the printed module attached, and a pattern may move whole regions.
     """
-    pending = deque(root.regions[0].walk())
+    pending = deque(walk(root.regions[0]))
     if not pending:
         return
     queued, op = set(pending), pending[0]
@@ -87,7 +88,7 @@ class KernelPass(FunctionPass):
     """A pass on the functions that hold order-free loops."""
 
     def applies_to(self, function: func.FuncOp) -> bool:
-        return any(isinstance(op, loop.ParallelOp | loop.ReduceOp) for op in function.walk())
+        return any(isinstance(op, loop.ParallelOp | loop.ReduceOp) for op in walk(function))
 
 
 def functions(module: ModuleOp) -> list[func.FuncOp]:
@@ -102,7 +103,7 @@ def captured(op: Operation) -> list[SSAValue]:
     """The values that the op and the ops inside it use but do not define, in order of first use."""
     inside: set[SSAValue] = set()
     used: dict[SSAValue, None] = {}
-    for inner in op.walk():
+    for inner in walk(op):
         used.update((operand, None) for operand in inner.operands if operand not in inside)
         inside.update(inner.results)
         inside.update(argument for block in blocks(inner) for argument in block.args)
@@ -174,7 +175,7 @@ class Outliner:
         for op in ops:
             op.detach()
             self.block.add_op(op)
-            for inner in op.walk():
+            for inner in walk(op):
                 if any(operand in self.inner for operand in inner.operands):
                     inner.operands = [self.inner.get(operand, operand) for operand in inner.operands]
 
@@ -193,7 +194,7 @@ class Outliner:
 
 def identity(function: func.FuncOp) -> Hashable:
     """The same for functions that can stand in for each other, down to the lines that their errors name."""
-    blamed = tuple(op.location for op in function.walk() if isinstance(op, ten.LookupOp | ctl.CheckOp | ctl.SwitchOp))
+    blamed = tuple(op.location for op in walk(function) if isinstance(op, ten.LookupOp | ctl.CheckOp | ctl.SwitchOp))
     return fingerprint(function), function.arg_attrs, blamed
 
 

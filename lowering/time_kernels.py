@@ -25,6 +25,7 @@ from mlc.base.errors import IRError, Place
 from mlc.dialects import attributes, loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Relabelling, is_free, is_root
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.rewriting import ancestors, functions
@@ -81,7 +82,7 @@ def _name(op: Operation, maps: list[Operation]) -> str:
 
 
 def _describe(op: Operation, name: str, kernels: dict[str, func.FuncOp]) -> DictionaryAttr:
-    callees = [call.callee.data for call in op.walk() if isinstance(call, loop.CallOp)]
+    callees = [call.callee.data for call in walk(op) if isinstance(call, loop.CallOp)]
     body = [inner for callee in callees if callee in kernels for inner in kernels[callee].walk()]
     writes = [write for write in body if isinstance(write, ten.WriteOp) and isinstance(op, loop.CallOp)]
     entry: dict[str, Attribute] = {
@@ -121,7 +122,7 @@ class TimeKernels(ModulePass):
             raise IRError("there are no kernels to time yet: run fuse, outline and bufferize first", place_of(program))
         sites = [
             site
-            for site in program.walk()
+            for site in walk(program)
             if isinstance(site, _Timeable) and not any(isinstance(outer, loop.OrderFree) for outer in ancestors(site))
         ]
         kernels = {signature.symbol_name(function): function for function in functions(op)}

@@ -1,117 +1,37 @@
-"""mlc: an MLIR-style tensor compiler. The names in `__all__` are its public interface; the subpackages are internal."""
-# ruff: noqa: F403
+"""mlc: an MLIR-style tensor compiler. The names in `__all__` are its public interface; the subpackages are internal.
 
-from numpy import (
-    bool,
-    e,
-    float16,
-    float32,
-    float64,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    nan,
-    newaxis,
-    pi,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+`mlc/api.py` lists those names. It is imported, and the compiler with it, when the first of them is used.
+"""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 # First, since it notes the state of the files that the rest is about to be read from.
 from mlc.base import sources as _sources  # noqa: F401  # pyright: ignore[reportUnusedImport]
-from mlc.base.errors import (
-    AllocationError,
-    ArgumentError,
-    AssertError,
-    AxisError,
-    BoundsError,
-    DivisionError,
-    DomainError,
-    Error,
-    FileError,
-    IRError,
-    RangeError,
-    ShapeError,
-    UnsupportedError,
-)
-from mlc.base.spec import Spec
-from mlc.base.version import __version__
-from mlc.caches import clear_caches
-from mlc.compiler import Executable, compile, emit
-from mlc.exporter.export import export
-from mlc.files import load
-from mlc.frontend import functions as _functions
-from mlc.frontend.arrays.methods import refuse_attribute as _refuse_attribute
-from mlc.frontend.builder import Builder
-from mlc.frontend.control.branches import cond, switch
-from mlc.frontend.control.loops import fori_loop, scan, while_loop
-from mlc.frontend.control.mapping import vmap
-from mlc.frontend.functions import *
-from mlc.frontend.functions import linalg
-from mlc.frontend.python.markers import constant, prange
-from mlc.jit.jitted import jit
-from mlc.modules.module import Module, parse, structural_equal
-from mlc.runtime.cuda.arrays import DeviceArray
+from mlc.base.version import __version__ as __version__
 
-__getattr__ = _refuse_attribute
+if _TYPE_CHECKING:
+    from mlc.api import *  # noqa: F403
+else:
 
-__all__ = [
-    "AllocationError",
-    "ArgumentError",
-    "AssertError",
-    "AxisError",
-    "BoundsError",
-    "Builder",
-    "DeviceArray",
-    "DivisionError",
-    "DomainError",
-    "Error",
-    "Executable",
-    "FileError",
-    "IRError",
-    "Module",
-    "RangeError",
-    "ShapeError",
-    "Spec",
-    "UnsupportedError",
-    "__version__",
-    "bool",
-    "clear_caches",
-    "compile",
-    "cond",
-    "constant",
-    "e",
-    "emit",
-    "export",
-    "float16",
-    "float32",
-    "float64",
-    "fori_loop",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "jit",
-    "linalg",
-    "load",
-    "nan",
-    "newaxis",
-    "parse",
-    "pi",
-    "prange",
-    "scan",
-    "structural_equal",
-    "switch",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "vmap",
-    "while_loop",
-]
-__all__ += _functions.__all__
+    def _load():
+        """Put the public names here."""
+        from mlc.base.collecting import without_cycle_collection
+
+        with without_cycle_collection():
+            import mlc.api
+        globals().update({name: getattr(mlc.api, name) for name in [*mlc.api.__all__, "__all__"]})
+
+    def __getattr__(name):
+        from importlib.util import find_spec
+
+        is_submodule = name.isidentifier() and find_spec(f"mlc.{name}") is not None
+        if is_submodule or (name.startswith("_") and name != "__all__"):
+            raise AttributeError(f"module 'mlc' has no attribute {name!r}")
+        _load()
+        from mlc.frontend.arrays.methods import refuse_attribute
+
+        return globals()[name] if name in globals() else refuse_attribute(name)
+
+    def __dir__():
+        _load()
+        return list(globals())

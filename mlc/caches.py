@@ -3,7 +3,7 @@
 import gc
 
 from mlc import sharing
-from mlc.jit import jitted
+from mlc.jitting import jitted
 from mlc.runtime import program
 from mlc.runtime.cuda import program as device_program
 

@@ -25,6 +25,7 @@ from mlc.lowering.cpu.parallelize import Parallelize
 from mlc.lowering.explain import Explanation
 from mlc.lowering.llvm.nvvm import to_nvvm_ir
 from mlc.lowering.llvm.text import to_llvm_ir
+from mlc.lowering.llvm.units import to_units
 from mlc.lowering.tensor.check_overflow import CheckOverflow
 from mlc.lowering.time_kernels import timed
 from mlc.modules import archive
@@ -175,7 +176,14 @@ def new_program(module: Module, target: str = "cpu", *, writes_in_place: bool = 
         return program
     with without_cycle_collection(), progress.shown("compiling"):
         gpu = backend(target)  # first, since there may be none
-        return DeviceProgram(_binary(module, target, [step() for step in pipelines.TO_NVVM], gpu.generate), gpu)
+        return DeviceProgram(_binary(module, target, [step() for step in _gpu_pipeline()], gpu.generate), gpu)
+
+
+def _gpu_pipeline() -> Sequence[type[ModulePass]]:
+    """Its passes and kernels are imported only for a program that needs them."""
+    from mlc.lowering.gpu.pipelines import TO_NVVM
+
+    return TO_NVVM
 
 
 @deeper_stack()
@@ -201,7 +209,7 @@ def _binary(
 @deeper_stack()
 def _profiler(module: Module, target: str) -> Profiler:
     with without_cycle_collection(), progress.shown("compiling with timers"):
-        ir = lower(module, pipelines.with_timers(pipelines.TO_LLVM if target == "cpu" else pipelines.TO_NVVM))
+        ir = lower(module, pipelines.with_timers(pipelines.TO_LLVM if target == "cpu" else _gpu_pipeline()))
         if target == "cpu":
             return Profiler(Program(binary.generate(ir), timer.imports()), timed(ir), wait=0)
         gpu = backend(target)
@@ -263,12 +271,14 @@ def emit(module: Module, format: str, *, arch: str | None = None) -> str:
     if format == "ptx":
         card = targets.gpu(targets.GPU_ARCHS[0] if arch is None else arch)
         with without_cycle_collection(), progress.shown("compiling"):
-            return engine.assembly(to_nvvm_ir(lower(module, [step() for step in pipelines.TO_NVVM]), card).text, card)
+            return engine.assembly(to_nvvm_ir(lower(module, [step() for step in _gpu_pipeline()]), card).text, card)
     if arch is not None:
         raise DomainError(f"arch={arch!r} names a GPU, and {format!r} is for this CPU")
     with without_cycle_collection(), progress.shown("compiling"):
-        llvm_ir = to_llvm_ir(lower(module), targets.current()).text
-    return llvm_ir if format == "llvm" else engine.assembly(llvm_ir, targets.current())
+        ir, machine = lower(module), targets.current()
+        if format == "llvm":
+            return to_llvm_ir(ir, machine).text
+        return engine.units_assembly(to_units(ir, machine, threads=1)[0], machine)
 
 
 @deeper_stack()

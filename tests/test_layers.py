@@ -53,7 +53,7 @@ def test_import_order(layer):
 
 
 def test_every_subpackage_has_a_layer():
-    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli", "exporter", "jit"}
+    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli", "exporter", "jitting"}
 
 
 def test_base_needs_no_xdsl():
@@ -78,3 +78,32 @@ def test_parsers_are_imported_only_to_read_a_file():
     code = f"import sys, mlc.cli.opt, mlc.cli.run; {importers}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"onnx", "tensorboard", "tensorflow", "circle_schema", "flatbuffers", "google.protobuf"}.isdisjoint(loaded)
+
+
+def modules_after(code):
+    command = [sys.executable, "-c", f"import sys; {code}; print(*sys.modules)"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_the_compiler_is_imported_when_it_is_first_used():
+    assert {"numpy", "xdsl", "llvmlite"}.isdisjoint(modules_after("import mlc"))
+    loaded = modules_after("import mlc; assert mlc.jit(lambda x: x + 1)(1) == 2")
+    assert [name for name in loaded if name.startswith(("mlc.lowering.gpu", "mlc.lowering.kernels.gpu"))] == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from mlc import *; assert callable(jit) and callable(exp)",
+        "import mlc; assert {'jit', 'linalg'} <= set(dir(mlc))",
+        "import mlc.jitting.jitted, mlc; assert callable(mlc.jit)",
+    ],
+)
+def test_any_first_use_finds_the_public_names(code):
+    assert "mlc.api" in modules_after(code)
+
+
+def test_no_public_name_is_that_of_a_submodule():
+    import mlc
+
+    assert {path.stem for path in (ROOT / "mlc").iterdir()}.isdisjoint(mlc.__all__)

@@ -8,7 +8,7 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.cli import run
-from mlc.lowering import pipelines
+from mlc.lowering import pipelines, registry
 from mlc.modules.module import Module
 
 X = np.float32([1, 2, 3, 4])
@@ -31,7 +31,7 @@ def extract(index):
 def after(last_pass):
     """A module as a stage of the pipeline leaves it."""
     module = mlc.jit(lambda x: np.exp(x) / np.exp(x).sum()).trace(mlc.Spec(("n",), "float32"))
-    passes = pipelines.TO_LLVM[: pipelines.TO_LLVM.index(pipelines.PASSES[last_pass]) + 1]
+    passes = pipelines.TO_LLVM[: pipelines.TO_LLVM.index(registry.PASSES[last_pass]) + 1]
     return Module(compiler.lower(module, [step() for step in passes]))
 
 

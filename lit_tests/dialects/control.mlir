@@ -63,8 +63,12 @@ func.func private @loops(%n: index, %x: tensor<?xf32>, %p: i1) {
 // An op whose syntax has no place for attributes is printed in the generic form when it has some.
 // CHECK-LABEL: func.func private @attributes(
 func.func private @attributes(%n: index) {
-  // CHECK: "ctl.for"(%n) <{exprs = #ten.exprs<[0, s0]>, step = #ten.number<1>}> ({
-  "ctl.for"(%n) <{exprs = #ten.exprs<[0, s0]>, step = #ten.number<1>}> ({
+  // CHECK: ctl.for %{{.*}} = 0 to %n {
+  // CHECK-NEXT: } {mlc.prange}
+  ctl.for %j = 0 to %n {
+  } {mlc.prange}
+  // CHECK: "loop.parallel"(%n) <{exprs = #ten.exprs<[0, s0]>}> ({
+  "loop.parallel"(%n) <{exprs = #ten.exprs<[0, s0]>}> ({
   ^bb0(%i: index):
     // CHECK: ctl.check %i == 0 shape "größe \22{0}\22\0A"
     ctl.check %i == 0 shape "größe \22{0}\22\0A"

@@ -3,7 +3,7 @@
 // CHECK-LABEL: @one_test_before_the_loop
 // CHECK: ctl.for
 // CHECK-NEXT: ten.extract
-// CHECK: "ctl.for"
+// CHECK: ctl.for
 // CHECK: ctl.check
 // CHECK: mlc.rare
 func.func @one_test_before_the_loop(%x: tensor<?xf32>) -> tensor<f32> {

@@ -16,6 +16,7 @@ from mlc.base.algebra import Expr, Var
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import blocks
 
 Access = tuple[Expr | None, ...]  # the index on each axis, or None where it covers several elements
@@ -108,7 +109,7 @@ def _has_own_part(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> bool:
 def error_kinds(op: Operation) -> set[str]:
     """The kinds of error that an op may raise, not counting a lack of memory."""
     kinds: set[str] = set()
-    for inner in op.walk():
+    for inner in walk(op):
         if isinstance(inner, ctl.CheckOp):
             kinds.add(inner.error.data)
         elif isinstance(inner, ten.LookupOp | ctl.SwitchOp):
@@ -127,7 +128,7 @@ def obstacle(loop: ctl.ForOp, sizes: ten.Sizes, *, writes_arguments: bool) -> st
     """
     if not all(map(types.is_tensor, loop.carries)):
         return "a value is carried from one iteration to the next"
-    if any(isinstance(op, ctl.SendOp) for op in loop.walk()):
+    if any(isinstance(op, ctl.SendOp) for op in walk(loop)):
         return "it prints or raises through Python"
     if ctl.PROMISED in loop.attributes:
         return None

@@ -18,6 +18,7 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, reads, window_index
 from mlc.lowering.analysis.borders import MAX_BORDER
 from mlc.lowering.analysis.cost import estimate
@@ -56,7 +57,7 @@ def outliving_views(root: Operation) -> set[Operation]:
     """The views that are used after what they show has been overwritten. They must be read where they stand."""
     if not (writers := overwriters(root)):
         return set()
-    positions = {op: position for position, op in enumerate(root.walk())}
+    positions = {op: position for position, op in enumerate(walk(root))}
 
     def outlives(view: ten.TensorOp) -> bool:
         last_use = max((positions.get(use.operation, 0) for use in view.result.uses), default=0)

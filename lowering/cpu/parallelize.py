@@ -18,6 +18,7 @@ from mlc.base.algebra import ceildiv, minimum
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate, expected_trips, trip_count, work
 from mlc.lowering.cpu.vector_plan import VectorPlanner
 from mlc.lowering.dsl import Kernel
@@ -127,7 +128,7 @@ class Parallelize(ModulePass):
     name = "parallelize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        tasks = {inner.callee.data for inner in op.walk() if isinstance(inner, loop.LaunchOp)}
+        tasks = {inner.callee.data for inner in walk(op) if isinstance(inner, loop.LaunchOp)}
         launch = LaunchLoop(op, Names(op))
         for function in functions(op):
             if signature.symbol_name(function) not in tasks and _has_loops(function):
@@ -136,4 +137,4 @@ class Parallelize(ModulePass):
 
 
 def _has_loops(function: Operation) -> bool:
-    return any(isinstance(op, loop.ParallelOp | loop.ReduceOp) for op in function.walk())
+    return any(isinstance(op, loop.ParallelOp | loop.ReduceOp) for op in walk(function))

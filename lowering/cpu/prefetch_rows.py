@@ -17,6 +17,7 @@ from mlc.base.target import LINE_BYTES
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import op_cost
 from mlc.lowering.rewriting import FunctionPass
 
@@ -58,7 +59,7 @@ def _prefetch(outer: ctl.CountedOp, symbols: Symbols) -> None:
     def lanes(op: ctl.ForOp) -> int:
         return max(count for _, count in _vector_accesses(op))
 
-    longest = max(passes, key=lambda op: sum(map(op_cost, op.body.walk())) / lanes(op))
+    longest = max(passes, key=lambda op: sum(map(op_cost, walk(op.body))) / lanes(op))
     rows: dict[_Row, bool] = {}  # and whether it is the next row that is wanted
     for position, each in enumerate(passes):
         for row, is_written in _rows(outer, each, symbols):
@@ -83,6 +84,6 @@ class PrefetchRows(FunctionPass):
 
     def run(self, function: func.FuncOp) -> None:
         symbols = Symbols()
-        for op in list(function.walk()):
-            if isinstance(op, loop.ParallelOp) and not any(isinstance(inner, loop.PrefetchOp) for inner in op.walk()):
+        for op in list(walk(function)):
+            if isinstance(op, loop.ParallelOp) and not any(isinstance(inner, loop.PrefetchOp) for inner in walk(op)):
                 _prefetch(op, symbols)

@@ -15,6 +15,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects.index import Symbols
 from mlc.dialects.loop import OrderFree
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import expected_trips, op_cost
 from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.loops.lanes import MAX_SHUFFLED_STRIDE
@@ -39,6 +40,7 @@ class VectorPlan:
     cost: float  # of the whole loop
     lanes: int = 1  # of the main loop; 1 leaves this loop alone
     tail_lanes: int = 1  # of the masked loop that takes what is left of a dynamic count; 1 makes that loop scalar
+    native_lanes: int = 1  # of one register
 
 
 class VectorPlanner:
@@ -74,7 +76,7 @@ class VectorPlanner:
         return any(around.is_ancestor(var.payload.owner) for var in self.symbols.read(op)[0][0].vars)
 
     def _widened(self, op: OrderFree, variation: Variation) -> VectorPlan:
-        inside = list(op.body.walk())
+        inside = list(walk(op.body))
         accesses = [inner for inner in inside if isinstance(inner, loop.AccessOp)]
         accesses = [access for access in accesses if variation.varies(self.symbols.read(access)[0][0])]
         has_while = any(isinstance(inner, ctl.WhileOp) for inner in inside)
@@ -96,7 +98,7 @@ class VectorPlanner:
         )
         lanes = min(lanes, self._most_lanes(accesses, variation))
         can_mask = contiguous and 0 < self.target.masked_bytes <= min(stored, default=8)
-        return VectorPlan(cost + _MERGE_LANES * len(op.results), lanes, native if can_mask else 1)
+        return VectorPlan(cost + _MERGE_LANES * len(op.results), lanes, native if can_mask else 1, native)
 
     def _vector_cost(self, block: Block, variation: Variation, lanes: int) -> float:
         total = 0.0

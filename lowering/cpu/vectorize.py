@@ -20,6 +20,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.cpu.vector_plan import VectorPlanner
@@ -29,13 +30,14 @@ from mlc.lowering.loops.widen import Widener
 from mlc.lowering.rewriting import KernelPass, rewrite
 
 VECTORS_PER_TEST = 8
+FEW_VECTORS = 4  # a loop over that many is best unrolled in full
 
 
 def _can_stop_early(op: loop.ParallelOp | loop.ReduceOp, vectors: Expr) -> bool:
     """Whether it is a long `any` or `all`, with no check that the rest of it might fail."""
     if not isinstance(op, loop.ReduceOp) or op.kind not in (Combiner.OR, Combiner.AND) or op.result_types != (i1,):
         return False
-    return vectors.bounds[1] >= 4 * VECTORS_PER_TEST and not any(isinstance(inner, ctl.CheckOp) for inner in op.walk())
+    return vectors.bounds[1] >= 4 * VECTORS_PER_TEST and not any(isinstance(inner, ctl.CheckOp) for inner in walk(op))
 
 
 @contextmanager
@@ -81,12 +83,17 @@ class WidenLoop(RewritePattern):
 
         whole, rest = count // lanes, count % lanes
         if whole != 0:
-            with _until_decided(k, whole, totals) if totals and _can_stop_early(op, whole) else k.range(0, whole) as i:
+            is_unrolled = lanes > plan.native_lanes and whole.bounds[1] > FEW_VECTORS
+            if totals and _can_stop_early(op, whole):
+                vectors = _until_decided(k, whole, totals)
+            else:
+                vectors = k.range(0, whole, rolled=is_unrolled)
+            with vectors as i:
                 run(start + i * lanes, lanes)
         done, is_scalar = start + whole * lanes, rest == 1 or (rest.value is None and plan.tail_lanes == 1)
         if rest.value is None and not is_scalar:
             width = min(plan.tail_lanes, lanes)
-            with k.range(0, algebra.ceildiv(rest, width)) as i:
+            with k.range(0, algebra.ceildiv(rest, width), rolled=True) as i:
                 run(done + i * width, width, k.step(I32, width) < Val.of_index(k, rest - i * width, I32))
         elif rest.value and not is_scalar:
             run(done, rest.value)
@@ -94,8 +101,8 @@ class WidenLoop(RewritePattern):
         if totals:
             totals.merge_lanes()
         if is_scalar:
-            self.leftovers.update(op.body.walk())
-            with k.range(0, rest) as i:
+            self.leftovers.update(walk(op.body))
+            with k.range(0, rest, rolled=True) as i:
                 terms = inline_body(k, op, done + i)
                 if isinstance(op, loop.ReduceOp) and totals:
                     totals.add(partial_results(k, op, terms))

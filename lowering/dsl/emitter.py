@@ -3,12 +3,12 @@
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, UnknownLoc, VectorType, i64
+from xdsl.dialects.builtin import UNKNOWN_LOC, FloatAttr, IntegerAttr, LocationAttr, VectorType, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 
@@ -53,7 +53,7 @@ class Emitter:
     def __init__(self, block: Block, before: Operation | None = None, symbols: Symbols | None = None) -> None:
         self.scopes = [Scope(block, before)]
         self.symbols = symbols or Symbols()
-        self.location: LocationAttr = UnknownLoc() if before is None else before.location
+        self.location: LocationAttr = UNKNOWN_LOC if before is None else before.location
         self._depths: dict[SSAValue, int] = {}
 
     @property
@@ -87,6 +87,8 @@ class Emitter:
     def outermost(self, values: Iterable[SSAValue] = (), exprs: Iterable[Expr] = ()) -> int:
         """The depth of the outermost scope that sees all of these, short of leaving a guard."""
         depth = self.depth
+        if self.scopes[depth].guarded:
+            return depth
         needed = max([self._depths.get(value, 0) for value in values], default=0)
         for e in exprs:
             needed = max([needed, *(self._depths.get(var.payload, 0) for var in e.vars)])
@@ -109,7 +111,7 @@ class Emitter:
     def shared(self, key: Hashable, depth: int, make: Callable[[], T]) -> T:
         """What `make` gave for this key in an open scope; else call it, and remember that in the scope at `depth`."""
         for scope in self.scopes:
-            if key in scope.known:
+            if scope.known and key in scope.known:
                 return scope.known[key]
         made = self.scopes[depth].known[key] = make()
         return made
@@ -122,18 +124,14 @@ class Emitter:
         return self.shared((key, *values, *exprs), depth, lambda: self.insert(make(), depth).results[0])
 
     def constant(self, value: float, dtype: DType) -> SSAValue:
-        scalar_type: Any = types.scalar_type(dtype)
+        scalar_type = types.scalar_type(dtype)
+        bits = float(value).hex() if dtype.kind == "f" else int(value) % (1 << dtypes.bits(dtype))
 
         def make() -> SSAValue:
-            if dtype.kind == "f":
-                with np.errstate(over="ignore"):
-                    attribute = FloatAttr(float(dtype.type(value)), scalar_type)
-            else:
-                attribute = IntegerAttr(int(value), scalar_type, truncate_bits=True)
-            op = arith.ConstantOp.create(result_types=[scalar_type], properties={"value": attribute})
-            return self.insert(op, 0).result
+            properties = {"value": _number_attribute(value, bits, dtype)}
+            op = arith.ConstantOp.create(result_types=[scalar_type], properties=properties, location=self.location)
+            return self.insert(op, 0).results[0]
 
-        bits = float(value).hex() if dtype.kind == "f" else int(value) % (1 << dtypes.bits(dtype))
         return self.shared((id(scalar_type), bits), 0, make)
 
     def instruction(
@@ -142,16 +140,27 @@ class Emitter:
         """An `arith` or `math` op, or its stand-in from `llx` where xDSL's refuses vectors."""
 
         def make() -> Operation:
-            if isinstance(operands[0].type, VectorType):
+            if type(operands[0].type) is VectorType:
                 if kind in PREDICATES:
                     return llx.CompareOp(predicate, *operands)
                 if kind in CASTS:
                     return llx.CastOp(CASTS[kind], operands[0], result)
                 if kind is arith.SelectOp:
                     return llx.SelectOp(*operands)
-            return kind.create(operands=operands, result_types=[result], properties=_properties(kind, predicate))
+            properties = _properties(kind, predicate)
+            return kind.create(operands=operands, result_types=[result], properties=properties, location=self.location)
 
         return self.pure((kind, predicate, id(result)), make, operands)
+
+
+@lru_cache(maxsize=1024)
+def _number_attribute(value: float, bits: str | int, dtype: DType) -> Attribute:
+    """Building one is slow, so they are kept. `bits` tells the two zeros apart."""
+    scalar_type: Any = types.scalar_type(dtype)
+    if dtype.kind != "f":
+        return IntegerAttr(int(value), scalar_type, truncate_bits=True)
+    with np.errstate(over="ignore"):
+        return FloatAttr(float(dtype.type(value)), scalar_type)
 
 
 @cache

@@ -141,8 +141,8 @@ class Kernel(Emitter):
         return [Val(self, value.dtype, result) for value, result in zip(values, op.results, strict=True)]
 
     @contextmanager
-    def range(self, start: Expr | int, stop: Expr | int, step: int = 1) -> Generator[Expr]:
-        """A loop in order."""
+    def range(self, start: Expr | int, stop: Expr | int, step: int = 1, *, rolled: bool = False) -> Generator[Expr]:
+        """A loop in order. If it is `rolled`, LLVM does not unroll it."""
         if (count := algebra.expr(stop - start).value) is not None and 0 < count <= step:
             yield algebra.expr(start)
             return
@@ -151,7 +151,10 @@ class Kernel(Emitter):
         with carries.region(block):
             yield counter
             inits = carries.close()
-        carries.resume(self.insert(ctl.ForOp(start, stop, inits, block, step)))
+        op = self.insert(ctl.ForOp(start, stop, inits, block, step))
+        if rolled:
+            op.attributes[ctl.ROLLED] = ctl.MARK
+        carries.resume(op)
 
     @contextmanager
     def while_(self, condition: Callable[[], Val]) -> Generator[None]:

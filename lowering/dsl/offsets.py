@@ -17,6 +17,9 @@ def narrowest_dtype(e: Expr) -> DType:
 
 
 def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = I64) -> Val:
+    if e.value is not None:
+        return Val.constant(k, e.value, dtype)
+
     def atom(item: Atom) -> Val:
         return value_of(item).astype(dtype) if isinstance(item, Var) else call(item)
 

@@ -69,7 +69,7 @@ class Val:
 
     @property
     def ssa(self) -> SSAValue:
-        if isinstance(self.source, SSAValue):
+        if not isinstance(self.source, Expr):
             return self.source
         if self.source.value is not None:
             return self.k.constant(self.source.value, self.dtype)

@@ -26,6 +26,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.gpu.grids import Grid, share_among_blocks
@@ -37,7 +38,7 @@ _Load = loop.LoadOp | loop.MaskedLoadOp | loop.GatherOp
 
 
 def _contains(op: Operation, kind: type | UnionType) -> bool:
-    return any(isinstance(inner, kind) for inner in op.walk())
+    return any(isinstance(inner, kind) for inner in walk(op))
 
 
 # The program
@@ -153,7 +154,7 @@ def _convert_kernel(function: func.FuncOp) -> None:
 
 
 def _refuse_cpu_code(module: ModuleOp) -> None:
-    for op in module.walk():
+    for op in walk(module):
         is_private_slot = isinstance(op, loop.SlotOp) and not isinstance(op.parent_op(), func.FuncOp)
         if (
             is_private_slot

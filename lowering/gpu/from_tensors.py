@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from mlc.base import target
 from mlc.dialects import loop, signature
 from mlc.dialects import tensor as ten
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import is_network_sort, is_root
 from mlc.lowering.dsl import Buffer
 from mlc.lowering.kernels.elements import Elements
@@ -57,7 +58,7 @@ class ConvertTensorToGPU(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels, names = {signature.symbol_name(function): function for function in functions(op)}, Names(op)
-        calls = [call for call in op.walk() if isinstance(call, loop.CallOp)]
+        calls = [call for call in walk(op) if isinstance(call, loop.CallOp)]
         mapped = [call for call in calls if any(isinstance(outer, loop.ParallelOp) for outer in ancestors(call))]
         on_host = {call.callee.data for call in set(calls).difference(mapped)}
         for_threads: dict[str, func.FuncOp] = {}

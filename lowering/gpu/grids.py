@@ -16,6 +16,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop
 from mlc.dialects.index import Symbols
 from mlc.dialects.loop import OrderFree
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Kernel
 from mlc.lowering.dsl.threads import BLOCK, Threads, launch
@@ -56,7 +57,7 @@ class Grid:
             Team(built, self.wide).run(self.team_ops)
         for op in self.wide:
             widen(op)
-        for scratch in [op for op in built.walk() if isinstance(op, loop.ScratchOp)]:  # which are a thread's own
+        for scratch in [op for op in walk(built) if isinstance(op, loop.ScratchOp)]:  # which are a thread's own
             scratch.rebind([[Symbols().read(scratch)[0][0].bounds[1]]])
 
     def run_once(self, ops: Sequence[Operation]) -> None:
@@ -119,7 +120,7 @@ class Grid:
 
 def _needs_device_scratch(op: Operation, symbols: Symbols) -> bool:
     """Whether it may need more than shared memory holds."""
-    scratches = [inner for inner in op.walk() if isinstance(inner, loop.ScratchOp)]
+    scratches = [inner for inner in walk(op) if isinstance(inner, loop.ScratchOp)]
     sizes = (symbols.read(s)[0][0].bounds[1] * loop.stored_dtype(s.result).itemsize for s in scratches)
     return sum(sizes) > gpx.MAX_SHARED_BYTES // 2
 

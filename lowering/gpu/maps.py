@@ -22,6 +22,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.gpu.from_tensors import has_algorithm
 from mlc.lowering.loops.inline_maps import MAX_PRIVATE, InlineMaps, slot_needs
 from mlc.lowering.rewriting import ancestors, functions, rewrite
@@ -53,7 +54,7 @@ class RunOnHost(RewritePattern):
         rewriter.replace(op, ctl.ForOp(start, stop, [], op.body.detach_block(0)))
 
     def fits(self, op: loop.ParallelOp) -> bool:
-        called = (self.kernels[inner.callee.data] for inner in op.walk() if isinstance(inner, loop.CallOp))
+        called = (self.kernels[inner.callee.data] for inner in walk(op) if isinstance(inner, loop.CallOp))
         if any(_wants_whole_device(inner) for kernel in called for inner in kernel.body.block.ops):
             return False
         return all(count.bounds[0] <= MAX_BOUNDED for count, _ in slot_needs(op, Symbols()).values())

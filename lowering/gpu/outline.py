@@ -14,6 +14,7 @@ from xdsl.rewriter import Rewriter
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, signature, types
 from mlc.dialects.index import SIZE_ARGUMENT
+from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code, share_subexpressions
 from mlc.lowering.dsl import Kernel
 from mlc.lowering.dsl.values import index_value
@@ -64,7 +65,7 @@ class OutlineLaunch(RewritePattern):
 
 def _only_launches(function: func.FuncOp) -> bool:
     """A function with scratch memory stays one, so that all its callers share that memory."""
-    return not any(isinstance(op, loop.ScratchOp | ctl.LoopOp) for op in function.walk())
+    return not any(isinstance(op, loop.ScratchOp | ctl.LoopOp) for op in walk(function))
 
 
 @dataclass(frozen=True)

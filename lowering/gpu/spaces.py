@@ -15,6 +15,7 @@ from mlc.dialects import loop
 from mlc.dialects.gpx import ACCESS_BYTES
 from mlc.dialects.index import Symbols
 from mlc.dialects.loop import OrderFree
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.dsl import Kernel, Val, combining
@@ -73,7 +74,7 @@ class Space:
     def contiguous_accesses(self) -> list[tuple[loop.AccessOp, Expr]]:
         """Those that step along with the innermost loop, each with its offset in that loop's first iteration."""
         counter = self.symbols.variable(self.loops[-1].counter)
-        offsets = ((op, self.symbols.read(op)[0][0]) for op in self.body.walk() if isinstance(op, loop.AccessOp))
+        offsets = ((op, self.symbols.read(op)[0][0]) for op in walk(self.body) if isinstance(op, loop.AccessOp))
         return [(op, e - counter.expr + self.starts[-1]) for op, e in offsets if e.stride(counter) == 1]
 
     def use_lanes(self, at_least: int) -> None:
@@ -86,7 +87,7 @@ class Space:
             return
         if len(self.loops) > 1 and self.extents[-1] % lanes != 0:
             return
-        is_plain = not any(isinstance(op, ctl.LoopOp | loop.ScratchOp) for op in self.body.walk())
+        is_plain = not any(isinstance(op, ctl.LoopOp | loop.ScratchOp) for op in walk(self.body))
         if is_plain and can_widen(innermost, Variation(innermost, self.symbols)):
             self.lanes = lanes
 

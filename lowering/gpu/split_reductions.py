@@ -14,6 +14,7 @@ from mlc.base.dtypes import F16, F32, I64
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Relabelling
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.rewriting import TensorPass, ancestors, rewrite
@@ -109,7 +110,7 @@ class SplitReductionsForGPU(TensorPass):
 
     def run(self, function: func.FuncOp) -> None:
         check_sizes(function)
-        if any(isinstance(op, ten.DotOp | ten.ReduceOp) for op in function.walk()):
+        if any(isinstance(op, ten.DotOp | ten.ReduceOp) for op in walk(function)):
             sizes = ten.Sizes()
             patterns = (SmallProductIsReduction, SplitDeepProduct, SplitLongAxis)
             rewrite(function, *(pattern(sizes) for pattern in patterns), repeat=True)

@@ -22,6 +22,7 @@ from mlc.dialects import gpx, loop
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import ExprOp, Symbols
 from mlc.dialects.loop import OrderFree
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Kernel
 from mlc.lowering.dsl.threads import BLOCK, Threads
@@ -39,7 +40,7 @@ _MAX_SCRATCH = 1 << 24  # elements, where only a bound on the size is known befo
 
 def has_large_scratch(op: Operation, symbols: Symbols) -> bool:
     """Too large for one thread."""
-    scratches = (inner for inner in op.walk() if isinstance(inner, loop.ScratchOp))
+    scratches = (inner for inner in walk(op) if isinstance(inner, loop.ScratchOp))
     return any(symbols.read(scratch)[0][0].bounds[1] > MAX_PRIVATE for scratch in scratches)
 
 
@@ -64,7 +65,7 @@ class Team:
     def __init__(self, launch: gpx.LaunchOp, wide: list[OrderFree]) -> None:
         self.launch, self.wide = launch, wide
         self.shared_bytes = 0
-        accesses = (op for op in launch.walk() if isinstance(op, loop.AccessOp | loop.CopyOp))
+        accesses = (op for op in walk(launch) if isinstance(op, loop.AccessOp | loop.CopyOp))
         self.accesses = Counter(buffer for op in accesses for buffer in _buffers(op))
 
     def before(self, op: Operation) -> Threads:
@@ -111,8 +112,8 @@ class Team:
 
         A result may lie over an operand, so a lone writer also waits until the others have read what they need.
         """
-        own = Counter(buffer for inner in op.walk() for buffer in _buffers(inner))
-        written = {_buffers(inner)[-1] for inner in op.walk() if isinstance(inner, Write)}
+        own = Counter(buffer for inner in walk(op) for buffer in _buffers(inner))
+        written = {_buffers(inner)[-1] for inner in walk(op) if isinstance(inner, Write)}
         is_repeated = any(isinstance(outer, ctl.CountedOp | ctl.WhileOp) for outer in ancestors(op))
         is_contended = any(
             self.accesses[buffer] > own[buffer] or (is_repeated and own[buffer] > 1) for buffer in written

@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerAttr, SymbolRefAttr
+from xdsl.dialects.builtin import IntegerAttr, SymbolRefAttr, i1
 from xdsl.dialects.builtin import i64 as attribute_i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
@@ -19,6 +19,8 @@ _ALIGNMENTS: dict[int, dict[str, Attribute]] = {
     size: {"alignment": IntegerAttr(size, attribute_i64), "ordering": IntegerAttr(0, attribute_i64)}
     for size in (1, 2, 4, 8, 16)
 }
+# xDSL's constructors check their arguments, which takes longer than making the op. So the common ops use `create`.
+_ONE_OPERAND = llvm.CondBrOp(Block(arg_types=[i1]).args[0], Block(), [], Block(), []).properties
 
 
 class FunctionBuilder(Kernel):
@@ -43,8 +45,8 @@ class FunctionBuilder(Kernel):
         with self.inside(block, guarded=True):
             yield
 
-    def jump(self, target: Block, values: Sequence[SSAValue] = ()) -> None:
-        self.insert(llvm.BrOp.create(operands=values, successors=[target]))
+    def jump(self, target: Block, values: Sequence[SSAValue] = ()) -> Operation:
+        return self.insert(llvm.BrOp.create(operands=values, successors=[target], location=self.location))
 
     def loop_header(self, inits: Sequence[SSAValue]) -> Block:
         """Go on in a block that takes these as its arguments."""
@@ -53,10 +55,10 @@ class FunctionBuilder(Kernel):
         return header
 
     def jump_if(self, condition: SSAValue, if_true: Block, if_false: Block) -> None:
-        self.insert(llvm.CondBrOp(condition, if_true, [], if_false, []))
+        self.insert(llvm.CondBrOp.create(operands=[condition], successors=[if_true, if_false], properties=_ONE_OPERAND))
 
     def exit(self, status: int) -> llvm.ReturnOp:
-        return llvm.ReturnOp(self.constant(status, I32)) if self.has_status else llvm.ReturnOp()
+        return llvm.ReturnOp.create(operands=[self.constant(status, I32)] if self.has_status else [])
 
     @contextmanager
     def failing_if(self, condition: Val) -> Generator[None]:

@@ -1,18 +1,19 @@
 """Convert each function of a module to the llvm dialect, and tell the runtime what the program needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, gpu, llvm
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, UnitAttr
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import Rewriter
 
 from mlc.base import abi
 from mlc.base.errors import IRError
-from mlc.dialects import gpx, signature
+from mlc.dialects import gpx, loop, signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr
 from mlc.lowering.llvm.from_loops import Converter
@@ -31,6 +32,7 @@ class ConvertFunction(RewritePattern):
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         role, results = self.linkage.role(op), [native_type(result) for result in op.function_type.outputs]
         arguments, region = [native_type(argument) for argument in op.function_type.inputs], None
+        updates_memory = _updates_memory(self.linkage.bodies[op.sym_name.data])
         if not op.is_declaration:
             converter = self.converter(op, self.linkage)
             arguments, region = converter.argument_types, converter.k.region
@@ -44,8 +46,17 @@ class ConvertFunction(RewritePattern):
         has_loops = any(inner.regions for inner in self.linkage.bodies[op.sym_name.data][1:])
         if role in (Role.KERNEL, Role.TASK) and has_loops:
             converted.no_inline = UnitAttr()  # LLVM is slow on one huge function
+        if updates_memory and has_loops:
+            converted.attributes[abi.UPDATES_MEMORY] = UnitAttr()
         converted.location = op.location
         rewriter.replace(op, converted)
+
+
+def _updates_memory(ops: Sequence[Operation]) -> bool:
+    """Whether the ops both read and write some buffer. Scratch memory does not count: kernels plan its use."""
+    read = {op.buffer for op in ops if isinstance(op, loop.LoadOp)}
+    written = {op.buffer for op in ops if isinstance(op, loop.StoreOp)}
+    return any(not isinstance(buffer.owner, loop.ScratchOp) for buffer in read & written)
 
 
 def _convert_functions(linkage: Linkage, converter: type[Converter]) -> None:

@@ -12,6 +12,7 @@ from mlc.base.abi import Header, Slot
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
 from mlc.base.dtypes import BOOL, I8, I64, U64, DType
 from mlc.base.errors import IRError
+from mlc.base.lazy import cached_property
 from mlc.dialects import control as ctl
 from mlc.dialects import llx, loop, signature, types
 from mlc.dialects.attributes import place_of
@@ -96,7 +97,12 @@ class Converter:
         return []
 
     def convert(self, op: Operation) -> None:
-        self.rule(op)
+        self._dispatch(op)
+
+    @cached_property
+    def _dispatch(self) -> Callable[[Operation], None]:
+        """Binding the rules anew for each op would take as long as most of them do."""
+        return self.rule
 
     @singledispatchmethod
     def rule(self, op: Operation) -> None:
@@ -167,13 +173,22 @@ class Converter:
         k.go_on_in(after)
         self.receive(op.results, after.args)
 
-    def iterate(self, inits: Values, test: Callable[[Values], SSAValue], step: Callable[[Values], Values]) -> Values:
+    def iterate(
+        self,
+        inits: Values,
+        test: Callable[[Values], SSAValue],
+        step: Callable[[Values], Values],
+        *,
+        rolled: bool = False,
+    ) -> Values:
         """A loop that tests at the top. Gives the last values of the carries."""
         k = self.k
         header = k.loop_header(inits)
         k.jump_if(test(header.args), body := Block(), after := Block())
         with k.side_block(body):
-            k.jump(header, step(header.args))
+            back = k.jump(header, step(header.args))
+        if rolled:
+            back.attributes[ctl.ROLLED] = ctl.MARK
         k.go_on_in(after)
         return header.args
 
@@ -243,9 +258,10 @@ class Converter:
 
         def run_strip(carries: Sequence[SSAValue]) -> Sequence[SSAValue]:
             end = onward(k.wrap(carries[0]), min(strip * stride, INT_MAX // stride * stride))
-            return self.iterate(carries, below(end), step)
+            return plain(carries, below(end), step)
 
-        iterate = self.iterate_polling if strip else self.iterate
+        plain = partial(self.iterate, rolled=ctl.ROLLED in op.attributes)
+        iterate = self.iterate_polling if strip else plain
         self.receive(op.results, iterate([start.ssa, *inits], below(stop), run_strip if strip > 1 else step)[1:])
 
     @rule.register

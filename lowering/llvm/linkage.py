@@ -14,6 +14,7 @@ from mlc.base.dtypes import I32, I64
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, llx, loop, signature, types
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import trip_count, work
 from mlc.lowering.llvm.polls import Polls
 
@@ -72,7 +73,7 @@ class Linkage:
         self.device = gpx.device_module(module) if isinstance(module, ModuleOp) else None
         kernels = [op for op in self.device.body.ops if isinstance(op, gpu.FuncOp)] if self.device else []
         self.kernel_numbers = {signature.symbol_name(kernel): number for number, kernel in enumerate(kernels)}
-        self.bodies = {name: list(function.walk()) for name, function in self.functions.items()}
+        self.bodies = {name: list(walk(function)) for name, function in self.functions.items()}
         everything = [op for ops in self.bodies.values() for op in ops]
         self.has_checks = any(isinstance(op, ctl.CheckOp | ctl.SwitchOp) for op in everything)
         self.tasks = {op.callee.data for op in everything if isinstance(op, loop.LaunchOp)}

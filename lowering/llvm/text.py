@@ -18,7 +18,7 @@ from mlc.base.errors import IRError, Place
 from mlc.base.target import Target
 from mlc.dialects import llx, signature, types
 from mlc.dialects.attributes import place_of
-from mlc.dialects.control import MAX_CHECK_VALUES
+from mlc.dialects.control import MAX_CHECK_VALUES, ROLLED
 from mlc.lowering.dsl.emitter import CASTS, PREDICATES
 from mlc.lowering.llvm import halves
 
@@ -34,6 +34,7 @@ _INTRINSICS: dict[type[Operation], str] = {
     **{math.FloorOp: "floor", math.CeilOp: "ceil", math.TruncOp: "trunc", math.RoundEvenOp: "roundeven"},
 }
 _CALL_ATTRIBUTES = {"mlc_poll": " cold memory(inaccessiblemem: readwrite)"}  # so that loads still leave the loop
+_NO_UNROLLING = "!100"  # the metadata of a loop that is not to be unrolled
 _FLOATS = {2: "half", 4: "float", 8: "double"}
 
 
@@ -67,6 +68,7 @@ class Printer:
         self.type_texts: dict[int, str] = {}  # by identity, because hashing a type is slow
         self.pointer_vectors: set[SSAValue] = set()
         self.symbols: dict[str, str] = {}
+        self.has_rolled_loops = False
 
     def print(self, functions: Sequence[Operation]) -> Printed:
         for function in functions:
@@ -75,11 +77,17 @@ class Printer:
             if not isinstance(function, llvm.FuncOp):
                 raise IRError("only the llvm dialect can be printed as LLVM IR: run lower-to-llvm", place_of(function))
             self.function(function)
+        return Printed("\n".join([*self.lines, *self.closing_lines()]) + "\n", tuple(self.sites))
+
+    def closing_lines(self) -> list[str]:
+        """What the functions that have been printed rely on."""
+        lines = [f"\n{self.failure_function()}"] if self.sites else []
+        lines += self.globals
+        if self.has_rolled_loops:
+            lines.append(f'{_NO_UNROLLING} = distinct !{{{_NO_UNROLLING}, !{{!"llvm.loop.unroll.disable"}}}}')
         if any("half" in text for text in self.type_texts.values()):
-            self.globals.append(halves.conversions(self.target))
-        if self.sites:
-            self.lines.append(f"\n{self.failure_function()}")
-        return Printed("\n".join([*self.lines, *self.globals]) + "\n", tuple(self.sites))
+            lines.append(halves.conversions(self.target))
+        return lines
 
     def symbol(self, function: Operation) -> str:
         if signature.INPUTS in function.attributes:
@@ -135,12 +143,9 @@ class Printer:
         return f"<{types.lanes_of(value)} x ptr>" if value in self.pointer_vectors else self.type(value.type)
 
     def function(self, function: llvm.FuncOp) -> None:
-        symbol, blocks = self.symbols[function.sym_name.data], list(function.body.blocks)
-        result = self.type(function.function_type.output)
+        blocks = list(function.body.blocks)
         if not blocks:
-            self.lines.append(
-                f"\ndeclare {result} {symbol}({', '.join(map(self.type, function.function_type.inputs))})"
-            )
+            self.lines.append(self.declaration(function))
             return
         self.names.clear()
         self.lines.append(f"\ndefine {self.header(function)} nounwind {{")
@@ -156,6 +161,11 @@ class Printer:
                 if text is not None:
                     self.lines.append(f"  {self.name(op.results[0])} = {text}" if op.results else f"  {text}")
         self.lines.append("}")
+
+    def declaration(self, function: llvm.FuncOp) -> str:
+        result = self.type(function.function_type.output)
+        arguments = ", ".join(map(self.type, function.function_type.inputs))
+        return f"\ndeclare {result} {self.symbols[function.sym_name.data]}({arguments})"
 
     def header(self, function: llvm.FuncOp) -> str:
         is_internal, result = function.linkage.linkage.data == "internal", self.type(function.function_type.output)
@@ -218,6 +228,9 @@ class Printer:
                 return f"store {self.typed(op.value, op.ptr)}{_alignment(op.alignment)}"
             case llvm.AllocaOp():
                 return f"alloca {self.type(op.elem_type)}, {self.typed(op.size)}{_alignment(op.alignment)}"
+            case llvm.BrOp() if ROLLED in op.attributes:
+                self.has_rolled_loops = True
+                return f"br label {self.name(op.successor)}, !llvm.loop {_NO_UNROLLING}"
             case llvm.BrOp():
                 return f"br label {self.name(op.successor)}"
             case llvm.CondBrOp():

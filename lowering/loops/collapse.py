@@ -14,6 +14,7 @@ from mlc.base.algebra import ZERO, Expr, Var
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects.index import IndexedOp, Symbols, substitute
+from mlc.dialects.walking import walk
 from mlc.lowering.dsl import Kernel
 from mlc.lowering.loops.nests import inline_body, sole_inner_loop
 from mlc.lowering.rewriting import KernelPass, rewrite
@@ -46,14 +47,14 @@ class CollapseNest(RewritePattern):
                 inner_stride is not None and not inner_stride.vars & {i, j} and outer_stride == inner_stride * columns
             )
 
-        for op in inner.body.walk():
+        for op in walk(inner.body):
             exprs = [e for group in symbols.read(op) for e in group] if isinstance(op, IndexedOp) else []
             plain = op.plain_operands if isinstance(op, IndexedOp) else op.operands
             if not all(map(is_flat, [*exprs, *(symbols(value) for value in plain if types.is_index(value))])):
                 return False
         # The outer counter now runs over both ranges, and takes the inner one's place.
         flat = {i: ZERO, j: Var(outer.counter).expr}
-        restated = {op: symbols.read(op) for op in inner.body.walk() if isinstance(op, IndexedOp)}
+        restated = {op: symbols.read(op) for op in walk(inner.body) if isinstance(op, IndexedOp)}
         for op, groups in restated.items():
             op.rebind(substitute(groups, flat.get))
         outer.rebind([[0, rows * columns]])

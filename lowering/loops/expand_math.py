@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from mlc.base import target
 from mlc.base.dtypes import F32, DType
 from mlc.dialects import gpx, loop, types
+from mlc.dialects.walking import walk
 from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.kernels.math import EXPANSIONS
 from mlc.lowering.rewriting import Names, rewrite
@@ -55,6 +56,6 @@ class ExpandMath(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         sides = ((gpx.device_module(op), target.gpu(target.GPU_ARCHS[0])), (op, target.current()))
         for module, processor in sides:  # each side of a GPU program has its own
-            if module is not None and any(type(inner) in EXPANSIONS for inner in module.walk()):
+            if module is not None and any(type(inner) in EXPANSIONS for inner in walk(module)):
                 with target.lowering_for(processor):
                     rewrite(module, CallPolynomial(module, Names(module)))

@@ -12,6 +12,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import has_elements, is_root
 from mlc.lowering.analysis.borders import bordered_pieces
 from mlc.lowering.analysis.epilogues import epilogue
@@ -111,7 +112,7 @@ def _convert_kernel(kernel: func.FuncOp, writes: list[ten.WriteOp], writer: type
 
 
 def convert_function(function: func.FuncOp, writer: type[KernelWriter]) -> None:
-    tensor_ops = [op for op in function.walk() if op.name.startswith("ten.")]
+    tensor_ops = [op for op in walk(function) if op.name.startswith("ten.")]
     for op in tensor_ops:
         if reason := missing_rewrite(op):
             raise _refuse(op, reason)

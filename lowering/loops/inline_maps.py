@@ -23,6 +23,7 @@ from mlc.base.dtypes import DType
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, identity, rewrite
@@ -56,14 +57,14 @@ class DropProvedCheck(RewritePattern):
 def slot_needs(root: Operation, symbols: Symbols) -> dict[SSAValue, tuple[Expr, DType]]:
     """The most elements that each slot of a map can come to hold, in terms of values before it, and their dtype."""
     traders: dict[SSAValue, set[SSAValue]] = {
-        op.result: {op.result} for op in root.walk() if isinstance(op, loop.SlotOp)
+        op.result: {op.result} for op in walk(root) if isinstance(op, loop.SlotOp)
     }
-    for op in root.walk():
+    for op in walk(root):
         if isinstance(op, loop.SwapOp):
             group = traders[op.first] | traders[op.second]
             traders.update(dict.fromkeys(group, group))
     needs: dict[SSAValue, tuple[Expr, DType]] = {}
-    for op in root.walk():
+    for op in walk(root):
         if isinstance(op, loop.ReserveOp):
             count = symbols.read(op)[0][0]
             if count.bounds[1] <= MAX_PRIVATE or any(root.is_ancestor(var.payload.owner) for var in count.vars):
@@ -118,7 +119,7 @@ class OutlineMap(RewritePattern):
         rewrite(op, DropProvedCheck(symbols), scratch)
         for slot in scratch.buffers:
             Rewriter.erase_op(cast(Operation, slot.owner))
-        for constant in [inner for inner in op.walk() if isinstance(inner, loop.ConstantOp)]:
+        for constant in [inner for inner in walk(op) if isinstance(inner, loop.ConstantOp)]:
             constant.detach()
             rewriter.insert(constant)
         for value in captured(op):
@@ -142,10 +143,10 @@ class InlineMaps(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels = {signature.symbol_name(function): function for function in functions(op)}
         programs = [function for function in kernels.values() if signature.is_public(function)]
-        maps = [inner for program in programs for inner in program.walk() if isinstance(inner, loop.ParallelOp)]
-        inlined = {call.callee.data for inner in maps for call in inner.walk() if isinstance(call, loop.CallOp)}
+        maps = [inner for program in programs for inner in walk(program) if isinstance(inner, loop.ParallelOp)]
+        inlined = {call.callee.data for inner in maps for call in walk(inner) if isinstance(call, loop.CallOp)}
         for program in programs if maps else ():
             remove_dead_code(program)  # among it the sizes that loops carry, which would keep them from lanes
             rewrite(program, OutlineMap(op, Names(op), kernels, self.LIMIT))
-        for name in inlined - {call.callee.data for call in op.walk() if isinstance(call, loop.CallOp)}:
+        for name in inlined - {call.callee.data for call in walk(op) if isinstance(call, loop.CallOp)}:
             Rewriter.erase_op(kernels[name])

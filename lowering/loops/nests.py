@@ -8,6 +8,7 @@ from mlc.base import dtypes
 from mlc.base.algebra import Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
+from mlc.dialects.walking import walk
 from mlc.lowering.dsl import Accumulator, Kernel, Val
 from mlc.lowering.dsl.values import index_value
 
@@ -55,5 +56,5 @@ def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
 
 
 def stored_buffers(op: Operation) -> set[SSAValue]:
-    stores = (inner for inner in op.walk() if isinstance(inner, loop.StoreOp | loop.CopyOp))
+    stores = (inner for inner in walk(op) if isinstance(inner, loop.StoreOp | loop.CopyOp))
     return {store.buffer if isinstance(store, loop.StoreOp) else store.target for store in stores}

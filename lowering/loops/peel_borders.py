@@ -18,6 +18,7 @@ from mlc.base.algebra import Call, Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects.index import Symbols
+from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.dsl import Kernel, Val, combining
 from mlc.lowering.loops.nests import inline_body, partial_results
@@ -27,7 +28,7 @@ from mlc.lowering.rewriting import KernelPass, rewrite, take_branch
 def _guards(op: ctl.CountedOp, symbols: Symbols) -> Iterator[tuple[ctl.IfOp, Expr, int]]:
     """Each branch that is taken if `margin + stride * counter` is not negative, with that margin and stride."""
     counter = symbols.variable(op.counter)
-    for inner in op.body.walk():
+    for inner in walk(op.body):
         if isinstance(inner, ctl.IfOp) and isinstance(test := inner.selector.owner, arith.IndexCastOp):
             if not isinstance(call := symbols(test.input).atom, Call) or call.name != "lt":
                 continue
@@ -42,7 +43,7 @@ class PeelLoop(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp | loop.ReduceOp, rewriter: PatternRewriter) -> None:
         k = Kernel.before(op)
-        deeper = (inner for inner in op.body.walk() if isinstance(inner, loop.ParallelOp | loop.ReduceOp))
+        deeper = (inner for inner in walk(op.body) if isinstance(inner, loop.ParallelOp | loop.ReduceOp))
         if not (guards := list(_guards(op, k.symbols))) or any(any(_guards(inner, k.symbols)) for inner in deeper):
             return
         start, stop = k.symbols.read(op)[0]
@@ -54,7 +55,7 @@ class PeelLoop(RewritePattern):
         def part(begin: Expr, end: Expr, is_bulk: bool) -> list[Val]:
             copy = k.insert(op.clone())
             if is_bulk:
-                copies = dict[Operation, Operation](zip(op.walk(), copy.walk(), strict=True))
+                copies = dict[Operation, Operation](zip(walk(op), walk(copy), strict=True))
                 for guard, _, _ in reversed(guards):
                     take_branch(copies[guard], 0, rewriter)
             copy.rebind([[begin, end]])
@@ -78,6 +79,6 @@ class PeelBorders(KernelPass):
     name = "peel-borders"
 
     def run(self, function: func.FuncOp) -> None:
-        if any(isinstance(op, ctl.IfOp) for op in function.walk()):
+        if any(isinstance(op, ctl.IfOp) for op in walk(function)):
             rewrite(function, PeelLoop())
             remove_dead_code(function)

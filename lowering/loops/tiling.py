@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from mlc.base.algebra import Expr, Var, ceildiv, minimum
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import expected_trips
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.loops.nests import inline_body, sole_inner_loop, stored_buffers
@@ -62,7 +63,7 @@ class TileNest(RewritePattern):
         ):
             return
 
-        checked = (symbols.read(check)[0][0] for check in op.walk() if isinstance(check, ctl.CheckOp))
+        checked = (symbols.read(check)[0][0] for check in walk(op) if isinstance(check, ctl.CheckOp))
         if any(not value.vars.isdisjoint(counters) for value in checked):
             return  # a tile would be filled before its positions are checked
 

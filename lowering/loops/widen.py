@@ -23,6 +23,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import llx, loop, types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import ExprOp
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import op_cost
 from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.dsl import Accumulator, Val, Variable, combining, offsets
@@ -35,7 +36,7 @@ _CHEAPER_THAN_A_TEST = 12  # additions
 
 
 def can_widen(op: ctl.CountedOp, variation: Variation) -> bool:
-    return all(_is_widenable(inner, variation) for inner in op.body.walk())
+    return all(_is_widenable(inner, variation) for inner in walk(op.body))
 
 
 def _is_widenable(op: Operation, variation: Variation) -> bool:

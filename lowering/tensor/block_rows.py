@@ -20,6 +20,7 @@ from mlc.base.algebra import ONE, ZERO, Expr, Shape, Var, ceildiv
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise
 from mlc.lowering.analysis.layout import viewed, views
 from mlc.lowering.kernels.matmul.blocking import ENOUGH_TASKS
@@ -197,11 +198,11 @@ class BlockRows(TensorPass):
     name = "block-rows"
 
     def run(self, function: func.FuncOp) -> None:
-        if not any(isinstance(op, ten.DotOp) for op in function.walk()):
+        if not any(isinstance(op, ten.DotOp) for op in walk(function)):
             return
         check_sizes(function)
         sizes = ten.Sizes()
-        for op in reversed(list(function.walk())):
+        for op in reversed(list(walk(function))):
             if not isinstance(op, ten.DotOp | ten.ReduceOp) or op.parent is None:
                 continue
             if any(isinstance(outer, ten.MapOp) for outer in ancestors(op)):

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import is_free
 from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.rewriting import TensorPass, blocks, erase
@@ -69,7 +70,7 @@ class Fuse(TensorPass):
     merge: bool = True
 
     def run(self, function: func.FuncOp) -> None:
-        if not any(isinstance(op, ten.FusionOp | ten.CallOp) for op in function.walk()):
+        if not any(isinstance(op, ten.FusionOp | ten.CallOp) for op in walk(function)):
             check_sizes(function)
             _sink_free_ops(function)
             _fuse_block(function.body.block, ten.Sizes(), self.PLAN, self.merge)

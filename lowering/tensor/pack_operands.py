@@ -23,6 +23,7 @@ from mlc.base.spec import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Movement, is_free
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.epilogues import is_pad
@@ -115,7 +116,7 @@ class PackOperands(TensorPass):
     name = "pack-operands"
 
     def run(self, function: func.FuncOp) -> None:
-        if any(isinstance(op, ten.ProductOp | ten.KeepOp) for op in function.walk()):
+        if any(isinstance(op, ten.ProductOp | ten.KeepOp) for op in walk(function)):
             check_sizes(function)
             sizes = ten.Sizes()
             rewrite(function, PackRightSide(sizes))

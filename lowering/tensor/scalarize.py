@@ -25,6 +25,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, is_free, window_index
 from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.dsl import Kernel, Val, combining
@@ -293,7 +294,7 @@ class Scalarize(TensorPass):
 
     def run(self, function: func.FuncOp) -> None:
         check_sizes(function)
-        if any(isinstance(op, ten.FusionOp | ten.CallOp) for op in function.walk()):
+        if any(isinstance(op, ten.FusionOp | ten.CallOp) for op in walk(function)):
             return
         in_memory, split = self.prepare(function), dict[Block, list[bool]]()
         sizes, body = ten.Sizes(), function.body.block

@@ -19,6 +19,7 @@ from mlc.base import algebra
 from mlc.base.algebra import ONE, Shape
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Relabelling
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.rewriting import TensorPass, rewrite
@@ -152,6 +153,6 @@ class SinkTransposes(TensorPass):
     name = "sink-transposes"
 
     def run(self, function: func.FuncOp) -> None:
-        if any(isinstance(op, ten.DotOp) for op in function.walk()):
+        if any(isinstance(op, ten.DotOp) for op in walk(function)):
             check_sizes(function)
             rewrite(function, SinkTranspose(ten.Sizes()))

@@ -11,6 +11,7 @@ from mlc.base.dtypes import F16
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import views
 from mlc.lowering.kernels.elements import widened
@@ -96,7 +97,7 @@ class SplitReductions(TensorPass):
 
     def run(self, function: func.FuncOp) -> None:
         check_sizes(function)
-        if any(isinstance(op, ten.DotOp | ten.ReduceOp) for op in function.walk()):
+        if any(isinstance(op, ten.DotOp | ten.ReduceOp) for op in walk(function)):
             sizes = ten.Sizes()
             patterns = (ThinProductIsReduction, SplitDeepProduct, SplitColumnReduction)
             rewrite(function, *(pattern(sizes) for pattern in patterns), repeat=True)

@@ -22,13 +22,14 @@ from mlc.base.algebra import MAX_SIZE, ONE, Expr, Var
 from mlc.base.spec import Port
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
+from mlc.dialects.walking import walk
 
 OpT = TypeVar("OpT", bound=Operation)
 
 
 def can_take_strides(function: Operation) -> bool:
     """Whether the program is still made of public tensor ops."""
-    is_lowered = signature.INPUTS in function.attributes or any(type(op) in ten.INTERNAL_OPS for op in function.walk())
+    is_lowered = signature.INPUTS in function.attributes or any(type(op) in ten.INTERNAL_OPS for op in walk(function))
     return isinstance(function, func.FuncOp) and not is_lowered
 
 
@@ -91,7 +92,7 @@ def take_strided(function: func.FuncOp, position: int, strides: Sequence[int]) -
     span = block.insert_arg(types.tensor_type((None,), port.dtype), position)
     holder = block.insert_arg(types.tensor_type((0, *types.static_shape(old)), port.dtype), len(block.args))
     views: dict[Block | None, SSAValue] = {}  # a view that is made in another block would be stored
-    for reader in [op for op in function.walk() if old in op.operands]:
+    for reader in [op for op in walk(function) if old in op.operands]:
         if isinstance(reader, ten.DimOp):
             Rewriter.replace_op(reader, ten.DimOp(holder, reader.axis.data + 1))
             continue

@@ -24,6 +24,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.index import IndexedOp
+from mlc.dialects.walking import walk
 from mlc.lowering.analysis.extremes import Nest, is_int64
 from mlc.lowering.rewriting import TensorPass, blocks
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -87,7 +88,7 @@ def _drop_check(check: _Check, sizes: ten.Sizes) -> None:
     """Remove a check that cannot fail. No op in its loop then needs to wrap that index."""
     if check.can_wrap:
         negative = {algebra.less(check.required.value, 0)}
-        for user in check.loops[-1].body.walk():
+        for user in walk(check.loops[-1].body):
             if isinstance(user, IndexedOp) and not isinstance(user, ctl.CheckOp):
                 groups = sizes.read(user)
                 simpler = tuple(tuple(_without(e, negative) for e in group) for group in groups)
@@ -115,7 +116,7 @@ def _split(op: ctl.ForOp, margins: Sequence[Expr], sizes: ten.Sizes) -> Expr:
 def _is_scalar_nest(op: Operation) -> bool:
     if not isinstance(op, ctl.ForOp) or op.step.data != 1:
         return False
-    body = list(op.body.walk())
+    body = list(walk(op.body))
     on_tensors = (isinstance(inner, ten.TensorOp | ten.MapOp) and not isinstance(inner, _ON_ELEMENTS) for inner in body)
     return len(body) <= MAX_OPS and not any(on_tensors)
 
@@ -126,7 +127,7 @@ def _is_hot(check: _Check, nest: Nest) -> bool:
     start, stop = nest.sizes.read(loop)[0]
     is_repeated = len(check.loops) > 1 or (stop - start).bounds[1] >= MIN_ITERATIONS
     moves = nest.sizes.variable(loop.counter) in nest.unfolded(check.required.value).vars
-    is_innermost = not any(isinstance(inner, ctl.LoopOp) for inner in loop.body.walk())
+    is_innermost = not any(isinstance(inner, ctl.LoopOp) for inner in walk(loop.body))
     return is_repeated and is_innermost and moves
 
 

@@ -27,6 +27,8 @@ SLOTS = "mlc.slots"
 WORKER_SLOTS = "mlc.worker_slots"
 BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would cost more than it gives
 
+UPDATES_MEMORY = "mlc.updates_memory"  # on any function: it reads a buffer that it also writes
+
 
 class Header(IntEnum):
     WATCHED = 0  # the address of a word that long loops watch: unless it is 0, they call mlc_poll

@@ -7,12 +7,13 @@ polynomials compare equal, and the ranges remove what cannot matter: with 0 <= j
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from mlc.base.forking import cached_property
+from mlc.base.lazy import cached_property
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 MAX_SIZE = 2**48  # of one axis
@@ -21,6 +22,7 @@ MAX_ELEMENTS = 2**60  # of one tensor, so that no offset in bytes overflows
 _PROOF_DEPTH = 4
 _MAX_REMEMBERED = 1000
 _serials = itertools.count()
+_NO_VARS: frozenset[Var] = frozenset()
 
 
 class Var:
@@ -57,7 +59,7 @@ class Call:
         self.args = args
         self.bounds = bounds
         self.key: tuple[Any, ...] = (1, name, *(arg.key for arg in args))
-        self.vars: frozenset[Var] = frozenset[Var]().union(*(arg.vars for arg in args))
+        self.vars: frozenset[Var] = _NO_VARS.union(*[arg.vars for arg in args])
         self.weight: int = 1 + sum(arg.weight for arg in args)
         self._hash = hash((name, args))
 
@@ -85,9 +87,18 @@ class Expr:
         self.value: int | None = 0 if not terms else terms.get(()) if len(terms) == 1 else None
 
     def __add__(self, other: Expr | int) -> Expr:
-        if isinstance(other, int) and other == 0:
+        return self._plus(expr(other), 1)
+
+    def _plus(self, other: Expr, sign: int) -> Expr:
+        if not other.terms:
             return self
-        return _collect([*self.terms.items(), *expr(other).terms.items()])
+        sums = self.terms.copy()
+        for monomial, coefficient in other.terms.items():
+            if total := sums.get(monomial, 0) + sign * coefficient:
+                sums[monomial] = total
+            else:
+                del sums[monomial]
+        return Expr(sums)
 
     def __mul__(self, other: Expr | int) -> Expr:
         factor = other if isinstance(other, int) else other.value
@@ -104,10 +115,10 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Expr | int) -> Expr:
-        return self + -other
+        return self._plus(expr(other), -1)
 
     def __rsub__(self, other: int) -> Expr:
-        return -self + other
+        return expr(other)._plus(self, -1)
 
     def __floordiv__(self, other: Expr | int) -> Expr:
         return floordiv(self, other)
@@ -140,7 +151,7 @@ class Expr:
 
     @cached_property
     def vars(self) -> frozenset[Var]:
-        return frozenset[Var]().union(*(atom.vars for monomial in self.terms for atom in monomial))
+        return _NO_VARS.union(*[atom.vars for monomial in self.terms for atom in monomial])
 
     @cached_property
     def weight(self) -> int:
@@ -154,12 +165,13 @@ class Expr:
         for monomial, coefficient in self.terms.items():
             least = most = coefficient
             for atom in monomial:
-                corners = [a * b for a in (least, most) for b in atom.bounds]
+                first, last = atom.bounds
+                corners = least * first, least * last, most * first, most * last
                 least, most = min(corners), max(corners)
             low, high = low + least, high + most
         return low, high
 
-    @property
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom, if this is nothing else."""
         if len(self.terms) == 1:
@@ -187,6 +199,9 @@ class Expr:
         """Replace each variable for which `replace` gives an expression, and simplify again."""
         if self.value is not None:
             return self
+        if isinstance(var := self.atom, Var):
+            replacement = replace(var)
+            return self if replacement is None else replacement
         terms: list[tuple[Monomial, int]] = []
         for monomial, coefficient in self.terms.items():
             term: Expr | None = None
@@ -228,7 +243,13 @@ Shape: TypeAlias = tuple[Expr, ...]
 
 
 def expr(value: Expr | int) -> Expr:
-    return value if isinstance(value, Expr) else Expr({(): value} if value else {})
+    return value if isinstance(value, Expr) else _constant(value)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _constant(value: int) -> Expr:
+    """Constants are shared, and with them what each has worked out about itself."""
+    return Expr({(): value} if value else {})
 
 
 ZERO, ONE = expr(0), expr(1)
@@ -255,7 +276,8 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Expr:
 
 def proves_le(a: Expr | int, b: Expr | int) -> bool:
     """Whether a <= b for certain. False means only that no proof was found."""
-    return _proves_nonnegative(expr(b) - a, _PROOF_DEPTH)
+    a, b = expr(a), expr(b)
+    return a.bounds[1] <= b.bounds[0] or _proves_nonnegative(b - a, _PROOF_DEPTH)
 
 
 def _proves_nonnegative(e: Expr, depth: int) -> bool:

@@ -4,10 +4,7 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _locks = weakref.WeakSet[Any]()
 
@@ -34,11 +31,3 @@ def waits_for(*locks: Any) -> None:
     for held in reversed(locks):  # the hooks that come before a fork run last to first
         leave = functools.partial(held.__exit__, None, None, None)
         os.register_at_fork(before=held.__enter__, after_in_parent=leave, after_in_child=leave)
-
-
-def cached_property(compute: Callable[[Any], T]) -> functools.cached_property[T]:
-    """Until Python 3.12, each has one lock for all instances."""
-    descriptor = functools.cached_property(compute)
-    if "lock" in vars(descriptor):
-        vars(descriptor)["lock"] = lock()
-    return descriptor

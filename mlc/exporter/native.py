@@ -23,7 +23,7 @@ from mlc.exporter import data, features
 from mlc.exporter.interface import Interface, Status
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.llvm.text import Site
-from mlc.runtime import binary, memory, pool
+from mlc.runtime import binary, cpus, memory, pool
 from mlc.runtime.library import Definitions, Native, Word
 from mlc.runtime.pool import Pool
 
@@ -88,7 +88,7 @@ class Model:
                 threads.value = k.call("strtol", setting, 0, 10)
         with k.when(threads.value <= 0):
             threads.value = pool.allowed_cpus(k)
-        count = threads.value.min(pool.MAX_THREADS)
+        count = threads.value.min(cpus.MAX_THREADS)
         pool_start = self._slot_count(count) * int(Slot.SIZE) + (self.frame + self.layout.slots + pool.LINE)
         context = k.call("calloc", pool_start + _pool_words(count), WORD)
         with k.when(context.ne(0)):

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from mlc.base import limits
 from mlc.base.errors import AllocationError, UnsupportedError, out_of_memory
-from mlc.base.forking import cached_property
+from mlc.base.lazy import cached_property
 from mlc.base.limits import MAX_NESTING, MAX_OPS, in_units
 
 _Graph = TypeVar("_Graph", bound=Hashable)

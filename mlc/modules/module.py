@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from mlc.base import disk
 from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, DomainError, Error
-from mlc.base.forking import cached_property
+from mlc.base.lazy import cached_property
 from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
 from mlc.dialects import signature

@@ -15,13 +15,14 @@ from mlc.base.spec import Port
 from mlc.dialects import signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr
-from mlc.lowering.llvm.text import Site, to_llvm_ir
-from mlc.runtime import engine
+from mlc.lowering.llvm.text import Site
+from mlc.lowering.llvm.units import to_units
+from mlc.runtime import cpus, engine
 
 
 @dataclass(frozen=True)
 class Binary:
-    code: bytes  # an object file for this CPU
+    objects: tuple[bytes, ...]  # object files for this CPU
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     constants: tuple[Constant, ...]
@@ -43,13 +44,13 @@ def generate(module: ModuleOp) -> Binary:
     """All that runs on the CPU of a module in the llvm dialect."""
     main = signature.entry_function(module)
     inputs, outputs, constants = signature.inputs(main), signature.outputs(main), constants_of(main)
-    printed = to_llvm_ir(module, target.host())
+    units, sites = to_units(module, target.host(), cpus.thread_count())
     return Binary(
-        engine.object_code(printed.text, target.host()),
+        engine.object_files(units, target.host(), cpus.thread_count()),
         inputs,
         outputs,
         constants,
-        printed.sites,
+        sites,
         slots=count_of(main, abi.SLOTS),
         worker_slots=count_of(main, abi.WORKER_SLOTS),
         is_brief=bool(count_of(main, abi.BRIEF)),

@@ -8,6 +8,7 @@ constants that passes have derived.
 
 import glob
 import hashlib
+import itertools
 import os
 import sys
 from collections.abc import Callable
@@ -105,20 +106,23 @@ class _Source:
             "constants": [(c.shape, c.dtype.name, c.digest, c.is_splat) for c in binary.constants],
             "sites": [site._replace(place=self.places[site.place]) for site in binary.sites],
         }
-        blobs = [header.pop("code"), header.pop("device_code"), *derived.values()]
+        header["objects"] = [len(code) for code in binary.objects]
+        blobs = [b"".join(binary.objects), header.pop("device_code"), *derived.values()]
         return Entry([header, list(derived)], list(map(as_blob, blobs)))
 
     def binary(self, entry: Entry) -> Binary:
         (header, derived), (code, device_code, *blobs) = entry
         data, places = self.data | dict(zip(derived, blobs, strict=True)), list(self.places)
+        ends = itertools.accumulate(header["objects"], initial=0)
         header |= {
+            "objects": tuple(code[start:stop].tobytes() for start, stop in itertools.pairwise(ends)),
             "inputs": tuple(_port(*port) for port in header["inputs"]),
             "outputs": tuple(_port(*port) for port in header["outputs"]),
             "constants": tuple(_constant(data, *constant) for constant in header["constants"]),
             "sites": tuple(Site(error, message, places[number]) for error, message, number in header["sites"]),
             "kernel_names": tuple(header["kernel_names"]),
         }
-        return Binary(code=code.tobytes(), device_code=device_code.tobytes(), **header)
+        return Binary(device_code=device_code.tobytes(), **header)
 
 
 def _port(name: str, shape: list[Any], dtype: str) -> Port:

@@ -6,6 +6,24 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from mlc.base.errors import DomainError
+
+MAX_THREADS = 1024
+
+
+def thread_setting() -> int | None:
+    """MLC_NUM_THREADS, if it is set."""
+    setting = os.environ.get("MLC_NUM_THREADS", "").strip()
+    is_number = setting.isascii() and setting.isdigit() and len(setting) < 10
+    if setting and not (is_number and 1 <= int(setting) <= MAX_THREADS):
+        raise DomainError(f"MLC_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}")
+    return int(setting) if setting else None
+
+
+def thread_count() -> int:
+    """The most threads that mlc uses: MLC_NUM_THREADS, or else the CPUs that this process can keep busy."""
+    return thread_setting() or min(available(), MAX_THREADS)
+
 
 def available(root: Path = Path("/")) -> int:
     """More threads than the quota would use it up early in each period, and then all be stopped for the rest."""

@@ -101,7 +101,7 @@ def build_cached(definitions: Definitions, imports: Mapping[str, int], *settings
 
 
 def _load(code: bytes, definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
-    return immortal(engine.Loaded(code, definitions, {**_symbols, **imports})).addresses
+    return immortal(engine.Loaded([code], definitions, {**_symbols, **imports})).addresses
 
 
 def _llvm_ir(definitions: Definitions) -> str:

@@ -9,18 +9,17 @@ import os
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from mlc.base import target
 from mlc.base.abi import PARALLEL_WORK, WORD, Header
 from mlc.base.dtypes import I32, I64, U64
-from mlc.base.errors import DomainError
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime import cpus
+from mlc.runtime.cpus import MAX_THREADS, thread_count, thread_setting
 from mlc.runtime.library import Native, Symbol, immortal
 
-MAX_THREADS = 1024
 SPINS = 4000  # about 0.1 ms
 CHUNKS_PER_THREAD = 16
 LINE = 16  # words; two cache lines, since neighbours are fetched together
@@ -210,31 +209,22 @@ _ADDRESS = Symbol("pool", -(-_state.ctypes.data // (LINE * WORD)) * LINE * WORD)
 os.register_at_fork(after_in_child=lambda: _state.fill(0))
 
 
-@cache
-def _setting() -> int | None:
-    setting = os.environ.get("MLC_NUM_THREADS", "").strip()
-    is_number = setting.isascii() and setting.isdigit() and len(setting) < 10
-    if setting and not (is_number and 1 <= int(setting) <= MAX_THREADS):
-        raise DomainError(f"MLC_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}")
-    return int(setting) if setting else None
+class Settings(NamedTuple):
+    threads: int  # the most that the pool will have
+    is_chosen: bool  # by the user
 
 
 @cache
-def thread_count() -> int:
-    """The most that the pool will have: MLC_NUM_THREADS, or else the CPUs that this process can keep busy."""
-    return _setting() or min(cpus.available(), MAX_THREADS)
-
-
-def settings() -> tuple[int | None, int]:
-    """What `launch` is compiled for."""
-    return _setting(), thread_count()
+def settings() -> Settings:
+    """What `launch` is compiled for. It is read once, when the first program that uses threads is compiled."""
+    return Settings(thread_count(), is_chosen=thread_setting() is not None)
 
 
 def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:
     pool = k.memory(_ADDRESS)
     with k.when(pool[Pool.THREADS].eq(0)):  # a child may have been given fewer CPUs than its parent
-        follows_affinity = _setting() is None and target.current().is_linux
-        pool[Pool.THREADS] = allowed_cpus(k).min(thread_count()) if follows_affinity else thread_count()
+        follows_affinity = not settings().is_chosen and target.current().is_linux
+        pool[Pool.THREADS] = allowed_cpus(k).min(settings().threads) if follows_affinity else settings().threads
     return k.call("mlc_run_job", _ADDRESS, task, arguments, items, work, returns=I32)
 
 

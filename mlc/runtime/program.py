@@ -63,10 +63,10 @@ class Program:
         self._constants, self._sites = binary.constant_arrays(), binary.sites
         with library.building:
             imports = {**_support(), **(_threads() if binary.uses_threads else {}), **(imports or {})}
-        self._code = engine.Loaded(binary.code, [abi.ENTRY], imports)
+        self._code = engine.Loaded(binary.objects, [abi.ENTRY], imports)
         self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
         self._layout = FrameLayout.of(self.inputs, self.outputs)
-        slots = binary.slots + binary.worker_slots * (pool.thread_count() if binary.uses_threads else 1)
+        slots = binary.slots + binary.worker_slots * (pool.settings().threads if binary.uses_threads else 1)
         frame_words = self._layout.slots + slots * Slot.SIZE
         self.frames = np.array([frame_words, self._layout.slots, slots, *[0] * idle.SHELF], np.int64)
         self._header = [

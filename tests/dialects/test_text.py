@@ -18,7 +18,7 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import location, place_of
 from mlc.dialects.equivalence import structurally_equal
 from mlc.dialects.index import ExprOp
-from mlc.lowering import pipelines
+from mlc.lowering import pipelines, registry
 from mlc.reference import evaluate
 from tests.dialects.samples import LIT_TESTS, SAMPLES, mutate, without_comments
 
@@ -71,7 +71,7 @@ def test_every_op_round_trips(name):
 
 def test_every_stage_of_lowering_round_trips():
     module = text.parse((LIT_TESTS / "run" / "lookup.mlir").read_text(encoding="utf-8"))
-    for step in pipelines.PIPELINES["lower-to-llvm"].passes:
+    for step in registry.PIPELINES["lower-to-llvm"].passes:
         pipelines.run(module, [step()])
         round_trip(module, FORMS[1:2])
     round_trip(module, FORMS[2:3])

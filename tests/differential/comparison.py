@@ -13,6 +13,7 @@ from mlc.base import target as targets
 from mlc.dialects import text, verify
 from mlc.lowering import pipelines
 from mlc.lowering.cpu import group_rows
+from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.lowering.kernels import roots
 from mlc.lowering.tensor import block_rows, split_reductions
 from tests.differential import oracle
@@ -45,9 +46,9 @@ class Configuration:
 
     def passes(self):
         if self.pipeline == "minimal":
-            return list(pipelines.MINIMAL if self.target == "cpu" else pipelines.MINIMAL_GPU)
+            return list(pipelines.MINIMAL if self.target == "cpu" else gpu_pipelines.MINIMAL)
         first = pipelines.TO_LOOPS if self.pipeline == "from loops" else ()
-        return [step() for step in (*first, *(pipelines.TO_LLVM if self.target == "cpu" else pipelines.TO_NVVM))]
+        return [step() for step in (*first, *(pipelines.TO_LLVM if self.target == "cpu" else gpu_pipelines.TO_NVVM))]
 
 
 class OracleError(Exception):

@@ -16,6 +16,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 import mlc
 from mlc.dialects import text
 from mlc.lowering import pipelines
+from mlc.lowering.gpu import pipelines as gpu_pipelines
 from tests.dialects.samples import LIT_TESTS, without_comments
 from tests.file_samples import LOOKUP
 from tests.importers.onnx import graphs, test_control_flow, test_ml, test_networks, test_shapes
@@ -83,7 +84,7 @@ def lowered():
     """The text after each pass that changes it, on the way to the CPU and to the GPU."""
     stages = dict.fromkeys(program for program in _programs() if "tensor<" not in program)
     for name in _STAGED:
-        for passes in (pipelines.TO_LLVM, pipelines.TO_NVVM):
+        for passes in (pipelines.TO_LLVM, gpu_pipelines.TO_NVVM):
             ir = mlc.load(LIT_TESTS / "run" / f"{name}.mlir").ir
             for step in passes:
                 pipelines.run(ir, [step()])

@@ -10,7 +10,7 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.cli import opt, run
-from mlc.lowering import pipelines
+from mlc.lowering import pipelines, registry
 from mlc.lowering.cpu.vectorize import Vectorize
 from tests.helpers import PLAIN, assert_same, sample
 
@@ -110,7 +110,7 @@ def test_locations_never_affect_structural_equality(until):
 
 def test_every_pass_has_a_lit_test():
     tests = {path.stem for path in (Path(__file__).parents[2] / "lit_tests" / "passes").glob("*.mlir")}
-    assert tests >= pipelines.PASSES.keys()
+    assert tests >= registry.PASSES.keys()
 
 
 def test_dump_ir_writes_every_stage(files, monkeypatch):

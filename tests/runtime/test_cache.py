@@ -15,7 +15,7 @@ from mlc.base import sources
 from mlc.base import target as targets
 from mlc.base.constants import Constant
 from mlc.compiler import lower
-from mlc.lowering import pipelines
+from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.runtime import binary, cache, engine, library
 from mlc.runtime.cuda.backend import backend
 from tests.helpers import assert_same
@@ -133,7 +133,7 @@ def test_it_can_be_turned_off(compilations, cache_folder, monkeypatch):
 def test_ptx_is_kept_for_each_card(monkeypatch):
     monkeypatch.setattr(gpu := backend("cuda-sim"), "target", "cuda")
     module = mlc.jit(np.negative).trace(X)
-    kernels = gpu.generate(lower(module, [step() for step in pipelines.TO_NVVM])).device_code
+    kernels = gpu.generate(lower(module, [step() for step in gpu_pipelines.TO_NVVM])).device_code
     expected = {arch: mlc.emit(module, "ptx", arch=arch).encode() for arch in ("sm_80", "sm_90")}
     for _ in range(2):
         assert {arch: gpu.image(kernels, arch) for arch in expected} == expected
@@ -148,8 +148,8 @@ def test_cached_native_code_may_not_hold_an_address():
 CHILD = """
 import sys, numpy as np, mlc
 from mlc.runtime import engine
-generated, generate = [], engine.object_code
-engine.object_code = lambda *arguments: generated.append(1) or generate(*arguments)
+generated, generate = [], engine.object_files
+engine.object_files = lambda *arguments, **named: generated.append(1) or generate(*arguments, **named)
 exec(sys.argv[1])
 x = np.arange(1_000_000)
 for _ in range(3):

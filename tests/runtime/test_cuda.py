@@ -16,6 +16,7 @@ import mlc
 from mlc import compiler
 from mlc.cli import run as mlc_run
 from mlc.lowering import pipelines
+from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.modules.module import Module
 from mlc.runtime import simulator
 from mlc.runtime.cuda import api, backend, driver, native
@@ -351,7 +352,7 @@ def test_a_failure_of_any_call_is_reported(spy, every):
 
 @pytest.mark.parametrize(
     "passes, right, wrong",
-    [(pipelines.TO_LLVM, "cpu", SIM), (pipelines.TO_GPU, SIM, "cpu"), (pipelines.TO_NVVM, SIM, "cpu")],
+    [(pipelines.TO_LLVM, "cpu", SIM), (gpu_pipelines.TO_GPU, SIM, "cpu"), (gpu_pipelines.TO_NVVM, SIM, "cpu")],
     ids=["llvm", "gpu", "nvvm"],
 )
 def test_a_lowered_module_runs_on_its_own_kind_of_target(passes, right, wrong):

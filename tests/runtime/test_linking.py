@@ -62,4 +62,4 @@ def test_a_missing_symbol_is_named():
         define void @main() { call void @nowhere() call void @abort() ret void }
     """
     with pytest.raises(mlc.IRError, match=r"cannot be linked: this process has no nowhere$"):
-        engine.Loaded(engine.object_code(text, target.host()), ["main"], {})
+        engine.Loaded([engine.object_code(text, target.host())], ["main"], {})

@@ -12,8 +12,8 @@ from mlc.base.errors import DomainError
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects.attributes import Combiner
-from mlc.lowering import pipelines
 from mlc.lowering.dsl import Val
+from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.lowering.llvm.text import Site
 from mlc.runtime import simulator
 from tests.helpers import assert_same
@@ -481,7 +481,7 @@ def test_a_barrier_taken_out_of_a_compiled_program_is_reported():
         return x.sum()
 
     x = np.arange(2048, dtype=I32)
-    ir = compiler.lower(mlc.jit(total).trace(x), [step() for step in pipelines.TO_GPU])
+    ir = compiler.lower(mlc.jit(total).trace(x), [step() for step in gpu_pipelines.TO_GPU])
     assert mlc.compile(mlc.Module(ir), target="cuda-sim")(x) == x.sum()
     for barrier in [op for op in ir.walk() if op.name == "gpu.barrier"]:
         barrier.parent.erase_op(barrier)

@@ -10,7 +10,7 @@ from onnx.checker import ValidationError
 
 from mlc.base.dtypes import Array
 from mlc.base.errors import ArgumentError, DomainError, Error, FileError, Place, UnsupportedError
-from mlc.base.forking import cached_property
+from mlc.base.lazy import cached_property
 from mlc.base.spec import Size, Spec
 from mlc.frontend.builder import building
 from mlc.frontend.tracing.places import location, placing

@@ -11,7 +11,7 @@ import numpy as np
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import F32, I32, Array, DType
 from mlc.base.errors import Error, FileError, ShapeError, UnsupportedError
-from mlc.base.forking import cached_property
+from mlc.base.lazy import cached_property
 from mlc.base.limits import MAX_RANK
 from mlc.importers import budget
 from mlc.importers.registry import parser

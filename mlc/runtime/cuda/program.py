@@ -43,7 +43,7 @@ class DeviceProgram:
         self.inputs, self.outputs = binary.inputs, binary.outputs
         self._binary, self._backend = binary, backend
         layout, slots = FrameLayout.of(self.inputs, self.outputs), binary.slots + binary.worker_slots
-        host = engine.Loaded(binary.code, [abi.ENTRY], {**backend.support, **(imports or {})})
+        host = engine.Loaded(binary.objects, [abi.ENTRY], {**backend.support, **(imports or {})})
         main = host.addresses[abi.ENTRY]
         self._code = Code(backend, host, main, layout, slots, binary.sites, binary.kernels_can_fail)
         self._input_words = _dynamic_sizes(self.inputs, layout.inputs, 2)

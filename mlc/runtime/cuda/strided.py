@@ -87,5 +87,7 @@ def gather_module(dtype: DType, rank: int) -> ModuleOp:
         index = emit(ten.FUNCTION_OPS["add"](index, step))
     block.add_op(func.ReturnOp(emit(ten.GatherOp(source, [index], [0]))))
     module = ModuleOp([signature.program(block, ports, ["packed"])])
-    pipelines.run(module, [step() for step in pipelines.TO_NVVM])
+    from mlc.lowering.gpu.pipelines import TO_NVVM  # which a program for a CPU need not import
+
+    pipelines.run(module, [step() for step in TO_NVVM])
     return module

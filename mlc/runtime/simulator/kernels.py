@@ -97,7 +97,7 @@ def load(image: bytes) -> dict[str, Kernel]:
     try:
         text, kernels = printer.read_image(image)
         exports = [printer.RESUME, *(kernel.name for kernel in kernels)]
-        code = engine.Loaded(engine.quick_object_code(text, target.host()), exports, imports)
+        code = engine.Loaded([engine.quick_object_code(text, target.host())], exports, imports)
     except (IRError, ValueError) as error:
         raise Refusal(Status.INVALID_IMAGE, f"the image cannot be loaded: {error}") from None
     return {kernel.name: Kernel(kernel, code) for kernel in kernels}

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mlc
-from mlc.jit.jitted import MAX_VARIANTS
+from mlc.jitting.jitted import MAX_VARIANTS
 from tests.helpers import assert_same, compilations, op_names, sample
 
 pytestmark = pytest.mark.any_target

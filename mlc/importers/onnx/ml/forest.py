@@ -8,7 +8,7 @@ import numpy as np
 
 from mlc.base.dtypes import F32, I32, I64, U32, Array
 from mlc.base.errors import DomainError
-from mlc.base.forking import cached_property
+from mlc.base.lazy import cached_property
 from mlc.frontend import functions as fn
 from mlc.frontend.control.loops import fori_loop, while_loop
 from mlc.frontend.control.mapping import vmap

@@ -10,7 +10,7 @@ from mlc.base.errors import Place, UnsupportedError
 from mlc.frontend.python.captures import is_writable
 from mlc.frontend.python.programs import Program
 from mlc.frontend.python.session import Plan
-from mlc.jit.guards import is_alias
+from mlc.jitting.guards import is_alias
 from mlc.runtime.cuda import strided
 from mlc.runtime.cuda.arrays import DeviceArray, View
 

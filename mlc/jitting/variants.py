@@ -16,8 +16,8 @@ from mlc.frontend.python.guards import Input
 from mlc.frontend.python.programs import Call, Program
 from mlc.frontend.python.values import type_of
 from mlc.frontend.tracing import promotion
-from mlc.jit import written
-from mlc.jit.guards import Checker
+from mlc.jitting import written
+from mlc.jitting.guards import Checker
 from mlc.runtime import program, sending
 from mlc.runtime.cuda.arrays import DeviceArray, view_of
 from mlc.runtime.cuda.program import DeviceProgram

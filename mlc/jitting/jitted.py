@@ -22,9 +22,9 @@ from mlc.frontend.python.values import BoundInlined, Inlined
 from mlc.frontend.tracing import trace, trees
 from mlc.frontend.tracing.places import placed, placing
 from mlc.frontend.tracing.tracer import Traced
-from mlc.jit import pickling, written
-from mlc.jit.signature import Parameters
-from mlc.jit.variants import Variant
+from mlc.jitting import pickling, written
+from mlc.jitting.signature import Parameters
+from mlc.jitting.variants import Variant
 from mlc.modules.module import Module
 from mlc.runtime.cuda.arrays import view_of
 from mlc.runtime.guards import DECLINED, while_empty

@@ -1,0 +1,37 @@
+"""The passes for a GPU, in order."""
+
+from xdsl.passes import ModulePass
+
+from mlc.lowering.gpu.from_loops import ConvertLoopsToGPU
+from mlc.lowering.gpu.from_tensors import ConvertTensorToGPU
+from mlc.lowering.gpu.fuse import FuseForGPU
+from mlc.lowering.gpu.maps import InlineMapsForGPU, SerializeMaps
+from mlc.lowering.gpu.outline import OutlineGPUKernels
+from mlc.lowering.gpu.place import ScalarizeOnHost
+from mlc.lowering.gpu.split_reductions import SplitReductionsForGPU
+from mlc.lowering.gpu.tile_transposes import TileTransposesForGPU
+from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
+from mlc.lowering.loops.block_sums import BlockSums
+from mlc.lowering.loops.collapse import CollapseLoops
+from mlc.lowering.loops.expand_math import ExpandMath
+from mlc.lowering.memory.bufferize import Bufferize
+from mlc.lowering.pipelines import CLEAN_UP, PREPARE
+from mlc.lowering.tensor.check_sizes import CheckSizes
+from mlc.lowering.tensor.hoist import Hoist
+from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
+from mlc.lowering.tensor.outline import Outline
+
+TO_GPU = (
+    *PREPARE,
+    *(ScalarizeOnHost, SplitReductionsForGPU, Hoist, *CLEAN_UP),
+    *(FuseForGPU, Outline, Bufferize, SerializeMaps, ConvertTensorToGPU, CollapseLoops, InlineMapsForGPU),
+    *(TileTransposesForGPU, ConvertLoopsToGPU, BlockSums, OutlineGPUKernels),
+)
+TO_NVVM = (*TO_GPU, ExpandMath, ConvertLoopsToLLVM)
+
+# Without any optimisation: what tests compare the full pipeline with.
+MINIMAL: tuple[ModulePass, ...] = (
+    *(BoolReduceToOr(), BroadcastWhere(), CheckSizes(), FuseForGPU(merge=False), Outline(), Bufferize()),
+    *(SerializeMaps(), ConvertTensorToGPU(), InlineMapsForGPU(), ConvertLoopsToGPU(), BlockSums()),
+    *(OutlineGPUKernels(), ExpandMath(), ConvertLoopsToLLVM()),
+)

@@ -1,0 +1,26 @@
+"""The passes and pipelines that `mlc-opt` knows, by name."""
+
+from dataclasses import dataclass
+
+from xdsl.passes import ModulePass
+
+from mlc.lowering.gpu.pipelines import TO_GPU
+from mlc.lowering.pipelines import TO_LLVM, TO_LOOPS
+from mlc.lowering.tensor.check_overflow import CheckOverflow
+from mlc.lowering.time_kernels import TimeKernels
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    description: str
+    passes: tuple[type[ModulePass], ...]
+
+
+PASSES: dict[str, type[ModulePass]] = {step.name: step for step in (*TO_LLVM, *TO_GPU, CheckOverflow, TimeKernels)}
+PIPELINES = {
+    "lower-to-loops": Pipeline("From tensors to loops over buffers, for any target.", TO_LOOPS),
+    "lower-to-gpu": Pipeline(
+        "From tensors or loops to kernels in the gpu dialect, and a host that launches them.", TO_GPU
+    ),
+    "lower-to-llvm": Pipeline("From any stage to the llvm dialect, with threads and SIMD for this CPU.", TO_LLVM),
+}

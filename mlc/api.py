@@ -1,0 +1,112 @@
+"""The public interface, which users reach as attributes of `mlc`."""
+# ruff: noqa: F403
+
+from numpy import (
+    bool,
+    e,
+    float16,
+    float32,
+    float64,
+    inf,
+    int8,
+    int16,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
+from mlc.base.errors import (
+    AllocationError,
+    ArgumentError,
+    AssertError,
+    AxisError,
+    BoundsError,
+    DivisionError,
+    DomainError,
+    Error,
+    FileError,
+    IRError,
+    RangeError,
+    ShapeError,
+    UnsupportedError,
+)
+from mlc.base.spec import Spec
+from mlc.base.version import __version__
+from mlc.caches import clear_caches
+from mlc.compiler import Executable, compile, emit
+from mlc.exporter.export import export
+from mlc.files import load
+from mlc.frontend import functions as _functions
+from mlc.frontend.builder import Builder
+from mlc.frontend.control.branches import cond, switch
+from mlc.frontend.control.loops import fori_loop, scan, while_loop
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.functions import *
+from mlc.frontend.functions import linalg
+from mlc.frontend.python.markers import constant, prange
+from mlc.jitting.jitted import jit
+from mlc.modules.module import Module, parse, structural_equal
+from mlc.runtime.cuda.arrays import DeviceArray
+
+__all__ = [
+    "AllocationError",
+    "ArgumentError",
+    "AssertError",
+    "AxisError",
+    "BoundsError",
+    "Builder",
+    "DeviceArray",
+    "DivisionError",
+    "DomainError",
+    "Error",
+    "Executable",
+    "FileError",
+    "IRError",
+    "Module",
+    "RangeError",
+    "ShapeError",
+    "Spec",
+    "UnsupportedError",
+    "__version__",
+    "bool",
+    "clear_caches",
+    "compile",
+    "cond",
+    "constant",
+    "e",
+    "emit",
+    "export",
+    "float16",
+    "float32",
+    "float64",
+    "fori_loop",
+    "inf",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "jit",
+    "linalg",
+    "load",
+    "nan",
+    "newaxis",
+    "parse",
+    "pi",
+    "prange",
+    "scan",
+    "structural_equal",
+    "switch",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "vmap",
+    "while_loop",
+]
+__all__ += _functions.__all__
