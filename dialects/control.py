@@ -30,7 +30,7 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Var
 from mlc.base.errors import RUNTIME_ERRORS
 from mlc.dialects import types
-from mlc.dialects.attributes import NumberAttr, WordAttr, parse_int64
+from mlc.dialects.attributes import Combiner, NumberAttr, WordAttr, parse_int64
 from mlc.dialects.index import ExprParser, ExprsAttr, IndexedOp, Op, Symbols
 
 MAX_CHECK_VALUES = 6  # that a message can show
@@ -38,7 +38,9 @@ MAX_CHECK_VALUES = 6  # that a message can show
 # What is known about a `ctl.for`, as attributes that hold `MARK`.
 PROMISED = "mlc.prange"  # the user says that its iterations are independent
 INDEPENDENT = "mlc.independent"  # its iterations may run in any order
-RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little
+REDUCES = "mlc.reduces"  # and its scalar carries are reductions. This one holds their combiner
+REPLAYED = "mlc.replayed"  # if that fails, it runs again in order, to raise the error that comes first
+RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little. Of a branch: it is seldom taken
 ROLLED = "mlc.rolled"  # LLVM must not unroll it, which would cost compile time and gain nothing
 MARK = UnitAttr()
 
@@ -256,7 +258,17 @@ class ForOp(CountedOp):
     def carries(self) -> Sequence[BlockArgument]:
         return self.body.block.args[1:]
 
+    @property
+    def reduction(self) -> Combiner:
+        """What the attribute `REDUCES` holds."""
+        word = self.attributes[REDUCES]
+        if not isinstance(word, WordAttr) or word.data not in ("add", "mul", "min", "max"):
+            raise VerifyException(f"{REDUCES} must be add, mul, min or max")
+        return Combiner(word.data)
+
     def verify_(self) -> None:
+        if REDUCES in self.attributes:
+            _ = self.reduction
         self.verify_exprs(2)
         if self.step.data < 1:
             raise VerifyException(f"the step must be positive, not {self.step.data}")
@@ -360,7 +372,13 @@ class Requirement(NamedTuple):
     @property
     def is_proved(self) -> bool:
         above = self.low == INT_MIN or algebra.proves_le(self.low, self.value)
+        above = above or (self.is_on_an_index and algebra.proves_le(0, self.value))
         return above and (self.high == INT_MAX or algebra.proves_le(self.value, self.high))
+
+    @property
+    def is_on_an_index(self) -> bool:
+        """Whether the range is that of an index which may count from the end: from -size to size - 1."""
+        return self.low + self.high == -1 and self.high != INT_MAX
 
     @property
     def is_broken(self) -> bool:

@@ -37,6 +37,7 @@ from mlc.dialects.constants import ConstantAttr, parse_constant, print_constant
 from mlc.dialects.index import ExprOp, Exprs, IndexedOp, Op, Symbols
 
 PLAIN = "mlc.plain"  # marks a function that has no frame and cannot fail, so is called as C would call it
+REPLAY = "mlc.replay"  # on a call: the kernel that takes the same arguments after a failure, to raise its own error
 
 
 @irdl_attr_definition

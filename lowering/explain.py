@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from mlc.base import target
 from mlc.base.errors import Place
+from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
@@ -19,6 +20,7 @@ from mlc.lowering.cpu.vector_plan import VectorPlanner
 from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.rewriting import ancestors, blocks
 from mlc.lowering.tensor import raise_loops
+from mlc.lowering.tensor.interchange import InterchangeLoops
 
 
 @dataclass
@@ -30,8 +32,8 @@ class Explanation:
     _ways: dict[Place | None, str] = field(default_factory=dict[Place | None, str])
 
     def after(self, step: ModulePass) -> None:
-        if isinstance(step, raise_loops.RaiseLoops):
-            self._note_obstacles(step)
+        if isinstance(step, InterchangeLoops):
+            self._note_obstacles(raise_loops.RaiseLoops())
         elif isinstance(step, Bufferize):
             self._note_copies()
         elif isinstance(step, Parallelize):
@@ -40,12 +42,14 @@ class Explanation:
     def _note_obstacles(self, step: raise_loops.RaiseLoops) -> None:
         program = signature.entry_function(self.module)
         if isinstance(program, func.FuncOp) and step.applies_to(program):
-            for op, obstacle in raise_loops.verdicts(program):
-                self._obstacles.setdefault(place_of(op), obstacle)
+            for op, verdict in step.verdicts(program):
+                self._obstacles.setdefault(place_of(op), verdict.obstacle)
+                if verdict.obstacle is None:  # as the pass is about to, since the loops inside are judged by it
+                    op.attributes[ctl.INDEPENDENT] = ctl.MARK
 
     def _note_copies(self) -> None:
         """An independent loop stays in order if its carries cannot stay in their buffers."""
-        raised = {place_of(op) for op in walk(self.module) if isinstance(op, loop.ParallelOp)}
+        raised = {place_of(op) for op in walk(self.module) if isinstance(op, loop.OrderFree)}
         for place, obstacle in self._obstacles.items():
             if obstacle is None and place not in raised:
                 self._obstacles[place] = "an array that it carries is not written in place"
@@ -55,9 +59,13 @@ class Explanation:
         planner = VectorPlanner(target.current(), Symbols())
         for function in self.module.ops:
             is_task = signature.symbol_name(function) in tasks
+            found: dict[Place | None, tuple[int | None, bool]] = {}
             for op, lanes in _parallel_loops(function, lambda op: planner.plan(op).lanes):
                 has_threads = is_task and next(ancestors(op)) is function
-                self._ways.setdefault(place_of(op), _way(lanes, has_threads=has_threads))
+                outer_lanes, has_outer_threads = found.get(place_of(op), (1, False))  # a loop may have become several
+                found[place_of(op)] = lanes if outer_lanes == 1 else outer_lanes, has_threads or has_outer_threads
+            for place, (lanes, has_threads) in found.items():
+                self._ways.setdefault(place, _way(lanes, has_threads=has_threads))
 
     def __str__(self) -> str:
         ordered = sorted(self._obstacles.items(), key=lambda item: item[0] or Place("", 0))
@@ -70,12 +78,12 @@ class Explanation:
 
 
 def _parallel_loops(
-    op: Operation, lanes_of: Callable[[loop.ParallelOp], int], *, is_widened: bool = False
-) -> Iterator[tuple[loop.ParallelOp, int | None]]:
+    op: Operation, lanes_of: Callable[[loop.OrderFree], int], *, is_widened: bool = False
+) -> Iterator[tuple[loop.OrderFree, int | None]]:
     """Each such loop inside an op, with its lanes, or with None if a loop around it has them."""
     for inner in (inner for block in blocks(op) for inner in block.ops if inner.regions):
         lanes = None if is_widened else 1
-        if isinstance(inner, loop.ParallelOp):
+        if isinstance(inner, loop.OrderFree):
             lanes = lanes and lanes_of(inner)
             yield inner, lanes
         yield from _parallel_loops(inner, lanes_of, is_widened=lanes != 1)

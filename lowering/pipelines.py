@@ -18,6 +18,7 @@ from mlc.lowering.loops.collapse import CollapseLoops
 from mlc.lowering.loops.expand_math import ExpandMath
 from mlc.lowering.loops.from_tensors import ConvertTensorToLoops
 from mlc.lowering.loops.inline_maps import InlineMaps
+from mlc.lowering.loops.merge_kernels import MergeKernels
 from mlc.lowering.loops.peel_borders import PeelBorders
 from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.batch_maps import BatchMaps
@@ -25,6 +26,7 @@ from mlc.lowering.tensor.block_rows import BlockRows
 from mlc.lowering.tensor.check_sizes import CheckSizes
 from mlc.lowering.tensor.fuse import Fuse
 from mlc.lowering.tensor.hoist import Hoist
+from mlc.lowering.tensor.interchange import InterchangeLoops
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
 from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
 from mlc.lowering.tensor.order_updates import OrderUpdates
@@ -36,6 +38,7 @@ from mlc.lowering.tensor.simplify import Simplify
 from mlc.lowering.tensor.sink_transposes import SinkTransposes
 from mlc.lowering.tensor.speculate import Speculate
 from mlc.lowering.tensor.split_reductions import SplitReductions
+from mlc.lowering.tensor.unswitch import UnswitchLoops
 from mlc.lowering.tensor.version_loops import VersionLoops
 from mlc.lowering.tensor.window_carries import WindowCarries
 from mlc.lowering.time_kernels import TimeKernels
@@ -50,8 +53,8 @@ PREPARE = (
 TO_LOOPS = (
     *PREPARE,
     *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *CLEAN_UP, Speculate),
-    *(VersionLoops, RaiseLoops),
-    *(Fuse, Outline, Bufferize, ConvertTensorToLoops, PeelBorders, CollapseLoops, InlineMaps),
+    *(UnswitchLoops, VersionLoops, InterchangeLoops, RaiseLoops),
+    *(Fuse, Outline, Bufferize, ConvertTensorToLoops, MergeKernels, PeelBorders, CollapseLoops, InlineMaps),
 )
 TO_LLVM = (
     *TO_LOOPS,

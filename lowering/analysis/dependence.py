@@ -1,17 +1,20 @@
 """Whether the iterations of a `ctl.for` can run in any order, and give the bits that they give in order.
 
-They can if the loop carries nothing but tensors that it updates, and each iteration keeps to a part of its own. That is
-so if all reads and writes of a tensor have one and the same index on some axis, and that index moves with the counter:
+They can if the loop carries nothing but tensors that it updates, and no iteration touches an element that another one
+writes. For each write and each access of the same tensor, the algebra must find an axis on which the two lie apart:
 
-    for i in range(n):                  Axis 0 of `out` is always `i`, so the outer loop is independent.
-        for j in range(1, m):           Axis 1 is both `j` and `j - 1`, so the inner one is not.
-            out[i, j] += out[i, j - 1]
+    for i in range(k + 1, n):           Row `i` is written, and rows `i` and `k` are read. No other iteration has
+        for j in range(1, m):           row `i`, and `k < i`, so the outer loop is independent.
+            a[i, j] -= a[k, j] * a[i, j - 1]        `j - 1` is what the iteration before wrote, so the inner one is not.
 """
 
 from collections.abc import Container, Iterator
+from itertools import chain, product
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -19,7 +22,15 @@ from mlc.dialects import types
 from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import blocks
 
-Access = tuple[Expr | None, ...]  # the index on each axis, or None where it covers several elements
+MAX_PAIRS = 200  # of a write and an access, for which a proof is sought
+
+
+class Access(NamedTuple):
+    """A box of elements. On each axis it reaches from `first` to `last`."""
+
+    first: tuple[Expr, ...]
+    last: tuple[Expr, ...]
+    writes: bool
 
 
 class _NotAnAccessError(Exception):
@@ -55,8 +66,15 @@ def _next_versions(user: Operation, operand: int, root: Operation) -> list[SSAVa
             return []
 
 
+def accesses(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> set[Access] | None:
+    """The reads and writes of one carry. None if it is used as a whole, or does not go on as that carry alone."""
+    try:
+        return set(_accesses(loop, position, sizes))
+    except _NotAnAccessError:
+        return None
+
+
 def _accesses(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> Iterator[Access]:
-    """The reads and writes of one carry, which must go on as that carry and no other."""
     uses = list(versions(loop.carries[position], loop))
     own = {value for value, _, _ in uses}
     if ctl.yielded(loop.body.block)[position] not in own:
@@ -64,11 +82,10 @@ def _accesses(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> Iterator[Acce
     for _, user, operand in uses:
         match user:
             case ten.ExtractOp() | ten.InsertOp() if operand == 0:
-                yield sizes.read(user)[0]
+                index = sizes.read(user)[0]
+                yield Access(index, index, writes=isinstance(user, ten.InsertOp))
             case ten.SliceOp() | ten.UpdateSliceOp() if operand == 0:
-                extents = sizes.shape(user.result if isinstance(user, ten.SliceOp) else user.update)
-                starts = sizes.read(user)[0]
-                yield tuple(start if extent == 1 else None for start, extent in zip(starts, extents, strict=True))
+                yield _window(user, sizes)
             case ten.DimOp() | ten.AsShapeOp():
                 pass
             case ctl.YieldOp() if user.parent_op() is loop and operand == position:
@@ -81,6 +98,18 @@ def _accesses(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> Iterator[Acce
                 raise _NotAnAccessError
 
 
+def _window(op: ten.SliceOp | ten.UpdateSliceOp, sizes: ten.Sizes) -> Access:
+    writes = isinstance(op, ten.UpdateSliceOp)
+    extents = sizes.shape(op.update if isinstance(op, ten.UpdateSliceOp) else op.result)
+    first: list[Expr] = []
+    last: list[Expr] = []
+    for start, extent, step in zip(sizes.read(op)[0], extents, op.steps.data, strict=True):
+        end = start + (extent - 1) * step
+        first.append(start if step >= 0 else end)
+        last.append(end if step >= 0 else start)
+    return Access(tuple(first), tuple(last), writes)
+
+
 def _only_joins(op: Operation | None, position: int, own: Container[SSAValue]) -> bool:
     """Whether a result of a loop or a branch is a version of one tensor on every path."""
     if isinstance(op, ctl.LoopOp):
@@ -88,22 +117,53 @@ def _only_joins(op: Operation | None, position: int, own: Container[SSAValue]) -
     return isinstance(op, ctl.BranchOp) and all(ctl.yielded(block)[position] in own for block in blocks(op))
 
 
-def _has_own_part(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> bool:
-    """Whether no two iterations touch the same element of a carry."""
+class _Iteration:
+    """One iteration of a loop. Each index value that `scope` defines is a variable of this iteration's own."""
+
+    def __init__(self, scope: Operation, counter: Var, value: Expr) -> None:
+        self.scope = scope
+        self.own: dict[Var, Expr] = {counter: value}
+
+    def __call__(self, e: Expr) -> Expr:
+        return e.substitute(self._variable)
+
+    def _variable(self, var: Var) -> Expr | None:
+        if var not in self.own and self.scope.is_ancestor(var.payload.owner):
+            between = var.between and (self(var.between[0]), self(var.between[1]))
+            self.own[var] = Var(var.payload, *var.bounds, between).expr
+        return self.own.get(var)
+
+
+def keep_apart(found: set[Access], loop: ctl.ForOp, sizes: ten.Sizes, scope: Operation | None = None) -> bool:
+    """Whether no iteration of the loop touches an element that another one writes, among these accesses of a tensor.
+
+    With a `scope` around the loop, that must also hold from one run of the loop to another.
+    """
     counter = sizes.variable(loop.counter)
+    start, stop = sizes.read(loop)[0]
+    some = Var.counter(loop.counter, start, stop - 1).expr
+    earlier = _Iteration(scope or loop, counter, some)
+    later = _Iteration(scope or loop, counter, Var.counter(loop.counter, some + 1, stop).expr)
 
-    def is_invariant(var: Var) -> bool:
-        return var is counter or not loop.is_ancestor(var.payload.owner)
+    def lie_apart(a: Access, b: Access) -> bool:
+        """`a` is in the earlier iteration, and `b` in the later."""
+        before = ((earlier(last), later(first)) for last, first in zip(a.last, b.first, strict=True))
+        after = ((later(last), earlier(first)) for last, first in zip(b.last, a.first, strict=True))
+        return any(algebra.proves_le(end + 1, beginning) for end, beginning in chain(before, after))
 
-    def differs_in_each_iteration(index: Expr | None) -> bool:
-        stride = None if index is None else index.stride(counter)
-        return index is not None and stride is not None and bool(stride.value) and all(map(is_invariant, index.vars))
+    pairs = [(a, b) for a, b in product(found, repeat=2) if a.writes or b.writes]
+    rank = len(next(iter(found)).first) if found else 0
+    if any(_is_own_axis(found, axis, counter, scope or loop) for axis in range(rank)):
+        return True
+    return len(pairs) <= MAX_PAIRS and all(lie_apart(a, b) for a, b in pairs)
 
-    try:
-        by_axis = zip(*_accesses(loop, position, sizes), strict=True)
-        return any(len(set(indices)) == 1 and differs_in_each_iteration(indices[0]) for indices in by_axis)
-    except _NotAnAccessError:
-        return False
+
+def _is_own_axis(found: set[Access], axis: int, counter: Var, scope: Operation) -> bool:
+    """Whether all accesses have one index on the axis, which the counter moves and nothing else in the scope does."""
+    index, *others = {index for access in found for index in (access.first[axis], access.last[axis])}
+    stride = index.stride(counter)
+    is_steady = all(var is counter or not scope.is_ancestor(var.payload.owner) for var in index.vars)
+    return not others and stride is not None and bool(stride.value) and is_steady
 
 
 def error_kinds(op: Operation) -> set[str]:
@@ -119,21 +179,6 @@ def error_kinds(op: Operation) -> set[str]:
     return kinds - {"memory"}
 
 
-def obstacle(loop: ctl.ForOp, sizes: ten.Sizes, *, writes_arguments: bool) -> str | None:
-    """Why the iterations must run in order, or None if they need not.
-
-    Out of order, a later iteration may be the one that raises, and others may have written by then. So all errors must
-    be of one kind, and a loop that may raise must not write to what the caller can see. The user's
-    promise that the iterations are independent settles all of that.
-    """
-    if not all(map(types.is_tensor, loop.carries)):
-        return "a value is carried from one iteration to the next"
-    if any(isinstance(op, ctl.SendOp) for op in walk(loop)):
-        return "it prints or raises through Python"
-    if ctl.PROMISED in loop.attributes:
-        return None
-    if not all(_has_own_part(loop, position, sizes) for position in range(len(loop.carries))):
-        return "an iteration may touch an element that another one writes"
-    if len(kinds := error_kinds(loop)) > 1:
-        return "it may raise different kinds of error"
-    return "it writes to an argument, and may raise" if kinds and writes_arguments else None
+def tensor_accesses(loop: ctl.ForOp, sizes: ten.Sizes) -> list[set[Access] | None]:
+    """The accesses of each carry that is a tensor."""
+    return [accesses(loop, k, sizes) for k, carry in enumerate(loop.carries) if types.is_tensor(carry)]

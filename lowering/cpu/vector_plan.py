@@ -6,7 +6,8 @@ sum that is the inner loop; for a column sum or a matrix tile it is the outer, w
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, i64
 from xdsl.ir import Block, Operation
 
 from mlc.base.limits import MAX_LANES
@@ -25,6 +26,7 @@ from mlc.lowering.rewriting import blocks
 ACCUMULATORS = 8  # that it takes to hide the latency of an FMA
 _GATHER, _SCATTER = 2, 3  # for each lane
 _LOOP_OVERHEAD, _MERGE_LANES = 2, 10
+_MASK = 3  # to make a mask, and to test whether any lane of it is on
 _LATENCY = 5  # of a load
 _LONG = 256  # trips, which repay twice the code
 _CHAIN = 4  # lookups
@@ -106,12 +108,25 @@ class VectorPlanner:
             regions = [self._vector_cost(inner, variation, lanes) for inner in blocks(op)]
             if isinstance(op, ctl.CountedOp | ctl.WhileOp):
                 trips = expected_trips(op, self.symbols) * (_IDLING if op in variation.divergent else 1)
-                total += trips * (sum(regions) + isinstance(op, loop.ReduceOp)) + _LOOP_OVERHEAD
+                masking = _MASK + len(op.results) if op in variation.divergent else 0
+                total += trips * (sum(regions) + masking + isinstance(op, loop.ReduceOp)) + _LOOP_OVERHEAD
             elif isinstance(op, ctl.BranchOp):
-                total += (sum(regions) if op in variation.divergent else max(regions)) + 1
+                total += sum(regions) + _MASK + len(op.results) if op in variation.divergent else max(regions) + 1
+            elif isinstance(op, loop.AccessOp):
+                total += self._lane_cost(op, variation, lanes)
             else:
-                total += self._lane_cost(op, variation, lanes) if isinstance(op, loop.AccessOp) else op_cost(op)
+                total += op_cost(op) if variation.varying.isdisjoint(op.operands) else self._op_cost(op, lanes)
         return total
+
+    def _op_cost(self, op: Operation, lanes: int) -> float:
+        """Of an op on vectors. Some have no instruction for 64-bit integers, and go a lane at a time."""
+        if isinstance(op, ctl.CheckOp):
+            return _MASK
+        has_int64 = any(value.type == i64 for value in (*op.operands, *op.results))
+        is_converted_in_lanes = isinstance(op, arith.SIToFPOp) and self.target.is_x86 and not self.target.has_avx512
+        if has_int64 and (isinstance(op, arith.DivSIOp | arith.DivUIOp) or is_converted_in_lanes):
+            return lanes * (op_cost(op) + _GATHER)
+        return op_cost(op)
 
     def _lane_cost(self, access: loop.AccessOp, variation: Variation, lanes: int) -> float:
         offset = self.symbols.read(access)[0][0]

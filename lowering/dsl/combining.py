@@ -67,6 +67,13 @@ def merge(kind: Combiner, a: Val, b: Val) -> Val:
             return minimum(a, b) if kind in _LEAST else maximum(a, b)
 
 
+def keeping_ties(kind: Combiner, earlier: Val, later: Val) -> Val:
+    """Like `merge`, but as in Python's `min` and `max` the earlier value stays unless the later one beats it."""
+    if kind == Combiner.MIN:
+        return later.min(earlier)
+    return later.max(earlier) if kind == Combiner.MAX else merge(kind, earlier, later)
+
+
 def across_lanes(kind: Combiner, vectors: Sequence[Val]) -> list[Val]:
     """Merge the lanes of a partial result, whose number is a power of two."""
     if not kind.finds_position:

@@ -108,6 +108,10 @@ class Emitter:
     def has(self, key: Hashable) -> bool:
         return any(key in scope.known for scope in self.scopes)
 
+    def recall(self, key: Hashable) -> Any:
+        """What is remembered for a key that `has` finds."""
+        return next(scope.known[key] for scope in self.scopes if key in scope.known)
+
     def shared(self, key: Hashable, depth: int, make: Callable[[], T]) -> T:
         """What `make` gave for this key in an open scope; else call it, and remember that in the scope at `depth`."""
         for scope in self.scopes:

@@ -39,7 +39,7 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
 
     total: Val | None = None
     for flag in [item for item in e.calls() if item.name == "lt"]:  # as in the wrapping of a negative index
-        if (factor := _factor_of(flag, e)).value is None:
+        if (factor := factor_of(flag, e)).value is None:
             chosen = call(flag).ne(0).select(compute(k, factor, value_of, dtype), 0)
             total = chosen if total is None else total + chosen
             e -= flag.expr * factor
@@ -52,7 +52,7 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
     return Val.constant(k, 0, dtype) if total is None else total
 
 
-def _factor_of(item: Atom, e: Expr) -> Expr:
+def factor_of(item: Atom, e: Expr) -> Expr:
     """What multiplies an atom in an expression."""
     terms = ((list(monomial), coefficient) for monomial, coefficient in e.terms.items() if item in monomial)
     factor = algebra.ZERO

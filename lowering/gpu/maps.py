@@ -26,6 +26,8 @@ from mlc.dialects.walking import walk
 from mlc.lowering.gpu.from_tensors import has_algorithm
 from mlc.lowering.loops.inline_maps import MAX_PRIVATE, InlineMaps, slot_needs
 from mlc.lowering.rewriting import ancestors, functions, rewrite
+from mlc.lowering.tensor.raise_loops import RaiseLoops
+from mlc.lowering.tensor.speculate import speculate_in
 
 MAX_BOUNDED = 1 << 16  # elements set aside for one tensor of one iteration
 
@@ -78,3 +80,18 @@ class InlineMapsForGPU(InlineMaps):
 
     name = "inline-maps-for-gpu"
     LIMIT: ClassVar[float] = math.inf
+
+
+@dataclass(frozen=True)
+class RaiseLoopsForGPU(RaiseLoops):
+    """Like raise-loops. A GPU's writes reach the caller only after success, and it cannot run a loop again in order."""
+
+    name = "raise-loops-for-gpu"
+    ON_CPU: ClassVar[bool] = False
+    MOST_BLOCKS: ClassVar[int] = 1 << 16
+
+    def run(self, function: func.FuncOp) -> None:
+        for op in list(walk(function)):
+            if isinstance(op, ctl.ForOp) and ctl.PROMISED in op.attributes:
+                speculate_in(op.body.block)  # so that its `min` and `max` can be seen as reductions
+        super().run(function)

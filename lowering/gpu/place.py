@@ -2,8 +2,8 @@
 
 Waiting for the device costs more than any amount of scalar arithmetic. So a tiny tensor is the host's only if all
 that it follows from is: constants, sizes, counters and inputs of rank 0. One that follows from the device's data stays
-there, and is read back only where a loop, a branch or a size needs it. Inside a map one thread runs everything, so
-there every tiny tensor is a register.
+there, and is read back only where a loop, a branch or a size needs it. Inside a map, or a loop whose iterations are
+independent, one thread runs everything, so there every tiny tensor is a register.
 """
 
 from collections.abc import Sequence
@@ -35,6 +35,8 @@ class _Placement:
         for op in block.ops:
             if isinstance(op, ten.MapOp):
                 self.on_device.update(op.results)
+            elif ctl.INDEPENDENT in op.attributes or ctl.PROMISED in op.attributes:
+                continue
             elif isinstance(op, ctl.LoopOp):
                 self._move_carries(op, op.inits)
                 for inner in blocks(op):

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from mlc.base.abi import WORD
 from mlc.base.dtypes import I32, I64
+from mlc.dialects import control as ctl
 from mlc.dialects import llx, types
 from mlc.dialects.index import Symbols
 from mlc.lowering.dsl import Kernel, Val
@@ -54,8 +55,11 @@ class FunctionBuilder(Kernel):
         self.go_on_in(header)
         return header
 
-    def jump_if(self, condition: SSAValue, if_true: Block, if_false: Block) -> None:
-        self.insert(llvm.CondBrOp.create(operands=[condition], successors=[if_true, if_false], properties=_ONE_OPERAND))
+    def jump_if(self, condition: SSAValue, if_true: Block, if_false: Block, *, is_rare: bool = False) -> None:
+        jump = llvm.CondBrOp.create(operands=[condition], successors=[if_true, if_false], properties=_ONE_OPERAND)
+        if is_rare:
+            jump.attributes[ctl.RARE] = ctl.MARK
+        self.insert(jump)
 
     def exit(self, status: int) -> llvm.ReturnOp:
         return llvm.ReturnOp.create(operands=[self.constant(status, I32)] if self.has_status else [])

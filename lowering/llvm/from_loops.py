@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, singledispatchmethod
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from xdsl.dialects import arith, func, llvm
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from mlc.base import abi, algebra, target
 from mlc.base.abi import Header, Slot
-from mlc.base.algebra import INT_MAX, INT_MIN, Expr
+from mlc.base.algebra import INT_MAX, INT_MIN, Call, Expr, Var
 from mlc.base.dtypes import BOOL, I8, I64, U64, DType
 from mlc.base.errors import IRError
 from mlc.base.lazy import cached_property
@@ -25,6 +26,22 @@ from mlc.lowering.loops.nests import partial_results
 from mlc.lowering.rewriting import ancestors
 
 Values: TypeAlias = Sequence[SSAValue]
+
+
+class _Wrap(NamedTuple):
+    """A checked index i, whose `position` is i + size * (i < 0)."""
+
+    is_negative: Call
+    size: Expr
+    position: Expr
+
+    def applied_to(self, e: Expr) -> Expr:
+        """The expression with the position in place of the wrap, if the wrap can be seen in it."""
+        factor = offsets.factor_of(self.is_negative, e)
+        stride = factor // self.size
+        if stride * self.size != factor or any(stride.calls()):
+            return e
+        return e - self.is_negative.expr * factor + (self.position - self.is_negative.args[0]) * stride
 
 
 class Converter:
@@ -82,6 +99,8 @@ class Converter:
                 self.native[before] = after
 
     def index(self, e: Expr) -> Val:
+        for call in [call for call in e.calls() if self.k.has(call)]:
+            e = self.k.recall(call).applied_to(e)
         return offsets.compute(self.k, e, lambda var: Val(self.k, I64, self.native[var.payload]))
 
     def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
@@ -157,7 +176,7 @@ class Converter:
         k, cases = self.k, [Block() for _ in op.regions]
         after = Block(arg_types=map(native_type, op.result_types))
         if isinstance(op, ctl.IfOp):
-            k.jump_if(op.selector, *cases)
+            k.jump_if(op.selector, *cases, is_rare=ctl.RARE in op.attributes or _only_checks(op))
         else:
             selector = self.symbols(op.operands[0])
             self.require(ctl.index_in_range(selector, len(cases), "a switch"))
@@ -260,7 +279,7 @@ class Converter:
             end = onward(k.wrap(carries[0]), min(strip * stride, INT_MAX // stride * stride))
             return plain(carries, below(end), step)
 
-        plain = partial(self.iterate, rolled=ctl.ROLLED in op.attributes)
+        plain = partial(self.iterate, rolled=ctl.ROLLED in op.attributes or _selects_and_stores(op))
         iterate = self.iterate_polling if strip else plain
         self.receive(op.results, iterate([start.ssa, *inits], below(stop), run_strip if strip > 1 else step)[1:])
 
@@ -276,9 +295,33 @@ class Converter:
         self.exit_unless_zero(self.k.call("mlc_send", arguments, self.linkage.declare("mlc_send")))
 
     def require(self, required: ctl.Requirement) -> None:
+        is_negative = algebra.less(required.value, 0).atom
+        can_wrap = required.error == "bounds" and required.is_on_an_index
+        if can_wrap and isinstance(is_negative, Call) and not self.k.has(is_negative):
+            self.require_index(required, is_negative)
+        else:
+            self.fail_unless(required)
+
+    def require_index(self, required: ctl.Requirement, is_negative: Call) -> None:
+        """One comparison passes an index that needs no wrap. A side block checks and wraps the others."""
+        k, size = self.k, algebra.expr(required.high) + 1
+        index, length = self.index(required.value), self.index(algebra.maximum(size, 0))
+        after = Block(arg_types=[i64])
+        k.jump_if((index.astype(U64) >= length.astype(U64)).ssa, unusual := Block(), usual := Block(), is_rare=True)
+        with k.side_block(usual):
+            k.jump(after, [index.ssa])
+        with k.side_block(unusual):
+            self.fail_unless(required)
+            k.jump(after, [(index + length).ssa])
+        k.go_on_in(after)
+        self.native[after.args[0]] = after.args[0]
+        position = Var(after.args[0], 0, max(min(size.bounds[1] - 1, INT_MAX), 0)).expr
+        k.shared(is_negative, k.depth, lambda: _Wrap(is_negative, size, position))
+
+    def fail_unless(self, required: ctl.Requirement) -> None:
         value, low, high = (self.index(algebra.expr(e)) for e in required[:3])
         failed = value > high if required.low == INT_MIN else value < low
-        if required.low + required.high == -1 and required.high != INT_MAX:  # an index, in [-size, size)
+        if required.is_on_an_index:
             size = (high + 1).max(0)
             failed = (value + size).astype(U64) >= (size + size).astype(U64)
         elif required.low != INT_MIN and required.high != INT_MAX:
@@ -295,9 +338,24 @@ class Converter:
             result = native_type(op.result_types[0]) if op.results else None
             self.receive(op.results, self.k.call(name, arguments, result).results)
         elif role == Role.KERNEL and self.role == Role.ENTRY:
-            self.pass_on_failure(name, self.k.call(name, [self.word(0), *arguments], i32))
+            status = self.k.call(name, [self.word(0), *arguments], i32)
+            if loop.REPLAY in op.attributes:
+                self.replay_on_failure(op, status, arguments)
+            else:
+                self.pass_on_failure(name, status)
         else:
             raise IRError("only the entry function can call a kernel, and a task must be launched", place_of(op))
+
+    def replay_on_failure(self, op: loop.CallOp, status: Operation, arguments: Values) -> None:
+        """The replay's error replaces the first, unless that was a request to stop."""
+        k, replay = self.k, op.attributes[loop.REPLAY]
+        if not isinstance(replay, StringAttr) or replay.data not in self.linkage.functions:
+            raise IRError(f"{loop.REPLAY} must name a kernel", place_of(op))
+        with k.failing_if(k.wrap(status.results[0]).ne(0)):
+            with k.failing_if(k.wrap(k.load(self.word(Header.ERROR), i64)).eq(abi.STOPPED)):
+                pass
+            k.store(self.word(Header.FAILURES), k.constant(0, I64))
+            k.call(replay.data, [self.word(0), *arguments], i32)
 
     @rule.register
     def launch(self, op: loop.LaunchOp) -> None:
@@ -429,6 +487,23 @@ class Converter:
             in_a, in_b = k.load(a, kind), k.load(b, kind)
             k.store(a, in_b)
             k.store(b, in_a)
+
+
+def _only_checks(op: ctl.IfOp) -> bool:
+    """Whether the branch is there for nothing but the checks of its first arm, which are seldom needed."""
+    first, second = (list(region.block.ops)[:-1] for region in op.regions)
+    effects = [inner for inner in first if inner.regions or not inner.results]
+    return not op.results and not second and all(isinstance(inner, ctl.CheckOp) for inner in effects)
+
+
+def _selects_and_stores(op: ctl.CountedOp) -> bool:
+    """Whether it stores integers that it selects, as a dynamic program does.
+
+    Unrolled, such a loop has long chains of selects, which LLVM turns into branches that the CPU cannot predict.
+    """
+    stored = (inner.value for inner in op.body.block.ops if isinstance(inner, loop.StoreOp))
+    selected = (value for value in stored if isinstance(value.owner, arith.SelectOp | arith.MinSIOp | arith.MaxSIOp))
+    return any(types.dtype_of(value).kind != "f" for value in selected)
 
 
 def _in_memory(dtype: DType) -> DType:

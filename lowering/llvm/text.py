@@ -18,7 +18,7 @@ from mlc.base.errors import IRError, Place
 from mlc.base.target import Target
 from mlc.dialects import llx, signature, types
 from mlc.dialects.attributes import place_of
-from mlc.dialects.control import MAX_CHECK_VALUES, ROLLED
+from mlc.dialects.control import MAX_CHECK_VALUES, RARE, ROLLED
 from mlc.lowering.dsl.emitter import CASTS, PREDICATES
 from mlc.lowering.llvm import halves
 
@@ -34,8 +34,20 @@ _INTRINSICS: dict[type[Operation], str] = {
     **{math.FloorOp: "floor", math.CeilOp: "ceil", math.TruncOp: "trunc", math.RoundEvenOp: "roundeven"},
 }
 _CALL_ATTRIBUTES = {"mlc_poll": " cold memory(inaccessiblemem: readwrite)"}  # so that loads still leave the loop
-_NO_UNROLLING = "!100"  # the metadata of a loop that is not to be unrolled
 _FLOATS = {2: "half", 4: "float", 8: "double"}
+
+
+class _Hint(NamedTuple):
+    """The metadata that stands for a mark on a branch."""
+
+    reference: str
+    definition: str
+
+
+_HINTS = {
+    ROLLED: _Hint("!llvm.loop !100", '!100 = distinct !{!100, !{!"llvm.loop.unroll.disable"}}'),
+    RARE: _Hint("!prof !101", '!101 = !{!"branch_weights", i32 1, i32 2000}'),
+}
 
 
 class Site(NamedTuple):
@@ -68,7 +80,7 @@ class Printer:
         self.type_texts: dict[int, str] = {}  # by identity, because hashing a type is slow
         self.pointer_vectors: set[SSAValue] = set()
         self.symbols: dict[str, str] = {}
-        self.has_rolled_loops = False
+        self.marks: set[str] = set()  # that have been printed as metadata
 
     def print(self, functions: Sequence[Operation]) -> Printed:
         for function in functions:
@@ -83,8 +95,7 @@ class Printer:
         """What the functions that have been printed rely on."""
         lines = [f"\n{self.failure_function()}"] if self.sites else []
         lines += self.globals
-        if self.has_rolled_loops:
-            lines.append(f'{_NO_UNROLLING} = distinct !{{{_NO_UNROLLING}, !{{!"llvm.loop.unroll.disable"}}}}')
+        lines += [_HINTS[mark].definition for mark in sorted(self.marks)]
         if any("half" in text for text in self.type_texts.values()):
             lines.append(halves.conversions(self.target))
         return lines
@@ -228,13 +239,11 @@ class Printer:
                 return f"store {self.typed(op.value, op.ptr)}{_alignment(op.alignment)}"
             case llvm.AllocaOp():
                 return f"alloca {self.type(op.elem_type)}, {self.typed(op.size)}{_alignment(op.alignment)}"
-            case llvm.BrOp() if ROLLED in op.attributes:
-                self.has_rolled_loops = True
-                return f"br label {self.name(op.successor)}, !llvm.loop {_NO_UNROLLING}"
             case llvm.BrOp():
-                return f"br label {self.name(op.successor)}"
+                return f"br label {self.name(op.successor)}{self.hints(op)}"
             case llvm.CondBrOp():
-                return f"br {self.typed(op.cond)}, label {self.name(op.then_block)}, label {self.name(op.else_block)}"
+                targets = f"label {self.name(op.then_block)}, label {self.name(op.else_block)}"
+                return f"br {self.typed(op.cond)}, {targets}{self.hints(op)}"
             case llvm.ReturnOp():
                 return f"ret {self.typed(*op.operands) or 'void'}"
             case llvm.CallOp() if op.callee is not None:
@@ -269,6 +278,11 @@ class Printer:
             case _:
                 remedy = ": run expand-math first" if op.name.startswith(("math.", "llvm.frem")) else ""
                 raise IRError(f"{op.name} has no LLVM instruction{remedy}", place_of(op))
+
+    def hints(self, branch: Operation) -> str:
+        marks = [mark for mark in branch.attributes if mark in _HINTS]
+        self.marks.update(marks)
+        return "".join(f", {_HINTS[mark].reference}" for mark in marks)
 
     def lookup(self, op: llx.IntrinsicOp) -> str:
         """The offsets go through memory, and are volatile there, since a load is quicker than taking out a lane."""

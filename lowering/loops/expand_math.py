@@ -1,6 +1,7 @@
 """Replace transcendental functions by calls of polynomial versions, built once for each type and inlined by LLVM."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func, gpu
@@ -9,9 +10,11 @@ from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from mlc.base import target
-from mlc.base.dtypes import F32, DType
-from mlc.dialects import gpx, loop, types
+from mlc.base import dtypes, target
+from mlc.base.algebra import INT_MAX
+from mlc.base.dtypes import F32, F64, I32, I64, DType
+from mlc.dialects import control as ctl
+from mlc.dialects import gpx, llx, loop, types
 from mlc.dialects.walking import walk
 from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.kernels.math import EXPANSIONS
@@ -47,6 +50,34 @@ class CallPolynomial(RewritePattern):
         return self.built[key]
 
 
+def _is_slow_conversion(op: Operation) -> bool:
+    """Whether it saturates a float to an int64, which an x86 does in many steps, and for a vector lane by lane."""
+    if not isinstance(op, llx.IntrinsicOp) or op.intrinsic.data != "fptosi.sat":
+        return False
+    if isinstance(branch := op.parent_op(), ctl.IfOp) and ctl.RARE in branch.attributes:
+        return False
+    return not gpx.runs_on_device(op) and types.dtype_of(op.results[0]) == I64 and target.current().is_x86
+
+
+class ConvertSmallFloats(RewritePattern):
+    """Nearly all floats that become integers need no saturation, and fit the instruction that converts vectors."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not _is_slow_conversion(op):
+            return
+        k = Kernel.before(op)
+        x = k.wrap(op.operands[0]).astype(F64)
+        narrow = I64 if x.lanes == 1 or target.current().has_avx512 else I32
+        limit = dtypes.float64_bits(2.0 ** (dtypes.bits(narrow) - 1))
+        is_large = (x.view(I64) & INT_MAX) >= limit
+
+        (result,) = k.branch(
+            is_large.any(), lambda: [x.intrinsic("fptosi.sat", dtype=I64)], lambda: [x.astype(narrow).astype(I64)]
+        )
+        cast(Operation, result.ssa.owner).attributes[ctl.RARE] = ctl.MARK
+        rewriter.replace(op, [], [result.ssa])
+
+
 @dataclass(frozen=True)
 class ExpandMath(ModulePass):
     """Replace exp, log, sin and the like by polynomials that work on whole vectors."""
@@ -56,6 +87,10 @@ class ExpandMath(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         sides = ((gpx.device_module(op), target.gpu(target.GPU_ARCHS[0])), (op, target.current()))
         for module, processor in sides:  # each side of a GPU program has its own
-            if module is not None and any(type(inner) in EXPANSIONS for inner in walk(module)):
-                with target.lowering_for(processor):
-                    rewrite(module, CallPolynomial(module, Names(module)))
+            with target.lowering_for(processor):
+                if module is not None and any(map(_needs_expansion, walk(module))):
+                    rewrite(module, CallPolynomial(module, Names(module)), ConvertSmallFloats())
+
+
+def _needs_expansion(op: Operation) -> bool:
+    return type(op) in EXPANSIONS or _is_slow_conversion(op)

@@ -127,10 +127,29 @@ class OutlineMap(RewritePattern):
         call = rewriter.insert(loop.CallOp("map", outliner.arguments))
         outliner.adopt([op])
         function = outliner.finish("map", [], op)
+        if ctl.REPLAYED in op.attributes:
+            call.attributes[loop.REPLAY] = self.added(_in_order(function.clone()), "replay")
+        call.callee = self.added(function, "map")
+
+    def added(self, function: func.FuncOp, stem: str) -> StringAttr:
+        """The name of the function in the module, or of an equal one that is there already."""
+        for op in walk(function):
+            op.attributes.pop(ctl.REPLAYED, None)
         if (key := identity(function)) not in self.maps:
-            function.sym_name = self.maps[key] = StringAttr(self.names.fresh("map"))
+            function.sym_name = self.maps[key] = StringAttr(self.names.fresh(stem))
             self.module.body.block.add_op(function)
-        call.callee = self.maps[key]
+        return self.maps[key]
+
+
+def _in_order(function: func.FuncOp) -> func.FuncOp:
+    """Make each replayed loop of a function run in order."""
+    for op in [op for op in walk(function) if isinstance(op, loop.ParallelOp) and ctl.REPLAYED in op.attributes]:
+        start, stop = Symbols().read(op)[0]
+        ordered = ctl.ForOp(start, stop, [], op.body.detach_block(0))
+        ordered.attributes[ctl.ROLLED] = ctl.MARK
+        ordered.location = op.location
+        Rewriter.replace_op(op, ordered)
+    return function
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ def _guards(op: ctl.CountedOp, symbols: Symbols) -> Iterator[tuple[ctl.IfOp, Exp
 class PeelLoop(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp | loop.ReduceOp, rewriter: PatternRewriter) -> None:
+        if ctl.REPLAYED in op.attributes:  # whose iterations must be able to run in their order
+            return
         k = Kernel.before(op)
         deeper = (inner for inner in walk(op.body) if isinstance(inner, loop.ParallelOp | loop.ReduceOp))
         if not (guards := list(_guards(op, k.symbols))) or any(any(_guards(inner, k.symbols)) for inner in deeper):

@@ -34,7 +34,7 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
 from mlc.dialects.tensor.base import typed_shape
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl import Buffer, Kernel, combining
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.kernels import scalar
 from mlc.lowering.memory.chains import Chains
@@ -385,6 +385,9 @@ class _Bufferizer:
         if isinstance(op, ctl.ForOp) and ctl.INDEPENDENT in op.attributes and len(lent) == len(op.results):
             self.iterate_in_any_order(op, lent)
             return
+        if isinstance(op, ctl.ForOp) and ctl.REDUCES in op.attributes and len(lent) == len(homes):
+            self.reduce_in_any_order(op, lent)
+            return
         carry_types: list[Attribute] = [init.type for init in inits]
         regions: list[Region] = []
         for block in blocks(op):
@@ -406,10 +409,38 @@ class _Bufferizer:
         new_op = type(op).create(operands=operands, result_types=carry_types, properties=op.properties, regions=regions)
         self.receive(op.results, self.k.insert(new_op).results, homes, owned)
 
+    def update_in(self, op: ctl.ForOp, buffers: Sequence[SSAValue]) -> None:
+        """Let the tensors that a loop carries stay in these buffers."""
+        tensors = [position for position, carry in enumerate(op.carries) if types.is_tensor(carry)]
+        for position, buffer in zip(tensors, buffers, strict=True):
+            stored = replace(self.stored[op.inits[position]], buffer=buffer)
+            self.stored[op.carries[position]] = self.stored[op.results[position]] = stored
+
+    def reduce_in_any_order(self, op: ctl.ForOp, buffers: Sequence[SSAValue]) -> None:
+        """Each iteration starts its scalars from the identity, so what it yields are its own terms."""
+        k, kind, owned = self.k, op.reduction, self.owned
+        scalars = [position for position, carry in enumerate(op.carries) if not types.is_tensor(carry)]
+        inits = [k.wrap(op.inits[position]) for position in scalars]
+        self.update_in(op, buffers)
+        for position, identity in zip(
+            scalars, combining.identities(k, kind, [init.dtype for init in inits]), strict=True
+        ):
+            op.carries[position].replace_all_uses_with(identity.ssa)
+        start, end = k.symbols.read(op)[0]
+        stop = algebra.maximum(start, end)
+        block, _ = k.counted_block(start, stop)
+        op.counter.replace_all_uses_with(block.args[0])
+        with k.inside(block, guarded=True):
+            yielded = self.convert_block(op.body.block, {}, buffers)
+            k.insert(ctl.YieldOp([yielded[position] for position in scalars]))
+        self.owned, k.location = owned, op.location
+        totals = k.insert(loop.ReduceOp(kind, False, start, stop, block)).results
+        for position, init, total in zip(scalars, inits, totals, strict=True):
+            op.results[position].replace_all_uses_with(combining.keeping_ties(kind, init, k.wrap(total)).ssa)
+
     def iterate_in_any_order(self, op: ctl.ForOp, buffers: Sequence[SSAValue]) -> None:
         """Each iteration updates its own part of the carries' buffers, and has slots of its own for all else."""
-        for init, carry, result, buffer in zip(op.inits, op.carries, op.results, buffers, strict=True):
-            self.stored[carry] = self.stored[result] = replace(self.stored[init], buffer=buffer)
+        self.update_in(op, buffers)
         start, end = self.k.symbols.read(op)[0]
         stop = algebra.maximum(start, end)
         block, _ = self.k.counted_block(start, stop)
@@ -420,7 +451,9 @@ class _Bufferizer:
             self.convert_block(op.body.block, {}, buffers)
             self.k.insert(ctl.YieldOp())
         self.owned, self.slots, self.k.location = owned, shared, op.location
-        self.k.insert(loop.ParallelOp(start, stop, block))
+        raised = self.k.insert(loop.ParallelOp(start, stop, block))
+        if ctl.REPLAYED in op.attributes:
+            raised.attributes[ctl.REPLAYED] = ctl.MARK
 
     @convert.register
     def map_(self, op: ten.MapOp) -> None:

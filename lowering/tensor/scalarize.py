@@ -27,15 +27,17 @@ from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, is_free, window_index
+from mlc.lowering.analysis.dependence import versions
 from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.dsl import Kernel, Val, combining
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.kernels.elements import Elements, from_zero, widened
-from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_regions
+from mlc.lowering.rewriting import TensorPass, ancestors, blocks, rewrite, take_regions
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite
 
 TINY = 9  # elements: a 3 x 3 matrix
+FEW_SELECTS = 4  # which cost less than a store and the loads after it
 _MAX_VIEWS = 8  # how many to look through on the way to an element
 
 
@@ -282,6 +284,26 @@ class AvoidStores(RewritePattern):
             rewriter.replace(op, ten.ConstantOp(Constant.of(np.array(numbers, op.dtype).reshape(shape))))
 
 
+def _indexed_at_run_time(function: func.FuncOp) -> set[SSAValue]:
+    """The tiny carries that a loop stores into at run-time indices, in all their versions.
+
+    In registers such a store is a select for each element. That pays only for very few, or across the lanes of a map.
+    """
+    found: set[SSAValue] = set()
+    for op in walk(function):
+        if not isinstance(op, ctl.LoopOp) or any(isinstance(outer, ten.MapOp) for outer in ancestors(op)):
+            continue
+        for position, carry in enumerate(op.carries):
+            if is_tiny(carry) and carry not in found and math.prod(_tiny_shape(carry)) > FEW_SELECTS:
+                uses = list(versions(carry, op))
+                if any(
+                    isinstance(user, ten.UpdateSliceOp) and operand == 0 and user.symbol_count
+                    for _, user, operand in uses
+                ):
+                    found.update([op.results[position], *(value for value, _, _ in uses)])
+    return found
+
+
 @dataclass(frozen=True)
 class Scalarize(TensorPass):
     """Turn tensors of a few elements into scalars, loop carries included."""
@@ -297,12 +319,14 @@ class Scalarize(TensorPass):
         if any(isinstance(op, ten.FusionOp | ten.CallOp) for op in walk(function)):
             return
         in_memory, split = self.prepare(function), dict[Block, list[bool]]()
+        indexed = _indexed_at_run_time(function) - in_memory
         sizes, body = ten.Sizes(), function.body.block
         # Constants go before an anchor of their own, since any other op may be replaced.
         body.insert_op_before(anchor := ten.SizeOp(0), cast(Operation, body.first_op))
         registers = Registers(Kernel.before(anchor, sizes), sizes)
         registers.opaque = outliving_views(function)
         patterns = (ScalarizeOp, StoreElements, ForwardElement, ScalarizeControl, ScalarizeYield)
-        rewrite(function, *(pattern(registers, in_memory, split) for pattern in patterns))
+        kept = {pattern: in_memory if pattern is StoreElements else in_memory | indexed for pattern in patterns}
+        rewrite(function, *(pattern(registers, kept[pattern], split) for pattern in patterns))
         body.erase_op(anchor)
         rewrite(function, AvoidStores())

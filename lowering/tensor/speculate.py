@@ -8,19 +8,22 @@
       ctl.yield %second
     } else { ctl.yield %false }
 
-An element that might not exist has a check in its arm, which keeps the branch.
+An element that might not exist has a check in its arm, which keeps the branch. A check for overflow does not: it tests
+0 in place of its value if its arm is not taken.
 """
 
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base.dtypes import BOOL
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
+from mlc.dialects.index import ExprOp
+from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.rewriting import TensorPass, blocks
 from mlc.lowering.tensor.check_sizes import check_sizes
 
@@ -33,7 +36,10 @@ def _is_cheap(op: Operation, is_condition: bool) -> bool:
     """A load can miss the cache, which is worth the risk only to save a branch that another one depends on."""
     if isinstance(op, ten.ExtractOp):
         return is_condition
-    return isinstance(op, ten.SizeOp) or (op.name.startswith("arith.") and not isinstance(op, _DIVISIONS))
+    if isinstance(op, ctl.CheckOp):
+        (_, low, high), details = op.exprs.data
+        return op.error.data == "range" and not details and (low.value or 1) < 0 < (high.value or 0)
+    return isinstance(op, ExprOp) or (op.name.startswith("arith.") and not isinstance(op, _DIVISIONS))
 
 
 def _can_speculate(op: ctl.IfOp) -> bool:
@@ -44,22 +50,32 @@ def _can_speculate(op: ctl.IfOp) -> bool:
     return len(inner) <= MAX_OPS and all(_is_cheap(each, is_condition) for each in inner)
 
 
+def _check_only_if(check: ctl.CheckOp, condition: SSAValue, wanted: int) -> None:
+    k = Kernel.before(check, ten.Sizes())
+    (value, low, high), _ = k.symbols.read(check)
+    number = Val.of_index(k, value)
+    tested = k.wrap(condition).select(number, 0) if wanted else k.wrap(condition).select(0, number)
+    check.rebind([[tested.as_index(), low, high], []])
+
+
 def _speculate(op: ctl.IfOp) -> None:
     if_true, if_false = (ctl.yielded(block) for block in blocks(op))
     selects = [arith.SelectOp(op.selector, a, b) for a, b in zip(if_true, if_false, strict=True)]
     for select in selects:
         select.location = op.location
-    for block in blocks(op):
+    for block, is_taken_if in zip(blocks(op), (1, 0), strict=True):
+        for check in [inner for inner in block.ops if isinstance(inner, ctl.CheckOp)]:
+            _check_only_if(check, op.selector, is_taken_if)
         Rewriter.erase_op(ctl.terminator(block))
         Rewriter.inline_block(block, InsertPoint.before(op))
     Rewriter.replace_op(op, selects, [select.result for select in selects])
 
 
-def _visit(block: Block) -> None:
+def speculate_in(block: Block) -> None:
     for op in list(block.ops):
         if isinstance(op, ctl.BranchOp | ctl.LoopOp):  # in a map, the vectoriser masks the arms itself
             for inner in blocks(op):
-                _visit(inner)
+                speculate_in(inner)
         if isinstance(op, ctl.IfOp) and _can_speculate(op):
             _speculate(op)
 
@@ -72,4 +88,4 @@ class Speculate(TensorPass):
 
     def run(self, function: func.FuncOp) -> None:
         check_sizes(function)
-        _visit(function.body.block)
+        speculate_in(function.body.block)

@@ -61,3 +61,8 @@ def limits(dtype: DType) -> tuple[int, int]:
     """The least and the greatest value of bool or an integer dtype."""
     width = bits(dtype)
     return (-(1 << width - 1), (1 << width - 1) - 1) if dtype.kind == "i" else (0, (1 << width) - 1)
+
+
+def float64_bits(value: float) -> int:
+    """The bits of a float64, as an int64. Those of positive floats are in the order of the floats."""
+    return int(np.float64(value).view(np.int64))

@@ -1,5 +1,6 @@
 """Plain loops whose iterations are independent run in any order, and all others in Python's."""
 
+import itertools
 import math
 import re
 
@@ -11,8 +12,9 @@ from mlc import compiler
 from mlc.cli import opt
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
+from mlc.lowering.gpu.pipelines import TO_GPU
 from tests.frontend.plain.oracle import check
-from tests.helpers import dynamic_spec, lines, sample
+from tests.helpers import assert_same, dynamic_spec, lines, sample
 from tests.lowering.test_write_cost import lowered
 
 PROGRAM = """
@@ -43,11 +45,14 @@ STATEMENTS = {
     "out[i] += a[i, j]": OUTER,
     "a[i, j] = a[i - 1, j] + 1": INNER,
     "out[2, j] += a[i, j]": INNER,
-    "out[i, j] = out[i - 1, j - 1] + a[i, j]": NEITHER,
+    "out[i, j] = out[i - 1, j - 1] + a[i, j]": INNER,
+    "out[i, j] += out[0, j] * out[i, 0]": BOTH,
+    "out[i, j] = out[i - 1, j] + out[i, j - 1]": NEITHER,
     "out[i, j] = out[:, 1].max() + 1": NEITHER,
     "out[i, j] = 1; a[0, 0] += 1": NEITHER,
     "a[i, j] = math.sqrt(b[j, i] + 100)": NEITHER,
-    "out[i, j] = a[i, int(b[j, i])] + math.sqrt(b[j, i] + 100)": NEITHER,
+    "out[i, j] = a[i, int(b[j, i])] + math.sqrt(b[j, i] + 100)": BOTH,
+    "out[i, j] += a[i, int(b[j, i])] + math.sqrt(b[j, i] + 100)": NEITHER,
 }
 
 
@@ -82,6 +87,7 @@ def test_which_loops_are_raised(statement, is_dynamic, tmp_path):
         assert raised == STATEMENTS[statement]
 
 
+@pytest.mark.any_target
 @pytest.mark.parametrize("statement", STATEMENTS)
 def test_the_bits_are_those_of_the_serial_order(statement, tmp_path):
     check(program(statement, tmp_path), arguments(37, 45))
@@ -161,14 +167,101 @@ def test_prange_needs_no_proof_and_survives_a_file(tmp_path):
         compiled(table, rows + 1)
 
 
-def test_a_sum_over_prange_keeps_its_order():
-    def f(x):
-        total = 0.0
-        for i in mlc.prange(len(x)):
-            total += x[i] / 3
-        return total
+def looked_up(x, table):
+    out = np.empty(x.shape)
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            out[i, j] = table[int(x[i, j])]
+    return out
 
-    check(f, (sample("float64", 300_000),))
+
+def test_the_first_error_in_the_serial_order_is_raised():
+    x, table = np.ones((400, 500)), np.arange(9.0)
+    assert "threads" in mlc.jit(looked_up).explain(x, table)
+    calls = [(x, table)]
+    for first, second in itertools.permutations([np.nan, np.inf, 9], 2):
+        for later in (1, 150_000):  # in the same vector, and on another thread
+            calls.append((faulty := x.copy(), table))
+            faulty.flat[[40_000, 40_000 + later]] = first, second
+    check(looked_up, *calls)
+
+
+def test_a_conversion_to_int_at_the_limits():
+    def f(x):
+        out = np.empty(len(x), np.int64)
+        for i in range(len(x)):
+            out[i] = int(x[i])
+        return out
+
+    edges = [2.0**31, -(2.0**31) - 1, 2.0**63 - 1024, -(2.0**63), 2.0**63, -(2.0**63) - 2048, -0.9, np.inf, np.nan]
+    check(f, *((np.where(np.arange(100) == 42, edge, 7.5),) for edge in edges))
+
+
+def smoothed(u, steps):
+    v = u.copy()
+    for _ in range(steps):
+        for i in range(1, len(u) - 1):
+            v[i] = (u[i - 1] + u[i + 1]) / 2
+        u, v = v, u
+    return u
+
+
+def test_names_that_trade_arrays_leave_the_loop_independent():
+    x = sample("float64", 1000)
+    assert "lanes" in check(smoothed, (x, 4), (x, 5)).explain(x, 4).splitlines()[1]
+
+
+def test_a_nest_that_walks_down_columns_is_interchanged():
+    def f(a):
+        for j in range(1, a.shape[1]):
+            for i in range(len(a)):
+                a[i, j] += a[i, j - 1] / 3
+
+    x = sample("float64", 300, 400)
+    check(f, (x,))
+    (parallel,) = [op for op in lowered(f, x).walk() if isinstance(op, loop.ParallelOp)]
+    assert any(isinstance(op, ctl.ForOp) for op in parallel.walk())
+
+
+def test_a_tiny_array_that_is_indexed_at_run_time():
+    def f(x):
+        counts = np.zeros(7, np.int64)
+        for value in x:
+            counts[value] += counts[value - 1] % 5 + 1
+        return counts
+
+    x = np.random.default_rng(0).integers(-6, 7, 200)
+    check(f, (x,), (x + 1,))
+    assert sum(op.name == "arith.select" for op in lowered(f, x).walk()) < 7
+
+
+def hand_written(x, weights):
+    out = np.zeros(len(x), x.dtype)
+    for i in mlc.prange(len(x)):
+        for k in range(min(i + 1, len(weights))):
+            out[i] += weights[k] * x[i - k]
+    return out
+
+
+@pytest.mark.any_target
+def test_a_kernel_inside_a_builder():
+    x, weights = sample("float32", 300), sample("float32", 40)
+    b = mlc.Builder()
+    module = b.finish(mlc.jit(hand_written)(b.input("x", ("n",), "float32") * 2, b.input("w", (40,), "float32")) + 1)
+    assert_same(mlc.compile(module)(x, weights), hand_written(x * 2, weights) + 1)
+    assert mlc.emit(module, "ptx").count(".entry") <= 4
+
+
+def launches_in_host_loops(function, *arguments):
+    ir = compiler.lower(mlc.jit(function).trace(*arguments), [step() for step in TO_GPU])
+    host_loops = [op for op in ir.body.block.first_op.walk() if isinstance(op, ctl.LoopOp)]
+    return sum(op.name in ("loop.call", "gpu.launch_func", "gpx.read") for each in host_loops for op in each.walk())
+
+
+def test_an_independent_nest_is_one_launch_on_a_gpu(tmp_path):
+    assert launches_in_host_loops(program("out[i, j] = a[i - 1, j] + first", tmp_path), *arguments(70, 90)) == 0
+    assert launches_in_host_loops(program("out[i, j] = out[i - 1, j] + 1", tmp_path), *arguments(70, 90)) > 0
+    assert launches_in_host_loops(hand_written, np.ones(300), np.ones(40)) == 0
 
 
 def several_loops(x, n):

@@ -19,7 +19,7 @@ from mlc.dialects import tensor as ten
 from mlc.frontend.arrays.dispatch import DEFINITIONS
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES, Operand, convert, dtype_of, weak_scalar
-from mlc.frontend.tracing.trace import check, current
+from mlc.frontend.tracing.trace import Scope, check, current
 from mlc.frontend.tracing.tracer import SMALL, Tracer, is_small, number
 
 OVERFLOW = "this Python integer overflows 64 bits. For arithmetic that wraps, use np.int64"
@@ -345,8 +345,7 @@ def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
     """`int(x)` of a scalar, or with another function of the `ten` dialect to round a float."""
     if x.dtype.kind == "f":
         wide = ops.cast(x, F64)
-        arguments.require(wide == wide, "cannot convert float NaN to integer")
-        arguments.require((wide >= -(2.0**63)) & (wide < 2.0**63), "this float does not fit in 64 bits", "range")
+        _require_convertible(wide)
         return ops.cast(wide if rounding == "trunc" else ops.apply(rounding, wide), I64).with_weak(True)
     if x.weak and x.dtype == I64:
         return x
@@ -354,6 +353,20 @@ def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
     if high > INT_MAX:
         arguments.require(x <= INT_MAX, OVERFLOW, "range")
     return ops.cast(x, I64).with_weak(True, (low, min(high, INT_MAX)))
+
+
+def _require_convertible(x: Tracer) -> None:
+    """A float64 must be from -2**63 up to 2**63. One comparison of its bits passes nearly all that are."""
+    trace = current()
+    is_large = (ops.bitcast(x, I64) & INT_MAX) >= dtypes.float64_bits(2.0**63)
+    flag = trace.add(ten.ExtractOp(trace.value(is_large))).result
+    with trace.inside(large := Scope(trace)):
+        arguments.require(x == x, "cannot convert float NaN to integer")
+        arguments.require(x == -(2.0**63), "this float does not fit in 64 bits", "range")
+        trace.add(ctl.YieldOp())
+    with trace.inside(small := Scope(trace)):
+        trace.add(ctl.YieldOp())
+    trace.add(ctl.IfOp(flag, [large.block, small.block]))
 
 
 def python_dtype(dtype: DType) -> DType:
