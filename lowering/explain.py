@@ -12,6 +12,7 @@ from mlc.base import target
 from mlc.base.errors import Place
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature
+from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
@@ -21,6 +22,7 @@ from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.rewriting import ancestors, blocks
 from mlc.lowering.tensor import raise_loops
 from mlc.lowering.tensor.interchange import InterchangeLoops
+from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
 
 
 @dataclass
@@ -32,7 +34,9 @@ class Explanation:
     _ways: dict[Place | None, str] = field(default_factory=dict[Place | None, str])
 
     def after(self, step: ModulePass) -> None:
-        if isinstance(step, InterchangeLoops):
+        if isinstance(step, MapMaskedLoops):
+            self._obstacles.update((place_of(op), None) for op in walk(self.module) if isinstance(op, ten.MapOp))
+        elif isinstance(step, InterchangeLoops):
             self._note_obstacles(raise_loops.RaiseLoops())
         elif isinstance(step, Bufferize):
             self._note_copies()
@@ -57,15 +61,14 @@ class Explanation:
     def _note_ways(self) -> None:
         tasks = {op.callee.data for op in walk(self.module) if isinstance(op, loop.LaunchOp)}
         planner = VectorPlanner(target.current(), Symbols())
+        found: dict[Place | None, tuple[int | None, bool]] = {}
         for function in self.module.ops:
             is_task = signature.symbol_name(function) in tasks
-            found: dict[Place | None, tuple[int | None, bool]] = {}
             for op, lanes in _parallel_loops(function, lambda op: planner.plan(op).lanes):
                 has_threads = is_task and next(ancestors(op)) is function
                 outer_lanes, has_outer_threads = found.get(place_of(op), (1, False))  # a loop may have become several
                 found[place_of(op)] = lanes if outer_lanes == 1 else outer_lanes, has_threads or has_outer_threads
-            for place, (lanes, has_threads) in found.items():
-                self._ways.setdefault(place, _way(lanes, has_threads=has_threads))
+        self._ways = {place: _way(lanes, has_threads=has_threads) for place, (lanes, has_threads) in found.items()}
 
     def __str__(self) -> str:
         ordered = sorted(self._obstacles.items(), key=lambda item: item[0] or Place("", 0))

@@ -6,13 +6,15 @@ Equal formulas get equal numbers. The simplifications hold for every value, NaN 
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from mlc.dialects import tensor as ten
+from mlc.dialects import types
 from mlc.lowering.analysis.access import Elementwise
 
 Term: TypeAlias = int
-ZERO, TRUE = 0, 1  # ZERO is also False. Neither is ever a float.
+Facts: TypeAlias = dict[Term, Term]  # the value of each bool that is assumed to have one
+ZERO, TRUE = 0, 1  # they are also False and the integer 1. Neither is ever a float.
 _MAX_DEPTH = 32  # ops to look back through
 
 
@@ -29,9 +31,9 @@ class Terms:
             self._keys.append(key)
         return self._numbers[key]
 
-    def implied(self, term: Term, value: Term) -> dict[Term, Term]:
+    def implied(self, term: Term, value: Term) -> Facts:
         """What follows from a bool's being ZERO or TRUE."""
-        facts, pending = dict[Term, Term](), [(term, value)]
+        facts, pending = Facts(), [(term, value)]
         while pending:
             term, value = pending.pop()
             name, *parts = self._keys[term]
@@ -40,45 +42,69 @@ class Terms:
             facts[term] = value
         return facts
 
-    def run(self, block: Block, arguments: Sequence[Term], facts: dict[Term, Term]) -> dict[SSAValue, Term]:
-        """The term of each value of a block, and of those that it ends with."""
-        known = dict[SSAValue, Term](zip(block.args, (facts.get(term, term) for term in arguments), strict=True))
-        for op in block.ops:
-            for value in op.results or op.operands:
-                self.of(value, known, facts)
-        return known
-
-    def of(self, value: SSAValue, known: dict[SSAValue, Term], facts: dict[Term, Term], depth: int = 0) -> Term:
+    def of(self, value: SSAValue, known: dict[SSAValue, Term], facts: Facts, depth: int = 0) -> Term:
         if value not in known:
             op, term = value.owner, self.named("value", value)
             if isinstance(op, ten.ConstantOp):
                 term = self._constant(op)
-            elif isinstance(op, Elementwise | ten.BroadcastOp | ten.AsShapeOp) and depth < _MAX_DEPTH:
-                term = self._apply(op, [self.of(operand, known, facts, depth + 1) for operand in op.tensors])
+            elif isinstance(op, Operation) and (operands := _operands(op)) is not None and depth < _MAX_DEPTH:
+                term = self._apply(op, [self.of(operand, known, facts, depth + 1) for operand in operands])
             known[value] = facts.get(term, term)
         return known[value]
 
     def _constant(self, op: ten.ConstantOp) -> Term:
         data = op.value.data
-        if data.is_splat and (op.dtype.kind == "b" or (op.dtype.kind != "f" and not data.stored)):
-            return TRUE if data.stored else ZERO
+        if data.is_splat and op.dtype.kind != "f" and data.stored is not None:
+            number = int(data.stored.item())
+            return number if number in (ZERO, TRUE) else self.named("integer", op.dtype, number)
         return self.named("constant", op.dtype, data.digest, None if data.is_splat else data.shape)
 
-    def _apply(self, op: ten.TensorOp, operands: list[Term]) -> Term:
-        name, kind = op.name.removeprefix("ten."), op.dtype.kind
-        if isinstance(op, ten.ResizeOp):
+    def _is_integer(self, term: Term) -> bool:
+        return term in (ZERO, TRUE) or self._keys[term][0] == "integer"
+
+    def _apply(self, op: Operation, operands: list[Term]) -> Term:
+        if isinstance(op, ten.ResizeOp | ten.UpdateSliceOp) or _is_plain_extract(op):
             return operands[0]
+        if not isinstance(op, Elementwise):
+            return self.named(op, None, *operands)
+        name, kind = op.name.removeprefix("ten."), op.dtype.kind
+        if name in ("eq", "ne") and all(map(self._is_integer, operands)):
+            return int((operands[0] == operands[1]) == (name == "eq"))
+        if name == "gt" and set(operands) <= {ZERO, TRUE}:
+            return int(operands[0] > operands[1])
         if name == "where" and operands[0] in (ZERO, TRUE):
             return operands[1 if operands[0] else 2]
         if name == "not" and kind == "b" and operands[0] in (ZERO, TRUE):
             return TRUE - operands[0]
         if name in ("and", "mul", "cast") and kind != "f" and ZERO in operands:
             return ZERO
-        if name == "or" and TRUE in operands:
+        if name == "or" and kind == "b" and TRUE in operands:
             return TRUE
-        for identity, names in ((ZERO, ("add", "or", "xor")), (TRUE, ("and",))):
+        for identity, names in ((ZERO, ("add", "or", "xor")), (TRUE, ("and",) if kind == "b" else ())):
             if name in names and identity in operands:
                 return operands[1 - operands.index(identity)]
         if name == "sub" and operands[1] == ZERO:
             return operands[0]
         return self.named(op.name, op.dtype, *operands)
+
+
+def overwrites_all(op: ten.UpdateSliceOp) -> bool:
+    """Whether its types show that the result is the update."""
+    is_whole = op.update.type == op.result.type and None not in types.static_shape(op.result)
+    return is_whole and set(op.steps.data) <= {1}
+
+
+def _is_plain_extract(op: Operation) -> bool:
+    return isinstance(op, ten.ExtractOp) and not types.is_index(op.result)
+
+
+def _operands(op: Operation) -> Sequence[SSAValue] | None:
+    """What an element of the op's result is a function of, or None if that is not the same element of each."""
+    if isinstance(op, Elementwise | ten.BroadcastOp | ten.AsShapeOp):
+        return op.tensors
+    if isinstance(op, ten.UpdateSliceOp):
+        return [op.update] if overwrites_all(op) else None
+    if isinstance(op, ten.ExtractOp):
+        return None if types.rank(op.input) else op.operands[:]
+    is_scalar = isinstance(op, ten.SizeOp) or (isinstance(op, ten.FromElementsOp) and not types.rank(op.result))
+    return op.operands[:] if is_scalar else None

@@ -160,6 +160,8 @@ class VectorPlanner:
         cost = sum(map(op_cost, inside))
         carried = max((len(inner.results) for inner in inside if isinstance(inner, ctl.CountedOp)), default=0)
         factor = -(-ACCUMULATORS // carried) if carried else 4 if cost <= 12 else 2 if cost <= 200 else 1
+        if carried == 3 and any(isinstance(inner, ctl.ForOp) for inner in inside):
+            factor = 4  # twelve registers, which a chain of steps needs more than a sum does
         costly = {inner.name for inner in inside if op_cost(inner) >= _MATH}
         is_activation = bool(costly) and costly <= _EXPONENTIALS and cost <= 3 * _MATH and not (carried or op.results)
         if is_activation and self.target.vector_bytes < 64 and expected_trips(op, self.symbols) >= _LONG:

@@ -1,120 +1,134 @@
-"""Give each element a loop of its own, where a loop over whole arrays only waits for the slowest.
+"""Give each element a loop of its own, where a loop over whole arrays treats every element apart.
 
     while any(on):                              for each element, in parallel:
         z = where(on, f(z), z)          =>          while on:
         on = g(z)                                       z = where(on, f(z), z); on = g(z)
 
-The carries then stay in registers, and an element that is done costs nothing more. That is the same if the body is
-elementwise, if an element that is off stays off, and if no result that is used changes after that. Each is proved.
+The carries then stay in registers, and an element that is done costs nothing more. The body must be elementwise, apart
+from code on scalars that all elements share. It may ask once whether any element is still on, wherever and however it
+likes, if `analysis/settling.py` proves that an element which is done has no need to wait for the others.
 """
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.dialects import func
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
+from mlc.base.constants import Constant
+from mlc.base.dtypes import BOOL
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Elementwise, is_free
-from mlc.lowering.analysis.terms import TRUE, ZERO, Terms
+from mlc.lowering.analysis.settling import Settling, mask_of
+from mlc.lowering.analysis.terms import overwrites_all
 from mlc.lowering.rewriting import TensorPass, blocks, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 
-FEWEST_ELEMENTS = 16
+FEWEST_ELEMENTS = 16  # of a loop whose elements stop at different times
+FEWEST_IN_STEP = 4096  # of any other loop. Fewer stay in the nearest cache, and hide one another's latency there
+
+_TESTS_FOR_ZERO = ("ten.eq", "ten.ne", "ten.gt")
 
 
-def _waited_for(test: Block) -> tuple[ten.ReduceOp, int] | None:
-    """The `any(on)` or `~all(done)` among the conditions that must all hold, and what its operand is when done."""
-    reductions = [op for op in test.ops if isinstance(op, ten.ReduceOp)]
-    if len(reductions) != 1 or reductions[0].kind not in (Combiner.OR, Combiner.AND):
-        return None
-    reduction, names = reductions[0], list[str]()
-    user = reduction.result.get_user_of_unique_use()
-    while user is not None and user.results:
-        names.append(user.name)
-        user = user.results[0].get_user_of_unique_use()
-    is_all = reduction.kind == Combiner.AND
-    if not isinstance(user, ctl.ConditionOp) or names[:is_all] != ["ten.not"] * is_all:
-        return None
-    is_plain = set(names[is_all:]) <= {"ten.and", "ten.extract"} and not types.rank(reduction.result)
-    return (reduction, TRUE if is_all else ZERO) if is_plain else None
+def _is_vote(op: ten.ReduceOp) -> bool:
+    """Whether all that is learnt from it is whether any element of a mask is on, or off."""
+    if types.rank(op.result) or types.dtype_of(mask_of(op)) != BOOL:
+        return False
+    if op.kind != Combiner.ADD:
+        return op.kind in (Combiner.OR, Combiner.AND)
 
+    def tests_for_zero(user: Operation) -> bool:
+        zero = user.operands[1].owner if user.name in _TESTS_FOR_ZERO else None
+        return isinstance(zero, ten.ConstantOp) and zero.value.data.stored is not None and not zero.value.data.array
 
-class _Analysis:
-    def __init__(self, loop: ctl.WhileOp, reduction: ten.ReduceOp, done: int) -> None:
-        self.loop, self.reduction, self.done = loop, reduction, done
-        self.sizes = sizes = ten.Sizes()
-        for block in blocks(loop):  # supposing that the carries keep their sizes
-            sizes.shapes.update(zip(block.args, map(sizes.shape, loop.inits), strict=True))
-        self.shape: Shape = sizes.shape(reduction.input)
-        self.invariants: list[Operation] = []
-
-    def is_outside(self, value: SSAValue) -> bool:
-        return not self.loop.is_ancestor(value.owner) or value.owner in self.invariants
-
-    def is_elementwise(self) -> bool:
-        shapes = [self.sizes.shape(init) for init in self.loop.inits]
-        if list(map(self.sizes.shape, ctl.yielded(self.loop.body.block))) != shapes or self.shape not in shapes:
-            return False
-        if algebra.product(self.shape).bounds[1] < FEWEST_ELEMENTS or not set(shapes) <= {(), self.shape}:
-            return False
-        return all(self._has_rule(op) for block in blocks(self.loop) for op in list(block.ops))
-
-    def _has_rule(self, op: Operation) -> bool:
-        if isinstance(op, ctl.CheckOp):
-            return op.requirement(self.sizes.read(op)).is_proved
-        if op is self.reduction or isinstance(op, ten.DimOp | ctl.YieldOp | ctl.ConditionOp):
-            return True
-        if self.sizes.requirements(op):
-            return False
-        if isinstance(op, ten.ExtractOp):
-            return not types.rank(op.input) and isinstance(op.result.get_user_of_unique_use(), ctl.ConditionOp)
-        is_view = is_free(op) and not isinstance(op, ten.GatherOp)
-        if (is_view or isinstance(op, ten.ConstantOp)) and all(map(self.is_outside, op.operands)):
-            self.invariants.append(op)
-            return True
-        if isinstance(op, ten.FUNCTION_OPS["pow"]) and op.dtype.kind == "i":
-            return False  # which may raise for an element that is off
-        return isinstance(op, Elementwise | ten.BroadcastOp | ten.AsShapeOp) and self._fits(op.result)
-
-    def _fits(self, value: SSAValue) -> bool:
-        return self.sizes.shape(value) in ((), self.shape)
-
-    def is_settled(self) -> bool:
-        """Whether more trips change nothing that matters of an element that is off."""
-        loop, terms = self.loop, Terms()
-
-        def mask(carries: list[int], facts: dict[int, int]) -> int:
-            return terms.of(self.reduction.input, terms.run(loop.test.block, carries, facts), facts)
-
-        def trip(carries: list[int], facts: dict[int, int]) -> list[int]:
-            known = terms.run(loop.body.block, carries, facts)
-            return [known[value] for value in ctl.yielded(loop.body.block)]
-
-        now = [terms.named("carry", position) for position in range(len(loop.inits))]
-        flag = mask(now, {})
-        off = terms.implied(flag, self.done)
-        after = trip(now, off)
-        if flag in now and mask(after, off) != self.done:
-            # The flag is computed afresh. It stays off if that would give what it already is, in every state.
-            def is_fresh(state: list[int]) -> bool:
-                stopped = [self.done if term == flag else value for term, value in zip(now, state, strict=True)]
-                return state[now.index(flag)] in (trip(stopped, {})[now.index(flag)], TRUE - self.done)
-
-            if is_fresh([terms.of(init, {}, {}) for init in loop.inits]) and is_fresh(trip(now, {})):
-                after[now.index(flag)] = self.done
-        used = [result.index for result in loop.results if _is_used(result)]
-        is_frozen = all(types.rank(loop.results[i]) and after[i] == off.get(now[i], now[i]) for i in used)
-        return bool(used) and is_frozen and mask(after, off) == self.done
+    return op.dtype.itemsize == 8 and all(tests_for_zero(use.operation) for use in op.result.uses)
 
 
 def _is_used(value: SSAValue) -> bool:
     return any(not isinstance(use.operation, ten.DimOp) for use in value.uses)
+
+
+class _Analysis:
+    def __init__(self, loop: ctl.LoopOp) -> None:
+        self.loop = loop
+        self.sizes = sizes = ten.Sizes()
+        self.shapes = [sizes.shape(init) for init in loop.inits]
+        self.shape: Shape = max(self.shapes, key=len)
+        self.used = [result.index for result in loop.results if _is_used(result)]
+        self.votes: list[ten.ReduceOp] = []
+        self.checks: set[Operation] = set()  # that may fail
+        self.invariants: list[Operation] = []
+
+    def can_be_mapped(self) -> bool:
+        if not self.shape or not self.used or any(self.shapes[position] != self.shape for position in self.used):
+            return False
+        if not set(self.shapes) <= {(), self.shape} or not self._is_elementwise():
+            return False
+        most = algebra.product(self.shape).bounds[1]
+        if not self.votes:
+            return most >= FEWEST_IN_STEP
+        if len(self.votes) > 1 or most < FEWEST_ELEMENTS or not isinstance(self.loop, ctl.WhileOp):
+            return False
+        return Settling(self.loop, self.votes[0], self.used, self.checks).holds()
+
+    def _is_elementwise(self) -> bool:
+        for position, shape in enumerate(self.shapes):  # supposing that the carries keep their sizes
+            self.sizes.shapes.update(dict.fromkeys(ctl.carry_arguments(self.loop, position), shape))
+        if not all(self._has_rule(op) for block in blocks(self.loop) for op in list(block.ops)):
+            return False
+        return list(map(self.sizes.shape, ctl.yielded(self.loop.body.block))) == self.shapes
+
+    def _has_rule(self, op: Operation) -> bool:
+        if isinstance(op, ten.DimOp | ctl.YieldOp | ctl.ConditionOp):
+            return True
+        if isinstance(op, ctl.IfOp):
+            return all(self._has_rule(inner) for arm in blocks(op) for inner in list(arm.ops)) and self._joins_alike(op)
+        if isinstance(op, ctl.CheckOp):
+            if op.requirement(self.sizes.read(op)).is_proved:
+                return True
+            self.checks.add(op)  # each element will make it, so there must be one
+            return algebra.proves_le(1, algebra.product(self.shape)) and not self._reads_a_size(op)
+        if self.sizes.requirements(op):
+            return False
+        if isinstance(op, ten.ExtractOp | ten.SizeOp | ten.FromElementsOp):
+            is_on_scalars = not any(
+                types.is_tensor(value) and types.rank(value) for value in (*op.operands, *op.results)
+            )
+            return is_on_scalars and not self._reads_a_size(op)
+        if isinstance(op, ten.ReduceOp):
+            self.votes.append(op)
+            return _is_vote(op) and self.sizes.shape(op.input) == self.shape
+        is_view = is_free(op) and not isinstance(op, ten.GatherOp)
+        if (is_view or isinstance(op, ten.ConstantOp)) and all(map(self._is_outside, op.operands)):
+            self.invariants.append(op)
+            return True
+        if isinstance(op, ten.FUNCTION_OPS["pow"]) and op.dtype.kind == "i":
+            return False  # which may raise for an element that is off
+        if isinstance(op, ten.UpdateSliceOp):
+            return overwrites_all(op) and self.sizes.shape(op.result) == self.shape
+        is_elementwise = isinstance(op, Elementwise | ten.BroadcastOp | ten.AsShapeOp | ten.EmptyOp)
+        return is_elementwise and self.sizes.shape(op.results[0]) in ((), self.shape)
+
+    def _joins_alike(self, op: ctl.IfOp) -> bool:
+        """Whether both arms give tensors of one shape, which is then that of the result."""
+        for result, *yielded in zip(op.results, *map(ctl.yielded, blocks(op)), strict=True):
+            if not types.is_tensor(result) or len(shapes := set(map(self.sizes.shape, yielded))) > 1:
+                return False
+            self.sizes.shapes[result] = shapes.pop()
+        return all(self.sizes.shape(result) in ((), self.shape) for result in op.results)
+
+    def _reads_a_size(self, op: Operation) -> bool:
+        """Whether it needs the size of a tensor inside the loop, where there will be only elements."""
+        return any(isinstance(value.owner, ten.DimOp) and not self._is_outside(value) for value in op.operands)
+
+    def _is_outside(self, value: SSAValue) -> bool:
+        return not self.loop.is_ancestor(value.owner) or value.owner in self.invariants
 
 
 class _Mapper:
@@ -133,7 +147,7 @@ class _Mapper:
         return op
 
     def element(self, value: SSAValue) -> SSAValue:
-        if value in self.elements or not types.rank(value):
+        if value in self.elements or not types.is_tensor(value) or not types.rank(value):
             return self.elements.get(value, value)
         if isinstance(spread := value.owner, ten.BroadcastOp) and not types.rank(spread.input):
             return spread.input
@@ -143,43 +157,56 @@ class _Mapper:
         self.elements[value] = self.add(ten.FromElementsOp(scalar, (), types.dtype_of(value)), self.body).results[0]
         return self.elements[value]
 
-    def region(self, old: Block) -> Block:
+    def region(self, old: Block) -> Region:
         new = Block(arg_types=map(_element_type, old.args))
         self.elements.update(zip(old.args, new.args, strict=True))
         for op in old.ops:
+            is_proved = isinstance(op, ctl.CheckOp) and op not in self.analysis.checks
             if isinstance(op, ten.ResizeOp | ten.ReduceOp):
                 self.elements[op.result] = self.element(op.input)
-            elif not isinstance(op, ten.DimOp | ctl.CheckOp):
-                operands = [self.element(v) if types.is_tensor(v) else self.elements.get(v, v) for v in op.operands]
-                results = [_element_type(r) if types.is_tensor(r) else r.type for r in op.results]
-                copy = type(op).create(operands=operands, result_types=results, properties=op.properties)
-                self.elements.update(zip(op.results, self.add(copy, new, op).results, strict=True))
-        return new
+            elif isinstance(op, ten.UpdateSliceOp):
+                self.elements[op.result] = self.element(op.update)
+            elif isinstance(op, ten.EmptyOp):
+                self.elements[op.result] = self.add(
+                    ten.ConstantOp(Constant.of(np.zeros((), op.dtype))), new, op
+                ).results[0]
+            elif not isinstance(op, ten.DimOp) and not is_proved:
+                self.copy(op, new)
+        return Region(new)
+
+    def copy(self, op: Operation, block: Block) -> Operation:
+        copy = type(op).create(
+            operands=list(map(self.element, op.operands)),
+            result_types=list(map(_element_type, op.results)),
+            properties=op.properties,
+            regions=list(map(self.region, blocks(op))),
+        )
+        self.elements.update(zip(op.results, copy.results, strict=True))
+        return self.add(copy, block, op)
 
     def results(self) -> list[SSAValue]:
         """A result that is not used becomes its initial value, which has its shape."""
-        loop, shape, rewriter = self.analysis.loop, self.analysis.shape, self.rewriter
-        inits = list(map(self.element, loop.inits))
-        own = self.add(ctl.WhileOp(inits, *map(self.region, blocks(loop))), self.body)
-        used, values = [result.index for result in loop.results if _is_used(result)], list(loop.inits)
+        loop, shape, used = self.analysis.loop, self.analysis.shape, self.analysis.used
+        own = self.copy(loop, self.body)
         self.add(ctl.YieldOp([own.results[position] for position in used]), self.body)
-        mapped = rewriter.insert(ten.MapOp(self.count, [()] * len(used), self.body))
+        mapped = self.rewriter.insert(ten.MapOp(self.count, [()] * len(used), self.body))
+        values = list(loop.inits)
         for position, flat in zip(used, mapped.results, strict=True):
-            values[position] = rewriter.insert(ten.ReshapeOp(flat, shape, types.static_shape(values[position]))).result
+            shaped = ten.ReshapeOp(flat, shape, types.static_shape(values[position]))
+            values[position] = self.rewriter.insert(shaped).result
         return values
 
 
 def _element_type(value: SSAValue) -> Attribute:
-    return types.tensor_type((), types.dtype_of(value))
+    return types.tensor_type((), types.dtype_of(value)) if types.is_tensor(value) else value.type
 
 
 class MapMaskedLoop(RewritePattern):
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: ctl.WhileOp, rewriter: PatternRewriter) -> None:
-        if not all(map(types.is_tensor, op.inits)) or not (waited := _waited_for(op.test.block)):
+    def match_and_rewrite(self, op: ctl.WhileOp | ctl.ForOp, rewriter: PatternRewriter) -> None:
+        if not op.inits or not all(map(types.is_tensor, op.inits)):
             return
-        analysis = _Analysis(op, *waited)
-        if analysis.is_elementwise() and analysis.is_settled():
+        if (analysis := _Analysis(op)).can_be_mapped():
             for invariant in analysis.invariants:
                 invariant.detach()
                 rewriter.insert(invariant)
@@ -188,7 +215,7 @@ class MapMaskedLoop(RewritePattern):
 
 @dataclass(frozen=True)
 class MapMaskedLoops(TensorPass):
-    """Turn a while loop over masked arrays into a loop for each element, where that provably gives the same."""
+    """Turn an elementwise loop over arrays into a loop for each element, where that provably gives the same."""
 
     name = "map-masked-loops"
 

@@ -23,6 +23,7 @@ from mlc.lowering.analysis.access import is_free
 from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_branch
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite
+from mlc.lowering.tensor.masked_updates import ChooseInPlaceOfScattering
 
 MAX_FOLDED = 4096  # elements in a folded constant, unless an operand is as large
 
@@ -259,4 +260,5 @@ class Simplify(TensorPass):
         first = [pattern(sizes) for pattern in (ResolveSizes, FoldConstants, FoldScalars, ForwardEmpty)]
         identities = RemoveIdentities(sizes, keeps_updates=signature.has_writes(function))
         later = (MergeMovements, ComputeBeforeBroadcasting, RankOnlyWhatIsRead, ForwardUnchangedValues)
+        later += (ChooseInPlaceOfScattering,)
         rewrite(function, *first, identities, *(pattern(sizes) for pattern in later), TakeKnownBranch(), repeat=True)

@@ -1,11 +1,14 @@
 """Loops over whole arrays that become a loop for each element, and near misses that must not."""
 
+import math
+
 import numpy as np
 import pytest
 
 import mlc
 from mlc.lowering import pipelines
-from tests.helpers import PLAIN, assert_same
+from tests.frontend.plain.oracle import check
+from tests.helpers import PLAIN, assert_same, sample
 
 pytestmark = pytest.mark.any_target
 
@@ -69,6 +72,121 @@ CASES = {
 }
 
 
+def counted(c):
+    z, n = np.zeros_like(c), np.zeros(c.shape, np.int32)
+    for _ in range(40):
+        on = abs(z) < 1.5
+        z = np.where(on, z * z + c, z)
+        n += on
+    return n
+
+
+def plain_while(c):
+    z, n, on, i = np.zeros_like(c), np.zeros(c.shape, np.int32), np.ones(c.shape, bool), 0
+    while i < 40 and on.any():
+        z = np.where(on, z * z + c, z)
+        n += on
+        on = abs(z) < 1.5
+        i += 1
+    return n, z
+
+
+def breaks_last(c, limit=40, returns_z=False):
+    z, n, done = np.zeros_like(c), np.full(c.shape, -1, np.int32), np.zeros(c.shape, bool)
+    for i in range(limit + int(c[0, 0])):
+        z = np.clip(z * z + c, -9, 9)
+        new = (abs(z) > 1.5) & ~done
+        n[new] = i
+        done |= new
+        if done.all():
+            break
+    return z if returns_z else n
+
+
+def indexed_by_the_mask(c, is_sum=False):
+    z, n = np.zeros_like(c), np.zeros(c.shape, np.int32)
+    for _ in range(40):
+        on = abs(z) < 1.5
+        if np.count_nonzero(on) == 0:
+            break
+        z[on] = z[on] ** 2 + c[on]
+        n[on] += on.sum() if is_sum else 1
+    return n
+
+
+def in_place(c):
+    while True:
+        large = abs(c) > 0.1
+        if not large.sum() > 0:
+            break
+        c[large] *= 0.75
+
+
+def stops_while_some_are_on(c):
+    while (large := abs(c) > 0.1).sum() > 5:
+        c = np.where(large, c * 0.75, c)
+    return c
+
+
+def changes_on_leaving(c):
+    for _ in range(40):
+        large = abs(c) > 0.1
+        if not large.any():
+            c = c * 2
+            break
+        c = np.where(large, c * 0.75, c)
+    return c
+
+
+def checks_on_leaving(c):
+    out = np.zeros_like(c)
+    for i in range(40):
+        large = abs(c) > 0.1
+        if not large.any():
+            math.sqrt(i - 3)
+            break
+        c = np.where(large, c * 0.75, c)
+    return out + c
+
+
+SPELLINGS = {
+    **{
+        function.__name__: (function, True)
+        for function in (counted, plain_while, breaks_last, indexed_by_the_mask, in_place)
+    },
+    **{
+        function.__name__: (function, False)
+        for function in (stops_while_some_are_on, changes_on_leaving, checks_on_leaving)
+    },
+    "unfrozen_result": (lambda c: breaks_last(c, returns_z=True), False),
+    "count_is_used": (lambda c: indexed_by_the_mask(c, is_sum=True), False),
+}
+
+
+def is_mapped_loop(module):
+    ir = module.ir.clone()
+    pipelines.run(ir, [step() for step in pipelines.TO_LOOPS[: pipelines.TO_LOOPS.index(pipelines.Scalarize)]])
+    return any(op.name == "ten.map" for op in ir.walk())
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_plain_spellings(name):
+    program, is_mapped = SPELLINGS[name]
+    c = np.linspace(-2.2, 0.9, 64 * 65, dtype="float32").reshape(64, 65)
+    assert is_mapped_loop(check(program, (c,), (c + 3,)).trace(c)) == is_mapped
+
+
+@pytest.mark.parametrize(
+    "update", ["x[m] = x[m] * y[m] - 1", "x[m] = np.where(y[m] > 0, y[m], 2)", "x[m] += y[~m][0]", "x[m] = y[m][::-1]"]
+)
+def test_a_masked_update_is_a_choice_if_it_is_elementwise(update):
+    exec(f"def f(x, y):\n    m = x > y\n    {update}", names := {"np": np})
+    x, y = sample("float64", 30, 41), sample("float64", 41, 30).T.copy()
+    ir = check(names["f"], (x, y)).trace(x, y).ir.clone()
+    pipelines.run(ir, [step() for step in pipelines.PREPARE])
+    assert any(op.name == "ten.scatter" for op in ir.walk()) == ("[::-1]" in update)
+
+
 @pytest.mark.parametrize("rows", [9, pytest.param("n", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", CASES)
 def test_the_answer_and_whether_it_is_mapped(name, rows):
@@ -77,6 +195,4 @@ def test_the_answer_and_whether_it_is_mapped(name, rows):
     for count in [9] if rows == 9 else [9, 1, 300]:
         c = np.linspace(-2.2, 0.9, count * 7, dtype="float32").reshape(count, 7)
         assert_same(compiled(c), program(PLAIN, c))
-    ir = compiled.trace(c).ir.clone()
-    pipelines.run(ir, [step() for step in pipelines.TO_LOOPS[: pipelines.TO_LOOPS.index(pipelines.Scalarize)]])
-    assert any(op.name == "ten.map" for op in ir.walk()) == is_mapped
+    assert is_mapped_loop(compiled.trace(c)) == is_mapped

@@ -1,0 +1,144 @@
+"""Whether one element of a loop over masked arrays may stop as soon as its own mask says that it is done.
+
+The loop asks whether *any* element is still on, and an element on its own would ask only about itself. The two differ
+in a trip where this element is done and another is not. That is harmless if, in every state where the element is done:
+
+1. on its own it would stop, with some results;
+2. going on instead gives those same results;
+3. after that trip it is done again, and would again stop with those results.
+
+By induction it then has them whenever the whole loop stops. Stopping early must also make no check that going on would
+not. The trips are run on formulas, once for each way through the branches on scalars.
+"""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from mlc.dialects import control as ctl
+from mlc.dialects import tensor as ten
+from mlc.dialects.attributes import Combiner
+from mlc.lowering.analysis.terms import TRUE, ZERO, Facts, Term, Terms
+
+MAX_CASES = 200
+
+State = Sequence[Term]  # of the carries
+
+
+@dataclass
+class _UndecidedError(Exception):
+    """A branch has a condition that the facts do not decide."""
+
+    condition: Term
+
+
+class _Trip(NamedTuple):
+    runs: bool  # whether the loop's test has passed
+    after: State
+    mask: Term | None  # the element's part in the reduction, if the trip has reached that
+    checks: set[tuple[Operation | Term, ...]]  # that it has made, each with its operands
+
+
+class Settling:
+    """`vote` is the loop's one reduction: an `any`, an `all`, or a count that is only compared with 0."""
+
+    def __init__(
+        self, loop: ctl.WhileOp, vote: ten.ReduceOp, used: Sequence[int], checks: Container[Operation]
+    ) -> None:
+        self.loop = loop
+        self.vote = vote
+        self.used = used  # the positions of the results that matter
+        self.checks = checks  # those that may fail
+        self.done = TRUE if vote.kind == Combiner.AND else ZERO  # the mask of an element that is done
+        self.terms = Terms()
+        self.cases = 0
+
+    def holds(self) -> bool:
+        """Every state is the first, or follows from some other."""
+        anything = [self.terms.named("carry", position) for position in range(len(self.loop.inits))]
+
+        def first(facts: Facts) -> State:
+            return [self.terms.of(init, {}, facts) for init in self.loop.inits]
+
+        def later(facts: Facts) -> State | None:
+            trip = self._trip([facts.get(term, term) for term in anything], facts, others_go_on=True)
+            return trip.after if trip.runs else None
+
+        return all(
+            self._in_every_case(lambda facts, state=state: self._is_harmless(state, facts), {})
+            for state in (first, later)
+        )
+
+    def _in_every_case(self, claim: Callable[[Facts], bool], facts: Facts) -> bool:
+        self.cases += 1
+        try:
+            return self.cases <= MAX_CASES and claim(facts)
+        except _UndecidedError as error:
+            both = (facts | self.terms.implied(error.condition, value) for value in (ZERO, TRUE))
+            return all(self._in_every_case(claim, each) for each in both)
+
+    def _is_harmless(self, state_under: Callable[[Facts], State | None], facts: Facts) -> bool:
+        if (state := state_under(facts)) is None:
+            return True
+        mask = self._trip(state, facts, others_go_on=True).mask
+        if mask is None or mask == TRUE - self.done:
+            return True
+        if mask != self.done:
+            raise _UndecidedError(mask)
+        results = self._results_on_stopping(state, facts)
+        onward = self._trip(state, facts, others_go_on=True)
+        if results is None or results != self._results(onward.after):
+            return False
+        following = self._trip(onward.after, facts, others_go_on=True)
+        stays_done = following.mask in (None, self.done)
+        return stays_done and results == self._results_on_stopping(onward.after, facts)
+
+    def _results(self, state: State) -> list[Term]:
+        return [state[position] for position in self.used]
+
+    def _results_on_stopping(self, state: State, facts: Facts) -> list[Term] | None:
+        """Those of a loop in which no element is on, or None if that does not end it."""
+        last = self._trip(state, facts, others_go_on=False)
+        checks = last.checks
+        if last.runs:
+            test = self._trip(last.after, facts, others_go_on=True)
+            if test.runs:
+                return None
+            checks |= test.checks
+        return self._results(last.after) if checks <= self._trip(state, facts, others_go_on=True).checks else None
+
+    def _trip(self, state: State, facts: Facts, *, others_go_on: bool) -> _Trip:
+        known: dict[SSAValue, Term] = {self.vote.result: TRUE - self.done if others_go_on else self.done}
+        masks: list[Term] = []
+        checks: set[tuple[Operation | Term, ...]] = set()
+
+        def decided(term: Term) -> bool:
+            if term not in (ZERO, TRUE):
+                raise _UndecidedError(term)
+            return term == TRUE
+
+        def run(block: Block, arguments: State) -> State:
+            known.update(zip(block.args, arguments, strict=True))
+            for op in block.ops:
+                if isinstance(op, ctl.IfOp):
+                    arm = op.then_region if decided(self.terms.of(op.selector, known, facts)) else op.else_region
+                    known.update(zip(op.results, run(arm.block, ()), strict=True))
+                elif op in self.checks:
+                    checks.add((op, *(self.terms.of(operand, known, facts) for operand in op.operands)))
+                elif op is self.vote:
+                    masks.append(self.terms.of(mask_of(self.vote), known, facts))
+                else:
+                    for result in op.results:
+                        self.terms.of(result, known, facts)
+            return [self.terms.of(value, known, facts) for value in ctl.yielded(block)]
+
+        runs = decided(run(self.loop.test.block, state)[0])
+        after = run(self.loop.body.block, state) if runs else state
+        return _Trip(runs, after, masks[0] if masks else None, checks)
+
+
+def mask_of(vote: ten.ReduceOp) -> SSAValue:
+    """The bools that a vote is on. A count has cast them to integers."""
+    return op.input if vote.kind == Combiner.ADD and isinstance(op := vote.input.owner, ten.CastOp) else vote.input
