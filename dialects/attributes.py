@@ -109,3 +109,7 @@ def place_of(op: Operation | None) -> Place | None:
             return Place(at.filename.data, at.line.data, at.column.data)
         op = op.parent_op()
     return None
+
+
+FINDS = {Combiner.MIN: Combiner.ARGMIN, Combiner.MAX: Combiner.ARGMAX}
+"""For each extreme, the combiner that finds its position, and with that its value."""

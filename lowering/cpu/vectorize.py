@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from mlc.base import algebra, target
-from mlc.base.algebra import Expr
+from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import I32, I64
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
@@ -81,7 +81,8 @@ class WidenLoop(RewritePattern):
             if isinstance(op, loop.ReduceOp) and totals:
                 widener.accumulate(op, totals, masked=True, fresh=count.value is not None and count.value <= lanes)
 
-        whole, rest = count // lanes, count % lanes
+        whole = count // lanes
+        rest = ZERO if (stop - start) % lanes == 0 else count % lanes
         if whole != 0:
             is_unrolled = lanes > plan.native_lanes and whole.bounds[1] > FEW_VECTORS
             if totals and _can_stop_early(op, whole):

@@ -8,6 +8,7 @@ layer norm need no pattern of their own.
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import singledispatchmethod
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -17,13 +18,13 @@ from mlc.base.dtypes import BOOL, F16, F32, I32, I64, DType
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
+from mlc.dialects.attributes import FINDS, Combiner
 from mlc.lowering.analysis import borders
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, operand_index
 from mlc.lowering.dsl import Buffer, Kernel, Val, combining
 from mlc.lowering.kernels import scalar
 
-_FINDS = {Combiner.MIN: Combiner.ARGMIN, Combiner.MAX: Combiner.ARGMAX}
+_FEW_TERMS = 4  # such as coordinates. With no loop over them, each load moves out as far as its own index allows
 _MAX_NESTING = 32  # rules that wait for one another
 
 
@@ -38,6 +39,7 @@ class Elements:
         self.sizes = sizes
         self.finished: Val | None = None  # the element of a product that its epilogue is being built for
         self._nesting = 0
+        self._is_unrolling = False  # one reduction, in which no other is unrolled too
 
     def at(self, value: SSAValue, index: Index) -> Val:
         if self._nesting >= _MAX_NESTING:
@@ -198,8 +200,8 @@ class Elements:
     @rule.register
     def reduction(self, op: ten.ReduceOp, index: Index) -> Val:
         kind = op.kind
-        if kind in _FINDS and any(_is_twin(op, use.operation) for use in op.input.uses):
-            kind = _FINDS[kind]  # which finds the value too
+        if kind in FINDS and any(_is_twin(op, use.operation) for use in op.input.uses):
+            kind = FINDS[kind]  # which finds the value too
         parts = self.k.shared(
             (op.input, op.axes, kind, index), self.k.depth, lambda: self._reduce_axes(op, kind, index)
         )
@@ -221,6 +223,11 @@ class Elements:
             return combining.identities(self.k, kind, [dtype, position_dtype][: 1 + kind.finds_position])
         if op.is_ordered:
             return [self.product_in_order(op, index, extents)]
+        if len(extents) == 1 and (extents[0].value or _FEW_TERMS + 1) <= _FEW_TERMS and not self._is_unrolling:
+            self._is_unrolling = True
+            total = unrolled(kind, ZERO, extents[0], lambda counter: nest((counter,)))
+            self._is_unrolling = False
+            return total
         return nest(()) if kind.finds_position or algebra.product(extents) != 1 else [from_zero(kind, nest(())[0])]
 
     def product_in_order(self, op: ten.ReduceOp, index: Index, extents: Shape) -> Val:
@@ -248,6 +255,14 @@ def from_zero(kind: Combiner, first: Val) -> Val:
     return first + 0 if kind == Combiner.ADD and first.dtype.kind == "f" else first
 
 
+def unrolled(kind: Combiner, start: Expr, stop: Expr, body: Callable[[Expr], Sequence[Val]]) -> list[Val]:
+    """A reduction of a static number of terms, with no loop."""
+    total = [from_zero(kind, first) for first in body(start)]
+    for i in range(1, cast(int, (stop - start).value)):
+        total = combining.combine(kind, total, body(start + i))
+    return total
+
+
 def _is_twin(op: ten.ReduceOp, other: object) -> bool:
     """Whether `other` finds the position of what `op` finds."""
-    return isinstance(other, ten.ReduceOp) and other.kind == _FINDS[op.kind] and other.axes == op.axes
+    return isinstance(other, ten.ReduceOp) and other.kind == FINDS[op.kind] and other.axes == op.axes

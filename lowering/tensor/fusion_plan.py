@@ -14,6 +14,7 @@ linearly with the program, however often values are reused.
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -25,6 +26,7 @@ from mlc.base.algebra import Shape
 from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
+from mlc.dialects.attributes import FINDS
 from mlc.lowering.analysis import updates
 from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, is_root, reads, reads_once
 from mlc.lowering.analysis.cost import estimate
@@ -55,6 +57,7 @@ class Group:
     results: list[SSAValue] = field(default_factory=list[SSAValue])
     kept_rows: set[SSAValue] = field(default_factory=set[SSAValue])
     update_domain: Demand | None = None  # the index into the new values, if it is the update of a slice
+    passes: dict[Hashable, set[Demand | None]] = field(default_factory=dict[Hashable, set[Demand | None]])  # reducing
     lookups: int = 0
     has_product: bool = False
     along_rows: bool | None = None  # the direction of its reductions, which vectorise differently
@@ -308,6 +311,10 @@ class Plan:
         group.lookups += isinstance(op, ten.GatherOp) and not is_free(op)
         if isinstance(op, ten.ReduceOp | ten.PartialReduceOp):
             group.along_rows = self._along_rows(op)
+        if isinstance(op, ten.ReduceOp):  # an extreme and its position are found in one pass over the operand
+            passed = group.passes.setdefault((op.input, op.axes.data, FINDS.get(op.kind, op.kind)), set())
+            wanted = wanted - passed
+            passed |= wanted
         for demand in [None] if isinstance(op, ten.ProductOp) else wanted:
             for operand, passed_on in reads(op, demand, self.sizes) if demand else ((t, None) for t in op.tensors):
                 self._demands[operand][group].add(passed_on)

@@ -29,9 +29,9 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, is_free, window_index
 from mlc.lowering.analysis.dependence import versions
 from mlc.lowering.analysis.updates import outliving_views
-from mlc.lowering.dsl import Kernel, Val, combining
+from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.dsl.values import index_value
-from mlc.lowering.kernels.elements import Elements, from_zero, widened
+from mlc.lowering.kernels.elements import Elements, unrolled, widened
 from mlc.lowering.rewriting import TensorPass, ancestors, blocks, rewrite, take_regions
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite
@@ -101,10 +101,7 @@ class Registers(Elements):
         return [self.at(value, index).ssa for index in _indices(value)]
 
     def reduce(self, kind: Combiner, start: Expr, stop: Expr, body: Callable[[Expr], Sequence[Val]]) -> list[Val]:
-        total = [from_zero(kind, first) for first in body(start)]
-        for i in range(1, cast(int, (stop - start).value)):
-            total = combining.combine(kind, total, body(start + i))
-        return total
+        return unrolled(kind, start, stop, body)
 
     def product_in_order(self, op: ten.ReduceOp, index: Index, extents: algebra.Shape) -> Val:
         def factor(position: Expr) -> list[Val]:

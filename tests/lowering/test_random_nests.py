@@ -63,7 +63,8 @@ def slice_statements(rng):
         return f"{rng.choice('abc')}[{rng.choice(windows)}]"
 
     statements = [f"{part()} {rng.choice(['=', '+=', '-='])} ({part()} * 3 + {part()}) % 1000" for _ in range(4)]
-    return ["def f(a, b):", "    c = a + b", "    for _ in range(a[0, 0] % 2 + 2):"] + [
+    return [
+        *("def f(a, b):", "    c = a + b", "    for _ in range(a[0, 0] % 2 + 2):"),
         *(f"        {line}" for line in statements),
         "    return c",
     ]
