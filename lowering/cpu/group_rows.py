@@ -15,10 +15,9 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from mlc.base.algebra import Expr, ceildiv, minimum
+from mlc.base.algebra import Expr, ceildiv, less, minimum
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
 from mlc.lowering.analysis.cost import op_cost, trip_count
 from mlc.lowering.dsl import Kernel, Val
@@ -31,8 +30,7 @@ MIN_ROWS = 64  # so that threads still have enough groups to share
 MIN_ROW_BYTES = 512
 MIN_BYTES = 1 << 20
 MAX_COST = 8  # of a term; a dearer one takes longer to compute than to fetch
-
-_KINDS = (Combiner.ADD, Combiner.MIN, Combiner.MAX)
+MAX_STREAMS = 2  # in each row
 
 
 def _setup(op: loop.ParallelOp, inner: loop.ReduceOp) -> list[Operation]:
@@ -43,35 +41,53 @@ def _only_computes(op: Operation) -> bool:
     return bool(op.results) and not op.regions and not isinstance(op, loop.ScratchOp | loop.SlotOp)
 
 
-def _streamed_reduction(op: loop.ParallelOp, symbols: Symbols) -> loop.ReduceOp | None:
-    """The body's one inner loop, if that is a cheap reduction along the rows of one large matrix.
+def _streamed_reduction(op: loop.ParallelOp, symbols: Symbols) -> tuple[loop.ReduceOp, int] | None:
+    """The body's one inner loop, if that is a cheap reduction along rows, and the bytes that it reads for each term.
 
     A body with a check is left alone, so that the first row to fail is the one reported.
     """
     loops = [inner for inner in op.body.block.ops if inner.regions or isinstance(inner, ctl.CheckOp)]
-    if len(loops) != 1 or not isinstance(inner := loops[0], loop.ReduceOp) or inner.kind not in _KINDS:
+    if len(loops) != 1 or not isinstance(inner := loops[0], loop.ReduceOp) or len(inner.results) != 1:
         return None
     *terms, _ = inner.body.block.ops
-    rows, columns = (trip_count(level, symbols).value or 0 for level in (op, inner))
-    if rows < MIN_ROWS or symbols.read(inner)[0][0] != 0 or len(inner.results) != 1:
+    start, stop = symbols.read(inner)[0]
+    if start != 0 or any(op.is_ancestor(var.payload.owner) for var in stop.vars):
         return None
     if not all(map(_only_computes, (*_setup(op, inner), *terms))) or sum(map(op_cost, terms)) > MAX_COST:
         return None
     down, along = (symbols.variable(level.counter) for level in (op, inner))
     offsets = {load: symbols.read(load)[0][0] for load in terms if isinstance(load, loop.LoadOp)}
     streams = [load for load, offset in offsets.items() if offset.stride(down) != 0 and offset.stride(along) != 0]
-    if len(streams) != 1 or offsets[streams[0]].stride(along) != 1:
+    if not 0 < len(streams) <= MAX_STREAMS or any(offsets[stream].stride(along) != 1 for stream in streams):
         return None
-    row_bytes = columns * loop.stored_dtype(streams[0].buffer).itemsize
-    return inner if row_bytes >= MIN_ROW_BYTES and rows * row_bytes >= MIN_BYTES else None
+    return inner, sum(loop.stored_dtype(stream.buffer).itemsize for stream in streams)
+
+
+def _is_large(rows: Expr, row_bytes: Expr) -> Expr:
+    """1 if the matrix is large enough, and else 0."""
+    needs = ((rows, MIN_ROWS), (row_bytes, MIN_ROW_BYTES), (rows * row_bytes, MIN_BYTES))
+    return minimum(*(less(least - 1, size) for size, least in needs))
 
 
 class GroupReductions(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
         k = Kernel.before(op)
-        if (inner := _streamed_reduction(op, k.symbols)) is None:
+        is_outermost = isinstance(op.parent_op(), func.FuncOp)
+        if (found := _streamed_reduction(op, k.symbols)) is None:
             return
+        inner, term_bytes = found
+        is_large = _is_large(trip_count(op, k.symbols), trip_count(inner, k.symbols) * term_bytes)
+        if is_large == 0 or (is_large != 1 and not is_outermost):
+            return
+        if is_large != 1:  # with dynamic sizes, a small matrix keeps the loop as it is
+            with k.provided(1 - is_large):
+                k.insert(op.clone())
+        with k.provided(is_large):
+            self.group(k, op, inner, rewriter)
+        rewriter.erase(op)
+
+    def group(self, k: Kernel, op: loop.ParallelOp, inner: loop.ReduceOp, rewriter: PatternRewriter) -> None:
         (start, stop), length = k.symbols.read(op)[0], k.symbols.read(inner)[0][1]
         groups = ceildiv(stop - start, GROUP)
 
@@ -91,7 +107,6 @@ class GroupReductions(RewritePattern):
             with k.range(0, ceildiv(stop - start - group, groups)) as member:
                 rewriter.replace(inner, [], [totals[member].ssa])
                 inline_body(k, op, start + group + member * groups)
-        rewriter.erase(op)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A loop becomes a main loop on whole vectors, several registers wide, and a tail.
 vector of just the right length; with a dynamic count it is a masked loop, or the scalar one where masks are slow.
 """
 
+import functools
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -35,19 +36,19 @@ FEW_VECTORS = 4  # a loop over that many is best unrolled in full
 
 def _can_stop_early(op: loop.ParallelOp | loop.ReduceOp, vectors: Expr) -> bool:
     """Whether it is a long `any` or `all`, with no check that the rest of it might fail."""
-    if not isinstance(op, loop.ReduceOp) or op.kind not in (Combiner.OR, Combiner.AND) or op.result_types != (i1,):
+    if not isinstance(op, loop.ReduceOp) or op.kind not in (Combiner.OR, Combiner.AND) or set(op.result_types) != {i1}:
         return False
     return vectors.bounds[1] >= 4 * VECTORS_PER_TEST and not any(isinstance(inner, ctl.CheckOp) for inner in walk(op))
 
 
 @contextmanager
 def _until_decided(k: Kernel, vectors: Expr, totals: Accumulator) -> Generator[Expr]:
-    """Like `k.range(0, vectors)`, but it stops soon after one lane has settled the answer."""
+    """Like `k.range(0, vectors)`, but it stops soon after one lane has settled each answer."""
     done = k.var(k.const(0, I64))
 
     def is_open() -> Val:
-        settled = totals.values[0] if totals.kind == Combiner.OR else ~totals.values[0]
-        return (done.value < Val.of_index(k, vectors)) & ~settled.any()
+        settled = [(total if totals.kind == Combiner.OR else ~total).any() for total in totals.values]
+        return (done.value < Val.of_index(k, vectors)) & ~functools.reduce(Val.__and__, settled)
 
     with k.while_(is_open):
         first = done.value.as_index()

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from mlc.base import abi, algebra, target
 from mlc.base.abi import Header, Slot
-from mlc.base.algebra import INT_MAX, INT_MIN, Call, Expr, Var
+from mlc.base.algebra import INT_MAX, INT_MIN, Call, Expr, Monomial, Var
 from mlc.base.dtypes import BOOL, I8, I64, U64, DType
 from mlc.base.errors import IRError
 from mlc.base.lazy import cached_property
@@ -60,6 +60,7 @@ class Converter:
         self.k = k = FunctionBuilder(self.argument_types, self.symbols, has_status=self.role != Role.DEVICE)
         k.location = function.location
         self.native: dict[SSAValue, SSAValue] = {}  # of indices, buffers and slots; other values are replaced outright
+        self.hoisted: dict[Operation, tuple[SSAValue, Expr]] = {}  # for an access, a pointer and the offset from that
         self.frame: SSAValue | None = None if self.role == Role.PLAIN else k.arguments[0]
         self.worker = k.const(0, I64)
         self.receive(function.args, self.arguments(written))
@@ -253,6 +254,7 @@ class Converter:
         k, block = self.k, op.body.block
         start, stop = map(self.index, self.symbols.read(op)[0])
         stride, strip = step_of(op), self.linkage.polls.get(op, 0)
+        self.hoist_addresses(block)
         if isinstance(op, loop.ReduceOp):
             parts = partial_results(k, op, op.results)
             fills = combining.identities(k, op.kind, [part.dtype for part in parts])
@@ -377,11 +379,28 @@ class Converter:
 
     # Memory
 
+    def hoist_addresses(self, body: Block) -> None:
+        """Compute before a loop the part of each address that does not change in it. LLVM's few passes would not."""
+        for op in body.ops:
+            if isinstance(op, loop.AccessOp | loop.PrefetchOp) and op.operands[0] in self.native:
+                offset = self.symbols.read(op)[0][0]
+                steady = Expr(
+                    {monomial: factor for monomial, factor in offset.terms.items() if self.is_known(monomial)}
+                )
+                if steady.weight > 1:
+                    element = types.scalar_type(_in_memory(loop.stored_dtype(op.operands[0])))
+                    base = self.k.offset(self.native[op.operands[0]], self.index(steady), element)
+                    self.hoisted[op] = base, offset - steady
+
+    def is_known(self, monomial: Monomial) -> bool:
+        """Whether it has variables, and all of them have been computed by now."""
+        return bool(monomial) and all(var.payload in self.native for atom in monomial for var in atom.vars)
+
     def address(self, op: loop.AccessOp | loop.PrefetchOp) -> tuple[SSAValue, DType]:
         """Where an access begins, and what is there: a bool is a byte."""
         dtype = _in_memory(loop.stored_dtype(op.operands[0]))
-        offset = self.index(self.symbols.read(op)[0][0])
-        pointer = self.k.offset(self.native[op.operands[0]], offset, types.scalar_type(dtype))
+        base, offset = self.hoisted.pop(op, None) or (self.native[op.operands[0]], self.symbols.read(op)[0][0])
+        pointer = self.k.offset(base, self.index(offset), types.scalar_type(dtype))
         if isinstance(op, loop.GatherOp | loop.ScatterOp):
             pointer = self.k.offset(pointer, self.k.wrap(op.offsets), types.scalar_type(dtype))
         return pointer, dtype

@@ -5,15 +5,17 @@
     weights @ v
 
 Nothing here knows attention. A chain ends in a product or a reduction that is much smaller than the product it starts
-from, and each op in it makes a row of its result from the same row of its operands.
+from, and each op in it makes a row of its result from the same row of its operands. If sizes are dynamic, a test
+at run time chooses between the blocks and the chain as it was.
 """
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, Shape, Var, ceildiv
@@ -22,7 +24,9 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise
+from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import viewed, views
+from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.kernels.matmul.blocking import ENOUGH_TASKS
 from mlc.lowering.rewriting import TensorPass, ancestors
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -36,11 +40,17 @@ LEAST_TASKS = 8  # below which the kernels' own blocks keep more threads busy
 MAX_OPS = 256
 
 
+class _Blocking(NamedTuple):
+    height: int  # of each block
+    pays: Expr  # 1 or 0, which dynamic sizes decide at run time
+
+
 class _Chain:
     """The ops that serve only one last op, a row at a time. `lead` is the shape of their batch axes and their rows."""
 
     def __init__(self, last: ten.DotOp | ten.ReduceOp, sizes: ten.Sizes) -> None:
         self.sizes, self.lead = sizes, sizes.shape(last.operands[0])[:-1]
+        self.last = last
         self.ops: dict[ten.TensorOp, None] = {}  # last first
         self.products: list[ten.DotOp] = []  # that it starts from
         pending: list[Operation | Block] = [last]
@@ -79,17 +89,21 @@ class _Chain:
                     types.rank(t) == rank and self.has_rows(t) for t in op.tensors
                 )
 
-    def row_bytes(self, op: ten.TensorOp) -> int:
-        return math.prod(_static(op.result)[len(self.lead) :]) * op.dtype.itemsize
+    def row_bytes(self, op: ten.TensorOp) -> Expr:
+        return algebra.product(self.sizes.shape(op.result)[len(self.lead) :]) * op.dtype.itemsize
 
-    def blocks(self) -> int | None:
-        """How many to cut the rows of each matrix into, if that pays. With dynamic sizes that cannot be told."""
+    def blocking(self) -> _Blocking | None:
+        """How to cut the rows of each matrix, if that pays or may."""
         values = [value for op in self.ops for value in (op.result, *op.tensors)]
-        if not self.products or not self.lead or any({None, 0} & set(types.static_shape(value)) for value in values):
+        sizes = {size for value in values for size in types.static_shape(value)}
+        if not self.products or not self.lead or 0 in sizes:
             return None
-        *batch, rows = _static(self.products[0].result)[:-1]
-        matrices, widest = math.prod(batch), max(map(self.row_bytes, self.products))
-        if widest < 2 * self.row_bytes(next(iter(self.ops))) or rows * widest < LEAST_BYTES:
+        return self._dynamic_blocking() if None in sizes else self._static_blocking()
+
+    def _static_blocking(self) -> _Blocking | None:
+        *batch, rows = map(estimate, self.lead)
+        matrices, widest = math.prod(batch), max(estimate(self.row_bytes(op)) for op in self.products)
+        if widest < 2 * estimate(self.row_bytes(self.last)) or rows * widest < LEAST_BYTES:
             return None
         least = max(LEAST_ROWS, LEAST_BYTES // widest)
         needed = -(-rows // max(BLOCK_BYTES // widest, 2 * least))
@@ -97,11 +111,25 @@ class _Chain:
         even = (count for count in range(wanted, min(2 * wanted, most + 1)) if rows % count == 0)
         height = -(-rows // next(even, min(wanted, most)))
         count = -(-rows // height)  # so that only the last block overlaps another
-        return count if matrices * rows * widest > CACHED_BYTES and matrices * count >= LEAST_TASKS else None
+        pays = matrices * rows * widest > CACHED_BYTES and matrices * count >= LEAST_TASKS
+        return _Blocking(-(-rows // count), ONE) if pays else None
 
-
-def _static(value: SSAValue) -> list[int]:
-    return [size or 0 for size in types.static_shape(value)]
+    def _dynamic_blocking(self) -> _Blocking | None:
+        """The chain is compiled twice, which layers of a fixed width do not repay: their tensors grow only linearly."""
+        *batch, rows = self.lead
+        widest = max(map(self.row_bytes, self.products), key=estimate)
+        if widest.value is not None and isinstance(self.last, ten.DotOp):
+            return None
+        height = max(BLOCK_BYTES // estimate(widest) // LEAST_ROWS, 2) * LEAST_ROWS
+        all_rows = algebra.product(batch) * rows
+        needs = [
+            (rows, height),
+            (all_rows, LEAST_TASKS * height),
+            (all_rows * widest, CACHED_BYTES + 1),
+            (widest, 2 * self.row_bytes(self.last)),
+        ]
+        pays = algebra.minimum(*(1 - algebra.less(size, least) for size, least in needs))
+        return None if pays == 0 else _Blocking(height, pays)
 
 
 def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
@@ -111,13 +139,15 @@ def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
 class _Mapper:
     """Builds the chain for one block. The last block of a matrix overlaps the one before it, so all are as high."""
 
-    def __init__(self, chain: _Chain, blocks: int) -> None:
-        self.chain, self.sizes, self.blocks, self.last = chain, chain.sizes, blocks, next(iter(chain.ops))
+    def __init__(self, chain: _Chain, height: int) -> None:
+        self.chain, self.sizes, self.last = chain, chain.sizes, chain.last
         *self.batch, self.rows = chain.lead
-        self.height, self.count = ceildiv(self.rows, blocks), algebra.product(self.batch) * blocks
+        self.height = algebra.expr(height)
+        self.blocks = blocks = ceildiv(self.rows, height)
+        self.count = algebra.product(self.batch) * blocks
         self.body = Block(arg_types=[types.index])
         counter = Var.counter(self.body.args[0], ZERO, self.count).expr
-        *self.matrix, block = algebra.delinearize(counter, (*self.batch, algebra.expr(blocks)))
+        *self.matrix, block = algebra.delinearize(counter, (*self.batch, blocks))
         self.top = block * self.height
         if self.height * blocks != self.rows:
             self.top = algebra.minimum(self.top, self.rows - self.height)
@@ -164,10 +194,11 @@ class _Mapper:
     def is_unpacked(self, op: ten.DotOp) -> bool:
         return can_pack(op, self.sizes) and not isinstance(viewed(op.rhs).owner, ten.ConstantOp)
 
-    def result(self, rewriter: PatternRewriter) -> SSAValue:
+    def result(self, point: InsertPoint) -> SSAValue:
         def add(op: Operation) -> SSAValue:
             op.location = self.last.location
-            return rewriter.insert(op).results[0]
+            Rewriter.insert_op(op, point)
+            return op.results[0]
 
         for op in reversed(self.chain.ops):
             if isinstance(op, ten.DotOp) and self.blocks != 1 and self.is_unpacked(op):
@@ -191,6 +222,28 @@ class _Mapper:
         return add(ten.ConcatOp([rows(ZERO, before), rows(covered - self.rows + before, self.rows - before)], axis))
 
 
+def _blocked(chain: _Chain, height: int, point: InsertPoint) -> SSAValue:
+    """The chain's result, computed by blocks, with the type that it has had."""
+    result = chain.last.result
+    stated = ten.AsShapeOp(_Mapper(chain, height).result(point), chain.sizes.shape(result), types.static_shape(result))
+    stated.location = chain.last.location
+    Rewriter.insert_op(stated, point)
+    return stated.result
+
+
+def _blocked_if_large(chain: _Chain, blocking: _Blocking) -> SSAValue:
+    """The same, from a branch whose other arm is a copy of the chain."""
+    result, sizes = chain.last.result, chain.sizes
+    copies: dict[SSAValue, SSAValue] = {}
+    whole = Block([op.clone(copies) for op in reversed(chain.ops)])
+    whole.add_op(ctl.YieldOp([copies[result]]))
+    blocked = Block()
+    blocked.add_op(ctl.YieldOp([_blocked(chain, blocking.height, InsertPoint.at_end(blocked))]))
+    k = Kernel.before(chain.last, sizes)
+    branch = k.insert(ctl.IfOp(Val.of_index(k, blocking.pays).ne(0).ssa, [blocked, whole]))
+    return k.insert(ten.AsShapeOp(branch.results[0], sizes.shape(result), types.static_shape(result))).result
+
+
 @dataclass(frozen=True)
 class BlockRows(TensorPass):
     """Run a product and the row-by-row ops that shrink its result, such as attention, on a block of rows at a time."""
@@ -208,8 +261,12 @@ class BlockRows(TensorPass):
             if any(isinstance(outer, ten.MapOp) for outer in ancestors(op)):
                 continue
             chain = _Chain(op, sizes)
-            if (blocks := chain.blocks()) is not None:
-                rewriter = PatternRewriter(op)
-                op.result.replace_all_uses_with(_Mapper(chain, blocks).result(rewriter))
-                for old in chain.ops:
-                    rewriter.erase(old)
+            if (blocking := chain.blocking()) is None:
+                continue
+            if blocking.pays == 1:
+                result = _blocked(chain, blocking.height, InsertPoint.before(op))
+            else:
+                result = _blocked_if_large(chain, blocking)
+            op.result.replace_all_uses_with(result)
+            for old in chain.ops:
+                Rewriter.erase_op(old)

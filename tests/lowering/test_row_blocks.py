@@ -34,6 +34,16 @@ def test_the_scores_of_attention_are_never_whole(shape):
     assert largest_tensor(attend, *arguments) < math.prod(shape) / 16
 
 
+def test_dynamic_sizes_choose_at_run_time():
+    shapes = [("h", "n", 7), ("h", "m", 7), ("h", "m", 7)]
+    specs = [*(mlc.Spec(shape, "float32") for shape in shapes), mlc.Spec(("n", "m"), "bool")]
+    compiled = mlc.jit(attend, specs=specs)
+    for shape in [(2, 601, 1100), (9, 48, 2500), (9, 47, 2500), (1, 1, 5), (0, 600, 3), (3, 0, 3)]:
+        arguments = attention_inputs(*shape)
+        assert_same(compiled(*arguments), attend(*arguments), signed_zeros=False)
+    assert any(op.name == "ten.map" for op in lowered(attend, *specs).walk())
+
+
 def test_more_blocks_are_wanted_than_each_has_rows(monkeypatch):
     for name, value in LOW_THRESHOLDS[block_rows].items():
         monkeypatch.setattr(block_rows, name, value)

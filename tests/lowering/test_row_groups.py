@@ -14,6 +14,8 @@ PROGRAMS = {
     "setup and epilogue": lambda x, v, w: (x - w[:, None] * 2).sum(1, dtype=x.dtype) + w,
     "least": lambda x, v, w: (x + v + w[:, None]).min(1),
     "greatest": lambda x, v, w: (x[::-1] * w[:, None]).max(1),
+    "two streams": lambda x, v, w: (x * x[::-1]).max(1),
+    "any and all": lambda x, v, w: (x[:, 1:] > w[:, None] + 2).any(1) ^ (x != 0).T[:5].all(0),
 }
 
 
@@ -31,6 +33,15 @@ def test_every_row_gets_its_own_result(name, dtype, rows, columns):
     arrays = sample(dtype, rows, columns), sample(dtype, columns), sample(dtype, rows)
     assert is_grouped(PROGRAMS[name], *arrays)
     assert_same(mlc.jit(PROGRAMS[name])(*arrays), PROGRAMS[name](*arrays), signed_zeros=False)
+
+
+def test_dynamic_sizes_choose_at_run_time():
+    specs = [mlc.Spec(("n", "m"), "float32"), mlc.Spec(("m",), "float32")]
+    assert is_grouped(np.dot, *specs)
+    compiled = mlc.jit(lambda x, v: x @ v, specs=specs)
+    for rows, columns in [(2047, 131), (1, 300_000), (63, 5000), (0, 200), (3000, 0)]:
+        x, v = sample("float32", rows, columns), sample("float32", columns)
+        assert_same(compiled(x, v), x @ v, signed_zeros=False)
 
 
 def test_equal_rows_have_equal_sums():
