@@ -174,7 +174,7 @@ class ExprsAttr(Data[Groups]):
     def with_symbols(self, meanings: tuple[Expr, ...]) -> Groups:
         """The expressions for these values of the symbols. A pass asks again and again, so the last answer is kept."""
         if (groups := self._last_read.get(meanings)) is None:
-            groups = substitute(self.data, lambda var: meanings[var.payload])
+            groups = substitute(self.data, lambda var: meanings[int(var.payload)])
             self._last_read.clear()
             self._last_read[meanings] = groups
         return groups

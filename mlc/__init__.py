@@ -13,15 +13,17 @@ if _TYPE_CHECKING:
     from mlc.api import *  # noqa: F403
 else:
 
-    def _load():
+    def _load() -> None:
         """Put the public names here."""
+        from importlib import import_module
+
         from mlc.base.collecting import without_cycle_collection
 
         with without_cycle_collection():
-            import mlc.api
-        globals().update({name: getattr(mlc.api, name) for name in [*mlc.api.__all__, "__all__"]})
+            public = vars(import_module("mlc.api"))
+        globals().update({name: public[name] for name in [*public["__all__"], "__all__"]})
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         from importlib.util import find_spec
 
         is_submodule = name.isidentifier() and find_spec(f"mlc.{name}") is not None
@@ -32,6 +34,6 @@ else:
 
         return globals()[name] if name in globals() else refuse_attribute(name)
 
-    def __dir__():
+    def __dir__() -> list[str]:
         _load()
         return list(globals())

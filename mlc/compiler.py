@@ -20,7 +20,7 @@ from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
 from mlc.base.store import log
 from mlc.dialects import loop, signature, text
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.cpu.parallelize import Parallelize
 from mlc.lowering.explain import Explanation
 from mlc.lowering.llvm.nvvm import to_nvvm_ir

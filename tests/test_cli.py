@@ -16,7 +16,7 @@ import mlc
 from mlc.base.dtypes import DTYPES
 from mlc.base.spec import Port
 from mlc.cli import arrays, opt, run
-from mlc.lowering.registry import PASSES, PIPELINES
+from mlc.lowering.pipelines import PASSES, PIPELINES
 from tests.file_samples import LOOKUP, identity
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))

@@ -6,7 +6,7 @@ import threading
 
 import mlc
 from mlc import progress
-from mlc.lowering.pipelines import TO_LLVM
+from mlc.lowering.cpu.pipelines import TO_LLVM
 from tests.file_samples import LOOKUP
 
 

@@ -8,7 +8,8 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.cli import run
-from mlc.lowering import pipelines, registry
+from mlc.lowering import pipelines as registry
+from mlc.lowering.cpu import pipelines
 from mlc.modules.module import Module
 
 X = np.float32([1, 2, 3, 4])

@@ -36,22 +36,22 @@
 // PTX: .entry kernel1
 // PTX: ld.global.v{{4.b32|2.b64|4.f32}}
 // PTX: mul.rn.f32
-func.func @main(%x: tensor<4096xf32>, %n: tensor<i32>) -> tensor<4096xf32> {
+func.func @main(%x: tensor<4064xf32>, %n: tensor<i32>) -> tensor<4064xf32> {
   %one = ten.constant dense<1.0> : tensor<f32>
-  %half = ten.constant dense<0.5> : tensor<4096xf32>
-  %small = ctl.while carry(%v = %x : tensor<4096xf32>) {
-    %most = ten.reduce max %v axes [0] : tensor<4096xf32> -> tensor<f32>
+  %half = ten.constant dense<0.5> : tensor<4064xf32>
+  %small = ctl.while carry(%v = %x : tensor<4064xf32>) {
+    %most = ten.reduce max %v axes [0] : tensor<4064xf32> -> tensor<f32>
     %large = ten.gt %most, %one : tensor<f32>
     %go_on = ten.extract %large[] : tensor<i1> -> i1
     ctl.condition %go_on
   } do(%v) {
-    %next = ten.mul %v, %half : tensor<4096xf32>
-    ctl.yield %next : tensor<4096xf32>
+    %next = ten.mul %v, %half : tensor<4064xf32>
+    ctl.yield %next : tensor<4064xf32>
   }
   %trips = ten.extract %n[] : tensor<i32> -> index
-  %smaller = ctl.for %i = 0 to %trips carry(%v = %small : tensor<4096xf32>) {
-    %next = ten.mul %v, %half : tensor<4096xf32>
-    ctl.yield %next : tensor<4096xf32>
+  %smaller = ctl.for %i = 0 to %trips carry(%v = %small : tensor<4064xf32>) {
+    %next = ten.mul %v, %half : tensor<4064xf32>
+    ctl.yield %next : tensor<4064xf32>
   }
-  func.return %smaller : tensor<4096xf32>
+  func.return %smaller : tensor<4064xf32>
 }

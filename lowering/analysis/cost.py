@@ -1,7 +1,7 @@
 """Estimates of sizes, and of what loops cost in additions."""
 
 from xdsl.dialects import arith, llvm, math
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
@@ -49,27 +49,35 @@ def trip_count(op: ctl.CountedOp, symbols: Symbols) -> Expr:
     return algebra.ceildiv(stop - start, op.step.data if isinstance(op, ctl.ForOp) else 1)
 
 
-def work(op: Operation, symbols: Symbols) -> Expr:
+def work(root: Operation, symbols: Symbols) -> Expr:
     """The cost of an op with all that is inside it, in terms of values that exist before it."""
-    inner = algebra.total(_block_work(block, symbols) for block in blocks(op))
 
     def guess(var: Var) -> Expr | None:
-        if not op.is_ancestor(owner := var.payload.owner):
+        if not root.is_ancestor(owner := var.payload.owner):
             return None
         if isinstance(owner, ExprOp):
             return symbols.read(owner)[0][0].substitute(guess)
-        return algebra.ZERO if var.between else algebra.expr(min(NOMINAL_SIZE, var.bounds[1]))
+        if var.between:  # a counter, which is halfway on average
+            return (var.between[0] + var.between[1]).substitute(guess) // 2
+        return algebra.expr(min(NOMINAL_SIZE, var.bounds[1]))
 
-    if any(op.is_ancestor(var.payload.owner) for var in inner.vars):
-        inner = inner.substitute(guess)
-    if isinstance(op, ctl.CountedOp):
-        return trip_count(op, symbols) * (inner + isinstance(op, loop.ReduceOp))
-    return inner * (NOMINAL_TRIPS if isinstance(op, ctl.WhileOp) else 1) + 1
+    def trips(op: ctl.CountedOp) -> Expr:
+        """Bounds that are both read from memory, as for a sparse row, cancel out in the guess."""
+        count = trip_count(op, symbols)
+        if not any(root.is_ancestor(var.payload.owner) for var in count.vars):
+            return count
+        guessed = count.substitute(guess)
+        return algebra.expr(NOMINAL_TRIPS) if guessed == 0 and ctl.RARE not in op.attributes else guessed
 
+    def cost(op: Operation) -> Expr:
+        ops = [inner for block in blocks(op) for inner in block.ops]
+        plain = sum(op_cost(inner) for inner in ops if not inner.regions)
+        each = algebra.total(cost(inner) for inner in ops if inner.regions) + plain
+        if isinstance(op, ctl.CountedOp):
+            return trips(op) * (each + isinstance(op, loop.ReduceOp))
+        return each * (NOMINAL_TRIPS if isinstance(op, ctl.WhileOp) else 1) + 1
 
-def _block_work(block: Block, symbols: Symbols) -> Expr:
-    plain = sum(op_cost(op) for op in block.ops if not op.regions)
-    return algebra.total(work(op, symbols) for op in block.ops if op.regions) + plain
+    return cost(root)
 
 
 def expected_trips(op: ctl.CountedOp | ctl.WhileOp, symbols: Symbols) -> int:

@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from mlc.lowering.cpu.pipelines import CLEAN_UP, PREPARE
 from mlc.lowering.gpu.from_loops import ConvertLoopsToGPU
 from mlc.lowering.gpu.from_tensors import ConvertTensorToGPU
 from mlc.lowering.gpu.fuse import FuseForGPU
@@ -16,7 +17,6 @@ from mlc.lowering.loops.collapse import CollapseLoops
 from mlc.lowering.loops.expand_math import ExpandMath
 from mlc.lowering.loops.merge_kernels import MergeKernels
 from mlc.lowering.memory.bufferize import Bufferize
-from mlc.lowering.pipelines import CLEAN_UP, PREPARE
 from mlc.lowering.tensor.check_sizes import CheckSizes
 from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere

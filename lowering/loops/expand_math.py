@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects import func, gpu
+from xdsl.dialects import func, gpu, llvm
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
@@ -56,7 +56,13 @@ def _is_slow_conversion(op: Operation) -> bool:
         return False
     if isinstance(branch := op.parent_op(), ctl.IfOp) and ctl.RARE in branch.attributes:
         return False
-    return not gpx.runs_on_device(op) and types.dtype_of(op.results[0]) == I64 and target.current().is_x86
+    is_converted = isinstance(op.parent_op(), llvm.FuncOp)
+    return (
+        not is_converted
+        and not gpx.runs_on_device(op)
+        and types.dtype_of(op.results[0]) == I64
+        and target.current().is_x86
+    )
 
 
 class ConvertSmallFloats(RewritePattern):

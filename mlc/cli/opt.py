@@ -28,7 +28,7 @@ from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 from mlc.exporter.export import export
-from mlc.lowering.registry import PASSES, PIPELINES
+from mlc.lowering.pipelines import PASSES, PIPELINES
 from mlc.modules.module import Module
 
 TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")

@@ -101,6 +101,10 @@ class _Runtime(_Part):
         text = super().header(function)
         return f"{text} {features.BASELINE}" if self.target.is_x86 else text
 
+    def hints(self, branch: Operation) -> str:
+        """None, because the program's part of the module has the numbers of the metadata."""
+        return ""
+
 
 class _Program(_Part):
     def symbol(self, function: Operation) -> str:

@@ -14,7 +14,7 @@ from mlc.base import forking, target
 from mlc.base.abi import WORD
 from mlc.base.dtypes import I64, DType
 from mlc.dialects import llx, loop, types
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.dsl import Buffer, Kernel, Val
 from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
 from mlc.lowering.llvm.text import to_llvm_ir

@@ -8,7 +8,7 @@ import pytest
 
 import mlc
 from mlc.base import target
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 
 
 def test_the_current_target_belongs_to_one_thread_and_is_restored():

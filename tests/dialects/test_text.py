@@ -18,7 +18,8 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import location, place_of
 from mlc.dialects.equivalence import structurally_equal
 from mlc.dialects.index import ExprOp
-from mlc.lowering import pipelines, registry
+from mlc.lowering import pipelines as registry
+from mlc.lowering.cpu import pipelines
 from mlc.reference import evaluate
 from tests.dialects.samples import LIT_TESTS, SAMPLES, mutate, without_comments
 

@@ -11,8 +11,7 @@ import numpy as np
 import mlc
 from mlc.base import target as targets
 from mlc.dialects import text, verify
-from mlc.lowering import pipelines
-from mlc.lowering.cpu import group_rows
+from mlc.lowering.cpu import group_rows, pipelines
 from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.lowering.kernels import roots
 from mlc.lowering.tensor import block_rows, split_reductions

@@ -16,7 +16,7 @@ from tests.differential.workers import Outcome, Workers
 STRAY = """
 import numpy as np, mlc
 from mlc import compiler
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from tests.differential.guards import Guards
 
 x = np.ones(1000, "int32")

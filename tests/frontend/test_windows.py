@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mlc
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 
 rng = np.random.default_rng(0)
 

@@ -15,7 +15,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import mlc
 from mlc.dialects import text
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.gpu import pipelines as gpu_pipelines
 from tests.dialects.samples import LIT_TESTS, without_comments
 from tests.file_samples import LOOKUP

@@ -7,7 +7,7 @@ import pytest
 
 import mlc
 from mlc.dialects import signature, text, types, verify
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.tensor.batch_maps import BatchMaps
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
 from mlc.reference import evaluate as interpret

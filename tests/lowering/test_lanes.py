@@ -7,7 +7,7 @@ import mlc
 from mlc import compiler
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from tests.helpers import PLAIN, assert_same, sample
 from tests.lowering.test_structure import count, lowered
 

@@ -73,10 +73,13 @@ def plain_sum(x):
 
 
 @pytest.mark.any_target
-@pytest.mark.parametrize(("function", "size"), [(moments, 70_001), (plain_sum, 70_001), (row_sums, 500)])
-def test_prange_may_regroup_floats(function, size):
+@pytest.mark.parametrize(
+    ("function", "size", "terms"), [(moments, 70_001, 70_001), (plain_sum, 70_001, 70_001), (row_sums, 500, 124_750)]
+)
+def test_prange_may_regroup_floats(function, size, terms):
+    """Rounding errors of a sum in order add up like a random walk."""
     x = np.random.default_rng(0).random(size)
-    assert_same(mlc.jit(function)(x), function(x), ulps=math.isqrt(size) * 2)
+    assert_same(mlc.jit(function)(x), function(x), ulps=math.isqrt(terms) * 2)
     assert "threads" in mlc.jit(function, target="cpu").explain(np.ones(10 * size)).splitlines()[0]
     assert launches_in_host_loops(function, x) == 0
 

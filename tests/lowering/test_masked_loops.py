@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mlc
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from tests.frontend.plain.oracle import check
 from tests.helpers import PLAIN, assert_same, sample
 

@@ -7,7 +7,7 @@ import pytest
 
 import mlc
 from mlc.base import target
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from tests.helpers import assert_same, check_function, dynamic_spec, sample
 
 

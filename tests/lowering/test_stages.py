@@ -10,7 +10,8 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.cli import opt, run
-from mlc.lowering import pipelines, registry
+from mlc.lowering import pipelines as registry
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.cpu.vectorize import Vectorize
 from tests.helpers import PLAIN, assert_same, sample
 

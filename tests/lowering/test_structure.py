@@ -11,8 +11,8 @@ from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects import tensor as ten
-from mlc.lowering import pipelines
 from mlc.lowering.analysis.access import is_root
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.kernels import scalar
 from mlc.lowering.kernels.elements import Elements
 from mlc.runtime import program

@@ -9,8 +9,8 @@ import mlc
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature
 from mlc.dialects.index import Symbols
-from mlc.lowering import pipelines
 from mlc.lowering.analysis.cost import trip_count
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.rewriting import blocks, functions
 from tests.helpers import assert_same, lines, sample
 
@@ -42,7 +42,7 @@ def stores(ops, kernels, symbols):
 
 def stores_of_an_iteration(ir):
     kernels = {signature.symbol_name(function): function for function in functions(ir)}
-    (outer,) = (op for op in signature.entry_function(ir).body.block.ops if isinstance(op, ctl.LoopOp))
+    (outer,) = (op for op in signature.entry_function(ir).body.block.ops if isinstance(op, ctl.LoopOp | loop.ReduceOp))
     return stores(outer.body.block.ops, kernels, Symbols())
 
 

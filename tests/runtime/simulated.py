@@ -13,7 +13,7 @@ from mlc.base import algebra
 from mlc.base.abi import Header
 from mlc.dialects import gpx, loop
 from mlc.dialects.index import SIZE_ARGUMENT
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.dsl.threads import Threads
 from mlc.lowering.llvm.convert import ConvertLoopsToLLVM

@@ -15,7 +15,7 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.cli import run as mlc_run
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.modules.module import Module
 from mlc.runtime import simulator

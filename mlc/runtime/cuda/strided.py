@@ -15,7 +15,7 @@ from mlc.base.spec import Port
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.index import Symbols
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.runtime.cuda.arrays import DeviceArray, View, view_of
 from mlc.runtime.cuda.device import ALIGNMENT
 

@@ -5,7 +5,7 @@ import pytest
 
 import mlc
 from mlc import compiler
-from mlc.lowering import pipelines
+from mlc.lowering.cpu import pipelines
 from mlc.runtime import simulator
 from tests.helpers import assert_same, dynamic_spec, evaluate, sample
 from tests.lowering.test_structure import layer_norm
