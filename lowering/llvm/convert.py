@@ -46,7 +46,7 @@ class ConvertFunction(RewritePattern):
         has_loops = any(inner.regions for inner in self.linkage.bodies[op.sym_name.data][1:])
         if role in (Role.KERNEL, Role.TASK) and has_loops:
             converted.no_inline = UnitAttr()  # LLVM is slow on one huge function
-        if updates_memory and has_loops:
+        if updates_memory and has_loops and role != Role.PLAIN:
             converted.attributes[abi.UPDATES_MEMORY] = UnitAttr()
         converted.location = op.location
         rewriter.replace(op, converted)

@@ -54,13 +54,14 @@ def binary(module: ModuleOp, target: str, generate: Callable[[], Binary]) -> Bin
     return generated
 
 
-def code(generate: Callable[[], bytes], *inputs: object) -> bytes:
-    """The same for code that follows from the compiler, the CPU and the `repr` of these inputs alone."""
+def code(generate: Callable[[], tuple[bytes, ...]], *inputs: object) -> tuple[bytes, ...]:
+    """The same for files of code that follow from the compiler, the CPU and the `repr` of these inputs alone."""
     if not _is_in_use():
         return generate()
     if (entry := store.read(key := _key("code", *inputs))) is not None:
-        return entry.blobs[0].tobytes()
-    _write(key, Entry(None, [as_blob(generated := generate())]))
+        return tuple(blob.tobytes() for blob in entry.blobs)
+    generated = generate()
+    _write(key, Entry(None, list(map(as_blob, generated))))
     return generated
 
 

@@ -3,7 +3,7 @@
 import ctypes
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from xdsl.dialects import func, llvm
@@ -17,8 +17,8 @@ from mlc.dialects import llx, loop, types
 from mlc.lowering.cpu import pipelines
 from mlc.lowering.dsl import Buffer, Kernel, Val
 from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
-from mlc.lowering.llvm.text import to_llvm_ir
-from mlc.runtime import cache, engine
+from mlc.lowering.llvm.units import Unit, to_units
+from mlc.runtime import cache, cpus, engine
 
 T = TypeVar("T")
 Word: TypeAlias = "Val | int | Symbol"
@@ -86,26 +86,31 @@ class Native(Kernel):
 
 def build(definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
     """Compile and load functions, each given as `define(k, *words) -> word`, callees first. Gives their addresses."""
-    return _load(engine.object_code(_llvm_ir(definitions), target.host()), definitions, imports)
+    return _load(_compiled(_units(definitions)), definitions, imports)
 
 
 def build_cached(definitions: Definitions, imports: Mapping[str, int], *settings: object) -> dict[str, int]:
     """The same through the cache, for functions that depend on nothing of this process but symbols and `settings`."""
 
-    def generate() -> bytes:
-        numbers = map(int, re.findall(r"\b\d{10,}\b", text := _llvm_ir(definitions)))
+    def generate() -> tuple[bytes, ...]:
+        units = _units(definitions)
+        numbers = (int(number) for unit in units for number in re.findall(r"\b\d{10,}\b", unit.text))
         assert not any(1 << 40 < number < 1 << 47 for number in numbers), "an address must be a Symbol"
-        return engine.object_code(text, target.host())
+        return _compiled(units)
 
     return _load(cache.code(generate, list(definitions), settings), definitions, imports)
 
 
-def _load(code: bytes, definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
-    return immortal(engine.Loaded([code], definitions, {**_symbols, **imports})).addresses
+def _load(files: Sequence[bytes], definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
+    return immortal(engine.Loaded(files, definitions, {**_symbols, **imports})).addresses
 
 
-def _llvm_ir(definitions: Definitions) -> str:
-    return to_llvm_ir(module(definitions), target.host()).text
+def _units(definitions: Definitions) -> list[Unit]:
+    return to_units(module(definitions), target.host(), cpus.thread_count())[0]
+
+
+def _compiled(units: Sequence[Unit]) -> tuple[bytes, ...]:
+    return engine.object_files(units, target.host(), cpus.thread_count())
 
 
 def module(definitions: Definitions) -> ModuleOp:

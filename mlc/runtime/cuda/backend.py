@@ -64,7 +64,7 @@ class Backend:
         if self.target == "cuda-sim":
             return device_code
         card = targets.gpu(arch)
-        return cache.code(lambda: engine.assembly(device_code.decode(), card).encode(), device_code, card)
+        return cache.code(lambda: (engine.assembly(device_code.decode(), card).encode(),), device_code, card)[0]
 
 
 def backend(target: str) -> Backend:
