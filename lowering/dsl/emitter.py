@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith
@@ -46,7 +46,14 @@ class Scope:
     block: Block
     before: Operation | None = None
     guarded: bool = False  # nothing but constants may move out of it
-    known: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
+
+
+class _Entry(NamedTuple):
+    """Something that has been built, and can be used for as long as its scope is open."""
+
+    made: Any
+    depth: int
+    scope: Scope
 
 
 class Emitter:
@@ -54,6 +61,7 @@ class Emitter:
         self.scopes = [Scope(block, before)]
         self.symbols = symbols or Symbols()
         self.location: LocationAttr = UNKNOWN_LOC if before is None else before.location
+        self._known: dict[Hashable, _Entry] = {}
         self._depths: dict[SSAValue, int] = {}
 
     @property
@@ -105,19 +113,24 @@ class Emitter:
         finally:
             self.scopes = suspended
 
+    def _entry(self, key: Hashable) -> _Entry | None:
+        entry = self._known.get(key)
+        is_open = entry is not None and entry.depth < len(self.scopes) and self.scopes[entry.depth] is entry.scope
+        return entry if is_open else None
+
     def has(self, key: Hashable) -> bool:
-        return any(key in scope.known for scope in self.scopes)
+        return self._entry(key) is not None
 
     def recall(self, key: Hashable) -> Any:
         """What is remembered for a key that `has` finds."""
-        return next(scope.known[key] for scope in self.scopes if key in scope.known)
+        return self._known[key].made
 
     def shared(self, key: Hashable, depth: int, make: Callable[[], T]) -> T:
         """What `make` gave for this key in an open scope; else call it, and remember that in the scope at `depth`."""
-        for scope in self.scopes:
-            if scope.known and key in scope.known:
-                return scope.known[key]
-        made = self.scopes[depth].known[key] = make()
+        if (entry := self._entry(key)) is not None:
+            return entry.made
+        made = make()
+        self._known[key] = _Entry(made, depth, self.scopes[depth])
         return made
 
     def pure(
