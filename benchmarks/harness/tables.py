@@ -73,7 +73,9 @@ def means(summary: Summary) -> str:
         return [group, str(len(members)), figure(best, len(members)), spread, *others]
 
     peers = [peer for peer in peers_of(summary) if peer != SUBJECT]
-    groups = summary.groups | ({"all": summary.programs} if len(summary.groups) > 1 else {})
+    for_all_peers = [series for group, each in summary.groups.items() if group != "vmap" for series in each]
+    whole = "all but vmap" if "vmap" in summary.groups else "all"  # those programs suit mlc's own vmap
+    groups = summary.groups | ({whole: for_all_peers} if len(summary.groups) > 1 else {})
     header = ["Group", "Programs", "Best peer", "Its range over the runs", *map(TITLES.__getitem__, peers)]
     title = "Geometric means of peer / mlc. Brackets count the programs where a mean does not cover them all."
     return markdown(title, header, (row(group, members) for group, members in groups.items() if mean(members)))

@@ -32,6 +32,7 @@ from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
 from mlc.lowering.tensor.order_updates import OrderUpdates
 from mlc.lowering.tensor.outline import Outline
 from mlc.lowering.tensor.pack_operands import PackOperands
+from mlc.lowering.tensor.privatize import PrivatizeArrays
 from mlc.lowering.tensor.raise_loops import RaiseLoops
 from mlc.lowering.tensor.scalarize import Scalarize
 from mlc.lowering.tensor.simplify import Simplify
@@ -53,7 +54,7 @@ PREPARE = (
 TO_LOOPS = (
     *PREPARE,
     *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *CLEAN_UP, Speculate),
-    *(UnswitchLoops, VersionLoops, InterchangeLoops, RaiseLoops),
+    *(UnswitchLoops, PrivatizeArrays, VersionLoops, InterchangeLoops, RaiseLoops),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, MergeKernels, PeelBorders, CollapseLoops, InlineMaps),
 )
 TO_LLVM = (

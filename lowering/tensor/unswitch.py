@@ -95,8 +95,13 @@ class UnswitchLoops(TensorPass):
                 _unswitch(loop, condition)
                 has_changed = True
         if has_changed:
-            forward = ForwardUnchangedValues(ten.Sizes())
-            for loop in reversed(list(plain_loops(function.body.block))):  # an inner loop's carries free the outer's
-                forward.match_and_rewrite(loop, PatternRewriter(loop))
-            share_subexpressions(function)
-            remove_dead_code(function)
+            forward_unchanged_carries(function)
+
+
+def forward_unchanged_carries(function: func.FuncOp) -> None:
+    """Drop each carry that its loop only passes on. Inner loops come first, which frees those of outer ones."""
+    forward = ForwardUnchangedValues(ten.Sizes())
+    for loop in reversed(list(plain_loops(function.body.block))):
+        forward.match_and_rewrite(loop, PatternRewriter(loop))
+    share_subexpressions(function)
+    remove_dead_code(function)

@@ -211,6 +211,40 @@ def test_names_that_trade_arrays_leave_the_loop_independent():
     assert "lanes" in check(smoothed, (x, 4), (x, 5)).explain(x, 4).splitlines()[1]
 
 
+SCRATCH = """
+import numpy as np
+
+def f(a):
+    n, m = a.shape
+    out, work = np.zeros((n, 3)), np.ones(m)
+    for i in range(n):
+        for c in range(3):
+            {}
+            out[i, c] = work[(i + c) % m] + work.max()
+    return out{}
+"""
+FILLS = {
+    "work[:] = a[i] + c": True,
+    "for j in range(m): work[j] = a[i, j] + c": True,
+    "work[0] = c\n            for j in range(1, m): work[j] = a[i, j] - work[j - 1]": True,
+    "for j in range(m): work[j] += a[i, j]": False,
+    "for j in range(1, m): work[j] = a[i, j]\n            work[0] += 1": False,
+    "for j in range(m - i % 2): work[j] = a[i, j] + i": False,
+    "for j in range(m): work[j] = a[i, j] - work[j - 1]": False,
+    "for j in range(m):\n                if a[i, j] > 0: work[j] = i": False,
+}
+
+
+@pytest.mark.parametrize(("fill", "after"), [*((fill, "") for fill in FILLS), ("work[:] = a[i]", ", work")])
+def test_scratch_that_each_iteration_fills_is_its_own(fill, after, tmp_path):
+    (path := tmp_path / "scratch.py").write_text(text := SCRATCH.format(fill, after))
+    exec(compile(text, str(path), "exec"), names := {"__name__": "scratch"})
+    x = sample("float64", 300, 40)
+    compiled = check(names["f"], (x,), (x[:50, :35],), (x[:70, :37],))
+    for report in (mlc.jit(names["f"]).explain(x), compiled.explain(x[:99, :33])):
+        assert ("in order" not in report.splitlines()[0]) == (FILLS.get(fill, False) and not after)
+
+
 def test_a_nest_that_walks_down_columns_is_interchanged():
     def f(a):
         for j in range(1, a.shape[1]):
