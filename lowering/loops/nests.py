@@ -1,13 +1,15 @@
 """Small edits to loop nests. They move bodies and redefine counters, so cost nothing for each op inside."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
 from mlc.base import dtypes
-from mlc.base.algebra import Expr
+from mlc.base.algebra import Expr, proves_le
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
+from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.dsl import Accumulator, Kernel, Val
 from mlc.lowering.dsl.values import index_value
@@ -40,7 +42,10 @@ def accumulator(k: Kernel, op: loop.ReduceOp, lanes: int = 1) -> Accumulator:
 
 
 def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
-    """The loop that a body consists of, apart from ops before it that only compute, and load what it does not store."""
+    """The loop that a body consists of, apart from ops before it that only compute, and load what it does not store.
+
+    Callers run those ops with the iterations of the inner loop. So they may hold a check only if there is one.
+    """
     inner = ctl.terminator(op.body.block).prev_op
     if not isinstance(inner, ctl.CountedOp) or type(inner) is not type(op):
         return None
@@ -50,9 +55,18 @@ def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
         is_memory = isinstance(other, loop.ScratchOp | loop.SlotOp)
         if other.regions or is_memory or not (other.results or isinstance(other, ctl.CheckOp)):
             return None
+        if isinstance(other, ctl.CheckOp) and not _surely_runs(inner):
+            return None
         if isinstance(other, loop.LoadOp) and other.buffer in stored_buffers(inner):
             return None
     return None
+
+
+def _surely_runs(op: ctl.CountedOp) -> bool:
+    """Whether the loop has an iteration, and so has each loop that it ends with."""
+    start, stop = Symbols().read(op)[0]
+    inner = ctl.terminator(op.body.block).prev_op
+    return proves_le(start + 1, stop) and (type(inner) is not type(op) or _surely_runs(cast(ctl.CountedOp, inner)))
 
 
 def stored_buffers(op: Operation) -> set[SSAValue]:

@@ -51,7 +51,11 @@ class TileNest(RewritePattern):
         symbols, innermost = k.symbols, nest[-1]
         ranges = [symbols.read(level)[0] for level in nest]
         counters = [symbols.variable(level.counter) for level in nest]
-        if any(start != 0 or not stop.vars.isdisjoint(counters) for start, stop in ranges):
+
+        def is_from_inside(e: Expr) -> bool:
+            return any(op.is_ancestor(var.payload.owner) for var in e.vars)
+
+        if any(start != 0 or is_from_inside(stop) for start, stop in ranges):
             return
         i, j = counters[0], counters[-1]
         offsets = {load: symbols.read(load)[0][0] for load in innermost.body.block.ops if isinstance(load, loop.LoadOp)}
@@ -64,7 +68,7 @@ class TileNest(RewritePattern):
             return
 
         checked = (symbols.read(check)[0][0] for check in walk(op) if isinstance(check, ctl.CheckOp))
-        if any(not value.vars.isdisjoint(counters) for value in checked):
+        if any(not value.vars.isdisjoint(counters) or not is_from_inside(value) for value in checked):
             return  # a tile would be filled before its positions are checked
 
         (height, *between, width) = (stop for _, stop in ranges)

@@ -197,6 +197,41 @@ def test_a_conversion_to_int_at_the_limits():
     check(f, *((np.where(np.arange(100) == 42, edge, 7.5),) for edge in edges))
 
 
+@pytest.mark.any_target
+def test_a_check_between_two_loops_is_made_if_the_inner_one_is_empty():
+    def f(x, k, width):
+        out = np.zeros((len(x), width))
+        for i in range(len(x)):
+            first = x[i, k]
+            for j in range(width):
+                out[i, j] = first + j
+        return out
+
+    x = sample("float64", 20, 3)
+    check(f, (x, 2, 50), (x, 3, 0), (x, 3, 50), (x, 2, 0))
+
+
+@pytest.mark.any_target
+def test_a_transposed_read_waits_for_its_check_and_its_bounds():
+    def f(x, k):
+        out = np.zeros((70, 70))
+        for i in mlc.prange(70):
+            for j in mlc.prange(70):
+                out[i, j] = x[k, j, i] + math.sqrt(k)
+        return out
+
+    def g(x, widths):
+        out = np.zeros((70, 70))
+        for i in mlc.prange(70):
+            for j in mlc.prange(min(widths[i], 70)):
+                out[i, j] = x[0, j, i]
+        return out
+
+    x = sample("float64", 2, 70, 70)
+    check(f, (x, 1), (x, 2**40))
+    check(g, (x, np.arange(70)))
+
+
 def smoothed(u, steps):
     v = u.copy()
     for _ in range(steps):

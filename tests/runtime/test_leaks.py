@@ -44,13 +44,16 @@ def test_100_000_calls_leak_nothing():
 def compilations():
     """The growth over 1,000 compilations, then the bytes that as many of llvmlite's pass builders lose alone."""
     code = """
+        from mlc.base.algebra import _constant
         from mlc.base.target import host
         from mlc.dialects.types import tensor_type
+        from mlc.lowering.dsl.emitter import _number_attribute
         from mlc.runtime.engine import _machine, binding
-        assert tensor_type.cache_info().maxsize  # so what it holds is no leak
+        caches = tensor_type, _constant, _number_attribute
+        assert all(cache.cache_info().maxsize for cache in caches)  # so what they hold is no leak
         def compile_and_call(i):
             assert mlc.jit(lambda x: x + i)(np.ones(17 + i, "int32"))[0] == 1 + i
-            tensor_type.cache_clear()
+            for cache in caches: cache.cache_clear()
         growth(compile_and_call, 100, 1000)
         options = binding.create_pipeline_tuning_options()
         growth(lambda i: binding.create_pass_builder(_machine(host()), options), 100, 1000)
