@@ -40,7 +40,7 @@ def reduction_kind(loop: ctl.ForOp, position: int) -> Combiner | None:
     for value in chain:
         for use in value.uses:
             kinds |= _kinds_of_use(use.operation, use.index, chain, loop, position)
-    if ctl.yielded(loop.body.block)[position] not in chain or len(kinds) != 1:
+    if ctl.yielded(loop.body.block)[position] not in chain or None in kinds or len(kinds) != 1:
         return None
     return kinds.pop() if ctl.PROMISED in loop.attributes or _is_exact(carry, chain) else None
 
