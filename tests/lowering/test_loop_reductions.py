@@ -30,7 +30,15 @@ REGROUPED = [
     "a = min(a, abs(x[i])); n += k[i]",
     "for j in range(k[i] % 4): n += k[i - j]",
 ]
-IN_ORDER = ["a += x[i] / 3", "a = max(a, x[i] * 0)", "a = max(abs(x[i]), a)", "n = k[i] - n", "n += k[i] > n", "n += n"]
+IN_ORDER = [
+    "a += x[i] / 3",
+    "a = max(a, x[i] * 0)",
+    "a = max(abs(x[i]), a)",
+    "n = k[i] - n",
+    "n += k[i] > n",
+    "n += n",
+    "v = abs(x[i]); a = v if k[i] > 0 else a",
+]
 
 
 def program(statement, folder):
