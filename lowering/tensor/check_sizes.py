@@ -72,7 +72,7 @@ def _check_block(block: Block, sizes: ten.Sizes, facts: set[Expr]) -> None:
             facts.update([size - steady, steady - size])
         if isinstance(op, ctl.CheckOp):
             is_new(required := op.requirement(sizes.read(op)))
-            if required.error == "bounds" and required.high + required.low == -1:  # an index, which is used wrapped
+            if required.error == "bounds" and required.is_on_an_index:  # the index is used wrapped
                 is_new(required._replace(value=ctl.wrapped(required.value, required.high + 1), low=0))
         else:
             for required in filter(is_new, sizes.requirements(op)):

@@ -27,7 +27,7 @@ from mlc.lowering.tensor.raise_loops import plain_loops
 
 
 def _is_glue(op: Operation) -> bool:
-    """Whether it may as well run in each iteration of an inner loop."""
+    """Whether an op between two nested loops only does arithmetic, so that it may move into the inner one."""
     return isinstance(op, ExprOp | ten.AsShapeOp) or op.name.startswith("arith.")
 
 

@@ -38,7 +38,10 @@ def _users(tensor: SSAValue) -> list[tuple[Operation, int]]:
 
 
 def _is_read_afterwards(loop: ctl.ForOp, position: int) -> bool:
-    """It is not if it only goes round the loops outside, back to this one."""
+    """Whether anything reads the loop's result at this position.
+
+    A result that the enclosing loops only carry back to the start of this loop does not count as read.
+    """
     users, outer = _users(loop.results[position]), loop.parent_op()
     if not users:
         return False

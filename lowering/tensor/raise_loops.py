@@ -121,7 +121,7 @@ class Judge:
 
 
 def plain_loops(block: Block) -> Iterator[ctl.LoopOp]:
-    """Those outside maps, apart from the rare copies. Each comes before those inside it."""
+    """The loops of the block that no map encloses, outer before inner. Code marked as rarely run is skipped."""
     for op in block.ops:
         if isinstance(op, ctl.LoopOp | ctl.BranchOp) and ctl.RARE not in op.attributes:
             if isinstance(op, ctl.LoopOp):

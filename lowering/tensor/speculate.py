@@ -33,7 +33,10 @@ _DIVISIONS = (arith.DivfOp, arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.R
 
 
 def _is_cheap(op: Operation, is_condition: bool) -> bool:
-    """A load can miss the cache, which is worth the risk only to save a branch that another one depends on."""
+    """Whether the op is cheap enough to run when its arm is not taken.
+
+    A load can miss the cache, which is worth the risk only to save a branch that another one depends on.
+    """
     if isinstance(op, ten.ExtractOp):
         return is_condition
     if isinstance(op, ctl.CheckOp):
@@ -72,6 +75,7 @@ def _speculate(op: ctl.IfOp) -> None:
 
 
 def speculate_in(block: Block) -> None:
+    """Speculate each `if` of the block that allows it, inner before outer."""
     for op in list(block.ops):
         if isinstance(op, ctl.BranchOp | ctl.LoopOp):  # in a map, the vectoriser masks the arms itself
             for inner in blocks(op):

@@ -32,7 +32,7 @@ _DIVISIONS = (arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.RemUIOp)
 
 
 def _can_run_early(op: Operation) -> bool:
-    """Whether it gives a scalar, cannot fail, and relies on no check."""
+    """Whether the op may run ahead of its place: it gives a scalar, cannot fail, and relies on no check."""
     if isinstance(op, ten.ExtractOp):
         return not types.rank(op.input)
     return isinstance(op, ExprOp) or (op.name.startswith(("arith.", "math.")) and not isinstance(op, _DIVISIONS))
@@ -51,7 +51,7 @@ def _hoist_scalars(loop: ctl.LoopOp) -> None:
 
 
 def _branches_on(loop: Operation, condition: SSAValue) -> list[ctl.IfOp]:
-    """Inner ones come before those around them."""
+    """The `if`s in the loop that test this condition, inner before outer."""
     return [op for op in walk(loop) if isinstance(op, ctl.IfOp) and op.selector is condition][::-1]
 
 

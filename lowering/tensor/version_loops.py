@@ -42,8 +42,8 @@ class _Check(NamedTuple):
     @property
     def can_wrap(self) -> bool:
         """Whether it checks an index that may be either counted from the start or from the end."""
-        value, low, high = self.required[:3]
-        return self.required.error == "bounds" and high + low == -1 and algebra.less(value, 0).value is None
+        is_index = self.required.error == "bounds" and self.required.is_on_an_index
+        return is_index and algebra.less(self.required.value, 0).value is None
 
     @property
     def margins(self) -> list[Expr]:
