@@ -19,7 +19,7 @@ from xdsl.utils.hints import isa
 from mlc.base import dtypes
 from mlc.base.algebra import MAX_ELEMENTS
 from mlc.base.constants import Constant
-from mlc.base.dtypes import Array, DType
+from mlc.base.dtypes import Array, DType, is_float
 from mlc.base.limits import MAX_RANK
 from mlc.dialects import types
 
@@ -51,10 +51,12 @@ def _format(array: Array) -> str:
     if array.ndim:
         return f"[{', '.join(_format(np.asarray(row)) for row in array)}]"
     number: Any = array[()]
-    if array.dtype.kind != "f":
+    if not is_float(array.dtype):
         return str(number).lower()
     if not np.isfinite(number):  # MLIR spells these by their bits
         return f"0x{int(array.view(f'u{array.itemsize}')):0{2 * array.itemsize}X}"
+    if dtypes.is_bfloat16(array.dtype):
+        return _format(array.astype(dtypes.F32))
     text = np.format_float_scientific(number, trim="0") if number and not 1e-4 <= abs(float(number)) < 1e7 else None
     text = text or np.format_float_positional(number, trim="0")
     # The shortest text can round differently when it is read as a double first.
@@ -107,12 +109,12 @@ def _decode_literal(literal: Any, shape: tuple[int, ...], dtype: DType) -> Array
     def element(number: Any) -> Any:
         if isinstance(number, list):
             raise ValueError("too many levels of brackets")
-        if dtype.kind == "f" and not isinstance(number, _Bits):
+        if is_float(dtype) and not isinstance(number, _Bits):
             with np.errstate(over="ignore"):
                 if abs(number) > np.finfo(np.float64).max.item() or np.isinf(value := dtype.type(number)):
                     raise ValueError(f"{number} is out of range")
             return value
-        stored = dtypes.sized("u", dtype.itemsize) if dtype.kind == "f" else dtype
+        stored = dtypes.sized("u", dtype.itemsize) if is_float(dtype) else dtype
         low, high = dtypes.limits(stored)
         if isinstance(number, float) or not low <= number <= high:
             raise ValueError(f"{number} is not an integer from {low} to {high}")

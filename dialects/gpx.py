@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import ZERO, Expr, Var
-from mlc.base.dtypes import F16, F32, F64
+from mlc.base.dtypes import F16, F32, F64, is_signed
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects.attributes import NumberAttr, WordAttr
@@ -212,7 +212,7 @@ class AtomicOp(loop.AccessOp, DeviceOp):
             raise VerifyException(f"unknown kind '{kind}': choose from {', '.join(self.KINDS)}")
         if [value.type for value in self.values] != [types.scalar_type(dtype)] * (1 + (kind == "cas")):
             raise VerifyException(f"{kind} takes {1 + (kind == 'cas')} scalars of its result's type")
-        if dtype.kind != "i" and not (kind == "add" and dtype in (F32, F64)):
+        if not is_signed(dtype) and not (kind == "add" and dtype in (F32, F64)):
             raise VerifyException(f"{kind} is not defined for {self.result.type}")
 
     def print(self, printer: Printer) -> None:

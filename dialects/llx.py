@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def, var_result_def
 from xdsl.utils.exceptions import VerifyException
 
-from mlc.base.dtypes import BOOL
+from mlc.base.dtypes import BOOL, is_float
 from mlc.base.errors import RUNTIME_ERRORS
 from mlc.dialects import types
 from mlc.dialects.attributes import IntsAttr, WordAttr
@@ -52,7 +52,7 @@ class CompareOp(Op):
         self.setup([lhs, rhs], [types.register_type(BOOL, types.lanes_of(lhs))], predicate=WordAttr(predicate))
 
     def verify_(self) -> None:
-        _verify_word(self.predicate, FLOAT_PREDICATES if types.dtype_of(self.lhs).kind == "f" else INTEGER_PREDICATES)
+        _verify_word(self.predicate, FLOAT_PREDICATES if is_float(types.dtype_of(self.lhs)) else INTEGER_PREDICATES)
 
 
 @irdl_op_definition

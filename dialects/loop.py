@@ -28,7 +28,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import INT_MAX, Expr, Var
 from mlc.base.constants import Constant
-from mlc.base.dtypes import BOOL, I64, DType
+from mlc.base.dtypes import BOOL, I64, DType, is_signed
 from mlc.dialects import control as ctl
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner, WordAttr
@@ -286,7 +286,7 @@ class ScatteredOp(AccessOp):
         self.verify_exprs(1)
         buffer, offsets, mask = self.operands[:3]
         _verify_access(buffer, value, mask)
-        if types.lanes_of(offsets) != types.lanes_of(value) or types.dtype_of(offsets).kind != "i":
+        if types.lanes_of(offsets) != types.lanes_of(value) or not is_signed(types.dtype_of(offsets)):
             raise VerifyException(f"expected one integer offset for each lane of {value.type}")
 
 

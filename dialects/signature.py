@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, Module
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.utils.hints import isa
 
+from mlc.base.dtypes import is_integer
 from mlc.base.errors import IRError
 from mlc.base.spec import Port, Size
 from mlc.dialects import types
@@ -96,7 +97,7 @@ def labels(function: Operation) -> dict[str, tuple[str, ...]]:
     described = function.attributes.get(OUTPUTS) or function.properties.get("res_attrs")
     for port, entry in zip(ports, cast(ArrayAttr[DictionaryAttr], described or ()), strict=False):
         if (table := entry.data.get(LABELS)) is not None:
-            if not isa(table, ArrayAttr[StringAttr]) or not table.data or port.dtype.kind not in "iu":
+            if not isa(table, ArrayAttr[StringAttr]) or not table.data or not is_integer(port.dtype):
                 raise IRError(f"{LABELS} must be a list of strings, on a result of integers", place_of(function))
             tables[port.name] = tuple(label.data for label in table)
     return tables

@@ -10,7 +10,7 @@ from xdsl.parser import ForwardDeclaredValue
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import dtypes
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_bfloat16, is_float, is_unsigned
 
 StaticShape = tuple[int | None, ...]
 """The sizes in a tensor type; None is `?`."""
@@ -23,13 +23,15 @@ _FLOATS: dict[int, Attribute] = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 @cache
 def scalar_type(dtype: DType) -> Attribute:
     """The type of a value in a register, where integers have no sign."""
-    return _FLOATS[dtype.itemsize] if dtype.kind == "f" else IntegerType(dtypes.bits(dtype))
+    if is_bfloat16(dtype):
+        return builtin.bf16
+    return _FLOATS[dtype.itemsize] if is_float(dtype) else IntegerType(dtypes.bits(dtype))
 
 
 @cache
 def element_type(dtype: DType) -> Attribute:
     """The type of a tensor's elements: i32 is signed, ui32 is unsigned, and i1 is bool."""
-    return IntegerType(dtypes.bits(dtype), Signedness.UNSIGNED) if dtype.kind == "u" else scalar_type(dtype)
+    return IntegerType(dtypes.bits(dtype), Signedness.UNSIGNED) if is_unsigned(dtype) else scalar_type(dtype)
 
 
 @cache
@@ -60,7 +62,10 @@ def dtype_of(subject: SSAValue | Attribute) -> DType:
     if type(element) in (TensorType, VectorType):
         element = element.element_type
     if (dtype := _INTERNED.get(id(element))) is None and (dtype := _DTYPES.get(element)) is None:
-        raise VerifyException(f"{element} is not an element type: use i1, i8 to i64, ui8 to ui64, f16, f32 or f64")
+        if element == builtin.bf16:
+            return dtypes.bfloat16()
+        choices = "i1, i8 to i64, ui8 to ui64, bf16, f16, f32 or f64"
+        raise VerifyException(f"{element} is not an element type: use {choices}")
     return dtype
 
 

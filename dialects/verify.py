@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 from xdsl.dialects import arith, func, gpu, llvm
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, NoneAttr, TensorType, UnregisteredOp, VectorType, bf16, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
@@ -28,7 +28,7 @@ TOO_DEEP = "the IR is nested too deeply"
 REGIONS_TOO_DEEP = f"{TOO_DEEP}: the limit is {MAX_REGION_DEPTH} regions"
 
 _MAX_MESSAGE = 500
-_SCALARS = frozenset([types.index, *map(types.scalar_type, DTYPES)])
+_SCALARS = frozenset([types.index, bf16, *map(types.scalar_type, DTYPES)])
 _ON_REGISTERS = ("arith", "math", "llvm", "llx")  # the dialects that know nothing of tensors
 
 # xDSL's terms, and ours.

@@ -10,6 +10,8 @@ from mlc.base import sources as _sources  # noqa: F401  # pyright: ignore[report
 from mlc.base.version import __version__ as __version__
 
 if _TYPE_CHECKING:
+    from ml_dtypes import bfloat16 as bfloat16
+
     from mlc.api import *  # noqa: F403
 else:
 
@@ -21,11 +23,15 @@ else:
 
         with without_cycle_collection():
             public = vars(import_module("mlc.api"))
-        globals().update({name: public[name] for name in [*public["__all__"], "__all__"]})
+        globals().update({name: public[name] for name in [*public["__all__"], "__all__"] if name in public})
 
     def __getattr__(name: str) -> object:
         from importlib.util import find_spec
 
+        if name == "bfloat16":
+            from mlc.base.dtypes import bfloat16
+
+            return bfloat16().type
         is_submodule = name.isidentifier() and find_spec(f"mlc.{name}") is not None
         if is_submodule or (name.startswith("_") and name != "__all__"):
             raise AttributeError(f"module 'mlc' has no attribute {name!r}")
@@ -36,4 +42,4 @@ else:
 
     def __dir__() -> list[str]:
         _load()
-        return list(globals())
+        return [*globals(), "bfloat16"]

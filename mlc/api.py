@@ -74,6 +74,7 @@ __all__ = [
     "Spec",
     "UnsupportedError",
     "__version__",
+    "bfloat16",  # noqa: F405  # pyright: ignore[reportUnsupportedDunderAll]
     "bool",
     "clear_caches",
     "compile",

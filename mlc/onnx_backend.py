@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mlc.base.dtypes import Array
+from mlc.base.dtypes import Array, family
 from mlc.base.errors import ArgumentError, DomainError, Error, ShapeError
 from mlc.base.limits import MAX_RANK
 from mlc.base.spec import Spec
@@ -84,7 +84,7 @@ class BackendRep(base.BackendRep):
 
     def _may_decide(self, name: str, value: Any) -> bool:
         """Only a few integers or flags can decide axes. Anything else is data, which is never compiled in."""
-        return self._dtype(name).kind in "bi" and np.size(value) <= MAX_RANK
+        return family(self._dtype(name)) in "bi" and np.size(value) <= MAX_RANK
 
     def _dtype(self, name: str) -> np.dtype[Any]:
         declared = self._reader.declared(name)
@@ -103,7 +103,7 @@ class BackendRep(base.BackendRep):
     def _elements(self, name: str, value: Any) -> tuple[int, ...]:
         array: Array = np.asarray(value)
         if array.dtype != self._dtype(name) and (
-            hasattr(value, "dtype") or (array.size and array.dtype.kind != self._dtype(name).kind)
+            hasattr(value, "dtype") or (array.size and family(array.dtype) != family(self._dtype(name)))
         ):
             raise ArgumentError(f"input {name!r} must be {self._dtype(name)}, not {array.dtype}")
         return tuple(array.reshape(-1).tolist())

@@ -62,7 +62,7 @@ def test_base_needs_no_xdsl():
 
 @pytest.mark.parametrize("layer", [*CORE, "lowering", "runtime", "frontend"])
 def test_only_declared_dependencies(layer):
-    known = {"mlc", "numpy", "xdsl", "llvmlite", *sys.stdlib_module_names}
+    known = {"mlc", "numpy", "xdsl", "llvmlite", "ml_dtypes", *sys.stdlib_module_names}
     assert [(path, name) for path, name in imports_of(layer) if name.partition(".")[0] not in known] == []
 
 

@@ -9,7 +9,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Shape
-from mlc.base.dtypes import BOOL, I64, DType
+from mlc.base.dtypes import BOOL, I64, DType, is_float
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner, IntsAttr, NumberAttr, WordAttr
 from mlc.dialects.control import Requirement
@@ -22,7 +22,7 @@ PLAIN_COMBINERS = "add mul min max or and"
 def verify_combiner(word: WordAttr, dtype: DType, choices: str) -> None:
     if word.data not in choices.split():
         raise VerifyException(f"unknown combiner '{word.data}': choose from {', '.join(choices.split())}")
-    if word.data in (Combiner.OR, Combiner.AND) and dtype.kind == "f":
+    if word.data in (Combiner.OR, Combiner.AND) and is_float(dtype):
         raise VerifyException(f"'{word.data}' is not defined for elements of type {types.element_type(dtype)}")
 
 
@@ -45,7 +45,7 @@ class CombiningOp(TensorOp):
 
         Regrouped, the factors 10, 0.1, 10, 0.1, ... overflow in one group and reach zero in another, which gives NaN.
         """
-        return self.kind == Combiner.MUL and self.dtype.kind == "f"
+        return self.kind == Combiner.MUL and is_float(self.dtype)
 
 
 @irdl_op_definition

@@ -13,7 +13,7 @@ from xdsl.utils.hints import isa
 
 from mlc.base import algebra
 from mlc.base.algebra import Shape
-from mlc.base.dtypes import BOOL, DType
+from mlc.base.dtypes import BOOL, DType, family
 from mlc.base.functions import SCALAR_FUNCTIONS, ScalarFunction
 from mlc.dialects import types
 from mlc.dialects.control import Requirement
@@ -45,7 +45,7 @@ class FunctionOp(TensorOp):
         if len(set(self.operand_types)) > 1:
             raise VerifyException("the operands must have the same type")
         dtype = types.dtype_of(self.inputs[0])
-        if dtype.kind not in function.kinds:
+        if family(dtype) not in function.kinds:
             raise VerifyException(f"not defined for elements of type {types.element_type(dtype)}")
         self.expect_dtype(BOOL if function.compares else dtype, self.result)
         if types.static_shape(self.result) != types.static_shape(self.inputs[0]):

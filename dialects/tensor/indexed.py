@@ -8,6 +8,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import Shape
+from mlc.base.dtypes import is_integer
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner, IntsAttr, WordAttr
 from mlc.dialects.control import Requirement
@@ -42,7 +43,7 @@ class LookupOp(TensorOp):
             raise VerifyException("expected one tensor of indices for each axis, and at least one")
         self.expect_rank(types.rank(indices[0]), *indices)
         for tensor in indices:
-            if types.dtype_of(tensor).kind not in "iu":
+            if not is_integer(types.dtype_of(tensor)):
                 raise VerifyException(f"indices must be integers, found {tensor.type}")
 
 

@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr, Shape, Var
 from mlc.base.constants import Constant
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_float
 from mlc.dialects import types
 from mlc.dialects.attributes import NumberAttr
 from mlc.dialects.constants import ConstantAttr, parse_constant, print_constant
@@ -143,7 +143,7 @@ class ExtractOp(IndexedOp):
     def verify_(self) -> None:
         self.verify_exprs(types.rank(self.input))
         dtype = types.dtype_of(self.input)
-        if self.result.type != types.scalar_type(dtype) and (dtype.kind == "f" or not types.is_index(self.result)):
+        if self.result.type != types.scalar_type(dtype) and (is_float(dtype) or not types.is_index(self.result)):
             raise VerifyException(f"an element of {self.input.type} cannot be extracted as {self.result.type}")
 
 

@@ -13,7 +13,7 @@ from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from mlc.base.dtypes import BOOL
+from mlc.base.dtypes import BOOL, is_float
 from mlc.dialects import control as ctl
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
@@ -107,7 +107,7 @@ def _extremum(select: arith.SelectOp, chain: Container[SSAValue]) -> Combiner | 
 
 def _is_exact(carry: SSAValue, chain: set[SSAValue]) -> bool:
     """Whether regrouping changes no bit: integers wrap alike, and the greatest of absolute values is never -0."""
-    if types.dtype_of(carry).kind != "f":
+    if not is_float(types.dtype_of(carry)):
         return True
     steps = [value.owner for value in chain]
     if any(type(step) in _STEPS for step in steps):

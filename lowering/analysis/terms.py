@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from mlc.base.dtypes import family, is_float
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis.access import Elementwise
@@ -54,7 +55,7 @@ class Terms:
 
     def _constant(self, op: ten.ConstantOp) -> Term:
         data = op.value.data
-        if data.is_splat and op.dtype.kind != "f" and data.stored is not None:
+        if data.is_splat and not is_float(op.dtype) and data.stored is not None:
             number = int(data.stored.item())
             return number if number in (ZERO, TRUE) else self.named("integer", op.dtype, number)
         return self.named("constant", op.dtype, data.digest, None if data.is_splat else data.shape)
@@ -67,7 +68,7 @@ class Terms:
             return operands[0]
         if not isinstance(op, Elementwise):
             return self.named(op, None, *operands)
-        name, kind = op.name.removeprefix("ten."), op.dtype.kind
+        name, kind = op.name.removeprefix("ten."), family(op.dtype)
         if name in ("eq", "ne") and all(map(self._is_integer, operands)):
             return int((operands[0] == operands[1]) == (name == "eq"))
         if name == "gt" and set(operands) <= {ZERO, TRUE}:

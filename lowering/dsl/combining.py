@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from mlc.base import dtypes
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import BOOL, DType, is_float, is_signed
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.dsl.emitter import Emitter
 from mlc.lowering.dsl.values import Val
@@ -14,16 +14,16 @@ _LEAST = (Combiner.MIN, Combiner.ARGMIN)
 
 def minimum(a: Val, b: Val) -> Val:
     """NumPy's: a NaN wins."""
-    return a.is_nan().select(a, a.min(b)) if a.dtype.kind == "f" else a.min(b)
+    return a.is_nan().select(a, a.min(b)) if is_float(a.dtype) else a.min(b)
 
 
 def maximum(a: Val, b: Val) -> Val:
-    return a.is_nan().select(a, a.max(b)) if a.dtype.kind == "f" else a.max(b)
+    return a.is_nan().select(a, a.max(b)) if is_float(a.dtype) else a.max(b)
 
 
 def identities(k: Emitter, kind: Combiner, parts: Sequence[DType]) -> list[Val]:
     def identity(dtype: DType) -> float:
-        low, high = (-math.inf, math.inf) if dtype.kind == "f" else dtypes.limits(dtype)
+        low, high = (-math.inf, math.inf) if is_float(dtype) else dtypes.limits(dtype)
         neutral = {Combiner.ADD: 0, Combiner.OR: 0, Combiner.MUL: 1, Combiner.AND: -1}
         return neutral.get(kind, high if kind in _LEAST else low)
 
@@ -37,7 +37,7 @@ def combine(kind: Combiner, earlier: Sequence[Val], later: Sequence[Val]) -> lis
     if kind.finds_position:
         best, candidate = earlier[0], later[0]
         wins = ~(candidate >= best) if kind in _LEAST else ~(candidate <= best)
-        if best.dtype.kind == "f":
+        if is_float(best.dtype):
             wins &= best.eq(best)  # the first NaN stays
         return [wins.select(new, old) for old, new in zip(earlier, later, strict=True)]
     return [merge(kind, a, b) for a, b in zip(earlier, later, strict=True)]
@@ -55,9 +55,9 @@ def merge(kind: Combiner, a: Val, b: Val) -> Val:
     match kind:
         case Combiner.SET:
             return b
-        case Combiner.OR | Combiner.ADD if kind == Combiner.OR or a.dtype.kind == "b":
+        case Combiner.OR | Combiner.ADD if kind == Combiner.OR or a.dtype == BOOL:
             return a | b
-        case Combiner.AND | Combiner.MUL if kind == Combiner.AND or a.dtype.kind == "b":
+        case Combiner.AND | Combiner.MUL if kind == Combiner.AND or a.dtype == BOOL:
             return a & b
         case Combiner.ADD:
             return a + b
@@ -80,13 +80,13 @@ def across_lanes(kind: Combiner, vectors: Sequence[Val]) -> list[Val]:
         return [_fold_lanes(kind, vector) for vector in vectors]
     values, positions = vectors
     best = _fold_lanes(Combiner.MIN if kind in _LEAST else Combiner.MAX, values)
-    found = values.eq(best) | values.is_nan() if values.dtype.kind == "f" else values.eq(best)
+    found = values.eq(best) | values.is_nan() if is_float(values.dtype) else values.eq(best)
     return [best, _fold_lanes(Combiner.MIN, found.select(positions, dtypes.limits(positions.dtype)[1]))]
 
 
 def _fold_lanes(kind: Combiner, vector: Val) -> Val:
-    if vector.lanes > 1 and vector.dtype.kind != "f":
-        sign = ("s" if vector.dtype.kind == "i" else "u") if kind in (Combiner.MIN, Combiner.MAX) else ""
+    if vector.lanes > 1 and not is_float(vector.dtype):
+        sign = ("s" if is_signed(vector.dtype) else "u") if kind in (Combiner.MIN, Combiner.MAX) else ""
         return vector.intrinsic(f"vector.reduce.{sign}{kind.value}", lanes=1)
     while (half := vector.lanes // 2) >= 1:
         vector = merge(kind, vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))

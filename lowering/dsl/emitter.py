@@ -14,7 +14,7 @@ from xdsl.irdl import IRDLOperation
 
 from mlc.base import dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_float
 from mlc.dialects import llx, types
 from mlc.dialects.index import Symbols
 
@@ -142,7 +142,7 @@ class Emitter:
 
     def constant(self, value: float, dtype: DType) -> SSAValue:
         scalar_type = types.scalar_type(dtype)
-        bits = float(value).hex() if dtype.kind == "f" else int(value) % (1 << dtypes.bits(dtype))
+        bits = float(value).hex() if is_float(dtype) else int(value) % (1 << dtypes.bits(dtype))
 
         def make() -> SSAValue:
             properties = {"value": _number_attribute(value, bits, dtype)}
@@ -174,7 +174,7 @@ class Emitter:
 def _number_attribute(value: float, bits: str | int, dtype: DType) -> Attribute:
     """Building one is slow, so they are kept. `bits` tells the two zeros apart."""
     scalar_type: Any = types.scalar_type(dtype)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return IntegerAttr(int(value), scalar_type, truncate_bits=True)
     with np.errstate(over="ignore"):
         return FloatAttr(float(dtype.type(value)), scalar_type)

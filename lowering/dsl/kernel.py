@@ -9,7 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_float, is_signed
 from mlc.dialects import control as ctl
 from mlc.dialects import llx, loop, types
 from mlc.dialects.attributes import Combiner
@@ -136,7 +136,8 @@ class Kernel(Emitter):
         with self.inside(block):
             values = body(counter)
             self.insert(ctl.YieldOp([value.ssa for value in values]))
-        op = self.insert(loop.ReduceOp(kind, values[0].dtype.kind in "bu", start, stop, block))
+        has_sign = is_float(values[0].dtype) or is_signed(values[0].dtype)
+        op = self.insert(loop.ReduceOp(kind, not has_sign, start, stop, block))
         op.location = location
         return [Val(self, value.dtype, result) for value, result in zip(values, op.results, strict=True)]
 

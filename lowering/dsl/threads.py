@@ -16,7 +16,7 @@ from xdsl.ir import Block
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr, Var, ceildiv, less
-from mlc.base.dtypes import I32, I64, U32, DType
+from mlc.base.dtypes import I32, I64, U32, DType, is_float
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, types
 from mlc.dialects.attributes import Combiner
@@ -66,7 +66,7 @@ class Threads:
         def word(bits: Val) -> Val:
             return Val(k, U32, k.insert(gpx.ShuffleOp(bits.astype(I32).ssa, source.ssa)).result)
 
-        bits = value.view(dtypes.sized("i", dtype.itemsize)) if dtype.kind == "f" else value
+        bits = value.view(dtypes.sized("i", dtype.itemsize)) if is_float(dtype) else value
         moved = word(bits) if dtype.itemsize < 8 else word(bits >> 32).astype(I64) << 32 | word(bits).astype(I64)
         return moved.astype(bits.dtype).view(dtype)
 

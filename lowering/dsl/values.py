@@ -12,7 +12,7 @@ from xdsl.irdl import IRDLOperation
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import BOOL, I32, I64, DType
+from mlc.base.dtypes import BOOL, F32, I32, I64, U16, U32, DType, is_bfloat16, is_float, is_integer, is_signed, widened
 from mlc.dialects import llx, loop, types
 from mlc.dialects.index import MAX_WEIGHT
 from mlc.lowering.dsl.emitter import Emitter
@@ -36,7 +36,7 @@ class Val:
 
     @staticmethod
     def constant(k: Emitter, value: float, dtype: DType) -> Val:
-        if dtype.kind == "f":
+        if is_float(dtype):
             return Val(k, dtype, k.constant(value, dtype))
         low, high = dtypes.limits(dtype)
         return Val(k, dtype, algebra.expr((int(value) - low) % (high - low + 1) + low))
@@ -81,7 +81,7 @@ class Val:
         if self.expr is not None:
             return algebra.minimum(self.expr, algebra.INT_MAX) if self.expr.value is not None else self.expr
         value = self.min(algebra.INT_MAX) if self.dtype == dtypes.U64 else self
-        signed = value if value.dtype.kind == "i" else value.astype(I64)
+        signed = value if is_signed(value.dtype) else value.astype(I64)
         return self.k.symbols(self.k.instruction(arith.IndexCastOp, [signed.ssa], types.index))
 
     def like(self, other: Operand) -> Val:
@@ -101,6 +101,9 @@ class Val:
         """An `arith` or `math` op with this as its first operand."""
         operands = [self, *map(self.like, others)]
         lanes, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
+        if is_bfloat16(self.dtype) and kind is not arith.BitcastOp:  # no machine computes with it
+            first, *rest = (operand.astype(F32) for operand in operands)
+            return first.apply(kind, *rest, dtype=widened(dtype), predicate=predicate).astype(dtype)
         values = [operand.spread(lanes).ssa for operand in operands]
         return Val(self.k, dtype, self.k.instruction(kind, values, types.register_type(dtype, lanes), predicate))
 
@@ -123,7 +126,7 @@ class Val:
                 return Val.constant(self.k, exact.value, self.dtype)
             if _fits(exact, self.dtype) and exact.weight <= MAX_WEIGHT:
                 return Val(self.k, self.dtype, exact)
-        return self.apply(_ARITHMETIC[symbol][self.dtype.kind == "f"], other)
+        return self.apply(_ARITHMETIC[symbol][is_float(self.dtype)], other)
 
     def __add__(self, other: Operand) -> Val:
         return self._arithmetic("+", other)
@@ -142,7 +145,9 @@ class Val:
 
     def __truediv__(self, other: Operand) -> Val:
         """On integers it rounds towards zero, and the caller must rule out 0 and overflow."""
-        return self.apply({"f": arith.DivfOp, "i": arith.DivSIOp}.get(self.dtype.kind, arith.DivUIOp), other)
+        if is_float(self.dtype):
+            return self.apply(arith.DivfOp, other)
+        return self.apply(arith.DivSIOp if is_signed(self.dtype) else arith.DivUIOp, other)
 
     def __rtruediv__(self, other: float) -> Val:
         return self.like(other) / self
@@ -152,7 +157,7 @@ class Val:
         if divisor.is_power_of_two:
             return self >> int(divisor.number or 1).bit_length() - 1
         unsigned = dtypes.unsigned(self.dtype)
-        if self.dtype.kind != "i" or not may_be_negative:
+        if not is_signed(self.dtype) or not may_be_negative:
             return (self.astype(unsigned) / divisor.astype(unsigned)).astype(self.dtype)
         sign = self >> dtypes.bits(self.dtype) - 1  # floor(a / b) is ~(~a / b) for a negative a
         return (self ^ sign).floor_divide(divisor, may_be_negative=False) ^ sign
@@ -168,12 +173,12 @@ class Val:
         return self.number is not None and self.number > 0 and int(self.number).bit_count() == 1
 
     def __neg__(self) -> Val:
-        return self.apply(arith.NegfOp) if self.dtype.kind == "f" else 0 - self
+        return self.apply(arith.NegfOp) if is_float(self.dtype) else 0 - self
 
     def __abs__(self) -> Val:
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return self.apply(math.AbsFOp)
-        return self.max(-self) if self.dtype.kind == "i" else self
+        return self.max(-self) if is_signed(self.dtype) else self
 
     def __and__(self, other: Operand) -> Val:
         return self.apply(arith.AndIOp, other)
@@ -192,12 +197,12 @@ class Val:
         return self.apply(arith.ShLIOp, other)
 
     def __rshift__(self, other: Operand) -> Val:
-        return self.apply(arith.ShRSIOp if self.dtype.kind == "i" else arith.ShRUIOp, other)
+        return self.apply(arith.ShRSIOp if is_signed(self.dtype) else arith.ShRUIOp, other)
 
     def _compare(self, relation: str, other: Operand) -> Val:
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return self.apply(arith.CmpfOp, other, dtype=BOOL, predicate=("u" if relation == "ne" else "o") + relation)
-        sign = "" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
+        sign = "" if relation in ("eq", "ne") else "s" if is_signed(self.dtype) else "u"
         return self.apply(arith.CmpiOp, other, dtype=BOOL, predicate=sign + relation)
 
     def eq(self, other: Operand) -> Val:
@@ -236,15 +241,15 @@ class Val:
 
     def min(self, other: Operand) -> Val:
         """If either float is NaN, `other`: which makes it one instruction."""
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return (self < other).select(self, other)
-        return self.apply(arith.MinSIOp if self.dtype.kind == "i" else arith.MinUIOp, other)
+        return self.apply(arith.MinSIOp if is_signed(self.dtype) else arith.MinUIOp, other)
 
     def max(self, other: Operand) -> Val:
         """If either float is NaN, `other`."""
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return (self > other).select(self, other)
-        return self.apply(arith.MaxSIOp if self.dtype.kind == "i" else arith.MaxUIOp, other)
+        return self.apply(arith.MaxSIOp if is_signed(self.dtype) else arith.MaxUIOp, other)
 
     def fma(self, factor: Operand, addend: Operand) -> Val:
         """self * factor + addend, rounded once."""
@@ -270,27 +275,38 @@ class Val:
         source = self.dtype
         if source == dtype:
             return self
-        if self.expr is not None and self.expr.value is not None and dtype.kind != "f":
+        if self.expr is not None and self.expr.value is not None and not is_float(dtype):
             return Val.constant(self.k, self.expr.value, dtype)
-        if self.expr is not None and dtype.kind in "iu" and _fits(self.expr, dtype):
+        if self.expr is not None and is_integer(dtype) and _fits(self.expr, dtype):
             return Val(self.k, dtype, self.expr)
+        if is_bfloat16(source):
+            return (self.view(U16).astype(U32) << 16).view(F32).astype(dtype)
+        if is_bfloat16(dtype):
+            return self.astype(F32)._upper_half().view(dtype)
         wider = dtypes.bits(dtype) > dtypes.bits(source)
-        if source.kind == "f":
-            to_integer = arith.FPToSIOp if dtype.kind == "i" else arith.FPToUIOp
-            kind = to_integer if dtype.kind != "f" else arith.ExtFOp if wider else arith.TruncFOp
-        elif dtype.kind == "f":
+        if is_float(source):
+            to_integer = arith.FPToSIOp if is_signed(dtype) else arith.FPToUIOp
+            kind = to_integer if not is_float(dtype) else arith.ExtFOp if wider else arith.TruncFOp
+        elif is_float(dtype):
             if self.expr is not None and source != I32 and _fits(self.expr, I32):
                 return self.astype(I32).astype(dtype)  # few CPUs convert vectors of 64-bit integers
-            kind = arith.SIToFPOp if source.kind == "i" else arith.UIToFPOp
+            kind = arith.SIToFPOp if is_signed(source) else arith.UIToFPOp
         elif dtypes.bits(dtype) == dtypes.bits(source):
             return Val(self.k, dtype, self.ssa)
         else:
-            kind = arith.TruncIOp if not wider else arith.ExtSIOp if source.kind == "i" else arith.ExtUIOp
+            kind = arith.TruncIOp if not wider else arith.ExtSIOp if is_signed(source) else arith.ExtUIOp
         return self.apply(kind, dtype=dtype)
+
+    def _upper_half(self) -> Val:
+        """The bits of the bfloat16 that is nearest to this float32, with ties to even."""
+        bits = self.view(U32)
+        rounded = bits + (bits >> 16 & 1) + 0x7FFF
+        quiet_nan = bits | 1 << 22
+        return (self.is_nan().select(quiet_nan, rounded) >> 16).astype(U16)
 
     def view(self, dtype: DType) -> Val:
         """The same bits as another dtype."""
-        if (self.dtype.kind == "f") == (dtype.kind == "f"):
+        if dtype == self.dtype or not (is_float(self.dtype) or is_float(dtype)):
             return self.astype(dtype)
         return self.apply(arith.BitcastOp, dtype=dtype)
 

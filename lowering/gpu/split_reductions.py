@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 from mlc.base import algebra
 from mlc.base.algebra import Shape
 from mlc.base.constants import Constant
-from mlc.base.dtypes import F16, F32, I64
+from mlc.base.dtypes import F32, I64, is_half
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
@@ -69,10 +69,10 @@ class SplitLongAxis(SizedPattern):
             return
         if op.kind.finds_position:
             self.find_in_two_passes(op, shape, axis, piece, rewriter)
-        elif op.dtype == F16:
+        elif is_half(op.dtype):
             wide = rewriter.insert(ten.CastOp(op.input, F32)).result
             total = rewriter.insert(ten.ReduceOp(wide, op.axes.data, op.kind)).result
-            self.replace(op, rewriter.insert(ten.CastOp(total, F16)).result, rewriter)
+            self.replace(op, rewriter.insert(ten.CastOp(total, op.dtype)).result, rewriter)
         else:
             op.operands[0] = rewriter.insert(ten.PartialReduceOp(op.input, axis, piece, op.kind)).result
             rewriter.notify_op_modified(op)

@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr, Shape
-from mlc.base.dtypes import BOOL, F16, F32, I32, I64, DType
+from mlc.base.dtypes import BOOL, I32, I64, is_float, widened
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects import tensor as ten
@@ -26,11 +26,6 @@ from mlc.lowering.kernels import scalar
 
 _FEW_TERMS = 4  # such as coordinates. With no loop over them, each load moves out as far as its own index allows
 _MAX_NESTING = 32  # rules that wait for one another
-
-
-def widened(dtype: DType) -> DType:
-    """The dtype that sums and products accumulate in."""
-    return F32 if dtype == F16 else dtype
 
 
 class Elements:
@@ -252,7 +247,7 @@ class Elements:
 
 def from_zero(kind: Combiner, first: Val) -> Val:
     """A sum starts from 0, so as in NumPy it is never -0."""
-    return first + 0 if kind == Combiner.ADD and first.dtype.kind == "f" else first
+    return first + 0 if kind == Combiner.ADD and is_float(first.dtype) else first
 
 
 def unrolled(kind: Combiner, start: Expr, stop: Expr, body: Callable[[Expr], Sequence[Val]]) -> list[Val]:

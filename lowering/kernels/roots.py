@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, Shape, ceildiv, minimum
+from mlc.base.dtypes import widened
 from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
@@ -14,7 +15,7 @@ from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index, interleave, unreshape, window_index
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Buffer, Val, combining
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul import matmul
 
 LONG_ROW_BYTES, STRIP_BYTES = 1024, 16 * 1024

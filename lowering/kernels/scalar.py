@@ -11,7 +11,7 @@ from xdsl.irdl import IRDLOperation
 
 from mlc.base import dtypes
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import BOOL, F16, F32, F64, I32, I64, DType
+from mlc.base.dtypes import BOOL, F16, F32, F64, I32, DType, is_float, is_half, is_signed
 from mlc.base.functions import NEGATIVE_POWER
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
@@ -22,23 +22,23 @@ Rule = Callable[Concatenate[Kernel, ...], Val]
 
 
 def apply(k: Kernel, name: str, *operands: Val) -> Val:
-    """One of SCALAR_FUNCTIONS. As in NumPy, float16 is computed in float32 and rounded."""
-    if operands[0].dtype != F16:
+    """One of SCALAR_FUNCTIONS. As in NumPy, floats of 16 bits are computed in float32 and rounded."""
+    if not is_half(dtype := operands[0].dtype):
         return RULES[name](k, *operands)
     result = RULES[name](k, *(operand.astype(F32) for operand in operands))
-    return result if result.dtype == BOOL else result.astype(F16)
+    return result if result.dtype == BOOL else result.astype(dtype)
 
 
 def cast(x: Val, dtype: DType) -> Val:
     if x.dtype == dtype:
         return x
-    if x.dtype == F16:
+    if is_half(x.dtype):
         return cast(x.astype(F32), dtype)
     if dtype == BOOL:
         return x.ne(0)
-    if dtype == F16:  # an integer that float32 rounds is infinite in float16 either way
-        return (_round_to_odd(x) if x.dtype == F64 else x.astype(F32)).astype(F16)
-    return _saturate(x, dtype) if x.dtype.kind == "f" and dtype.kind != "f" else x.astype(dtype)
+    if is_half(dtype):
+        return _for_rounding_again(x, dtype).astype(dtype)
+    return _saturate(x, dtype) if is_float(x.dtype) and not is_float(dtype) else x.astype(dtype)
 
 
 def element(k: Kernel, value: SSAValue, dtype: DType) -> Val:
@@ -46,17 +46,30 @@ def element(k: Kernel, value: SSAValue, dtype: DType) -> Val:
     return cast(k.wrap(value), dtype) if types.is_index(value) else k.wrap(value, dtype)
 
 
-def _round_to_odd(x: Val) -> Val:
-    """float64 to float32 so that rounding again to float16 gives what rounding once would."""
-    bits, dropped = x.view(I64), (1 << 29) - 1
-    sticky = (bits & ~dropped) | (bits & dropped).ne(0).astype(I64) << 29
-    return sticky.view(F64).astype(F32)
+def _for_rounding_again(x: Val, dtype: DType) -> Val:
+    """The float32 that rounds to the same float of 16 bits as `x` itself would."""
+    if x.dtype == F64:
+        return _rounded_to_odd(x)
+    if dtype == F16 or x.dtype.itemsize < 4 or x.dtype == F32:  # an integer that float32 rounds is past any float16
+        return x.astype(F32)
+    if x.dtype.itemsize == 8:  # the low bits of a large integer matter only for whether any is set
+        sticky = x & ~0x7FF | (x & 0x7FF).ne(0).astype(x.dtype) << 11
+        x = (abs(x.astype(F64)) < 2.0**53).select(x, sticky)
+    return _rounded_to_odd(x.astype(F64))
+
+
+def _rounded_to_odd(x: Val) -> Val:
+    """float64 to float32: towards zero, and with the last bit set if that lost anything."""
+    nearest = x.astype(F32)
+    back = nearest.astype(F64)
+    truncated = nearest.view(I32) - (abs(back) > abs(x)).astype(I32)
+    return (truncated | back.ne(x).astype(I32)).view(F32)
 
 
 def _saturate(x: Val, dtype: DType) -> Val:
     low, high = dtypes.limits(dtype)
     if dtype.itemsize > 4 or dtype == dtypes.U32:
-        return x.intrinsic("fptosi.sat" if dtype.kind == "i" else "fptoui.sat", dtype=dtype)
+        return x.intrinsic("fptosi.sat" if is_signed(dtype) else "fptoui.sat", dtype=dtype)
     # Spelled out, because LLVM would take the intrinsic one lane at a time.
     too_high = x >= high + 1
     inside = (too_high | x.is_nan()).select(0, x).max(low).astype(I32)
@@ -68,7 +81,7 @@ def _integer_divmod(a: Val, b: Val, *, floor: bool) -> tuple[Val, Val]:
     if b.number is not None and b.number > 0:
         return (a.floor_divide(b), a.floor_remainder(b)) if floor else (a / b, a - a / b * b)
     # Dividing by 1 in place of 0 and -1 avoids both traps.
-    negates = b.eq(-1) if a.dtype.kind == "i" else None
+    negates = b.eq(-1) if is_signed(a.dtype) else None
     safe = (b.eq(0) if negates is None else b.eq(0) | negates).select(1, b)
     if a.dtype.itemsize < 4 or a.dtype == I32:  # floats hold these exactly, and divide in vectors
         exact = F32 if a.dtype.itemsize < 4 else F64
@@ -97,17 +110,17 @@ def _float_divmod(a: Val, b: Val) -> tuple[Val, Val]:
 
 
 def _divmod(a: Val, b: Val) -> tuple[Val, Val]:
-    return _float_divmod(a, b) if a.dtype.kind == "f" else _integer_divmod(a, b, floor=True)
+    return _float_divmod(a, b) if is_float(a.dtype) else _integer_divmod(a, b, floor=True)
 
 
 def _fmod(a: Val, b: Val) -> Val:
-    return a.apply(llvm.FRemOp, b) if a.dtype.kind == "f" else _integer_divmod(a, b, floor=False)[1]
+    return a.apply(llvm.FRemOp, b) if is_float(a.dtype) else _integer_divmod(a, b, floor=False)[1]
 
 
 def _power(k: Kernel, base: Val, exponent: Val) -> Val:
-    if base.dtype.kind == "f":
+    if is_float(base.dtype):
         return base.apply(math.PowFOp, exponent)
-    if base.dtype.kind == "i":
+    if is_signed(base.dtype):
         required = Requirement(exponent.as_index(), 0, INT_MAX, "domain", NEGATIVE_POWER)
         if not required.is_proved:  # not hoisted, because with no elements nothing is raised to that power
             k.insert(CheckOp(required))
@@ -121,13 +134,13 @@ def _power(k: Kernel, base: Val, exponent: Val) -> Val:
 
 def _shift(x: Val, count: Val, *, left: bool) -> Val:
     last, wide_count = dtypes.bits(x.dtype) - 1, count.astype(dtypes.unsigned(x.dtype))
-    if not left and x.dtype.kind == "i":
+    if not left and is_signed(x.dtype):
         return x >> wide_count.min(last).astype(x.dtype)
     return (wide_count > last).select(0, x << (count & last) if left else x >> (count & last))
 
 
 def _sign(x: Val) -> Val:
-    otherwise = x.is_nan().select(x, 0) if x.dtype.kind == "f" else x.like(0)
+    otherwise = x.is_nan().select(x, 0) if is_float(x.dtype) else x.like(0)
     return (x > 0).select(1, (x < 0).select(-1, otherwise))
 
 

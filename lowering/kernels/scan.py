@@ -6,13 +6,13 @@ together. Along a row, a group of elements is scanned within a vector, and only 
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr
-from mlc.base.dtypes import BOOL, F64
+from mlc.base.dtypes import BOOL, F64, is_float, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import interleave
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Buffer, Val, combining
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 
 GROUP = 8  # the same on every CPU, so that the rounding is too
 LONG_ROW = 4 * GROUP
@@ -22,7 +22,7 @@ def scan(elements: Elements, op: ten.ScanOp, out: Buffer, *, has_vectors: bool) 
     k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
     if 0 in shape:
         return
-    is_float_sum = op.kind == Combiner.ADD and op.dtype.kind == "f"
+    is_float_sum = op.kind == Combiner.ADD and is_float(op.dtype)
     dtype = F64 if is_float_sum else widened(op.dtype)  # so that a long float32 sum does not drift
     is_long_row = all(size == 1 for size in shape[axis + 1 :]) and estimate(shape[axis]) >= LONG_ROW
     groups = shape[axis] // GROUP if has_vectors and is_long_row and _can_regroup(op) else ZERO

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from mlc.base import abi, algebra, target
 from mlc.base.abi import Header, Slot
 from mlc.base.algebra import INT_MAX, INT_MIN, Call, Expr, Monomial, Var
-from mlc.base.dtypes import BOOL, I8, I64, U64, DType
+from mlc.base.dtypes import BOOL, I8, I64, U64, DType, is_float
 from mlc.base.errors import IRError
 from mlc.base.lazy import cached_property
 from mlc.dialects import control as ctl
@@ -522,7 +522,7 @@ def _selects_and_stores(op: ctl.CountedOp) -> bool:
     """
     stored = (inner.value for inner in op.body.block.ops if isinstance(inner, loop.StoreOp))
     selected = (value for value in stored if isinstance(value.owner, arith.SelectOp | arith.MinSIOp | arith.MaxSIOp))
-    return any(types.dtype_of(value).kind != "f" for value in selected)
+    return any(not is_float(types.dtype_of(value)) for value in selected)
 
 
 def _in_memory(dtype: DType) -> DType:

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
 from mlc.base.abi import Header
+from mlc.base.dtypes import is_float
 from mlc.base.errors import IRError
 from mlc.base.target import Target
 from mlc.dialects import gpx, llx, types
@@ -100,7 +101,7 @@ class DevicePrinter(Printer):
         if kind == "cas":
             pair = self.step(f"cmpxchg {operands} monotonic monotonic")
             return f"extractvalue {{ {self.type_of(op.result)}, i1 }} {pair}, 0"
-        return f"atomicrmw {'fadd' if types.dtype_of(op.result).kind == 'f' else kind} {operands} monotonic"
+        return f"atomicrmw {'fadd' if is_float(types.dtype_of(op.result)) else kind} {operands} monotonic"
 
     def mma(self, op: gpx.MmaOp) -> str:
         """The intrinsic takes its halves in pairs, and its floats one by one."""

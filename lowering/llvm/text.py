@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from xdsl.dialects import arith, gpu, llvm, math
-from xdsl.dialects.builtin import Float16Type, FloatAttr, IntegerAttr, IntegerType, ModuleOp, VectorType
+from xdsl.dialects.builtin import BFloat16Type, Float16Type, FloatAttr, IntegerAttr, IntegerType, ModuleOp, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import abi, dtypes
+from mlc.base.dtypes import is_float
 from mlc.base.errors import IRError, Place
 from mlc.base.target import Target
 from mlc.dialects import llx, signature, types
@@ -125,6 +126,8 @@ class Printer:
                 text = value_type.name.removeprefix("llvm.")
             elif isinstance(value_type, IntegerType):
                 text = f"i{value_type.bitwidth}"
+            elif isinstance(value_type, BFloat16Type):
+                text = "i16"  # which is only moved. LLVM would call a C compiler's library to convert its own type
             else:
                 text = _FLOATS[types.dtype_of(value_type).itemsize]
             self.type_texts[id(cast(Attribute, value_type))] = text
@@ -226,7 +229,7 @@ class Printer:
                 if isinstance(predicate, IntegerAttr)
                 else cast(llx.CompareOp, op).predicate.data
             )
-            return f"{'f' if types.dtype_of(op.operands[0]).kind == 'f' else 'i'}cmp {word} {self.same_typed(op)}"
+            return f"{'f' if is_float(types.dtype_of(op.operands[0])) else 'i'}cmp {word} {self.same_typed(op)}"
         return self.other(op)
 
     def other(self, op: Operation) -> str:
@@ -362,6 +365,8 @@ def _literal(op: arith.ConstantOp) -> str:
         return str(op.value.value.data)
     if not isinstance(op.value, FloatAttr):
         raise IRError("only scalar constants can be printed as LLVM IR", place_of(op))
+    if isinstance(op.result.type, BFloat16Type):
+        return f"u0x{struct.pack('>f', op.value.value.data)[:2].hex()}"
     if isinstance(op.result.type, Float16Type):
         return f"0xH{struct.pack('>e', op.value.value.data).hex()}"
     return f"0x{struct.pack('>d', op.value.value.data).hex()}"  # LLVM spells a float as the double that equals it

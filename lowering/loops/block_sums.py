@@ -7,7 +7,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import F64
+from mlc.base.dtypes import F64, is_float
 from mlc.dialects import loop, types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
@@ -26,7 +26,7 @@ def _sums_blocks(op: loop.ReduceOp) -> bool:
 class BlockLongSum(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ReduceOp, rewriter: PatternRewriter) -> None:
-        if op.kind != Combiner.ADD or types.dtype_of(op.results[0]).kind != "f":
+        if op.kind != Combiner.ADD or not is_float(types.dtype_of(op.results[0])):
             return
         k = Kernel.before(op, Symbols())
         start, stop = k.symbols.read(op)[0]

@@ -18,7 +18,7 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 from mlc import reference
 from mlc.base import algebra, target
 from mlc.base.constants import Constant
-from mlc.base.dtypes import Array
+from mlc.base.dtypes import Array, widened
 from mlc.base.spec import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -28,7 +28,6 @@ from mlc.lowering.analysis.access import Movement, is_free
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.epilogues import is_pad
 from mlc.lowering.analysis.layout import Place, viewed, views
-from mlc.lowering.kernels.elements import widened
 from mlc.lowering.kernels.matmul.blocking import PACKING_TILES, Tile
 from mlc.lowering.rewriting import TensorPass, ancestors, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes

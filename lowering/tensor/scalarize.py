@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.constants import Constant
-from mlc.base.dtypes import BOOL
+from mlc.base.dtypes import BOOL, widened
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
@@ -31,7 +31,7 @@ from mlc.lowering.analysis.dependence import versions
 from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.dsl.values import index_value
-from mlc.lowering.kernels.elements import Elements, unrolled, widened
+from mlc.lowering.kernels.elements import Elements, unrolled
 from mlc.lowering.rewriting import TensorPass, ancestors, blocks, rewrite, take_regions
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite

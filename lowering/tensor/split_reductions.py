@@ -7,14 +7,13 @@ from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from mlc.base import algebra
-from mlc.base.dtypes import F16
+from mlc.base.dtypes import is_half, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import views
-from mlc.lowering.kernels.elements import widened
 from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK
 from mlc.lowering.kernels.roots import has_long_rows
 from mlc.lowering.rewriting import TensorPass, rewrite
@@ -43,15 +42,15 @@ class ThinProductIsReduction(SizedPattern):
         (*batch, m, depth), n = self.sizes.shape(op.lhs), self.sizes.shape(op.rhs)[-1]
 
         def spread(operand: SSAValue, shape: list[algebra.Expr | int]) -> SSAValue:
-            if op.dtype == F16:
-                operand = rewriter.insert(ten.CastOp(operand, widened(F16))).result
+            if is_half(op.dtype):
+                operand = rewriter.insert(ten.CastOp(operand, widened(op.dtype))).result
             return rewriter.insert(ten.BroadcastOp(rewriter.insert(ten.ReshapeOp(operand, shape)).result, full)).result
 
         full = [*batch, m, depth, n]
         factors = spread(op.lhs, [*batch, m, depth, 1]), spread(op.rhs, [*batch, 1, depth, n])
         terms = rewriter.insert(ten.FUNCTION_OPS["mul"](*factors)).result
         total = rewriter.insert(ten.ReduceOp(terms, [len(batch) + 1], Combiner.ADD)).result
-        self.replace(op, rewriter.insert(ten.CastOp(total, F16)).result if op.dtype == F16 else total, rewriter)
+        self.replace(op, rewriter.insert(ten.CastOp(total, op.dtype)).result if is_half(op.dtype) else total, rewriter)
 
 
 class SplitDeepProduct(SizedPattern):
@@ -62,7 +61,7 @@ class SplitDeepProduct(SizedPattern):
         shape, depth = self.sizes.shape(op.result), self.sizes.shape(op.lhs)[-1]
         count, is_convolution = algebra.product(shape), any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
         is_small = count.bounds[1] <= SMALL_SIDE**2 and shape[-1].bounds[1] <= 2 * SMALL_SIDE
-        if op.dtype != F16 and is_small and not is_convolution and depth.bounds[1] >= 8 * DEPTH_BLOCK:
+        if not is_half(op.dtype) and is_small and not is_convolution and depth.bounds[1] >= 8 * DEPTH_BLOCK:
             block = DEPTH_BLOCK * (1 if count.bounds[1] <= 4 * DEPTH_BLOCK else 4)
             parts = rewriter.insert(ten.PartialDotOp(op.lhs, op.rhs, block)).result
             self.replace(op, rewriter.insert(ten.ReduceOp(parts, [0], Combiner.ADD)).result, rewriter)
@@ -74,7 +73,7 @@ class SplitColumnReduction(SizedPattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.ReduceOp, rewriter: PatternRewriter) -> None:
         shape = self.sizes.shape(op.input)
-        if not op.axes.data or op.kind.finds_position or op.dtype == F16 or op.is_bool_arithmetic or op.is_ordered:
+        if not op.axes.data or op.kind.finds_position or is_half(op.dtype) or op.is_bool_arithmetic or op.is_ordered:
             return
         axis = op.axes.data[-1]
         rows, columns = estimate(shape[axis]), estimate(algebra.product(shape[axis + 1 :]))

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from mlc.base import forking
-from mlc.base.dtypes import Array, DType, as_dtype
+from mlc.base.dtypes import BOOL, Array, DType, as_dtype
 
 ALIGNMENT = 64
 _MIN_SHARED = 4096  # bytes
@@ -62,10 +62,10 @@ def frozen(array: Array) -> Array:
     """An aligned, read-only copy. All of an array that came from here is shared instead, so a weight is held once."""
     dtype, memory = as_dtype(array.dtype), _frozen.get(id(array.base))
     is_whole = memory is not None and array.flags.c_contiguous and array.nbytes + ALIGNMENT == memory.nbytes
-    if is_whole and dtype == array.dtype and dtype.kind != "b":
+    if is_whole and dtype == array.dtype and dtype != BOOL:
         return array
     copy = aligned_empty(array.shape, dtype)
-    copy[...] = array.view(np.uint8) != 0 if dtype.kind == "b" else array
+    copy[...] = array.view(np.uint8) != 0 if dtype == BOOL else array
     memory = _frozen[id(copy.base)] = cast(Array, copy.base)
     copy.flags.writeable = memory.flags.writeable = False
     return copy

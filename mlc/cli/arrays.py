@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from mlc.base import disk, dtypes
-from mlc.base.dtypes import Array, DType
+from mlc.base.dtypes import Array, DType, is_float, is_text
 from mlc.base.errors import DomainError, FileError
 from mlc.base.spec import Port
 
@@ -61,6 +61,11 @@ def read(path: str) -> Array | Archive:
     return cast(Array, loaded) if isinstance(loaded, np.ndarray) else Archive(loaded, path)
 
 
+def typed(stored: Array, port: Port) -> Array:
+    """An array from a file, for an input. NumPy's files keep bfloat16 as pairs of bytes that have no type."""
+    return stored.view(port.dtype) if dtypes.is_bfloat16(port.dtype) and stored.dtype == "V2" else stored
+
+
 def write(path: str, arrays: Mapping[str, Array]) -> None:
     """What numpy.savez does, but for any names, and whole or not at all."""
     with disk.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -98,7 +103,7 @@ def _elements(node: ast.expr, dtype: DType) -> Any:
             return [_elements(item, dtype) for item in items]
         case ast.UnaryOp(ast.USub(), operand):
             number = _number(operand)
-            return _convert(-0.0 if number == 0 and dtype.kind == "f" else -number, dtype)
+            return _convert(-0.0 if number == 0 and is_float(dtype) else -number, dtype)
         case ast.UnaryOp(ast.UAdd(), operand):
             return _convert(_number(operand), dtype)
         case _:
@@ -118,7 +123,7 @@ def _number(node: ast.expr) -> int | float:
 
 
 def _convert(number: int | float, dtype: DType) -> Any:
-    if dtype.kind == "f":
+    if is_float(dtype):
         with np.errstate(over="ignore"):
             too_long = isinstance(number, int) and number.bit_length() > 1023
             if too_long or (np.isinf(value := dtype.type(number)) and not math.isinf(number)):
@@ -142,6 +147,6 @@ def to_literal(array: Array) -> str:
 
 def _nested(array: Any, indent: int | None) -> str:
     if array.ndim == 0:
-        return repr(str(array)) if array.dtype.kind == "U" else str(array[()]).lower()
+        return repr(str(array)) if is_text(array.dtype) else str(array[()]).lower()
     separator = ", " if indent is None or array.ndim == 1 else ",\n" + " " * indent
     return f"[{separator.join(_nested(row, indent and indent + 1) for row in array)}]"

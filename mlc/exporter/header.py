@@ -8,7 +8,7 @@ from mlc.exporter.interface import Input, Interface, Result, Status
 
 MARK = "/* Written by mlc"
 
-_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
+_TYPES = {"bool": "bool", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 _MEANINGS = {
     Status.OK: "success",
     Status.ARGUMENT: "a pointer is null",
@@ -145,7 +145,8 @@ def _result(prefix: str, result: Result) -> Iterator[tuple[str, str]]:
 def _data(member: Input | Result, sizes: Sequence[str]) -> tuple[str, str]:
     port, name = member.port, member.data.name
     comment = f"{port.dtype}[{', '.join(sizes)}]" if sizes else str(port.dtype)
-    comment += ", as IEEE bits" * (port.dtype.name == "float16") + f", named {_string(port.name)}" * (name != port.name)
+    comment += {"float16": ", as IEEE bits", "bfloat16": ", as the upper half of a float"}.get(port.dtype.name, "")
+    comment += f", named {_string(port.name)}" * (name != port.name)
     return f"const {_type(port.dtype)} *{name};" if sizes else f"{_type(port.dtype)} {name};", comment
 
 

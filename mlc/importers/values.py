@@ -13,7 +13,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I64, Array, DType
+from mlc.base.dtypes import I64, Array, DType, is_integer
 from mlc.base.errors import ArgumentError, Error, ShapeError, UnsupportedError
 from mlc.base.limits import MAX_LISTED, MAX_OPS
 from mlc.frontend.arrays.dispatch import run_alone
@@ -101,7 +101,7 @@ def expressions(value: Value) -> Array:
     """The elements of an integer tensor of static shape, as an array of `Expr`."""
     if isinstance(value, Symbolic):
         return value.exprs
-    if value.dtype.kind not in "iu":
+    if not is_integer(value.dtype):
         raise ArgumentError(f"sizes, axes and bounds must be integers, not {value.dtype}")
     if isinstance(value.size, int) and value.size > (most := MAX_LISTED if isinstance(value, Tracer) else MAX_OPS):
         raise ShapeError(f"a list of sizes, axes or bounds has at most {most:,} elements, not {value.size:,}")
@@ -114,7 +114,7 @@ def expressions(value: Value) -> Array:
 
 def integers(value: Value) -> list[Any]:
     """The elements of an integer tensor of static shape, flat, as the front end takes sizes: ints, traced or not."""
-    if is_known(value) and value.dtype.kind in "iu":
+    if is_known(value) and is_integer(value.dtype):
         return np.ravel(cast(Array, value)).tolist()
     return [number(current().scope, e) for e in expressions(value).flat]
 
@@ -123,7 +123,7 @@ def is_symbolic(values: Sequence[Any]) -> bool:
     """Whether an operator on these can stay in the algebra: one is symbolic, and the rest are small known integers."""
     others = [value for value in values if not isinstance(value, Symbolic)]
     return len(others) < len(values) and all(
-        is_known(value) and value.dtype.kind in "iu" and value.size <= MAX_SYMBOLIC for value in others
+        is_known(value) and is_integer(value.dtype) and value.size <= MAX_SYMBOLIC for value in others
     )
 
 

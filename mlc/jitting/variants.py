@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from mlc.base.dtypes import is_same
 from mlc.base.errors import Error, RangeError
 from mlc.base.spec import Size
 from mlc.frontend.python import captures, effects
@@ -84,7 +85,7 @@ class _Expected(NamedTuple):
 
     def _fits(self, shape: tuple[int, ...], dtype: np.dtype[Any], sizes: dict[str, int]) -> bool:
         """Whether an array has this type. A named size takes the value that it is first seen with."""
-        if (dtype.kind, dtype.itemsize, len(shape)) != (self.dtype.kind, self.dtype.itemsize, len(self.shape)):
+        if not is_same(dtype, self.dtype) or len(shape) != len(self.shape):
             return False
         if shape == self.shape:
             return True

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import BOOL, F16, F32, F64, Array, DType
+from mlc.base.dtypes import BOOL, F32, F64, Array, DType, is_float, is_integer, is_signed, widened
 from mlc.base.errors import RUNTIME_ERRORS, DomainError, fill_message
 from mlc.base.functions import NEGATIVE_POWER
 from mlc.dialects import control as ctl
@@ -51,12 +51,17 @@ def compute(op: ten.TensorOp, arrays: Sequence[Array], numbers: Numbers = ()) ->
 def cast(array: Array, dtype: DType) -> Array:
     """NumPy's astype, except that a float saturates as an integer, and NaN gives 0."""
     with np.errstate(all="ignore"):
-        if array.dtype.kind != "f" or dtype.kind not in "iu":
+        if not is_float(array.dtype) or not is_integer(dtype):
             return array.astype(dtype)
         low, high = dtypes.limits(dtype)
         wide = array.astype(F64)
         inside = np.where((wide > low) & (wide < float(high + 1)), wide, 0).astype(dtype)
         return np.where(wide >= float(high + 1), dtype.type(high), np.where(wide <= low, dtype.type(low), inside))
+
+
+def _widened(array: Array) -> Array:
+    """NumPy's own loops for bfloat16 are few, and do not all treat a NaN as those for its own floats do."""
+    return array.astype(F32) if dtypes.is_bfloat16(array.dtype) else array
 
 
 @functools.singledispatch
@@ -94,11 +99,11 @@ def function(op: ten.FunctionOp, arrays: Sequence[Array], numbers: Numbers) -> A
     name = op.FUNCTION.numpy
     if name == "erf":
         return np.vectorize(math.erf, otypes=[F64])(arrays[0])
-    if name == "power" and op.dtype.kind == "i" and (arrays[1] < 0).any():
+    if name == "power" and is_signed(op.dtype) and (arrays[1] < 0).any():
         raise DomainError(fill_message(NEGATIVE_POWER, [int(arrays[1][arrays[1] < 0][0])]))
-    if name == "power" and op.dtype.kind == "f":  # NumPy takes a square root for a scalar 0.5, which pow does not
+    if name == "power" and is_float(op.dtype):  # NumPy takes a square root for a scalar 0.5, which pow does not
         return np.power(*(np.array(array, F64).reshape(-1) for array in arrays)).reshape(arrays[0].shape)
-    return getattr(np, name)(*arrays)
+    return getattr(np, name)(*map(_widened, arrays))
 
 
 def _window(starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> Any:
@@ -155,14 +160,14 @@ def scatter(op: ten.ScatterOp, arrays: Sequence[Array], numbers: Numbers) -> Arr
 
 
 def _accumulator(op: ten.CombiningOp) -> DType:
-    if op.kind == Combiner.ADD and op.dtype.kind == "f":
+    if op.kind == Combiner.ADD and is_float(op.dtype):
         return F64
-    return F32 if op.dtype == F16 else op.dtype
+    return widened(op.dtype)
 
 
 @rule.register
 def reduce(op: ten.ReduceOp, arrays: Sequence[Array], numbers: Numbers) -> Any:
-    array, axes = arrays[0], op.axes.data
+    array, axes = _widened(arrays[0]), op.axes.data
     if op.kind.finds_position:
         moved = np.moveaxis(array, axes, range(len(axes)))
         flat = moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
@@ -191,8 +196,8 @@ def partial_dot(op: ten.PartialDotOp, arrays: Sequence[Array], numbers: Numbers)
 
 
 def _ranking(op: ten.OrderingOp, array: Array) -> Array:
-    keys = array if not op.is_descending else -array if array.dtype.kind == "f" else ~array
-    return np.argsort(keys, op.axis.data, kind="stable")
+    keys = array if not op.is_descending else -array if is_float(array.dtype) else ~array
+    return np.argsort(_widened(keys), op.axis.data, kind="stable")
 
 
 @rule.register

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import dtypes
 from mlc.base.algebra import MAX_SIZE
-from mlc.base.dtypes import Array
+from mlc.base.dtypes import Array, family, is_integer, is_same
 from mlc.base.errors import AllocationError, ArgumentError, RangeError, ShapeError
 from mlc.base.spec import Port
 from mlc.runtime.cuda.arrays import View, view_of
@@ -89,18 +89,18 @@ def _on_host(port: Port, value: Any) -> Array:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
         raise ArgumentError(f"input {port.name!r} is not an array: {error}") from None
-    if (array.dtype.kind, array.dtype.itemsize) == (port.dtype.kind, port.dtype.itemsize):
+    if is_same(array.dtype, port.dtype):
         return array
     if not is_literal:
-        found = f"has dtype {array.dtype}" if array.dtype.kind in "biufc" else f"is a {kind.__name__}"
+        found = f"has dtype {array.dtype}" if family(array.dtype) in "biufc" else f"is a {kind.__name__}"
         raise ArgumentError(f"input {port.name!r} must be an array of {port.dtype}, but {found}")
     items = np.asarray(value, object)  # as written: integers past int64 have become floats or objects in `array`
-    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[port.dtype.kind]
-    for item in items.flat if array.dtype.kind not in allowed else ():
-        if ("i" if type(item) is int else np.asarray(item).dtype.kind) not in allowed:
+    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[family(port.dtype)]
+    for item in items.flat if family(array.dtype) not in allowed else ():
+        if ("i" if type(item) is int else family(np.asarray(item).dtype)) not in allowed:
             raise ArgumentError(f"input {port.name!r} must hold {port.dtype}, which {item!r} is not")
     try:
-        if port.dtype.kind in "iu" and items.size:
+        if is_integer(port.dtype) and items.size:
             low, high = dtypes.limits(port.dtype)
             if not low <= int(items.min()) <= int(items.max()) <= high:
                 raise OverflowError

@@ -190,7 +190,7 @@ def test_a_call_runs_on_the_device_of_its_inputs(spy):
 @pytest.mark.parametrize(
     "fields, message",
     [
-        ({"dtype": (4, 16, 1)}, "input 'x': its dtype is bfloat16"),
+        ({"dtype": (4, 16, 1)}, "input 'x' must be an array of float32, but has dtype bfloat16"),
         ({"dtype": (2, 32, 4)}, "its dtype is float32x4"),
         ({"dtype": (0, 32, 1)}, "input 'x' must be an array of float32, but has dtype int32"),
         ({"shape": (2, 2), "strides": None}, r"input 'x' must have shape \(None,\), not \(2, 2\)"),
@@ -355,8 +355,8 @@ def test_jit_is_keyed_by_dtype_and_shape_wherever_an_array_lies():
     assert x.is_settled and compilations(scale) == 1
     assert scale(Foreign(values[:3]), 2.0)["y"].shape == (3,) and compilations(scale) == 2
     assert scale.trace(x, 1.0).inputs[0].shape == (4,)
-    with pytest.raises(mlc.ArgumentError, match="argument x: its dtype is bfloat16"):
-        scale(Foreign(values, dtype=(4, 16, 1)), 2.0)
+    with pytest.raises(mlc.ArgumentError, match="argument x: its dtype is complex64"):
+        scale(Foreign(values, dtype=(5, 64, 1)), 2.0)
 
 
 def test_a_repeated_call_borrows_its_argument_once():

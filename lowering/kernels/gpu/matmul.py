@@ -13,13 +13,13 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, Shape, ceildiv, floordiv, less, maximum, minimum
-from mlc.base.dtypes import F16, DType
+from mlc.base.dtypes import F16, DType, is_float, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Kernel, Val
 from mlc.lowering.dsl.threads import BLOCK, each, launch
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.gpu import vectors
 from mlc.lowering.kernels.gpu.mma import MmaTile
 from mlc.lowering.kernels.gpu.tiles import MOST_TERMS, Panel, ScalarTile, Tile
@@ -187,7 +187,7 @@ class Product:
                 tile.t.barrier()
             return [variable.value for variable in sums]
 
-        if self.dtype.kind != "f" or count.bounds[1] <= 2 * tile.CHAIN:
+        if not is_float(self.dtype) or count.bounds[1] <= 2 * tile.CHAIN:
             return chain(ZERO, steps)
         totals, in_chain = [k.var(zero) for zero in tile.sums], tile.CHAIN // tile.terms
         with k.range(0, steps, in_chain) as start:

@@ -15,14 +15,14 @@ from dataclasses import dataclass
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, Expr, ceildiv, floordiv, less, maximum, minimum
-from mlc.base.dtypes import BOOL, F64, DType
+from mlc.base.dtypes import BOOL, F64, DType, is_float, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.gpx import WARP
 from mlc.lowering.analysis.access import Index, interleave
 from mlc.lowering.dsl import Buffer, Kernel, Val, combining
 from mlc.lowering.dsl.threads import BLOCK, Threads, launch
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.gpu import vectors
 from mlc.lowering.kernels.gpu.vectors import Run
 
@@ -58,7 +58,7 @@ def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
     if 0 in shape:
         return
     others, stride = (*shape[:axis], *shape[axis + 1 :]), algebra.product(shape[axis + 1 :])
-    dtype = F64 if op.kind == Combiner.ADD and op.dtype.kind == "f" else widened(op.dtype)  # as on a CPU
+    dtype = F64 if op.kind == Combiner.ADD and is_float(op.dtype) else widened(op.dtype)  # as on a CPU
     lines = _Lines(k, op.kind, dtype, algebra.product(others), shape[axis], stride)
 
     def index(line: Expr, position: Expr) -> Index:
@@ -104,7 +104,7 @@ def scan_in_place(k: Kernel, kind: Combiner, table: Buffer, rows: Expr, length: 
 
 def _identity(k: Kernel, kind: Combiner, dtype: DType) -> Val:
     """Unlike 0, adding -0 leaves the sign of a zero alone."""
-    is_float_sum = kind == Combiner.ADD and dtype.kind == "f"
+    is_float_sum = kind == Combiner.ADD and is_float(dtype)
     return k.const(-0.0, dtype) if is_float_sum else combining.identities(k, kind, [dtype])[0]
 
 

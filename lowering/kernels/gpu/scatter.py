@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr, Shape, ceildiv, less
-from mlc.base.dtypes import BOOL, F32, I32, I64
+from mlc.base.dtypes import BOOL, F32, I32, I64, is_float, is_signed, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
@@ -12,7 +12,7 @@ from mlc.dialects.gpx import ACCESS_BYTES
 from mlc.lowering.analysis.access import Index, interleave
 from mlc.lowering.dsl import Buffer, Val, combining
 from mlc.lowering.dsl.threads import Threads, each
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.gpu import vectors
 from mlc.lowering.kernels.gpu.vectors import Run
 
@@ -29,7 +29,7 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
         return
     rank = types.rank(op.indices[0])
     lookups, width = extents[:rank], algebra.product(extents[rank:])
-    if op.kind == Combiner.MUL and op.dtype.kind == "f":
+    if op.kind == Combiner.MUL and is_float(op.dtype):
         _multiply_in_order(elements, op, out)
         return
     is_last = _last_update_test(elements, op, lookups) if op.kind == Combiner.SET else None
@@ -99,7 +99,7 @@ def _last_update_test(elements: Elements, op: ten.ScatterOp, lookups: Shape) -> 
 
 def _combine(t: Threads, kind: Combiner, out: Buffer, offset: Expr, update: Val) -> None:
     k, dtype = t.k, update.dtype
-    is_native = kind in (Combiner.ADD, Combiner.OR, Combiner.AND) or (kind != Combiner.MUL and dtype.kind == "i")
+    is_native = kind in (Combiner.ADD, Combiner.OR, Combiner.AND) or (kind != Combiner.MUL and is_signed(dtype))
     if dtype == BOOL:  # only one of the two values has any effect, so all who write agree
         decisive = kind in (Combiner.ADD, Combiner.OR, Combiner.MAX)
         with k.when(update if decisive else ~update):

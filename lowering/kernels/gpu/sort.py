@@ -9,6 +9,7 @@ import math
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr, ceildiv, less, maximum, minimum
+from mlc.base.dtypes import is_float
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Val
@@ -36,7 +37,7 @@ class _Sort(Rows):
         if order.has_positions:
             self.keys = Keys(order.words, precedes, order.last_record(k))
         else:  # the elements themselves: the merges are stable, so -0 and 0 keep their order
-            last = math.nan if order.dtype.kind == "f" else dtypes.limits(order.dtype)[not order.descending]
+            last = math.nan if is_float(order.dtype) else dtypes.limits(order.dtype)[not order.descending]
             self.keys = Keys([order.dtype], order.leads, (k.const(last, order.dtype),))
 
     def index(self, row: Expr) -> Index:

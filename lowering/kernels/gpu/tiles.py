@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_float
 from mlc.dialects.gpx import ACCESS_BYTES
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.threads import BLOCK, Threads
@@ -75,7 +75,7 @@ class ScalarTile(Tile):
 
     def __init__(self, t: Threads, left: Panel, right: Panel, dtype: DType, depth: Expr) -> None:
         super().__init__(t, left, right)
-        self.dtype = dtype if dtype.itemsize >= 4 else dtypes.sized(dtype.kind, 4)
+        self.dtype = dtype if dtype.itemsize >= 4 else dtypes.sized(dtypes.family(dtype), 4)
         self.terms = min(BLOCK * self.LANES // max(left.places, right.places), MOST_TERMS)  # one run for each thread
         while self.terms > 8 and algebra.proves_le(depth, self.terms // 2):
             self.terms //= 2
@@ -123,7 +123,7 @@ class ScalarTile(Tile):
             a, b = own(left, self.y, self.rows), own(right, self.x, self.columns)
             a = a.shuffle([cell // self.columns for cell in cells]) if a.lanes > 1 else a
             b = b.shuffle([cell % self.columns for cell in cells]) if b.lanes > 1 else b
-            total.value = a.fma(b, total.value) if self.dtype.kind == "f" else a * b + total.value
+            total.value = a.fma(b, total.value) if is_float(self.dtype) else a * b + total.value
         return [total.value]
 
     def results(self, sums: list[Val]) -> Val:

@@ -14,11 +14,12 @@ from collections.abc import Callable
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, ceildiv, minimum
+from mlc.base.dtypes import is_float, widened
 from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Val
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul.blocking import Blocks, Step, Steps, Tile
 from mlc.lowering.kernels.matmul.factors import Fetch, Left, Panels, Right, Rows
 
@@ -96,5 +97,5 @@ class _Product:
                 a = rows(r, run, t).spread(tile.lanes)
                 for c, b in vectors.items():
                     total = totals[r, c]
-                    total.value = a.fma(b, total.value) if self.dtype.kind == "f" else a * b + total.value
+                    total.value = a.fma(b, total.value) if is_float(self.dtype) else a * b + total.value
         return {place: total.value for place, total in totals.items()}

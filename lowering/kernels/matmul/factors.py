@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, ceildiv, minimum
+from mlc.base.dtypes import widened
 from mlc.base.target import LINE_BYTES
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Index
@@ -18,7 +19,7 @@ from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import Place, contiguous_run
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.shuffles import transposed
-from mlc.lowering.kernels.elements import Elements, widened
+from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul.blocking import Step, Tile
 
 Rows: TypeAlias = Callable[[int, Expr, Expr], Val]  # (row of the tile, run, term) -> a scalar

@@ -10,11 +10,10 @@ from typing import TypeAlias
 
 from mlc.base import dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I32, I64, U32, DType
+from mlc.base.dtypes import I32, I64, U32, DType, is_float, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.dsl import Buffer, Kernel, Val
-from mlc.lowering.kernels.elements import widened
 
 Record: TypeAlias = tuple[Val, ...]  # the most significant word first
 
@@ -49,7 +48,7 @@ class Order:
 
     def precedes(self, a: Val, b: Val) -> Val:
         """Whether one element must come before another."""
-        if self.dtype.kind != "f":
+        if not is_float(self.dtype):
             return a > b if self.descending else a < b
         return ~(a <= b if self.descending else a >= b) & a.eq(a)
 
@@ -59,14 +58,14 @@ class Order:
 
     def key(self, x: Val) -> Val:
         """It keeps all of an element but a NaN's own bits, so -0 and 0 get neighbouring keys."""
-        key = self._flipped(x.view(self.key_dtype) if self.dtype.kind == "f" else x.astype(self.key_dtype))
+        key = self._flipped(x.view(self.key_dtype) if is_float(self.dtype) else x.astype(self.key_dtype))
         key = ~key if self.descending else key
-        return x.is_nan().select(self._highest, key) if self.dtype.kind == "f" else key
+        return x.is_nan().select(self._highest, key) if is_float(self.dtype) else key
 
     def record(self, x: Val, position: Val) -> Record:
         if not self.has_positions:
             return (self.key(x),)
-        key = self.key(x + 0 if self.dtype.kind == "f" else x)  # which makes -0 tie with 0
+        key = self.key(x + 0 if is_float(self.dtype) else x)  # which makes -0 tie with 0
         return (key, position) if self.key_dtype == I64 else (key.astype(I64) << 32 | position,)
 
     def last_record(self, k: Kernel) -> Record:
@@ -76,7 +75,7 @@ class Order:
     def element(self, record: Record) -> Val:
         key = (record[0] >> 32).astype(I32) if record[0].dtype != self.key_dtype else record[0]
         bits = self._flipped(~key if self.descending else key)
-        if self.dtype.kind != "f":
+        if not is_float(self.dtype):
             return bits.astype(self.dtype)
         return key.eq(self._highest).select(math.nan, bits.view(self.dtype))
 
@@ -88,7 +87,7 @@ class Order:
 
     def _flipped(self, bits: Val) -> Val:
         """From an element's bits to a signed integer of the same order, and back."""
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return bits ^ (bits >> dtypes.bits(self.key_dtype) - 1 & self._highest)
         return bits ^ self._lowest if self.dtype == dtypes.unsigned(self.key_dtype) else bits
 

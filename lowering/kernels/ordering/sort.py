@@ -10,7 +10,7 @@ The operand is only ever read, and a row's result is written after that, so the 
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, ceildiv, less, minimum
-from mlc.base.dtypes import BOOL, I32, I64
+from mlc.base.dtypes import BOOL, I32, I64, is_float
 from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Index, interleave, is_network_sort
@@ -66,7 +66,7 @@ class Rows:
     def restore_zeros(self, row: Index, records: Records, start: Expr) -> None:
         """Keys put -0 and 0 apart, though they are equal. If the row has both, write them again in its own order."""
         k, order = self.k, self.order
-        if order.has_positions or order.dtype.kind != "f":
+        if order.has_positions or not is_float(order.dtype):
             return
         stop = start + self.length
         at = k.var(Val.of_index(k, first_where(k, start, stop, lambda i: records[i][0] >= 0)))  # after the keys of -1
@@ -169,7 +169,7 @@ class _MergeSort:
         with runs.levels(length, self.chunks * length) as level, k.parallel(0, count * self.chunks) as item:
             base, first = 2 * runs.size * (item // self.chunks), k.let(item % self.chunks * length)
             runs.merge(level, base, first // (2 * level.length), first % (2 * level.length), length)
-        if not self.order.has_positions and self.order.dtype.kind == "f":
+        if not self.order.has_positions and is_float(self.order.dtype):
             with k.parallel(0, count) as number:
                 row = algebra.delinearize(number, rows.others)
                 rows.restore_zeros(row, runs.records, 2 * runs.size * number + runs.front)

@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from mlc.base.algebra import ONE, ZERO
-from mlc.base.dtypes import DType, as_dtype
+from mlc.base.dtypes import DType, as_dtype, is_integer, is_signed
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays import indexing, reinterpreting, scalars, sharing
@@ -41,7 +41,7 @@ def get(x: TracedArray, index: Any) -> Any:
 def _holds_positions(entry: Any) -> bool:
     """Whether an entry of an index is an array or a list of integers, as opposed to a mask, whose are in range."""
     if isinstance(entry, Tracer | np.ndarray):
-        return cast(Any, entry).dtype.kind in "iu"
+        return is_integer(cast(Any, entry).dtype)
     return isinstance(entry, list | tuple)
 
 
@@ -115,8 +115,8 @@ def stored(value: Any, dtype: DType, *, is_strict: bool = True) -> Tracer:
     if value is None or isinstance(value, str):
         raise ArgumentError(f"cannot assign {value!r} to an element of {dtype}")
     is_scalar = isinstance(value, np.generic) or (isinstance(value, Traced) and not value.ndim)
-    must_fit = scalars.is_python_scalar(value) or (is_strict and is_scalar and dtype.kind == "i")
-    if not must_fit or dtype.kind not in "iu":
+    must_fit = scalars.is_python_scalar(value) or (is_strict and is_scalar and is_signed(dtype))
+    if not must_fit or not is_integer(dtype):
         return promotion.array(value, dtype)
     if not isinstance(value, Tracer):
         return promotion.array(value.item() if isinstance(value, np.generic) else value, dtype)

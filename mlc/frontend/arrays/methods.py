@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.dtypes import I64
+from mlc.base.dtypes import I64, is_float
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.base.limits import MAX_OPS
 from mlc.frontend import functions
@@ -182,7 +182,7 @@ class _Methods:
         return bool(plain_value(self, "a Python bool"))
 
     def __index__(self: Any) -> int:
-        if self.ndim or self.dtype.kind == "f":
+        if self.ndim or is_float(self.dtype):
             raise placed(ArgumentError(f"{self!r} cannot be used as an integer"))
         return int(plain_value(self, "a Python int"))
 
@@ -281,7 +281,7 @@ def _round(x: Traced, ndigits: Any) -> Any:
         if ndigits is None:
             return scalars.to_int(x, "rint")
         digits = arguments.static_int(ndigits, "the number of digits")
-        if x.dtype.kind != "f":
+        if not is_float(x.dtype):
             return functions.round(ops.cast(x, I64), digits).with_weak(True)
         if abs(digits) > scalars.MAX_DIGITS:
             raise UnsupportedError(f"round takes at most {scalars.MAX_DIGITS} digits of a run-time float")

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from mlc.base.dtypes import is_bfloat16, is_float
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import convert, operand
 from mlc.frontend.tracing.trace import library_code
@@ -24,9 +25,9 @@ def _corrected(result: Tracer, base: Any, exponent: Any, *, is_root: bool) -> Tr
     """`result` is a root already if the exponent is the Python number 0.5."""
     given = operand(exponent)
     is_constant = not isinstance(given, Tracer)
-    if result.dtype.kind != "f" or (is_constant and (given != 0.5 or is_root)):
+    if not is_float(result.dtype) or (is_constant and (given != 0.5 or is_root)):
         return result
-    if not is_constant and given.dtype.kind != "f":
+    if is_bfloat16(result.dtype) or (not is_constant and not is_float(given.dtype)):
         return result
     with library_code():
         x = convert(operand(base), result.dtype)

@@ -12,7 +12,7 @@ from typing import Any
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
-from mlc.base.dtypes import BOOL, F64, I64, DType
+from mlc.base.dtypes import BOOL, F64, I64, DType, is_float, is_integer
 from mlc.base.errors import ArgumentError, RangeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -343,7 +343,7 @@ def float_power(base: Operand, exponent: Operand) -> Tracer:
 
 def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
     """`int(x)` of a scalar, or with another function of the `ten` dialect to round a float."""
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         wide = ops.cast(x, F64)
         _require_convertible(wide)
         return ops.cast(wide if rounding == "trunc" else ops.apply(rounding, wide), I64).with_weak(True)
@@ -371,12 +371,12 @@ def _require_convertible(x: Tracer) -> None:
 
 def python_dtype(dtype: DType) -> DType:
     """That of the Python scalars which `item` gives."""
-    return {"f": F64, "b": BOOL}.get(dtype.kind, I64)
+    return F64 if is_float(dtype) else BOOL if dtype == BOOL else I64
 
 
 def to_python(x: Tracer) -> Tracer:
     """`x.item()` of a scalar."""
-    if x.dtype.kind in "iu":
+    if is_integer(x.dtype):
         return to_int(x)
     return ops.cast(x, python_dtype(x.dtype)).with_weak(True)
 

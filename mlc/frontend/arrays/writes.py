@@ -8,7 +8,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE
-from mlc.base.dtypes import I64
+from mlc.base.dtypes import I64, is_integer
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, UnsupportedError
 from mlc.dialects.attributes import Combiner
 from mlc.frontend import functions
@@ -146,7 +146,7 @@ def fill_diagonal(a: TracedArray, val: ArrayLike, wrap: bool = False) -> None:
 @_writes("put_along_axis")
 def put_along_axis(arr: TracedArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     positions = array(indices)
-    if positions.dtype.kind not in "iu":
+    if not is_integer(positions.dtype):
         raise BoundsError(f"put_along_axis needs integer indices, not {positions.dtype}")
     if positions.ndim != (1 if axis is None else arr.ndim):
         raise DomainError("put_along_axis needs indices of the same rank as the array")

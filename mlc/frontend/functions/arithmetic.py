@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from mlc.base.dtypes import F64
+from mlc.base.dtypes import F64, is_bfloat16, is_float
 from mlc.base.errors import DomainError, fill_message
 from mlc.base.functions import NEGATIVE_POWER, SCALAR_FUNCTIONS
 from mlc.frontend.functions.ufuncs import Rule, converted, in_float32, loop_dtypes, on_operands, ufunc
@@ -35,7 +35,7 @@ def _primitive(function: str, name: str | None = None) -> Rule:
 
 def _rounding(function: str) -> Rule:
     def rule(x: Tracer) -> Tracer:
-        return ops.apply(function, x) if x.dtype.kind == "f" else x
+        return ops.apply(function, x) if is_float(x.dtype) else x
 
     return ufunc(rule, function)
 
@@ -81,7 +81,7 @@ def square(x: Tracer) -> Tracer:
 
 @ufunc
 def reciprocal(x: Tracer) -> Tracer:
-    return 1 / x if x.dtype.kind == "f" else ops.where(x.astype(F64) ** 2 == 1, x, ops.scalar(0, x.dtype))
+    return 1 / x if is_float(x.dtype) else ops.where(x.astype(F64) ** 2 == 1, x, ops.scalar(0, x.dtype))
 
 
 @ufunc
@@ -108,12 +108,12 @@ def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
     """A constant exponent is expanded where NumPy does so, or where that costs no accuracy to speak of."""
     if not isinstance(exponent := operands[1], Tracer):
         base = convert(operands[0], loop_dtypes("power", operands, dtype)[0])
-        if base.dtype.kind != "f":
+        if not is_float(base.dtype):
             if exponent < 0:
                 raise DomainError(fill_message(NEGATIVE_POWER, [int(exponent)]))
             convert(exponent, base.dtype)  # which must hold it
             return _repeated_product(base, int(exponent))
-        if exponent in (0.5, -1):
+        if exponent == -1 or (exponent == 0.5 and not is_bfloat16(base.dtype)):
             return sqrt(base) if exponent == 0.5 else 1 / base
         if exponent in range(_MAX_FLOAT_EXPONENT + 1):
             return ops.cast(_repeated_product(at_least_float32(base), int(exponent)), base.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, Expr
-from mlc.base.dtypes import F64, I64, DType, as_dtype
+from mlc.base.dtypes import F64, I64, DType, as_dtype, is_float, is_integer
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
@@ -56,7 +56,7 @@ def asfortranarray(a: ArrayLike, dtype: Any = None) -> Tracer:
 @array_function
 def asarray_chkfinite(a: ArrayLike, dtype: Any = None) -> Tracer:
     x = asarray(a, dtype)
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         arguments.require(abs(x) < np.inf, "the array must not hold an infinity or NaN")
     return x
 
@@ -110,7 +110,7 @@ def arange(start: ArrayLike = None, stop: ArrayLike = None, step: ArrayLike = No
     bounds = [operand(value.item() if isinstance(value, np.integer) else value) for value in given]
     if any(isinstance(x, Tracer) and x.ndim for x in bounds):
         raise ArgumentError("arange's start, stop and step must be scalars")
-    if any(dtype_of(x).kind == "f" for x in bounds):
+    if any(is_float(dtype_of(x)) for x in bounds):
         return _float_range(given, bounds, _or(dtype, F64))
     first, last, stride = (arguments.integer(x, "a bound of arange") for x in bounds)
     values = ops.iota((_range_length(first, last, stride),))
@@ -168,7 +168,7 @@ def linspace(
         values = ops.where(ops.iota(sizes) == ops.from_expr(algebra.maximum(count - 1, 1)), last, values)
     values = ops.move_axes(values, [0], [arguments.axis(axis, values.ndim)])
     target = _or(dtype, values.dtype)
-    values = ops.cast(ops.apply("floor", values) if target.kind in "iu" else values, target)
+    values = ops.cast(ops.apply("floor", values) if is_integer(target) else values, target)
     return (values, ops.where(intervals > 0, step, ops.scalar(np.nan, step.dtype))) if retstep else values
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import F32, Array
+from mlc.base.dtypes import F32, Array, is_float, is_signed
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
 from mlc.frontend.arrays import masks
 from mlc.frontend.arrays.dispatch import traced
@@ -75,7 +75,7 @@ def get_valid_counts(
     no class. The other rows, and their indices, are filled with -1.
     """
     rows = arguments.require_rank(array(data), "get_valid_counts", 2)
-    if rows.dtype.kind not in "if":
+    if not is_float(rows.dtype) and not is_signed(rows.dtype):
         raise ArgumentError(f"get_valid_counts fills rows with -1, which {rows.dtype} cannot hold")
     is_valid = rows[..., arguments.static_int(score_index, "score_index")] > _threshold(
         score_threshold, "score_threshold"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import BOOL
+from mlc.base.dtypes import BOOL, is_float
 from mlc.base.errors import ArgumentError, DomainError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function
@@ -63,9 +63,9 @@ def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: A
     x, cycle = array(p), operand(period)
     jumps = diff(x, axis=axis)
     along, dtype = arguments.axis(axis, x.ndim), result_type([jumps, cycle])
-    half = cycle / 2 if dtype.kind == "f" else cycle // 2
+    half = cycle / 2 if is_float(dtype) else cycle // 2
     shortest = (jumps - -half) % cycle + -half
-    has_ties = True if dtype.kind == "f" else cycle % 2 == 0
+    has_ties = True if is_float(dtype) else cycle % 2 == 0
     keeps_direction = (shortest == -half) & (jumps > 0) & has_ties  # half a period forwards is not turned backwards
     shortest = ops.where(keeps_direction, convert(half, shortest.dtype), shortest)
     is_small = abs(jumps) < (cycle / 2 if discont is None else operand(discont))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import dtypes
-from mlc.base.dtypes import BOOL, F16, F64, I32, I64
+from mlc.base.dtypes import BOOL, F16, F64, I32, I64, is_float, is_integer
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.arithmetic import arctan2, copysign, exp, exp2, log1p, maximum, rint, sin, trunc
@@ -28,8 +28,7 @@ def _bits(x: Tracer) -> Tracer:
 
 
 def _limits(x: Tracer) -> Any:
-    finfo: Any = np.finfo
-    return finfo(x.dtype)
+    return dtypes.finfo(x.dtype)
 
 
 @ufunc
@@ -39,12 +38,12 @@ def isnan(x: Tracer) -> Tracer:
 
 @ufunc
 def isinf(x: Tracer) -> Tracer:
-    return abs(x) == math.inf if x.dtype.kind == "f" else ops.full(x.sizes, False, BOOL)
+    return abs(x) == math.inf if is_float(x.dtype) else ops.full(x.sizes, False, BOOL)
 
 
 @ufunc
 def isfinite(x: Tracer) -> Tracer:
-    return abs(x) < math.inf if x.dtype.kind == "f" else ops.full(x.sizes, True, BOOL)
+    return abs(x) < math.inf if is_float(x.dtype) else ops.full(x.sizes, True, BOOL)
 
 
 @array_function
@@ -69,7 +68,7 @@ def nan_to_num(
     if not copy:
         raise UnsupportedError("nan_to_num does not support copy=False", hint="Traced arrays are immutable.")
     result = given = array(x)
-    if given.dtype.kind == "f":
+    if is_float(given.dtype):
         largest = _limits(given).max
         for test, value, default in ((isnan, nan, 0), (isposinf, posinf, largest), (isneginf, neginf, -largest)):
             result = where(test(given), array(default if value is None else value, given.dtype), result)
@@ -104,7 +103,7 @@ def imag(val: ArrayLike) -> Tracer:
 def round(a: ArrayLike, decimals: int = 0) -> Tracer:
     """Halves go to the even neighbour."""
     x, places = array(a), arguments.static_int(decimals, "decimals")
-    if x.dtype.kind in "iu" and places >= 0:
+    if is_integer(x.dtype) and places >= 0:
         return x
     if places == 0:
         return rint(x)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr
-from mlc.base.dtypes import BOOL, F64, I64, U8
+from mlc.base.dtypes import BOOL, F64, I64, U8, is_float
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -31,7 +31,7 @@ def _totals(bins: Tracer, count: Expr, weights: Tracer | None) -> Tracer:
 @array_function
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: IntLike = 0) -> Tracer:
     bins = arguments.require_rank(array(x, I64 if isinstance(x, list) and not x else None), "bincount", 1, 1)
-    if bins.dtype.kind == "f":
+    if is_float(bins.dtype):
         raise ArgumentError(f"bincount counts integers, not {bins.dtype}")
     trace, bins = current(), ops.cast(bins, U8) if bins.dtype == BOOL else bins
     if weights is not None:
@@ -55,7 +55,7 @@ def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights
     x = array(a)
     given = _extent(x) if range is None else [operand(end) for end in arguments.items(range)]
     edges, dtype = _even_edges(given, bins), result_type([x, *given])
-    edges = ops.cast(edges, dtype if dtype.kind == "f" else F64)
+    edges = ops.cast(edges, dtype if is_float(dtype) else F64)
     arguments.require(edges[:-1] < edges[1:], "a histogram's range is too narrow for its number of bins")
     return edges
 
@@ -93,7 +93,7 @@ def histogram(
     edges = histogram_bin_edges(x, bins, range)
     if weights is not None:
         given = ops.flatten(arguments.with_shape(array(weights), x.sizes, "a histogram's array and its weights"))
-        weights, dtype = ops.cast(given, F64) if given.dtype.kind == "f" else given, given.dtype
+        weights, dtype = ops.cast(given, F64) if is_float(given.dtype) else given, given.dtype
     counts = ops.cast(_totals(_slots(ops.flatten(x), edges), edges.sizes[0] + 1, weights)[1:-1], dtype)
     return counts / ops.cast(edges[1:] - edges[:-1], F64) / counts.sum() if density else counts, edges
 

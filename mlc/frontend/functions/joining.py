@@ -8,7 +8,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, ONE, Expr
-from mlc.base.dtypes import BOOL, I64
+from mlc.base.dtypes import BOOL, I64, is_float, is_signed
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import indexing, masks
@@ -120,7 +120,7 @@ def _insertion_points(obj: Any, n: Expr, axis: int) -> Tracer:
     given = arguments.require_rank(array(obj, I64 if is_empty_list else None), "insert's positions", 1, 1)
     if given.dtype == BOOL:
         return masks.positions(given)
-    if given.dtype.kind == "f":
+    if is_float(given.dtype):
         raise BoundsError(f"insert's positions must be integers, not {given.dtype}")
     size = ops.from_expr(n)
     is_inside = (given >= -size) & (given <= size)
@@ -271,14 +271,14 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tracer:
 
 def _repeated_positions(counts: Tracer, n: Expr) -> Tracer:
     """Each position below n, as often as it counts: the number of runs that have ended before each place."""
-    if arguments.require_rank(counts, "repeat's counts", 1, 1).dtype.kind == "f":
+    if is_float(arguments.require_rank(counts, "repeat's counts", 1, 1).dtype):
         raise ArgumentError(f"the number of repeats must be an integer, not {counts.dtype}")
     trace, (given,) = current(), counts.sizes
     if given != n:
         fits = (ops.from_expr(given) == 1) | (ops.from_expr(given) == ops.from_expr(n))
         message = "repeat has {1} counts for {2} elements"
         check(ctl.Requirement(trace.expr(ops.cast(fits, I64)), 1, INT_MAX, "shape", message, (given, n)))
-    arguments.count(counts.min(initial=0) if counts.dtype.kind == "i" else 0, "the number of repeats")
+    arguments.count(counts.min(initial=0) if is_signed(counts.dtype) else 0, "the number of repeats")
     counts = ops.broadcast(ops.cast(counts, I64), (n,))
     ends = counts.cumsum()
     arguments.require((counts >= 0) & (ends >= 0) & (ends < MAX_SIZE), "the result of repeat is too large", "memory")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlc.base.dtypes import BOOL, F64
+from mlc.base.dtypes import BOOL, F64, is_complex, is_float
 from mlc.base.errors import ArgumentError
 from mlc.frontend.arrays.dispatch import DEFINITIONS, array_function
 from mlc.frontend.tracing import ops
@@ -26,7 +26,7 @@ def iscomplex(x: ArrayLike) -> Tracer:
 
 @array_function
 def iscomplexobj(x: ArrayLike) -> bool:
-    return described(x).dtype.kind == "c"
+    return is_complex(described(x).dtype)
 
 
 @array_function
@@ -47,7 +47,7 @@ def common_type(*arrays: ArrayLike) -> type[Any]:
     dtypes = [described(x).dtype for x in arrays]
     if BOOL in dtypes:
         raise ArgumentError("common_type takes arrays of numbers, not of bools")
-    return np.result_type(np.float16, *(dtype if dtype.kind == "f" else F64 for dtype in dtypes)).type
+    return np.result_type(np.float16, *(dtype if is_float(dtype) else F64 for dtype in dtypes)).type
 
 
 def isscalar(element: Any) -> bool:

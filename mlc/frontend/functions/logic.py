@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import BOOL, F64, I64, U64
+from mlc.base.dtypes import BOOL, F64, I64, U64, is_float, is_integer
 from mlc.base.errors import ArgumentError, DomainError
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects.attributes import Combiner
@@ -45,7 +45,7 @@ def _comparison(function: str) -> Rule:
 
     def rule(operands: Sequence[Operand], dtype: Any) -> Tracer:
         _require_bool(name, dtype)
-        if all(dtype_of(x).kind != "f" for x in operands):
+        if all(not is_float(dtype_of(x)) for x in operands):
             return _compare_integers(function, *operands)
         return ops.apply(function, *converted(name, operands, None))
 
@@ -60,7 +60,7 @@ def _compare_integers(function: str, a: Operand, b: Operand) -> Tracer:
     if a_high < b_low or b_high < a_low:
         return ops.full(shape, decide(a_low, b_low), BOOL)
     for dtype in (result_type([a, b]), I64, U64):
-        if dtype.kind != "f" and all(
+        if not is_float(dtype) and all(
             dtypes.limits(dtype)[0] <= n <= dtypes.limits(dtype)[1] for r in ranges for n in r
         ):
             return ops.apply(function, convert(a, dtype), convert(b, dtype))
@@ -132,7 +132,7 @@ def clip(
 
 def _saturated(bound: Operand, function: str, x: Tracer) -> Operand:
     """A Python int that no element of x can reach need not fit x's dtype."""
-    if x.dtype.kind not in "iu" or not is_weak(bound) or dtype_of(bound) != I64:
+    if not is_integer(x.dtype) or not is_weak(bound) or dtype_of(bound) != I64:
         return bound
     low, high = dtypes.limits(x.dtype)
     if not isinstance(bound, Tracer):
@@ -146,7 +146,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Tracer:
     x, y = operand(a), operand(b)
-    if dtype_of(y).kind != "f":
+    if not is_float(dtype_of(y)):
         y = ops.cast(y, F64).with_weak(y.weak) if isinstance(y, Tracer) else float(y)
     distance = abs(ops.apply("sub", *promote([x, y])))
     close = (distance <= operand(atol) + operand(rtol) * abs(y)) & (abs(y) < float("inf")) | equal(x, y)

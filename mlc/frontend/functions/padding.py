@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO, Expr
+from mlc.base.dtypes import is_integer
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -159,7 +160,7 @@ def _statistic(x: Tracer, axis: int, mode: str) -> Tracer:
         kind = Combiner.MAX if mode == "maximum" else Combiner.MIN
         return reduce(x, kind, axis, keepdims=True, initial=identity(kind, x.dtype))
     centre = x.mean(axis, keepdims=True) if mode == "mean" else median(x, axis, keepdims=True)
-    return ops.cast(ops.apply("rint", centre) if x.dtype.kind in "iu" else centre, x.dtype)
+    return ops.cast(ops.apply("rint", centre) if is_integer(x.dtype) else centre, x.dtype)
 
 
 def _with_odd_mirrors(x: Tracer, axis: int, before: Expr, after: Expr, mode: str) -> Tracer:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr
-from mlc.base.dtypes import BOOL, DType
+from mlc.base.dtypes import BOOL, DType, is_float
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions import windows
@@ -37,7 +37,7 @@ def max_pool(
 
 def window_maxima(images: Tracer, slides: Sequence[Slide]) -> Tracer:
     """The maximum of each window, in which the padding plays no part."""
-    lowest = -math.inf if images.dtype.kind == "f" else 0 if images.dtype == BOOL else dtypes.limits(images.dtype)[0]
+    lowest = -math.inf if is_float(images.dtype) else 0 if images.dtype == BOOL else dtypes.limits(images.dtype)[0]
     return ops.reduce(windows.patches(images, slides, lowest), range(2, images.ndim), Combiner.MAX)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import I64, DType
+from mlc.base.dtypes import I64, DType, is_float
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.lookups import take_along_axis
@@ -43,7 +43,7 @@ def _sorted_rows(a: ArrayLike, axis: Axes, keepdims: bool) -> Tracer:
 
 def _spoiled(result: Tracer, rows: Tracer) -> Tracer:
     """NaN for each row that has one."""
-    if rows.dtype.kind != "f":
+    if not is_float(rows.dtype):
         return result
     last = rows[..., -1:]
     return ops.where((last != last).any(-1), ops.scalar(np.nan, result.dtype), result)
@@ -86,7 +86,7 @@ def _place(method: str, n: Tracer, q: Tracer) -> Tracer:
 
 def _blend(low: Tracer, high: Tracer, weight: Tracer, dtype: DType) -> Tracer:
     """Measured from the nearer end, so that both ends are exact."""
-    low, high = (x if x.dtype.kind == "f" else ops.cast(x, dtype) for x in (low, high))
+    low, high = (x if is_float(x.dtype) else ops.cast(x, dtype) for x in (low, high))
     span = high - low
     return ops.where(weight < 0.5, low + span * ops.cast(weight, dtype), high - span * ops.cast(1 - weight, dtype))
 
@@ -112,10 +112,10 @@ def _quantile_function(name: str) -> Callable[..., Any]:
         arguments.choice(method, "method", _METHODS)
         arguments.require((given >= 0) & (given <= whole), f"{name} needs q from 0 to {whole}")
         levels = array(given) if whole == 1 else array(given) / whole
-        chooses = method in _CHOOSING or (method == "linear" and levels.dtype.kind != "f")
+        chooses = method in _CHOOSING or (method == "linear" and not is_float(levels.dtype))
         levels = inexact(levels)
         dtype = None if chooses else result_type([rows, 0.0 if is_weak(given) else levels])
-        if skips_nan and rows.dtype.kind == "f":
+        if skips_nan and is_float(rows.dtype):
             if rows.sizes[-1].bounds[0] < 1:  # an empty row gives what a row of NaN does
                 rows = ops.concat([rows, ops.full((*rows.sizes[:-1], algebra.ONE), np.nan, rows.dtype)], rows.ndim - 1)
             n = (rows == rows).sum(-1, keepdims=True)

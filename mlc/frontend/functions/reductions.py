@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import BOOL, I64, DType, as_dtype
+from mlc.base.dtypes import BOOL, I64, DType, as_dtype, is_float, is_signed
 from mlc.base.errors import DomainError
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function, defines, traced
@@ -24,8 +24,8 @@ __all__ = [
 
 def identity(kind: Combiner, dtype: DType) -> Tracer:
     """The value that changes nothing when it is combined with another."""
-    low, high = (-np.inf, np.inf) if dtype.kind == "f" else dtypes.limits(dtype)
-    values = {Combiner.MUL: 1, Combiner.MIN: high, Combiner.MAX: low, Combiner.AND: -1 if dtype.kind == "i" else high}
+    low, high = (-np.inf, np.inf) if is_float(dtype) else dtypes.limits(dtype)
+    values = {Combiner.MUL: 1, Combiner.MIN: high, Combiner.MAX: low, Combiner.AND: -1 if is_signed(dtype) else high}
     return ops.scalar(values.get(kind, 0), dtype)
 
 

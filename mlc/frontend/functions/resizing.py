@@ -11,7 +11,7 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
-from mlc.base.dtypes import BOOL, F32, F64, I64, DType
+from mlc.base.dtypes import BOOL, F32, F64, I64, DType, is_float
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -71,7 +71,7 @@ def resize(
     for grid in grids:
         values = kernel.interpolate(values, grid) if radius else grid.pick(values, grid.nearest(rounding))
     values = extrapolated(values, grids, extrapolation_value)
-    return ops.cast(ops.apply("rint", values) if radius and given.dtype.kind != "f" else values, given.dtype)
+    return ops.cast(ops.apply("rint", values) if radius and not is_float(given.dtype) else values, given.dtype)
 
 
 def _interpolable(x: Tracer, mode: str) -> Tracer:

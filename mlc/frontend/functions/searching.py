@@ -1,7 +1,7 @@
 """Binary search, and what is built on it."""
 
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import F64, I64
+from mlc.base.dtypes import F64, I64, is_float, is_integer
 from mlc.base.errors import ArgumentError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function
@@ -23,7 +23,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     table, queries = arguments.require_rank(array(a), "searchsorted", 1, 1), array(v)
     is_left = arguments.choice(side, "side", ("left", "right")) == "left"
     order = None if sorter is None else arguments.with_shape(array(sorter), table.sizes, "the array and its sorter")
-    if order is not None and order.dtype.kind not in "iu":
+    if order is not None and not is_integer(order.dtype):
         raise ArgumentError(f"a sorter must hold integers, not {order.dtype}")
     queries, (n,) = ops.cast(queries, result_type([table, queries])), table.sizes
     steps = frexp(ops.from_expr(n, F64))[1] if n.value is None else n.value.bit_length()
@@ -42,7 +42,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
 
 def _precedes(a: Tracer, b: Tracer) -> Tracer:
     """a < b in the order of a sort, where NaN is last."""
-    return ~(a >= b) & (a == a) if a.dtype.kind == "f" else a < b
+    return ~(a >= b) & (a == a) if is_float(a.dtype) else a < b
 
 
 @array_function

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from mlc.base import algebra
-from mlc.base.dtypes import BOOL, I64
+from mlc.base.dtypes import BOOL, I64, is_float
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays import masks
 from mlc.frontend.arrays.dispatch import array_function
@@ -45,7 +45,7 @@ def _starts(ordered: Tracer, equal_nan: bool) -> Tracer:
     """Which elements or rows differ from the one before. The first does."""
     earlier, later = ordered[:-1], ordered[1:]
     differs = earlier != later
-    if equal_nan and ordered.dtype.kind == "f":
+    if equal_nan and is_float(ordered.dtype):
         differs = differs & (earlier == earlier)  # only NaN follows NaN
     differs = ops.reduce(differs, range(1, ordered.ndim), Combiner.OR)
     n = ordered.sizes[0]
@@ -122,7 +122,7 @@ def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = Fal
 def _is_among(x: Tracer, tests: Tracer) -> Tracer:
     """By a binary search in test elements, of which there must be some."""
     dtype = result_type([x, tests])
-    if dtype.kind == "f" and "f" not in (x.dtype.kind, tests.dtype.kind):  # no integer dtype holds both
+    if is_float(dtype) and "f" not in (x.dtype.kind, tests.dtype.kind):  # no integer dtype holds both
         return _is_among(signed := ops.cast(x, I64), ops.cast(tests, I64)) & (signed >= 0)
     table = sort(tests)
     return table[searchsorted(table, x).clip(None, table.size - 1)] == x

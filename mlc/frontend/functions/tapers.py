@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mlc.base import algebra
-from mlc.base.dtypes import F64
+from mlc.base.dtypes import F64, is_float
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.functions.arithmetic import cos
@@ -21,7 +21,7 @@ def _taper(name: str, height: Callable[[Tracer], Tracer]) -> Callable[..., Any]:
     """`height` gives the window at positions that run from -1 to 1."""
 
     def function(M: IntLike) -> Tracer:
-        if dtype_of(operand(M)).kind == "f":
+        if is_float(dtype_of(operand(M))):
             raise UnsupportedError(f"{name} with a float as its length is not supported", hint="Convert it to an int.")
         length = algebra.maximum(arguments.integer(M, "the length of a window"), 0)
         intervals = ops.from_expr(length - 1, F64)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mlc.base.dtypes import F16, F32, DType, as_dtype
+from mlc.base.dtypes import F32, DType, as_dtype, is_half
 from mlc.base.errors import ArgumentError
 from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.tracing import ops, trees
@@ -27,7 +27,7 @@ Rule = Callable[..., Any]
 def loop_dtypes(name: str, operands: Sequence[Operand], dtype: Any = None) -> tuple[DType, ...]:
     """The dtypes that NumPy would convert the operands to. `dtype` is that of the result, if it is prescribed."""
     keys = [promotion_key(x) for x in operands]
-    return _resolve(name, tuple([key if isinstance(key, type) else key.str for key in keys]), optional_dtype(dtype))
+    return _resolve(name, tuple([key if isinstance(key, type) else key.name for key in keys]), optional_dtype(dtype))
 
 
 @cache
@@ -73,13 +73,13 @@ def ufunc(rule: Rule, name: str | None = None) -> Rule:
 
 
 def in_float32(rule: Rule) -> Rule:
-    """Run a rule of several steps on float16 in float32, so that it rounds once."""
+    """Run a rule of several steps on floats of 16 bits in float32, so that it rounds once."""
 
     def widened(*operands: Tracer) -> Any:
-        if operands[0].dtype != F16:
+        if not is_half(dtype := operands[0].dtype):
             return rule(*operands)
         results, structure = trees.flatten(rule(*map(at_least_float32, operands)))
-        return structure.build(ops.cast(x, F16) if x.dtype == F32 else x for x in results)
+        return structure.build(ops.cast(x, dtype) if x.dtype == F32 else x for x in results)
 
     widened.__name__ = rule.__name__
     return widened

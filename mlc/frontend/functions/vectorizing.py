@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import DType, as_dtype
+from mlc.base.dtypes import DType, as_dtype, is_integer
 from mlc.base.errors import DomainError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import scalars
@@ -110,5 +110,5 @@ def _stored(result: Any, dtype: DType) -> Tracer:
         return convert(value, dtype)
     if value.ndim:
         raise ShapeError(f"a vectorized function must give scalars, not an array of shape {format_shape(value.sizes)}")
-    must_fit = dtype.kind in "iu" and not np.can_cast(value.dtype, dtype)
+    must_fit = is_integer(dtype) and not np.can_cast(value.dtype, dtype)
     return convert(scalars.to_int(value) if must_fit else value, dtype)

@@ -18,7 +18,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import F64
+from mlc.base.dtypes import F64, is_float
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import operators, scalars
@@ -150,7 +150,7 @@ def as_index(value: Any) -> Any:
     """`operator.index(value)`"""
     if not isinstance(value, Traced):
         return libraries.call_pure(operator.index, (value,), {})
-    if value.dtype.kind == "f" or value.ndim or operations.kind_of(value) is np.bool_:
+    if is_float(value.dtype) or value.ndim or operations.kind_of(value) is np.bool_:
         raise ArgumentError(f"a {operations.kind_of(value).__name__} cannot be interpreted as an integer")
     return as_int(value)
 

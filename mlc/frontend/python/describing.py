@@ -13,6 +13,7 @@ import numpy as np
 
 from mlc.base import dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
+from mlc.base.dtypes import is_signed
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.storage import Copying, Lineage, Storage
@@ -128,7 +129,7 @@ class Describer:
 
     def _tracer(self, x: Tracer) -> Form:
         is_outside = self.region is None or x.scope.depth < self.region.depth
-        extent = x.bounds if x.dtype.kind == "i" else (0, 1)
+        extent = x.bounds if is_signed(x.dtype) else (0, 1)
         return self._marked(Scalar(Slot.of(x), Same(x) if is_outside else None, extent), x)
 
     def _number(self, value: Any) -> Form | None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlc.base.algebra import ZERO, Expr
-from mlc.base.dtypes import F64, I64, U64, DType
+from mlc.base.dtypes import F64, I64, U64, DType, is_float, is_unsigned
 from mlc.base.errors import RUNTIME_ERRORS, Error, Place, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.control.joins import Slot
@@ -54,7 +54,7 @@ def _send(word: Expr) -> None:
 
 def _word_dtype(dtype: DType) -> DType:
     """The dtype of 64 bits in which an element is sent."""
-    return {"f": F64, "u": U64}.get(dtype.kind, I64)
+    return F64 if is_float(dtype) else U64 if is_unsigned(dtype) else I64
 
 
 def _send_tensor(x: Tracer) -> None:

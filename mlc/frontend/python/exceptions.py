@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from xdsl.ir import Operation
 
+from mlc.base.dtypes import is_signed
 from mlc.base.errors import RUNTIME_ERRORS, BoundsError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -86,7 +87,7 @@ def _kinds_of(op: Operation) -> Iterator[type[BaseException]]:
     """What one op may raise, not counting the ops inside it."""
     keywords = [op.error.data] if isinstance(op, ctl.CheckOp) else []
     keywords += [required.error for required in current().sizes.requirements(op)]
-    if isinstance(op, ten.FUNCTION_OPS["pow"]) and op.dtype.kind == "i":  # whose exponent may be negative
+    if isinstance(op, ten.FUNCTION_OPS["pow"]) and is_signed(op.dtype):  # whose exponent may be negative
         keywords.append("domain")
     yield from (RUNTIME_ERRORS[keyword] for keyword in keywords if keyword not in _NEVER_CAUGHT)
     if isinstance(op, ten.LookupOp | ctl.SwitchOp):

@@ -22,7 +22,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from mlc.base import dtypes
-from mlc.base.dtypes import I64
+from mlc.base.dtypes import I64, is_integer
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.array import Cell, TracedArray
 from mlc.frontend.arrays.layouts import Layout
@@ -235,7 +235,7 @@ class Scalar(Form):
         """Whether a Python number of another dtype can take this one's."""
         if not isinstance(other, Scalar) or not other.slot.weak or not self.slot.absorbs(other.slot):
             return False
-        low, high = dtypes.limits(self.slot.dtype) if self.slot.dtype.kind in "iu" else other.extent
+        low, high = dtypes.limits(self.slot.dtype) if is_integer(self.slot.dtype) else other.extent
         return low <= other.extent[0] and other.extent[1] <= high
 
 

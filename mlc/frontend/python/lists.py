@@ -9,7 +9,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
-from mlc.base.dtypes import F64, I64, as_dtype
+from mlc.base.dtypes import BOOL, F64, I64, as_dtype
 from mlc.base.errors import ArgumentError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import indexing
@@ -69,7 +69,7 @@ def static_items(items: Sequence[Any]) -> list[Any]:
 
 def _position(items: Sequence[Any], index: Any, problem: str = "index {0} is out of range for a list of {1}") -> Expr:
     """The position from the start that an index stands for. The program raises if it is out of range."""
-    if isinstance(index, Traced) and index.dtype.kind == "b" and not index.ndim:
+    if isinstance(index, Traced) and index.dtype == BOOL and not index.ndim:
         index = index.astype(I64)
     if not isinstance(index, Traced):
         index = errors.natively(operator.index, index)

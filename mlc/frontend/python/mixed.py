@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlc.base.dtypes import BOOL
 from mlc.frontend.arrays import scalars
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import type_of
@@ -81,7 +82,7 @@ def before_operator(name: str, a: Any, b: Any) -> None:
 
 
 def _is_mixed_bool(value: Any) -> bool:
-    return bool(of(value).joins) and value.dtype.kind == "b"
+    return bool(of(value).joins) and value.dtype == BOOL
 
 
 def after_operator(result: Any, *operands: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Shape
-from mlc.base.dtypes import I64, DType
+from mlc.base.dtypes import I64, DType, is_integer
 from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -46,7 +46,7 @@ def integer(value: IntLike, what: str, *, saturate: bool = False) -> Expr:
         if not saturate and not INT_MIN <= number <= INT_MAX:
             raise RangeError(f"{what} must fit in int64, and {number} does not")
         return algebra.expr(min(max(number, INT_MIN), INT_MAX))
-    if value.ndim or value.dtype.kind not in "iu":
+    if value.ndim or not is_integer(value.dtype):
         raise ArgumentError(f"{what} must be an integer scalar, not {value!r}")
     return current().expr(value)
 

@@ -11,7 +11,21 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN
-from mlc.base.dtypes import BOOL, F16, F32, F64, I64, U64, Array, DType, as_dtype
+from mlc.base.dtypes import (
+    BOOL,
+    F64,
+    I64,
+    U64,
+    Array,
+    DType,
+    as_dtype,
+    is_float,
+    is_half,
+    is_integer,
+    is_text,
+    is_unsigned,
+    widened,
+)
 from mlc.base.errors import ArgumentError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.tracing import ops, trees
@@ -53,7 +67,7 @@ def concrete(value: Any) -> Array:
         array = np.asarray(value)
     except ValueError:
         raise ShapeError("the nested lists of an array must have equal lengths") from None
-    if array.dtype.kind in "OUS":
+    if is_text(array.dtype):
         if type(value) is int:
             raise RangeError(f"Python integer {value} does not fit in 64 bits")
         raise ArgumentError(f"expected an array or a number, not {reprlib.repr(value)}")
@@ -113,7 +127,7 @@ def dtype_of(x: Operand) -> DType:
 def promotion_key(x: Operand) -> DType | type:
     """What NumPy's promotion looks at: a dtype, or for a weak number its Python type."""
     dtype = dtype_of(x)
-    return dtype if not is_weak(x) or dtype == BOOL else float if dtype.kind == "f" else int
+    return dtype if not is_weak(x) or dtype == BOOL else float if is_float(dtype) else int
 
 
 def result_type(operands: Iterable[Operand]) -> DType:
@@ -137,7 +151,7 @@ def convert(x: Operand, dtype: DType) -> Tracer:
     """A cast, except that a Python int must fit."""
     if not isinstance(x, Tracer):
         return ops.scalar(_fitted(x, dtype), dtype)
-    if x.weak and x.dtype == I64 and dtype.kind in "iu" and dtype != I64:
+    if x.weak and x.dtype == I64 and is_integer(dtype) and dtype != I64:
         require_fits(current().expr(x), dtype)
     return ops.cast(x, dtype)
 
@@ -150,8 +164,8 @@ def require_fits(value: algebra.Expr, dtype: DType) -> None:
 
 def _fitted(number: bool | int | float, dtype: DType) -> bool | int | float:
     try:
-        if dtype.kind not in "iu":
-            return float(number) if dtype.kind == "f" else bool(number)
+        if not is_integer(dtype):
+            return float(number) if is_float(dtype) else bool(number)
         low, high = dtypes.limits(dtype)
         if low <= int(number) <= high:
             return int(number)
@@ -170,17 +184,17 @@ def truth(value: ArrayLike) -> Tracer:
 
 def inexact(x: Tracer) -> Tracer:
     """Floats as they are, and anything else as float64."""
-    return x if x.dtype.kind == "f" else ops.cast(x, F64)
+    return x if is_float(x.dtype) else ops.cast(x, F64)
 
 
 def at_least_float32(x: Tracer) -> Tracer:
-    """For a computation of several steps on float16, which should round only once."""
-    return ops.cast(x, F32) if x.dtype == F16 else x
+    """For a computation of several steps on floats of 16 bits, which should round only once."""
+    return ops.cast(x, widened(x.dtype)) if is_half(x.dtype) else x
 
 
 def widest(dtype: DType) -> DType:
     """The dtype in which NumPy sums and multiplies."""
-    return dtype if dtype.kind == "f" else U64 if dtype.kind == "u" else I64
+    return dtype if is_float(dtype) else U64 if is_unsigned(dtype) else I64
 
 
 def optional_dtype(value: Any) -> DType | None:

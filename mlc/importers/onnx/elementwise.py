@@ -10,7 +10,7 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import BOOL, F32, F64, I32, I64, DType
+from mlc.base.dtypes import BOOL, F32, F64, I32, I64, DType, family, finfo, is_float, is_unsigned
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import at_least_float32
@@ -99,7 +99,7 @@ def divide(node: Node, a: Value, b: Value) -> Value:
     if _divides_sizes(a, b):
         return values.mapped(_truncated, a, b)
     x, y = _tensors([a, b])
-    return x / y if x.dtype.kind == "f" else x // y if x.dtype.kind == "u" else (x - fn.fmod(x, y)) // y
+    return x / y if is_float(x.dtype) else x // y if is_unsigned(x.dtype) else (x - fn.fmod(x, y)) // y
 
 
 @rule("Mod", values=ALL)
@@ -112,12 +112,12 @@ def modulo(node: Node, a: Value, b: Value) -> Value:
 @rule("Pow", values=[1])
 def power(node: Node, x: Tracer, exponent: Value) -> Tracer:
     """The result has the dtype of the base."""
-    if x.dtype.kind == "f" and is_known(exponent) and exponent.size == 1 and exponent.ndim <= x.ndim:
+    if is_float(x.dtype) and is_known(exponent) and exponent.size == 1 and exponent.ndim <= x.ndim:
         number = float(np.asarray(exponent).item())
         is_root = number == 0.5  # which NumPy takes for sqrt, and so differs from C's pow at -inf
         return fn.where(x == -math.inf, math.inf, x**number) if is_root else x**number
     y = as_tensor(exponent, "the exponent")
-    if x.dtype.kind != "f" and y.dtype.kind != "f":
+    if not is_float(x.dtype) and not is_float(y.dtype):
         return ops.cast(ops.cast(x, I64) ** ops.cast(y, I64), x.dtype)
     return ops.cast(x**y, x.dtype)
 
@@ -159,7 +159,7 @@ def _chosen(flag: Expr, a: Expr, b: Expr) -> Expr:
 @rule("Clip")
 def clip(node: Node, x: Tracer, low: Any = None, high: Any = None) -> Tracer:
     """A bound that is left out is the dtype's greatest finite number, and one that is NaN clips nothing."""
-    limits = np.finfo(F32 if node.opset < 11 else x.dtype) if x.dtype.kind == "f" else None
+    limits = finfo(F32 if node.opset < 11 else x.dtype) if is_float(x.dtype) else None
     lowest, highest = dtypes.limits(x.dtype) if limits is None else (float(limits.min), float(limits.max))
     low = ops.scalar(node.real("min", lowest), x.dtype) if low is None else ops.reshape(low, ())
     high = ops.scalar(node.real("max", highest), x.dtype) if high is None else ops.reshape(high, ())
@@ -172,7 +172,7 @@ def clip(node: Node, x: Tracer, low: Any = None, high: Any = None) -> Tracer:
 def converted(x: Value, dtype: DType) -> Value:
     if isinstance(x, Symbolic) and (dtype in (x.dtype, I64) or (dtype == I32 and are_sizes([x]))):
         return Symbolic(x.exprs, dtype)
-    if is_known(x) and x.dtype.kind == "V":  # a float or an integer that NumPy lacks
+    if is_known(x) and family(x.dtype) == "V":  # a float or an integer that NumPy lacks
         x = np.asarray(x).astype(F64)
     return values.folded(lambda: ops.cast(as_tensor(x, "the input"), dtype), [x])
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from mlc.base.dtypes import BOOL, I64
+from mlc.base.dtypes import BOOL, I64, is_float
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
@@ -60,7 +60,7 @@ def _scattered_extremes(
 def _scattered(node: Node, x: Tracer, updates: Tracer, scatter: Callable[[Tracer, Tracer, str], Tracer]) -> Tracer:
     """A mean counts the element that was there, and for integers rounds down."""
     reduction = node.choice("reduction", *_COMBINERS, "mean")
-    if reduction in ("min", "max") and x.dtype.kind == "f":
+    if reduction in ("min", "max") and is_float(x.dtype):
         return _scattered_extremes(x, updates, reduction, scatter)
     if reduction != "mean":
         return scatter(x, updates, _COMBINERS[reduction])
@@ -69,7 +69,7 @@ def _scattered(node: Node, x: Tracer, updates: Tracer, scatter: Callable[[Tracer
     wide = widest(at_least_float32(x).dtype)
     totals = scatter(ops.cast(x, wide), ops.cast(updates, wide), "add")
     counts = ops.cast(scatter(fn.ones(x.shape, I64), fn.ones(updates.shape, I64), "add"), wide)
-    return ops.cast(totals / counts if wide.kind == "f" else totals // counts, x.dtype)
+    return ops.cast(totals / counts if is_float(wide) else totals // counts, x.dtype)
 
 
 @rule("Scatter", "ScatterElements")

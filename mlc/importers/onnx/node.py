@@ -12,10 +12,11 @@ nor passes to `node.ignore` must be at its default, or the node is refused.
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mlc.base import dtypes
-from mlc.base.dtypes import Array, DType
+from mlc.base.dtypes import Array, DType, is_supported
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
 from mlc.base.spec import Size
 from mlc.frontend.tracing.tracer import Tracer
@@ -31,17 +32,22 @@ TYPE_NAMES = (
 )  # fmt: skip
 """By the number that TensorProto gives each."""
 
-_RENAMED = {"float32": "float", "float64": "double"}
-TYPE_CODES = {dtype: TYPE_NAMES.index(_RENAMED.get(dtype.name, dtype.name)) for dtype in dtypes.DTYPES}
-_DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
+_ONNX_NAMES = {"float32": "float", "float64": "double"}
+_NUMPY_NAMES = {_ONNX_NAMES.get(name, name): name for name in (*map(str, dtypes.DTYPES), dtypes.BFLOAT16)}
+
+
+@cache
+def type_code(dtype: DType) -> int:
+    """The TensorProto.DataType of a supported dtype."""
+    return TYPE_NAMES.index(_ONNX_NAMES.get(dtype.name, dtype.name))
 
 
 def dtype_of(code: int, what: str = "a tensor") -> DType:
     """The dtype that a TensorProto.DataType stands for."""
-    if code not in _DTYPES:
-        name = TYPE_NAMES[code] if 0 <= code < len(TYPE_NAMES) else f"number {code}"
+    name = TYPE_NAMES[code] if 0 <= code < len(TYPE_NAMES) else f"number {code}"
+    if name not in _NUMPY_NAMES:
         raise UnsupportedError(f"{what} has the element type {name}, which is not supported")
-    return _DTYPES[code]
+    return dtypes.as_dtype(_NUMPY_NAMES[name])
 
 
 class Declared(NamedTuple):
@@ -165,8 +171,8 @@ def as_tensor(value: Any, what: str) -> Tracer:
     """A tracer, for a value that must be a tensor of a supported dtype."""
     if not is_known(value) and not isinstance(value, Tracer | Symbolic):
         raise UnsupportedError(f"{what} is not a tensor, and only a tensor is supported there")
-    if value.dtype not in TYPE_CODES:
-        name = "string" if value.dtype.kind in "OSU" else value.dtype.name
+    if not is_supported(value.dtype):
+        name = "string" if dtypes.is_text(value.dtype) else value.dtype.name
         raise UnsupportedError(f"{what} has the element type {name}, which is not supported")
     return tensor(value)
 

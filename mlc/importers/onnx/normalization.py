@@ -12,7 +12,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.convolutions import per_channel
-from mlc.importers.onnx.node import TYPE_CODES, Node, dtype_of, rule
+from mlc.importers.onnx.node import Node, dtype_of, rule, type_code
 from mlc.importers.values import Value, folded, tensor
 
 
@@ -25,7 +25,7 @@ def _moments(x: Tracer, axes: Iterable[int]) -> tuple[Tracer, Tracer]:
 
 def _stashed(node: Node, x: Tracer) -> Tracer:
     """The input in the dtype of the statistics: `stash_type`, but at least float32 and at least its own."""
-    return x.astype(F64) if node.integer("stash_type", 1) == TYPE_CODES[F64] else at_least_float32(x)
+    return x.astype(F64) if node.integer("stash_type", 1) == type_code(F64) else at_least_float32(x)
 
 
 def _standardized(node: Node, x: Tracer, axes: Iterable[int]) -> tuple[Tracer, Tracer, Tracer]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO, Expr
-from mlc.base.dtypes import F16, DType
+from mlc.base.dtypes import DType, finfo, is_float, is_half
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import pooling, windows
@@ -85,7 +85,7 @@ def _counted(slide: Slide, length: Expr, axis: int, rounds_up: bool) -> Slide:
 
 def lowest_maximum(dtype: DType) -> float:
     """What ONNX Runtime starts a maximum from: the lowest finite number. It computes float16 in float32."""
-    return -np.inf if dtype == F16 else float(np.finfo(dtype).min)
+    return -np.inf if is_half(dtype) else float(finfo(dtype).min)
 
 
 def _with_empty_windows(y: Tracer, x: Tracer, slides: list[Slide], value: float) -> Tracer:
@@ -103,7 +103,7 @@ def max_pool(node: Node, x: Tracer) -> Tracer | tuple[Tracer, Tracer]:
     slides = _slides(node, x)
     is_column_major = node.integer("storage_order", 0)
     y = pooling.window_maxima(x, slides)
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         y = _with_empty_windows(y, x, slides, lowest_maximum(x.dtype))
     if not node.wants(1):
         return y

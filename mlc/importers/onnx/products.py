@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mlc.base.dtypes import is_signed
 from mlc.frontend import functions as fn
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.tracing import arguments, ops
@@ -18,7 +19,7 @@ def matmul(node: Node, a: Tracer, b: Tracer) -> Tracer:
 
 
 def _scaled(x: Tracer, factor: float) -> Tracer:
-    return x if factor == 1 else x * (int(factor) if factor.is_integer() and x.dtype.kind == "i" else factor)
+    return x if factor == 1 else x * (int(factor) if factor.is_integer() and is_signed(x.dtype) else factor)
 
 
 @rule("Gemm", values=[1])

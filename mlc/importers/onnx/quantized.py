@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import dtypes
-from mlc.base.dtypes import F32, I32, U8
+from mlc.base.dtypes import F32, I32, U8, is_complex, is_float, is_text
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import windows
@@ -13,7 +13,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx import convolutions
-from mlc.importers.onnx.node import TYPE_CODES, Node, dtype_of, rule
+from mlc.importers.onnx.node import Node, dtype_of, rule
 from mlc.importers.values import Value, folded, is_known, tensor
 
 
@@ -57,8 +57,8 @@ def quantize_linear(node: Node, x: Tracer, scale: Tracer, zero_point: Tracer | N
 
 def _widened(value: Any) -> Any:
     """Weights may be stored in a type that mlc lacks, such as int4 or float8."""
-    if is_known(value) and value.dtype not in TYPE_CODES:
-        if value.dtype.kind in "OSUc":
+    if is_known(value) and not dtypes.is_supported(value.dtype):
+        if is_text(value.dtype) or is_complex(value.dtype):
             raise UnsupportedError(f"a tensor of {value.dtype} cannot be dequantised")
         return np.asarray(value).astype(F32)
     return value
@@ -68,7 +68,7 @@ def _widened(value: Any) -> Any:
 def dequantize_linear(node: Node, stored: Value, scale: Tracer, zero_point: Value | None = None) -> Tracer:
     x = tensor(_widened(stored))
     if zero_point is not None:
-        x = x.astype(F32 if x.dtype.kind == "f" else I32) - _spread(node, tensor(_widened(zero_point)), x)
+        x = x.astype(F32 if is_float(x.dtype) else I32) - _spread(node, tensor(_widened(zero_point)), x)
     dtype = dtype_of(code) if (code := node.integer("output_dtype", 0)) else scale.dtype
     return (x.astype(F32) * _spread(node, scale, x)).astype(dtype)
 

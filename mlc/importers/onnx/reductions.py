@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import BOOL, F16, F32
+from mlc.base.dtypes import BOOL, F16, F32, finfo, is_float
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32, inexact
@@ -32,7 +32,7 @@ def _mean(x: Tracer, axes: Sequence[int]) -> Tracer:
 
 
 def _limits(x: Tracer) -> tuple[Any, Any]:
-    return (-np.inf, np.inf) if x.dtype.kind == "f" else dtypes.limits(x.dtype)
+    return (-np.inf, np.inf) if is_float(x.dtype) else dtypes.limits(x.dtype)
 
 
 def _max(x: Tracer, axes: Sequence[int]) -> Tracer:
@@ -45,7 +45,7 @@ def _min(x: Tracer, axes: Sequence[int]) -> Tracer:
 
 def _without_nan(x: Tracer, largest: bool) -> Tracer:
     """The array, with each NaN replaced by a number that never beats another."""
-    return fn.where(fn.isnan(x), -np.inf if largest else np.inf, x) if x.dtype.kind == "f" else x
+    return fn.where(fn.isnan(x), -np.inf if largest else np.inf, x) if is_float(x.dtype) else x
 
 
 def _starts_with_nan(x: Tracer, axes: Sequence[int]) -> Tracer:
@@ -58,7 +58,7 @@ def _starts_with_nan(x: Tracer, axes: Sequence[int]) -> Tracer:
 def _extreme(x: Tracer, axes: Sequence[int], largest: bool) -> Tracer:
     """ONNX Runtime keeps the first element until another beats it, so a NaN counts only if it comes first."""
     best = (_max if largest else _min)(_without_nan(x, largest), axes)
-    return fn.where(_starts_with_nan(x, axes), np.nan, best) if x.dtype.kind == "f" else best
+    return fn.where(_starts_with_nan(x, axes), np.nan, best) if is_float(x.dtype) else best
 
 
 def extreme_position(x: Tracer, axis: int, largest: bool, takes_last: bool = False) -> Tracer:
@@ -68,7 +68,7 @@ def extreme_position(x: Tracer, axis: int, largest: bool, takes_last: bool = Fal
         found = x.shape[axis] - 1 - fn.argmax(fn.flip(is_best, axis), axis)
     else:
         found = (fn.argmax if largest else fn.argmin)(_without_nan(x, largest), axis)
-    return fn.where(_starts_with_nan(x, [axis]), 0, found) if x.dtype.kind == "f" else found
+    return fn.where(_starts_with_nan(x, [axis]), 0, found) if is_float(x.dtype) else found
 
 
 def _for_empty(x: Tracer, axes: Sequence[int], identity: Any) -> Any:
@@ -119,7 +119,7 @@ def log_of_sum_of_exp(node: Node, x: Tracer, axes: Value | None = None) -> Trace
     """Log(ReduceSum(Exp(x))), for the ReduceSum node. It rounds less than the three would, and overflows as they do."""
     chosen = _reduced_axes(node, x, axes)
     result = _log_sum_exp(at_least_float32(x), chosen)
-    limits = np.finfo(result.dtype)
+    limits = finfo(result.dtype)
     result = fn.where(result > math.log(limits.max), np.inf, result)
     result = fn.where(result < math.log(limits.smallest_subnormal) - math.log(2), -np.inf, result)
     return ops.cast(ops.expand(result, chosen) if node.integer("keepdims", 1) else result, x.dtype)
@@ -184,7 +184,7 @@ def top_k(node: Node, x: Tracer, k: Value | None = None) -> tuple[Tracer, Tracer
     axis = node.integer("axis", -1)
     largest = bool(node.integer("largest", 1))
     node.ignore("sorted")  # without it, any order will do
-    if x.dtype.kind != "f" or not largest:
+    if not is_float(x.dtype) or not largest:
         return fn.top_k(x, count, axis, largest)
     indices = fn.top_k(_ranks(x), count, axis)[1]
     return fn.take_along_axis(x, indices, axis), indices

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlc.base.dtypes import BOOL, F32, F64, I64
+from mlc.base.dtypes import BOOL, F32, F64, I64, is_float
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions.resizing import RADII, ROUNDINGS, TRANSFORMATIONS, Grid, Kernel, extrapolated
@@ -109,7 +109,7 @@ def _grids(
 def _interpolated(x: Tracer, grids: Sequence[Grid], kernel: Kernel) -> Tracer:
     if x.dtype == BOOL:
         raise ArgumentError("an interpolation is not defined for bool")
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return reduce(kernel.interpolate, grids, at_least_float32(x)).astype(x.dtype)
     if kernel.radius == 1 and not kernel.antialias:
         return _linear_of_integers(x, grids, kernel)

@@ -8,9 +8,10 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, help
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
+from mlc.base.dtypes import is_supported
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.onnx.node import TYPE_CODES, TYPE_NAMES
+from mlc.importers.onnx.node import TYPE_NAMES, type_code
 from mlc.importers.values import Symbolic, is_known
 
 OLDEST_OPSET = 7  # before it, broadcasting had other rules
@@ -65,7 +66,7 @@ class Schema:
                 raise DomainError(f"{operator} needs its input {name}")
             if operand is None or not _is_plain(operand):
                 continue
-            if f"tensor({TYPE_NAMES[TYPE_CODES[operand.dtype]]})" not in allowed:
+            if f"tensor({TYPE_NAMES[type_code(operand.dtype)]})" not in allowed:
                 raise ArgumentError(f"the input {name} of {operator} cannot be a tensor of {operand.dtype}")
             if is_homogeneous and bound.setdefault(variable, operand.dtype) != operand.dtype:
                 raise ArgumentError(f"the inputs of {operator} differ in dtype: {bound[variable]} and {operand.dtype}")
@@ -119,11 +120,11 @@ def require_version(domain: str, operator: str, opset: int) -> None:
 
 
 def _is_plain(operand: Any) -> bool:
-    return (is_known(operand) or isinstance(operand, Tracer | Symbolic)) and operand.dtype in TYPE_CODES
+    return (is_known(operand) or isinstance(operand, Tracer | Symbolic)) and is_supported(operand.dtype)
 
 
 def _type_of(operand: Any) -> TypeProto:
     if not _is_plain(operand):
         return TypeProto()
     shape = [size.value for size in operand.sizes] if isinstance(operand, Tracer) else operand.shape
-    return helper.make_tensor_type_proto(TYPE_CODES[operand.dtype], shape)
+    return helper.make_tensor_type_proto(type_code(operand.dtype), shape)

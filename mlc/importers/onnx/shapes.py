@@ -8,7 +8,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, Shape
-from mlc.base.dtypes import F32, F64, I64, U64, Array
+from mlc.base.dtypes import F32, F64, I64, U64, Array, is_signed
 from mlc.base.errors import DomainError, ShapeError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
@@ -85,7 +85,7 @@ def eye_like(node: Node, x: Tracer) -> Tracer:
 def range_(node: Node, *bounds: Value) -> Tracer:
     node.ignore("stash_type")  # the elements are computed in float64, which is at least as exact
     dtype = bounds[0].dtype
-    if dtype.kind == "i":
+    if is_signed(dtype):
         return fn.arange(*map(scalar_integer, bounds), dtype=dtype)
     start, limit, delta = (ops.reshape(as_tensor(x, "a bound"), ()) for x in bounds)
     span = limit - start if dtype.itemsize >= 4 else ops.cast(limit, F32) - start

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from mlc.base.constants import frozen
-from mlc.base.dtypes import DTYPES, Array
+from mlc.base.dtypes import Array, is_supported
 from mlc.base.errors import AllocationError, DomainError, Error, FileError, ShapeError
 from mlc.base.limits import MAX_RANK
 from mlc.base.spec import Size
@@ -55,7 +55,7 @@ def to_array(proto: TensorProto | SparseTensorProto, model: Path | None) -> Arra
         else:
             array = numpy_helper.to_array(proto)
             budget.current().unpack(array.nbytes, f"tensor {name!r}")  # again at each call of a function that holds it
-        return frozen(array) if array.dtype in DTYPES else array
+        return frozen(array) if is_supported(array.dtype) else array
     except Error:
         raise
     except MemoryError:

@@ -5,22 +5,23 @@ No comparison with NaN holds, so they pass over it, where mlc's own functions wo
 
 import numpy as np
 
+from mlc.base.dtypes import finfo, is_float
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing.tracer import Tracer
 
 
 def without_nan(x: Tracer, extreme: str) -> Tracer:
     """x with, for each NaN, the infinity that cannot beat anything as the "min" or the "max"."""
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return x
     return fn.where(fn.isnan(x), np.inf if extreme == "min" else -np.inf, x)
 
 
 def from_finite_start(x: Tracer, extreme: str) -> Tracer:
     """x as a kernel sees it that starts from the dtype's last finite value, which NaN and one infinity never beat."""
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return x
-    limits = np.finfo(x.dtype)
+    limits = finfo(x.dtype)
     if extreme == "min":
         return fn.where(x < limits.max, x, limits.max)
     return fn.where(x > limits.min, x, limits.min)

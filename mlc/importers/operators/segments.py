@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlc.base.dtypes import I64
+from mlc.base.dtypes import I64, finfo, is_float
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import IntLike
@@ -16,7 +16,7 @@ def unsorted_segments(data: Tracer, ids: Tracer, count: IntLike, combine: str = 
 
     An empty segment is 0, 1, or the dtype's greatest or least finite value.
     """
-    limits = np.finfo(data.dtype) if data.dtype.kind == "f" else np.iinfo(data.dtype)
+    limits = finfo(data.dtype) if is_float(data.dtype) else np.iinfo(data.dtype)
     neutral = {"add": 0, "multiply": 1, "min": limits.max, "max": limits.min}[combine]
     return _combined(data, ids, count, combine, neutral)
 
@@ -33,7 +33,7 @@ def sorted_segments(data: Tracer, ids: Tracer, combine: str = "add") -> Tracer:
     ids = ops.cast(arguments.require_rank(ids, "a segment reduction's ids", 1, 1), I64)
     arguments.require(fn.diff(ids, prepend=0) >= 0, "segment ids must be sorted, and cannot be negative")
     count = fn.max(ids, initial=-1) + 1
-    if combine in ("min", "max") and data.dtype.kind == "f":
+    if combine in ("min", "max") and is_float(data.dtype):
         combined = _combined(data, ids, count, combine, np.inf if combine == "min" else -np.inf)
     else:
         combined = unsorted_segments(data, ids, count, "add" if combine == "mean" else combine)

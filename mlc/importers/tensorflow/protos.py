@@ -23,7 +23,7 @@ _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _STRING, _REFERENCE = 7, 100  # codes of dtypes: a reference to a variable adds 100 to that of its elements
 
 # For each code, the dtype and the field of a TensorProto that lists its elements.
-_DTYPES: dict[int, tuple[DType, str]] = {
+_DTYPES: dict[int, tuple[DType | str, str]] = {
     1: (dtypes.F32, "float_val"),
     2: (dtypes.F64, "double_val"),
     3: (dtypes.I32, "int_val"),
@@ -32,12 +32,13 @@ _DTYPES: dict[int, tuple[DType, str]] = {
     6: (dtypes.I8, "int_val"),
     9: (dtypes.I64, "int64_val"),
     10: (dtypes.BOOL, "bool_val"),
+    14: (dtypes.BFLOAT16, "half_val"),
     17: (dtypes.U16, "int_val"),
     19: (dtypes.F16, "half_val"),
     22: (dtypes.U32, "uint32_val"),
     23: (dtypes.U64, "uint64_val"),
 }
-_OTHER_DTYPES = {7: "string", 8: "complex64", 14: "bfloat16", 18: "complex128", 20: "resource", 21: "variant"}
+_OTHER_DTYPES = {7: "string", 8: "complex64", 18: "complex128", 20: "resource", 21: "variant"}
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _parse_text(data: bytes, graph: Any, file: str) -> None:
 def dtype(code: int) -> DType:
     if (found := _DTYPES.get(code % _REFERENCE)) is None:
         raise UnsupportedError(f"TensorFlow's dtype {_OTHER_DTYPES.get(code % _REFERENCE, code)} is not supported")
-    return found[0]
+    return dtypes.as_dtype(found[0])
 
 
 def pattern(shape: Any) -> Pattern:
@@ -106,7 +107,7 @@ def tensor(proto: Any) -> Array | Text:
         stored = np.frombuffer(content, np.uint8 if element == dtypes.BOOL else element.newbyteorder("<"))
         return stored.astype(element, copy=False).reshape(shape)
     listed = np.array(getattr(proto, _DTYPES[proto.dtype % _REFERENCE][1]) or [0], _listed_dtype(element))
-    listed = listed.astype(np.uint16).view(element) if element == dtypes.F16 else listed.astype(element)
+    listed = listed.astype(np.uint16).view(element) if dtypes.is_half(element) else listed.astype(element)
     if len(listed) == 1:
         return np.broadcast_to(listed[0], shape)
     if len(listed) > count:
@@ -116,7 +117,7 @@ def tensor(proto: Any) -> Array | Text:
 
 
 def _listed_dtype(element: DType) -> DType:
-    """Narrow integers, and the bits of a float16, are listed as int32."""
+    """Narrow integers, and the bits of a 16-bit float, are listed as int32."""
     return dtypes.I32 if element.itemsize < 4 else element
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I64
+from mlc.base.dtypes import I64, is_float, is_signed
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
@@ -24,7 +24,7 @@ from mlc.importers.values import Symbolic, Value
 
 def _divide(a: Tracer, b: Tracer) -> Tracer:
     """Integers round towards zero."""
-    return a / b if a.dtype.kind == "f" else (a - fn.fmod(a, b)) // b
+    return a / b if is_float(a.dtype) else (a - fn.fmod(a, b)) // b
 
 
 def _add_all(*terms: Tracer) -> Tracer:
@@ -64,7 +64,7 @@ _BINARY: dict[str, Callable[[Tracer, Tracer], Tracer]] = {
     "BITWISE_XOR": fn.bitwise_xor,
     "DIV": _divide,
     "EQUAL": fn.equal,
-    "FLOOR_DIV": lambda a, b: fn.floor(a / b) if a.dtype.kind == "f" else a // b,
+    "FLOOR_DIV": lambda a, b: fn.floor(a / b) if is_float(a.dtype) else a // b,
     "FLOOR_MOD": fn.remainder,
     "GREATER": fn.greater,
     "GREATER_EQUAL": fn.greater_equal,
@@ -112,7 +112,7 @@ def _elementwise(name: str) -> Rule:
             sizes = values.expressions(node.operands[1]).flat if name.startswith("FLOOR") else ()
             if all(algebra.proves_le(1, divisor) for divisor in sizes):
                 return values.mapped(_ON_SIZES[name], *node.operands)
-        if name == "FLOOR_DIV" or (name in ("DIV", "FLOOR_MOD") and node.value(1).dtype.kind != "f"):
+        if name == "FLOOR_DIV" or (name in ("DIV", "FLOOR_MOD") and not is_float(node.value(1).dtype)):
             divisors.require_nonzero(quantization.dequantized(node.value(1), node.inputs[1]))
         if name in _COMPARISONS and all(form.quantization for form in node.inputs):
             return _BINARY[name](*(_comparable(node, position) for position in range(2)))
@@ -151,7 +151,7 @@ def bucketize(node: Node) -> Tracer:
 @OPERATORS.register("CAST")
 def cast(node: Node) -> Value:
     x, dtype = node.value(0), node.outputs[0].dtype
-    if isinstance(x, Symbolic) and dtype.kind == "i" and dtype.itemsize >= 4:
+    if isinstance(x, Symbolic) and is_signed(dtype) and dtype.itemsize >= 4:
         return values.symbolic(x.exprs, dtype)
     return values.folded(lambda: ops.cast(node[0], dtype), [x])
 
@@ -171,7 +171,7 @@ def bitcast(node: Node) -> Tracer:
 
 
 def _limits(x: Tracer) -> Any:
-    return np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    return np.finfo(x.dtype) if is_float(x.dtype) else np.iinfo(x.dtype)
 
 
 def _extreme(function: Callable[..., Tracer], empty: str) -> Callable[..., Tracer]:
@@ -181,7 +181,7 @@ def _extreme(function: Callable[..., Tracer], empty: str) -> Callable[..., Trace
         if algebra.proves_le(1, count := algebra.product(x.sizes[axis] for axis in axes)):
             return function(x, axes, keepdims=keepdims)
         finite = getattr(_limits(x), empty)
-        found = function(x, axes, keepdims=keepdims, initial=finite * np.inf if x.dtype.kind == "f" else finite)
+        found = function(x, axes, keepdims=keepdims, initial=finite * np.inf if is_float(x.dtype) else finite)
         return fn.where(ops.from_expr(count) > 0, found, finite)
 
     return reduce

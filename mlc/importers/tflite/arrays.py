@@ -3,7 +3,7 @@
 from typing import Any
 
 from mlc.base import algebra
-from mlc.base.dtypes import I64
+from mlc.base.dtypes import I64, is_signed
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
@@ -45,7 +45,7 @@ def fill(node: Node) -> Tracer:
 @computes("RANGE")
 def range_(node: Node) -> Tracer:
     ranges.require_direction(*node.operands)
-    if node.value(0).dtype.kind == "i":
+    if is_signed(node.value(0).dtype):
         return fn.arange(*(node.sizes(position)[0] for position in range(3)))
     start, limit, delta = (ops.reshape(x, ()) for x in node.tensors)
     if all(map(values.is_known, node.operands)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.dtypes import F32, I32, I64
+from mlc.base.dtypes import F32, I32, I64, is_signed
 from mlc.base.errors import ShapeError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
@@ -47,7 +47,7 @@ def _layer(
     else:
         wide = I32 if x.dtype.itemsize == 1 else I64
         totals = product(values.tensor(quantization.centred(x, given, wide)), quantization.centred(w, weights, wide))
-        if has_bias and node.value(positions[2]).dtype.kind == "i":  # in the units of the totals
+        if has_bias and is_signed(node.value(positions[2]).dtype):  # in the units of the totals
             totals, has_bias = totals + per_channel(ops.cast(node[positions[2]], wide)), False
         scale = per_channel(given.quantization.scale * weights.quantization.scale)
         if result.quantization is not None and not has_bias:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from mlc.base.algebra import MAX_SIZE
-from mlc.base.dtypes import F32, I32, Array, DType
+from mlc.base.dtypes import BOOL, F32, I32, Array, DType
 from mlc.base.errors import Error, FileError, ShapeError, UnsupportedError
 from mlc.base.lazy import cached_property
 from mlc.base.limits import MAX_RANK
@@ -89,7 +89,7 @@ class Tensor:
             raise FileError(f"the file is damaged: tensor {self.name!r} has {len(stored)} of its {needed} bytes")
         if self.type == "INT4":  # two to a byte, the low one first
             return (np.stack([stored << 4, stored], 1).view(dtype) >> 4).ravel()[:count]
-        return (stored if dtype.kind == "b" else stored.view(dtype.newbyteorder("<"))).astype(dtype)
+        return (stored if dtype == BOOL else stored.view(dtype.newbyteorder("<"))).astype(dtype)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from mlc.base.abi import WORD
-from mlc.base.dtypes import DTYPES, I32, DType
+from mlc.base.dtypes import DTYPES, I32, DType, bfloat16, family, is_bfloat16
 from mlc.base.errors import ArgumentError
 from mlc.lowering.dsl import Val
 from mlc.runtime import library
@@ -31,7 +31,8 @@ class DeviceType(IntEnum):
 HOST_TYPES = frozenset({DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST})
 _CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _CODE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_DTYPES = {(_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in DTYPES}
+_BFLOAT = 4
+_DTYPES = {(_CODES[family(dtype)], 8 * dtype.itemsize, 1): dtype for dtype in DTYPES}
 
 
 class DLTensor(ctypes.Structure):
@@ -128,7 +129,8 @@ def borrow(array: Any, stream: int) -> Borrowed:
 
 
 def dtype_of(tensor: DLTensor) -> DType:
-    if (dtype := _DTYPES.get((tensor.code, tensor.bits, tensor.lanes))) is None:
+    described = tensor.code, tensor.bits, tensor.lanes
+    if (dtype := bfloat16() if described == (_BFLOAT, 16, 1) else _DTYPES.get(described)) is None:
         name = f"{_CODE_NAMES.get(tensor.code, f'code {tensor.code} of width ')}{tensor.bits}"
         lanes = "" if tensor.lanes == 1 else f"x{tensor.lanes}"
         raise ArgumentError(f"its dtype is {name}{lanes}, which mlc does not support", hint="Cast it first.")
@@ -146,7 +148,8 @@ def describe(address: int, device: tuple[int, int], shape: Sequence[int], dtype:
     """Of a contiguous array."""
     sizes, strides = ((c_int64 * len(shape))(*numbers) for numbers in (shape, row_major(shape)))
     data = None if 0 in shape else address
-    return DLTensor(data, *device, len(shape), _CODES[dtype.kind], 8 * dtype.itemsize, 1, sizes, strides, 0)
+    code = _BFLOAT if is_bfloat16(dtype) else _CODES[family(dtype)]
+    return DLTensor(data, *device, len(shape), code, 8 * dtype.itemsize, 1, sizes, strides, 0)
 
 
 def lend(tensor: DLTensor, owner: object, *, is_versioned: bool, flags: int = 0) -> object:

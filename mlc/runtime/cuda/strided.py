@@ -50,7 +50,7 @@ def stand_in(view: View) -> Array:
     """A NumPy array at the view's address, to compare with others. It must never be read."""
     strides = None if view.strides is None else tuple(stride * view.dtype.itemsize for stride in view.strides)
     interface = {"version": 3, "data": (view.address or 1, False), "shape": view.shape, "typestr": view.dtype.str}
-    return np.asarray(SimpleNamespace(__array_interface__={**interface, "strides": strides}))
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "strides": strides})).view(view.dtype)
 
 
 def assign(view: View, contents: DeviceArray) -> None:

@@ -14,7 +14,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import mlc
 from mlc import onnx_backend
-from mlc.importers.onnx.node import TYPE_CODES
+from mlc.base.dtypes import is_bfloat16, is_supported
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,8 @@ def arrays(values):
 
 def is_plain(case):
     graph = case.model.graph
-    return all(value.type.tensor_type.elem_type in TYPE_CODES.values() for value in (*graph.input, *graph.output))
+    codes = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
+    return all(code and is_supported(onnx.helper.tensor_dtype_to_np_dtype(code)) for code in codes)
 
 
 def verdict(case):
@@ -55,7 +56,10 @@ def verdict(case):
         for inputs, outputs in case.data_sets:
             expected = RECOMPUTED[case.name](inputs[0]) if case.name in RECOMPUTED else arrays(outputs)
             for found, wanted in zip(prepared.run(arrays(inputs)), expected, strict=True):
-                if found.dtype.kind == "f":
+                if is_bfloat16(found.dtype):  # the suite's own runner allows it this much
+                    assert wanted.dtype == found.dtype
+                    np.testing.assert_allclose(found.astype("f4"), wanted.astype("f4"), 2**-6, case.atol, strict=True)
+                elif found.dtype.kind == "f":
                     np.testing.assert_allclose(found, wanted, case.rtol, case.atol, strict=True)
                 elif found.dtype.kind in "OU":
                     assert found.tolist() == wanted.tolist()

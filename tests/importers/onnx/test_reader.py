@@ -113,7 +113,7 @@ HEAD = "g (float[2] x, int64[1] k) => (float[2] y)"
         ("{ y = Softmax <axis = 0.5> (x) }", 21, "must have the type INT"),
         ("{ y = Softmax <axis = 3> (x) }", 21, r"(?s)axis 3 is out of bounds.*node 'y' \(Softmax\)"),
         ("{ y = Concat (x, x) }", 21, "needs the attribute 'axis'"),
-        ("{ y = Cast <to = 16> (x) }", 21, "element type bfloat16"),
+        ("{ y = Cast <to = 17> (x) }", 21, "element type float8e4m3fn"),
         ("{ y = ReduceSum (x, k) }", 21, "the axes must be a constant"),
         ("{ y = SequenceConstruct (x) }", 21, "output 'y' is not a tensor"),
         ("{ y = Add (x, x) }", 6, "Add as opset 6 defines it"),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlc.base.dtypes import F32, I64, Array
+from mlc.base.dtypes import F32, I64, Array, is_float
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions.linalg import vector_norm
@@ -30,13 +30,13 @@ def scaler(node: Node, x: Tracer) -> Tracer:
         _per_feature(np.array(node.reals(name, []) or [default], F32), x, name)
         for name, default in (("offset", 0), ("scale", 1))
     )
-    return (((x if x.dtype.kind == "f" else x.astype(F32)) - offset) * scale).astype(F32)
+    return (((x if is_float(x.dtype) else x.astype(F32)) - offset) * scale).astype(F32)
 
 
 @rule(f"{DOMAIN}.Imputer")
 def imputer(node: Node, x: Tracer) -> Tracer:
     node.ignore("replaced_value_float", "replaced_value_int64")  # the one for the other kind of input has no effect
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         values, replaced = node.reals("imputed_value_floats"), node.real("replaced_value_float", 0.0)
     else:
         values, replaced = node.integers("imputed_value_int64s"), node.integer("replaced_value_int64", 0)
@@ -105,7 +105,7 @@ def _default(node: Node, values: Array) -> Any:
         return node.array("default_tensor").item()
     if values.dtype == object:
         return node.text("default_string", "_Unused")
-    return node.real("default_float", -0.0) if values.dtype.kind == "f" else node.integer("default_int64", -1)
+    return node.real("default_float", -0.0) if is_float(values.dtype) else node.integer("default_int64", -1)
 
 
 def _positions(keys: Array, x: Tracer | Labelled) -> Tracer:

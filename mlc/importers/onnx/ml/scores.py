@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlc.base.dtypes import F32, I64
+from mlc.base.dtypes import F32, I64, is_float
 from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments
@@ -25,7 +25,7 @@ _WINITZKI = 0.147
 def rows_of(node: Node, x: Tracer) -> Tracer:
     """[rows, features] of floats. A vector is one row."""
     x = fn.atleast_2d(arguments.require_rank(x, node.operator, 1, 2))
-    return x if x.dtype.kind == "f" else x.astype(F32)
+    return x if is_float(x.dtype) else x.astype(F32)
 
 
 def post_transform(node: Node) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I32, I64, DType
+from mlc.base.dtypes import I32, I64, DType, is_float
 from mlc.base.errors import ArgumentError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
@@ -22,16 +22,16 @@ _MAX_COEFFICIENT = 2**20
 
 
 def _truncated_quotient(a: Tracer, b: Tracer) -> Tracer:
-    return fn.trunc(a / b) if a.dtype.kind == "f" else (a - fn.fmod(a, b)) // b
+    return fn.trunc(a / b) if is_float(a.dtype) else (a - fn.fmod(a, b)) // b
 
 
 def _quotient(a: Tracer, b: Tracer) -> Tracer:
-    return a / b if a.dtype.kind == "f" else _truncated_quotient(a, b)
+    return a / b if is_float(a.dtype) else _truncated_quotient(a, b)
 
 
 def _floor_quotient(a: Tracer, b: Tracer) -> Tracer:
     """NumPy's differs for floats: it gives 9 for 1 // 0.1."""
-    return fn.floor(a / b) if a.dtype.kind == "f" else a // b
+    return fn.floor(a / b) if is_float(a.dtype) else a // b
 
 
 def _shift(function: Callable[[Tracer, Tracer], Tracer]) -> Callable[[Tracer, Tracer], Tracer]:
@@ -111,7 +111,7 @@ def _binary(name: str) -> Callable[..., Value]:
         is_safe = name in _ON_SIZES and are_sizes(a, b)
         if is_safe and (not name.startswith("Floor") or all(algebra.proves_le(1, e) for e in expressions(b).flat)):
             return mapped(_ON_SIZES[name], a, b)
-        if name in _DIVISIONS and b.dtype.kind != "f":
+        if name in _DIVISIONS and not is_float(b.dtype):
             divisors.require_nonzero(b)
         return _BINARY[name](tensor(a), tensor(b))
 

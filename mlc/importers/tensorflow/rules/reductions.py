@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import I32, I64, DType
+from mlc.base.dtypes import I32, I64, DType, is_float
 from mlc.frontend import functions as fn
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.tracing import arguments, ops
@@ -24,7 +24,7 @@ def _axes(axes: Value, rank: int) -> list[int]:
 
 
 def _mean(x: Tracer, axes: list[int]) -> Tracer:
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return fn.mean(x, axes)
     total, count = fn.sum(x, axes), algebra.product(x.sizes[axis] for axis in axes)
     divisor = ops.from_expr(count, total.dtype)
@@ -35,7 +35,7 @@ def _extremum(function: Callable[..., Tracer], end: int) -> Callable[[Tracer, li
     """Of no elements, it is the other end of the dtype's range."""
 
     def reduce(x: Tracer, axes: list[int]) -> Tracer:
-        ends = (-np.inf, np.inf) if x.dtype.kind == "f" else dtypes.limits(x.dtype)
+        ends = (-np.inf, np.inf) if is_float(x.dtype) else dtypes.limits(x.dtype)
         may_be_empty = any(x.sizes[axis].bounds[0] < 1 for axis in axes)
         return function(x, axes, initial=ends[end] if may_be_empty else None)
 

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.dtypes import F64, I32, I64, Array, DType
+from mlc.base.dtypes import F64, I32, I64, Array, DType, is_float
 from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
@@ -110,7 +110,7 @@ def ones_like(x: Value) -> Value:
 @operator("Range")
 def range_(start: Value, limit: Value, delta: Value) -> Tracer:
     ranges.require_direction(start, limit, delta)
-    if start.dtype.kind != "f":
+    if not is_float(start.dtype):
         return fn.arange(*(integers(bound)[0] for bound in (start, limit, delta)), dtype=start.dtype)
     bounds = [start, limit, delta]
     count = folded(lambda: _float_count(*map(tensor, bounds)), bounds)
