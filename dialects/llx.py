@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def, var_result_def
 from xdsl.utils.exceptions import VerifyException
 
-from mlc.base.dtypes import BOOL, is_float
+from mlc.base.dtypes import BOOL, I32, is_float
 from mlc.base.errors import RUNTIME_ERRORS
 from mlc.dialects import types
 from mlc.dialects.attributes import IntsAttr, WordAttr
@@ -20,11 +20,15 @@ pointer = LLVMPointerType()
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 FLOAT_PREDICATES = tuple("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split())
 CASTS = tuple("trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast inttoptr ptrtoint".split())
+# (sums, a, b), all vectors of i32. Each lane of a and of b is a group of narrow integers, whose products are added to
+# that lane of the sums. In "u8s7", the integers of b are at most 64 from 0.
+DOT_PRODUCTS = ("dot.u8s8", "dot.u8s7", "dot.s8s8", "dot.s16s16")
 # LLVM ends the process on an intrinsic that its target lacks, so only these are allowed.
 INTRINSICS = (
     *("fptosi.sat", "fptoui.sat", "ctpop", "cttz", "ldexp", "memcpy"),
     *("masked.load", "masked.store", "masked.gather", "masked.scatter"),
     *(f"vector.reduce.{name}" for name in ("add", "mul", "and", "or", "smin", "smax", "umin", "umax")),
+    *DOT_PRODUCTS,
     "lookup",  # (base, offsets, room for them on the stack): a gather without a mask, as one load for each lane
     "watch",  # (address): whether a word that another thread may write is not 0, which is seldom so
     "prefetch",  # (address), for reading, into the second-level cache
@@ -156,6 +160,10 @@ class IntrinsicOp(Op):
 
     def verify_(self) -> None:
         _verify_word(self.intrinsic, INTRINSICS)
+        if self.intrinsic.data in DOT_PRODUCTS:
+            words = types.register_type(I32, types.lanes_of(self.outputs[0]) if self.outputs else 1)
+            if (*self.operand_types, *self.result_types) != (words,) * 4 or not isinstance(words, VectorType):
+                raise VerifyException("a dot product takes three vectors of i32, and gives one")
 
 
 @irdl_op_definition

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -53,14 +54,14 @@ class Executable:
     __slots__ = ("__call__", "__weakref__", "_module", "_profiler", "_program", "_state", "_target")
     __call__: Callable[..., Any]
 
-    def __init__(self, module: Module, target: str = "cpu") -> None:
+    def __init__(self, module: Module, target: str = "cpu", seed: int | None = None) -> None:
         program = new_program(module, target)
-        self._hold(module, target)
+        self._hold(module, target, State.initial(module, seed) if module.state else None)
         self._link(program)
 
     def _hold(self, module: Module, target: str, state: State | None = None) -> None:
         self._module, self._target = module, target
-        self._state = state or (State(module) if module.state else None)
+        self._state = state
         self._program: Program | DeviceProgram | None = None
         self._profiler: Profiler | None = None
 
@@ -252,10 +253,18 @@ def _lowered_for(ir: ModuleOp) -> str | None:
     return "CPU" if names & {llvm.FuncOp.name, loop.LaunchOp.name} else None
 
 
-def compile(module: Module, *, target: str = "cpu") -> Executable:
-    """Compile a module, at any stage of lowering, to native code."""
+def compile(module: Module, *, target: str = "cpu", seed: int | None = None) -> Executable:
+    """Compile a module, at any stage of lowering, to native code. `seed` fixes the numbers of its random operators."""
     check_target(target)
-    return Executable(module, target)
+    return Executable(module, target, None if seed is None else _checked_seed(seed))
+
+
+def _checked_seed(seed: Any) -> int:
+    if isinstance(seed, bool) or not hasattr(seed, "__index__"):
+        raise ArgumentError(f"seed must be an int, not {seed!r}")
+    if not 0 <= operator.index(seed) < 2**64:
+        raise DomainError(f"seed must be from 0 to 2**64 - 1, not {seed}")
+    return operator.index(seed)
 
 
 def check_target(target: str) -> None:

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, Modul
 
 from mlc import progress
 from mlc.base import disk
+from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedError, out_of_memory
 from mlc.base.limits import MAX_FILE_BYTES, MAX_PROTO_BYTES
 from mlc.base.spec import Spec
@@ -134,7 +135,7 @@ def _importer(format: str) -> ModuleType:
 def _import(format: str, source: Any, name: str, inputs: Any, outputs: Any, folder: Path | None) -> Module:
     fed = None if inputs is None else _specs(inputs)
     kept = None if outputs is None else _outputs(outputs)
-    with progress.shown("reading the model"):
+    with without_cycle_collection(), progress.shown("reading the model"):
         return _importer(format).read(source, name, inputs=fed, outputs=kept, folder=folder)
 
 

@@ -1,12 +1,14 @@
 """What an executable remembers between its calls. Compiled code takes it as inputs and gives it back as results."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mlc.base import forking
-from mlc.base.dtypes import Array
+from mlc.base.abi import SEED
+from mlc.base.dtypes import U64, Array
 from mlc.base.errors import AllocationError
 from mlc.base.spec import Port
 from mlc.modules.module import Module
@@ -34,18 +36,25 @@ class State:
     A call replaces them all at once, and only if it succeeds. No array is ever changed, so copies can share them.
     """
 
-    def __init__(self, module: Module, arrays: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, module: Module, arrays: Mapping[str, Any]) -> None:
         self._module = module
         self._lock = forking.lock()
-        self._arrays = self._initial() if arrays is None else arrays
+        self._arrays = arrays
 
-    def _initial(self) -> dict[str, Any]:
-        names = set(self._module.state.values())
-        return {port.name: _zeros(port) for port in self._module.inputs if port.name in names}
+    @staticmethod
+    def initial(module: Module, seed: int | None) -> "State":
+        """Zeros, but for the seed of random numbers. Without one, the system's entropy gives it."""
+        names = set(module.state.values())
+        arrays = {port.name: _zeros(port) for port in module.inputs if port.name in names}
+        if SEED in arrays and arrays[SEED].dtype == U64:
+            arrays[SEED][...] = int.from_bytes(os.urandom(U64.itemsize)) if seed is None else seed
+        return State(module, arrays)
 
     def reset(self) -> None:
+        """The seed stays, so the same random numbers come again."""
         with self._lock:
-            self._arrays = self._initial()
+            kept = {name: array for name, array in self._arrays.items() if name == SEED}
+            self._arrays = {**State.initial(self._module, 0)._arrays, **kept}
 
     def copy(self) -> "State":
         return State(self._module, self._arrays)

@@ -9,6 +9,7 @@ from mlc.dialects.tensor.base import TensorOp
 from mlc.dialects.tensor.collective import (
     CombiningOp,
     DotOp,
+    IntegerDotOp,
     PartialDotOp,
     PartialReduceOp,
     ProductOp,
@@ -56,6 +57,7 @@ __all__ = [
     "FusionOp",
     "GatherOp",
     "InsertOp",
+    "IntegerDotOp",
     "IotaOp",
     "KeepOp",
     "KeepRowOp",
@@ -86,7 +88,7 @@ __all__ = [
     "broadcast_shape",
 ]
 
-INTERNAL_OPS = (PartialReduceOp, PartialDotOp, FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp)
+INTERNAL_OPS = (PartialReduceOp, PartialDotOp, IntegerDotOp, FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp)
 """Those that only passes make."""
 
 Tensor = Dialect(

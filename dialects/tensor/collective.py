@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import TensorType, UnitAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Shape
-from mlc.base.dtypes import BOOL, I64, DType, is_float
+from mlc.base.dtypes import BOOL, I8, I16, I32, I64, U8, DType, is_float
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner, IntsAttr, NumberAttr, WordAttr
 from mlc.dialects.control import Requirement
@@ -158,6 +158,31 @@ class DotOp(ProductOp):
 
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
         self.infer([lhs, rhs], types.dtype_of(lhs))
+
+
+@irdl_op_definition
+class IntegerDotOp(ProductOp):
+    """Internal. A product of narrow integers, summed in i32. The left side is i8, ui8 or i16, and the right one i8.
+
+    `ten.integer_dot %a, %b : tensor<2x64xui8>, tensor<64x4xi8> -> tensor<2x4xi32>`
+
+    With `small`, no element of the right side is further than 64 from 0, so that a pair of products fits i16.
+    """
+
+    name = "ten.integer_dot"
+    small = opt_prop_def(UnitAttr)
+    assembly_format = "operands (`small` $small^)? attr-dict `:` type(operands) `->` type($result)"
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue, *, is_small: bool = False) -> None:
+        self.infer([lhs, rhs], I32)
+        self.small = UnitAttr() if is_small else None
+
+    def verify_form(self) -> None:
+        if types.dtype_of(self.lhs) not in (I8, U8, I16):
+            raise VerifyException(f"expected elements of type i8, ui8 or i16, found {self.lhs.type}")
+        self.expect_dtype(I8, self.rhs)
+        self.expect_dtype(I32, self.result)
+        self.expect_rank(max(types.rank(self.lhs), 2), self.lhs, self.rhs)
 
 
 @irdl_op_definition

@@ -29,6 +29,7 @@ from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.interchange import InterchangeLoops
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
 from mlc.lowering.tensor.map_masked_loops import MapMaskedLoops
+from mlc.lowering.tensor.narrow_products import NarrowProducts
 from mlc.lowering.tensor.order_updates import OrderUpdates
 from mlc.lowering.tensor.outline import Outline
 from mlc.lowering.tensor.pack_operands import PackOperands
@@ -53,7 +54,7 @@ PREPARE = (
 
 TO_LOOPS = (
     *PREPARE,
-    *(Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *CLEAN_UP, Speculate),
+    *(NarrowProducts, Scalarize, SplitReductions, PackOperands, Hoist, BlockRows, *CLEAN_UP, Speculate),
     *(UnswitchLoops, PrivatizeArrays, VersionLoops, InterchangeLoops, RaiseLoops),
     *(Fuse, Outline, Bufferize, ConvertTensorToLoops, MergeKernels, PeelBorders, CollapseLoops, InlineMaps),
 )

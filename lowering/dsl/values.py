@@ -310,6 +310,11 @@ class Val:
             return self.astype(dtype)
         return self.apply(arith.BitcastOp, dtype=dtype)
 
+    def words(self) -> Val:
+        """The bits of a vector of narrow integers as int32s, of which there may be just one."""
+        vector, result = self.ssa, types.register_type(I32, self.lanes * self.dtype.itemsize // I32.itemsize)
+        return Val(self.k, I32, self.k.pure("words", lambda: llx.CastOp("bitcast", vector, result), [vector]))
+
     def any(self) -> Val:
         """Whether any lane of this bool is true, as a scalar."""
         return self if self.lanes == 1 else self.intrinsic("vector.reduce.or", lanes=1)

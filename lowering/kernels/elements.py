@@ -81,7 +81,11 @@ class Elements:
 
     @rule.register
     def view(self, op: ten.ViewOp, index: Index) -> Val:
-        return Buffer(self.k, op.buffer, op.dtype, fixed=True)[algebra.linearize(index, self.sizes.shape(op.result))]
+        buffer = Buffer(self.k, op.buffer, op.dtype, fixed=True)
+        return self.load(buffer, algebra.linearize(index, self.sizes.shape(op.result)))
+
+    def load(self, buffer: Buffer, offset: Expr) -> Val:
+        return buffer[offset]
 
     @rule.register
     def constant(self, op: ten.ConstantOp, index: Index) -> Val:

@@ -71,6 +71,8 @@ def _saturate(x: Val, dtype: DType) -> Val:
     if dtype.itemsize > 4 or dtype == dtypes.U32:
         return x.intrinsic("fptosi.sat" if is_signed(dtype) else "fptoui.sat", dtype=dtype)
     # Spelled out, because LLVM would take the intrinsic one lane at a time.
+    if dtype.itemsize < 4:  # its limits are exact as floats. `max` turns a NaN into the lower one
+        return (x.is_nan().select(0, x) if low else x).max(low).min(high).astype(I32).astype(dtype)
     too_high = x >= high + 1
     inside = (too_high | x.is_nan()).select(0, x).max(low).astype(I32)
     return too_high.select(high, inside).astype(dtype)

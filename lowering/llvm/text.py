@@ -22,6 +22,7 @@ from mlc.dialects.attributes import place_of
 from mlc.dialects.control import MAX_CHECK_VALUES, RARE, ROLLED
 from mlc.lowering.dsl.emitter import CASTS, PREDICATES
 from mlc.lowering.llvm import halves
+from mlc.lowering.llvm.dots import DotProduct
 
 _INSTRUCTIONS: dict[type[Operation], str] = {
     **{arith.AddiOp: "add", arith.SubiOp: "sub", arith.MuliOp: "mul", arith.DivSIOp: "sdiv", arith.DivUIOp: "udiv"},
@@ -325,6 +326,9 @@ class Printer:
         name, arguments = op.intrinsic.data, [self.typed(argument) for argument in op.arguments]
         if name == "lookup":
             return self.lookup(op)
+        if name in llx.DOT_PRODUCTS:
+            product = DotProduct(name, types.lanes_of(op.results[0]), self.target, self.step)
+            return product.instruction(*map(self.name, op.arguments))
         if name == "watch":
             is_set = self.step(f"icmp ne i64 {self.step(f'load volatile i64, {arguments[0]}, align 8')}, 0")
             return self.call(op, "@llvm.expect", f"i1 {is_set}, i1 false")

@@ -1,5 +1,6 @@
 """Wrap the ops of each planned kernel in a `ten.fusion`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,16 +12,17 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import is_free
 from mlc.lowering.analysis.updates import outliving_views
+from mlc.lowering.analysis.weights import widening_ops
 from mlc.lowering.rewriting import TensorPass, blocks, erase
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.fusion_plan import Group, Plan, is_fusible
 
 
 def _sink_free_ops(function: func.FuncOp) -> None:
-    """Copy views and splats into the regions that use them, where they fuse, so that they need no memory."""
-    outliving = outliving_views(function)
+    """Copy views, splats and widened weights into the regions that use them, where they fuse and need no memory."""
+    outliving, widening = outliving_views(function), widening_ops(function)
     for op in list(function.walk(reverse=True, region_first=True)):
-        if not is_free(op) or op in outliving:
+        if not (is_free(op) or op in widening) or op in outliving:
             continue
         copies: dict[Block, Operation] = {}
         for use in list(op.results[0].uses):
@@ -46,8 +48,8 @@ def _wrap(group: Group) -> ten.FusionOp:
     return fusion
 
 
-def _fuse_block(block: Block, sizes: ten.Sizes, planner: type[Plan], merge: bool) -> None:
-    plan = planner(block, sizes, merge=merge)
+def _fuse_block(block: Block, sizes: ten.Sizes, planner: Callable[[Block], Plan]) -> None:
+    plan = planner(block)
     fusions = [_wrap(group) for group in plan.groups]
     for group, fusion in zip(plan.groups, fusions, strict=True):
         block.insert_op_before(fusion, group.ops[0])
@@ -58,7 +60,7 @@ def _fuse_block(block: Block, sizes: ten.Sizes, planner: type[Plan], merge: bool
         erase(op)
     for op in plan.positions:
         for inner in blocks(op):
-            _fuse_block(inner, sizes, planner, merge)
+            _fuse_block(inner, sizes, planner)
 
 
 @dataclass(frozen=True)
@@ -73,4 +75,5 @@ class Fuse(TensorPass):
         if not any(isinstance(op, ten.FusionOp | ten.CallOp) for op in walk(function)):
             check_sizes(function)
             _sink_free_ops(function)
-            _fuse_block(function.body.block, ten.Sizes(), self.PLAN, self.merge)
+            sizes, widening = ten.Sizes(), widening_ops(function)
+            _fuse_block(function.body.block, sizes, lambda block: self.PLAN(block, sizes, widening, merge=self.merge))

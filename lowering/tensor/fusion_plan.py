@@ -14,7 +14,7 @@ linearly with the program, however often values are reused.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -73,7 +73,8 @@ def is_fusible(op: Operation) -> bool:
 class Plan:
     HAS_EPILOGUES: ClassVar[bool] = True
 
-    def __init__(self, block: Block, sizes: ten.Sizes, *, merge: bool = True) -> None:
+    def __init__(self, block: Block, sizes: ten.Sizes, widening: Container[Operation], *, merge: bool = True) -> None:
+        """The ops in `widening` decode weights, which are never worth storing."""
         self.block = block
         self.sizes = sizes
         self.merge = merge
@@ -91,7 +92,7 @@ class Plan:
             if isinstance(op, ten.ProductOp) and merge:
                 self._prepare_product(op)
         for op in ops:
-            self._costs[op.result] = self._cost(op)
+            self._costs[op.result] = 0 if op in widening else self._cost(op)
         self._overwritten = self._overwrite_positions()
         for op in reversed(ops):
             self._place(op)

@@ -4,21 +4,25 @@
     %c = ten.dot %a, (%panels, seen as [term, column] again)
 
 The kernel finds that it can read such a view in place. Constant weights are packed here and now, and `hoist` takes
-the packing of other weights out of loops.
+the packing of other weights out of loops. In a product of narrow integers, the few terms that one instruction
+multiplies lie side by side in each column.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc import reference
 from mlc.base import algebra, target
+from mlc.base.algebra import ZERO, Expr, Var
 from mlc.base.constants import Constant
-from mlc.base.dtypes import Array, widened
+from mlc.base.dtypes import Array
 from mlc.base.spec import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -28,6 +32,7 @@ from mlc.lowering.analysis.access import Movement, is_free
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.epilogues import is_pad
 from mlc.lowering.analysis.layout import Place, viewed, views
+from mlc.lowering.analysis.weights import Derivation, reads_behind
 from mlc.lowering.kernels.matmul.blocking import PACKING_TILES, Tile
 from mlc.lowering.rewriting import TensorPass, ancestors, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -35,13 +40,13 @@ from mlc.lowering.tensor.simplify import SizedPattern
 
 
 def _tile(op: ten.ProductOp, sizes: ten.Sizes) -> Tile:
-    return Tile.of(sizes.shape(op.lhs)[-2], sizes.shape(op.rhs)[-1], widened(op.dtype), target.current())
+    return Tile.of(op, sizes, target.current())
 
 
 def can_pack(op: ten.ProductOp, sizes: ten.Sizes) -> bool:
     grows = any(isinstance(view, ten.BroadcastOp | ten.WindowOp) for view in views(op.rhs))
     is_settled = isinstance(viewed(op.rhs).owner, ten.KeepOp) or isinstance(op.parent_op(), ten.FusionOp)
-    return not (grows or is_settled or types.rank(op.rhs) == MAX_RANK or 0 in sizes.shape(op.rhs))
+    return not (grows or is_settled or types.rank(op.rhs) + 2 > MAX_RANK or 0 in sizes.shape(op.rhs))
 
 
 def pack(op: ten.ProductOp, sizes: ten.Sizes, insert: Callable[[ten.TensorOp], object]) -> None:
@@ -49,16 +54,77 @@ def pack(op: ten.ProductOp, sizes: ten.Sizes, insert: Callable[[ten.TensorOp], o
         insert(new)
         return new.result
 
-    (*leading, n), width = (shape := sizes.shape(op.rhs)), _tile(op, sizes).columns
-    panels, rank, value = algebra.ceildiv(n, width), len(shape), op.rhs
-    filled, corner, steps = (*leading, panels * width), [0] * rank, [1] * rank
+    shape, tile, value = sizes.shape(op.rhs), _tile(op, sizes), op.rhs
+    *batch, depth, n = shape
+    groups, panels = algebra.ceildiv(depth, tile.group), algebra.ceildiv(n, tile.columns)
+    filled, corner, steps = (*batch, groups * tile.group, panels * tile.columns), [0] * len(shape), [1] * len(shape)
     if filled != shape:
-        zeros = add(ten.BroadcastOp(add(ten.ConstantOp(Constant.of(np.zeros((), op.dtype)))), filled))
-        value = add(ten.UpdateSliceOp(zeros, value, corner, steps))
-    swap = [*range(rank - 2), rank - 1, rank - 2, rank]
-    kept = add(ten.KeepOp(add(ten.TransposeOp(add(ten.ReshapeOp(value, (*leading, panels, width))), swap))))
-    value = add(ten.ReshapeOp(add(ten.TransposeOp(kept, swap)), filled))
+        zero = add(ten.ConstantOp(Constant.of(np.zeros((), types.dtype_of(value)))))
+        value = add(ten.UpdateSliceOp(add(ten.BroadcastOp(zero, filled)), value, corner, steps))
+    if tile.group == 1:
+        split, order = (depth, panels, tile.columns), (1, 0, 2)
+    else:
+        split, order = (groups, tile.group, panels, tile.columns), (2, 0, 3, 1)
+    there = [*range(len(batch)), *(len(batch) + axis for axis in order)]
+    kept = add(ten.KeepOp(add(ten.TransposeOp(add(ten.ReshapeOp(value, (*batch, *split))), there))))
+    value = add(ten.ReshapeOp(add(ten.TransposeOp(kept, np.argsort(there).tolist())), filled))
     op.operands[1] = value if filled == shape else add(ten.SliceOp(value, corner, shape, steps))
+
+
+class PackWidenedWeights(SizedPattern):
+    """Weights that a kernel decodes keep their steps. Each constant behind them gets panels of its own instead."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.DotOp | ten.PartialDotOp, rewriter: PatternRewriter) -> None:
+        derivation = Derivation.of(op.rhs)
+        if derivation is None or not derivation.is_widened or isinstance(op.parent_op(), ten.FusionOp):
+            return
+        rewriter.notify_op_modified(op)  # no other pattern is to store them
+        shape = self.sizes.shape(op.rhs)
+        counters = [Var.counter(None, ZERO, size) for size in shape]
+        index = tuple(ZERO if size == 1 else counter.expr for size, counter in zip(shape, counters, strict=True))
+        *_, term, column = counters
+        for source, position, reader in list(reads_behind(op.rhs, index, self.sizes)):
+            varying = [axis for axis, e in enumerate(position) if column in e.vars]
+            is_array = isinstance(constant := source.owner, ten.ConstantOp) and not constant.value.data.is_splat
+            if is_array and reader is not None and len(varying) == 1 and position[varying[0]] == column.expr:
+                others = [axis for axis in range(len(position)) if axis not in varying]
+                others.sort(key=lambda axis: -_period(position[axis], term))
+                self.put_in_panels(source, reader, [*others, *varying], _tile(op, self.sizes).columns)
+
+    def put_in_panels(self, source: SSAValue, reader: Operation, order: list[int], width: int) -> None:
+        """Give the reader a view of [panel, the other axes in this order, column] in place of the constant."""
+
+        def add(new: ten.TensorOp) -> SSAValue:
+            new.location = reader.location
+            Rewriter.insert_op(new, InsertPoint.before(reader))
+            return new.result
+
+        array = cast(ten.ConstantOp, source.owner).value.data.array
+        moved = array.transpose(order)
+        *others, n = moved.shape
+        if n % width:
+            moved = np.pad(moved, [*[(0, 0)] * len(others), (0, -n % width)])
+        panels = np.moveaxis(moved.reshape(*others, -1, width), -2, 0)
+        axis, last = order[-1], len(order)
+        back = [k for old in range(last) for k in ((0, last) if old == axis else (1 + order.index(old),))]
+        filled = [moved.shape[-1] if k == axis else size for k, size in enumerate(array.shape)]
+        value = add(ten.ReshapeOp(add(ten.TransposeOp(add(ten.ConstantOp(Constant.of(panels))), back)), filled))
+        if n % width:
+            value = add(ten.SliceOp(value, [0] * last, array.shape, [1] * last))
+        reader.operands = [value if operand is source else operand for operand in reader.operands]
+
+
+def _period(e: Expr, term: Var) -> int:
+    """After how many terms an index first changes. One that never does comes before all others."""
+    depth = term.bounds[1] + 1
+
+    def at(number: int) -> Expr:
+        return e.substitute(lambda var: algebra.expr(number) if var is term else None)
+
+    if term not in e.vars:
+        return depth
+    return next((number for number in range(1, depth) if depth % number == 0 and at(number) != at(0)), depth)
 
 
 class PackRightSide(SizedPattern):
@@ -84,8 +150,8 @@ class FoldKept(SizedPattern):
 
     def evaluated(self, value: SSAValue) -> Array | None:
         chain, source = list(views(value)), viewed(value).owner
-        if isinstance(source, ten.ConstantOp) and source.value.data.stored is not None:
-            array = source.value.data.array
+        if (derivation := Derivation.of(viewed(value))) is not None and derivation.is_computable(self.sizes):
+            array = derivation.evaluated()
         elif isinstance(source, ten.UpdateSliceOp) and is_pad(source, source.update):
             array = self.computed(source, [self.evaluated(tensor) for tensor in source.tensors])
         else:
@@ -118,5 +184,5 @@ class PackOperands(TensorPass):
         if any(isinstance(op, ten.ProductOp | ten.KeepOp) for op in walk(function)):
             check_sizes(function)
             sizes = ten.Sizes()
-            rewrite(function, PackRightSide(sizes))
+            rewrite(function, PackWidenedWeights(sizes), PackRightSide(sizes))
             rewrite(function, FoldKept(sizes))

@@ -1,8 +1,10 @@
 """Rewrites that hold for every input. None assumes of floats what is true of real numbers only."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -20,12 +22,14 @@ from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.index import MAX_WEIGHT, IndexedOp
 from mlc.lowering.analysis.access import is_free
+from mlc.lowering.analysis.weights import Derivation
 from mlc.lowering.rewriting import TensorPass, blocks, rewrite, take_branch
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.legalize import missing_rewrite
 from mlc.lowering.tensor.masked_updates import ChooseInPlaceOfScattering
 
 MAX_FOLDED = 4096  # elements in a folded constant, unless an operand is as large
+MAX_FIELDS = 4  # elements that may be unpacked from one of a constant
 
 
 @dataclass
@@ -78,33 +82,49 @@ class ResolveSizes(SizedPattern):
 
 @dataclass
 class FoldConstants(SizedPattern):
-    """Each result stays in memory until the pass ends, so the large ones have a limit in all."""
+    """Each result stays in memory until the pass ends, so the large ones have a limit in all.
+
+    Weights that would grow are not folded, unless an op then makes something else of them: see `analysis.weights`.
+    """
 
     folded_bytes: int = 0
     held: dict[str, int] = field(default_factory=dict[str, int])  # the bytes of the program's own constants, by digest
 
-    def _may_keep(self, op: ten.TensorOp, count: int) -> bool:
-        for source in (operand.owner for operand in op.operands):
+    def _may_keep(self, op: ten.TensorOp, sources: list[Derivation], count: int) -> bool:
+        for source in (step for derivation in sources for step in derivation.ops):
             if isinstance(source, ten.ConstantOp) and (stored := source.value.data.stored) is not None:
                 self.held.setdefault(source.value.data.digest, stored.nbytes)
         self.folded_bytes += count * op.dtype.itemsize
         return self.folded_bytes <= limits.max_unpacked(sum(self.held.values()))
 
+    def _is_worth_folding(self, op: ten.TensorOp, sources: list[Derivation], count: int) -> bool:
+        stored = max((array.size for derivation in sources for array in derivation.arrays), default=0)
+        largest = max(count, *(math.prod(size or 0 for size in types.static_shape(x)) for x in op.operands))
+        if any(len(derivation.ops) > 1 for derivation in sources):
+            if is_free(op) or not stored or largest > MAX_FIELDS * stored:
+                return False
+        elif largest > max(MAX_FOLDED, stored) or (is_free(op) and stored > MAX_FOLDED):
+            return False
+        whole = Derivation.of(op.result)
+        return whole is None or not whole.is_widened
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:
-        shape = [size for size in types.static_shape(op.result) if size is not None]
-        arrays = [array for array in map(_constant, op.operands) if array is not None]
-        if not arrays or len(arrays) < len(op.operands) or len(shape) < types.rank(op.result) or missing_rewrite(op):
+        shape = types.static_shape(op.result)
+        if None in shape or not op.operands or isinstance(op, ten.BroadcastOp):
+            return
+        sources = list(itertools.takewhile(bool, map(Derivation.of, op.operands)))
+        if len(sources) < len(op.operands) or missing_rewrite(op):
             return
         if isinstance(op.parent_op(), ten.FusionOp):  # a kernel gets its constants as operands
             return
-        stored = max(math.prod(n for n, stride in zip(a.shape, a.strides, strict=True) if stride) for a in arrays)
-        is_cheap = max(math.prod(shape), *(array.size for array in arrays)) <= max(MAX_FOLDED, stored)
-        if not is_cheap or isinstance(op, ten.BroadcastOp) or (is_free(op) and stored > MAX_FOLDED):
-            return
-        if math.prod(shape) > MAX_FOLDED and not self._may_keep(op, math.prod(shape)):
+        known, count = cast(list[Derivation], sources), math.prod(cast(tuple[int, ...], shape))
+        if not self._is_worth_folding(op, known, count) or (
+            count > MAX_FOLDED and not self._may_keep(op, known, count)
+        ):
             return
         try:
+            arrays = [derivation.evaluated() for derivation in known]
             folded = reference.compute(op, arrays, [tuple(e.value or 0 for e in g) for g in self.sizes.exprs(op)])
         except Error:
             return  # it raises at run time, if it is reached

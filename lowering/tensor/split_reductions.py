@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from mlc.base import algebra
 from mlc.base.dtypes import is_half, widened
+from mlc.base.limits import MAX_WIDENED_BYTES
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import views
+from mlc.lowering.analysis.weights import Derivation
 from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK
 from mlc.lowering.kernels.roots import has_long_rows
 from mlc.lowering.rewriting import TensorPass, rewrite
@@ -25,15 +27,27 @@ SMALL_SIDE = 96  # of a result that has too few blocks to share
 CACHED_BYTES = 512 * 1024  # an operand up to this size stays in cache whichever way it is walked
 BLOCK_ROWS = 16  # that a prefetcher can follow at once
 BLOCK_ELEMENTS = 4096
+STREAMED_COLUMNS = 64  # of weights, from which on their panels give threads enough to share
 STREAMED_ROWS = 64  # long ones, which the kernel takes a few at a time
+
+
+def is_too_small_for_tiles(op: ten.DotOp, sizes: ten.Sizes) -> bool:
+    (m, depth), n = sizes.shape(op.lhs)[-2:], sizes.shape(op.rhs)[-1]
+    return n == 1 or (m * depth * n).bounds[1] <= SMALL_PRODUCT or depth.bounds[1] <= 4
+
+
+def _streams_weights(op: ten.DotOp, sizes: ten.Sizes) -> bool:
+    """Whether it multiplies one row by large constant weights, which are read fastest once they are packed."""
+    *batch, depth, n = sizes.shape(op.rhs)
+    is_large = (depth * n).bounds[0] * op.dtype.itemsize > MAX_WIDENED_BYTES and n.bounds[0] >= STREAMED_COLUMNS
+    return not batch and is_large and sizes.shape(op.lhs)[-2] == 1 and Derivation.of(op.rhs) is not None
 
 
 class ThinProductIsReduction(SizedPattern):
     """With a vector on one side no element is used twice, so a product is a multiply and a sum, which fuse."""
 
     def is_thin(self, op: ten.DotOp) -> bool:
-        (m, depth), n = self.sizes.shape(op.lhs)[-2:], self.sizes.shape(op.rhs)[-1]
-        return 1 in (m, n) or (m * depth * n).bounds[1] <= SMALL_PRODUCT or depth.bounds[1] <= 4
+        return self.sizes.shape(op.lhs)[-2] == 1 or is_too_small_for_tiles(op, self.sizes)
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
@@ -88,6 +102,15 @@ class SplitColumnReduction(SizedPattern):
         rewriter.notify_op_modified(op)
 
 
+@dataclass
+class _UnlessStreamed(SizedPattern):
+    pattern: SizedPattern
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not (isinstance(op, ten.DotOp) and _streams_weights(op, self.sizes)):
+            self.pattern.match_and_rewrite(op, rewriter)
+
+
 @dataclass(frozen=True)
 class SplitReductions(TensorPass):
     """Turn thin matrix products into sums, and split long reductions into blocks."""
@@ -99,4 +122,4 @@ class SplitReductions(TensorPass):
         if any(isinstance(op, ten.DotOp | ten.ReduceOp) for op in walk(function)):
             sizes = ten.Sizes()
             patterns = (ThinProductIsReduction, SplitDeepProduct, SplitColumnReduction)
-            rewrite(function, *(pattern(sizes) for pattern in patterns), repeat=True)
+            rewrite(function, *(_UnlessStreamed(sizes, pattern(sizes)) for pattern in patterns), repeat=True)

@@ -15,6 +15,7 @@ from mlc.base.spec import Port
 
 WORD = 8
 ENTRY = "mlc_main"
+SEED = "mlc.seed"  # the state input of a module's random numbers, which starts as the executable's seed
 PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
 STOPPED = 0  # in place of a check's number, when the call was asked to stop
 RAISED = -100  # and when Python has raised in `ctl.send`, with the exception as its values

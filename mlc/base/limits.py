@@ -18,6 +18,8 @@ MAX_STREAM_BYTES = 2 << 30  # of a pipe or a device, which shows its length only
 MAX_PROTO_BYTES = (2 << 30) - 1  # of an ONNX or TensorFlow file, which is one protocol buffer
 UNPACKED_BYTES, UNPACKED_RATIO = 512 << 20, 32
 
+MAX_WIDENED_BYTES = 64 << 10  # of a constant that is folded to a wider dtype
+
 FRAMES_PER_LEVEL = 32  # that tracing takes, with room for the user's own calls
 IR_FRAMES = 16 * MAX_REGION_DEPTH  # that any walk over valid IR fits in
 
@@ -25,6 +27,11 @@ IR_FRAMES = 16 * MAX_REGION_DEPTH  # that any walk over valid IR fits in
 def max_unpacked(held: int) -> int:
     """How many bytes may be made from so many, by unpacking them or by folding constants."""
     return min(UNPACKED_BYTES + UNPACKED_RATIO * held, MAX_FILE_BYTES)
+
+
+def is_widening(held: int, made: int) -> bool:
+    """Whether a constant of `made` bytes is better left to be computed, in each call, from those of `held` bytes."""
+    return made > max(MAX_WIDENED_BYTES, 1.5 * held)
 
 
 def in_units(count: int) -> str:

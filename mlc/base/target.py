@@ -42,6 +42,16 @@ class Target:
         return self.has_feature("avx512f")
 
     @property
+    def has_vnni(self) -> bool:
+        """Whether one instruction adds four products of an unsigned and a signed byte, at the full vector width."""
+        return self.has_feature("avx512vnni" if self.vector_bytes == 64 else "avxvnni")
+
+    @property
+    def has_signed_dot(self) -> bool:
+        """Whether one instruction adds four products of signed bytes."""
+        return self.has_feature("dotprod")
+
+    @property
     def has_ldexp(self) -> bool:
         """Whether one instruction multiplies by a power of two. Elsewhere LLVM calls the C library for each lane."""
         return self.has_avx512

@@ -15,7 +15,7 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import I64, Array, DType, is_integer
 from mlc.base.errors import ArgumentError, Error, ShapeError, UnsupportedError
-from mlc.base.limits import MAX_LISTED, MAX_OPS
+from mlc.base.limits import MAX_LISTED, MAX_OPS, is_widening
 from mlc.frontend.arrays.dispatch import run_alone
 from mlc.frontend.tracing import ops, promotion, trees
 from mlc.frontend.tracing.provenance import inputs_behind
@@ -142,12 +142,13 @@ def mapped(function: Callable[..., Expr | int], *values: Value, dtype: DType | N
 def folded(rule: Callable[[], Any], operands: Sequence[Any]) -> Any:
     """What a rule returns, with arrays in place of tracers if all of its operands are known or None.
 
-    It is traced as usual if its results are much larger than its operands, if computing them would take too much memory
-    or time, or if it fails where it may never run.
+    It is traced as usual if its results are much larger than its operands, as widened weights are, if computing them
+    would take too much memory or time, or if it fails where it may never run.
     """
     if not all(operand is None or is_known(operand) for operand in operands):
         return rule()
     limit = sum(operand.size for operand in operands if operand is not None) + _MAX_FOLDED_GROWTH
+    held = sum(operand.nbytes for operand in operands if operand is not None)
     steps = itertools.count()
 
     def watch(elements: int) -> None:
@@ -158,7 +159,7 @@ def folded(rule: Callable[[], Any], operands: Sequence[Any]) -> Any:
         results = rule()
         tracers = [leaf for leaf in trees.flatten(results)[0] if isinstance(leaf, Tracer)]
         counts = [(algebra.product(x.sizes).value, x.dtype.itemsize) for x in tracers]
-        if any((count or 0) > limit for count, _ in counts):
+        if any((count or 0) > limit or is_widening(held, (count or 0) * width) for count, width in counts):
             raise _TooLarge
         large = sum((limit if n is None else n) * width for n, width in counts if n is None or n > MAX_SYMBOLIC)
         if large and not budget.current().may_fold(large):

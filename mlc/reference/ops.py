@@ -86,6 +86,7 @@ _register(ten.KeepRowOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.TransposeOp, lambda op, arrays, numbers: arrays[0].transpose(op.axes.data))
 _register(ten.ConcatOp, lambda op, arrays, numbers: np.concatenate(arrays, op.axis.data))
 _register(ten.DotOp, lambda op, arrays, numbers: arrays[0] @ arrays[1])
+_register(ten.IntegerDotOp, lambda op, arrays, numbers: np.matmul(arrays[0], arrays[1], dtype=op.dtype))
 
 
 @rule.register

@@ -14,8 +14,9 @@ from xdsl.ir import SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, Shape, ceildiv, floordiv, less, maximum, minimum
 from mlc.base.dtypes import F16, DType, is_float, widened
+from mlc.base.errors import IRError
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
+from mlc.dialects.attributes import Combiner, place_of
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Kernel, Val
 from mlc.lowering.dsl.threads import BLOCK, each, launch
@@ -55,6 +56,8 @@ class TensorFactor(Factor):
 
 
 def matmul(elements: Elements, op: ten.ProductOp, out: Buffer) -> None:
+    if isinstance(op, ten.IntegerDotOp):
+        raise IRError(f"{op.name} is for a CPU: start from the module as it was before it was lowered", place_of(op))
     k, shape = elements.k, elements.sizes.shape(op.result)
     if 0 in shape:
         return

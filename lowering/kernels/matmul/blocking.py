@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, ceildiv, minimum
-from mlc.base.dtypes import DType
 from mlc.base.target import Target
+from mlc.dialects import tensor as ten
+from mlc.dialects import types
 
 DEPTH_BLOCK = 256  # terms that are added in one register
 BLOCK_BYTES = 512  # of one row of a block: with DEPTH_BLOCK, the right side's part fits the second-level cache
@@ -37,15 +38,24 @@ class Tile(NamedTuple):
     columns: int
     lanes: int
     itemsize: int
+    group: int  # the terms that one instruction adds to a sum
 
     @staticmethod
-    def of(m: Expr, n: Expr, dtype: DType, target: Target) -> Tile:
-        itemsize = max(dtype.itemsize, 4)
+    def of(op: ten.ProductOp, sizes: ten.Sizes, target: Target) -> Tile:
+        m, n = sizes.shape(op.result)[-2:]
+        itemsize = max(op.dtype.itemsize, 4)
         lanes = target.vector_bytes // itemsize
         vectors = min(target.vector_registers // 8, max(-(-n.bounds[1] // lanes), 1))
-        most = max(m.bounds[1], 1)
-        rows = min(TILE_ROWS, key=lambda rows: -(-most // rows) * (rows + 0.2))  # a tile costs a little beyond its rows
-        return Tile(min(rows, most), vectors * lanes, lanes, itemsize)
+        group = itemsize // types.dtype_of(op.lhs).itemsize if isinstance(op, ten.IntegerDotOp) else 1
+        needs_temporaries = group > 1 and target.vector_registers == 16 and not target.has_vnni
+        most, choices = max(m.bounds[1], 1), TILE_ROWS[1:] if needs_temporaries else TILE_ROWS
+        rows = min(choices, key=lambda rows: -(-most // rows) * (rows + 0.2))  # a tile costs a little beyond its rows
+        return Tile(min(rows, most), vectors * lanes, lanes, itemsize, group)
+
+    @property
+    def starts(self) -> range:
+        """The first column of each vector."""
+        return range(0, self.columns, self.lanes)
 
 
 class Step(NamedTuple):
@@ -62,11 +72,14 @@ class Step(NamedTuple):
 class Steps:
     """A step is several whole runs, or a part of one. Where the terms have no runs, they are all one."""
 
-    def __init__(self, start: Expr, depth: Expr, run: int | None = None) -> None:
+    def __init__(
+        self, start: Expr, depth: Expr, run: int | None = None, unit: int = 1, most: int = DEPTH_BLOCK
+    ) -> None:
+        """A part of a run is a multiple of `unit`, and a step has about `most` terms at most."""
         self.start = start
         self.run, self.runs = (depth, ONE) if run is None else (algebra.expr(run), depth // run)
-        self.piece = _even_block(self.run, DEPTH_BLOCK)
-        self.group = _even_block(self.runs, max(DEPTH_BLOCK // (run or DEPTH_BLOCK), 1))
+        self.piece = _even_block(self.run, most, unit) if run is None or run > most else run
+        self.group = _even_block(self.runs, max(most // (run or most), 1))
         self.parts = algebra.maximum(ceildiv(self.run, self.piece), 1)  # an empty axis takes a step, to give zeros
         self.count = ceildiv(self.runs, self.group) * self.parts
 
@@ -81,13 +94,14 @@ class Steps:
 class Blocks(NamedTuple):
     """The parts of the result that are a task each."""
 
-    columns: int
+    columns: int  # at most
+    width: Expr  # the columns of each block but the last, which may depend on the number of rows
     down: Expr  # how many lie one below the other
     most_tiles: int  # in one block
     all_tiles: Expr
 
     @staticmethod
-    def of(batch: Sequence[Expr], m: Expr, n: Expr, tile: Tile, *, packs: bool) -> Blocks:
+    def of(batch: Sequence[Expr], m: Expr, n: Expr, tile: Tile, *, packs: bool, has_weights: bool) -> Blocks:
         """As large as the caches allow, unless there would be too few to share evenly.
 
         Blocks that lie one below the other each pack the same panels, so those that pack are cut that way last.
@@ -95,7 +109,7 @@ class Blocks(NamedTuple):
         tiles, most = ceildiv(m, tile.rows), PACKING_TILES if packs else BLOCK_TILES
         columns = _even_block(n, max(BLOCK_BYTES // tile.itemsize, tile.columns), tile.columns)
         if tiles.value is None:
-            return Blocks(columns, ceildiv(tiles, most), most, tiles)
+            return Blocks._of_any_height(batch, n, tile, columns, tiles, most, has_weights=has_weights)
         down, matrices = -(-tiles.value // most), algebra.product(batch).value or 1
         narrowest = max(tile.columns, NARROW_BYTES // tile.itemsize) if packs and tiles.value >= 8 else 2 * tile.columns
         while (tasks := matrices * down * (ceildiv(n, columns).value or 1)) < ENOUGH_TASKS:
@@ -107,13 +121,27 @@ class Blocks(NamedTuple):
                 down *= 2
             else:
                 break
-        down += tasks % 2 == 1 and tasks < 4 * ENOUGH_TASKS and tiles.value >= 4 * down
-        return Blocks(columns, algebra.expr(down), -(-tiles.value // down), tiles)
+        leaves_a_thread_idle = tasks % 2 == 1 and tasks < 4 * ENOUGH_TASKS
+        if leaves_a_thread_idle and tiles.value >= 4 * down:
+            down += 1
+        return Blocks(columns, algebra.expr(columns), algebra.expr(down), -(-tiles.value // down), tiles)
+
+    @staticmethod
+    def _of_any_height(
+        batch: Sequence[Expr], n: Expr, tile: Tile, columns: int, tiles: Expr, most: int, *, has_weights: bool
+    ) -> Blocks:
+        """A layer's blocks are narrow in a call that has too few rows to make enough wide ones."""
+        down, narrow = ceildiv(tiles, most), min(2 * tile.columns, columns)
+        if not has_weights:
+            return Blocks(columns, algebra.expr(columns), down, most, tiles)
+        is_few = algebra.less(algebra.product(batch) * down * ceildiv(n, columns), ENOUGH_TASKS)
+        panels = (columns - is_few * (columns - narrow)) // tile.columns
+        return Blocks(columns, panels * tile.columns, down, most, tiles)
 
     def tiles(self, number: Expr) -> tuple[Expr, Expr]:
         """The first tile of the block that is this far down, and how many it has."""
         if self.down.value is None:
-            first, stop = number * self.most_tiles, self.all_tiles
-        else:
-            first, stop = (self.all_tiles * i // self.down for i in (number, number + 1))
+            each = minimum(ceildiv(self.all_tiles, algebra.maximum(self.down, 1)), self.most_tiles)
+            return number * each, minimum(self.all_tiles - number * each, each)
+        first, stop = (self.all_tiles * i // self.down for i in (number, number + 1))
         return first, minimum(stop - first, self.most_tiles)

@@ -4,39 +4,45 @@ Each is read where it lies if that is fast. Otherwise a part of it is first copi
 was fused into it.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
-from mlc.base import algebra
-from mlc.base.algebra import ONE, ZERO, Expr, ceildiv, minimum
-from mlc.base.dtypes import widened
+from mlc.base import algebra, dtypes
+from mlc.base.algebra import ONE, ZERO, Expr, Var, ceildiv, minimum
+from mlc.base.dtypes import I32, widened
 from mlc.base.target import LINE_BYTES
 from mlc.dialects import tensor as ten
+from mlc.dialects import types
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.analysis.cost import estimate
-from mlc.lowering.analysis.layout import Place, contiguous_run
+from mlc.lowering.analysis.layout import Place, contiguous_run, viewed, views
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.shuffles import transposed
 from mlc.lowering.kernels.elements import Elements
-from mlc.lowering.kernels.matmul.blocking import Step, Tile
+from mlc.lowering.kernels.matmul import decoding
+from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, Step, Tile
+from mlc.lowering.kernels.matmul.decoding import Decoder
 
-Rows: TypeAlias = Callable[[int, Expr, Expr], Val]  # (row of the tile, run, term) -> a scalar
+Rows: TypeAlias = Callable[[int, Expr, Expr], Val]  # (row of the tile, run, term) -> a scalar, or a word of terms
 Panels: TypeAlias = Callable[[Expr, Expr, int], Val]  # (panel, term, column of the panel) -> a vector
 Fetch: TypeAlias = Callable[[Expr], None]  # (term) -> prefetches what is due at that term
 
 COMPACT_BYTES = 16 * 1024  # a matrix that the first-level cache holds, whatever its layout
 NEAR_BYTES = 256 * 1024  # one that may be in the second-level cache already
 PREFETCHING_TILES = 3  # in a block, from which on there is time to fetch the next panels while these are used
+UNROLLED_TERMS = 4  # of weights that are decoded, so that it is known where in its byte each lies
 
 
 class _Factor:
-    def __init__(self, elements: Elements, value: SSAValue, tile: Tile, op: ten.ProductOp) -> None:
+    def __init__(self, elements: Elements, value: SSAValue, tile: Tile) -> None:
         self.elements, self.k, self.value, self.tile = elements, elements.k, value, tile
-        self.shape, self.dtype = elements.sizes.shape(value), widened(op.dtype)
+        self.shape, self.dtype = elements.sizes.shape(value), widened(types.dtype_of(value))
         self.strides = Place.of(value, elements.sizes).strides[-2:]
-        self.can_load = self.dtype == op.dtype and isinstance(self.split().source.owner, ten.ViewOp)
+        self.can_load = self.dtype == types.dtype_of(value) and isinstance(viewed(value).owner, ten.ViewOp)
 
     def split(self, axis: int = -1, length: Expr = ONE) -> Place:
         return Place.of(self.value, self.elements.sizes, axis, length)
@@ -54,52 +60,128 @@ class _Factor:
 
 
 class Left(_Factor):
-    """Read an element at a time, so in place wherever its rows consist of runs, as a convolution's patches do."""
+    """Read an element at a time, so in place wherever its rows consist of runs, as a convolution's patches do.
+
+    Narrow integers are read a word at a time, which must not straddle two runs. A strip fills its last word with zeros.
+    """
 
     def __init__(self, elements: Elements, op: ten.ProductOp, tile: Tile) -> None:
-        super().__init__(elements, op.lhs, tile, op)
+        super().__init__(elements, op.lhs, tile)
+        self.is_patches = any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
         is_plain = self.strides[1] == 1 or isinstance(op, ten.PartialDotOp)
         self.run = None if is_plain else contiguous_run(op.lhs, elements.sizes)
+        length = self.shape[-1] if self.run is None else algebra.expr(self.run)
+        has_whole_words = length % tile.group == 0
+        if not has_whole_words and not algebra.proves_le(self.shape[-1], DEPTH_BLOCK):
+            self.run = None  # or a step would end inside a word
         self.place = None
-        if self.can_load and (self.run or self.strides[1] == 1):
-            self.place = self.split(-1, self.shape[-1] if self.run is None else algebra.expr(self.run))
+        if self.can_load and has_whole_words and (self.run or self.strides[1] == 1):
+            self.place = self.split(-1, length)
 
-    def rows(self, batch: Index, step: Step, top: Expr) -> Rows:
-        k, height, place = self.k, self.tile.rows, self.place
+    def word(self, buffer: Buffer, offset: Expr) -> Val:
+        loaded = buffer.load(offset, self.tile.group)
+        return loaded if self.tile.group == 1 else loaded.words()
+
+    def end_with_zeros(self, strip: Buffer, end: Expr) -> None:
+        if self.tile.group > 1:
+            strip[end] = self.k.const(0, self.dtype).spread(self.tile.group)
+
+    def single_row(self, batch: Index) -> Callable[[Expr], Val]:
+        """The first row, by the term."""
+        place, depth = self.place, self.shape[-1]
+        if place is not None and self.run is None:
+            return lambda t: self.word(self.buffer(place), place.at((*batch, ZERO, ZERO, ZERO)) + t)
+        row = self.k.scratch(depth + self.tile.group, self.dtype)
+        with self.k.parallel(0, depth) as t:
+            row[t] = self.element((*batch, ZERO, t))
+        self.end_with_zeros(row, depth)
+        return lambda t: self.word(row, t)
+
+    def rows(self, batch: Index, step: Step, top: Expr, is_needed: Expr) -> tuple[Rows, Step]:
+        """The rows of a tile, and the step with the runs that they are to be read by. `is_needed` is 1 or 0."""
+        k, height, place, group = self.k, self.tile.rows, self.place, self.tile.group
 
         def row(r: Expr | int) -> Expr:
             return minimum(top + r, self.shape[-2] - 1) if self.shape[-2] % height != 0 else top + r
 
         if place is not None:  # past the edge, the last row is repeated
             rows = [row(r) if self.run is None else k.let(row(r)) for r in range(height)]
-            return lambda r, run, t: self.load(
-                place, (*batch, rows[r], step.first_run + run, ZERO), further=step.skipped + t
-            )
-        strip = k.scratch(height * step.most, self.dtype)
-        if self.strides[0] == 1 and self.strides[1] != 1 and algebra.proves_le(height, self.shape[-2]):
-            first = minimum(top, self.shape[-2] - height)  # transposed. The last tile overlaps the one before it.
-            with k.range(0, step.runs * step.terms) as t, k.parallel(0, height) as r:
+
+            def in_place(r: int, run: Expr, t: Expr) -> Val:
+                start = place.at((*batch, rows[r], step.first_run + run, ZERO))
+                return self.word(self.buffer(place), start + step.skipped + t)
+
+            return in_place, step
+        terms, pitch = step.runs * step.terms, step.most + group * (group > 1)
+        strip = k.scratch(height * pitch, self.dtype)
+        is_transposed = self.strides[0] == 1 and self.strides[1] != 1
+        if is_transposed and group == 1 and algebra.proves_le(height, self.shape[-2]):
+            first = minimum(top, self.shape[-2] - height)  # the last tile overlaps the one before it
+            with k.range(0, terms) as t, k.parallel(0, height) as r:
                 strip[t * height + r] = self.element((*batch, first + r, step.first + t))
-            return lambda r, run, t: strip[(run * step.terms + t) * height + row(r) - first]
-        with k.range(0, height) as r, k.range(0, step.runs) as run, k.parallel(0, step.terms) as t:
-            term = run * step.terms + t
-            strip[r * step.most + term] = self.element((*batch, k.let(row(r)), step.first + term))
-        return lambda r, run, t: strip[r * step.most + run * step.terms + t]
+            return lambda r, run, t: strip[(run * step.terms + t) * height + row(r) - first], step
+        with k.range(0, height * is_needed) as r:
+            with k.range(0, step.runs) as run, k.parallel(0, step.terms) as t:
+                term = run * step.terms + t
+                strip[r * pitch + term] = self.element((*batch, k.let(row(r)), step.first + term))
+            self.end_with_zeros(strip, r * pitch + terms)
+        return lambda r, run, t: self.word(strip, r * pitch + t), step._replace(runs=ONE, terms=terms)
 
 
 class Right(_Factor):
-    """Read as panels, each [term, column] and as wide as a tile."""
+    """Read as panels, each [term, column] and as wide as a tile. Narrow integers are [word, column, term]."""
 
-    def __init__(self, elements: Elements, op: ten.ProductOp, tile: Tile) -> None:
-        super().__init__(elements, op.rhs, tile, op)
+    def __init__(self, elements: Elements, op: ten.ProductOp, tile: Tile, run: int | None) -> None:
+        """`run` is that of the left side."""
+        super().__init__(elements, op.rhs, tile)
+        self.word_dtype = types.dtype_of(op.lhs)  # of the terms in a word
         place = self.split(-1, algebra.expr(tile.columns))
+        self.place = place if self.can_load and self.lies_in_panels(place) else None
+        is_decoded = not self.can_load and tile.group == 1
+        is_decoded = is_decoded and decoding.is_in_panels(op.rhs, elements.sizes, tile.columns)
+        self.decoder = Decoder(elements, tile.lanes) if is_decoded else None
+        self.is_in_panels = self.place is not None or is_decoded
+        length = op.block.data if isinstance(op, ten.PartialDotOp) else run or 0
+        is_unrolled = is_decoded and self.shape[-2] % UNROLLED_TERMS == 0 and length % UNROLLED_TERMS == 0
+        self.unit = UNROLLED_TERMS if is_unrolled else tile.group  # that the terms of a step must be a multiple of
+        self.loads: list[tuple[Buffer, Expr]] = [] if self.decoder is None else self.decoder.loaded
         down, _, across = place.strides[-3:]
-        is_compact = down == tile.columns or (
-            down is not None and (down * self.shape[-2] * tile.itemsize).bounds[1] <= COMPACT_BYTES
-        )
-        self.place = place if self.can_load and across == 1 and is_compact and place.is_inside else None
         is_far = self.can_load and estimate(place.count) * self.dtype.itemsize > NEAR_BYTES
-        self.distant = place if is_far and across == 1 and down is not None else None
+        is_even = across == 1 and down is not None and tile.group == 1
+        self.distant = place if is_far and (is_even or self.place is not None) else None
+
+    def lies_in_panels(self, place: Place) -> bool:
+        group, width, depth = self.tile.group, self.tile.columns, self.shape[-2]
+        if group == 1:
+            down, _, across = place.strides[-3:]
+            is_small = down is not None and (down * depth * self.tile.itemsize).bounds[1] <= COMPACT_BYTES
+            return across == 1 and (down == width or is_small) and place.is_inside
+        *batch, _, panel, column = (counter.expr for counter in place.counters)
+        word, term = (Var.counter(None, ZERO, algebra.expr(size)).expr for size in (ceildiv(depth, group), group))
+        offset = place.at((*batch, word * group + term, panel, column))
+        is_packed = offset == place.at((*batch, ZERO, panel, ZERO)) + (word * width + column) * group + term
+        return is_packed and offset.bounds[1] < place.count.bounds[0]
+
+    def offset(self, place: Place, batch: Index, t: Expr, panel: Expr, column: int) -> Expr:
+        if self.tile.group == 1:
+            return place.at((*batch, t, panel, algebra.expr(column)))
+        return place.at((*batch, ZERO, panel, ZERO)) + t * self.tile.columns + column * self.tile.group
+
+    def vector(self, batch: Index, t: Expr, panel: Expr, column: int) -> Val:
+        """Of a side that is in panels: a term, or a word of them, for the lanes from a column of a panel on."""
+        if self.place is None:
+            assert self.decoder is not None
+            return self.decoder.vector(self.value, (*batch, t, panel * self.tile.columns + column)).astype(self.dtype)
+        buffer, offset = self.buffer(self.place), self.offset(self.place, batch, t, panel, column)
+        self.loads.append((buffer, offset))
+        loaded = buffer.load(offset, self.tile.lanes * self.tile.group)
+        return loaded if self.tile.group == 1 else loaded.astype(self.word_dtype).words()
+
+    @contextmanager
+    def noting_loads(self) -> Generator[list[tuple[Buffer, Expr]]]:
+        """Gives a list of the places that `vector` loads from meanwhile."""
+        self.loads.clear()
+        yield self.loads
 
     def prefetch(self, batch: Index, first: Expr, terms: int, panel: Expr, tile: Expr, tiles: int) -> Fetch:
         """One tile's share of some terms of a panel.
@@ -110,32 +192,60 @@ class Right(_Factor):
         k, distant, width, line = self.k, self.distant, self.tile.columns, LINE_BYTES // self.dtype.itemsize
         if distant is None or tiles < PREFETCHING_TILES:
             return lambda _: None
-        buffer, lines = self.buffer(distant), -(-width // line)
-        if lines == 1 or distant.strides[-3] != width:
-            share = -(-terms // (tiles - 1))
-            with k.range(0, share) as t:
-                for c in range(0, width, line):
-                    buffer.prefetch(distant.at((*batch, first + tile * share + t, panel, algebra.expr(c))))
+        group = self.tile.group
+        buffer, lines = self.buffer(distant), -(-width * group // line)
+        if lines == 1 or (group == 1 and distant.strides[-3] != width):
+            share = -(-terms // group // (tiles - 1))
+            with k.range(0, share) as word:
+                for c in range(0, width, line // group):
+                    buffer.prefetch(self.offset(distant, batch, first + (tile * share + word) * group, panel, c))
             return lambda _: None
-        each = -(-lines // (tiles - 1))
-        start = k.let(distant.at((*batch, first, panel, ZERO)) + minimum(tile * each, lines) * terms * line)
+        each, corner = -(-lines // (tiles - 1)), self.offset(distant, batch, first, panel, 0)
+        start = k.let(corner + minimum(tile * each, lines) * (terms // group) * line)
 
         def fetch(term: Expr) -> None:
             for n in range(each):
-                buffer.prefetch(start + (term * each + n) * line)
+                buffer.prefetch(start + term * (each * line // group) + n * line)
 
         return fetch
 
     def panels(self, batch: Index, step: Step, left: Expr, columns: Expr, most: int) -> Panels:
         """Of `columns` columns from `left` on, which are `most` at most."""
-        width, lanes, place = self.tile.columns, self.tile.lanes, self.place
-        if place is not None:
-            return lambda panel, t, c: self.load(
-                place, (*batch, step.first + t, left // width + panel, algebra.expr(c)), lanes
-            )
-        packed = self.k.scratch(step.most * most, self.dtype)
-        self.pack(packed, batch, step, left, columns)
-        return lambda panel, t, c: packed.load((panel * step.most + t) * width + c, lanes)
+        width, lanes, group = self.tile.columns, self.tile.lanes, self.tile.group
+        if self.place is not None:
+            return lambda panel, t, c: self.vector(batch, step.first + t, left // width + panel, c)
+        words = -(-step.most // group)
+        packed = self.k.scratch(words * most, self.dtype if group == 1 else I32)
+        if self.decoder is not None:
+            self.decode(packed, batch, step, left, columns)
+        elif group == 1:
+            self.pack(packed, batch, step, left, columns)
+        else:
+            self.pack_words(packed, batch, step, left, columns)
+        return lambda panel, t, c: packed.load((panel * words + t // group) * width + c, lanes)
+
+    def decode(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
+        k, width = self.k, self.tile.columns
+        units = step.runs * step.terms // self.unit
+        with k.range(0, ceildiv(columns, width)) as panel, k.range(0, units, rolled=True) as i:
+            for t in (i * self.unit + term for term in range(self.unit)):
+                for c in self.tile.starts:
+                    vector = self.vector(batch, step.first + t, left // width + panel, c)
+                    packed[(panel * step.most + t) * width + c] = vector
+
+    def pack_words(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
+        """Past the last term, a word repeats that term. The left side has zeros there."""
+        k, width, group = self.k, self.tile.columns, self.tile.group
+        bits, words = dtypes.bits(self.word_dtype), -(-step.most // group)
+        with k.range(0, ceildiv(columns, width)) as panel, k.range(0, ceildiv(step.runs * step.terms, group)) as word:
+            start = (panel * words + word) * width
+            with k.parallel(0, width) as c:
+                packed[start + c] = 0
+            terms = [k.let(minimum(step.first + word * group + n, self.shape[-2] - 1)) for n in range(group)]
+            with k.parallel(0, minimum(width, columns - panel * width)) as c:
+                elements = (self.element((*batch, t, left + panel * width + c)).astype(I32) for t in terms)
+                fields = ((element & (1 << bits) - 1) << n * bits for n, element in enumerate(elements))
+                packed[start + c] = functools.reduce(Val.__or__, fields)
 
     def pack(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
         """The last panel is filled up with zeros."""

@@ -14,11 +14,13 @@ from mlc.importers.onnx import convolutions as convolutions
 from mlc.importers.onnx import detection as detection
 from mlc.importers.onnx import elementwise as elementwise
 from mlc.importers.onnx import lookups as lookups
+from mlc.importers.onnx import microsoft as microsoft
 from mlc.importers.onnx import ml as ml
 from mlc.importers.onnx import normalization as normalization
 from mlc.importers.onnx import pools as pools
 from mlc.importers.onnx import products as products
 from mlc.importers.onnx import quantized as quantized
+from mlc.importers.onnx import randomness as randomness
 from mlc.importers.onnx import recurrent as recurrent
 from mlc.importers.onnx import reductions as reductions
 from mlc.importers.onnx import resizing as resizing

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
-from mlc.base.dtypes import BOOL
+from mlc.base.dtypes import BOOL, is_half
 from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import windows
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
+from mlc.importers.onnx import heads
 from mlc.importers.onnx.node import Node, dtype_of, rule
 
 
@@ -17,15 +18,7 @@ def _heads(node: Node, x: Tracer, attribute: str) -> Tracer:
     if arguments.require_rank(x, "Attention", 3, 4).ndim == 4:
         node.ignore(attribute)  # the shape says it
         return x
-    count = windows.positive(node.integer(attribute), attribute)
-    return ops.reshape(x, (*x.sizes[:2], count, x.sizes[2] // count)).swapaxes(1, 2)
-
-
-def _grouped_product(a: Tracer, b: Tracer) -> Tracer:
-    """Each head of b serves a run of a's heads."""
-    (batch, heads, rows, inner), shared = a.sizes, b.sizes[1]
-    product = ops.reshape(a, (batch, shared, heads // shared * rows, inner)) @ b
-    return ops.reshape(product, (batch, heads, rows, b.sizes[3]))
+    return heads.split(x, windows.positive(node.integer(attribute), attribute))
 
 
 def _bias(node: Node, scores: Tracer, mask: Tracer | None, offset: Any, lengths: Tracer | None) -> Tracer | None:
@@ -68,18 +61,20 @@ def attention(
     elif lengths is not None:
         offset = (lengths := lengths.reshape(-1, 1, 1, 1)) - q.shape[2]
     scale = node.real("scale") if "scale" in node else q.shape[3] ** -0.5
-    root = fn.asarray(abs(scale) ** 0.5, q.dtype)  # applied to both operands, so that float16 does not overflow
-    raw = capped = _grouped_product(q * fn.copysign(root, scale), (k * root).mT)
+    if is_half(q.dtype):
+        root = fn.asarray(abs(scale) ** 0.5, q.dtype)  # applied to both operands, so that float16 does not overflow
+        raw = capped = heads.scores(q * fn.copysign(root, scale), k * root).astype(q.dtype)
+    else:
+        raw = capped = heads.scores(q, k) * scale
     if (cap := node.real("softcap", 0.0)) > 0:
         capped = fn.tanh(raw / cap) * cap
     bias = _bias(node, raw, mask, offset, lengths)
     biased = capped if bias is None else capped + ops.broadcast(bias, raw.sizes)
     logits = biased.astype(dtype_of(node.integer("softmax_precision"))) if "softmax_precision" in node else biased
-    powers = fn.exp(logits - fn.max(logits, -1, keepdims=True, initial=-math.inf))
-    weights = (powers / powers.sum(-1, keepdims=True)).astype(q.dtype)
+    weights = heads.softmax(logits).astype(q.dtype)
     if bias is not None:  # a query that sees no key gives zeros
         weights = fn.where((bias == -math.inf).all(-1, keepdims=True), 0, weights)
-    y = _grouped_product(weights, v).astype(q.dtype)
+    y = heads.mixed(weights, v).astype(q.dtype)
     if query.ndim == 3:
-        y = ops.reshape(y.swapaxes(1, 2), (*query.sizes[:2], y.sizes[1] * y.sizes[3]))
+        y = heads.joined(y)
     return y, k, v, dict(enumerate([raw, capped, biased, weights]))[node.integer("qk_matmul_output_mode", 0)]

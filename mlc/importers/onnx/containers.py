@@ -157,7 +157,7 @@ def map_(node: Node, first: Any, *others: Any) -> list[List]:
         arguments.require(other.length == count, "the sequences differ in length", "shape")
 
     def results(k: Any) -> list[Value]:
-        return body(*(_element(x, k) if isinstance(x, Items | Ragged) else x for x in operands))
+        return body(*(_element(x, k) if isinstance(x, Items | Ragged) else x for x in operands), iteration=k)
 
     if isinstance(count, int) and count:
         return [Items(column, column[0].dtype) for column in zip(*map(results, range(count)), strict=True)]

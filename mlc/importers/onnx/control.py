@@ -115,7 +115,7 @@ class _Loop:
         count, declared = len(self.carries), [*self.body.inputs, Declared(), Declared()]
         number = values.symbolic([counter] if declared[0].shape else counter)
         proceeds, *results = self.body(
-            number, np.ones([1] * bool(declared[1].shape), BOOL), *unpacked(state[: 2 * count])
+            number, np.ones([1] * bool(declared[1].shape), BOOL), *unpacked(state[: 2 * count]), iteration=counter
         )
         rows = [as_tensor(y, "a scan output") for y in results[count:]]
         found = replace(self, dtypes=[y.dtype for y in rows], is_counted=self.is_counted and _is_true(proceeds))
@@ -188,10 +188,13 @@ def scan(node: Node, *operands: Tracer) -> list[Tracer]:
         raise DomainError(f"num_scan_inputs={scanned} does not fit Scan's inputs and its body's outputs")
 
     def trip(state: list[Tracer], rows: list[Tracer]) -> tuple[list[Tracer], list[Tracer]]:
-        results = [as_tensor(y, "an output of the body") for y in body(*state, *rows)]
+        iteration = rows[scanned] if body.is_random else None
+        results = [as_tensor(y, "an output of the body") for y in body(*state, *rows[:scanned], iteration=iteration)]
         return results[:count], results[count:]
 
     xs = [fn.moveaxis(x, axis, 0)[::step] for x, axis, step in _layouts(node, "input", operands[count:])]
+    if body.is_random:
+        xs.append(ops.iota(xs[0].sizes[:1]))
     state, ys = loops.scan(trip, list(operands[:count]), xs)
     return [*state, *(fn.moveaxis(y[::step], 0, axis) for y, axis, step in _layouts(node, "output", ys))]
 

@@ -5,13 +5,16 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
+from mlc.base.dtypes import F32
 from mlc.base.errors import ShapeError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import windows
 from mlc.frontend.functions.windows import Slide
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
+from mlc.importers.onnx import quantized
 from mlc.importers.onnx.node import Node, rule
+from mlc.importers.onnx.quantized import centred
 from mlc.importers.values import Value, integers, symbolic
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -97,10 +100,37 @@ def with_bias(y: Tracer, bias: Tracer | None) -> Tracer:
 
 @rule("Conv")
 def conv(node: Node, x: Tracer, w: Tracer, bias: Tracer | None = None) -> Tracer:
-    kernel = kernel_of(node, w)
-    slides = windows.unpadded(arguments.shape(kernel), **steps_of(node, spatial_rank(node, x, kernel)))
-    x = without_spare_elements(node, x, slides, bias=1)
-    return with_bias(fn.conv(x, w, groups=node.integer("group", 1), **layout(node, x, kernel)), bias)
+    def correlate(x: Tracer, w: Tracer) -> Tracer:
+        kernel = kernel_of(node, w)
+        slides = windows.unpadded(arguments.shape(kernel), **steps_of(node, spatial_rank(node, x, kernel)))
+        x = without_spare_elements(node, x, slides, bias=1)
+        return fn.conv(x, w, groups=node.integer("group", 1), **layout(node, x, kernel))
+
+    exact = quantized.product_in_integers(correlate, x, w, bias, axes=(0, 1 - x.ndim))
+    return with_bias(correlate(x, w), bias) if exact is None else exact
+
+
+@rule("ConvInteger", values=range(4))
+def conv_integer(node: Node, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None) -> Tracer:
+    return conv(node, centred(x, x_zero, x.ndim - 2), centred(w, w_zero, w.ndim - 1))
+
+
+@rule("QLinearConv", values=[0, 2, 3, 5])
+def qlinear_conv(
+    node: Node,
+    x: Value,
+    x_scale: Tracer,
+    x_zero: Value,
+    w: Value,
+    w_scale: Tracer,
+    w_zero: Value,
+    y_scale: Tracer,
+    y_zero: Tracer,
+    bias: Tracer | None = None,
+) -> Tracer:
+    sums = with_bias(conv_integer(node, x, w, x_zero, w_zero), bias)
+    factor = x_scale.reshape(()) * quantized.along(w_scale, x.ndim - 2) / y_scale.reshape(())
+    return quantized.saturated(sums.astype(F32) * factor, y_zero.reshape(()))
 
 
 @rule("ConvTranspose")

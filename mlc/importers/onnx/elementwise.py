@@ -208,8 +208,8 @@ def _hard_sigmoid(x: Tracer, alpha: float, beta: float) -> Tracer:
     return fn.clip(alpha * x + beta, 0, 1)
 
 
-def _gelu(node: Node, x: Tracer) -> Tracer:
-    if node.choice("approximate", "none", "tanh") == "none":
+def gelu(x: Tracer, *, by_tanh: bool) -> Tracer:
+    if not by_tanh:
         return 0.5 * x * (1 + fn.erf(x * math.sqrt(0.5)))
     return x * fn.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))  # 1 + tanh would cancel for a negative x
 
@@ -222,7 +222,7 @@ def _selu(node: Node, x: Tracer) -> Tracer:
 _ACTIVATIONS: dict[str, Callable[[Node, Tracer], Tracer]] = {
     "Celu": lambda node, x: fn.where(x > 0, x, node.real("alpha", 1) * fn.expm1(x / node.real("alpha", 1))),
     "Elu": lambda node, x: fn.where(x < 0, node.real("alpha", 1) * fn.expm1(x), x),
-    "Gelu": _gelu,
+    "Gelu": lambda node, x: gelu(x, by_tanh=node.choice("approximate", "none", "tanh") == "tanh"),
     "HardSigmoid": lambda node, x: _hard_sigmoid(x, node.real("alpha", 0.2), node.real("beta", 0.5)),
     "HardSwish": lambda node, x: x * _hard_sigmoid(x, 1 / 6, 0.5),
     "LeakyRelu": lambda node, x: fn.where(x < 0, node.real("alpha", 0.01) * x, x),

@@ -12,8 +12,9 @@ from typing import Any, cast
 from onnx import AttributeProto, FunctionProto, ModelProto, helper
 
 from mlc.base.errors import DomainError, UnsupportedError
+from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import budget
-from mlc.importers.onnx import schemas, strings, tensors
+from mlc.importers.onnx import randomness, schemas, strings, tensors
 from mlc.importers.onnx.functions import instantiate, opsets_of
 from mlc.importers.onnx.graph import Graph, Step, operator_name
 from mlc.importers.onnx.guesses import Guesses
@@ -76,7 +77,9 @@ class Frame:
 
     model: Model
     guesses: Guesses
+    stream: randomness.Stream
     opsets: Mapping[str, int]
+    iterations: tuple[Any, ...] = ()  # of the loops around the graph, where it may draw random numbers
     values: ChainMap[str, Any] = field(default_factory=ChainMap[str, Any])
     prefix: str = ""  # of node names: the calls that lead here
     blamed: tuple[str, str] | None = None  # in the body of a standard operator, its node and its name
@@ -133,13 +136,17 @@ class Frame:
         def guess(number: int, usual: bool) -> bool:
             return self.guesses.guess((self.prefix, tuple(step.proto.output), number), usual)
 
+        def key(own_seed: float | None) -> Tracer:
+            return self.stream.key((self.prefix, tuple(step.proto.output)), self.iterations, own_seed)
+
         attributes = {attribute.name: self._attribute(step, attribute) for attribute in step.proto.attribute}
-        return Node(step.operator, opset, step.proto.output, attributes, guess)
+        return Node(step.operator, opset, step.proto.output, attributes, guess, key)
 
     def _call(self, step: Step, function: FunctionProto, operands: list[Any], **context: Any) -> list[Any]:
         if len(operands) > len(function.input):
             raise DomainError(f"{step.operator} takes at most {len(function.input)} inputs, not {len(operands)}")
-        frame = Frame(self.model, self.guesses, {**self.opsets, **opsets_of(function.opset_import)}, **context)
+        opsets = {**self.opsets, **opsets_of(function.opset_import)}
+        frame = Frame(self.model, self.guesses, self.stream, opsets, self.iterations, **context)
         inputs = dict.fromkeys(function.input) | dict(zip(function.input, operands, strict=False))
         results = iter(frame.run(instantiate(function, step, self.model.file), inputs))
         return [next(results, None) if name else None for name in step.proto.output]
@@ -175,11 +182,17 @@ class _Closure:
     def outputs(self) -> list[Declared]:
         return [tensors.declared(value.type) for value in self.graph.proto.output]
 
-    def __call__(self, *operands: Any) -> list[Any]:
+    @property
+    def is_random(self) -> bool:
+        steps = self.graph.walk()
+        return any(step.operator in randomness.OPERATORS or self.frame.model.function(step) for step in steps)
+
+    def __call__(self, *operands: Any, iteration: Any = None) -> list[Any]:
         if len(operands) != len(self.graph.inputs):
             name, count = self.graph.proto.name, len(self.graph.inputs)
             raise DomainError(f"the subgraph {name!r} has {count} inputs, but is given {len(operands)}")
-        return self.frame.run(self.graph, dict(zip(self.graph.inputs, operands, strict=True)))
+        frame = self.frame if iteration is None else replace(self.frame, iterations=(*self.frame.iterations, iteration))
+        return frame.run(self.graph, dict(zip(self.graph.inputs, operands, strict=True)))
 
 
 def _refuse_unread_attributes(node: Node, step: Step, schema: schemas.Schema | None) -> None:

@@ -67,7 +67,12 @@ class Subgraph(Protocol):
     @property
     def outputs(self) -> Sequence[Declared]: ...
 
-    def __call__(self, *operands: Any) -> list[Any]: ...
+    @property
+    def is_random(self) -> bool:
+        """Whether it may draw random numbers, so must be told which iteration it is."""
+        ...
+
+    def __call__(self, *operands: Any, iteration: Any = None) -> list[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ class Node:
     outputs: Sequence[str]  # "" for one that is left out
     attributes: Mapping[str, Any]
     guess: Callable[[int, bool], bool]  # from the number of a question and its usual answer: see `guesses`
+    key: Callable[[float | None], Tracer]  # from a node's own seed, that of its random numbers: see `randomness`
     _read: set[str] = field(default_factory=set[str])
 
     def __contains__(self, name: str) -> bool:
@@ -133,6 +139,11 @@ class Node:
         if (value := self.text(name, choices[0])) not in choices:
             raise UnsupportedError(f"{name}={value!r} is not supported", hint=f"It can be {', '.join(choices)}.")
         return value
+
+    def require_default(self, name: str, default: Any) -> None:
+        """Refuse any other value, for an operator that has no schema to say what the default is."""
+        if (value := self._get(name, default)) != default:
+            raise UnsupportedError(f"the attribute {name}={value!r} is not supported for this {self.operator}")
 
     def _get(self, name: str, default: Any) -> Any:
         self._read.add(name)

@@ -91,11 +91,13 @@ def layer_normalization(node: Node, x: Tracer, scale: Tracer, bias: Tracer | Non
     return y, *(value.astype(dtype_of(node.integer("stash_type", 1))) for value in statistics)
 
 
-@rule("RMSNormalization")
-def rms_normalization(node: Node, x: Tracer, scale: Tracer) -> Tracer:
+@rule("RMSNormalization", "SimplifiedLayerNormalization")  # the second is ONNX Runtime's, in ONNX's own domain
+def rms_normalization(node: Node, x: Tracer, scale: Tracer) -> tuple[Tracer, ...]:
     x = _stashed(node, x)
     power = fn.mean(fn.square(x), tuple(_trailing_axes(node, x)), keepdims=True)
-    return (x / fn.sqrt(power + node.real("epsilon", 1e-5)) * ops.broadcast(scale, x.sizes)).astype(scale.dtype)
+    root = fn.sqrt(power + node.real("epsilon", 1e-5))
+    y = (x / root * ops.broadcast(scale, x.sizes)).astype(scale.dtype)
+    return (y, 1 / root) if node.wants(1) else (y,)
 
 
 @rule("MeanVarianceNormalization")

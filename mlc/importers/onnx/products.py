@@ -1,5 +1,7 @@
 """Matrix products and determinants."""
 
+import operator
+from functools import partial
 from typing import Any
 
 from mlc.base.dtypes import is_signed
@@ -8,31 +10,42 @@ from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers import values
-from mlc.importers.onnx.node import Node, as_tensor, rule
-from mlc.importers.values import Value
+from mlc.importers.onnx.node import Node, rule
+from mlc.importers.onnx.quantized import product_in_integers
+
+
+def _has_static_matrix(w: Tracer) -> bool:
+    """Whether it may be a layer's weights. Other products of bytes gain too little from integers."""
+    return w.ndim == 2 and all(size.value is not None for size in w.sizes)
 
 
 @rule("MatMul")
 def matmul(node: Node, a: Tracer, b: Tracer) -> Tracer:
-    return a @ b
+    exact = product_in_integers(operator.matmul, a, b, None, axes=(1, -1)) if _has_static_matrix(b) else None
+    return a @ b if exact is None else exact
 
 
-def _scaled(x: Tracer, factor: float) -> Tracer:
+def scaled(x: Tracer, factor: float) -> Tracer:
     return x if factor == 1 else x * (int(factor) if factor.is_integer() and is_signed(x.dtype) else factor)
 
 
-@rule("Gemm", values=[1])
-def gemm(node: Node, a: Tracer, b: Value, c: Tracer | None = None) -> Tracer:
-    def weights() -> Tracer:
-        matrix = arguments.require_rank(as_tensor(b, "B"), "Gemm", 2, 2)
-        return matrix.T if node.integer("transB", 0) else matrix
+def gemm_product(node: Node, a: Tracer, b: Tracer) -> Tracer:
+    """The product of two matrices, either of which the node may ask to transpose."""
+    left = fn.matrix_transpose(a) if node.integer("transA", 0) and a.ndim > 1 else a
+    right = arguments.require_rank(b, node.operator, 2, 2)
+    return left @ (right.T if node.integer("transB", 0) else right)
 
-    a = fn.matrix_transpose(a) if node.integer("transA", 0) and a.ndim > 1 else a
-    y = _scaled(a @ values.folded(weights, [b]), node.real("alpha", 1))
-    beta = node.real("beta", 1)
+
+@rule("Gemm")
+def gemm(node: Node, a: Tracer, b: Tracer, c: Tracer | None = None) -> Tracer:
+    alpha, beta = node.real("alpha", 1), node.real("beta", 1)
+    if alpha == beta == 1 and _has_static_matrix(b) and (c is None or c.ndim == 1):
+        axes = (0 if node.integer("transB", 0) else 1), -1
+        if (exact := product_in_integers(partial(gemm_product, node), a, b, c, axes)) is not None:
+            return exact
+    y = scaled(gemm_product(node, a, b), alpha)
     if c is not None and beta != 0:
-        y = y + ops.broadcast(_scaled(c, beta), y.sizes)
+        y = y + ops.broadcast(scaled(c, beta), y.sizes)
     return ops.cast(y, a.dtype)
 
 

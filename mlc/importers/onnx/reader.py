@@ -20,6 +20,7 @@ from mlc.importers.onnx.graph import Graph
 from mlc.importers.onnx.guesses import Guesses, Misfits, best_fit
 from mlc.importers.onnx.interpreter import Frame, Model
 from mlc.importers.onnx.node import Declared, as_tensor, dtype_of
+from mlc.importers.onnx.randomness import Stream
 from mlc.importers.ports import Inputs, Outputs, unknown_name
 from mlc.modules.module import Module
 
@@ -69,9 +70,10 @@ class Reader:
                 if name not in constants:
                     spec = specs.get(name) or self.spec(name)
                     values[name] = builder.input(name, spec.shape, spec.dtype)
-            results = Frame(self._model, guesses, self._model.opsets).run(self.graph, values)
+            stream = Stream(builder)
+            results = Frame(self._model, guesses, stream, self._model.opsets).run(self.graph, values)
             named = zip(self.graph.outputs, results, strict=True)
-            return builder.finish(**{str(name): _result(value, name) for name, value in named})
+            return builder.finish_with_state({str(name): _result(x, name) for name, x in named}, stream.following())
 
     def _misfits(self, module: Module) -> Misfits:
         """The outputs whose shapes are not what the file states."""

@@ -14,6 +14,8 @@ from mlc.importers.onnx.node import Node, rule
 Activation: TypeAlias = Callable[[Tracer], Tracer]
 Cell: TypeAlias = Callable[..., tuple[Tracer, ...]]
 """From the input's share of the gates and the states, to the next states. The first state is the output."""
+Product: TypeAlias = Callable[[Tracer, int, bool], Tracer]
+"""From some rows, a direction, and whether the rows are hidden states, to their share of all the gates."""
 
 # Each with its defaults for alpha and beta, if it takes them.
 _ACTIVATIONS: dict[str, tuple[Callable[[Tracer, float, float], Tracer], tuple[float, ...]]] = {
@@ -34,7 +36,11 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Tracer, float, float], Tracer], tuple[fl
 class _Layer:
     """The operands that the three operators share, checked, with time on the first axis."""
 
-    def __init__(self, node: Node, gates: int, x: Tracer, w: Tracer, r: Tracer, b: Tracer | None) -> None:
+    def __init__(
+        self, node: Node, gates: int, x: Tracer, w: Tracer, r: Tracer, b: Tracer | None, product: Product | None = None
+    ) -> None:
+        """Without a `product`, rows are multiplied by `w` and `r`."""
+        self.product = product
         direction = node.choice("direction", "forward", "reverse", "bidirectional")
         self.node, self.dtype, self.is_batch_first = node, x.dtype, bool(node.integer("layout", 0))
         self.reverses = [False, True] if direction == "bidirectional" else [direction == "reverse"]
@@ -92,7 +98,8 @@ class _Layer:
                 kept = tuple(fn.where(now[1] < lengths, new, old) for new, old in zip(after, states, strict=True))
                 return kept, fn.where(now[1] < lengths, after[0], 0)
 
-            inputs = self.x @ self.w[k].T + self.b[k, : self.width]
+            shares = self.x @ self.w[k].T if self.product is None else self.product(self.x, k, False)
+            inputs = shares + self.b[k, : self.width]
             final, ys = scan(step, tuple(s[k] for s in starts), (inputs, fn.arange(steps)), reverse=self.reverses[k])
             return ys, *(state if lengths is None else fn.where(lengths > 0, state, 0) for state in final)
 
@@ -104,7 +111,10 @@ class _Layer:
     def recurrence(self, direction: int, start: int = 0, stop: int | None = None) -> Callable[[Tracer], Tracer]:
         """The hidden state's share of some gates, with its bias."""
         rows = slice(start * self.hidden, self.width if stop is None else stop * self.hidden)
-        weights, bias = self.r[direction, rows].T, self.b[direction, self.width :][rows]
+        bias = self.b[direction, self.width :][rows]
+        if (product := self.product) is not None:
+            return lambda h: product(h, direction, True)[:, rows] + bias
+        weights = self.r[direction, rows].T
         return lambda h: h @ weights + bias
 
 
@@ -157,8 +167,10 @@ def lstm(
     initial_h: Tracer | None = None,
     initial_c: Tracer | None = None,
     p: Tracer | None = None,
+    *,
+    product: Product | None = None,
 ) -> tuple[Tracer, ...]:
-    layer = _Layer(node, 4, x, w, r, b)
+    layer = _Layer(node, 4, x, w, r, b, product)
 
     def cell(direction: int, f: Activation, g: Activation, squash: Activation) -> Cell:
         recurrence = layer.recurrence(direction)

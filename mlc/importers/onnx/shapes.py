@@ -36,18 +36,6 @@ def identity(node: Node, x: Any) -> Any:
     return x
 
 
-@rule("Dropout")
-def dropout(node: Node, x: Tracer, ratio: Tracer | None = None, training: Tracer | None = None) -> tuple[Tracer, ...]:
-    node.ignore("ratio", "seed")  # only training mode draws numbers
-    if training is not None:
-        message = "Dropout in training mode draws random numbers, which is not supported"
-        arguments.require(~training | (False if ratio is None else ratio == 0), message)
-    if not node.wants(1):
-        return (x,)
-    is_kept = node.opset >= 12  # before it, the mask means nothing outside training, and ONNX Runtime gives zeros
-    return x, fn.full(x.shape, is_kept, bool if node.opset >= 10 else x.dtype)
-
-
 @rule("Shape", values=ALL, folds=False)
 def shape(node: Node, x: Value) -> Value:
     return values.symbolic(sizes_of(x)[node.integer("start", 0) : node.integer("end", x.ndim)])

@@ -41,10 +41,12 @@ class Case:
     """The `dynamic` axes of the first operand are left open in the model."""
 
     def __init__(self, operator, *operands, outputs=1, opset=21, dynamic=(0,), **attributes):
+        if operator == "ms.QLinearSoftmax":  # which has an attribute of this name
+            attributes["opset"] = opset
         self.operator, names = operator, ["" if x is None else f"x{k}" for k, x in enumerate(operands)]
         given = list(zip(names, operands, strict=True))
         self.feeds = {name: x for name, x in given if isinstance(x, np.ndarray)}
-        domain, _, kind = operator.replace("ml.", "ai.onnx.ml.").rpartition(".")
+        domain, _, kind = operator.replace("ml.", "ai.onnx.ml.").replace("ms.", "com.microsoft.").rpartition(".")
         results = [f"y{k}" for k in range(outputs)]
 
         def declared(name, x):
@@ -59,6 +61,7 @@ class Case:
             [numpy_helper.from_array(x.array, name) for name, x in given if isinstance(x, Fixed)],
         )
         opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 5 if kind == "TreeEnsemble" else 4)]
+        opsets.append(helper.make_opsetid("com.microsoft", 1))
         self.model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
