@@ -32,6 +32,7 @@ INTRINSICS = (
     "lookup",  # (base, offsets, room for them on the stack): a gather without a mask, as one load for each lane
     "watch",  # (address): whether a word that another thread may write is not 0, which is seldom so
     "prefetch",  # (address), for reading, into the second-level cache
+    "opaque",  # (i64): the same number, of which LLVM's strength reduction knows nothing
     "spin",  # the target's hint for a busy wait
 )
 

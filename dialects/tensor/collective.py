@@ -53,21 +53,30 @@ class ReduceOp(CombiningOp):
     """`ten.reduce add %x axes [0, 2] : tensor<2x3x4xf32> -> tensor<3xf32>`
 
     On i1, add is OR and mul is AND. argmin and argmax give an i64: the first row-major position within the axes.
+    min and max raise on an empty axis, unless they are marked `or_identity`: then they give the dtype's far end.
     """
 
     name = "ten.reduce"
     axes = prop_def(IntsAttr)
-    assembly_format = "$combiner $input `axes` $axes attr-dict `:` type($input) `->` type($result)"
+    or_identity = opt_prop_def(UnitAttr)
+    assembly_format = (
+        "$combiner $input `axes` $axes (`or_identity` $or_identity^)? attr-dict `:` type($input) `->` type($result)"
+    )
 
-    def __init__(self, tensor: SSAValue, axes: Iterable[int], kind: Combiner) -> None:
+    def __init__(self, tensor: SSAValue, axes: Iterable[int], kind: Combiner, *, or_identity: bool = False) -> None:
         dtype = I64 if kind.finds_position else types.dtype_of(tensor)
         self.infer([tensor], dtype, axes=IntsAttr(tuple(axes)), combiner=WordAttr(kind.value))
+        self.or_identity = UnitAttr() if or_identity else None
+
+    def applied_to(self, tensor: SSAValue, axes: Iterable[int]) -> "ReduceOp":
+        """The same reduction of another tensor."""
+        return ReduceOp(tensor, axes, self.kind, or_identity=self.or_identity is not None)
 
     def shape(self, shapes: Sequence[Shape], exprs: Groups) -> Shape:
         return tuple(size for axis, size in enumerate(shapes[0]) if axis not in self.axes.data)
 
     def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:
-        if self.kind.finds_position or self.kind in (Combiner.MIN, Combiner.MAX):
+        if self.kind.finds_position or (self.kind in (Combiner.MIN, Combiner.MAX) and self.or_identity is None):
             for axis in self.axes.data:
                 message = f"cannot take the {self.kind.value} of no elements: axis {axis} has size {{0}}"
                 yield Requirement(shapes[0][axis], 1, INT_MAX, "shape", message)

@@ -87,11 +87,15 @@ class Sizes(Symbols):
     def _bounded(self, size: Expr, op: Operation) -> Expr:
         if size.weight <= MAX_WEIGHT:
             return size
-        named = SizeOp(size)
-        named.location = op.location
         fusion = op.parent_op()
-        Rewriter.insert_op(named, InsertPoint.before(fusion if isinstance(fusion, FusionOp) else op))
-        return self.known.setdefault(named.result, named.define(named.result, self))
+        return self.named(size, InsertPoint.before(fusion if isinstance(fusion, FusionOp) else op), op)
+
+    def named(self, size: Expr, point: InsertPoint, like: Operation) -> Expr:
+        """The size as the result of a `ten.size`, which is a variable of its own if the expression is long."""
+        op = SizeOp(size)
+        op.location = like.location
+        Rewriter.insert_op(op, point)
+        return self.known.setdefault(op.result, op.define(op.result, self))
 
     def _dim(self, value: SSAValue, axis: int) -> Expr:
         value, axis = _first_with_same_name(value, axis)

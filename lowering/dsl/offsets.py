@@ -16,7 +16,13 @@ def narrowest_dtype(e: Expr) -> DType:
     return I32 if fits and all(narrowest_dtype(arg) == I32 for call in e.calls() for arg in call.args) else I64
 
 
-def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = I64) -> Val:
+def compute(
+    k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = I64, *, hides_quotients: bool = False
+) -> Val:
+    """With `hides_quotients`, a division by a run-time value stays where it is put.
+
+    LLVM's strength reduction would otherwise repeat it, and all that follows from it, inside each loop that uses it.
+    """
     if e.value is not None:
         return Val.constant(k, e.value, dtype)
 
@@ -24,10 +30,11 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
         return value_of(item).astype(dtype) if isinstance(item, Var) else call(item)
 
     def call(item: Call) -> Val:
-        args = [compute(k, arg, value_of, dtype) for arg in item.args]
+        args = [compute(k, arg, value_of, dtype, hides_quotients=hides_quotients) for arg in item.args]
         result = args[0]
         if item.name in ("floordiv", "mod"):
-            return _divide(item, *args)
+            result = _divide(item, *args)
+            return result.intrinsic("opaque") if hides_quotients and item.args[1].value is None else result
         if item.name == "lt":
             return (result < args[1]).astype(dtype)
         for other in args[1:]:
@@ -40,7 +47,7 @@ def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = 
     total: Val | None = None
     for flag in [item for item in e.calls() if item.name == "lt"]:  # as in the wrapping of a negative index
         if (factor := factor_of(flag, e)).value is None:
-            chosen = call(flag).ne(0).select(compute(k, factor, value_of, dtype), 0)
+            chosen = call(flag).ne(0).select(compute(k, factor, value_of, dtype, hides_quotients=hides_quotients), 0)
             total = chosen if total is None else total + chosen
             e -= flag.expr * factor
     for monomial, coefficient in e.ordered_terms:

@@ -71,7 +71,7 @@ class SplitLongAxis(SizedPattern):
             self.find_in_two_passes(op, shape, axis, piece, rewriter)
         elif is_half(op.dtype):
             wide = rewriter.insert(ten.CastOp(op.input, F32)).result
-            total = rewriter.insert(ten.ReduceOp(wide, op.axes.data, op.kind)).result
+            total = rewriter.insert(op.applied_to(wide, op.axes.data)).result
             self.replace(op, rewriter.insert(ten.CastOp(total, op.dtype)).result, rewriter)
         else:
             op.operands[0] = rewriter.insert(ten.PartialReduceOp(op.input, axis, piece, op.kind)).result

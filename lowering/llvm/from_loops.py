@@ -102,7 +102,9 @@ class Converter:
     def index(self, e: Expr) -> Val:
         for call in [call for call in e.calls() if self.k.has(call)]:
             e = self.k.recall(call).applied_to(e)
-        return offsets.compute(self.k, e, lambda var: Val(self.k, I64, self.native[var.payload]))
+        return offsets.compute(
+            self.k, e, lambda var: Val(self.k, I64, self.native[var.payload]), hides_quotients=self.role != Role.DEVICE
+        )
 
     def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [self.index(self.symbols(v)).ssa if types.is_index(v) else self.native.get(v, v) for v in values]

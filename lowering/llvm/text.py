@@ -334,6 +334,9 @@ class Printer:
             return self.call(op, "@llvm.expect", f"i1 {is_set}, i1 false")
         if name == "spin":
             return self.call(op, *(("@llvm.x86.sse2.pause", "") if self.target.is_x86 else ("@llvm.donothing", "")))
+        if name == "opaque":
+            address = self.step(f"inttoptr {arguments[0]} to ptr")  # the call is dropped after strength reduction
+            return f"ptrtoint ptr {self.step(f'call ptr @llvm.strip.invariant.group(ptr {address})')} to i64"
         if name == "prefetch":
             arguments += ["i32 0", "i32 2", "i32 1"]
         if name.startswith("masked.") and len(arguments) == 3:  # without an alignment, LLVM assumes the whole vector's

@@ -228,7 +228,7 @@ class _Batcher:
             case ten.ScatterOp():
                 batched = ten.ScatterOp(batch(op.input), *self.own_row_indices(op), batch(op.update), op.kind)
             case ten.ReduceOp():
-                batched = ten.ReduceOp(batch(op.input), _shifted(op.axes.data), op.kind)
+                batched = op.applied_to(batch(op.input), _shifted(op.axes.data))
             case ten.ScanOp():
                 batched = ten.ScanOp(batch(op.input), op.axis.data + 1, op.kind)
             case ten.SortOp():

@@ -5,8 +5,8 @@
     weights @ v
 
 Nothing here knows attention. A chain ends in a product or a reduction that is much smaller than the product it starts
-from, and each op in it makes a row of its result from the same row of its operands. If sizes are dynamic, a test
-at run time chooses between the blocks and the chain as it was.
+from, and each op in it makes a row of its result from the same row of its operands. If sizes are dynamic and there
+may be too few blocks to share, a test at run time chooses between the blocks and the chain as it was.
 """
 
 import math
@@ -37,11 +37,13 @@ LEAST_BYTES = 32 * 1024  # below which a block costs more than it saves
 CACHED_BYTES = 4 << 20  # up to which the whole of the widest tensor stays near enough
 LEAST_ROWS = 24  # that pay for reading the right sides again
 LEAST_TASKS = 8  # below which the kernels' own blocks keep more threads busy
+LEAST_MATRICES = 4  # such as heads, which are enough tasks whatever the dynamic sizes turn out to be
+PACKING_ROWS = 96  # that pay for packing the right sides again
 MAX_OPS = 256
 
 
 class _Blocking(NamedTuple):
-    height: int  # of each block
+    height: Expr  # of each block
     pays: Expr  # 1 or 0, which dynamic sizes decide at run time
 
 
@@ -112,14 +114,17 @@ class _Chain:
         height = -(-rows // next(even, min(wanted, most)))
         count = -(-rows // height)  # so that only the last block overlaps another
         pays = matrices * rows * widest > CACHED_BYTES and matrices * count >= LEAST_TASKS
-        return _Blocking(-(-rows // count), ONE) if pays else None
+        return _Blocking(algebra.expr(-(-rows // count)), ONE) if pays else None
 
     def _dynamic_blocking(self) -> _Blocking | None:
-        """The chain is compiled twice, which layers of a fixed width do not repay: their tensors grow only linearly."""
+        """Layers of a fixed width are left alone, since their tensors grow only linearly."""
         *batch, rows = self.lead
         widest = max(map(self.row_bytes, self.products), key=estimate)
         if widest.value is not None and isinstance(self.last, ten.DotOp):
             return None
+        if isinstance(self.last, ten.DotOp) and math.prod(size.value or 1 for size in batch) >= LEAST_MATRICES:
+            most = algebra.maximum(algebra.floordiv(BLOCK_BYTES, algebra.maximum(widest, 1)), PACKING_ROWS)
+            return _Blocking(ceildiv(rows, algebra.maximum(ceildiv(rows, most), 1)), ONE)
         height = max(BLOCK_BYTES // estimate(widest) // LEAST_ROWS, 2) * LEAST_ROWS
         all_rows = algebra.product(batch) * rows
         needs = [
@@ -129,7 +134,7 @@ class _Chain:
             (widest, 2 * self.row_bytes(self.last)),
         ]
         pays = algebra.minimum(*(1 - algebra.less(size, least) for size, least in needs))
-        return None if pays == 0 else _Blocking(height, pays)
+        return None if pays == 0 else _Blocking(algebra.expr(height), pays)
 
 
 def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
@@ -139,11 +144,11 @@ def _uses(op: ten.TensorOp) -> list[tuple[Operation, int]]:
 class _Mapper:
     """Builds the chain for one block. The last block of a matrix overlaps the one before it, so all are as high."""
 
-    def __init__(self, chain: _Chain, height: int) -> None:
+    def __init__(self, chain: _Chain, height: Expr) -> None:
         self.chain, self.sizes, self.last = chain, chain.sizes, chain.last
         *self.batch, self.rows = chain.lead
-        self.height = algebra.expr(height)
-        self.blocks = blocks = ceildiv(self.rows, height)
+        self.height = height
+        self.blocks = blocks = ceildiv(self.rows, algebra.maximum(height, 1))
         self.count = algebra.product(self.batch) * blocks
         self.body = Block(arg_types=[types.index])
         counter = Var.counter(self.body.args[0], ZERO, self.count).expr
@@ -183,7 +188,7 @@ class _Mapper:
                 whole = (*[ONE] * len(self.batch), *self.sizes.shape(op.rhs)[-2:])
                 return ten.DotOp(first, self.sliced(op.rhs, self.matrix, whole, op))
             case ten.ReduceOp():
-                return ten.ReduceOp(first, op.axes.data, op.kind)
+                return op.applied_to(first, op.axes.data)
             case ten.ResizeOp():
                 return type(op)(first, shape)
             case _:
@@ -191,8 +196,10 @@ class _Mapper:
                 like = types.tensor_type(types.static_shape(first), op.dtype)
                 return type(op).create(operands=operands, result_types=[like])
 
-    def is_unpacked(self, op: ten.DotOp) -> bool:
-        return can_pack(op, self.sizes) and not isinstance(viewed(op.rhs).owner, ten.ConstantOp)
+    def needs_packing(self, op: ten.DotOp) -> bool:
+        """Blocks of a dynamic height are high, unless there is only one, so each may as well pack for itself."""
+        is_shared = self.blocks != 1 and self.height.value is not None
+        return is_shared and can_pack(op, self.sizes) and not isinstance(viewed(op.rhs).owner, ten.ConstantOp)
 
     def result(self, point: InsertPoint) -> SSAValue:
         def add(op: Operation) -> SSAValue:
@@ -201,7 +208,7 @@ class _Mapper:
             return op.results[0]
 
         for op in reversed(self.chain.ops):
-            if isinstance(op, ten.DotOp) and self.blocks != 1 and self.is_unpacked(op):
+            if isinstance(op, ten.DotOp) and self.needs_packing(op):
                 pack(op, self.sizes, add)
             self.parts[op.result] = self.add(self.copy(op), op)
         self.body.add_op(ctl.YieldOp([self.parts[self.last.result]]))
@@ -222,9 +229,11 @@ class _Mapper:
         return add(ten.ConcatOp([rows(ZERO, before), rows(covered - self.rows + before, self.rows - before)], axis))
 
 
-def _blocked(chain: _Chain, height: int, point: InsertPoint) -> SSAValue:
+def _blocked(chain: _Chain, height: Expr, point: InsertPoint) -> SSAValue:
     """The chain's result, computed by blocks, with the type that it has had."""
     result = chain.last.result
+    if height.value is None:
+        height = chain.sizes.named(height, point, chain.last)
     stated = ten.AsShapeOp(_Mapper(chain, height).result(point), chain.sizes.shape(result), types.static_shape(result))
     stated.location = chain.last.location
     Rewriter.insert_op(stated, point)

@@ -4,7 +4,8 @@
     %z = ten.exp %y                               =>      %z = ten.transpose %z0 axes [0, 3, 1, 2]
 
 A transpose costs nothing in itself, since it fuses into its users. What moving it changes is the order in which the
-values on the way are stored, and which ops can be a product's epilogue.
+values on the way are stored, and which ops can be a product's epilogue. It stops at a join with an input or a carry,
+such as a cache of keys, which would have to be rearranged and back.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from xdsl.dialects import func
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from mlc.base import algebra
@@ -22,6 +23,7 @@ from mlc.dialects import types
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Relabelling
 from mlc.lowering.analysis.cost import estimate
+from mlc.lowering.analysis.layout import viewed
 from mlc.lowering.rewriting import TensorPass, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.simplify import SizedPattern
@@ -77,7 +79,7 @@ class _Rebuilder:
                 return next(operands), [op.axes.data.index(axis) for axis in order]
             case ten.ReduceOp() if not op.kind.finds_position:
                 kept = [axis for axis in range(len(order)) if axis not in op.axes.data]
-                reduced = ten.ReduceOp(next(operands), sorted(_picked(position, op.axes.data)), op.kind)
+                reduced = op.applied_to(next(operands), sorted(_picked(position, op.axes.data)))
                 return self.add(reduced), [kept.index(axis) for axis in order if axis in kept]
             case ten.WindowOp():
                 return self.window(op, next(operands), order)
@@ -93,7 +95,7 @@ class _Rebuilder:
             case ten.UpdateSliceOp():
                 whole, update = self.arranged(op.input, shape, order), self.transposed(op.update, order)
                 new = ten.UpdateSliceOp(whole, update, _picked(sizes.read(op)[0], order), _picked(op.steps.data, order))
-            case ten.ConcatOp():
+            case ten.ConcatOp() if not any(isinstance(viewed(piece), BlockArgument) for piece in op.inputs):
                 new = ten.ConcatOp(list(operands), position[op.axis.data])
             case _ if isinstance(op, Elementwise):
                 arranged = [self.arranged(operand, shape, order) for operand in op.operands]

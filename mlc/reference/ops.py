@@ -175,6 +175,9 @@ def reduce(op: ten.ReduceOp, arrays: Sequence[Array], numbers: Numbers) -> Any:
         return flat.argmin(0) if op.kind == Combiner.ARGMIN else flat.argmax(0)
     if types.dtype_of(op.input) == BOOL and op.kind == Combiner.AND:
         return array.all(axes)
+    if op.kind in (Combiner.MIN, Combiner.MAX):
+        low, high = (-np.inf, np.inf) if is_float(op.dtype) else dtypes.limits(op.dtype)
+        return _COMBINERS[op.kind].reduce(array, axes, initial=high if op.kind == Combiner.MIN else low)
     return _COMBINERS[op.kind].reduce(array, axes, _accumulator(op))
 
 

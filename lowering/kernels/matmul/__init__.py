@@ -90,7 +90,7 @@ class _Product:
                 top, start = (first_tile + i) * tile.rows, i * tile.rows * blocks.columns * int(kept_tiles > 1)
                 rows, read = self.left.rows(batch, step, top, ONE - is_single)
                 with k.range(0, ceildiv(tiled, tile.columns)) as panel:
-                    fetch = self.right.prefetch(batch, next_term, step.most, next_panel + panel, i, blocks.most_tiles)
+                    fetch = self.right.prefetch(batch, next_term, step.most, next_panel + panel, i, tiles)
                     for (r, c), total in self.multiply(rows, panels, panel, read, fetch).items():
                         offset = start + r * blocks.columns + panel * tile.columns + c
                         if steps.count != 1:

@@ -21,6 +21,7 @@ BLOCK_TILES = 24  # one below the other
 PACKING_TILES = 48  # the same, for a block that has to pay for packing
 ENOUGH_TASKS = 16
 TILE_ROWS = (6, 5, 4)  # each row takes an address register, and eight sums hide the latency of an FMA
+PAIRED_BYTES_ROWS = 4  # where bytes are multiplied in two steps, which need more registers and bound the speed alone
 
 
 def _even_block(size: Expr, limit: int, unit: int = 1) -> int:
@@ -47,8 +48,8 @@ class Tile(NamedTuple):
         lanes = target.vector_bytes // itemsize
         vectors = min(target.vector_registers // 8, max(-(-n.bounds[1] // lanes), 1))
         group = itemsize // types.dtype_of(op.lhs).itemsize if isinstance(op, ten.IntegerDotOp) else 1
-        needs_temporaries = group > 1 and target.vector_registers == 16 and not target.has_vnni
-        most, choices = max(m.bounds[1], 1), TILE_ROWS[1:] if needs_temporaries else TILE_ROWS
+        is_short_of_registers = group == 4 and target.vector_registers == 16 and not target.has_vnni
+        most, choices = max(m.bounds[1], 1), (PAIRED_BYTES_ROWS,) if is_short_of_registers else TILE_ROWS
         rows = min(choices, key=lambda rows: -(-most // rows) * (rows + 0.2))  # a tile costs a little beyond its rows
         return Tile(min(rows, most), vectors * lanes, lanes, itemsize, group)
 

@@ -183,29 +183,29 @@ class Right(_Factor):
         self.loads.clear()
         yield self.loads
 
-    def prefetch(self, batch: Index, first: Expr, terms: int, panel: Expr, tile: Expr, tiles: int) -> Fetch:
-        """One tile's share of some terms of a panel.
+    def prefetch(self, batch: Index, first: Expr, terms: int, panel: Expr, tile: Expr, tiles: Expr) -> Fetch:
+        """One tile's share of some terms of a panel, which the block's next step or the next block will read.
 
-        It is fetched at once, unless the panel is contiguous and several lines wide. So many requests in a row would
-        stall the processor, so they are left to the result, which makes a few at each term.
+        Many requests in a row would stall the processor. So if the panel is contiguous they are left to the result,
+        which makes a few at each term.
         """
         k, distant, width, line = self.k, self.distant, self.tile.columns, LINE_BYTES // self.dtype.itemsize
-        if distant is None or tiles < PREFETCHING_TILES:
+        if distant is None or tiles.bounds[1] < PREFETCHING_TILES:
             return lambda _: None
-        group = self.tile.group
-        buffer, lines = self.buffer(distant), -(-width * group // line)
-        if lines == 1 or (group == 1 and distant.strides[-3] != width):
-            share = -(-terms // group // (tiles - 1))
-            with k.range(0, share) as word:
-                for c in range(0, width, line // group):
-                    buffer.prefetch(self.offset(distant, batch, first + (tile * share + word) * group, panel, c))
+        buffer, group, sharers = self.buffer(distant), self.tile.group, algebra.maximum(tiles, 1)
+        if group == 1 and distant.strides[-3] != width:
+            share = k.let(ceildiv(terms, algebra.maximum(tiles - 1, 1)))
+            with k.range(0, share) as t:
+                for c in range(0, width, line):
+                    buffer.prefetch(self.offset(distant, batch, first + tile * share + t, panel, c))
             return lambda _: None
-        each, corner = -(-lines // (tiles - 1)), self.offset(distant, batch, first, panel, 0)
-        start = k.let(corner + minimum(tile * each, lines) * (terms // group) * line)
+        pace = k.let(ceildiv(width, sharers))  # the elements that are fetched for each term
+        start = k.let(self.offset(distant, batch, first, panel, 0) + tile * pace * terms)
+        lines = -(-width * group // (line * max(tiles.bounds[0], PREFETCHING_TILES)))
 
         def fetch(term: Expr) -> None:
-            for n in range(each):
-                buffer.prefetch(start + term * (each * line // group) + n * line)
+            for n in range(lines):
+                buffer.prefetch(start + term * pace + n * line)
 
         return fetch
 

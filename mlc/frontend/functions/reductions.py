@@ -43,10 +43,8 @@ def reduce(
         if initial is None and not has_identity:
             raise DomainError(f"{kind.value} has no identity, so where= needs initial=")
         x = ops.where(ops.broadcast(truth(where), x.sizes), x, identity(kind, x.dtype))
-    if initial is not None and not has_identity:
-        for empty in [axis for axis in axes if x.sizes[axis].bounds[0] < 1]:
-            x = ops.concat([x, ops.broadcast(identity(kind, x.dtype), ops.resized(x.sizes, empty, 1))], empty)
-    result = ops.reduce(x, axes, kind)
+    maybe_empty = [axis for axis in axes if x.sizes[axis].bounds[0] < 1]
+    result = ops.reduce(x, axes, kind, or_identity=initial is not None and not has_identity and bool(maybe_empty))
     if initial is not None:
         result = ops.apply(kind.value, ops.broadcast(array(initial, x.dtype), ()), result)
     return ops.expand(result, axes) if keepdims else result

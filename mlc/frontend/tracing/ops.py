@@ -182,16 +182,16 @@ def scatter(x: Tracer, indices: Sequence[Tracer], axes: Sequence[int], update: T
     return trace.emit(ten.ScatterOp(trace.value(x), positions, axes, trace.value(update), kind))
 
 
-def reduce(x: Tracer, axes: Iterable[int], kind: Combiner) -> Tracer:
+def reduce(x: Tracer, axes: Iterable[int], kind: Combiner, *, or_identity: bool = False) -> Tracer:
     trace, axes = current(), sorted(axes)
-    needs_elements = kind.finds_position or kind in (Combiner.MIN, Combiner.MAX)
+    needs_elements = kind.finds_position or (kind in (Combiner.MIN, Combiner.MAX) and not or_identity)
     if needs_elements and trace.is_nested and any(x.sizes[axis] == 0 for axis in axes):
         # The op would not verify, yet this is an error only if it is reached.
         trace.check(ctl.Requirement(ZERO, 1, INT_MAX, "shape", f"cannot take the {kind.value} of no elements"))
         x = full(tuple(ONE if axis in axes else size for axis, size in enumerate(x.sizes)), 0, x.dtype)
     if not axes:
         return full(x.sizes, 0, I64) if kind.finds_position else x
-    return trace.emit(ten.ReduceOp(trace.value(x), axes, kind))
+    return trace.emit(ten.ReduceOp(trace.value(x), axes, kind, or_identity=or_identity))
 
 
 def scan(x: Tracer, axis: int, kind: Combiner) -> Tracer:

@@ -15,6 +15,7 @@ from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx import quantized
 from mlc.importers.onnx.node import Node, rule
 from mlc.importers.onnx.quantized import centred
+from mlc.importers.operators.integers import saturated
 from mlc.importers.values import Value, integers, symbolic
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -130,7 +131,7 @@ def qlinear_conv(
 ) -> Tracer:
     sums = with_bias(conv_integer(node, x, w, x_zero, w_zero), bias)
     factor = x_scale.reshape(()) * quantized.along(w_scale, x.ndim - 2) / y_scale.reshape(())
-    return quantized.saturated(sums.astype(F32) * factor, y_zero.reshape(()))
+    return saturated(sums.astype(F32) * factor, y_zero.reshape(()))
 
 
 @rule("ConvTranspose")

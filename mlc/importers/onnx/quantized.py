@@ -20,6 +20,7 @@ from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import Node, as_tensor, dtype_of, rule
 from mlc.importers.operators import packed
+from mlc.importers.operators.integers import saturated
 from mlc.importers.values import Value, is_known, tensor
 
 _FEW_BITS = {"int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
@@ -65,13 +66,6 @@ def _spread(node: Node, parameter: Tracer, x: Tracer) -> Tracer:
     blocks = (x.sizes[axis] + windows.positive(block, "block_size") - 1) // block
     parameter = arguments.with_shape(parameter, ops.resized(x.sizes, axis, blocks), what)
     return packed.for_each_element(parameter, axis, min(block, max(x.sizes[axis].bounds[1], 1)), x.sizes[axis])
-
-
-def saturated(steps: Tracer, zero_point: Tracer) -> Tracer:
-    """Rounded to even, shifted, and clipped to the zero point's dtype. NaN gives the lowest integer."""
-    lowest = dtypes.limits(zero_point.dtype)[0]
-    shifted = fn.rint(at_least_float32(steps)) + zero_point
-    return ops.cast(fn.where(shifted > lowest, shifted, lowest) if lowest else shifted, zero_point.dtype)
 
 
 @rule("QuantizeLinear", "com.microsoft.QuantizeLinear")
@@ -169,7 +163,7 @@ def _is_in_units_of(bias: Dequantized, x: Dequantized, w: Dequantized) -> bool:
 
 def by_range(x: Tracer) -> tuple[Tracer, Tracer, Tracer]:
     """The 256 steps that just cover the values and 0, with their scale and their zero point."""
-    low, high = fn.min(x, initial=0), fn.max(x, initial=0)
+    low, high = (extreme(ops.flatten(x), initial=0) for extreme in (fn.min, fn.max))
     scale = fn.where(high == low, 1, (high - low) / 255)
     zero_point = saturated(-low / scale, fn.zeros((), U8))
     return saturated(x / scale, zero_point), scale, zero_point

@@ -11,7 +11,8 @@ from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx import convolutions, elementwise, pools, products, recurrent, reductions
 from mlc.importers.onnx.node import Node, rule
-from mlc.importers.onnx.quantized import along, by_range, centred, saturated
+from mlc.importers.onnx.quantized import along, by_range, centred
+from mlc.importers.operators.integers import saturated
 from mlc.importers.values import Value, tensor
 
 
