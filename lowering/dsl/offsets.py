@@ -16,47 +16,70 @@ def narrowest_dtype(e: Expr) -> DType:
     return I32 if fits and all(narrowest_dtype(arg) == I32 for call in e.calls() for arg in call.args) else I64
 
 
-def compute(
-    k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = I64, *, hides_quotients: bool = False
-) -> Val:
-    """With `hides_quotients`, a division by a run-time value stays where it is put.
+def compute(k: Emitter, e: Expr, value_of: Callable[[Var], Val], dtype: DType = I64) -> Val:
+    return Arithmetic(k, value_of, dtype).value(e)
 
-    LLVM's strength reduction would otherwise repeat it, and all that follows from it, inside each loop that uses it.
-    """
-    if e.value is not None:
-        return Val.constant(k, e.value, dtype)
 
-    def atom(item: Atom) -> Val:
-        return value_of(item).astype(dtype) if isinstance(item, Var) else call(item)
+class Arithmetic:
+    """Builds the ops for expressions, given the values of their variables."""
 
-    def call(item: Call) -> Val:
-        args = [compute(k, arg, value_of, dtype, hides_quotients=hides_quotients) for arg in item.args]
-        result = args[0]
+    def __init__(self, k: Emitter, value_of: Callable[[Var], Val], dtype: DType = I64) -> None:
+        self.k = k
+        self.value_of = value_of
+        self.dtype = dtype
+
+    def value(self, e: Expr) -> Val:
+        if e.value is not None:
+            return Val.constant(self.k, e.value, self.dtype)
+        total: Val | None = None
+        for flag in [item for item in e.calls() if item.name == "lt"]:  # as in the wrapping of a negative index
+            if (factor := factor_of(flag, e)).value is None:
+                chosen = self.call(flag).ne(0).select(self.value(factor), 0)
+                total = chosen if total is None else total + chosen
+                e -= flag.expr * factor
+        for monomial, coefficient in e.ordered_terms:
+            term = Val.constant(self.k, coefficient, self.dtype) if coefficient != 1 or not monomial else None
+            for factor in map(self.atom, monomial):
+                term = factor if term is None else factor * term
+            assert term is not None
+            total = term if total is None else total + term
+        return Val.constant(self.k, 0, self.dtype) if total is None else total
+
+    def atom(self, item: Atom) -> Val:
+        return self.value_of(item).astype(self.dtype) if isinstance(item, Var) else self.call(item)
+
+    def call(self, item: Call) -> Val:
+        result, *others = map(self.value, item.args)
         if item.name in ("floordiv", "mod"):
-            result = _divide(item, *args)
-            return result.intrinsic("opaque") if hides_quotients and item.args[1].value is None else result
+            return _divide(item, result, *others)
         if item.name == "lt":
-            return (result < args[1]).astype(dtype)
-        for other in args[1:]:
+            return (result < others[0]).astype(self.dtype)
+        for other in others:
             if item.name == "broadcast":
                 result = result.eq(1).select(other, result)
             else:
                 result = result.min(other) if item.name == "min" else result.max(other)
         return result
 
-    total: Val | None = None
-    for flag in [item for item in e.calls() if item.name == "lt"]:  # as in the wrapping of a negative index
-        if (factor := factor_of(flag, e)).value is None:
-            chosen = call(flag).ne(0).select(compute(k, factor, value_of, dtype, hides_quotients=hides_quotients), 0)
-            total = chosen if total is None else total + chosen
-            e -= flag.expr * factor
-    for monomial, coefficient in e.ordered_terms:
-        term = Val.constant(k, coefficient, dtype) if coefficient != 1 or not monomial else None
-        for factor in map(atom, monomial):
-            term = factor if term is None else factor * term
-        assert term is not None
-        total = term if total is None else total + term
-    return Val.constant(k, 0, dtype) if total is None else total
+
+class ScalarArithmetic(Arithmetic):
+    """For the last conversion, in which a variable has one value wherever it is in scope. So has a call, then."""
+
+    def __init__(self, k: Emitter, value_of: Callable[[Var], Val], *, hides_quotients: bool) -> None:
+        """With `hides_quotients`, a division by a run-time value stays where it is put.
+
+        LLVM's strength reduction would otherwise repeat it, and all that follows from it, in each loop that uses it.
+        """
+        super().__init__(k, value_of)
+        self.hides_quotients = hides_quotients
+
+    def call(self, item: Call) -> Val:
+        def computed() -> Val:
+            result = Arithmetic.call(self, item)
+            is_quotient = item.name in ("floordiv", "mod") and item.args[1].value is None
+            return result.intrinsic("opaque") if is_quotient and self.hides_quotients else result
+
+        return self.k.shared(("value", item), self.k.depth, computed)
 
 
 def factor_of(item: Atom, e: Expr) -> Expr:

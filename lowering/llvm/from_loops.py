@@ -60,6 +60,9 @@ class Converter:
         self.k = k = FunctionBuilder(self.argument_types, self.symbols, has_status=self.role != Role.DEVICE)
         k.location = function.location
         self.native: dict[SSAValue, SSAValue] = {}  # of indices, buffers and slots; other values are replaced outright
+        self.arithmetic = offsets.ScalarArithmetic(
+            k, lambda var: Val(k, I64, self.native[var.payload]), hides_quotients=self.role != Role.DEVICE
+        )
         self.hoisted: dict[Operation, tuple[SSAValue, Expr]] = {}  # for an access, a pointer and the offset from that
         self.frame: SSAValue | None = None if self.role == Role.PLAIN else k.arguments[0]
         self.worker = k.const(0, I64)
@@ -102,9 +105,7 @@ class Converter:
     def index(self, e: Expr) -> Val:
         for call in [call for call in e.calls() if self.k.has(call)]:
             e = self.k.recall(call).applied_to(e)
-        return offsets.compute(
-            self.k, e, lambda var: Val(self.k, I64, self.native[var.payload]), hides_quotients=self.role != Role.DEVICE
-        )
+        return self.arithmetic.value(e)
 
     def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [self.index(self.symbols(v)).ssa if types.is_index(v) else self.native.get(v, v) for v in values]

@@ -5,15 +5,22 @@ from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from mlc.base.algebra import Expr, Var
+from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr, Var
 from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.lowering.rewriting import Names, Outliner, captured, functions, identity, rewrite
+from mlc.lowering.tensor.name_sizes import NamedSizes
+
+
+def _rounded(bounds: tuple[int, int]) -> tuple[int, int]:
+    """Bounds that are too large to matter would only tell equal kernels apart."""
+    low, high = bounds
+    return low, INT_MAX if high > MAX_SIZE else high
 
 
 @dataclass
@@ -22,12 +29,14 @@ class OutlineFusion(RewritePattern):
     names: Names
     sizes: ten.Sizes = field(default_factory=ten.Sizes)
     kernels: dict[Hashable, str] = field(default_factory=dict[Hashable, str])
+    named: dict[Block | None, NamedSizes] = field(default_factory=dict[Block | None, NamedSizes])
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.FusionOp, rewriter: PatternRewriter) -> None:
         shapes = [self.sizes.shape(result) for result in op.results]
         outliner = Outliner()
-        self.pass_in_captures(op, outliner)
+        named = self.named.setdefault(op.parent, NamedSizes(self.sizes))
+        self.pass_in_captures(op, outliner, named if named.apply_to(op) else self.sizes)
         outliner.adopt(list(op.body.block.ops))
         end = ctl.terminator(outliner.block)
         results = end.operands[:]
@@ -41,13 +50,13 @@ class OutlineFusion(RewritePattern):
         self.sizes.shapes.update(zip(call.results, shapes, strict=True))
         rewriter.replace(op, call)
 
-    def pass_in_captures(self, op: ten.FusionOp, outliner: Outliner) -> None:
+    def pass_in_captures(self, op: ten.FusionOp, outliner: Outliner, sizes: ten.Sizes) -> None:
         """Pass the variables that sizes follow from, and restate each size inside, so that equal ones stay equal."""
         variables: dict[Var, Expr] = {}
 
         def inside(e: Expr) -> Expr:
             for var in sorted(e.vars - variables.keys(), key=lambda var: var.key):
-                variables[var] = Var(outliner.pass_in(var.payload, var.bounds)).expr
+                variables[var] = Var(outliner.pass_in(var.payload, _rounded(var.bounds))).expr
             return e.substitute(variables.get)
 
         restated: dict[SSAValue, SSAValue] = {}
@@ -62,7 +71,7 @@ class OutlineFusion(RewritePattern):
             else:
                 parameter = outliner.pass_in(value)
                 if types.is_tensor(value) and None in (like := types.static_shape(value)):
-                    restatement = ten.AsShapeOp(parameter, map(inside, self.sizes.shape(value)), like)
+                    restatement = ten.AsShapeOp(parameter, map(inside, sizes.shape(value)), like)
             if restatement is not None:
                 restatement.location = op.location
                 outliner.block.add_op(restatement)

@@ -298,7 +298,16 @@ def _proves_nonnegative(e: Expr, depth: int) -> bool:
                 return False
             end = var.between[0 if stride.bounds[0] >= 0 else 1]
             return _proves_nonnegative(e + stride * (end - var.expr), depth - 1)
-    return False
+    return _grows_from_its_least(e)
+
+
+def _grows_from_its_least(e: Expr) -> bool:
+    """Whether a polynomial such as 2*n*n - n has no negative term, once each variable counts from its least value."""
+    if any(e.calls()) or all(len(monomial) < 2 for monomial in e.terms):
+        return False
+    if any(var.bounds[0] < 0 for var in e.vars) or all(var.bounds[0] == 0 for var in e.vars):
+        return False
+    return all(factor > 0 for factor in e.substitute(lambda var: var.expr + var.bounds[0]).terms.values())
 
 
 def _split_multiple(a: Expr, b: Expr) -> tuple[Expr, Expr]:

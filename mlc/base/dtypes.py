@@ -43,11 +43,11 @@ def bfloat16() -> DType:
 
 
 def is_bfloat16(dtype: DType) -> bool:
-    return dtype.type.__name__ == BFLOAT16
+    return dtype.kind == "V" and dtype.type.__name__ == BFLOAT16
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or is_bfloat16(dtype)
+    return (kind := dtype.kind) == "f" or (kind == "V" and is_bfloat16(dtype))
 
 
 def is_half(dtype: DType) -> bool:

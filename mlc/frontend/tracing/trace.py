@@ -94,6 +94,7 @@ class Host:
 class Trace:
     def __init__(self) -> None:
         self.host = Host()
+        self.learns_from_checks = False  # whether the sizes after a check are simplified by what it has ensured
         self.has_asked_layout = False  # whether an array is a view or a copy because of how NumPy would lay it out
         self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
         self.swapped_dtypes: set[DType] = set()  # of the arrays that are not in the machine's byte order
@@ -267,6 +268,18 @@ class Trace:
             enforce(required)
         if not required.is_proved:
             self.add(ctl.CheckOp(required))
+            if self.learns_from_checks and not self.is_nested:
+                _raise_lower_bound(required.value - required.low)
+
+
+def _raise_lower_bound(margin: Expr) -> None:
+    """A margin such as 2 * n - 1 is not negative from here on, so the size in it is at least 1."""
+    if len(margin.vars) == 1:
+        (size,) = margin.vars
+        slope = margin.stride(size)
+        if slope is not None and (slope.value or 0) > 0 and size.bounds[0] >= 0:
+            least = algebra.ceildiv(slope * size.expr - margin, slope).value or 0
+            size.bounds = min(max(size.bounds[0], least), size.bounds[1]), size.bounds[1]
 
 
 def _verify_form(op: ten.TensorOp) -> None:

@@ -163,7 +163,7 @@ def _is_in_units_of(bias: Dequantized, x: Dequantized, w: Dequantized) -> bool:
 
 def by_range(x: Tracer) -> tuple[Tracer, Tracer, Tracer]:
     """The 256 steps that just cover the values and 0, with their scale and their zero point."""
-    low, high = (extreme(ops.flatten(x), initial=0) for extreme in (fn.min, fn.max))
+    low, high = fn.min(x, initial=0), fn.max(x, initial=0)
     scale = fn.where(high == low, 1, (high - low) / 255)
     zero_point = saturated(-low / scale, fn.zeros((), U8))
     return saturated(x / scale, zero_point), scale, zero_point

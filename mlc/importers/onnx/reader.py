@@ -14,6 +14,7 @@ from mlc.base.lazy import cached_property
 from mlc.base.spec import Size, Spec
 from mlc.frontend.builder import building
 from mlc.frontend.tracing.places import location, placing
+from mlc.frontend.tracing.trace import current
 from mlc.importers import budget
 from mlc.importers.onnx import strings, tensors
 from mlc.importers.onnx.graph import Graph
@@ -66,6 +67,7 @@ class Reader:
     def _traced(self, specs: Mapping[str, Spec], constants: Mapping[str, Array], guesses: Guesses) -> Module:
         values = dict[str, Any](constants)
         with budget.reading(self._proto, self._file), location(Place(self._file, 0)), placing(), building() as builder:
+            current().learns_from_checks = True  # exporters write many steps that differ only for an empty input
             for name in self.inputs:
                 if name not in constants:
                     spec = specs.get(name) or self.spec(name)
