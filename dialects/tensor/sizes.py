@@ -1,5 +1,6 @@
 """The symbolic shape of every tensor."""
 
+from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects import func
@@ -8,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, Expr, Shape, Var
+from mlc.base.spec import Port
 from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects.index import MAX_WEIGHT, Groups, IndexedOp, Symbols
@@ -27,6 +29,7 @@ class Sizes(Symbols):
     def __init__(self) -> None:
         super().__init__()
         self.shapes: dict[SSAValue, Shape] = {}
+        self._ports: dict[func.FuncOp, Sequence[Port]] = {}
 
     def shape(self, value: SSAValue) -> Shape:
         pending = [value]  # not by recursion, because a chain of ops can be very long
@@ -87,18 +90,14 @@ class Sizes(Symbols):
     def _bounded(self, size: Expr, op: Operation) -> Expr:
         if size.weight <= MAX_WEIGHT:
             return size
+        named = SizeOp(size)
+        named.location = op.location
         fusion = op.parent_op()
-        return self.named(size, InsertPoint.before(fusion if isinstance(fusion, FusionOp) else op), op)
-
-    def named(self, size: Expr, point: InsertPoint, like: Operation) -> Expr:
-        """The size as the result of a `ten.size`, which is a variable of its own if the expression is long."""
-        op = SizeOp(size)
-        op.location = like.location
-        Rewriter.insert_op(op, point)
-        return self.known.setdefault(op.result, op.define(op.result, self))
+        Rewriter.insert_op(named, InsertPoint.before(fusion if isinstance(fusion, FusionOp) else op))
+        return self.known.setdefault(named.result, named.define(named.result, self))
 
     def _dim(self, value: SSAValue, axis: int) -> Expr:
-        value, axis = _first_with_same_name(value, axis)
+        value, axis = self._first_with_same_name(value, axis)
         owner = value.owner
         op = owner.first_op if isinstance(owner, Block) else owner.next_op
         while isinstance(op, DimOp) and not (op.input is value and op.axis.data == axis):
@@ -110,12 +109,13 @@ class Sizes(Symbols):
             self.known[op.result] = Var(op.result, 0, MAX_SIZE).expr
         return self.known[op.result]
 
-
-def _first_with_same_name(value: SSAValue, axis: int) -> tuple[SSAValue, int]:
-    """The first input and axis whose size has the same name as this one."""
-    if isinstance(value, BlockArgument) and isinstance(function := value.block.parent_op(), func.FuncOp):
-        ports = signature.inputs(function) if signature.is_public(function) else ()
-        if ports and isinstance(name := ports[value.index].shape[axis], str):
-            position = next(position for position, port in enumerate(ports) if name in port.shape)
-            return function.args[position], ports[position].shape.index(name)
-    return value, axis
+    def _first_with_same_name(self, value: SSAValue, axis: int) -> tuple[SSAValue, int]:
+        """The first input and axis whose size has the same name as this one."""
+        if isinstance(value, BlockArgument) and isinstance(function := value.block.parent_op(), func.FuncOp):
+            if function not in self._ports:
+                self._ports[function] = signature.inputs(function) if signature.is_public(function) else ()
+            ports = self._ports[function]
+            if ports and isinstance(name := ports[value.index].shape[axis], str):
+                position = next(position for position, port in enumerate(ports) if name in port.shape)
+                return function.args[position], ports[position].shape.index(name)
+        return value, axis

@@ -1,6 +1,6 @@
 """Convert each function of a module to the llvm dialect, and tell the runtime what the program needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -13,14 +13,17 @@ from xdsl.rewriter import Rewriter
 
 from mlc.base import abi
 from mlc.base.errors import IRError
+from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr
+from mlc.dialects.walking import walk
 from mlc.lowering.llvm.from_loops import Converter
 from mlc.lowering.llvm.gpu import DeviceConverter, HostConverter
 from mlc.lowering.llvm.linkage import Linkage, Role, i32, native_type
 
 BRIEF_WORK = 20_000  # additions
+GLUE_CALLS = 150  # of kernels, from which on LLVM would take longer over the entry function than over them
 
 
 @dataclass
@@ -32,7 +35,8 @@ class ConvertFunction(RewritePattern):
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         role, results = self.linkage.role(op), [native_type(result) for result in op.function_type.outputs]
         arguments, region = [native_type(argument) for argument in op.function_type.inputs], None
-        updates_memory = _updates_memory(self.linkage.bodies[op.sym_name.data])
+        updates_memory = role != Role.PLAIN and _updates_memory(self.linkage.bodies[op.sym_name.data])
+        is_glue = role == Role.ENTRY and _is_glue(self.linkage.bodies[op.sym_name.data])
         if not op.is_declaration:
             converter = self.converter(op, self.linkage)
             arguments, region = converter.argument_types, converter.k.region
@@ -46,8 +50,10 @@ class ConvertFunction(RewritePattern):
         has_loops = any(inner.regions for inner in self.linkage.bodies[op.sym_name.data][1:])
         if role in (Role.KERNEL, Role.TASK) and has_loops:
             converted.no_inline = UnitAttr()  # LLVM is slow on one huge function
-        if updates_memory and has_loops and role != Role.PLAIN:
+        if updates_memory and has_loops:
             converted.attributes[abi.UPDATES_MEMORY] = UnitAttr()
+        if is_glue:
+            converted.attributes[abi.GLUE] = UnitAttr()
         converted.location = op.location
         rewriter.replace(op, converted)
 
@@ -57,6 +63,16 @@ def _updates_memory(ops: Sequence[Operation]) -> bool:
     read = {op.buffer for op in ops if isinstance(op, loop.LoadOp)}
     written = {op.buffer for op in ops if isinstance(op, loop.StoreOp)}
     return any(not isinstance(buffer.owner, loop.ScratchOp) for buffer in read & written)
+
+
+def _is_glue(ops: Sequence[Operation]) -> bool:
+    """Whether the ops call many kernels, and have no loop that calls none."""
+
+    def calls(ops: Iterable[Operation]) -> int:
+        return sum(isinstance(op, loop.CallOp) for op in ops)
+
+    loops = (op for op in ops if isinstance(op, ctl.CountedOp | ctl.WhileOp))
+    return calls(ops) >= GLUE_CALLS and all(calls(walk(op)) for op in loops)
 
 
 def _convert_functions(linkage: Linkage, converter: type[Converter]) -> None:

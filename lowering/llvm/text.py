@@ -185,6 +185,8 @@ class Printer:
     def header(self, function: llvm.FuncOp) -> str:
         is_internal, result = function.linkage.linkage.data == "internal", self.type(function.function_type.output)
         inlining = " noinline" if function.no_inline else " alwaysinline" if is_internal else ""
+        if abi.GLUE in function.attributes:
+            inlining = " noinline optnone"
         symbol, arguments = self.symbols[function.sym_name.data], self.typed(*function.body.blocks[0].args)
         return f"{'internal ' * is_internal}{result} {symbol}({arguments}){inlining}"
 

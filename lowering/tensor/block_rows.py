@@ -147,8 +147,10 @@ class _Mapper:
     def __init__(self, chain: _Chain, height: Expr) -> None:
         self.chain, self.sizes, self.last = chain, chain.sizes, chain.last
         *self.batch, self.rows = chain.lead
-        self.height = height
-        self.blocks = blocks = ceildiv(self.rows, algebra.maximum(height, 1))
+        k = Kernel.before(chain.last, self.sizes)  # what is dynamic gets a name, since every op of the block has it
+        self.height = height if height.value is not None else k.let(height)
+        blocks = ceildiv(self.rows, algebra.maximum(self.height, 1))
+        self.blocks = blocks = blocks if height.value is not None else k.let(blocks)
         self.count = algebra.product(self.batch) * blocks
         self.body = Block(arg_types=[types.index])
         counter = Var.counter(self.body.args[0], ZERO, self.count).expr
@@ -232,8 +234,6 @@ class _Mapper:
 def _blocked(chain: _Chain, height: Expr, point: InsertPoint) -> SSAValue:
     """The chain's result, computed by blocks, with the type that it has had."""
     result = chain.last.result
-    if height.value is None:
-        height = chain.sizes.named(height, point, chain.last)
     stated = ten.AsShapeOp(_Mapper(chain, height).result(point), chain.sizes.shape(result), types.static_shape(result))
     stated.location = chain.last.location
     Rewriter.insert_op(stated, point)

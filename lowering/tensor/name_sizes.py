@@ -41,9 +41,12 @@ class NamedSizes(ten.Sizes):
         return tuple(tuple(map(self._shortened, group)) for group in self._sizes.read(op))
 
     def apply_to(self, fusion: ten.FusionOp) -> bool:
-        """Restate the fusion's ops in the names, unless that hides something that its plan has relied on."""
+        """Restate the fusion's ops in the names, if it has any use for them and they hide nothing from its plan."""
         self._fusion = fusion
         ops = [op for op in fusion.body.block.ops if isinstance(op, ten.TensorOp)]
+        shapes = (self._sizes.shape(tensor) for op in ops for tensor in (op.result, *op.tensors))
+        if not any(any(size.calls()) for shape in shapes for size in shape):
+            return False
         if not all(map(self._is_consistent, ops)):
             return False
         for op in ops:

@@ -124,7 +124,8 @@ def _period(e: Expr, term: Var) -> int:
 
     if term not in e.vars:
         return depth
-    return next((number for number in range(1, depth) if depth % number == 0 and at(number) != at(0)), depth)
+    first = at(0)
+    return next((number for number in range(1, depth) if depth % number == 0 and at(number) != first), depth)
 
 
 class PackRightSide(SizedPattern):

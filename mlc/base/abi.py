@@ -27,6 +27,7 @@ CONSTANTS = "mlc.constants"
 SLOTS = "mlc.slots"
 WORKER_SLOTS = "mlc.worker_slots"
 BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would cost more than it gives
+GLUE = "mlc.glue"  # it spends its time in the many kernels that it calls, so its own code is not worth optimising
 
 UPDATES_MEMORY = "mlc.updates_memory"  # on any function: it reads a buffer that it also writes
 

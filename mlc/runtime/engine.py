@@ -83,7 +83,8 @@ def _optimized(text: str, machine: Any, passes: Sequence[str] | None = None) -> 
     """GVN and InstCombine take time quadratic in a function's blocks, so a long entry function gets neither."""
     module = _parsed(text, machine)
     entries = (function for function in module.functions if function.name == ENTRY)
-    long_entry = next((function for function in entries if sum(1 for _ in function.blocks) > MAX_BLOCKS), None)
+    to_optimize = (function for function in entries if not any(b"optnone" in words for words in function.attributes))
+    long_entry = next((function for function in to_optimize if sum(1 for _ in function.blocks) > MAX_BLOCKS), None)
     if long_entry is not None:
         long_entry.add_function_attribute("noinline")
         long_entry.add_function_attribute("optnone")
