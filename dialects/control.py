@@ -27,13 +27,12 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
+from mlc.base.abi import MAX_CHECK_VALUES
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Var
 from mlc.base.errors import RUNTIME_ERRORS
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner, NumberAttr, WordAttr, parse_int64
 from mlc.dialects.index import ExprParser, ExprsAttr, IndexedOp, Op, Symbols
-
-MAX_CHECK_VALUES = 6  # that a message can show
 
 # What is known about a `ctl.for`, as attributes that hold `MARK`.
 PROMISED = "mlc.prange"  # the user says that its iterations are independent

@@ -8,11 +8,11 @@ from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def, var_result_def
 from xdsl.utils.exceptions import VerifyException
 
+from mlc.base.abi import MAX_CHECK_VALUES
 from mlc.base.dtypes import BOOL, I32, is_float
 from mlc.base.errors import RUNTIME_ERRORS
 from mlc.dialects import types
-from mlc.dialects.attributes import IntsAttr, WordAttr
-from mlc.dialects.control import MAX_CHECK_VALUES
+from mlc.dialects.attributes import IntsAttr, NumberAttr, WordAttr
 from mlc.dialects.index import Op
 
 pointer = LLVMPointerType()
@@ -238,7 +238,22 @@ class FailOp(Op):
             raise VerifyException(f"a message can show at most {MAX_CHECK_VALUES} values")
 
 
+@irdl_op_definition
+class TickOp(Op):
+    """In a profile, the time from here on belongs to this number: `llx.tick 3`. Otherwise it does nothing."""
+
+    name = "llx.tick"
+    number = prop_def(NumberAttr)
+    assembly_format = "$number attr-dict"
+
+    def __init__(self, number: int) -> None:
+        self.setup(number=NumberAttr(number))
+
+
 LLVMExtension = Dialect(
     "llx",
-    [CompareOp, SelectOp, CastOp, SplatOp, StepOp, ShuffleOp, LaneOp, IntrinsicOp, OffsetOp, AtomicOp, CallOp, FailOp],
+    [
+        *(CompareOp, SelectOp, CastOp, SplatOp, StepOp, ShuffleOp, LaneOp, IntrinsicOp),
+        *(OffsetOp, AtomicOp, CallOp, FailOp, TickOp),
+    ],
 )

@@ -21,7 +21,7 @@ _REMOVABLE = (loop.LoadOp, loop.MaskedLoadOp, loop.GatherOp, loop.ScratchOp, loo
 def _is_pure(op: Operation) -> bool:
     """Whether the results depend on the operands alone. The op may still raise."""
     if op.name.startswith("llx."):
-        return op.name not in ("llx.call", "llx.atomic", "llx.intrinsic", "llx.fail")
+        return op.name not in ("llx.call", "llx.atomic", "llx.intrinsic", "llx.fail", "llx.tick")
     return isinstance(op, _PURE) or op.name.startswith(("arith.", "math.", "llvm.frem"))
 
 

@@ -1,63 +1,57 @@
-"""Make a program report which kernel it is in, for `Executable.profile`.
+"""Describe each place that calls a kernel, for `Executable.profile`.
 
-The program takes the address of a timer as one more input, and each place that calls a kernel gets a number:
+    loop.call @kernel0(%x, %y) {mlc.timed = {name = "kernel0", ops = ["dot"], results = [tensor<8x8xf32>]}}
 
-    loop.call @mlc_tick(%timer, %three)
-    loop.call @kernel0(%x, %y)
-    loop.call @mlc_tick(%timer, %zero)
-
-The pass runs right after bufferisation, when a kernel still shows what it computes. It leaves the kernels alone, so
-they become the same code as without it.
+The pass runs right after bufferisation, when a kernel still shows what it computes. In LLVM IR such a call stands
+between two comments, so it costs nothing. A profile puts calls of a clock in their place, and compiles only that much.
 """
 
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func, gpu
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
-from mlc.base.dtypes import I64
-from mlc.base.errors import IRError, Place
+from mlc.base.abi import TIMED, Timed
+from mlc.base.errors import Place
 from mlc.dialects import attributes, loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Relabelling, is_free, is_root
-from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.rewriting import ancestors, functions
 
-TICK = "mlc_tick"  # (timer, number): the time from now on belongs to that number
-OUTSIDE = 0  # the number of all that is not a kernel
-TIMED = "mlc.timed"  # the module's list of what the numbers from 1 stand for
+OUTSIDE = 0  # the number of all that is not a kernel. The places that call one count from 1
 
 _Timeable = loop.CallOp | loop.LaunchOp | loop.ParallelOp | loop.CopyOp | gpu.LaunchFuncOp
 _Plumbing = Relabelling | ten.ViewOp | ten.ConstantOp | ten.KeepRowOp
 
 
-class Timed(NamedTuple):
-    """One place that calls a kernel."""
+def timed(entry: Operation) -> tuple[Timed, ...]:
+    """What the numbers from 1 stand for, in an entry function of the llvm dialect."""
 
-    name: str
-    ops: tuple[str, ...]
-    shapes: tuple[types.StaticShape, ...]
-    place: Place | None
-
-
-def timed(module: ModuleOp) -> list[Timed]:
-    """What the pass has recorded. It outlasts the passes that follow."""
-
-    def read(entry: dict[str, Attribute]) -> Timed:
-        ops, results = cast(ArrayAttr[StringAttr], entry["ops"]), cast(ArrayAttr[Attribute], entry["results"])
-        at = entry.get("place")
+    def read(described: Mapping[str, Attribute]) -> Timed:
+        ops, results = cast(ArrayAttr[StringAttr], described["ops"]), cast(ArrayAttr[Attribute], described["results"])
+        at = described.get("place")
         place = Place(at.filename.data, at.line.data, at.column.data) if isinstance(at, FileLineColLoc) else None
-        name = cast(StringAttr, entry["name"]).data
+        name = cast(StringAttr, described["name"]).data
         return Timed(name, tuple(op.data for op in ops), tuple(map(types.static_shape, results)), place)
 
-    return [read(dict(entry.data)) for entry in cast(ArrayAttr[DictionaryAttr], module.attributes[TIMED])]
+    return tuple(read(site.data) for site in cast(ArrayAttr[DictionaryAttr], entry.attributes.get(TIMED, ())))
+
+
+def hand_on(sites: Sequence[Operation], successor: Operation) -> None:
+    """Give one op the descriptions of those that it replaces."""
+    described = [cast(DictionaryAttr, site.attributes.pop(TIMED)).data for site in sites if TIMED in site.attributes]
+    if described:
+        lists = {key: [cast(ArrayAttr[Attribute], each[key]) for each in described] for key in ("ops", "results")}
+        joined = {key: ArrayAttr(dict.fromkeys(itertools.chain(*parts))) for key, parts in lists.items()}
+        successor.attributes[TIMED] = DictionaryAttr({**described[0], **joined})
 
 
 def _op_names(body: list[Operation]) -> list[str]:
@@ -81,58 +75,38 @@ def _name(op: Operation, maps: list[Operation]) -> str:
             return "copy"
 
 
-def _describe(op: Operation, name: str, kernels: dict[str, func.FuncOp]) -> DictionaryAttr:
-    callees = [call.callee.data for call in walk(op) if isinstance(call, loop.CallOp)]
-    body = [inner for callee in callees if callee in kernels for inner in kernels[callee].walk()]
-    writes = [write for write in body if isinstance(write, ten.WriteOp) and isinstance(op, loop.CallOp)]
-    entry: dict[str, Attribute] = {
-        "name": StringAttr(name),
-        "ops": ArrayAttr(map(StringAttr, _op_names(body))),
-        "results": ArrayAttr(write.input.type for write in writes),
-    }
-    if (place := place_of(op)) is not None:
-        entry["place"] = attributes.location(place)
-    return DictionaryAttr(entry)
-
-
-def _add_timer(program: func.FuncOp) -> Buffer:
-    block, inputs = program.body.block, cast(ArrayAttr[Attribute], program.attributes[signature.INPUTS])
-    port = DictionaryAttr({signature.NAME: StringAttr("mlc.timer"), "type": types.tensor_type((), I64)})
-    program.attributes[signature.INPUTS] = ArrayAttr([*inputs, port])
-    argument = block.insert_arg(loop.buffer_type(I64), len(block.args))
-    argument.name_hint = "timer"
-    program.update_function_type()
-    return Buffer(Kernel.before(cast(Operation, block.first_op)), argument)
+def _contents(kernels: Iterable[func.FuncOp], *, has_results: bool) -> dict[str, Attribute]:
+    body = [op for kernel in kernels for op in walk(kernel)]
+    results = (op.input.type for op in body if isinstance(op, ten.WriteOp) and has_results)
+    return {"ops": ArrayAttr(map(StringAttr, _op_names(body))), "results": ArrayAttr(results)}
 
 
 @dataclass(frozen=True)
 class TimeKernels(ModulePass):
-    """Tell a timer, which becomes the last input, when each kernel starts and ends."""
+    """Describe each place that calls a kernel, so that a profile can time it."""
 
     name = "time-kernels"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if TIMED in op.attributes:
-            return
-        program = signature.entry_function(op)
-        if not isinstance(program, func.FuncOp):
-            hint = "Start from the module as it was before it was lowered."
-            raise IRError("a program in the llvm dialect cannot be profiled", place_of(program), hint)
-        if signature.INPUTS not in program.attributes:
-            raise IRError("there are no kernels to time yet: run fuse, outline and bufferize first", place_of(program))
+        kernels = {signature.symbol_name(function): function for function in functions(op)}
+        for program in kernels.values():
+            if signature.INPUTS in program.attributes and TIMED not in program.attributes:
+                program.attributes[TIMED] = ArrayAttr([])  # which the conversion to LLVM fills
+                self.describe(program, kernels)
+
+    def describe(self, program: func.FuncOp, kernels: Mapping[str, func.FuncOp]) -> None:
         sites = [
             site
             for site in walk(program)
             if isinstance(site, _Timeable) and not any(isinstance(outer, loop.OrderFree) for outer in ancestors(site))
         ]
-        kernels = {signature.symbol_name(function): function for function in functions(op)}
         maps: list[Operation] = [site for site in sites if isinstance(site, loop.ParallelOp)]
-        op.attributes[TIMED] = ArrayAttr(_describe(site, _name(site, maps), kernels) for site in sites)
-        timer = _add_timer(program)
-        k, address = timer.k, timer[0].ssa
-        for number, site in enumerate(sites, 1):
-            for value, point in ((number, InsertPoint.before(site)), (OUTSIDE, InsertPoint.after(site))):
-                tick = loop.CallOp(TICK, [address, k.const(value, I64).ssa])
-                tick.location = site.location
-                Rewriter.insert_op(tick, point)
-        op.body.block.add_op(func.FuncOp.external(TICK, [types.scalar_type(I64)] * 2, []))
+        known: dict[tuple[bool, tuple[str, ...]], dict[str, Attribute]] = {}
+        for site in sites:
+            callees = tuple(call.callee.data for call in walk(site) if isinstance(call, loop.CallOp))
+            if (key := (isinstance(site, loop.CallOp), callees)) not in known:
+                known[key] = _contents((kernels[name] for name in callees if name in kernels), has_results=key[0])
+            entry = {"name": StringAttr(_name(site, maps)), **known[key]}
+            if (place := place_of(site)) is not None:
+                entry["place"] = attributes.location(place)
+            site.attributes[TIMED] = DictionaryAttr(entry)

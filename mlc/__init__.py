@@ -1,6 +1,7 @@
 """mlc: an MLIR-style tensor compiler. The names in `__all__` are its public interface; the subpackages are internal.
 
-`mlc/api.py` lists those names. It is imported, and the compiler with it, when the first of them is used.
+`mlc/api.py` lists those names. It is imported, and the compiler with it, when the first of them is used. Only the
+names that load and run a model come from their own modules, so that one which is in the cache starts without it.
 """
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -14,20 +15,32 @@ if _TYPE_CHECKING:
 
     from mlc.api import *  # noqa: F403
 else:
+    _HOMES = {
+        "load": "mlc.files",
+        "compile": "mlc.executable",
+        "Executable": "mlc.executable",
+        "Module": "mlc.modules.module",
+        "Spec": "mlc.base.spec",
+    }
 
-    def _load() -> None:
-        """Put the public names here."""
+    def _import(name: str) -> dict[str, object]:
         from importlib import import_module
 
         from mlc.base.collecting import without_cycle_collection
 
         with without_cycle_collection():
-            public = vars(import_module("mlc.api"))
+            return vars(import_module(name))
+
+    def _load() -> None:
+        """Put the public names here."""
+        public = _import("mlc.api")
         globals().update({name: public[name] for name in [*public["__all__"], "__all__"] if name in public})
 
     def __getattr__(name: str) -> object:
         from importlib.util import find_spec
 
+        if name in _HOMES:
+            return globals().setdefault(name, _import(_HOMES[name])[name])
         if name == "bfloat16":
             from mlc.base.dtypes import bfloat16
 

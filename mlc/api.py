@@ -39,7 +39,8 @@ from mlc.base.errors import (
 from mlc.base.spec import Spec
 from mlc.base.version import __version__
 from mlc.caches import clear_caches
-from mlc.compiler import Executable, compile, emit
+from mlc.compiler import emit
+from mlc.executable import Executable, compile
 from mlc.exporter.export import export
 from mlc.files import load
 from mlc.frontend import functions as _functions

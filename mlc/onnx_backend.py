@@ -14,7 +14,7 @@ from mlc.base.dtypes import Array, family
 from mlc.base.errors import ArgumentError, DomainError, Error, ShapeError
 from mlc.base.limits import MAX_RANK
 from mlc.base.spec import Spec
-from mlc.compiler import Executable, compile
+from mlc.executable import Executable, compile
 from mlc.importers.registry import parser
 from mlc.importers.values import NotConstantError
 

@@ -1,14 +1,16 @@
-"""Where a call spends its time. A second copy of the program is timed, so the first carries no cost."""
+"""Where a call spends its time. A second copy of the entry function is timed, so the first carries no cost."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from mlc.base import forking
 from mlc.importers.registry import printable
-from mlc.lowering.time_kernels import Timed
-from mlc.runtime.program import Runnable
-from mlc.runtime.timer import Timer
+from mlc.runtime.cuda.backend import backend
+from mlc.runtime.cuda.program import DeviceProgram
+from mlc.runtime.program import Program
+from mlc.runtime.timer import Timer, with_ticks
 
 WARM_UP = 1.0  # seconds; a shorter run is repeated, because the first one also allocates and fills the caches
 _MAX_OPS = 5  # in a row of the table
@@ -58,21 +60,26 @@ def _table(rows: list[list[str]], numbers: int) -> str:
 
 
 class Profiler:
-    def __init__(self, program: Runnable, kernels: Sequence[Timed], wait: int) -> None:
-        """`program` has been through `time-kernels`. `wait` is the address of a function that waits for its device."""
-        self._run, self._kernels, self._wait = program.function(as_tuple=True), kernels, wait
+    def __init__(self, program: Program | DeviceProgram, target: str) -> None:
+        binary, self._kernels = with_ticks(program.binary), program.binary.timed
+        gpu = None if target == "cpu" else backend(target)
+        self._timer = Timer(len(self._kernels), 0 if gpu is None else gpu.driver.addresses["cuCtxSynchronize"])
+        timed = Program(binary, self._timer.imports) if gpu is None else DeviceProgram(binary, gpu, self._timer.imports)
+        self._run = timed.function(as_tuple=True)
+        self._lock = forking.lock()
 
     def profile(self, inputs: Sequence[Any]) -> Profile:
-        first = self._measure(inputs)
-        return self._measure(inputs) if first.seconds < WARM_UP else first
+        with self._lock:
+            first = self._measure(inputs)
+            return self._measure(inputs) if first.seconds < WARM_UP else first
 
     def _measure(self, inputs: Sequence[Any]) -> Profile:
-        timer = Timer(len(self._kernels), self._wait)
+        self._timer.reset()
         start = time.perf_counter()
-        self._run(*inputs, timer.address)
+        self._run(*inputs)
         seconds = time.perf_counter() - start
         rows = (
             KernelTime(kernel.name, kernel.ops, kernel.shapes, str(kernel.place or ""), *totals)
-            for kernel, totals in zip(self._kernels, timer.totals(), strict=True)
+            for kernel, totals in zip(self._kernels, self._timer.totals(), strict=True)
         )
         return Profile(tuple(rows), seconds)

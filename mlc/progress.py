@@ -1,13 +1,18 @@
 """A line on the terminal that says what a long compilation is doing. Where there is no terminal, there is nothing."""
 
+from __future__ import annotations
+
 import sys
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from xdsl.passes import ModulePass
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
 
 DELAY = 2.0  # seconds before the line appears
 _INTERVAL = 0.2

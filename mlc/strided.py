@@ -1,16 +1,13 @@
 """Calls with large arrays that are not contiguous. The program is compiled once more, to read them where they lie."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
-from xdsl.dialects import func
 
 from mlc.base import forking
 from mlc.base.dtypes import Array
 from mlc.base.limits import deeper_stack
-from mlc.dialects import signature
-from mlc.lowering.tensor import strided_inputs
 from mlc.modules.module import Module
 from mlc.runtime.program import Program
 
@@ -68,6 +65,9 @@ class StridedPrograms:
         return self._module.inputs[position].name in self._module.writes.values()
 
     def _program(self, layouts: Layouts, *, is_needed: bool) -> Program | None:
+        from mlc.dialects import signature  # not sooner, since a program from the cache needs no compiler
+        from mlc.lowering.tensor import strided_inputs
+
         with self._lock:
             if layouts not in self._programs:
                 is_full = len(self._programs) >= MAX_LAYOUTS
@@ -81,7 +81,10 @@ class StridedPrograms:
 
     @deeper_stack()
     def _taking(self, layouts: Layouts) -> Module:
+        from mlc.dialects import signature
+        from mlc.lowering.tensor import strided_inputs
+
         ir = self._module.ir.clone()
         for position, strides in layouts:
-            strided_inputs.take_strided(cast(func.FuncOp, signature.entry_function(ir)), position, strides)
+            strided_inputs.take_strided(cast(Any, signature.entry_function(ir)), position, strides)
         return Module(ir, is_trusted=self._module.is_trusted)

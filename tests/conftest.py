@@ -9,6 +9,7 @@ import os
 import pytest
 
 import mlc
+import mlc.compiler
 
 os.environ["MLC_CACHE"] = "0"  # here and in subprocesses: a test must reach the compiler, and leave no files
 pytest.register_assert_rewrite("tests.helpers")

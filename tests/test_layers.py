@@ -15,7 +15,7 @@ ALLOWED = {
     "dialects": CORE[:1],
     "reference": CORE[:2],
     "lowering": CORE,
-    "runtime": [*CORE, "lowering"],
+    "runtime": [*CORE, "lowering", "modules"],
     "modules": CORE,
     "frontend": [*CORE, "modules"],
     "importers": ["base", "modules", "frontend"],

@@ -76,9 +76,10 @@ def in_place(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
     return [Bufferize(in_place=True) if step is Bufferize else step() for step in pipeline]
 
 
-def with_timers(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
-    position = pipeline.index(Bufferize) + 1
-    return [step() for step in (*pipeline[:position], TimeKernels, *pipeline[position:])]
+def with_timers(passes: Sequence[ModulePass]) -> list[ModulePass]:
+    """For a program that may be profiled."""
+    position = next(position for position, step in enumerate(passes, 1) if isinstance(step, Bufferize))
+    return [*passes[:position], TimeKernels(), *passes[position:]]
 
 
 def run(module: ModuleOp, passes: Iterable[ModulePass], after: Callable[[ModulePass], None] | None = None) -> None:

@@ -28,6 +28,7 @@ from mlc.lowering.loops.inline_maps import MAX_PRIVATE, InlineMaps, slot_needs
 from mlc.lowering.rewriting import ancestors, functions, rewrite
 from mlc.lowering.tensor.raise_loops import RaiseLoops
 from mlc.lowering.tensor.speculate import speculate_in
+from mlc.lowering.time_kernels import hand_on
 
 MAX_BOUNDED = 1 << 16  # elements set aside for one tensor of one iteration
 
@@ -53,7 +54,8 @@ class RunOnHost(RewritePattern):
             slot.detach()
             rewriter.insert(slot, InsertPoint.at_start(function.regions[0].block))
         start, stop = Symbols().read(op)[0]
-        rewriter.replace(op, ctl.ForOp(start, stop, [], op.body.detach_block(0)))
+        hand_on([op], ordered := ctl.ForOp(start, stop, [], op.body.detach_block(0)))
+        rewriter.replace(op, ordered)
 
     def fits(self, op: loop.ParallelOp) -> bool:
         called = (self.kernels[inner.callee.data] for inner in walk(op) if isinstance(inner, loop.CallOp))

@@ -52,6 +52,8 @@ class ConvertFunction(RewritePattern):
             converted.no_inline = UnitAttr()  # LLVM is slow on one huge function
         if updates_memory and has_loops:
             converted.attributes[abi.UPDATES_MEMORY] = UnitAttr()
+        if abi.TIMED in op.attributes:
+            converted.attributes[abi.TIMED] = ArrayAttr(self.linkage.timed)
         if is_glue:
             converted.attributes[abi.GLUE] = UnitAttr()
         converted.location = op.location

@@ -24,6 +24,7 @@ from mlc.lowering.llvm.linkage import Linkage, Role, i32, i64, native_type, stac
 from mlc.lowering.llvm.polls import step_of
 from mlc.lowering.loops.nests import partial_results
 from mlc.lowering.rewriting import ancestors
+from mlc.lowering.time_kernels import OUTSIDE
 
 Values: TypeAlias = Sequence[SSAValue]
 
@@ -116,8 +117,17 @@ class Converter:
             self.k.location = op.location
             if isinstance(op, ctl.YieldOp | ctl.ConditionOp):
                 return self.operands(op.operands[:])
-            self.convert(op)
+            if abi.TIMED in op.attributes:
+                self.convert_timed(op)
+            else:
+                self.convert(op)
         return []
+
+    def convert_timed(self, op: Operation) -> None:
+        self.linkage.timed.append(op.attributes[abi.TIMED])
+        self.k.insert(llx.TickOp(len(self.linkage.timed)))
+        self.convert(op)
+        self.k.insert(llx.TickOp(OUTSIDE))
 
     def convert(self, op: Operation) -> None:
         self._dispatch(op)

@@ -80,6 +80,7 @@ class Linkage:
         shared = [op for op in everything if isinstance(op, loop.SlotOp) and not self._needs_worker_slot(op)]
         self.slots: dict[Operation, int] = {op: number for number, op in enumerate(shared)}
         self.constants: dict[Constant, int] = {}
+        self.timed: list[Attribute] = []  # the descriptions of the calls that have been given a number
         # A kernel's scratch buffers stay in use while its tasks run, so the two take alternate slots.
         self.worker_slots: dict[Operation, int] = {}
         for name, ops in self.bodies.items():

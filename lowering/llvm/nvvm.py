@@ -8,15 +8,14 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
-from mlc.base.abi import Header
+from mlc.base.abi import MAX_CHECK_VALUES, Header, Site
 from mlc.base.dtypes import is_float
 from mlc.base.errors import IRError
 from mlc.base.target import Target
 from mlc.dialects import gpx, llx, types
 from mlc.dialects.attributes import place_of
-from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl.threads import BLOCK
-from mlc.lowering.llvm.text import Printed, Printer, Site
+from mlc.lowering.llvm.text import Printed, Printer
 
 _ALL_LANES = "i32 -1"
 _REGISTERS = {"block": "ctaid", "thread": "tid"}

@@ -14,12 +14,13 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import abi, dtypes
+from mlc.base.abi import MAX_CHECK_VALUES, Site
 from mlc.base.dtypes import is_float
-from mlc.base.errors import IRError, Place
+from mlc.base.errors import IRError
 from mlc.base.target import Target
 from mlc.dialects import llx, signature, types
 from mlc.dialects.attributes import place_of
-from mlc.dialects.control import MAX_CHECK_VALUES, RARE, ROLLED
+from mlc.dialects.control import RARE, ROLLED
 from mlc.lowering.dsl.emitter import CASTS, PREDICATES
 from mlc.lowering.llvm import halves
 from mlc.lowering.llvm.dots import DotProduct
@@ -50,14 +51,6 @@ _HINTS = {
     ROLLED: _Hint("!llvm.loop !100", '!100 = distinct !{!100, !{!"llvm.loop.unroll.disable"}}'),
     RARE: _Hint("!prof !101", '!101 = !{!"branch_weights", i32 1, i32 2000}'),
 }
-
-
-class Site(NamedTuple):
-    """A check that can fail. Compiled code reports only its number and values."""
-
-    error: str
-    message: str
-    place: Place | None
 
 
 @dataclass(frozen=True)
@@ -277,6 +270,8 @@ class Printer:
                 return self.call(op, self.step(f"inttoptr {self.typed(op.address)} to ptr"), self.typed(*op.arguments))
             case llx.IntrinsicOp():
                 return self.intrinsic(op)
+            case llx.TickOp():
+                return f"{abi.TICK_MARK}{op.number.data}"
             case llx.FailOp():
                 self.sites.append(Site(op.error.data, op.message.data, place_of(op)))
                 values = [*map(self.typed, op.values), *["i64 0"] * (MAX_CHECK_VALUES - len(op.values))]

@@ -13,18 +13,13 @@ from xdsl.dialects import gpu, llvm
 from xdsl.dialects.builtin import ModuleOp
 
 from mlc.base import abi
+from mlc.base.abi import Site, Unit
 from mlc.base.target import Target
-from mlc.lowering.llvm.text import Printer, Site
+from mlc.lowering.llvm.text import Printer
 
 LEAST_LINES = 100  # that repay the fixed cost of a unit
 
 _SYMBOL = re.compile(r'@(?:"[^"]*"|[\w.]+)')
-
-
-@dataclass(frozen=True)
-class Unit:
-    text: str
-    needs_all_passes: bool
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, identity, rewrite
+from mlc.lowering.time_kernels import hand_on
 
 MAX_PRIVATE = 128  # elements; for more, the loops over one tensor fill the lanes better than the map does
 
@@ -125,6 +126,7 @@ class OutlineMap(RewritePattern):
         for value in captured(op):
             outliner.pass_in(value, symbols(value).bounds if types.is_index(value) else None)
         call = rewriter.insert(loop.CallOp("map", outliner.arguments))
+        hand_on([op], call)
         outliner.adopt([op])
         function = outliner.finish("map", [], op)
         if ctl.REPLAYED in op.attributes:

@@ -28,6 +28,7 @@ from mlc.dialects import loop, signature, types
 from mlc.dialects.index import ExprOp, Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import Names, functions, identity
+from mlc.lowering.time_kernels import hand_on
 
 MAX_OPS = 96  # of a merged kernel
 
@@ -171,6 +172,7 @@ class _Merger:
             self.module.body.block.add_op(kernel)
         call = loop.CallOp(self.merged[key], arguments)
         call.location = first.location
+        hand_on([first, second], call)
         self.replaced.update([first.callee.data, second.callee.data])
         Rewriter.replace_op(second, call)
         Rewriter.erase_op(first)

@@ -10,15 +10,20 @@ after recording an error in the header.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
+from mlc.base.errors import Place
 from mlc.base.spec import Port
 
 WORD = 8
 ENTRY = "mlc_main"
 SEED = "mlc.seed"  # the state input of a module's random numbers, which starts as the executable's seed
 PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
+MAX_CHECK_VALUES = 6  # that a message can show
 STOPPED = 0  # in place of a check's number, when the call was asked to stop
 RAISED = -100  # and when Python has raised in `ctl.send`, with the exception as its values
+
+TICK_MARK = "; mlc.tick "  # in LLVM IR, before a number: a comment, in whose place a profile reads the clock
 
 MAX_KERNEL_ARGUMENTS = 500  # of a GPU kernel, which can be passed 4 KiB
 
@@ -27,6 +32,7 @@ CONSTANTS = "mlc.constants"
 SLOTS = "mlc.slots"
 WORKER_SLOTS = "mlc.worker_slots"
 BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would cost more than it gives
+TIMED = "mlc.timed"  # what each number of an `llx.tick` stands for
 GLUE = "mlc.glue"  # it spends its time in the many kernels that it calls, so its own code is not worth optimising
 
 UPDATES_MEMORY = "mlc.updates_memory"  # on any function: it reads a buffer that it also writes
@@ -45,6 +51,30 @@ class Slot(IntEnum):
     CAPACITY = 1  # in bytes
     ALLOCATION = 2  # what malloc returned, before alignment
     SIZE = 3
+
+
+class Site(NamedTuple):
+    """A check that can fail. Compiled code reports only its number and values."""
+
+    error: str
+    message: str
+    place: Place | None
+
+
+class Unit(NamedTuple):
+    """A module of LLVM IR that becomes one object file."""
+
+    text: str
+    needs_all_passes: bool
+
+
+class Timed(NamedTuple):
+    """A place in the entry function that calls a kernel, as a profile describes it."""
+
+    name: str
+    ops: tuple[str, ...]
+    shapes: tuple[tuple[int | None, ...], ...]
+    place: Place | None
 
 
 def dynamic_axes(port: Port) -> list[int]:

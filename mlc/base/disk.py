@@ -35,6 +35,13 @@ def read(path: str, limit: Callable[[bytes], int] = lambda start: MAX_FILE_BYTES
         return file.read()
 
 
+def require_readable(path: str, limit: Callable[[bytes], int]) -> None:
+    """Raise what `read` would for a regular file, without reading it."""
+    if os.path.isfile(path):
+        with _explaining("read", path), open(path, "rb") as file:
+            require_size(os.fstat(file.fileno()).st_size, path, limit(file.read(_START)))
+
+
 def read_stream(stream: BinaryIO, name: str) -> bytes:
     """All of a pipe or a device, which may have no end."""
     data = io.BytesIO()

@@ -9,13 +9,13 @@ import os
 from functools import cache
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_BEFORE_THE_IR = ("__pycache__", "cli", "frontend", "importers")  # the IR already shows what these have done
+_WITHOUT_EFFECT = ("__pycache__", "cli")  # on anything that is stored
 
 
 def _stamps() -> dict[str, tuple[int, int]]:
     stamps: dict[str, tuple[int, int]] = {}
     for folder, inner, files in os.walk(_PACKAGE, followlinks=True):
-        inner[:] = sorted(set(inner).difference(_BEFORE_THE_IR))
+        inner[:] = sorted(set(inner).difference(_WITHOUT_EFFECT))
         for path in (os.path.join(folder, name) for name in sorted(files) if name.endswith(".py")):
             try:
                 status = os.stat(path)

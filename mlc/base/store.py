@@ -2,17 +2,19 @@
 
 An entry is one file, which appears by a rename and is never changed:
 
-    length of the header | header, in JSON | each blob, aligned | CRC-32 of the key and all before
+    length of the header | header, in JSON | CRC-32 of the key and all before | each blob, aligned
 
-Whatever goes wrong here, the caller sees only a missing entry. An entry is read rather than mapped, since a mapping
-would turn later damage, or its removal from another machine, into a crash.
+The header has the size and the CRC-32 of each blob. Whatever goes wrong here, the caller sees only a missing entry. A
+large entry is mapped, so that processes share its weights and none is copied.
 
 Listing the folder at each write would make a miss slow. A writer instead appends to a ledger one byte for each block
 that it writes, and only when the ledger's length passes the limit does it list the folder and drop the oldest entries.
 """
 
+import io
 import json
 import logging
+import mmap
 import os
 import re
 import stat
@@ -27,8 +29,10 @@ import numpy as np
 from mlc.base.constants import ALIGNMENT, aligned_empty
 from mlc.base.dtypes import U8, Array
 from mlc.base.errors import DomainError
+from mlc.base.workers import readers, share_out
 
-MAX_BYTES = 2 << 30
+MAX_BYTES = 8 << 30
+_MIN_MAPPED = 4 << 20  # bytes of an entry; each mapping keeps a file open
 _KEPT = 0.75  # of the limit, after the oldest entries have been dropped
 _BLOCK = 4096
 _LENGTH, _CHECKSUM = 8, 4  # bytes
@@ -58,39 +62,78 @@ def _default_root() -> str | None:
     return caches and os.path.join(caches, "mlc")
 
 
+class Unchecked:
+    """An entry whose blobs are checked only when they are asked for, since a large one takes time."""
+
+    def __init__(self, key: str, data: Array) -> None:
+        """Raises OSError if the header is damaged."""
+        end = _LENGTH + int.from_bytes(data[:_LENGTH].tobytes(), "little")
+        if _header_checksum(key, data[:end]) != data[end : end + _CHECKSUM].tobytes():
+            raise OSError("the entry is damaged")
+        self.header, sizes, self._checksums = json.loads(data[_LENGTH:end].tobytes())
+        end += _CHECKSUM
+        self._blobs: list[Array] = []
+        padding = [data[:0]]
+        for size in sizes:
+            start = end + -end % ALIGNMENT
+            padding.append(data[end:start])
+            self._blobs.append(data[start : (end := start + size)])
+        if end != len(data) or np.concatenate(padding).any():
+            raise OSError("the entry is damaged")
+
+    def blobs(self, positions: Sequence[int] | None = None) -> list[Array] | None:
+        """Those at these positions, or all. They are aligned and read-only. None if one is damaged."""
+        chosen = range(len(self._blobs)) if positions is None else positions
+        blobs = [self._blobs[position] for position in chosen]
+        return blobs if _checksums(blobs) == [self._checksums[position] for position in chosen] else None
+
+
 def read(key: str) -> Entry | None:
-    """Its blobs are aligned and read-only. `key` is a SHA-256 in hexadecimal."""
+    """`key` is a SHA-256 in hexadecimal."""
+    if (found := read_unchecked(key)) is None or (blobs := found.blobs()) is None:
+        return None
+    return Entry(found.header, blobs)
+
+
+def read_unchecked(key: str) -> Unchecked | None:
     if (path := location()) is None:
         return None
     try:
         with _opened(path) as folder, open(key, "rb", opener=lambda name, flags: _open(name, flags, folder)) as file:
             if not _LENGTH + _CHECKSUM <= (size := _private(file.fileno(), stat.S_IFREG).st_size) <= MAX_BYTES:
                 raise OSError("the entry is damaged")
-            data = aligned_empty((size,), U8)
-            if file.readinto(data.data) != size or _checksum(key, [data[:-_CHECKSUM]]) != data[-_CHECKSUM:].tobytes():
-                raise OSError("the entry is damaged")
+            found = Unchecked(key, _contents(file, size))
             with suppress(OSError):
                 os.utime(file.fileno())  # which is how the least recently used are known
+            return found
     except FileNotFoundError:
         return None
-    except (OSError, MemoryError) as error:
+    except (OSError, MemoryError, ValueError) as error:
         log.debug("cannot read from the cache in %s: %s", path, error)
         return None
+
+
+def _contents(file: io.BufferedReader, size: int) -> Array:
+    if size >= _MIN_MAPPED:
+        return np.frombuffer(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ), U8)
+    data = aligned_empty((size,), U8)
+    if file.readinto(data.data) != size:
+        raise OSError("the entry is damaged")
     data.flags.writeable = False
-    return _unpacked(data)
+    return data
 
 
 def write(key: str, entry: Entry) -> None:
     if (path := location()) is None:
         return
-    parts = _packed(entry)
     try:
-        if (size := sum(map(len, parts)) + _CHECKSUM) > MAX_BYTES * _KEPT:
-            raise OSError(f"an entry of {size} bytes is too large")
+        if sum(map(len, entry.blobs)) > MAX_BYTES * _KEPT:
+            raise OSError("the entry is too large")
+        parts = _packed(key, entry)
         _make_folder(os.path.abspath(path))
         with _opened(path) as folder:
-            _make_room(folder, _blocks(size))
-            _publish(folder, key, [*parts, as_blob(_checksum(key, parts))])
+            _make_room(folder, _blocks(sum(map(len, parts))))
+            _publish(folder, key, parts)
     except OSError as error:
         log.debug("cannot write to the cache in %s: %s", path, error)
 
@@ -102,27 +145,23 @@ def as_blob(data: bytes | Array) -> Array:
 # The format
 
 
-def _packed(entry: Entry) -> list[Array]:
-    header = json.dumps([entry.header, [len(blob) for blob in entry.blobs]]).encode()
-    sections = [as_blob(len(header).to_bytes(_LENGTH, "little") + header), *entry.blobs]
-    return [part for section in sections for part in (section, np.zeros(-len(section) % ALIGNMENT, U8))]
+def _packed(key: str, entry: Entry) -> list[Array]:
+    header = json.dumps([entry.header, list(map(len, entry.blobs)), _checksums(entry.blobs)]).encode()
+    start = as_blob(len(header).to_bytes(_LENGTH, "little") + header)
+    parts = [start, as_blob(_header_checksum(key, start))]
+    end = len(start) + _CHECKSUM
+    for blob in entry.blobs:
+        parts += [padding := np.zeros(-end % ALIGNMENT, U8), blob]
+        end += len(padding) + len(blob)
+    return parts
 
 
-def _unpacked(data: Array) -> Entry:
-    end = _LENGTH + int.from_bytes(data[:_LENGTH].tobytes(), "little")
-    header, sizes = json.loads(data[_LENGTH:end].tobytes())
-    blobs: list[Array] = []
-    for size in sizes:
-        start = end + -end % ALIGNMENT
-        blobs.append(data[start : (end := start + size)])
-    return Entry(header, blobs)
+def _header_checksum(key: str, start: Array) -> bytes:
+    return zlib.crc32(start.data, zlib.crc32(key.encode())).to_bytes(_CHECKSUM, "little")
 
 
-def _checksum(key: str, parts: Sequence[Array]) -> bytes:
-    checksum = zlib.crc32(key.encode())
-    for part in parts:
-        checksum = zlib.crc32(part.data, checksum)
-    return checksum.to_bytes(_CHECKSUM, "little")
+def _checksums(blobs: Sequence[Array]) -> list[int]:
+    return share_out(lambda blob, _: zlib.crc32(blob.data), blobs, readers(sum(map(len, blobs))))
 
 
 # The folder

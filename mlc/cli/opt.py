@@ -16,7 +16,7 @@ from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from mlc import files, progress
+from mlc import files, formats, progress
 from mlc.base import disk, target
 from mlc.base.errors import ArgumentError, Error, IRError
 from mlc.base.target import CPUS, GPU_ARCHS
@@ -147,7 +147,7 @@ class Opt(Command, xDSLOptMain):
     def chunks(self) -> Iterator[tuple[str | bytes, str, int]]:
         """Each piece of text, or another format's bytes, with the name of its file and its first line's number."""
         data, name = self.read(self.args.input_file)
-        if files.recognise(data, name, self.args.frontend) != "mlir":
+        if formats.recognise(data, name, self.args.frontend) != "mlir":
             yield data, name, 1
             return
         source, line = text.decode(data, name), 1

@@ -24,7 +24,8 @@ from mlc.exporter import data, features, header, native
 from mlc.exporter.interface import Interface
 from mlc.lowering.llvm.text import Printer
 from mlc.modules.module import Module
-from mlc.runtime import engine, library
+from mlc.runtime import engine
+from mlc.runtime.native import module as native_module
 
 
 def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
@@ -120,7 +121,7 @@ def _joined(program: ModuleOp, stem: str) -> tuple[native.Model, str]:
     model = native.Model(interface, main, printed.sites)
     printer = _Runtime(public := model.public())
     printer.symbols[data.SYMBOL] = f"@{data.SYMBOL}"
-    text = printed.text + printer.print(list(library.module({**native.RUNTIME, **public}).ops)).text
+    text = printed.text + printer.print(list(native_module({**native.RUNTIME, **public}).ops)).text
     defined = "|".join([*native.RUNTIME, *features.ROUTINES, abi.ENTRY])
     text = re.sub(rf"^declare \w+ @({defined})\(.*", "", text, flags=re.MULTILINE)
     if model.cpu_errors:

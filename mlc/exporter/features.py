@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mlc.base.dtypes import I64, U32
 from mlc.base.target import Target
 from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native
+from mlc.runtime.native import Native
 
 BASELINE = '"target-cpu"="x86-64" "target-features"="+sse2"'
 """The attributes of a function that every x86-64 can run."""

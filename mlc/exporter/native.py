@@ -14,17 +14,16 @@ import numpy as np
 from xdsl.ir import Operation
 
 from mlc.base import abi, target
-from mlc.base.abi import WORD, FrameLayout, Header, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, FrameLayout, Header, Site, Slot
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32, I64, U8, U64
 from mlc.base.errors import fill_message
-from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.exporter import data, features
 from mlc.exporter.interface import Interface, Status
 from mlc.lowering.dsl import Buffer, Val
-from mlc.lowering.llvm.text import Site
-from mlc.runtime import binary, cpus, memory, pool
-from mlc.runtime.library import Definitions, Native, Word
+from mlc.runtime import codegen, cpus, memory, pool
+from mlc.runtime.library import Definitions
+from mlc.runtime.native import Native, Word
 from mlc.runtime.pool import Pool
 
 _DIGITS = 20  # of an int64, with its sign
@@ -39,7 +38,7 @@ class Model:
     def __init__(self, interface: Interface, main: Operation, sites: Sequence[Site]) -> None:
         self.interface, self.data = interface, data.Data()
         self.layout = FrameLayout.of([given.port for given in interface.inputs], [r.port for r in interface.results])
-        self.slots, self.worker_slots = binary.count_of(main, abi.SLOTS), binary.count_of(main, abi.WORKER_SLOTS)
+        self.slots, self.worker_slots = codegen.count_of(main, abi.SLOTS), codegen.count_of(main, abi.WORKER_SLOTS)
         self.errors = [(Status.STOPPED, "the run was stopped")]
         self.errors += [(Status.of_check(site.error), _text_of(site)) for site in sites]
         self.refusals = {name: self._add_error(status, text) for name, status, text in self._refusals()}
@@ -49,7 +48,7 @@ class Model:
         texts = [(status, self.data.add_text(text)) for status, text in self.errors]
         self.error_table = self.data.add(np.array(texts, np.int64))
         self.no_context, self.setting = map(self.data.add_text, ["the context is null", "MLC_NUM_THREADS"])
-        weights = [self.data.add(constant.array) for constant in binary.constants_of(main)]
+        weights = [self.data.add(constant.array) for constant in codegen.constants_of(main)]
         self.weights, self.weight_count = self.data.add(np.array(weights, np.int64)), len(weights)
         longest = max(len(text.encode(errors="replace")) + _DIGITS * _values_in(text) for _, text in self.errors)
         self.table = _TEXT + longest // WORD + 1

@@ -6,3 +6,5 @@ Each format is a package with a registry `OPERATORS` and a function
 
 `name` is what messages call the file, and `folder` is where the file lies, if it is one.
 """
+
+from mlc.frontend.arrays import methods as methods  # which gives tracers their operators

@@ -12,7 +12,7 @@ from mlc.base import forking
 from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import ArgumentError, Error, UnsupportedError
 from mlc.base.spec import Spec
-from mlc.compiler import check_target, explain, new_program, shared_program
+from mlc.compiler import explain
 from mlc.frontend import functions
 from mlc.frontend.arrays.dispatch import on_arrays
 from mlc.frontend.python import effects, programs, source
@@ -26,6 +26,7 @@ from mlc.jitting import pickling, written
 from mlc.jitting.signature import Parameters
 from mlc.jitting.variants import Variant
 from mlc.modules.module import Module
+from mlc.programs import check_target, new_program, shared_program
 from mlc.runtime.cuda.arrays import view_of
 from mlc.runtime.guards import DECLINED, while_empty
 

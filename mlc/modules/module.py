@@ -1,12 +1,15 @@
-"""A program as users hold it: immutable, printable and savable."""
+"""A program as users hold it: immutable, printable and savable.
+
+A module from the cache on disk is compiled without xDSL, which takes half a second to import. So each method here
+imports what it needs of the dialects.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
 from mlc.base import disk
 from mlc.base.dtypes import Array
@@ -14,11 +17,10 @@ from mlc.base.errors import ArgumentError, DomainError, Error
 from mlc.base.lazy import cached_property
 from mlc.base.limits import deeper_stack
 from mlc.base.spec import Port
-from mlc.dialects import signature
-from mlc.dialects import state as pairing
-from mlc.dialects import text as syntax
-from mlc.dialects.equivalence import structurally_equal
-from mlc.modules import archive
+from mlc.modules.summary import Origin, Summary
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
 
 
 class Module:
@@ -30,39 +32,69 @@ class Module:
     is_trusted: bool
     """Internal. False for IR that was loaded without `trusted`, whose index expressions are checked for overflow."""
 
-    def __init__(self, ir: ModuleOp, *, is_trusted: bool = True) -> None:
+    origin: Origin | None = None
+    """Internal. Set if the module is to be stored in the cache once it has been compiled."""
+
+    def __init__(self, ir: ModuleOp, *, is_trusted: bool = True, origin: Origin | None = None) -> None:
+        from xdsl.dialects.builtin import ModuleOp
+
         if not isinstance(ir, ModuleOp):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError("a Module is not built directly", hint="Use mlc.Builder, mlc.parse or mlc.load.")
-        object.__setattr__(self, "ir", ir)
-        object.__setattr__(self, "is_trusted", is_trusted)
+        vars(self).update(ir=ir, is_trusted=is_trusted, origin=origin)
 
     @cached_property
     def inputs(self) -> tuple[Port, ...]:
         """The name, shape and dtype of each input."""
+        from mlc.dialects import signature
+
         return signature.inputs(signature.entry_function(self.ir))
 
     @cached_property
     def outputs(self) -> tuple[Port, ...]:
         """The name, shape and dtype of each result."""
-        ports, tables = signature.outputs(signature.entry_function(self.ir)), label_tables(self)
+        from mlc.dialects import signature
+
+        ports, tables = signature.outputs(signature.entry_function(self.ir)), self.label_tables
         return tuple(port._replace(dtype=tables[port.name].dtype) if port.name in tables else port for port in ports)
 
     @cached_property
     def writes(self) -> dict[str, str]:
         """For each result that holds what the function wrote to an argument, by name, the name of that input."""
+        from mlc.dialects import signature
+
         return signature.writes(signature.entry_function(self.ir))
 
     @cached_property
     def state(self) -> dict[str, str]:
         """For each result that is state, by name, the name of the input that takes it in the next call."""
-        return pairing.pairs(signature.entry_function(self.ir))
+        from mlc.dialects import signature, state
+
+        return state.pairs(signature.entry_function(self.ir))
+
+    @cached_property
+    def label_tables(self) -> dict[str, Array]:
+        """Internal. For each result that is strings, by name, the table that its indices point into."""
+        from mlc.dialects import signature
+
+        tables = signature.labels(signature.entry_function(self.ir))
+        return {name: np.array(table, str) for name, table in tables.items()}
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Internal."""
+        return Summary.of(self.ir)
 
     def text(self, *, locations: bool = False) -> str:
         """The IR, without the data of large constants. `locations` adds each op's position in its source."""
+        from mlc.dialects import text as syntax
+
         return syntax.to_text(self.ir, locations=locations)
 
     def save(self, path: disk.Path) -> None:
         """Write all of the module, as an archive (.mlc) or as text (.mlir). A failure leaves an old file as it was."""
+        from mlc.dialects import text as syntax
+        from mlc.modules import archive
+
         name = disk.path_name(path)
         if (suffix := disk.suffix(name)) not in ("mlc", "mlir"):
             raise DomainError(f"cannot save to '{name}': the name must end in .mlc or .mlir")
@@ -96,15 +128,14 @@ class Module:
         return self
 
     def __reduce__(self) -> tuple[Callable[[bytes, bool], Module], tuple[bytes, bool]]:
+        from mlc.modules import archive
+
         return _unpickle, (archive.encode(self.ir), self.is_trusted)  # pickling the ops would overflow the stack
 
 
-def label_tables(module: Module) -> dict[str, Array]:
-    """For each result that is strings, by name, the table that its indices point into."""
-    return {name: np.array(table, str) for name, table in signature.labels(signature.entry_function(module.ir)).items()}
-
-
 def _unpickle(data: bytes, is_trusted: bool) -> Module:
+    from mlc.modules import archive
+
     return Module(archive.decode(data, "<pickle>"), is_trusted=is_trusted)
 
 
@@ -117,6 +148,8 @@ def _listed(ports: tuple[Port, ...]) -> str:
 
 def parse(text: str) -> Module:
     """The module that this IR describes."""
+    from mlc.dialects import text as syntax
+
     if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise ArgumentError(f"parse takes IR as a str, not {type(text).__name__}", hint="Use mlc.load for a file.")
     module = syntax.parse(text)
@@ -126,6 +159,8 @@ def parse(text: str) -> Module:
 
 def structural_equal(a: Module, b: Module) -> bool:
     """Whether two modules are the same program. Names and locations do not count; types and constants do."""
+    from mlc.dialects.equivalence import structurally_equal
+
     for module in (a, b):
         if not isinstance(module, Module):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError(f"structural_equal compares two Modules, not {type(module).__name__}")

@@ -1,7 +1,9 @@
 """Turning what a caller passes into the arrays that compiled code takes, or saying why it cannot be."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import Array, family, is_integer, is_same
 from mlc.base.errors import AllocationError, ArgumentError, RangeError, ShapeError
 from mlc.base.spec import Port
-from mlc.runtime.cuda.arrays import View, view_of
+
+if TYPE_CHECKING:
+    from mlc.runtime.cuda.arrays import View
 
 
 def in_order(ports: Sequence[Port], positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -68,6 +72,10 @@ def convert(port: Port, value: Any, target: str) -> Array | View:
         return value
     if value.__class__ in (bool, int, float) and (scalar := np.array(value)).dtype is port.dtype:
         return scalar
+    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float):
+        return _on_host(port, cast(Any, value))
+    from mlc.runtime.cuda.arrays import view_of
+
     try:
         view = view_of(target, value)
     except ArgumentError as error:

@@ -8,131 +8,147 @@ constants that passes have derived.
 
 import glob
 import hashlib
+import importlib.util
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from typing import Any
 
 import llvmlite  # pyright: ignore[reportMissingTypeStubs]
 import numpy as np
-import xdsl
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 
 from mlc.base import sources, store
 from mlc.base import target as targets
-from mlc.base.constants import Constant, frozen
+from mlc.base.abi import Site, Timed, Unit
+from mlc.base.constants import Constant
 from mlc.base.dtypes import Array, as_dtype
 from mlc.base.errors import IRError, Place
 from mlc.base.spec import Port
 from mlc.base.store import Entry, as_blob, log
-from mlc.dialects import text
-from mlc.dialects.attributes import place_of
-from mlc.lowering.llvm.text import Site
+from mlc.modules.module import Module
+from mlc.modules.summary import Summary
 from mlc.runtime import engine
 from mlc.runtime.binary import Binary
 
 
-def binary(module: ModuleOp, target: str, generate: Callable[[], Binary]) -> Binary:
+def binary(module: Module, target: str, generate: Callable[[], Binary]) -> Binary:
     """The module's binary from the cache, or else generated and stored."""
-    if not _is_in_use():
+    if not is_in_use():
         return generate()
     try:
-        source = _Source(module)
-        # The simulator's image spells its places out.
-        key = _key("binary", target, source.text, source.pattern, source.places if "cuda-sim" in target else None)
+        summary = module.summary
     except (IRError, RecursionError):  # too deep to print, which need not be too deep to compile
         return generate()
-    if (entry := store.read(key)) is not None:
+    # The simulator's image spells its places out.
+    name = key("binary", target, summary.digest, summary.places if "cuda-sim" in target else None)
+    if (entry := store.read(name)) is not None and (found := _binary(entry, summary)) is not None:
         log.debug("took a program for %s from the cache", target)
-        return source.binary(entry)
+        return found
     generated = generate()
-    if all(site.place in source.places for site in generated.sites):
-        _write(key, source.entry(generated))
+    if {site.place for site in (*generated.sites, *generated.timed)} <= set(summary.places):
+        write(name, _entry(generated, summary))
     return generated
 
 
 def code(generate: Callable[[], tuple[bytes, ...]], *inputs: object) -> tuple[bytes, ...]:
     """The same for files of code that follow from the compiler, the CPU and the `repr` of these inputs alone."""
-    if not _is_in_use():
+    if not is_in_use():
         return generate()
-    if (entry := store.read(key := _key("code", *inputs))) is not None:
+    if (entry := store.read(name := key("code", *inputs))) is not None:
         return tuple(blob.tobytes() for blob in entry.blobs)
     generated = generate()
-    _write(key, Entry(None, list(map(as_blob, generated))))
+    write(name, Entry(None, list(map(as_blob, generated))))
     return generated
 
 
-def _is_in_use() -> bool:
+def is_in_use() -> bool:
     return store.location() is not None and sources.digest() is not None
 
 
-def _write(key: str, entry: Entry) -> None:
+def write(name: str, entry: Entry) -> None:
     if sources.are_unchanged():  # else a module that was imported late may be of another version
-        store.write(key, entry)
+        store.write(name, entry)
 
 
-def _key(*inputs: object) -> str:
+def key(*inputs: object) -> str:
     everything = (sources.digest(), _versions(), targets.host(), targets.current(), *inputs)
     return hashlib.sha256(repr(everything).encode()).hexdigest()
 
 
 @cache
 def _versions() -> tuple[object, ...]:
-    """xDSL takes 20 ms to look its version up, which the name of its metadata's folder also tells."""
-    folders = glob.glob("xdsl-*.dist-info", root_dir=os.path.dirname(xdsl.__path__[0]))
     python = sys.version, sys.abiflags, object.__basicsize__
-    llvm = llvmlite.__version__, engine.binding.llvm_version_info
-    return python, llvm, np.__version__, sorted(folders) or str(xdsl.__version__)
+    return python, llvmlite.__version__, engine.binding.llvm_version_info, np.__version__, installed("xdsl")
 
 
-class _Source:
-    """What an entry takes from the module."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        self.text = text.to_text(module)
-        self.places: dict[Place | None, int] = {None: 0}
-        located = (place_of(op) if isinstance(op.location, FileLineColLoc) else None for op in module.walk())
-        self.pattern = [self.places.setdefault(place, len(self.places)) for place in located]  # which ops share one
-        self.data = {constant.digest: constant.stored for _, constant in text.constants(module)}
-
-    def entry(self, binary: Binary) -> Entry:
-        derived = {c.digest: c.stored for c in binary.constants if c.digest not in self.data and c.stored is not None}
-        header: dict[str, Any] = {field.name: getattr(binary, field.name) for field in fields(binary)}
-        header |= {
-            "inputs": [(port.name, port.shape, port.dtype.name) for port in binary.inputs],
-            "outputs": [(port.name, port.shape, port.dtype.name) for port in binary.outputs],
-            "constants": [(c.shape, c.dtype.name, c.digest, c.is_splat) for c in binary.constants],
-            "sites": [site._replace(place=self.places[site.place]) for site in binary.sites],
-        }
-        header["objects"] = [len(code) for code in binary.objects]
-        blobs = [b"".join(binary.objects), header.pop("device_code"), *derived.values()]
-        return Entry([header, list(derived)], list(map(as_blob, blobs)))
-
-    def binary(self, entry: Entry) -> Binary:
-        (header, derived), (code, device_code, *blobs) = entry
-        data, places = self.data | dict(zip(derived, blobs, strict=True)), list(self.places)
-        ends = itertools.accumulate(header["objects"], initial=0)
-        header |= {
-            "objects": tuple(code[start:stop].tobytes() for start, stop in itertools.pairwise(ends)),
-            "inputs": tuple(_port(*port) for port in header["inputs"]),
-            "outputs": tuple(_port(*port) for port in header["outputs"]),
-            "constants": tuple(_constant(data, *constant) for constant in header["constants"]),
-            "sites": tuple(Site(error, message, places[number]) for error, message, number in header["sites"]),
-            "kernel_names": tuple(header["kernel_names"]),
-        }
-        return Binary(device_code=device_code.tobytes(), **header)
+@cache
+def installed(package: str) -> object:
+    """What tells one installation of a package from another, found without importing it."""
+    if (spec := importlib.util.find_spec(package)) is None or spec.origin is None:
+        return None
+    folders = glob.glob(f"{package}-*.dist-info", root_dir=os.path.dirname(os.path.dirname(spec.origin)))
+    return sorted(folders) or (spec.origin, os.stat(spec.origin).st_mtime_ns)
 
 
-def _port(name: str, shape: list[Any], dtype: str) -> Port:
-    return Port(name, tuple(shape), as_dtype(dtype))
+def described(ports: Sequence[Port]) -> list[Any]:
+    """Ports as JSON."""
+    return [
+        (port.name, port.shape, port.dtype.str if port.dtype.type is np.str_ else port.dtype.name) for port in ports
+    ]
 
 
-def _constant(data: dict[str, Array | None], shape: list[int], dtype: str, digest: str, is_splat: bool) -> Constant:
+def ports(described: Sequence[Any]) -> tuple[Port, ...]:
+    return tuple(
+        Port(name, tuple(shape), as_dtype(dtype) if dtype[0].isalpha() else np.dtype(dtype))
+        for name, shape, dtype in described
+    )
+
+
+def _entry(binary: Binary, summary: Summary) -> Entry:
+    derived = {c.digest: c.stored for c in binary.constants if c.digest not in summary.constants}
+    numbers = {place: number for number, place in enumerate(summary.places)}
+    header: dict[str, Any] = {field.name: getattr(binary, field.name) for field in fields(binary)}
+    header |= {
+        "objects": [len(code) for code in binary.objects],
+        "inputs": described(binary.inputs),
+        "outputs": described(binary.outputs),
+        "constants": [(c.shape, c.dtype.name, c.digest, c.is_splat) for c in binary.constants],
+        "sites": [(*site[:-1], numbers[site.place]) for site in binary.sites],
+        "timed": [(*site[:-1], numbers[site.place]) for site in binary.timed],
+    }
+    blobs: list[Any] = [b"".join(binary.objects), header.pop("device_code"), *derived.values()]
+    return Entry([header, list(derived)], list(map(as_blob, blobs)))
+
+
+def _binary(entry: Entry, summary: Summary) -> Binary | None:
+    (header, derived), (code, device_code, *blobs) = entry
+    data = dict(zip(derived, blobs, strict=True))
+    borrowed = list({digest: None for _, _, digest, _ in header["constants"] if digest not in data})
+    if (arrays := summary.data(borrowed)) is None:
+        return None
+    data.update(zip(borrowed, arrays, strict=True))
+    ends = itertools.accumulate(header["objects"], initial=0)
+    header |= {
+        "objects": tuple(code[start:stop].tobytes() for start, stop in itertools.pairwise(ends)),
+        "inputs": ports(header["inputs"]),
+        "outputs": ports(header["outputs"]),
+        "constants": tuple(_constant(data, *constant) for constant in header["constants"]),
+        "sites": tuple(Site(error, message, summary.places[number]) for error, message, number in header["sites"]),
+        "entry_unit": header["entry_unit"] and Unit(*header["entry_unit"]),
+        "timed": tuple(_timed(summary.places, *site) for site in header["timed"]),
+        "kernel_names": tuple(header["kernel_names"]),
+    }
+    return Binary(device_code=device_code.tobytes(), **header)
+
+
+def _timed(places: Sequence[Place | None], name: str, ops: list[str], shapes: list[Any], number: int) -> Timed:
+    return Timed(name, tuple(ops), tuple(map(tuple, shapes)), places[number])
+
+
+def _constant(data: Mapping[str, Array], shape: list[int], name: str, digest: str, is_splat: bool) -> Constant:
     """A digest covers the bytes alone, so a weight that was only reshaped is still the module's."""
-    stored = data[digest]
-    assert stored is not None, "elided constants are refused before the cache is asked"
-    array = as_blob(stored).view(dtype).reshape([] if is_splat else shape)
-    return Constant.stored_as(tuple(shape), as_dtype(dtype), digest, frozen(array))
+    dtype = as_dtype(name)
+    return Constant(tuple(shape), dtype, digest, as_blob(data[digest]).view(dtype).reshape([] if is_splat else shape))

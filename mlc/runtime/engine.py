@@ -11,11 +11,10 @@ from typing import Any
 import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
 
 from mlc.base import forking
-from mlc.base.abi import ENTRY
+from mlc.base.abi import ENTRY, Unit
 from mlc.base.errors import IRError
 from mlc.base.target import Target
-from mlc.lowering.llvm.units import Unit
-from mlc.runtime.workers import share_out
+from mlc.base.workers import share_out
 
 binding: Any = llvmlite.binding  # which has no types
 

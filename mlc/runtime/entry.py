@@ -5,20 +5,24 @@ call with arguments that do not match it, and the function that raises an error.
 objects directly, by their documented layouts, which makes a call some twenty times cheaper than through ctypes.
 """
 
+from __future__ import annotations
+
 import ctypes
 import importlib
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
+from typing import TYPE_CHECKING
 
-from mlc.base.abi import WORD, Header, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, Header, Slot
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32
 from mlc.base.limits import MAX_RANK
-from mlc.dialects.control import MAX_CHECK_VALUES
-from mlc.lowering.dsl import Buffer, Val, Variable
 from mlc.runtime import idle, interrupts, memory, objects
-from mlc.runtime.library import Native
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Buffer, Val, Variable
+    from mlc.runtime.native import Native
 
 MAX_COPIED = 16 << 10  # bytes; a larger result takes its slot's buffer with it
 NO_MEMORY_FOR_RESULT = -1  # as the number of a site

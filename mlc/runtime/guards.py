@@ -16,7 +16,8 @@ from mlc.base.abi import WORD
 from mlc.base.dtypes import I32
 from mlc.lowering.dsl import Buffer, Val, Variable
 from mlc.runtime import library, objects
-from mlc.runtime.library import Native, Symbol, immortal
+from mlc.runtime.library import Symbol, immortal
+from mlc.runtime.native import Native
 
 DECLINED = immortal(object())
 """What a target returns for values that it is not for."""

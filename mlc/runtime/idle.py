@@ -7,17 +7,23 @@ and those of results that have died, go to the stash, where any program finds th
 Both are shelves: rows of words that threads exchange atomically, so that nothing here needs a lock or the GIL.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlc.base import target
 from mlc.base.abi import WORD, Slot
 from mlc.base.dtypes import I32
-from mlc.lowering.dsl import Buffer, Val
 from mlc.runtime import memory
-from mlc.runtime.library import Native, Symbol, immortal
+from mlc.runtime.library import Symbol, immortal
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Buffer, Val
+    from mlc.runtime.native import Native
 
 FRAME_BUDGET = 32 << 20  # bytes
 STASH_BUDGET = 192 << 20
@@ -136,7 +142,7 @@ def take_frame(k: Native, frames: Val) -> Val:
 
 def _for_large_slots(k: Native, frames: Val, frame: Val, visit: Callable[[Buffer], None]) -> None:
     with k.range(0, k.memory(frames)[Frames.SLOTS].as_index()) as number:
-        slot = k.words_at(frame, Val.of_index(k, number * Slot.SIZE) + k.memory(frames)[Frames.FIRST_SLOT])
+        slot = k.words_at(frame, k.word(number * Slot.SIZE) + k.memory(frames)[Frames.FIRST_SLOT])
         with k.when(slot[Slot.CAPACITY] > SMALL):
             visit(slot)
 
@@ -187,7 +193,7 @@ def put_frame(k: Native, frames: Val, frame: Val) -> None:
 def free_frames(k: Native, frames: Val) -> None:
     """Free a program's idle frames. Calls may be in progress."""
     with k.range(0, SHELF) as position:
-        frame = _take(k, _shelf_of(k, frames), Val.of_index(k, position))
+        frame = _take(k, _shelf_of(k, frames), k.word(position))
         with k.when(frame.ne(0)):
             k.call("mlc_free_frame", frames, frame)
 

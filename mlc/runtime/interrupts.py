@@ -8,6 +8,8 @@ runs, the flag stays up and the timer's thread sleeps.
 Python runs no handlers in other threads. A call there watches its own count of failures, like an exported model.
 """
 
+from __future__ import annotations
+
 import ctypes
 import os
 import signal
@@ -16,14 +18,17 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from enum import IntEnum
 from types import FrameType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlc.base.abi import STOPPED, WORD, Header
+from mlc.base.abi import MAX_CHECK_VALUES, STOPPED, WORD, Header
 from mlc.base.dtypes import I32, I64
-from mlc.dialects.control import MAX_CHECK_VALUES
-from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native, Symbol, immortal
+from mlc.runtime.library import Symbol, immortal
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Val
+    from mlc.runtime.native import Native
 
 PERIOD = 100_000  # microseconds; taking the GIL from a busy thread can cost 5,000
 
@@ -111,7 +116,7 @@ DEFINITIONS: dict[str, Callable[..., Val | None]] = {
 
 
 @contextmanager
-def held_back(header: "ctypes.Array[ctypes.c_int64]") -> Generator[None]:
+def held_back(header: ctypes.Array[ctypes.c_int64]) -> Generator[None]:
     """For a call that calls back into Python, where ctypes would drop what Ctrl-C raises: stop it, and raise after."""
     handler, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
     if not callable(handler) or threading.current_thread() is not threading.main_thread():

@@ -1,28 +1,25 @@
-"""Native support code, written in the kernel DSL so that mlc needs no C compiler. Every pointer is an int64."""
+"""Native support code, written in the kernel DSL so that mlc needs no C compiler: see `native`.
+
+Code from the cache is loaded without importing the compiler, so the modules that define it import the DSL only for
+their annotations.
+"""
+
+from __future__ import annotations
 
 import ctypes
-import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias, TypeVar
-
-from xdsl.dialects import func, llvm
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Block, Region
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from mlc.base import forking, target
-from mlc.base.abi import WORD
-from mlc.base.dtypes import I64, DType
-from mlc.dialects import llx, loop, types
-from mlc.lowering.cpu import pipelines
-from mlc.lowering.dsl import Buffer, Kernel, Val
-from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
-from mlc.lowering.llvm.units import Unit, to_units
+from mlc.base.abi import Unit
 from mlc.runtime import cache, cpus, engine
 
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Val
+
 T = TypeVar("T")
-Word: TypeAlias = "Val | int | Symbol"
-Definitions: TypeAlias = Mapping[str, Callable[..., Val | None]]
+Definitions: TypeAlias = Mapping[str, Callable[..., "Val | None"]]
 
 building = forking.lock()
 """Held while a part of the runtime is built, so that each is built once."""
@@ -42,46 +39,6 @@ def immortal(value: T) -> T:
     """Never free it: results and sleeping workers outlive the modules that the interpreter tears down at exit."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value
-
-
-class Native(Kernel):
-    """A kernel that can also follow pointers and call C."""
-
-    def __init__(self, block: Block, functions: dict[str, func.FuncOp]) -> None:
-        super().__init__(block)
-        self.functions = functions
-
-    def word(self, value: Word) -> Val:
-        if isinstance(value, Symbol):  # to a linker, a function is as good a name for an address as any
-            self.functions.setdefault(value.name, func.FuncOp.external(value.name, [], []))
-            return self.address(value.name)
-        return value if isinstance(value, Val) else self.const(value, I64)
-
-    def memory(self, address: Word, dtype: DType = I64) -> Buffer:
-        pointer = self.word(address).ssa
-        cast = self.pure(("memory", dtype), lambda: llx.CastOp("inttoptr", pointer, loop.buffer_type(dtype)), [pointer])
-        return Buffer(self, cast, dtype)
-
-    def words_at(self, address: Word, count: Word) -> Buffer:
-        """The words that begin `count` words after an address."""
-        return self.memory(self.word(address) + self.word(count) * WORD)
-
-    def address(self, of: Buffer | str) -> Val:
-        """Of a buffer, or of a function of the same library."""
-        pointer = of.ssa if isinstance(of, Buffer) else self.insert(llvm.AddressOfOp(of, llx.pointer)).result
-        return self.wrap(self.insert(llx.CastOp("ptrtoint", pointer, types.scalar_type(I64))).result)
-
-    def call(self, callee: str | Val, *arguments: Word, returns: DType = I64) -> Val:
-        """A function by name or by address. C lets the caller ignore a result, or ask for one that does not exist."""
-        operands, results = [self.word(argument).ssa for argument in arguments], [types.scalar_type(returns)]
-        if isinstance(callee, Val):
-            return self.wrap(self.insert(llx.CallOp(callee.ssa, operands, results)).results[0])
-        if callee not in self.functions:
-            self.functions[callee] = func.FuncOp.external(callee, [operand.type for operand in operands], results)
-        return self.wrap(self.insert(loop.CallOp(callee, operands, results)).results[0])
-
-    def spin(self) -> None:
-        self.insert(llx.IntrinsicOp("spin", [], []))
 
 
 def build(definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int]:
@@ -106,22 +63,11 @@ def _load(files: Sequence[bytes], definitions: Definitions, imports: Mapping[str
 
 
 def _units(definitions: Definitions) -> list[Unit]:
+    from mlc.lowering.llvm.units import to_units
+    from mlc.runtime.native import module
+
     return to_units(module(definitions), target.host(), cpus.thread_count())[0]
 
 
 def _compiled(units: Sequence[Unit]) -> tuple[bytes, ...]:
     return engine.object_files(units, target.host(), cpus.thread_count())
-
-
-def module(definitions: Definitions) -> ModuleOp:
-    """The functions in the llvm dialect."""
-    functions: dict[str, func.FuncOp] = {}
-    for name, define in definitions.items():
-        arity = len(inspect.signature(define).parameters) - 1
-        k = Native(block := Block(arg_types=[types.scalar_type(I64)] * arity), functions)
-        result = define(k, *map(k.wrap, block.args))
-        k.insert(end := func.ReturnOp(k.word(0 if result is None else result).ssa))
-        functions[name] = func.FuncOp(name, (block.arg_types, end.operand_types), Region(block), "private")
-        functions[name].attributes[loop.PLAIN] = UnitAttr()
-    pipelines.run(ir := ModuleOp(list(functions.values())), [ConvertLoopsToLLVM()])
-    return ir

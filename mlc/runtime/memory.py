@@ -1,13 +1,18 @@
 """The native code behind slots. Each holds one block from `mlc_allocate`, which begins with its capacity."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from mlc.base import target
 from mlc.base.abi import Header, Slot
 from mlc.base.constants import ALIGNMENT
 from mlc.base.dtypes import I32, U64
-from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Val
+    from mlc.runtime.native import Native
 
 PAGE = 4096
 HUGE_PAGE_BYTES = 4 << 20
@@ -63,7 +68,7 @@ def fail(k: Native, address: Val, site: Val, a: Val, b: Val, c: Val, d: Val, e: 
 
 def free_slots(k: Native, slots: Val, count: Val) -> None:
     with k.range(0, count.as_index()) as number:
-        k.call("free", k.words_at(slots, Val.of_index(k, number * Slot.SIZE))[Slot.ALLOCATION])
+        k.call("free", k.words_at(slots, k.word(number * Slot.SIZE))[Slot.ALLOCATION])
 
 
 DEFINITIONS: dict[str, Callable[..., Val | None]] = {

@@ -1,15 +1,20 @@
 """CPython's and NumPy's objects as native code reads them, by their documented layouts."""
 
+from __future__ import annotations
+
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mlc.base.abi import WORD
 from mlc.base.dtypes import I32, I64
-from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native, Symbol, immortal
+from mlc.runtime.library import Symbol, immortal
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Val
+    from mlc.runtime.native import Native
 
 HEAD = object.__basicsize__ // WORD  # the words that every Python object begins with; the last is its type
 LENGTH = HEAD  # of a list

@@ -5,20 +5,25 @@ participant starts on its own share of the items, which keeps its data in its ow
 and then takes what is left of the others'. A pool runs one job at a time; a second caller works alone.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mlc.base import target
 from mlc.base.abi import PARALLEL_WORK, WORD, Header
 from mlc.base.dtypes import I32, I64, U64
-from mlc.lowering.dsl import Buffer, Val
 from mlc.runtime.cpus import MAX_THREADS, thread_count, thread_setting
-from mlc.runtime.library import Native, Symbol, immortal
+from mlc.runtime.library import Symbol, immortal
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Buffer, Val
+    from mlc.runtime.native import Native
 
 SPINS = 4000  # about 0.1 ms
 CHUNKS_PER_THREAD = 16
@@ -61,7 +66,7 @@ def take_part(k: Native, address: Val, worker: Val) -> None:
     pool = k.memory(address)
     participants, chunk = pool[Pool.PARTICIPANTS], pool[Pool.CHUNK]
     with k.range(0, (worker < participants).select(participants, 0).as_index()) as turn:
-        owner = worker + Val.of_index(k, turn)
+        owner = worker + k.word(turn)
         owner = (owner < participants).select(owner, owner - participants)
         next_item, stop = k.words_at(address, owner * LINE + Pool.NEXT_ITEM), _share(k, pool, owner + 1)
         start = k.var(next_item.atomic("add", 0, chunk))
@@ -120,7 +125,7 @@ def _start_workers(k: Native, address: Val) -> None:
     k.call("pthread_mutex_init", address + Pool.MUTEX * WORD, 0, returns=I32)
     k.call("pthread_cond_init", address + Pool.CONDITION * WORD, 0, returns=I32)
     with k.range(1, pool[Pool.THREADS].as_index()) as worker:
-        handle = k.words_at(address, Val.of_index(k, worker) * LINE + Pool.HANDLE)
+        handle = k.words_at(address, k.word(worker) * LINE + Pool.HANDLE)
         with k.when(k.call("pthread_create", k.address(handle), 0, k.address("mlc_serve"), address, returns=I32).ne(0)):
             handle[0] = 0
 
@@ -159,7 +164,7 @@ def run_job(k: Native, address: Val, task: Val, arguments: Val, items: Val, work
         chunks = (parts >> 2).max(participants).min(participants * CHUNKS_PER_THREAD)
         pool[Pool.CHUNK] = (items + chunks - 1) / chunks
         with k.range(0, participants.as_index()) as participant:
-            pool[participant * LINE + Pool.NEXT_ITEM] = _share(k, pool, Val.of_index(k, participant))
+            pool[participant * LINE + Pool.NEXT_ITEM] = _share(k, pool, k.word(participant))
         pool.atomic("add", Pool.JOB, 1)
         _wake_workers(k, address)
         k.call("mlc_take_part", address, 0)

@@ -5,16 +5,15 @@ import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, NoReturn, Protocol, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 
 from mlc.base import abi
-from mlc.base.abi import FrameLayout, Slot
+from mlc.base.abi import FrameLayout, Site, Slot
 from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
 from mlc.base.spec import Port
-from mlc.lowering.llvm.text import Site
 from mlc.runtime import arguments, engine, entry, idle, interrupts, library, memory, objects, pool, sending
 from mlc.runtime.binary import Binary
 from mlc.runtime.entry import Results
@@ -49,15 +48,10 @@ ForViews: TypeAlias = Callable[[Sequence[Array]], "tuple[Program, list[Array]] |
 """Gives another program and its inputs, if that can read a call's strided arrays without a copy."""
 
 
-class Runnable(Protocol):
-    """A program for any target."""
-
-    def function(self, *, as_tuple: bool) -> Callable[..., Any]: ...
-
-
 class Program:
     def __init__(self, binary: Binary, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
+        self.binary = binary
         self.inputs, self.outputs = binary.inputs, binary.outputs
         self.for_views: ForViews = lambda arrays: None
         self._constants, self._sites = binary.constant_arrays(), binary.sites

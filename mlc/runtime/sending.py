@@ -1,17 +1,21 @@
 """The words that `ctl.send` hands to Python while a program runs."""
 
+from __future__ import annotations
+
 import ctypes
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from mlc.base.abi import RAISED
+from mlc.base.abi import MAX_CHECK_VALUES, RAISED
 from mlc.base.dtypes import I32, I64
 from mlc.base.errors import IRError
-from mlc.dialects.control import MAX_CHECK_VALUES
-from mlc.lowering.dsl import Val
-from mlc.runtime.library import Native, Symbol, immortal
+from mlc.runtime.library import Symbol, immortal
+
+if TYPE_CHECKING:
+    from mlc.lowering.dsl import Val
+    from mlc.runtime.native import Native
 
 _EXCEPTION_WORDS = 3  # its type, its value and its traceback
 

@@ -1,18 +1,26 @@
-"""The stopwatch that a program calls once `time-kernels` has run on it."""
+"""The stopwatch of a profile, and the code that reads it."""
 
+import re
 import time
+from dataclasses import replace
 from enum import IntEnum
 from functools import cache
 
 import numpy as np
 
+from mlc.base import target
+from mlc.base.abi import TICK_MARK
 from mlc.base.dtypes import I32, I64
+from mlc.base.errors import IRError
 from mlc.lowering.dsl import Val
-from mlc.lowering.time_kernels import TICK
-from mlc.runtime import library
-from mlc.runtime.library import Native
+from mlc.runtime import engine, library
+from mlc.runtime.binary import Binary
+from mlc.runtime.native import Native
 
 _NANOSECONDS = 10**9
+_TICK = "mlc_tick"  # (state, number): the time from now on belongs to that number
+_STATE = "mlc_stopwatch"
+_MARK = re.compile(rf"^  {re.escape(TICK_MARK)}(\d+)$", re.MULTILINE)
 
 
 class State(IntEnum):
@@ -34,17 +42,32 @@ def tick(k: Native, address: Val, number: Val) -> None:
 
 
 @cache
-def imports() -> dict[str, int]:
-    return library.build({TICK: tick}, {})
+def _tick() -> dict[str, int]:
+    return library.build_cached({_TICK: tick}, {})
+
+
+def with_ticks(binary: Binary) -> Binary:
+    """The same code, but for an entry function that calls the clock at each of its marks."""
+    if binary.entry_unit is None:
+        hint = "Start from the module as it was before it was lowered."
+        raise IRError("a program in the llvm dialect cannot be profiled", hint=hint)
+    text = _MARK.sub(rf"  call i64 @{_TICK}(i64 ptrtoint (ptr @{_STATE} to i64), i64 \1)", binary.entry_unit.text)
+    text += f"declare i64 @{_TICK}(i64, i64)\ndeclare void @{_STATE}()\n"
+    objects = list(binary.objects)
+    (objects[binary.entry_object],) = engine.object_files([binary.entry_unit._replace(text=text)], target.host(), 1)
+    return replace(binary, objects=tuple(objects))
 
 
 class Timer:
-    """For one call of a program with this many kernels."""
+    """For a program with this many kernels, and one call of it at a time."""
 
     def __init__(self, kernels: int, wait: int) -> None:
         self._words = np.zeros(State.TOTALS + 2 * (1 + kernels), np.int64)
         self._words[State.WAIT] = wait
-        self.address = np.array(self._words.ctypes.data, np.int64)
+        self.imports = {**_tick(), _STATE: self._words.ctypes.data}
+
+    def reset(self) -> None:
+        self._words[State.CURRENT :] = 0
 
     def totals(self) -> list[tuple[int, float]]:
         """The calls and the seconds of each kernel."""

@@ -16,7 +16,7 @@ from mlc.base import target as targets
 from mlc.base.constants import Constant
 from mlc.compiler import lower
 from mlc.lowering.gpu import pipelines as gpu_pipelines
-from mlc.runtime import binary, cache, engine, library
+from mlc.runtime import cache, codegen, engine, library
 from mlc.runtime.cuda.backend import backend
 from tests.helpers import assert_same
 
@@ -90,9 +90,9 @@ def test_an_entry_holds_derived_constants_and_borrows_the_rest(cache_folder):
     module = lookup()
     derived = [np.arange(1000) * 3, np.full((5, 5), 2.5), np.zeros((0, 3), "int8"), np.array([True, False])]
     constants = tuple(map(Constant.of, [WEIGHTS.reshape(2, -1), WEIGHTS.view("uint32"), *derived]))
-    stored = dataclasses.replace(binary.generate(lower(module)), constants=constants)
-    assert cache.binary(module.ir, "cpu", lambda: stored) is stored
-    loaded = cache.binary(module.ir, "cpu", pytest.fail)
+    stored = dataclasses.replace(codegen.generate(lower(module)), constants=constants)
+    assert cache.binary(module, "cpu", lambda: stored) is stored
+    loaded = cache.binary(module, "cpu", pytest.fail)
     assert loaded == stored
     for found, expected in zip(loaded.constant_arrays(), stored.constant_arrays(), strict=True):
         assert_same(found, expected)

@@ -5,7 +5,7 @@ import pytest
 
 import mlc
 from mlc import compiler
-from mlc.base.abi import Header
+from mlc.base.abi import Header, Site
 from mlc.base.algebra import ZERO, expr, less
 from mlc.base.dtypes import F32, I8, I32, I64
 from mlc.base.errors import DomainError
@@ -14,7 +14,6 @@ from mlc.dialects import loop, types
 from mlc.dialects.attributes import Combiner
 from mlc.lowering.dsl import Val
 from mlc.lowering.gpu import pipelines as gpu_pipelines
-from mlc.lowering.llvm.text import Site
 from mlc.runtime import simulator
 from tests.helpers import assert_same
 from tests.runtime.simulated import Card, Failure, kernel_module

@@ -9,8 +9,8 @@ import pytest
 import mlc
 from mlc import compiler
 from mlc.base import target
+from mlc.base.workers import share_out
 from mlc.lowering.llvm.units import to_units
-from mlc.runtime.workers import share_out
 from tests.helpers import assert_same
 
 

@@ -1,13 +1,13 @@
 """The tensors and the types in a file."""
 
 import math
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
+from mlc.base import contents
 from mlc.base.constants import frozen
 from mlc.base.dtypes import Array, is_supported
 from mlc.base.errors import AllocationError, DomainError, Error, FileError, ShapeError
@@ -77,31 +77,11 @@ def _dense(proto: SparseTensorProto, model: Path | None) -> Array:
     return dense
 
 
-def _data_path(location: str, model: Path | None, subject: str) -> Path:
-    """The file of external data, with links resolved. It must lie in the model's folder.
-
-    If the model is itself a link, as in Hugging Face's cache, a link in its folder may also lead to the folder where
-    the model really lies. That is the layout on the disk, which the model's own content has no say in.
-    """
-    if model is None:
-        raise FileError(f"{subject} cannot be found, as the model has no folder", hint="Load the model by its path.")
-    folder = Path(os.path.realpath(model.parent))
-    real_folder = Path(os.path.realpath(model)).parent
-    stated = folder / location
-    path = Path(os.path.realpath(stated))
-    is_inside = path.is_relative_to(folder)
-    is_named_inside = stated.name != ".." and Path(os.path.realpath(stated.parent)).is_relative_to(folder)
-    is_linked_like_the_model = is_named_inside and path.is_relative_to(real_folder)
-    if os.path.isabs(location) or not (is_inside or is_linked_like_the_model):
-        raise FileError(f"{subject} is outside the model's folder", hint="Copy it there: links are not followed out.")
-    return path
-
-
 def _external(proto: TensorProto, model: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in proto.external_data}
     location = entries.get("location", "")
     subject = f"the external data of tensor {proto.name!r}, {location!r},"
-    path = _data_path(location, model, subject)
+    path = contents.external_path(location, model, subject)
     offset, length = int(entries.get("offset", 0)), int(entries.get("length", _byte_count(proto)))
     try:
         if not path.is_file():  # opening a pipe would wait for ever
@@ -114,7 +94,8 @@ def _external(proto: TensorProto, model: Path | None) -> bytes:
         budget.current().unpack(length, f"tensor {proto.name!r}")
         with path.open("rb") as stream:
             stream.seek(offset)
-            return stream.read(length)
+            contents.note_external(location, offset, data := stream.read(length))
+            return data
     except FileError:
         raise
     except OSError as error:

@@ -11,7 +11,7 @@ from mlc.base import target as targets
 from mlc.base.errors import ArgumentError
 from mlc.dialects import signature
 from mlc.lowering.llvm import nvvm
-from mlc.runtime import binary, cache, engine, library
+from mlc.runtime import cache, codegen, engine, library
 from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import driver, native
 from mlc.runtime.cuda.device import Device
@@ -48,7 +48,7 @@ class Backend:
 
     def generate(self, module: ModuleOp) -> Binary:
         """The host's code and the kernels of a module in the llvm dialect. They suit every card."""
-        host = binary.generate(module)
+        host = codegen.generate(module)
         printed = nvvm.to_nvvm_ir(module, targets.gpu(targets.GPU_ARCHS[0]), host.sites)
         code = printed.text.encode()
         if self.target == "cuda-sim":

@@ -12,7 +12,8 @@ from mlc.base.dtypes import DTYPES, I32, DType, bfloat16, family, is_bfloat16
 from mlc.base.errors import ArgumentError
 from mlc.lowering.dsl import Val
 from mlc.runtime import library
-from mlc.runtime.library import Native, immortal
+from mlc.runtime.library import immortal
+from mlc.runtime.native import Native
 
 VERSION = (1, 0)
 IS_READ_ONLY = 1

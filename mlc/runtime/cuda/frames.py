@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlc.base import abi
-from mlc.base.abi import WORD, FrameLayout, Header, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, FrameLayout, Header, Site, Slot
 from mlc.base.dtypes import Array
 from mlc.base.errors import AllocationError, Error
-from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.llvm.gpu import NO_MEMORY
-from mlc.lowering.llvm.text import Site
 from mlc.runtime import sending
 from mlc.runtime.cuda import api, native
 from mlc.runtime.cuda.backend import Backend

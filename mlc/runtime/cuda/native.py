@@ -7,15 +7,14 @@ driver's narrower parameters are passed as words too, which is the same on every
 from collections.abc import Callable
 from enum import IntEnum
 
-from mlc.base.abi import MAX_KERNEL_ARGUMENTS, WORD, Header, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, MAX_KERNEL_ARGUMENTS, WORD, Header, Slot
 from mlc.base.dtypes import I8, I32, I64, U64
-from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.dsl import Buffer, Val
 from mlc.runtime import interrupts, memory, sending
 from mlc.runtime.cuda import api
 from mlc.runtime.cuda.api import Status
 from mlc.runtime.cuda.device import GRANULE
-from mlc.runtime.library import Native, Word
+from mlc.runtime.native import Native, Word
 
 MAX_KEPT = 16 << 20  # bytes that a slot keeps between calls; the pool hands out larger ones again in microseconds
 RESIDENT = -1  # in an input's cell, where one that is to be uploaded has its size in bytes

@@ -41,7 +41,7 @@ class DeviceProgram:
     def __init__(self, binary: Binary, backend: Backend, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
         self.inputs, self.outputs = binary.inputs, binary.outputs
-        self._binary, self._backend = binary, backend
+        self.binary, self._backend = binary, backend
         layout, slots = FrameLayout.of(self.inputs, self.outputs), binary.slots + binary.worker_slots
         host = engine.Loaded(binary.objects, [abi.ENTRY], {**backend.support, **(imports or {})})
         main = host.addresses[abi.ENTRY]
@@ -111,7 +111,7 @@ class DeviceProgram:
     def _install(self, device: Device) -> tuple[Installation, list[Frame]]:
         with self._installing:
             if device not in self._installed:
-                binary, names = self._binary, self._binary.kernel_names
+                binary, names = self.binary, self.binary.kernel_names
                 image = self._backend.image(binary.device_code, device.arch) if names else b""
                 self._installed[device] = Installation(device, image, names, binary.constant_arrays()), []
             return self._installed[device]

@@ -11,7 +11,8 @@ import numpy as np
 from mlc.base.dtypes import I8, I32, U64
 from mlc.dialects.gpx import MAX_SHARED_BYTES, MAX_THREADS, WARP
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime.library import Native, immortal
+from mlc.runtime.library import immortal
+from mlc.runtime.native import Native
 from mlc.runtime.simulator import layout
 from mlc.runtime.simulator.layout import Fault, State, Touch, Trace, Window
 

@@ -13,13 +13,12 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from mlc.base import target
-from mlc.base.abi import WORD, Header
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, Header, Site
 from mlc.base.errors import IRError, Place
 from mlc.dialects import gpx, llx, types
 from mlc.dialects.attributes import place_of
-from mlc.dialects.control import MAX_CHECK_VALUES
 from mlc.lowering.llvm.nvvm import DevicePrinter, device_functions, thread_limit
-from mlc.lowering.llvm.text import Printer, Site
+from mlc.lowering.llvm.text import Printer
 from mlc.runtime.simulator import layout
 from mlc.runtime.simulator.layout import State, Thread, Touch, Wait
 

@@ -13,7 +13,8 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import F32, F64, I32, I64, U64, DType
 from mlc.dialects.gpx import WARP
 from mlc.lowering.dsl import Buffer, Val
-from mlc.runtime.library import Native, immortal
+from mlc.runtime.library import immortal
+from mlc.runtime.native import Native
 from mlc.runtime.simulator import layout
 from mlc.runtime.simulator.accesses import state_of, stop
 from mlc.runtime.simulator.layout import Fault, Shuffling, State, Thread, Wait

@@ -9,7 +9,6 @@ from onnx import helper, numpy_helper
 
 import mlc
 from mlc.dialects import signature
-from mlc.modules.module import label_tables
 from mlc.reference import evaluate
 
 _rng = np.random.default_rng(0)
@@ -66,7 +65,7 @@ class Case:
 
 
 def evaluated(module, feeds):
-    block, tables = signature.entry_function(module.ir).body.block, label_tables(module)
+    block, tables = signature.entry_function(module.ir).body.block, module.label_tables
     results = zip(module.outputs, evaluate(block, list(feeds.values())), strict=True)
     return [tables[port.name][x] if port.name in tables else x for port, x in results]
 

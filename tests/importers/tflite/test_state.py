@@ -62,7 +62,7 @@ def test_a_module_without_state_can_be_reset_and_copied():
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
 def test_a_copy_has_its_own_state_and_compiles_nothing(started, duplicate, monkeypatch):
-    monkeypatch.delattr(compiler, "new_program")
+    monkeypatch.delattr(compiler, "binary")
     twin = duplicate(started)
     assert [total(twin), total(twin), total(started)] == [3, 4, 3]
     twin.reset()

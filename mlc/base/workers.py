@@ -1,6 +1,7 @@
 """Python threads for work that releases the GIL, such as LLVM's."""
 
 import contextlib
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,6 +9,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_BYTES_PER_READER = 8 << 20
+_MAX_READERS = 8  # which is as much as memory delivers
+
+
+def readers(size: int) -> int:
+    """How many threads are worth starting to hash so many bytes."""
+    return max(min(size // _BYTES_PER_READER, os.cpu_count() or 1, _MAX_READERS), 1)
 
 
 def share_out(work: Callable[[T, int], R], items: Sequence[T], threads: int) -> list[R]:
