@@ -127,8 +127,11 @@ def _read(held: list[bytes], request: _Request) -> Module:
     if found not in IMPORTERS:
         return _read_ir(found, data, request)
     source = _importer(found).decode(data, name) if found in PROTOS.values() else data
-    del data
-    return _import(found, source, request)
+    from mlc.importers import budget
+
+    with budget.from_file(len(data)):
+        del data
+        return _import(found, source, request)
 
 
 def _read_ir(format: str, data: bytes, request: _Request) -> Module:

@@ -63,6 +63,8 @@ class Budget:
 
     @cached_property
     def _size(self) -> int:
+        if (size := _file_size.get()) is not None:
+            return size
         try:
             return len(self._source) if isinstance(self._source, bytes) else self._source.ByteSize()
         except Exception:  # protobuf cannot measure a message of over 2 GiB, and its errors differ by version
@@ -71,6 +73,19 @@ class Budget:
 
 _current: ContextVar[Budget] = ContextVar("mlc.budget")
 current = _current.get
+
+
+_file_size: ContextVar[int | None] = ContextVar("mlc.file_size", default=None)
+
+
+@contextmanager
+def from_file(size: int) -> Generator[None]:
+    """For a proto that was parsed from so many bytes. Measuring it would take as long as writing it out."""
+    token = _file_size.set(size)
+    try:
+        yield
+    finally:
+        _file_size.reset(token)
 
 
 @contextmanager
