@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from mlc.base import target as targets
 from mlc.base.errors import ArgumentError, DomainError
-from mlc.base.spec import Port
+from mlc.base.spec import Port, in_order
+from mlc.modules.compiled import Compiled
 from mlc.modules.module import Module
 from mlc.programs import check_target, new_program, shared_program
-from mlc.runtime import arguments, labels
+from mlc.runtime import labels
 from mlc.sharing import Shared
 from mlc.state import State, visible_inputs, visible_outputs
 
@@ -22,14 +23,23 @@ if TYPE_CHECKING:
     from mlc.runtime.program import Program
 
 
-class Executable:
+class Executable(Compiled):
     """A compiled module. Call it with its inputs, by position or by name: one result is an array, several a tuple.
 
     It keeps the module's state from one call to the next, so that is neither among its inputs nor its results.
     """
 
     # `__call__` is a slot, so that a call goes straight to native code with no Python frame on the way.
-    __slots__ = ("__call__", "__weakref__", "_module", "_profiler", "_program", "_state", "_target")
+    __slots__ = (
+        "__call__",
+        "__weakref__",
+        "_input_names",
+        "_output_names",
+        "_profiler",
+        "_program",
+        "_state",
+        "_target",
+    )
     __call__: Callable[..., Any]
 
     def __init__(self, module: Module, target: str = "cpu", seed: int | None = None) -> None:
@@ -40,11 +50,13 @@ class Executable:
     def _hold(self, module: Module, target: str, state: State | None = None) -> None:
         self._module, self._target = module, target
         self._state = state
+        self._input_names = dict.fromkeys(port.name for port in self.inputs)
+        self._output_names = [port.name for port in self.outputs]
         self._program: Program | DeviceProgram | None = None
         self._profiler: Profiler | None = None
 
     def _link(self, program: Program | DeviceProgram) -> None:
-        self._program, names = program, [port.name for port in self.outputs]
+        self._program, names = program, self._output_names
         if self._state is None:
             function = program.function(as_tuple=len(names) != 1)
         else:
@@ -78,11 +90,14 @@ class Executable:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The results by name, for the inputs by name."""
-        if not isinstance(inputs, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
+        if not isinstance(inputs, (dict, Mapping)):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ArgumentError(f"run takes a dict of inputs by name, not a {type(inputs).__name__}")
-        results = self(*arguments.in_order(self.inputs, (), inputs))
-        names = [port.name for port in self.outputs]
-        return dict(zip(names, [results] if len(names) == 1 else results, strict=True))
+        names = self._input_names
+        is_complete = names.keys() == inputs.keys()
+        results = self(*(map(inputs.__getitem__, names) if is_complete else in_order(self.inputs, (), inputs)))
+        if len(self._output_names) == 1:
+            return {self._output_names[0]: results}
+        return dict(zip(self._output_names, results, strict=True))
 
     def profile(self, /, *positional: Any, **named: Any) -> Profile:
         """The time that each kernel takes on these inputs. The first use compiles the code between the kernels again.
@@ -91,7 +106,7 @@ class Executable:
         """
         from mlc.profiling import Profiler
 
-        inputs = arguments.in_order(self.inputs, positional, named)
+        inputs = in_order(self.inputs, positional, named)
         if self._profiler is None:
             self._profiler = Profiler(self._program or shared_program(self._module, self._target), self._target)
         return self._profiler.profile(inputs if self._state is None else self._state.completed(inputs))

@@ -6,7 +6,15 @@ from mlc.base import disk
 from mlc.base.errors import DomainError, FileError
 from mlc.base.limits import MAX_FILE_BYTES, MAX_PROTO_BYTES
 
-IMPORTERS = {"onnx": "onnx", "pb": "tensorflow", "pbtxt": "tensorflow", "tflite": "tflite", "circle": "tflite"}
+IMPORTERS = {
+    "onnx": "onnx",
+    "pb": "tensorflow",
+    "pbtxt": "tensorflow",
+    "tflite": "tflite",
+    "circle": "tflite",
+    "xgboost": "trees.xgboost",
+    "lightgbm": "trees.lightgbm",
+}
 """The package under mlc.importers that reads each model format."""
 PARSERS = ("onnx", "tensorboard", "circle_schema")
 """The packages that those use."""
@@ -19,6 +27,8 @@ _SIGNATURES = {
     "circle": re.compile(rb"....CIR0", re.DOTALL),
     "onnx": re.compile(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]"),  # its IR version (a SavedModel has 1)
     "mlir": re.compile(rb'\xff\xfe|\xfe\xff|(\xef\xbb\xbf)?\s*(//|"?(builtin|func|llvm)\.|module\b|#loc)'),
+    "xgboost": re.compile(rb'(\xef\xbb\xbf)?\s*{\s*"learner"|{L\x00{7}\x07learner'),  # as JSON or as UBJSON
+    "lightgbm": re.compile(rb"(\xef\xbb\xbf)?tree\r?\nversion="),
     "pbtxt": re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]"),
     "pb": re.compile(rb"\x0a" + _VARINT + rb"\x0a" + _VARINT + rb"[\w.][\w./>-]*+\x12"),  # a node's name, then its op
 }
@@ -45,5 +55,8 @@ def recognise(data: bytes, name: str, format: str | None = None) -> str:
         return found
     if _IR_ANYWHERE.search(data[:_IR_REACH]):
         return "mlir"
-    hint = "mlc reads ONNX, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, and its own .mlir and .mlc."
+    hint = (
+        "mlc reads ONNX, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, the models that XGBoost "
+        "(.json, .ubj) and LightGBM (.txt) write with save_model, and its own .mlir and .mlc."
+    )
     raise FileError(f"{name} is of an unknown format", hint=hint)

@@ -10,9 +10,8 @@ from mlc.base import forking
 from mlc.base.abi import SEED
 from mlc.base.dtypes import U64, Array
 from mlc.base.errors import AllocationError
-from mlc.base.spec import Port
+from mlc.base.spec import Port, in_order
 from mlc.modules.module import Module
-from mlc.runtime import arguments
 
 
 def visible_inputs(module: Module) -> tuple[Port, ...]:
@@ -79,7 +78,7 @@ class State:
 
         def call(*positional: Any, **named: Any) -> Any:
             is_plain = not named and len(positional) == len(inputs)
-            given = positional if is_plain else arguments.in_order(inputs, positional, named)
+            given = positional if is_plain else in_order(inputs, positional, named)
             with self._lock:
                 results = function(*self.completed(given))
                 self._arrays = {name: results[position] for name, position in kept.items()}

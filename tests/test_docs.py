@@ -17,7 +17,8 @@ from mlc.cli import opt, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/dask_forest.py"})  # test_pickling.py runs that
+OWN_TESTS = ("dask_forest.py", "generate.py")
+EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if path.name not in OWN_TESTS)
 
 
 def blocks(page, language):
@@ -34,6 +35,17 @@ def pages_with(language):
 def test_example(path, capsys):
     runpy.run_path(str(path), run_name="__main__")  # each asserts its own answer
     assert capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_generation_with_a_model_from_the_hub(capsys, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    monkeypatch.setattr("sys.argv", ["generate.py", "What is the capital of France?"])
+    try:
+        runpy.run_path(str(ROOT / "examples/generate.py"), run_name="__main__")
+    except (hub.errors.LocalEntryNotFoundError, hub.errors.HfHubHTTPError) as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    assert "The capital of France is Paris" in capsys.readouterr().out
 
 
 @pages_with("python")

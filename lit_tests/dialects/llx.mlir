@@ -4,6 +4,8 @@
 
 // CHECK-LABEL: llvm.func @vectors(
 llvm.func @vectors(%a: vector<4xf32>, %s: f32, %i: i32) {
+  // CHECK: llx.tick 3
+  llx.tick 3
   // CHECK: %b = llx.splat %s : f32 -> vector<4xf32>
   %b = llx.splat %s : f32 -> vector<4xf32>
   // CHECK: %less = llx.cmp olt %a, %b : vector<4xf32>, vector<4xf32> -> vector<4xi1>

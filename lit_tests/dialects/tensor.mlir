@@ -141,3 +141,10 @@ func.func private @buffers(%buffer: !loop.buffer<f32>, %n: index) {
   ten.write %y to %buffer in_place : tensor<?xf32>, !loop.buffer<f32>
   func.return
 }
+
+// CHECK-LABEL: @bytes(
+func.func private @bytes(%a: tensor<2x64xui8>, %b: tensor<64x4xi8>) {
+  // CHECK: %c = ten.integer_dot %a, %b small : tensor<2x64xui8>, tensor<64x4xi8> -> tensor<2x4xi32>
+  %c = ten.integer_dot %a, %b small : tensor<2x64xui8>, tensor<64x4xi8> -> tensor<2x4xi32>
+  func.return
+}

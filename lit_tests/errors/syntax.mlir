@@ -302,8 +302,8 @@ func.func private @f() {
 // -----
 
 func.func private @f() {
-  // CHECK: [[# @LINE + 1]]:3: error: bf16 is not an element type
-  %c = ten.constant dense<1.0> : tensor<bf16>
+  // CHECK: [[# @LINE + 1]]:3: error: f80 is not an element type
+  %c = ten.constant dense<1.0> : tensor<f80>
   func.return
 }
 

@@ -2,8 +2,8 @@
 // RUN: mlc-opt %s -p fuse,outline,bufferize,time-kernels,lower-to-llvm -t llvm | filecheck %s --check-prefix=LLVM
 
 // Each call of a shared kernel has a description and a number of its own.
-// CHECK: loop.call @kernel0{{.*}}name = "kernel0", ops = ["dot"], results = [tensor<32x32xf32>], place = loc("{{.*}}":14:3)
-// CHECK: loop.call @kernel0{{.*}}name = "kernel0", ops = ["dot"], results = [tensor<32x32xf32>], place = loc("{{.*}}":15:3)
+// CHECK: loop.call{{.*}}kernel0{{.*}}name = "kernel0", ops = ["dot"], results = [tensor<32x32xf32>], place = loc("{{.*}}":14:3)
+// CHECK: loop.call{{.*}}kernel0{{.*}}name = "kernel0", ops = ["dot"], results = [tensor<32x32xf32>], place = loc("{{.*}}":15:3)
 // LLVM: ; mlc.tick 1
 // LLVM-NEXT: call i32 @kernel0
 // LLVM: ; mlc.tick 0

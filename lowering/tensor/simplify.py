@@ -100,6 +100,8 @@ class FoldConstants(SizedPattern):
     def _is_worth_folding(self, op: ten.TensorOp, sources: list[Derivation], count: int) -> bool:
         stored = max((array.size for derivation in sources for array in derivation.arrays), default=0)
         largest = max(count, *(math.prod(size or 0 for size in types.static_shape(x)) for x in op.operands))
+        if not stored and any(isinstance(step, ten.IotaOp) for derivation in sources for step in derivation.ops):
+            return False  # as ops, they take no memory and have a known range
         if any(len(derivation.ops) > 1 for derivation in sources):
             if is_free(op) or not stored or largest > MAX_FIELDS * stored:
                 return False

@@ -1,7 +1,7 @@
 """The types of a program's inputs and results."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,3 +51,21 @@ def _as_size(size: Any) -> Size:
     if number > MAX_SIZE:
         raise AllocationError(f"size {number} is too large: the limit is {MAX_SIZE}")
     return number
+
+
+def in_order(ports: Sequence[Port], positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    """A value for each input, from those that a call gives by position and by name."""
+    names = [port.name for port in ports]
+    known = f"The inputs are {', '.join(names)}." if names else "The program has no inputs."
+    if len(positional) > len(ports):
+        raise ArgumentError(f"expected {len(ports)} inputs, got {len(positional)}", hint=known)
+    given = dict(zip(names, positional, strict=False))
+    for name, value in named.items():
+        if name in given or name not in names:
+            raise ArgumentError(
+                f"input {name!r} is given twice" if name in given else f"there is no input {name!r}", hint=known
+            )
+        given[name] = value
+    if missing := [repr(name) for name in names if name not in given]:
+        raise ArgumentError(f"missing input {', '.join(missing)}", hint=known)
+    return [given[name] for name in names]

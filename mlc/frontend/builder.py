@@ -120,7 +120,7 @@ class Builder:
         trace.close()
         function = signature.program(trace.root.block, list(self._inputs.values()), list(outputs), tables, writes)
         function.location = current_location()
-        return Module(ModuleOp([function]))
+        return Module(ModuleOp([function]), is_trusted=trace.is_trusted)
 
     def _require_open(self) -> None:
         if not self._trace.root.is_open:

@@ -107,6 +107,10 @@ class Module:
             if stream.seekable():
                 disk.require_size(stream.tell(), name)  # or it could not be loaded
 
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Inside `jit`, the module's ops join the function that calls it. Elsewhere it must be compiled first."""
+        raise ArgumentError("a Module is called only inside jit", hint="Elsewhere, call mlc.compile(module).")
+
     def __str__(self) -> str:
         return self.text()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -15,23 +15,6 @@ from mlc.base.spec import Port
 
 if TYPE_CHECKING:
     from mlc.runtime.cuda.arrays import View
-
-
-def in_order(ports: Sequence[Port], positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-    names = [port.name for port in ports]
-    known = f"The inputs are {', '.join(names)}." if names else "The program has no inputs."
-    if len(positional) > len(ports):
-        raise ArgumentError(f"expected {len(ports)} inputs, got {len(positional)}", hint=known)
-    given = dict(zip(names, positional, strict=False))
-    for name, value in named.items():
-        if name in given or name not in names:
-            raise ArgumentError(
-                f"input {name!r} is given twice" if name in given else f"there is no input {name!r}", hint=known
-            )
-        given[name] = value
-    if missing := [repr(name) for name in names if name not in given]:
-        raise ArgumentError(f"missing input {', '.join(missing)}", hint=known)
-    return [given[name] for name in names]
 
 
 def checked(ports: Sequence[Port], values: Sequence[Any]) -> list[Array]:

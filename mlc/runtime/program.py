@@ -13,7 +13,7 @@ from mlc.base import abi
 from mlc.base.abi import FrameLayout, Site, Slot
 from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
-from mlc.base.spec import Port
+from mlc.base.spec import Port, in_order
 from mlc.runtime import arguments, engine, entry, idle, interrupts, library, memory, objects, pool, sending
 from mlc.runtime.binary import Binary
 from mlc.runtime.entry import Results
@@ -77,7 +77,7 @@ class Program:
         run = self.converting(results)
 
         def by_name(*positional: Any, **named: Any) -> Any:
-            return run(arguments.in_order(self.inputs, positional, named))[0]
+            return run(in_order(self.inputs, positional, named))[0]
 
         return self.bind([np.ndarray] * len(self.inputs), by_name, results)
 

@@ -142,9 +142,9 @@ def test_layers_keep_their_channels_last():
     assert last.results[0].type.get_shape() == (1, 32, 6, 6)
 
 
-@pytest.mark.parametrize(("vector_bytes", "is_spread"), [(32, False), (64, True)])
+@pytest.mark.parametrize("vector_bytes", [32, 64])
 @pytest.mark.parametrize(("m", "k", "n", "dtype"), [(49, 700, 200, "float32"), (17, 530, 131, "float64")])
-def test_wide_panels_of_weights_are_prefetched_among_the_multiplications(m, k, n, dtype, vector_bytes, is_spread):
+def test_panels_of_weights_are_prefetched_among_the_multiplications(m, k, n, dtype, vector_bytes):
     x, weights = sample(dtype, m, k), sample(dtype, k, n)
     module = mlc.jit(lambda x: x @ weights).trace(x)
     with target.lowering_for(dataclasses.replace(target.host(), vector_bytes=vector_bytes)):
@@ -152,4 +152,4 @@ def test_wide_panels_of_weights_are_prefetched_among_the_multiplications(m, k, n
         pipelines.run(ir, [step() for step in pipelines.TO_LOOPS])
         assert_same(mlc.compile(module)(x), x @ weights, signed_zeros=False)
     hints = [op for op in ir.walk() if op.name == "loop.prefetch"]
-    assert {any(op.name == "math.fma" for op in hint.parent.ops) for hint in hints} == {is_spread}
+    assert {any(op.name == "math.fma" for op in hint.parent.ops) for hint in hints} == {True}

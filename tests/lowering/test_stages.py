@@ -118,7 +118,8 @@ def test_dump_ir_writes_every_stage(files, monkeypatch):
     monkeypatch.setenv("MLC_DUMP_IR", str(files / "dump"))
     want = mlc.jit(lambda x: x * 2)(INPUTS["x"])
     stages = sorted((files / "dump").glob("*/*.mlir"))
-    assert [path.stem[3:] for path in stages] == ["input", *(step.name for step in pipelines.TO_LLVM)]
+    steps = pipelines.with_timers([step() for step in pipelines.TO_LLVM])
+    assert [path.stem[3:] for path in stages] == ["input", *(step.name for step in steps)]
     assert_same(mlc.compile(mlc.load(stages[-1], trusted=True))(INPUTS["x"]), want)
 
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from mlc.base.errors import UnsupportedError
 from mlc.frontend.python import (
     attributes,
     branching,
@@ -26,6 +27,7 @@ from mlc.frontend.python import (
     libraries,
     math_functions,
     method_calls,
+    models,
     numpy_calls,
     operations,
     source,
@@ -38,6 +40,9 @@ from mlc.frontend.python.heap import Record
 from mlc.frontend.python.origins import PRELUDE, is_users_class, is_users_function, package_of
 from mlc.frontend.python.session import call
 from mlc.frontend.python.values import BoundInlined, Choice, Deferred, Inlined, Method, Unusable, type_of
+from mlc.frontend.tracing.places import placed
+from mlc.modules.compiled import Compiled
+from mlc.modules.module import Module
 
 _HANDLERS = builtin_functions.HANDLERS | copying.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS
 # The functions of these modules arrange their arguments without computing with them, so they can take traced values.
@@ -63,6 +68,8 @@ def invoke(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
             return invoke(function.__func__, (function.__self__, *args), kwargs)
         case Inlined():
             return invoke(function.unwrapped(), *function.prepared(tuple(args), dict(kwargs)))
+        case Module() | Compiled():
+            return _call_mlc(models.call, (function, *args), kwargs)
         case functools.partial():
             partial = cast(Any, function)
             return invoke(partial.func, (*partial.args, *args), {**partial.keywords, **kwargs})
@@ -84,6 +91,8 @@ def _call_other(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         return method_calls.call_method(Method(args[0], function.__name__), args[1:], kwargs)
     if numpy_calls.is_numpys(function):
         return numpy_calls.call_numpy(function, args, kwargs)
+    if package_of(module) == "mlc" and args and isinstance(args[0], Compiled) and "." in function.__qualname__:
+        return _call_method_of_executable(function, args, kwargs)
     if package_of(module) == "mlc":
         return _call_mlc(function, args, kwargs)
     if (method := attributes.special_method(function, "__call__")) is not None:
@@ -101,6 +110,12 @@ def _is_users_cached_function(function: Any) -> bool:
 
 def _call_mlc(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return exports.adopted(operations.with_arrays(function, *args, **kwargs))
+
+
+def _call_method_of_executable(method: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if method.__name__ != "run":
+        raise placed(UnsupportedError(f"{method.__qualname__} cannot be called inside jit"))
+    return _call_mlc(models.run, args, kwargs)
 
 
 def _call_library(function: Any, package: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

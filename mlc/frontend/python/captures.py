@@ -34,6 +34,8 @@ from mlc.frontend.tracing.promotion import PYTHON_DTYPES
 from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 from mlc.frontend.tracing.variables import from_the_start
+from mlc.modules.compiled import Compiled
+from mlc.modules.module import Module
 
 LONG = 16  # numbers; a longer list of them is one input, an array
 
@@ -44,6 +46,8 @@ _BY_IDENTITY: tuple[type[Any], ...] = (
     np.ufunc,
     type_of(np.sum),
     Inlined,
+    Module,
+    Compiled,
     types.MethodDescriptorType,
 )
 

@@ -95,6 +95,7 @@ class Trace:
     def __init__(self) -> None:
         self.host = Host()
         self.learns_from_checks = False  # whether the sizes after a check are simplified by what it has ensured
+        self.is_trusted = True  # until it takes in the ops of a module that is not
         self.has_asked_layout = False  # whether an array is a view or a copy because of how NumPy would lay it out
         self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
         self.swapped_dtypes: set[DType] = set()  # of the arrays that are not in the machine's byte order

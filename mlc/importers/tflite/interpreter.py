@@ -10,6 +10,7 @@ from mlc.importers.registry import at_node
 from mlc.importers.tflite.model import ABSENT, Operator, Subgraph, Tensor
 from mlc.importers.tflite.node import OPERATORS, Call, Node, as_list
 from mlc.importers.tflite.options import Options
+from mlc.importers.tflite.quantization import from_blocks
 from mlc.importers.tflite.variables import Variables
 from mlc.importers.values import Value
 
@@ -70,6 +71,8 @@ class Interpreter:
             raise FileError(f"tensor {tensor.name!r} is a variable, so cannot have elements in the file")
         if tensor.is_state:
             return self.variables.read(tensor)
+        if tensor.blocks is not None:
+            return from_blocks(tensor)
         if tensor.constant is not None:
             return tensor.constant
         raise FileError(f"tensor {tensor.name!r} is read before it is written: the graph is cyclic or damaged")

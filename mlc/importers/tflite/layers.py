@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.dtypes import F32, I32, I64, is_signed
+from mlc.base.dtypes import F32, I32, I64, bfloat16, is_signed
 from mlc.base.errors import ShapeError, UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import arguments, ops
@@ -38,15 +38,18 @@ def _layer(
     def per_channel(vector: Any) -> Any:
         return vector.reshape(spread) if vector.ndim else vector
 
-    if weights.quantization is None:
+    if weights.blocks is not None and given.quantization is None:
+        steps, scale = quantization.by_range(x, range(channel % x.ndim, x.ndim))
+        y = product(ops.cast(steps, F32), quantization.from_blocks(weights, bfloat16())) * scale  # as LiteRT rounds
+    elif weights.quantization is None:
         y = product(values.tensor(quantization.dequantized(x, given)), w)
     elif given.quantization is None:  # dynamic range: each image or row gets a scale of its own
         steps, scale = quantization.by_range(x, range(channel % x.ndim, x.ndim))
-        totals = product(ops.cast(steps, I32), quantization.centred(w, weights, I32))
+        totals = product(steps, quantization.centred(w, weights, I32))
         y = ops.cast(totals, F32) * scale * per_channel(weights.quantization.scale)
     else:
         wide = I32 if x.dtype.itemsize == 1 else I64
-        totals = product(values.tensor(quantization.centred(x, given, wide)), quantization.centred(w, weights, wide))
+        totals = product(quantization.centred(x, given, wide), quantization.centred(w, weights, wide))
         if has_bias and is_signed(node.value(positions[2]).dtype):  # in the units of the totals
             totals, has_bias = totals + per_channel(ops.cast(node[positions[2]], wide)), False
         scale = per_channel(given.quantization.scale * weights.quantization.scale)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from mlc.base.algebra import MAX_SIZE
-from mlc.base.dtypes import BOOL, F32, I32, Array, DType
+from mlc.base.dtypes import BOOL, F32, I32, Array, DType, bfloat16
 from mlc.base.errors import Error, FileError, ShapeError, UnsupportedError
 from mlc.base.lazy import cached_property
 from mlc.base.limits import MAX_RANK
@@ -31,6 +31,8 @@ SUBGRAPH_OPTIONS = (
 )  # fmt: skip
 _EXTENDED_CODE = 127  # in the old field of one byte: the code is in the new field
 _MAX_REREADS = 8
+_BLOCK_SHAPE = 10  # the place in a vtable of a field that only TFLite's schema has
+_BLOCKWISE = {b"TFL3": 2, b"CIR0": 3}  # its number among the kinds of quantization, on which the two formats differ
 
 
 class Quantization(NamedTuple):
@@ -41,6 +43,13 @@ class Quantization(NamedTuple):
 
     def equals(self, other: "Quantization") -> bool:
         return all(map(np.array_equal, self, other))
+
+
+class Blocks(NamedTuple):
+    """Weights have a scale for each run of `size` elements along their last axis, as [..., runs]."""
+
+    scales: Array
+    size: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +65,12 @@ class Tensor:
     sparsity: Any  # an object of the schema, if only some elements are stored
     is_state: bool
     obstacle: str  # why its elements cannot be read, if they cannot
+    blocks: Blocks | None = None
 
     @property
     def dtype(self) -> DType:
+        if self.type == "BFLOAT16" and not self.obstacle:
+            return bfloat16()
         if self.type not in _DTYPES or self.obstacle:
             what = self.obstacle or f"of type {self.type}"
             raise UnsupportedError(f"tensor {self.name!r} is {what}, which is not supported")
@@ -89,7 +101,7 @@ class Tensor:
             raise FileError(f"the file is damaged: tensor {self.name!r} has {len(stored)} of its {needed} bytes")
         if self.type == "INT4":  # two to a byte, the low one first
             return (np.stack([stored << 4, stored], 1).view(dtype) >> 4).ravel()[:count]
-        return (stored if dtype == BOOL else stored.view(dtype.newbyteorder("<"))).astype(dtype)
+        return stored.astype(dtype) if dtype == BOOL else stored.view(dtype).copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,11 +189,14 @@ class _Parser:
             while name in tensors:
                 name += f"_{index}"
             tensors[name] = self.tensor(stored, name, is_intermediate=index in intermediates)
-        names = list(tensors)
+        names, described = list(tensors), list(tensors.values())
+        described = [
+            self.with_blocks(graph.Tensors(index).Quantization(), x, described) for index, x in enumerate(described)
+        ]
         ends = [*map(graph.Inputs, range(graph.InputsLength()))], [*map(graph.Outputs, range(graph.OutputsLength()))]
         inputs, outputs = (_indices(self.counted(ports), names, "tensor") for ports in ends)
         operators = [self.operator(stored, names) for stored in stored_operators]
-        return Subgraph(list(tensors.values()), inputs, outputs, operators)
+        return Subgraph(described, inputs, outputs, operators)
 
     def operator(self, stored: Any, names: list[str]) -> Operator:
         code = _item(self.codes, stored.opcodeIndex, "operator code")
@@ -204,15 +219,35 @@ class _Parser:
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_SIZE:
             raise _DamageError(f"tensor {name!r} has the shape {list(shape)}")
         signature = tuple(None if size < 0 else size for size in _items(stored.shapeSignature) or shape)
+        scheme = stored.quantization.detailsType if stored.quantization else 0
         obstacles = {
             "compressed or stored in another file": stored.compressionType,
-            "quantized by blocks or by a custom scheme": stored.quantization and stored.quantization.detailsType,
+            "quantized by a custom scheme": scheme not in (0, _BLOCKWISE[self.data[4:8]]),
         }
         obstacle = next((what for what, applies in obstacles.items() if applies), "")
-        has_scale = ("INT" in kind or is_intermediate) and not obstacle  # an intermediate's type means nothing
+        has_scale = (
+            ("INT" in kind or is_intermediate) and not obstacle and not scheme
+        )  # an intermediate's type means nothing
         quantization = _quantization(stored.quantization, shape, name) if has_scale else None
         data = self.bytes(stored.buffer)
         return Tensor(name, kind, shape, signature, quantization, data, stored.sparsity, stored.isVariable, obstacle)
+
+    def with_blocks(self, stored: Any, tensor: Tensor, tensors: list[Tensor]) -> Tensor:
+        """If the tensor is quantized by blocks, it gets their scales, which are another tensor's elements."""
+        if stored is None or stored.DetailsType() != _BLOCKWISE[self.data[4:8]] or (table := stored.Details()) is None:
+            return tensor
+        details = self.schema.BlockwiseQuantization.BlockwiseQuantization()
+        details.Init(table.Bytes, table.Pos)
+        size, scales = details.BlockSize(), _item(tensors, details.Scales(), "tensor").constant
+        zeros = None if details.ZeroPoints() <= 0 else _item(tensors, details.ZeroPoints(), "tensor").constant
+        if tensor.type not in ("INT4", "INT8") or tensor.data is None or (zeros is not None and zeros.any()):
+            return replace(tensor, obstacle="quantized by blocks, but not as constant INT4 or INT8 around 0")
+        if table.Offset(_BLOCK_SHAPE):
+            return replace(tensor, obstacle="quantized by blocks of several axes")
+        fits = tensor.shape and size > 0 and tensor.shape[-1] % size == 0
+        if not fits or scales is None or scales.size * size != math.prod(tensor.shape):
+            raise _DamageError(f"the blocks and the scales of tensor {tensor.name!r} do not fit it")
+        return replace(tensor, blocks=Blocks(scales.reshape(*tensor.shape[:-1], -1), size))
 
     def bytes(self, index: int) -> Array | None:
         if not index:  # the first buffer is always empty

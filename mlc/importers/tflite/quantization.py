@@ -5,35 +5,54 @@ from typing import Any
 import numpy as np
 
 from mlc.base import dtypes
-from mlc.base.dtypes import F32, F64, Array
+from mlc.base.dtypes import F32, F64, I8, I32, Array, DType
 from mlc.base.errors import UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
+from mlc.importers.operators import packed
+from mlc.importers.operators.integers import saturated
 from mlc.importers.tflite.model import Tensor
 from mlc.importers.values import Value
 
 _INT8_LOW, _INT8_HIGH = dtypes.limits(np.dtype("int8"))
 
 
-def centred(x: Any, form: Tensor, dtype: Any) -> Value:
+def centred(x: Value, form: Tensor, dtype: DType) -> Tracer:
     """The distance of each element from the zero point, which is its value in units of the scale."""
-    x = x.astype(dtype) if values.is_known(x) else ops.cast(values.tensor(x), dtype)
-    return x - form.quantization.zero.astype(dtype) if form.quantization and form.quantization.zero.any() else x
+    wide = ops.cast(_widened(x, form) if form.type == "INT4" and dtype == F32 else values.tensor(x), dtype)
+    return wide - form.quantization.zero.astype(dtype) if form.quantization and form.quantization.zero.any() else wide
+
+
+def _widened(x: Value, form: Tensor) -> Tracer:
+    """Constants of four bits stay two to a byte."""
+    if form.type == "INT4" and isinstance(x, np.ndarray) and x.ndim:
+        return packed.kept_packed(x, x.ndim - 1, 4, is_signed=True)
+    return values.tensor(x)
 
 
 def dequantized(x: Value, form: Tensor) -> Value:
-    if form.quantization is None:
+    if (quantization := form.quantization) is None:
         return x
-    steps: Any = centred(x, form, F32)
-    return steps * form.quantization.scale
+    return values.folded(lambda: centred(x, form, F32) * quantization.scale, [x])
+
+
+def from_blocks(form: Tensor, scale_dtype: DType | None = None) -> Tracer:
+    """The real numbers of weights that are quantized by blocks, with the scales rounded to a dtype if one is given."""
+    assert form.blocks is not None and form.constant is not None
+    scales = ops.cast(values.tensor(form.blocks.scales.astype(scale_dtype or form.blocks.scales.dtype)), F32)
+    steps = ops.cast(_widened(form.constant, form), F32)
+    return steps * packed.for_each_element(scales, scales.ndim - 1, form.blocks.size, form.shape[-1])
 
 
 def from_steps(steps: Tracer, form: Tensor) -> Tracer:
     """Round and saturate values that are in units of the tensor's scale."""
     assert form.quantization is not None
-    return ops.cast(fn.rint(steps) + form.quantization.zero.astype(F32), form.dtype)
+    zero = form.quantization.zero
+    if form.dtype.itemsize <= 2 and (zero.astype(form.dtype) == zero).all():
+        return saturated(steps, values.tensor(zero.astype(form.dtype)))
+    return ops.cast(fn.rint(steps) + zero.astype(F32), form.dtype)
 
 
 def stored(x: Value, form: Tensor) -> Value:
@@ -49,12 +68,15 @@ def reciprocal(scale: Array) -> Array:
 
 
 def by_range(x: Tracer, axes: range) -> tuple[Tracer, Tracer]:
-    """Quantize to the 256 steps that just cover the values on these axes, and 0. Gives steps from 0, and the scale."""
+    """Quantize to the 256 steps that just cover the values on these axes, and 0.
+
+    Gives the steps from 0, as the difference of two int8 in int32, and the scale.
+    """
     low = fn.min(x, tuple(axes), keepdims=True, initial=0)
     high = fn.max(x, tuple(axes), keepdims=True, initial=0)
     density = fn.where(high > low, (_INT8_HIGH - _INT8_LOW) / (high - low), 1)
-    zero = fn.rint(_INT8_LOW - low * density)
-    return fn.clip(fn.rint(x * density), _INT8_LOW - zero, _INT8_HIGH - zero), 1 / density
+    zero = ops.cast(fn.rint(_INT8_LOW - low * density), I8)
+    return ops.cast(saturated(x * density, zero), I32) - ops.cast(zero, I32), 1 / density
 
 
 def rows_by_magnitude(x: Tracer) -> tuple[Tracer, Tracer]:

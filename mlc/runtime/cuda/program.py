@@ -18,7 +18,7 @@ from mlc.base import abi, forking
 from mlc.base.abi import WORD, FrameLayout, Slot
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError
-from mlc.base.spec import Port
+from mlc.base.spec import Port, in_order
 from mlc.runtime import arguments, engine, interrupts
 from mlc.runtime.binary import Binary
 from mlc.runtime.cuda import native, strided
@@ -59,7 +59,7 @@ class DeviceProgram:
 
         def compiled(*positional: Any, **named: Any) -> Any:
             is_plain = not named and len(positional) == len(self.inputs)
-            results = self.run(positional if is_plain else arguments.in_order(self.inputs, positional, named))
+            results = self.run(positional if is_plain else in_order(self.inputs, positional, named))
             return tuple(results) if as_tuple else results[0]
 
         return compiled

@@ -175,11 +175,9 @@ CASES = [
     Case(
         "ms.QLinearAdd",
         whole("int8", 3, 9),
-        IN[0],
-        None,
+        *quantized(0.02, -3, "int8"),
         whole("int8", 3, 9),
-        scales(),
-        None,
+        *quantized(0.03, 0, "int8"),
         *quantized(0.05, 3, "int8"),
     ),
     Case("ms.QLinearMul", PIXELS, *IN, whole("uint8", 4, 1, 1), *quantized(0.0173, 130), *OUT),

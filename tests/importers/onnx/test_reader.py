@@ -83,11 +83,11 @@ def test_every_unsupported_operator_is_listed():
     text = f"""g (bool c, float[2] x) => (float[2] y) {{
         a = local.First (x)
         b = local.Wrapper (a)
-        y = If (c) <then_branch = t () => (float[2] p) {{ p = RandomNormalLike (b) }},
+        y = If (c) <then_branch = t () => (float[2] p) {{ p = StringNormalizer (b) }},
                     else_branch = e () => (float[2] q) {{ q = local.First (b) }}>
     }}
     {FUNCTION} Wrapper (x) => (y) {{ y = local.Second (x) }}"""
-    listed = r"RandomNormalLike \(node 'p'\), local.First \(node 'a' and 1 more\), local.Second \(node 'y'\)"
+    listed = r"StringNormalizer \(node 'p'\), local.First \(node 'a' and 1 more\), local.Second \(node 'y'\)"
     with pytest.raises(mlc.UnsupportedError, match=listed):
         mlc.load(model(text))
 

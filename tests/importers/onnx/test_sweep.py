@@ -1,6 +1,7 @@
 """Random nodes of every operator, against ONNX Runtime."""
 
 import itertools
+import re
 
 import numpy as np
 import onnxruntime
@@ -75,8 +76,12 @@ def test_compiled(operator):
 
 
 def test_every_operator_of_onnx_runtime_is_swept():
-    """Those that take graphs, sequences, optionals, maps or strings have their cases in the other test files."""
+    """Those that take graphs, sequences, optionals, maps or strings have their cases in the other test files.
+
+    So have ONNX Runtime's own operators, and those that draw random numbers.
+    """
     kernels = {f"{kernel.domain}.{kernel.op_name}".lstrip(".") for kernel in runtime.get_all_opkernel_def()}
     shared = {name.removeprefix("ai.onnx.") for name in kernels & OPERATORS.keys()}
     unswept = {name for name in shared - GENERATORS.keys() if "Sequence" not in name and "Optional" not in name}
+    unswept = {name for name in unswept if not re.search("com.microsoft|Random|Multinomial|Simplified", name)}
     assert unswept == {"If", "Loop", "Scan", "ml.CategoryMapper", "ml.TreeEnsemble", "ml.ZipMap"}

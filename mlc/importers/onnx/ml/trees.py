@@ -9,8 +9,6 @@ from mlc.base.errors import DomainError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers import budget
-from mlc.importers.onnx.ml.forest import AGGREGATES, MEMBER, MODES, Forest, require_within
 from mlc.importers.onnx.ml.scores import (
     DOMAIN,
     TRANSFORMS,
@@ -23,7 +21,11 @@ from mlc.importers.onnx.ml.scores import (
     transformed,
     two_columns,
 )
+from mlc.importers.onnx.ml.splits import MEMBER, MODES, with_modes
 from mlc.importers.onnx.node import Node, rule
+from mlc.importers.trees.forest import Forest, require_within
+from mlc.importers.trees.votes import AGGREGATES, Votes
+from mlc.importers.trees.votes import scores as forest_scores
 
 _HIT_RATES = ("nodes_hitrates", "nodes_hitrates_as_tensor")  # hints for speed
 
@@ -41,7 +43,7 @@ def _takes_missing(node: Node, count: int) -> Array:
     return np.array(node.integers("nodes_missing_value_tracks_true", []) or [0] * count, bool)
 
 
-def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, tuple[Array, Array, Array]]:
+def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, Votes]:
     """The trees, and the votes of their leaves, whose attributes have this prefix. A tree starts with its root."""
     node.ignore(*_HIT_RATES)
     trees, names = node.integers("nodes_treeids"), node.texts("nodes_modes")
@@ -65,17 +67,18 @@ def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, tuple[Array, Arra
     ]
     forest = Forest(
         features=_integers(node, "nodes_featureids")[splits],
-        modes=np.array([MODES.index(name) for name in names if name != "LEAF"], I64),
         thresholds=_reals(node, "nodes_values")[splits],
         takes_missing=_takes_missing(node, len(names))[splits],
         children=np.stack(sides, 1),
-        members=np.zeros((len(splits), 0), F32),
+        sets={},
         roots=np.argsort(order)[np.unique(trees, return_index=True)[1]],
         leaf_count=len(names) - len(splits),
     )
     leaves = find(_integers(node, f"{prefix}_treeids"), _integers(node, f"{prefix}_nodeids")) - len(splits)
     counts = leaves >= 0  # a weight on a split means nothing
-    return forest, (leaves[counts], _integers(node, f"{prefix}_ids")[counts], _reals(node, f"{prefix}_weights")[counts])
+    votes = Votes(leaves[counts], _integers(node, f"{prefix}_ids")[counts], _reals(node, f"{prefix}_weights")[counts])
+    modes = np.array([MODES.index(name) for name in names if name != "LEAF"], I64)
+    return with_modes(forest, modes, votes), votes
 
 
 def _with_base(scores: Tracer, base: Array) -> Tracer:
@@ -88,13 +91,14 @@ def _with_base(scores: Tracer, base: Array) -> Tracer:
 def tree_ensemble_regressor(node: Node, x: Tracer) -> Tracer:
     forest, votes = _numbered_forest(node, "target")
     aggregate = node.choice("aggregate_function", "SUM", "AVERAGE", "MIN", "MAX")
-    scores = forest.scores(rows_of(node, x), votes, node.integer("n_targets", 1), aggregate)
+    scores = forest_scores(forest, rows_of(node, x), votes, node.integer("n_targets", 1), aggregate)
     return regressed(_with_base(scores, _reals(node, "base_values")), post_transform(node)).astype(F32)
 
 
 @rule(f"{DOMAIN}.TreeEnsembleClassifier", folds=False)
 def tree_ensemble_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
-    forest, (leaves, classes, weights) = _numbered_forest(node, "class")
+    forest, votes = _numbered_forest(node, "class")
+    _, classes, weights = votes
     labels = class_labels(node)
     base = _reals(node, "base_values")
     rows = rows_of(node, x)
@@ -103,10 +107,10 @@ def tree_ensemble_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
     is_probability = is_binary and bool((weights >= 0).all())
     threshold = 0.5 if is_probability else 0
     if is_binary and len(base) < 2:  # that class is then the second, whichever the leaves name
-        score = _with_base(forest.scores(rows, (leaves, np.zeros_like(classes), weights), 1, "SUM"), base)
+        score = _with_base(forest_scores(forest, rows, votes._replace(targets=np.zeros_like(classes)), 1), base)
         shown = two_columns(score, transform, is_probability=is_probability and transform != "LOGISTIC")
         return labelled(labels, (score[:, 0] > threshold).astype(I64)), shown
-    sums = forest.scores(rows, (leaves, classes, weights), len(labels), "SUM")
+    sums = forest_scores(forest, rows, votes, len(labels))
     if len(labels) != 2:
         scores = _with_base(sums, base)
         return best_class(node, scores), transformed(scores, transform).astype(F32)
@@ -130,17 +134,13 @@ def _pair_of_scores(sums: Tracer, base: Array, *, scores_second: bool) -> tuple[
     return scores, scores[:, 1 if scores_second else 0]
 
 
-def _members(node: Node, modes: Array) -> Array:
+def _sets(node: Node, modes: Array) -> dict[int, Array]:
     """The attribute lists the sets one after another, with a NaN after each."""
     values = np.ravel(node.array("membership_values", np.zeros(0, F32)))
     sets, users = np.split(values, np.flatnonzero(np.isnan(values)) + 1), np.flatnonzero(modes == MEMBER)
     if len(sets) - (not sets[-1].size) != len(users):
         raise DomainError(f"membership_values does not have a set for each of the {len(users)} nodes that need one")
-    budget.require_table(len(modes), max(map(len, sets)))
-    table = np.full((len(modes), max(map(len, sets))), np.nan, values.dtype)
-    for user, members in zip(users, sets, strict=False):
-        table[user, : len(members)] = members
-    return table
+    return {user: members[~np.isnan(members)] for user, members in zip(users.tolist(), sets, strict=False)}
 
 
 @rule(f"{DOMAIN}.TreeEnsemble")
@@ -160,15 +160,14 @@ def tree_ensemble(node: Node, x: Tracer) -> Tracer:
 
     forest = Forest(
         features=_integers(node, "nodes_featureids"),
-        modes=modes,
         thresholds=np.ravel(node.array("nodes_splits")),
         takes_missing=_takes_missing(node, len(modes)),
         children=np.stack([side("false"), side("true")], 1),
-        members=_members(node, modes),
+        sets=_sets(node, modes),
         roots=_integers(node, "tree_roots"),
         leaf_count=len(weights),
     )
-    votes = np.arange(len(weights)), _integers(node, "leaf_targetids"), weights
+    votes = Votes(np.arange(len(weights)), _integers(node, "leaf_targetids"), weights)
     rows, aggregate = at_least_float32(rows_of(node, x)), named("aggregate_function", 1, AGGREGATES)
-    scores = forest.scores(rows, votes, node.integer("n_targets", 1), aggregate)
+    scores = forest_scores(with_modes(forest, modes, votes), rows, votes, node.integer("n_targets", 1), aggregate)
     return regressed(scores, named("post_transform", 0, TRANSFORMS)).astype(x.dtype)

@@ -1,0 +1,1 @@
+"""Ensembles of decision trees: how they are evaluated, and the files of the libraries that train them."""
