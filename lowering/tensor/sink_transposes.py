@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from xdsl.dialects import func
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from mlc.base import algebra
@@ -40,6 +40,11 @@ def _picked(items: Sequence[T], order: Order) -> list[T]:
 
 def _inverse(order: Order) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _is_computed_here(value: SSAValue) -> bool:
+    """Otherwise it is an input, a carry or the result of a branch, whose layout is fixed."""
+    return isinstance(viewed(value).owner, ten.TensorOp)
 
 
 class _Rebuilder:
@@ -92,10 +97,10 @@ class _Rebuilder:
             case ten.SliceOp():
                 starts, extents = (_picked(group, order) for group in sizes.read(op))
                 new = ten.SliceOp(next(operands), starts, extents, _picked(op.steps.data, order))
-            case ten.UpdateSliceOp():
+            case ten.UpdateSliceOp() if _is_computed_here(op.input):
                 whole, update = self.arranged(op.input, shape, order), self.transposed(op.update, order)
                 new = ten.UpdateSliceOp(whole, update, _picked(sizes.read(op)[0], order), _picked(op.steps.data, order))
-            case ten.ConcatOp() if not any(isinstance(viewed(piece), BlockArgument) for piece in op.inputs):
+            case ten.ConcatOp() if all(map(_is_computed_here, op.inputs)):
                 new = ten.ConcatOp(list(operands), position[op.axis.data])
             case _ if isinstance(op, Elementwise):
                 arranged = [self.arranged(operand, shape, order) for operand in op.operands]
