@@ -55,7 +55,8 @@ def placeholder(position: int) -> Expr:
 
 
 def substitute(groups: Groups, replace: Callable[[Var], Expr | None]) -> Groups:
-    return tuple([tuple([e.substitute(replace) for e in group]) for group in groups])
+    done: dict[algebra.Call, Expr] = {}
+    return tuple([tuple([e.substitute(replace, done) for e in group]) for group in groups])
 
 
 def bind(groups: Iterable[Iterable[Expr | int]]) -> tuple[ExprsAttr, list[SSAValue]]:

@@ -52,22 +52,30 @@ def trip_count(op: ctl.CountedOp, symbols: Symbols) -> Expr:
 def work(root: Operation, symbols: Symbols) -> Expr:
     """The cost of an op with all that is inside it, in terms of values that exist before it."""
 
-    def guess(var: Var) -> Expr | None:
-        if not root.is_ancestor(owner := var.payload.owner):
-            return None
-        if isinstance(owner, ExprOp):
-            return symbols.read(owner)[0][0].substitute(guess)
-        if var.between:  # a counter, which is halfway on average
-            return (var.between[0] + var.between[1]).substitute(guess) // 2
-        return algebra.expr(min(NOMINAL_SIZE, var.bounds[1]))
+    def guessed(e: Expr, *, at_start: bool) -> Expr:
+        """With each counter at its start, or else halfway, where it is on average."""
+
+        def guess(var: Var) -> Expr | None:
+            if not root.is_ancestor(owner := var.payload.owner):
+                return None
+            if isinstance(owner, ExprOp):
+                return symbols.read(owner)[0][0].substitute(guess)
+            if var.between:
+                first, last = var.between
+                return first.substitute(guess) if at_start else (first + last).substitute(guess) // 2
+            return algebra.expr(min(NOMINAL_SIZE, var.bounds[1]))
+
+        return e.substitute(guess)
 
     def trips(op: ctl.CountedOp) -> Expr:
         """Bounds that are both read from memory, as for a sparse row, cancel out in the guess."""
         count = trip_count(op, symbols)
         if not any(root.is_ancestor(var.payload.owner) for var in count.vars):
             return count
-        guessed = count.substitute(guess)
-        return algebra.expr(NOMINAL_TRIPS) if guessed == 0 and ctl.RARE not in op.attributes else guessed
+        if _is_of_a_block(count, symbols) and (first := guessed(count, at_start=True)).value not in (0, 1):
+            return first  # all blocks but the last are as long as the first
+        average = guessed(count, at_start=False)
+        return algebra.expr(NOMINAL_TRIPS) if average == 0 and ctl.RARE not in op.attributes else average
 
     def cost(op: Operation) -> Expr:
         ops = [inner for block in blocks(op) for inner in block.ops]
@@ -78,6 +86,14 @@ def work(root: Operation, symbols: Symbols) -> Expr:
         return each * (NOMINAL_TRIPS if isinstance(op, ctl.WhileOp) else 1) + 1
 
     return cost(root)
+
+
+def _is_of_a_block(count: Expr, symbols: Symbols) -> bool:
+    """Whether it follows from a minimum, as the length of a block does that the end of an axis may cut short."""
+    named = [symbols.read(owner)[0][0] for var in count.vars if isinstance(owner := var.payload.owner, ExprOp)]
+    inner = [arg for call in count.calls() for arg in call.args]
+    is_minimum = any(call.name == "min" for call in count.calls())
+    return is_minimum or any(_is_of_a_block(e, symbols) for e in (*inner, *named))
 
 
 def expected_trips(op: ctl.CountedOp | ctl.WhileOp, symbols: Symbols) -> int:

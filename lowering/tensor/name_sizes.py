@@ -17,7 +17,7 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.index import Groups, IndexedOp
 from mlc.lowering.analysis.borders import bordered_pieces
 
-MAX_PLAIN_WEIGHT = 3  # atoms in a call that stays as it is, such as min(n, m) or the max(0, n - 2) of a slice
+MAX_PLAIN_WEIGHT = 1  # atoms in a call that stays as it is, such as min(n, m) or the max(0, n - 2) of a slice
 
 
 def _is_worth_naming(call: Call) -> bool:

@@ -195,21 +195,25 @@ class Expr:
                 return None
         return Expr(terms)
 
-    def substitute(self, replace: Callable[[Var], Expr | None]) -> Expr:
-        """Replace each variable for which `replace` gives an expression, and simplify again."""
+    def substitute(self, replace: Callable[[Var], Expr | None], done: dict[Call, Expr] | None = None) -> Expr:
+        """Replace each variable for which `replace` gives an expression, and simplify again.
+
+        `done` holds what the calls that have been met so far have become. The same ones come up again and again.
+        """
         if self.value is not None:
             return self
         if isinstance(var := self.atom, Var):
             replacement = replace(var)
             return self if replacement is None else replacement
+        done = {} if done is None else done
         terms: list[tuple[Monomial, int]] = []
         for monomial, coefficient in self.terms.items():
             term: Expr | None = None
             for atom in monomial:
-                if isinstance(atom, Call):
-                    factor = _call(atom.name, tuple([arg.substitute(replace) for arg in atom.args]))
-                elif (factor := replace(atom)) is None:
-                    factor = atom.expr
+                if isinstance(atom, Var):
+                    factor = replace(atom) or atom.expr
+                elif (factor := done.get(atom)) is None:
+                    factor = done[atom] = _call(atom.name, tuple([arg.substitute(replace, done) for arg in atom.args]))
                 term = factor if term is None else term * factor
             terms += [((), coefficient)] if term is None else [(m, c * coefficient) for m, c in term.terms.items()]
         return _collect(terms)
@@ -338,8 +342,9 @@ def floordiv(a: Expr | int, b: Expr | int) -> Expr:
     quotient, rest = _split_multiple(a, b)
     if rest == 0 or (proves_le(0, rest) and proves_le(rest + 1, b)):
         return quotient
-    if isinstance(inner := rest.atom, Call) and inner.name == "floordiv" and b.value and inner.args[1].value:
-        return quotient + floordiv(inner.args[0], inner.args[1] * b)
+    addend = rest.terms.get((), 0)
+    if isinstance(inner := (rest - addend).atom, Call) and inner.name == "floordiv" and b.value and inner.args[1].value:
+        return quotient + floordiv(inner.args[0] + inner.args[1] * addend, inner.args[1] * b)
     corners = [n // max(d, 1) for n in rest.bounds for d in b.bounds]
     return quotient + Call("floordiv", (rest, b), (min(corners), max(corners))).expr
 
