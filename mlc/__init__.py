@@ -34,7 +34,8 @@ else:
     def _load() -> None:
         """Put the public names here."""
         public = _import("mlc.api")
-        globals().update({name: public[name] for name in [*public["__all__"], "__all__"] if name in public})
+        names: list[str] = public["__all__"]  # pyright: ignore[reportAssignmentType]
+        globals().update({name: public[name] for name in [*names, "__all__"] if name in public})
 
     def __getattr__(name: str) -> object:
         from importlib.util import find_spec

@@ -10,11 +10,11 @@ instruction for bytes gets its left side as int16, with the zero point taken off
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from mlc.base import algebra, dtypes, target
@@ -234,6 +234,45 @@ class MultiplyBytes(SizedPattern):
         return build.add(ten.FUNCTION_OPS["sub"](result, build.apply("mul", spread, zero)))
 
 
+class SumBytes(SizedPattern):
+    """A depthwise convolution is a sum of elementwise products with constants. Its input stays bytes until it is read.
+
+    A CPU with a dot product of 16-bit pairs uses that to multiply an unsigned byte by an int16.
+    """
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ten.ReduceOp, rewriter: PatternRewriter) -> None:
+        if not _is_sum_of_products(op):
+            return
+        activations, spread = cast(Operation, op.input.owner).operands
+        centred = _Centred.of(activations)
+        if centred is None or not centred.steps or not isinstance(spread.owner, ten.BroadcastOp):
+            return
+        source, shape = spread.owner.input, self.sizes.shape(spread)
+        weights = _elements(source.owner.input if isinstance(source.owner, ten.KeepOp) else source)
+        if weights is None or (weights.astype(I16) != weights).any():
+            return
+        weights = np.array(weights, ndmin=len(shape))
+        is_one_number = centred.zero is None or all(size == 1 for size in self.sizes.shape(viewed(centred.zero)))
+        if not is_one_number or any(shape[axis] != weights.shape[axis] for axis in op.axes.data):
+            return
+        build = _Builder(self.sizes, rewriter)
+        side = build.as_bytes(centred, U8, summed=-1)
+        assert side is not None
+        shorts = build.add(ten.BroadcastOp(build.constant(weights, I16), shape, types.static_shape(spread)))
+        factors = (build.add(ten.CastOp(narrow, I32)) for narrow in (side.narrow, shorts))
+        result = build.add(op.applied_to(build.add(ten.FUNCTION_OPS["mul"](*factors)), op.axes.data))
+        if side.zero is not None:
+            sums = build.constant(weights.sum(op.axes.data, I32))
+            result = build.apply("sub", result, build.apply("mul", sums, side.zero))
+        self.replace(op, result, rewriter)
+
+
+def _is_sum_of_products(op: Operation) -> bool:
+    is_sum = isinstance(op, ten.ReduceOp) and op.kind == Combiner.ADD and op.dtype == I32
+    return is_sum and isinstance(op.operands[0].owner, ten.FUNCTION_OPS["mul"])
+
+
 @dataclass(frozen=True)
 class NarrowProducts(TensorPass):
     """Turn products of bytes that were widened to i32 into products of the bytes themselves."""
@@ -241,7 +280,7 @@ class NarrowProducts(TensorPass):
     name = "narrow-products"
 
     def run(self, function: func.FuncOp) -> None:
-        if any(isinstance(op, ten.DotOp) and op.dtype == I32 for op in walk(function)):
+        if any(_is_sum_of_products(op) or (isinstance(op, ten.DotOp) and op.dtype == I32) for op in walk(function)):
             check_sizes(function)
-            rewrite(function, MultiplyBytes(ten.Sizes()))
+            rewrite(function, MultiplyBytes(sizes := ten.Sizes()), SumBytes(sizes))
             remove_dead_code(function)

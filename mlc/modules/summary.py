@@ -34,7 +34,11 @@ class Summary(NamedTuple):
         pattern = [places.setdefault(place, len(places)) for place in located]
         arrays = {c.digest: c.stored for _, c in text.constants(module) if c.stored is not None}
         digest = hashlib.sha256(repr((text.to_text(module), pattern)).encode()).hexdigest()
-        return Summary(digest, list(places), arrays.keys(), lambda digests: [arrays[name] for name in digests])
+
+        def data(digests: Sequence[str]) -> list[Array]:
+            return [arrays[name] for name in digests]
+
+        return Summary(digest, list(places), arrays.keys(), data)
 
 
 class Origin(NamedTuple):

@@ -145,7 +145,7 @@ def _binary(entry: Entry, summary: Summary) -> Binary | None:
 
 
 def _timed(places: Sequence[Place | None], name: str, ops: list[str], shapes: list[Any], number: int) -> Timed:
-    return Timed(name, tuple(ops), tuple(map(tuple, shapes)), places[number])
+    return Timed(name, tuple(ops), tuple((*shape,) for shape in shapes), places[number])
 
 
 def _constant(data: Mapping[str, Array], shape: list[int], name: str, digest: str, is_splat: bool) -> Constant:

@@ -118,6 +118,20 @@ def test_each_cpu_gets_its_own_instruction(machine, most, instruction):
     assert most <= 64 or "pmaddubsw" not in assembly
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_a_depthwise_convolution_reads_bytes(dtype):
+    x, zero, w = integers(dtype, 2, 24, 7, 9), integers(dtype), centred(integers("uint8", 24, 1, 3, 3), 255)
+
+    def layer(x, zero):
+        return mlc.conv(centred(x, zero), mlc.constant(w), padding=1, groups=24)
+
+    windows = sliding_window_view(np.pad(centred(x, zero), [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
+    module = mlc.jit(layer).trace(rows_of(x), zero)
+    assert_same(mlc.compile(module)(x, zero), (windows * w[:, :, None]).sum((-1, -2), "int32"))
+    with target.lowering_for(with_features("x86-64-v3")):
+        assert "pmaddwd" in mlc.emit(module, "asm")
+
+
 def nibbles(depth, n):
     stored, scales = packed.packed(rng.integers(0, 16, (n, depth)), 1, 4), 2.0 ** rng.integers(-2, 2, (n, depth // 32))
     fields = np.stack([stored & 15, stored >> 4], -1).reshape(n, depth)

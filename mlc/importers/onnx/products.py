@@ -1,6 +1,5 @@
 """Matrix products and determinants."""
 
-import operator
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ def _has_static_matrix(w: Tracer) -> bool:
 
 @rule("MatMul")
 def matmul(node: Node, a: Tracer, b: Tracer) -> Tracer:
-    exact = product_in_integers(operator.matmul, a, b, None, axes=(1, -1)) if _has_static_matrix(b) else None
+    exact = product_in_integers(lambda x, w: x @ w, a, b, None, axes=(1, -1)) if _has_static_matrix(b) else None
     return a @ b if exact is None else exact
 
 

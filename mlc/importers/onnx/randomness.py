@@ -128,7 +128,9 @@ def multinomial(node: Node, logits: Tracer) -> Tracer:
 @rule("Dropout", values=[1, 2], folds=False)
 def dropout(node: Node, x: Tracer, ratio: Value | None = None, training: Value | None = None) -> tuple[Tracer, ...]:
     node.ignore("ratio", "seed")  # of opsets that have no training mode, and unless numbers are drawn
-    is_off = training is None or any(values.is_known(flag) and not np.any(flag) for flag in (ratio, training))
+    is_off = training is None or any(
+        isinstance(flag, np.ndarray | np.generic) and not flag.any() for flag in (ratio, training)
+    )
     if is_off and not node.wants(1):
         return (x,)
     if is_off:

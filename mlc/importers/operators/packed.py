@@ -10,7 +10,7 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import I32, U8, Array
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.values import Value, is_known, tensor
+from mlc.importers.values import Value, tensor
 
 BYTE = 8  # bits
 
@@ -28,7 +28,9 @@ def packed(fields: Array, axis: int, bits: int) -> Array:
 
 def fields_of(stored: Value, axis: int, bits: int) -> Tracer:
     """The unsigned fields of some bytes as int32. A new axis, right after `axis`, counts those of each byte."""
-    wide = ops.cast(tensor(np.expand_dims(stored, axis + 1)) if is_known(stored) else _expanded(stored, axis), I32)
+    wide = ops.cast(
+        tensor(np.expand_dims(stored, axis + 1)) if isinstance(stored, np.ndarray) else _expanded(stored, axis), I32
+    )
     if bits == BYTE:
         return wide
     sizes = ops.resized(wide.sizes, axis + 1, BYTE // bits)

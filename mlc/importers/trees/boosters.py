@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from mlc.base.dtypes import F32, F64, I64, Array, DType
-from mlc.base.errors import ArgumentError, DomainError, Error, FileError, Place
+from mlc.base.errors import ArgumentError, FileError, Place, UnsupportedError
 from mlc.base.spec import Spec
 from mlc.frontend import functions as fn
 from mlc.frontend.builder import building
@@ -17,7 +17,7 @@ from mlc.importers.trees.forest import Forest
 from mlc.modules.module import Module
 
 _INPUT = "x"
-_OUTPUTS = ("prediction", "margin")
+_OUTPUTS: tuple[str, ...] = ("prediction", "margin")
 
 
 @contextmanager
@@ -25,9 +25,9 @@ def malformed(file: str, part: str) -> Generator[None]:
     """While picking apart what a file says of a part of the model, where anything may be absent or of another type."""
     try:
         yield
-    except (DomainError, KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        if isinstance(error, Error) and not isinstance(error, DomainError):
-            raise
+    except UnsupportedError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise FileError(f"{file}: {part} is malformed: {reason}") from None
 
@@ -39,7 +39,7 @@ def joined(trees: Sequence[Forest]) -> Forest:
 
     def renumbered(position: int, nodes: Array) -> Array:
         splits = trees[position].split_count
-        return nodes + np.where(nodes < splits, split_starts[position], leaf_starts[position] - splits)
+        return np.where(nodes < splits, nodes + split_starts[position], nodes - splits + leaf_starts[position])
 
     return Forest(
         features=np.concatenate([tree.features for tree in trees]),

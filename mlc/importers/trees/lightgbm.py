@@ -75,12 +75,17 @@ def _sections(text: str) -> list[_Fields]:
     if not ending:
         raise DomainError("it is cut short before 'end of trees'")
     sections = re.split(r"^Tree=\d+", body, flags=re.MULTILINE)
-    return [dict(line.strip().partition("=")[::2] for line in section.split("\n")) for section in sections]
+    return [_pairs(section.split("\n"), "=") for section in sections]
+
+
+def _pairs(items: list[str], separator: str) -> _Fields:
+    """An item without the separator is a flag, whose value is empty."""
+    return {key: value for key, _, value in (item.strip().partition(separator) for item in items)}
 
 
 def _objective(description: str, file: str) -> _Function:
     name, *words = description.split()
-    options = dict(word.partition(":")[::2] for word in words)
+    options = _pairs(words, ":")
     if name in _REGRESSIONS and "sqrt" in options:
         return lambda margin: margin * abs(margin)
     if name in (*_REGRESSIONS, *_RAW):
@@ -155,7 +160,7 @@ def _linear_leaves(sections: list[_Fields], feature_count: int) -> _Linear:
         counts.append(_column(fields, "num_features", I64, leaves) if is_linear else np.zeros(leaves, I64))
     terms = np.concatenate(counts)
     budget.require_table(len(terms), int(terms.max()))
-    is_term = np.arange(max(terms.max(), 1)) < terms[:, None]
+    is_term: Array = np.arange(max(int(terms.max()), 1)) < terms[:, None]
     features, coefficients = np.full(is_term.shape, -1), np.zeros(is_term.shape)
     for table, key in ((features, "leaf_features"), (coefficients, "leaf_coeff")):
         table[is_term] = np.concatenate([np.array(fields.get(key, "").split(), table.dtype) for fields in sections])

@@ -9,6 +9,7 @@ import numpy as np
 
 from mlc.base.dtypes import F32, I32, I64, U32, Array
 from mlc.frontend import functions as fn
+from mlc.frontend.functions.ufunc_methods import ufunc_reduce
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.trees.bins import Bins
 from mlc.importers.trees.forest import Forest
@@ -61,7 +62,7 @@ class Masks:
         bins = self._bins
         table = np.concatenate([self._lines(splits, tops) for splits, tops in zip(bins.splits, bins.tops, strict=True)])
         lines = fn.take(table & self._used_bits(), fn.clip(bins.of(x), 0, bins.count - 1), 0)
-        words: Tracer = np.bitwise_and.reduce(lines, 1)  # pyright: ignore
+        words = ufunc_reduce(np.bitwise_and, lines, 1)
         # A word is 0 or a power of two, whose logarithm is its exponent as a float.
         exponents = (words.view(I32).astype(F32).view(I32) >> _MANTISSA_BITS) & 0xFF
         firsts = np.arange(len(self.trees), dtype=I32) * (WORD + 1)
@@ -77,8 +78,9 @@ class Masks:
         stops = starts + self._sizes[nodes]
         counts = (stops - 1) // WORD - starts // WORD + 1
         positions = np.repeat(np.arange(len(nodes)), counts)
-        words = np.arange(counts.sum()) + (starts // WORD - (np.cumsum(counts) - counts))[positions]
-        low, high = (np.clip(bound[positions] - words * WORD, 0, WORD) for bound in (starts, stops))
+        words: Array = np.arange(int(counts.sum())) + (starts // WORD - (np.cumsum(counts) - counts))[positions]
+        low: Array = np.clip(starts[positions] - words * WORD, 0, WORD)
+        high: Array = np.clip(stops[positions] - words * WORD, 0, WORD)
         return positions, words, ((1 << high) - (1 << low)).astype(U32)
 
     def _lines(self, splits: Array, tops: Array) -> Array:

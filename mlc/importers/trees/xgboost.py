@@ -28,8 +28,20 @@ class _Objective(NamedTuple):
     to_prediction: _Function = lambda margin: margin
 
 
+def _logit(p: Array) -> Array:
+    return -np.log(1 / p - 1)
+
+
+def _is_positive(margin: Tracer) -> Tracer:
+    return (margin > 0).astype(F32)
+
+
+def _best_class(margin: Tracer) -> Tracer:
+    return margin.argmax(1)[:, None].astype(F32)
+
+
 _IDENTITY = _Objective()
-_LOGISTIC = _Objective(lambda p: -np.log(1 / p - 1), fn.sigmoid)
+_LOGISTIC = _Objective(_logit, fn.sigmoid)
 _LOG = _Objective(np.log, fn.exp)
 _OBJECTIVES = {
     "reg:squarederror": _IDENTITY,
@@ -46,8 +58,8 @@ _OBJECTIVES = {
     "survival:aft": _LOG,
     "binary:logistic": _LOGISTIC,
     "binary:logitraw": _IDENTITY,
-    "binary:hinge": _Objective(to_prediction=lambda margin: (margin > 0).astype(F32)),
-    "multi:softmax": _Objective(to_prediction=lambda margin: margin.argmax(1)[:, None].astype(F32)),
+    "binary:hinge": _Objective(to_prediction=_is_positive),
+    "multi:softmax": _Objective(to_prediction=_best_class),
     "multi:softprob": _Objective(to_prediction=fn.softmax),
     "rank:pairwise": _IDENTITY,
     "rank:ndcg": _IDENTITY,

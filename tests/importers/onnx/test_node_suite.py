@@ -4,6 +4,7 @@ A case either passes at the suite's tolerance, or is refused with an mlc.Error. 
 all tensors of supported dtypes, refusals.txt lists the ones that are refused.
 """
 
+import re
 import warnings
 from pathlib import Path
 
@@ -32,6 +33,9 @@ def exact_inverse_dft(x):
 # The answers recorded for these come from a float32 transform, and are 1.9e-7 where the exact result is 0. That is more
 # than the tolerance, so the same tolerance is applied to the answers of a float64 transform.
 RECOMPUTED = {"test_dft_inverse": exact_inverse_dft, "test_dft_inverse_opset19": exact_inverse_dft}
+
+# These answers come from NumPy's stream, which ONNX does not ask for. test_randomness.py tests the distributions.
+DRAWN = re.compile(r"test_(bernoulli|training_dropout(?!_zero))")
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +77,8 @@ def verdict(case):
 
 
 def is_expected(case, outcome):
+    if DRAWN.match(case.name):
+        return not outcome.startswith("refused")
     if not is_plain(case):
         return not outcome.startswith("wrong")
     return outcome.startswith("refused" if case.name in REFUSALS else "passed")

@@ -56,12 +56,12 @@ def _with_chains_joined(forest: Forest, votes: Votes) -> Forest:
 def _classes_of_equal_nodes(forest: Forest, votes: Votes) -> list[int]:
     """A number for each node, which is the same for nodes that give every row the same votes in the same way."""
     numbers: dict[Hashable, int] = {}
-    cast: list[list[tuple[int, float]]] = [[] for _ in range(forest.leaf_count)]
+    of_leaf: dict[int, list[tuple[int, float]]] = {leaf: [] for leaf in range(forest.leaf_count)}
     for leaf, target, weight in zip(*(column.tolist() for column in votes), strict=True):
-        cast[leaf].append((target, weight))
-    classes = [-1] * forest.split_count + [numbers.setdefault(tuple(each), len(numbers)) for each in cast]
+        of_leaf[leaf].append((target, weight))
+    classes = [-1] * forest.split_count + [numbers.setdefault(tuple(each), len(numbers)) for each in of_leaf.values()]
     tests = list(zip(forest.features.tolist(), forest.takes_missing.tolist(), forest.thresholds.tolist(), strict=True))
-    children = forest.children.tolist()
+    children: list[list[int]] = forest.children.tolist()
     for level in reversed(forest.levels):
         for split in level.tolist():
             false, true = children[split]
