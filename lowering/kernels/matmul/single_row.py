@@ -68,11 +68,14 @@ def _panel_sums(op: ten.ProductOp, row: Callable[[Expr], Val], right: Right, bat
 
 
 def _prefetch(loads: Sequence[tuple[Buffer, Expr]]) -> None:
-    """Ask for what comes `AHEAD_BYTES` after these loads, once for each cache line."""
+    """Ask for what comes `AHEAD_BYTES` after these loads, once for each cache line.
+
+    Loads whose distance is not known are those of one block's scales.
+    """
     asked: list[tuple[Buffer, Expr]] = []
     for buffer, offset in loads:
         line = LINE_BYTES // buffer.dtype.itemsize
         distances = ((offset - earlier).value for other, earlier in asked if other.ssa is buffer.ssa)
-        if not any(distance is not None and 0 <= distance < line for distance in distances):
+        if not any(distance is None or 0 <= distance < line for distance in distances):
             asked.append((buffer, offset))
             buffer.prefetch(offset + AHEAD_BYTES // buffer.dtype.itemsize)
