@@ -17,12 +17,13 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.index import Groups, IndexedOp
 from mlc.lowering.analysis.borders import bordered_pieces
 
-MAX_PLAIN_WEIGHT = 1  # atoms in a call that stays as it is, such as min(n, m) or the max(0, n - 2) of a slice
+MAX_PLAIN_WEIGHT = 3  # atoms in a call that stays as it is, such as min(n, m) or the max(0, n - 2) of a slice
 
 
 def _is_worth_naming(call: Call) -> bool:
     is_clamped_variable = call.name == "max" and all(e == 0 or isinstance(e.atom, Var) for e in call.args)
-    return call.name == "broadcast" or is_clamped_variable or call.weight > MAX_PLAIN_WEIGHT
+    is_strided_size = call.name == "floordiv" and call.args[1].value is not None and call.bounds[0] >= 0
+    return call.name == "broadcast" or is_clamped_variable or is_strided_size or call.weight > MAX_PLAIN_WEIGHT
 
 
 class NamedSizes(ten.Sizes):

@@ -15,6 +15,7 @@ _MIN_SHARED = 4096  # bytes
 
 _frozen = weakref.WeakValueDictionary[int, Array]()  # the memory that `frozen` has filled, by its id
 _by_digest = weakref.WeakValueDictionary[str, Array]()  # the same, by its contents
+_from_cache = weakref.WeakValueDictionary[str, Array]()  # bytes in the cache's entries, by their contents
 _lock = forking.lock()
 
 
@@ -46,6 +47,16 @@ class Constant:
                 memory = _by_digest.setdefault(digest, cast(Array, stored.base))
             stored = _aligned(memory, stored.shape, dtype)
         return Constant(shape, dtype, digest, stored)
+
+    @staticmethod
+    def cached_as(shape: tuple[int, ...], dtype: DType, digest: str, data: Array, *, is_splat: bool) -> "Constant":
+        """A constant in the memory of an equal one, if there is any. Otherwise it keeps these read-only bytes."""
+        with _lock:
+            if (memory := _by_digest.get(digest)) is not None:
+                return Constant(shape, dtype, digest, _aligned(memory, shape, dtype))
+            shared = _from_cache.setdefault(digest, data)
+        stored = np.frombuffer(shared.data, dtype)  # which, unlike a view, keeps that very array alive
+        return Constant(shape, dtype, digest, stored.reshape(() if is_splat else shape))
 
     @property
     def is_splat(self) -> bool:

@@ -3,6 +3,8 @@
 import linecache
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Place(NamedTuple):
     """A position in a Python or IR file, counted from 1, with 0 for unknown. A model's node is all in `file`."""
@@ -70,6 +72,10 @@ class AssertError(Error, AssertionError):
     """An `assert` that fails in a module."""
 
 
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix that a factorisation cannot take, such as a singular one."""
+
+
 class AllocationError(Error, MemoryError):
     """An array too large to address or to allocate."""
 
@@ -90,6 +96,7 @@ RUNTIME_ERRORS: dict[str, type[Error]] = {
     "range": RangeError,
     "memory": AllocationError,
     "division": DivisionError,
+    "linalg": LinAlgError,
     "assertion": AssertError,
     "unsupported": UnsupportedError,
     "other": Error,

@@ -8,7 +8,13 @@ import numpy as np
 from mlc.frontend.python.guards import Guard, Source, Step, Test
 from mlc.runtime.guards import Instruction, Opcode, guarded
 
-_FETCHES = {Step.ATTRIBUTE: Opcode.ATTRIBUTE, Step.KEY: Opcode.KEY, Step.ITEM: Opcode.ITEM, Step.KEYS: Opcode.KEYS}
+_FETCHES = {
+    Step.ATTRIBUTE: Opcode.ATTRIBUTE,
+    Step.KEY: Opcode.KEY,
+    Step.ITEM: Opcode.ITEM,
+    Step.KEYS: Opcode.KEYS,
+    Step.CALL: Opcode.CALL,
+}
 _TESTS = {
     Test.IS: Opcode.IS,
     Test.EQUALS: Opcode.EQUALS,

@@ -150,5 +150,4 @@ def _timed(places: Sequence[Place | None], name: str, ops: list[str], shapes: li
 
 def _constant(data: Mapping[str, Array], shape: list[int], name: str, digest: str, is_splat: bool) -> Constant:
     """A digest covers the bytes alone, so a weight that was only reshaped is still the module's."""
-    dtype = as_dtype(name)
-    return Constant(tuple(shape), dtype, digest, as_blob(data[digest]).view(dtype).reshape([] if is_splat else shape))
+    return Constant.cached_as(tuple(shape), as_dtype(name), digest, as_blob(data[digest]), is_splat=is_splat)

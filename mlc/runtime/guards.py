@@ -34,19 +34,20 @@ class Opcode(IntEnum):
     ATTRIBUTE = 2
     ITEM = 3
     KEYS = 4
+    CALL = 5
     # Tests
-    IS_ABSENT = 5
-    IS = 6
-    EQUALS = 7
-    HAS_TYPE = 8
-    IS_PRESENT = 9
-    HAS_LENGTH = 10  # that is `other`
-    IS_SAME = 11
-    IS_NOT_SAME = 12
-    SATISFIES = 13
-    ARE_RELATED = 14  # by a predicate of two objects
-    IS_WRITABLE = 15
-    ARE_APART = 16  # if both are contiguous arrays
+    IS_ABSENT = 6
+    IS = 7
+    EQUALS = 8
+    HAS_TYPE = 9
+    IS_PRESENT = 10
+    HAS_LENGTH = 11  # that is `other`
+    IS_SAME = 12
+    IS_NOT_SAME = 13
+    SATISFIES = 14
+    ARE_RELATED = 15  # by a predicate of two objects
+    IS_WRITABLE = 16
+    ARE_APART = 17  # if both are contiguous arrays
 
 
 class Instruction(NamedTuple):
@@ -94,6 +95,8 @@ def _fetch(k: Native, opcode: Val, parent: Val, key: Val) -> Val:
                 found.value = k.call(function, parent, key)
         with k.when(opcode.eq(Opcode.KEYS)):
             found.value = k.call("PySequence_Tuple", parent)
+        with k.when(opcode.eq(Opcode.CALL)):
+            found.value = k.call("PyObject_CallOneArg", key, parent)
     return found.value
 
 

@@ -6,7 +6,9 @@ A user's call also crosses the boundary between mutable arrays and the immutable
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -33,8 +35,19 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {}
 UNSUPPORTED_HINT = "docs/numpy.md lists the functions that compile."
 
 
+def scipy_name(function: Any) -> str | None:
+    """The full name of a function of SciPy's that mlc has. A program that holds one has imported its package."""
+    name = getattr(function, "__name__", None) if isinstance(function, np.ufunc | FunctionType) else None
+    for package in ("scipy.linalg", "scipy.special"):
+        if f"{package}.{name}" in DEFINITIONS and getattr(sys.modules.get(package), str(name), None) is function:
+            return f"{package}.{name}"
+    return None
+
+
 def numpy_name(function: Any) -> str:
-    """The name under which `DEFINITIONS` has a function of NumPy's."""
+    """The name under which `DEFINITIONS` has a function of NumPy's, or one of SciPy's."""
+    if (name := scipy_name(function)) is not None:
+        return name
     if isinstance(function, np.ufunc):
         return function.__name__
     if isinstance(getattr(function, "__self__", None), np.ufunc):

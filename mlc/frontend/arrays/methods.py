@@ -13,7 +13,7 @@ from mlc.base.limits import MAX_OPS
 from mlc.frontend import functions
 from mlc.frontend.arrays import access, indexing, operators, scalars, writes
 from mlc.frontend.arrays.array import TracedArray, frozen
-from mlc.frontend.arrays.dispatch import DEFINITIONS, UNSUPPORTED_HINT, definition, numpy_name, on_arrays
+from mlc.frontend.arrays.dispatch import DEFINITIONS, UNSUPPORTED_HINT, definition, numpy_name, on_arrays, scipy_name
 from mlc.frontend.tracing import arguments, ops, promotion, provenance
 from mlc.frontend.tracing.places import placed
 from mlc.frontend.tracing.trace import Host, active, library_code, state
@@ -169,6 +169,8 @@ class _Methods:
     __deepcopy__ = __copy__
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and (name := scipy_name(ufunc)) is not None:
+            return definition(name)(*inputs, **options)
         if getattr(np, ufunc.__name__, None) is not ufunc:
             raise placed(UnsupportedError(f"{ufunc.__name__} is not one of NumPy's own ufuncs, so is not supported"))
         if method == "__call__":

@@ -33,9 +33,11 @@ from mlc.frontend.functions import (
     quantiles,
     reductions,
     resizing,
+    scipy_linalg,  # noqa: F401  # pyright: ignore[reportUnusedImport]
     searching,
     sets,
     shaping,
+    special,
     statistics,
     subscripts,  # noqa: F401  # pyright: ignore[reportUnusedImport]
     tapers,
@@ -72,6 +74,7 @@ from mlc.frontend.functions.resizing import *
 from mlc.frontend.functions.searching import *
 from mlc.frontend.functions.sets import *
 from mlc.frontend.functions.shaping import *
+from mlc.frontend.functions.special import *
 from mlc.frontend.functions.statistics import *
 from mlc.frontend.functions.tapers import *
 from mlc.frontend.functions.vectorizing import *
@@ -107,6 +110,7 @@ __all__ += resizing.__all__
 __all__ += searching.__all__
 __all__ += sets.__all__
 __all__ += shaping.__all__
+__all__ += special.__all__
 __all__ += statistics.__all__
 __all__ += tapers.__all__
 __all__ += vectorizing.__all__

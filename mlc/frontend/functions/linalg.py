@@ -1,15 +1,16 @@
-"""`mlc.linalg`: the part of `numpy.linalg` that needs no factorisation."""
+"""`mlc.linalg`: the norms, powers and products of `numpy.linalg`."""
 
 import math
 import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from mlc.base.errors import DomainError, ShapeError, UnsupportedError
+from mlc.base.errors import DomainError, ShapeError
 from mlc.frontend.arrays.dispatch import defines
-from mlc.frontend.functions import lookups
+from mlc.frontend.functions import factorizations, lookups
 from mlc.frontend.functions.arithmetic import sqrt
 from mlc.frontend.functions.creation import eye
+from mlc.frontend.functions.logic import where
 from mlc.frontend.functions.products import cross, matmul, outer, tensordot, vecdot
 from mlc.frontend.functions.shaping import matrix_transpose
 from mlc.frontend.tracing import arguments, ops
@@ -54,10 +55,30 @@ def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = Fals
         return vector_norm(values, axis=axes, keepdims=keepdims)
     if len(axes) == 1:
         return vector_norm(values, axis=axes, keepdims=keepdims, ord=ord)
+    if ord in (2, -2, "nuc"):
+        singular = factorizations.svdvals(ops.move_axes(values, axes, [values.ndim - 2, values.ndim - 1]))
+        result = singular.sum(-1) if ord == "nuc" else singular.max(-1, initial=0) if ord == 2 else singular.min(-1)
+        return ops.expand(result, sorted(axes)) if keepdims else result
     if ord not in (1, -1, math.inf, -math.inf):
-        raise UnsupportedError(f"the matrix norm of order {ord!r} is not supported", hint="Choose 'fro', ±1 or ±inf.")
+        raise DomainError(f"{ord!r} is not the order of a matrix norm", hint="Choose 'fro', 'nuc', ±1, ±2 or ±inf.")
     sums = abs(values).sum(axes[0 if abs(ord) == 1 else 1], keepdims=True)
     return sums.max(axes, keepdims=keepdims, initial=0) if ord > 0 else sums.min(axes, keepdims=keepdims)
+
+
+@defines("linalg.cond")
+def cond(x: ArrayLike, p: Any = None) -> Tracer:
+    """A singular matrix gives infinity."""
+    a = factorizations.matrices(x)
+    arguments.require((a.shape[-2] > 0) & (a.shape[-1] > 0), "cond is not defined on empty arrays", "linalg")
+    if p in (None, 2, -2):
+        singular = factorizations.svdvals(x)
+        ratio = singular[..., -1] / singular[..., 0] if p == -2 else singular[..., 0] / singular[..., -1]
+    else:
+        inverse, is_regular = factorizations.inverse(factorizations.square_matrices(a))
+        inverse_norm = norm(where(is_regular[..., None, None], inverse, 0), p, (-2, -1))
+        ratio = where(is_regular, norm(a, p, (-2, -1)) * inverse_norm, math.nan)
+    is_singular = (ratio != ratio) & (a == a).all((-2, -1))
+    return ops.cast(where(is_singular, math.inf, ratio), factorizations.result_dtype(x))
 
 
 @defines("linalg.matrix_power")
@@ -65,7 +86,7 @@ def matrix_power(a: ArrayLike, n: int) -> Tracer:
     x, exponent = arguments.require_rank(array(a), "matrix_power", 2), arguments.static_int(n, "the exponent")
     arguments.require_equal(x.sizes[-2], x.sizes[-1], "matrix_power needs square matrices, not {0} by {1}")
     if exponent < 0:
-        raise UnsupportedError("matrix_power with a negative exponent is not supported")
+        x, exponent = factorizations.inv(x), -exponent
     result = x if exponent else ops.broadcast(eye(x.shape[-1], dtype=x.dtype), x.sizes)
     for bit in format(exponent, "b")[1:]:
         result = result @ result @ x if bit == "1" else result @ result

@@ -12,6 +12,7 @@ from mlc.dialects import control as ctl
 from mlc.frontend.arrays import masks
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.control.loops import fori_loop, scan
+from mlc.frontend.functions.factorizations import inv, lstsq
 from mlc.frontend.functions.joining import concatenate
 from mlc.frontend.functions.numerics import convolve
 from mlc.frontend.functions.shaping import at_least
@@ -20,7 +21,7 @@ from mlc.frontend.tracing.promotion import ArrayLike, array, inexact, promote
 from mlc.frontend.tracing.trace import check
 from mlc.frontend.tracing.tracer import Tracer
 
-__all__ = ["polyadd", "polyder", "polydiv", "polyint", "polymul", "polysub", "polyval"]
+__all__ = ["polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval"]
 
 NEGLIGIBLE = 1e-8  # NumPy drops the leading coefficients of a remainder that are no larger than this
 
@@ -38,6 +39,37 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Tracer:
     for coefficient in coefficients:  # unrolled, so that it fuses into one pass over the points
         result = horner(result, coefficient)[0]
     return result
+
+
+@array_function
+def polyfit(
+    x: ArrayLike, y: ArrayLike, deg: int, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False
+) -> Any:
+    """Least squares on the powers of x, with each column scaled to length 1."""
+    points = arguments.require_rank(array(x) + 0.0, "polyfit's x", 1, 1)
+    values = arguments.require_rank(array(y) + 0.0, "polyfit's y", 1, 2)
+    if (terms := arguments.static_int(deg, "the degree") + 1) < 1:
+        raise DomainError(f"the degree of a polynomial cannot be {deg}")
+    arguments.require(points.shape[0] > 0, "polyfit needs at least one point")
+    powers = points.astype(F64)[:, None] ** np.arange(terms - 1, -1, -1)
+    if w is not None:
+        weights = arguments.with_shape(array(w) + 0.0, points.sizes, "polyfit's w and x")
+        powers, values = powers * weights[:, None], (values.T * weights).T
+    lengths = (powers * powers).sum(0) ** 0.5
+    scaled = powers / lengths
+    cutoff = array(points.shape[0], points.dtype) * np.finfo(points.dtype).eps if rcond is None else rcond
+    fitted, residuals, rank, singular = lstsq(scaled, values, cutoff)
+    coefficients = (fitted.T / lengths).T
+    if full:
+        return coefficients, residuals, rank, singular, cutoff
+    if not cov:
+        return coefficients
+    covariance = inv(scaled.T @ scaled) / (lengths[:, None] * lengths)
+    variance = 1.0
+    if cov != "unscaled":
+        arguments.require(points.shape[0] > terms, "to scale the covariance, polyfit needs more points than terms")
+        variance = residuals / (points.shape[0] - terms)
+    return coefficients, (covariance if values.ndim == 1 else covariance[:, :, None]) * variance
 
 
 def _coefficients(p: ArrayLike, function: str) -> Tracer:

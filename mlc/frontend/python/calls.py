@@ -23,6 +23,7 @@ from mlc.frontend.python import (
     errors,
     exports,
     frames,
+    generators,
     heap,
     libraries,
     math_functions,
@@ -37,14 +38,16 @@ from mlc.frontend.python import (
 from mlc.frontend.python.frames import Closure, Environment, Frame
 from mlc.frontend.python.guards import Source, Step
 from mlc.frontend.python.heap import Record
-from mlc.frontend.python.origins import PRELUDE, is_users_class, is_users_function, package_of
+from mlc.frontend.python.origins import is_interpreted, is_users_class, is_users_function, package_of
 from mlc.frontend.python.session import call
 from mlc.frontend.python.values import BoundInlined, Choice, Deferred, Inlined, Method, Unusable, type_of
 from mlc.frontend.tracing.places import placed
 from mlc.modules.compiled import Compiled
 from mlc.modules.module import Module
 
-_HANDLERS = builtin_functions.HANDLERS | copying.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS
+_HANDLERS = (
+    builtin_functions.HANDLERS | copying.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS | generators.HANDLERS
+)
 # The functions of these modules arrange their arguments without computing with them, so they can take traced values.
 _ARRANGING = frozenset(
     "itertools functools _functools collections _collections types typing dataclasses contextlib".split()
@@ -85,7 +88,7 @@ def _call_other(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     module = function.__globals__.get("__name__") if is_python else getattr(function, "__module__", None)
     if is_python and sourceless.is_bridged(function):
         return exports.adopted(errors.natively(function, *args, **kwargs))
-    if is_python and (module == PRELUDE or is_users_function(function)):
+    if is_python and (is_interpreted(module) or is_users_function(function)):
         return _call_function(function, args, kwargs)
     if args and getattr(function, "__objclass__", None) is operations.kind_of(args[0]):  # as in `np.ndarray.sum(x)`
         return method_calls.call_method(Method(args[0], function.__name__), args[1:], kwargs)
@@ -147,7 +150,7 @@ def _call_closure(function: Closure, args: Sequence[Any], kwargs: Mapping[str, A
 
 def _call_function(function: types.FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call a function that existed before the trace. Its globals, cells and defaults are captured as it reads them."""
-    is_own = function.__module__ == PRELUDE
+    is_own = is_interpreted(function.__module__)
     code = function.__code__
     origin = heap.source_of(function) or Source.of(function)
 

@@ -23,7 +23,7 @@ from mlc.base.errors import ArgumentError, Error, RangeError
 from mlc.base.spec import Size, Spec
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.layouts import Layout
-from mlc.frontend.python import errors, heap, lists
+from mlc.frontend.python import errors, generators, heap, lists
 from mlc.frontend.python.guards import Guard, Input, Source, Step, Test
 from mlc.frontend.python.heap import Record
 from mlc.frontend.python.origins import is_users_function
@@ -89,6 +89,8 @@ def describe(source: Source) -> str:
         key = each.key.value
         if key == "cell_contents":
             return "a variable of an enclosing function"
+        if each.step == Step.CALL:
+            break
         if not text:
             text = key
         elif each.step == Step.ATTRIBUTE:
@@ -120,6 +122,8 @@ def _captured(source: Source, value: Any, spec: Any) -> Any:
             return _number(source, value)
         if (array := session().on_device(value)) is not None or kind in (np.ndarray, np.memmap):
             return _array(source, value if array is None else array)
+        if generators.is_compiled(value):
+            return generators.captured(source, value)
         promotion.require_plain(value)
     except Error as error:
         error.message = f"{describe(source)}: {error.message}"

@@ -26,7 +26,7 @@ from mlc.frontend.python.describing import is_own_object
 from mlc.frontend.python.guards import Test
 from mlc.frontend.python.origins import is_users_class, is_users_function
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import ATOMS, Deferred, Inlined, Method, Range, RunTime, Transient, type_of
+from mlc.frontend.python.values import ATOMS, Deferred, Drawing, Inlined, Method, Range, RunTime, Transient, type_of
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.provenance import Provenance
 from mlc.frontend.tracing.tracer import Traced, Tracer
@@ -127,6 +127,7 @@ class Loan:
         self.may_change = may_change
         self._arrays: list[tuple[TracedArray, Array]] = []
         self._copies: list[tuple[Any, Any, bytes]] = []  # an object, the copy that was lent, and its fingerprint
+        self._generators: list[Drawing] = []
 
     def plain(self, value: Any, wanted: str) -> Any:
         """A value as plain Python has it. `wanted` says what needs it, for the refusal if it is not known."""
@@ -151,6 +152,9 @@ class Loan:
                 return errors.natively(value.function, *args, **options)
             case RunTime():
                 raise value.refusal()
+            case Drawing():
+                self._generators.append(value)
+                return value.lend(wanted)
             case sequences.Once():
                 return (self.plain(item, wanted) for item in value)
             case _ if is_interpreted(value) or isinstance(value, Method):
@@ -205,6 +209,8 @@ class Loan:
         for original, lent, before in self._copies:
             if fingerprint(lent) != before:
                 self._refuse_change(original)
+        for generator in self._generators:
+            generator.take_back()
         if self.may_change:
             self._write_back()
         if self._arrays and isinstance(result, np.ndarray | tuple | list | dict):

@@ -19,6 +19,7 @@ class Step(IntEnum):
     KEY = 3  # of a dict, without asking a subclass for a default
     ITEM = 4  # of a list or a tuple
     KEYS = 5  # of a dict, as a tuple
+    CALL = 6  # what the key, a function, makes of it
 
 
 class Source(NamedTuple):

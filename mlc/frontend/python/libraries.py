@@ -54,7 +54,10 @@ def _looks_outside(function: Any) -> bool:
 
 def _refusal(function: Any) -> Exception:
     name = name_of(function).removeprefix("builtins.")
-    return placed(exports.changes_state(f"{name} reads or changes something outside the function"))
+    refusal = exports.changes_state(f"{name} reads or changes something outside the function")
+    if "random" in name.lower():
+        refusal.hint = "Make rng = np.random.default_rng(seed), here or outside, and call rng.random() or rng.normal()."
+    return placed(refusal)
 
 
 def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], None]]]:

@@ -5,18 +5,19 @@ from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
 from mlc.base.spec import Port, in_order
 from mlc.dialects import control as ctl
-from mlc.dialects import signature, text, types
+from mlc.dialects import signature, text
 from mlc.dialects import tensor as ten
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.tracing import ops, promotion
+from mlc.frontend.tracing.inlining import inlined
 from mlc.frontend.tracing.places import placing
 from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Tracer, format_shape
@@ -48,7 +49,7 @@ def _results(model: Module | Compiled, positional: tuple[Any, ...], named: Mappi
         named_sizes: dict[str, Expr] = {}
         arguments = [_argument(port, x, named_sizes) for port, x in zip(module.inputs, given, strict=True)]
         current().is_trusted &= module.is_trusted
-        return [TracedArray.holding(x, Layout.dense(x.sizes)) for x in _inlined(body, arguments)]
+        return [TracedArray.holding(x, Layout.dense(x.sizes)) for x in inlined(body, arguments, keeps_places=True)]
 
 
 def _body(module: Module, *, hides_state: bool) -> Block:
@@ -85,18 +86,3 @@ def _argument(port: Port, value: Any, named_sizes: dict[str, Expr]) -> Tracer:
         message = f"an input of the model must have size {{1}} on axis {axis}, not {{0}}"
         current().check(ctl.Requirement(size, wanted[-1], wanted[-1], "shape", message, (wanted[-1],)))
     return ops.as_shape(x, tuple(wanted))
-
-
-def _inlined(body: Block, arguments: list[Tracer]) -> list[Tracer]:
-    """Copy the ops into the trace. Each keeps its place in the model, for errors and profiles."""
-    trace = current()
-    copies: dict[SSAValue, SSAValue] = {}
-    for parameter, x in zip(body.args, arguments, strict=True):
-        copies[parameter] = trace.value(x)
-        if copies[parameter].type != parameter.type:  # which has a `?` for a size that is known here
-            retyped = ten.AsShapeOp(trace.value(x), x.sizes, types.static_shape(parameter))
-            copies[parameter] = trace.add(retyped).result
-    *steps, end = body.ops
-    for op in steps:
-        trace.add(op.clone(copies)).location = op.location
-    return [trace.tensor(copies[result]) for result in end.operands]

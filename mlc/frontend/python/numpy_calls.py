@@ -17,7 +17,7 @@ from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.frontend import functions
 from mlc.frontend.arrays import access, boundary, sharing, writes
 from mlc.frontend.arrays.array import MAX_KNOWN, TracedArray, thawed
-from mlc.frontend.arrays.dispatch import DEFINITIONS, definition, numpy_name
+from mlc.frontend.arrays.dispatch import DEFINITIONS, definition, numpy_name, scipy_name
 from mlc.frontend.python import (
     attributes,
     branching,
@@ -54,7 +54,9 @@ _JOINING = frozenset("stack vstack hstack concatenate concat column_stack".split
 
 
 def is_numpys(function: Any) -> bool:
-    """Whether it is one of NumPy's functions, or a method of a ufunc."""
+    """Whether it is one of NumPy's functions, a method of a ufunc, or a function of SciPy's that mlc has."""
+    if scipy_name(function) is not None:
+        return True
     owner = getattr(function, "__self__", function)
     if isinstance(owner, np.ufunc):
         return getattr(np, owner.__name__, None) is owner

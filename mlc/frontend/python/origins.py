@@ -9,7 +9,7 @@ from typing import Any
 
 from mlc.frontend.python.session import session
 
-PRELUDE = "mlc.frontend.python.prelude"
+_INTERPRETED = ("mlc.frontend.python.prelude", "mlc.frontend.numerics.")
 _INSTALLED = (
     sysconfig.get_path("stdlib"),
     sysconfig.get_path("purelib"),
@@ -20,6 +20,11 @@ _INSTALLED = (
 
 def package_of(module: object) -> str:
     return str(module).partition(".")[0]
+
+
+def is_interpreted(module: object) -> bool:
+    """Whether it is one of mlc's own modules that are written in plain Python, for the interpreter."""
+    return str(module).startswith(_INTERPRETED)
 
 
 def is_users_module(name: object, file: str | None) -> bool:
@@ -45,6 +50,8 @@ def is_users_function(function: Any) -> bool:
 
 def is_users_class(kind: type[Any], *, allows_hidden_state: bool = False) -> bool:
     """Whether it is the user's, and its instances have no state but their attributes."""
+    if is_interpreted(kind.__module__):
+        return True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     has_hidden_state = any(not base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1])
     return is_users_module(kind.__module__, file) and (allows_hidden_state or not has_hidden_state)

@@ -15,7 +15,7 @@ from mlc.frontend.python.describing import Describer, is_own_object
 from mlc.frontend.python.forms import Captured, Failed, Fixed, Form, Reference, Scalar
 from mlc.frontend.python.guards import Source
 from mlc.frontend.python.session import session
-from mlc.frontend.python.values import Method, Same, Transient
+from mlc.frontend.python.values import Drawing, Method, Same, Transient
 from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.tracer import Tracer
 
@@ -49,6 +49,10 @@ class ResultDescriber(Describer):
         return source
 
     def object(self, value: Any) -> Form:
+        if isinstance(value, Drawing) and value.source is not None:
+            return Captured(self.refer_to(value.source))
+        if isinstance(value, Drawing):
+            return _Remade(Same(value.lend("a result")))
         if isinstance(value, Transient | Method):
             return Failed("a function or an iterator cannot leave a jitted function", "Return its values.")
         source = heap.source_of(value)

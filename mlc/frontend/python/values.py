@@ -186,3 +186,17 @@ class Transient:
 
     birth: int
     python_type: type[Any]
+
+
+class Drawing(Transient):
+    """A generator of random numbers."""
+
+    source: Any  # where it comes from, if that is outside the function
+
+    def lend(self, wanted: str) -> Any:
+        """NumPy's own generator in the same state, for code that runs while tracing."""
+        raise NotImplementedError
+
+    def take_back(self) -> None:
+        """Go on from where that code has left it."""
+        raise NotImplementedError

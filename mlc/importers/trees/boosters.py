@@ -39,7 +39,9 @@ def joined(trees: Sequence[Forest]) -> Forest:
 
     def renumbered(position: int, nodes: Array) -> Array:
         splits = trees[position].split_count
-        return np.where(nodes < splits, nodes + split_starts[position], nodes - splits + leaf_starts[position])
+        return np.where(
+            nodes < splits, nodes + int(split_starts[position]), nodes - splits + int(leaf_starts[position])
+        )
 
     return Forest(
         features=np.concatenate([tree.features for tree in trees]),

@@ -28,7 +28,7 @@ def caught(x, n):
 
 def swallowed(x, n):
     try:
-        return np.i0(x)
+        return np.roots(x)
     except Exception:
         return x
 
@@ -42,7 +42,7 @@ def generated(x):
 REFUSED = [
     (lambda x, n: np.random.rand(), "outside the function", 0),
     (lambda x, n: random.random(), "outlives the jitted function|outside the function", 0),
-    (lambda x, n: RNG.normal(), "type Generator that outlives", 0),
+    (lambda x, n: RNG.zipf(2), "Generator.zipf is not supported", 0),
     (lambda x, n: np.random.default_rng().normal(), "outside the function", 0),
     (lambda x, n: time.time(), "time.time reads or changes", 0),
     (lambda x, n: open(__file__).read(), "outside the function", 0),  # noqa: SIM115
@@ -50,7 +50,7 @@ REFUSED = [
     (lambda x, n: {x[0]: 1}, "cannot be used as a key", 0),
     (lambda x, n: fibonacci(n), "(?s)nested too deeply.*Write it as a loop", fibonacci),
     (caught, "cannot catch the IndexError", caught),
-    (swallowed, "numpy.i0 is not supported", swallowed),
+    (swallowed, "numpy.roots is not supported", swallowed),
     (lambda x, n: list(generated(x)), "is a generator", generated),
 ]
 

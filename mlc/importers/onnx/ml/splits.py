@@ -63,7 +63,7 @@ def _classes_of_equal_nodes(forest: Forest, votes: Votes) -> list[int]:
     tests = list(zip(forest.features.tolist(), forest.takes_missing.tolist(), forest.thresholds.tolist(), strict=True))
     children: list[list[int]] = forest.children.tolist()
     for level in reversed(forest.levels):
-        for split in level.tolist():
+        for split in map(int, level):
             false, true = children[split]
             members = forest.sets[split].tobytes() if split in forest.sets else None
             classes[split] = numbers.setdefault((tests[split], members, classes[false], classes[true]), len(numbers))

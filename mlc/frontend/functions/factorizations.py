@@ -1,0 +1,246 @@
+"""The part of `numpy.linalg` that factorises matrices. As in NumPy, it computes in float64 whatever it is given."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlc.base import algebra
+from mlc.base.algebra import ZERO, Expr
+from mlc.base.dtypes import F32, F64, I32, DType, is_half
+from mlc.base.errors import ArgumentError, DomainError, LinAlgError, UnsupportedError
+from mlc.dialects import control as ctl
+from mlc.frontend.arrays.dispatch import defines
+from mlc.frontend.functions import routines
+from mlc.frontend.functions.arithmetic import exp
+from mlc.frontend.functions.creation import eye, tri
+from mlc.frontend.functions.logic import where
+from mlc.frontend.numerics import cholesky as cholesky_routines
+from mlc.frontend.numerics import lu, reflections, singular, symmetric
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.trace import check
+from mlc.frontend.tracing.tracer import Tracer
+
+_EPSILON = float(np.finfo(F64).eps)
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tracer
+    logabsdet: Tracer
+
+
+class QRResult(NamedTuple):
+    Q: Tracer
+    R: Tracer
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tracer
+    eigenvectors: Tracer
+
+
+class SVDResult(NamedTuple):
+    U: Tracer
+    S: Tracer
+    Vh: Tracer
+
+
+def result_dtype(*given: ArrayLike) -> DType:
+    dtypes = [array(x).dtype for x in given]
+    if half := next(filter(is_half, dtypes), None):
+        raise ArgumentError(f"{half} is not supported in linalg", hint="Convert the array to float32.")
+    return F32 if all(dtype == F32 for dtype in dtypes) else F64
+
+
+def matrices(a: ArrayLike) -> Tracer:
+    """A matrix or a stack of them, in float64."""
+    if (x := array(a)).ndim < 2:
+        raise LinAlgError(f"expected a matrix or a stack of them, not an array of rank {x.ndim}")
+    return ops.cast(x, F64)
+
+
+def square_matrices(a: ArrayLike) -> Tracer:
+    x = matrices(a)
+    rows, columns = x.sizes[-2:]
+    check(ctl.Requirement(columns, rows, rows, "linalg", "the matrix must be square, not {1} by {0}", (rows,)))
+    return ops.as_shape(x, (*x.sizes[:-1], rows))
+
+
+def right_sides(b: ArrayLike, rows: Expr, error: str = "shape") -> Tracer:
+    """As matrices of float64 with so many rows. A vector is one column."""
+    x = ops.cast(arguments.require_rank(array(b), "the right side", 1), F64)
+    x = x[:, None] if x.ndim == 1 else x
+    check(ctl.Requirement(x.sizes[-2], rows, rows, error, "the right side has {0} rows, and the matrix {1}", (rows,)))
+    return ops.as_shape(x, ops.resized(x.sizes, x.ndim - 2, rows))
+
+
+def _solved(a: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
+    """Also whether each matrix is regular. One matrix for a stack of right sides is factorised once."""
+    if a.ndim == 2 and b.ndim > 2:
+        spread = ops.move_axes(b, [b.ndim - 2], [0])
+        x, is_regular = _solved(a, ops.reshape(spread, (a.sizes[0], algebra.product(spread.sizes[1:]))))
+        return ops.move_axes(ops.reshape(x, spread.sizes), [0], [b.ndim - 2]), is_regular
+    x, is_regular = routines.on_stacks(lu.solve, [a, b], [b.sizes[-2:], ()])
+    return x, is_regular
+
+
+@defines("linalg.solve")
+def solve(a: ArrayLike, b: ArrayLike) -> Tracer:
+    matrix = square_matrices(a)
+    x, is_regular = _solved(matrix, right_sides(b, matrix.sizes[-1]))
+    arguments.require(is_regular, "Singular matrix", "linalg")
+    return ops.cast(x[..., 0] if array(b).ndim == 1 else x, result_dtype(a, b))
+
+
+def inverse(a: Tracer) -> tuple[Tracer, Tracer]:
+    """Also whether each matrix has one."""
+    return _solved(a, eye(a.shape[-1]))
+
+
+@defines("linalg.inv")
+def inv(a: ArrayLike) -> Tracer:
+    x, is_regular = inverse(square_matrices(a))
+    arguments.require(is_regular, "Singular matrix", "linalg")
+    return ops.cast(x, result_dtype(a))
+
+
+@defines("linalg.slogdet")
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    results = routines.on_stacks(lu.determinant, [square_matrices(a)], [(), ()])
+    return SlogdetResult(*(ops.cast(x, result_dtype(a)) for x in results))
+
+
+@defines("linalg.det")
+def det(a: ArrayLike) -> Tracer:
+    """Through its logarithm, as in NumPy, so that only a result out of range overflows."""
+    sign, logarithm = slogdet(matrices(a))
+    return ops.cast(sign * exp(logarithm), result_dtype(a))
+
+
+def upper_cholesky(a: Tracer) -> Tracer:
+    upper, is_definite = routines.on_stacks(cholesky_routines.factor, [a], [a.sizes[-2:], ()])
+    arguments.require(is_definite, "Matrix is not positive definite", "linalg")
+    return upper
+
+
+@defines("linalg.cholesky")
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tracer:
+    x = square_matrices(a)
+    return ops.cast(upper_cholesky(x) if upper else upper_cholesky(x.mT).mT, result_dtype(a))
+
+
+@defines("linalg.qr")
+def qr(a: ArrayLike, mode: str = "reduced") -> QRResult | Tracer:
+    if mode == "raw":
+        raise UnsupportedError("qr with mode='raw' is not supported")
+    x, dtype = matrices(a), result_dtype(a)
+    m, n = x.sizes[-2:]
+    is_complete = arguments.choice(mode, "mode", ("reduced", "complete", "r")) == "complete"
+    width = m if is_complete else algebra.minimum(m, n)
+    q, r = routines.on_stacks(reflections.qr, [x], [(m, width), (width, n)], is_complete)
+    return ops.cast(r, dtype) if mode == "r" else QRResult(ops.cast(q, dtype), ops.cast(r, dtype))
+
+
+def _eigen(a: ArrayLike, triangle: str, *, wants_vectors: bool) -> EighResult:
+    x, dtype = square_matrices(a), result_dtype(a)
+    if (name := str(triangle).upper()) not in ("L", "U"):
+        raise DomainError(f"UPLO must be 'L' or 'U', not {triangle!r}")
+    lower, n = x if name == "L" else x.mT, x.sizes[-1]
+    whole = where(tri(x.shape[-1], dtype=bool), lower, lower.mT)
+    shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
+    values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [whole], shapes, wants_vectors)
+    arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
+    return EighResult(ops.cast(values, dtype), ops.cast(vectors, dtype))
+
+
+@defines("linalg.eigh")
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
+    return _eigen(a, UPLO, wants_vectors=True)
+
+
+@defines("linalg.eigvalsh")
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tracer:
+    return _eigen(a, UPLO, wants_vectors=False).eigenvalues
+
+
+def _hermitian_svd(a: ArrayLike, *, wants_vectors: bool) -> SVDResult | Tracer:
+    values, vectors = _eigen(a, "L", wants_vectors=wants_vectors)
+    order = abs(values).argsort(-1)[..., ::-1]
+    values = np.take_along_axis(values, order, -1)
+    if not wants_vectors:
+        return abs(values)
+    u = np.take_along_axis(vectors, order[..., None, :], -1)
+    return SVDResult(u, abs(values), where(values[..., None, :] < 0, -u, u).mT)
+
+
+@defines("linalg.svd")
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    if hermitian:
+        return _hermitian_svd(a, wants_vectors=bool(compute_uv))
+    x, dtype = matrices(a), result_dtype(a)
+    m, n = x.sizes[-2:]
+    count = algebra.minimum(m, n)
+    u_shape, vt_shape = ((m, m), (n, n)) if full_matrices else ((m, count), (count, n))
+    shapes = [u_shape, (count,), vt_shape, ()] if compute_uv else [(count, ZERO), (count,), (count, ZERO), ()]
+    *factors, has_converged = routines.on_stacks(singular.decompose, [x], shapes, bool(compute_uv), bool(full_matrices))
+    arguments.require(x == x, "SVD did not converge", "linalg")
+    arguments.require(has_converged | (abs(x) == np.inf).any((-2, -1)), "SVD did not converge", "linalg")
+    result = SVDResult(*(ops.cast(factor, dtype) for factor in factors))
+    return result if compute_uv else result.S
+
+
+@defines("linalg.svdvals")
+def svdvals(x: ArrayLike, /) -> Tracer:
+    return svd(x, compute_uv=False)
+
+
+def _longer_side(a: Tracer) -> Tracer:
+    return ops.from_expr(algebra.maximum(*a.sizes[-2:]), F64)
+
+
+@defines("linalg.pinv")
+def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NotImplemented) -> Tracer:
+    if rcond is not None and rtol is not NotImplemented:
+        raise DomainError("pinv takes rcond or rtol, not both")
+    u, values, vt = svd(a, full_matrices=False, hermitian=hermitian)
+    if rcond is None and rtol is None:
+        rcond = _longer_side(array(a)) * float(np.finfo(values.dtype).eps)
+    elif rcond is None:
+        rcond = 1e-15 if rtol is NotImplemented else rtol
+    is_kept = values > array(rcond)[..., None] * values.max(-1, keepdims=True, initial=0)
+    return vt.mT @ (where(is_kept, 1 / values, 0)[..., None] * u.mT)
+
+
+@defines("linalg.matrix_rank")
+def matrix_rank(A: ArrayLike, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Tracer:
+    if tol is not None and rtol is not None:
+        raise DomainError("matrix_rank takes tol or rtol, not both")
+    if (x := array(A)).ndim < 2:
+        return (x != 0).any().astype(int)
+    values = svd(x, compute_uv=False, hermitian=hermitian)
+    if tol is None:
+        relative = _longer_side(x) * float(np.finfo(values.dtype).eps) if rtol is None else array(rtol)
+        tol = values.max(-1, initial=0) * relative
+    return (values > array(tol)[..., None]).sum(-1, int)
+
+
+@defines("linalg.lstsq")
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tracer, Tracer, Tracer, Tracer]:
+    """As in LAPACK's `gelss`: a QR factorisation makes the matrix small, and its singular values decide the rank."""
+    if array(a).ndim != 2 or array(b).ndim not in (1, 2):
+        raise LinAlgError("lstsq takes one matrix, and a vector or a matrix of right sides")
+    x, dtype = matrices(a), result_dtype(a, b)
+    m, n = x.sizes
+    sides, count = right_sides(b, m, "linalg"), algebra.minimum(m, n)
+    r, rotated = routines.on_stacks(reflections.reduced, [x, sides], [(count, n), sides.sizes])
+    u, values, vt = svd(r, full_matrices=False)
+    asked = _longer_side(x) * _EPSILON if rcond is None else array(rcond, F64)
+    relative = where((asked > 0) & (asked < 1), asked, _EPSILON / 2)
+    is_kept = values > relative * values.max(initial=0)
+    solution = vt.T @ where(is_kept[:, None], u.T @ ops.narrow(rotated, 0, 0, count) / values[:, None], 0)
+    rank = is_kept.sum(dtype=I32)
+    misfit = (ops.narrow(rotated, 0, count, m - count) ** 2).sum(0)
+    has_residuals = (rank == x.shape[1]) & (x.shape[0] > x.shape[1])
+    residuals = misfit[: where(has_residuals, misfit.shape[0], 0)]
+    solution = solution[:, 0] if array(b).ndim == 1 else solution
+    return ops.cast(solution, dtype), ops.cast(residuals, dtype), rank, ops.cast(values, dtype)

@@ -1,0 +1,118 @@
+"""The functions of `scipy.linalg` that keep a factorisation for later, and `expm`. SciPy itself is never imported."""
+
+from typing import Any
+
+from mlc.base import algebra
+from mlc.base.dtypes import F32, F64, I32, I64, DType
+from mlc.base.errors import DomainError, UnsupportedError
+from mlc.frontend.arrays.dispatch import defines
+from mlc.frontend.functions import routines
+from mlc.frontend.functions.creation import tri
+from mlc.frontend.functions.factorizations import matrices, right_sides, square_matrices, upper_cholesky
+from mlc.frontend.functions.floats import isfinite
+from mlc.frontend.functions.logic import where
+from mlc.frontend.numerics import exponential, lu, triangular
+from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.tracer import Tracer
+
+_IS_TRANSPOSED = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
+
+
+def _dtype(*given: ArrayLike) -> DType:
+    """float32 if that holds every value of each."""
+    dtypes = (array(x).dtype for x in given)
+    return F32 if all(dtype == F32 or dtype.itemsize <= 2 for dtype in dtypes) else F64
+
+
+def _checked(check_finite: bool, *given: Tracer) -> None:
+    for x in given if check_finite else ():
+        arguments.require(isfinite(x), "array must not contain infs or NaNs")
+
+
+def _is_transposed(trans: Any) -> bool:
+    if trans not in _IS_TRANSPOSED:
+        raise DomainError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    return _IS_TRANSPOSED[trans]
+
+
+def _like(b: ArrayLike, solution: Tracer, a: ArrayLike) -> Tracer:
+    return ops.cast(solution[..., 0] if array(b).ndim == 1 else solution, _dtype(a, b))
+
+
+def _substituted(a: Tracer, b: Tracer, *, is_lower: bool, has_unit_diagonal: bool = False) -> Tracer:
+    return routines.on_stacks(triangular.solved, [a, b], [b.sizes[-2:]], is_lower, has_unit_diagonal)[0]
+
+
+@defines("scipy.linalg.solve_triangular")
+def solve_triangular(
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Tracer:
+    matrix = square_matrices(a)
+    sides = right_sides(b, matrix.sizes[-1])
+    _checked(check_finite, matrix, sides)
+    if not unit_diagonal:
+        arguments.require(matrix.diagonal(0, -2, -1) != 0, "singular matrix: its diagonal has a zero", "linalg")
+    if _is_transposed(trans):
+        matrix, lower = matrix.mT, not lower
+    return _like(b, _substituted(matrix, sides, is_lower=bool(lower), has_unit_diagonal=bool(unit_diagonal)), a)
+
+
+@defines("scipy.linalg.cho_factor")
+def cho_factor(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Tracer, bool]:
+    """The other triangle stays as it was."""
+    if array(a).ndim > 2:
+        raise UnsupportedError("cho_factor of a stack is not supported", hint="Use np.linalg.cholesky.")
+    matrix = square_matrices(a).mT if lower else square_matrices(a)
+    _checked(check_finite, matrix)
+    factor = where(tri(matrix.shape[-1], k=-1, dtype=bool), matrix, upper_cholesky(matrix))
+    return ops.cast(factor.mT if lower else factor, _dtype(a)), lower
+
+
+@defines("scipy.linalg.cho_solve")
+def cho_solve(c_and_lower: Any, b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True) -> Tracer:
+    c, lower = c_and_lower
+    factor = square_matrices(c) if lower else square_matrices(c).mT
+    sides = right_sides(b, factor.sizes[-1])
+    _checked(check_finite, factor, sides)
+    return _like(b, _substituted(factor.mT, _substituted(factor, sides, is_lower=True), is_lower=False), c)
+
+
+@defines("scipy.linalg.lu_factor")
+def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tracer, Tracer]:
+    matrix = matrices(a)
+    _checked(check_finite, matrix)
+    shape = matrix.sizes[-2:]
+    factors, pivots = routines.on_stacks(lu.factor, [matrix], [shape, (algebra.minimum(*shape),)])
+    return ops.cast(factors, _dtype(a)), ops.cast(pivots, I32)
+
+
+@defines("scipy.linalg.lu_solve")
+def lu_solve(
+    lu_and_piv: Any, b: ArrayLike, trans: Any = 0, overwrite_b: bool = False, check_finite: bool = True
+) -> Tracer:
+    given, pivots = lu_and_piv
+    factors = square_matrices(given)
+    sides = right_sides(b, factors.sizes[-1])
+    _checked(check_finite, sides)
+    swaps = arguments.with_shape(array(pivots, I64), factors.sizes[:-1], "the pivots and the factors")[..., None]
+    [solution] = routines.on_stacks(
+        lu.solve_factored, [factors, swaps, sides], [sides.sizes[-2:]], _is_transposed(trans)
+    )
+    return _like(b, solution, given)
+
+
+@defines("scipy.linalg.expm")
+def expm(A: ArrayLike) -> Tracer:
+    x = array(A)
+    matrix = square_matrices(x.reshape(1, 1) if x.ndim < 2 and x.size == 1 else x)
+    [result] = routines.on_stacks(exponential.exponential, [matrix], [matrix.sizes[-2:]])
+    return ops.cast(result, F32 if x.dtype == F32 or x.dtype.name == "float16" else F64)

@@ -1,0 +1,4 @@
+"""Numerical algorithms in plain Python, which mlc compiles as it does a user's. Python itself could run them too.
+
+A matrix is of float64. `functions/routines.py` makes one of these part of a program.
+"""

@@ -1,0 +1,106 @@
+"""Gaussian elimination with partial pivoting, as in LAPACK's `getrf`."""
+# pyright: basic
+
+import numpy as np
+
+from mlc.base.dtypes import Array
+from mlc.frontend.numerics.triangular import BLOCK, solve_lower, solve_upper
+
+
+def factor(matrix: Array) -> tuple[Array, Array]:
+    """L below the diagonal and U in the rest, and the row that each step has swapped with its own."""
+    a = matrix.copy()
+    m, n = a.shape
+    pivots = np.zeros(min(m, n), np.int64)
+    if max(m, n) <= BLOCK:
+        _eliminate(a.T, pivots)
+        return a, pivots
+    for start in range(0, len(pivots), BLOCK):
+        stop = min(start + BLOCK, len(pivots))
+        panel = a[start:, start:stop].T.copy()
+        _eliminate(panel, pivots[start:stop])
+        pivots[start:stop] += start
+        _swap_rows(a, pivots, start, stop)
+        a[start:, start:stop] = panel.T
+        right = a[start:stop, stop:].copy()
+        solve_lower(panel.T, right, True)
+        a[start:stop, stop:] = right
+        a[stop:, stop:] -= panel[:, stop - start :].T @ right
+    return a, pivots
+
+
+def _eliminate(columns: Array, pivots: Array) -> None:
+    """Factor a matrix whose columns are the rows of this one. A column of zeros is left as it is."""
+    width, height = columns.shape
+    for k in range(len(pivots)):
+        best, pivot = k, columns[k, k]
+        for i in range(k + 1, height):
+            if abs(columns[k, i]) > abs(pivot):
+                best, pivot = i, columns[k, i]
+        pivots[k] = best
+        for j in range(width):
+            columns[j, k], columns[j, best] = columns[j, best], columns[j, k]
+        divisor = pivot if pivot != 0 else np.float64(1)
+        for i in range(k + 1, height):
+            columns[k, i] /= divisor
+        for j in range(k + 1, width):
+            above = columns[j, k]
+            for i in range(k + 1, height):
+                columns[j, i] -= above * columns[k, i]
+
+
+def _swap_rows(a: Array, pivots: Array, start: int, stop: int) -> None:
+    for k in range(start, stop):
+        other = pivots[k]
+        if other > k:
+            for j in range(a.shape[1]):
+                a[k, j], a[other, j] = a[other, j], a[k, j]
+
+
+def permutation(pivots: Array) -> Array:
+    """The row of the matrix that each row of its factors stands for."""
+    rows = np.arange(len(pivots))
+    for k in range(len(pivots)):
+        other = pivots[k]
+        rows[k], rows[other] = rows[other], rows[k]
+    return rows
+
+
+def solve_factored(factors: Array, pivots: Array, b: Array, is_transposed: bool) -> Array:
+    """The pivots are a column."""
+    rows = permutation(pivots[:, 0])
+    if not is_transposed:
+        x = b[rows]
+        solve_lower(factors, x, True)
+        solve_upper(factors, x, False)
+        return x
+    y = b.copy()
+    solve_lower(factors.T, y, False)
+    solve_upper(factors.T, y, True)
+    x = np.empty_like(y)
+    x[rows] = y
+    return x
+
+
+def solve(a: Array, b: Array) -> tuple[Array, Array]:
+    """The solutions for the columns of b, and whether a is regular."""
+    factors, pivots = factor(a)
+    x = b.copy()
+    _swap_rows(x, pivots, 0, len(pivots))
+    solve_lower(factors, x, True)
+    solve_upper(factors, x, False)
+    return x, np.all(np.diagonal(factors) != 0)
+
+
+def determinant(a: Array) -> tuple[Array, Array]:
+    """Its sign, and the logarithm of its magnitude."""
+    factors, pivots = factor(a)
+    sign, logarithm = np.float64(1), np.float64(0)
+    for k in range(len(pivots)):
+        pivot = factors[k, k]
+        if pivot == 0:
+            return np.float64(0), np.float64(-np.inf)
+        if (pivot < 0) != (pivots[k] != k):
+            sign = -sign
+        logarithm += np.log(abs(pivot))
+    return sign, logarithm

@@ -1,0 +1,51 @@
+"""What the QR iterations for eigenvalues and for singular values share: Givens's rotations, and deflation."""
+# pyright: basic
+
+import numpy as np
+
+from mlc.base.dtypes import Array
+
+EPSILON = 2.0**-53
+SWEEPS = 30  # for each value, on average, after which the iteration is given up
+
+_UNDERFLOW = 2.0**-500  # beside elements that have been scaled to about 1
+_PATIENCE = 10  # sweeps
+
+
+def rotation(f: Array, g: Array) -> tuple[Array, Array, Array]:
+    """The cosine and the sine that turn (f, g) into (r, 0), and r."""
+    r = np.hypot(f, g)
+    if r == 0:
+        return np.float64(1), np.float64(0), r
+    return f / r, g / r, r
+
+
+def rotate(rows: Array, k: int, cosine: Array, sine: Array) -> None:
+    """Turn row k and the next."""
+    for j in range(rows.shape[1]):
+        upper, lower = rows[k, j], rows[k + 1, j]
+        rows[k, j] = cosine * upper + sine * lower
+        rows[k + 1, j] = cosine * lower - sine * upper
+
+
+def start_of_block(diagonal: Array, beside: Array, last: int, sweeps: int) -> int:
+    """Where the block begins that ends at `last`, and has no negligible element beside its diagonal.
+
+    An element is negligible beside its neighbours, which keeps small values accurate. After some sweeps that have found
+    no value, it is enough that it is negligible beside the whole matrix.
+    """
+    floor = _UNDERFLOW if sweeps < _PATIENCE else EPSILON
+    for k in range(last, 0, -1):
+        if abs(beside[k - 1]) <= EPSILON * (abs(diagonal[k - 1]) + abs(diagonal[k])) + floor:
+            beside[k - 1] = 0
+            return k
+    return 0
+
+
+def magnitude(a: Array) -> Array:
+    """A power of two near the largest element, by which a matrix can be divided without rounding.
+
+    It is NaN if an element is not finite, so that no result looks like an answer.
+    """
+    largest = np.max(abs(a), initial=0)
+    return np.where(largest < np.inf, np.ldexp(0.5, np.frexp(largest)[1]), np.nan)

@@ -1,0 +1,72 @@
+"""The eigenvalues of a symmetric matrix, by the QR iteration with Wilkinson's shift, as in LAPACK's `syev`."""
+# pyright: basic
+
+import numpy as np
+
+from mlc.base.dtypes import Array
+from mlc.frontend.numerics.reflections import reflect_back, reflection
+from mlc.frontend.numerics.rotations import SWEEPS, magnitude, rotate, rotation, start_of_block
+
+
+def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
+    """The values in rising order, a column for each (of no length unless wanted), and whether they have converged."""
+    n = len(a)
+    scale = magnitude(a)
+    diagonal, beside, vs, taus = _tridiagonal(a / scale)
+    vectors = np.eye(n, n if wants_vectors else 0)
+    has_converged = _diagonalize(diagonal, beside, vectors)
+    order = np.argsort(diagonal)
+    vectors = vectors[order]
+    if wants_vectors:
+        reflect_back(vectors, vs, taus)
+    return diagonal[order] * scale, vectors.T, has_converged
+
+
+def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
+    """The diagonal, the elements beside it, and the reflections that lead there. It overwrites a."""
+    n = len(a)
+    beside, vs, taus = np.zeros(n), np.zeros((n, n)), np.zeros(n)
+    for k in range(n - 1):
+        v, tau, beta = reflection(a[k, k + 1 :])
+        vs[k, k + 1 :], taus[k], beside[k] = v, tau, beta
+        rest = a[k + 1 :, k + 1 :]
+        p = tau * (rest @ v)
+        w = p - tau / 2 * (p @ v) * v
+        rest -= np.outer(v, w) + np.outer(w, v)
+    return np.diagonal(a).copy(), beside, vs, taus
+
+
+def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
+    last = len(diagonal) - 1
+    sweeps = 0  # since a value was last found
+    for _ in range((SWEEPS + 1) * len(diagonal)):
+        if last <= 0:
+            break
+        first = start_of_block(diagonal, beside, last, sweeps)
+        if first == last:
+            last, sweeps = last - 1, 0
+        elif np.isnan(beside[last - 1]):
+            break
+        else:
+            _sweep(diagonal, beside, vectors, first, last)
+            sweeps += 1
+    return last <= 0
+
+
+def _sweep(d: Array, e: Array, vectors: Array, first: int, last: int) -> None:
+    """One implicit QR step: the first rotation makes a bulge, and the others chase it off the end."""
+    half_gap, corner = (d[last - 1] - d[last]) / 2, e[last - 1]
+    shift = d[last] - corner * (corner / (half_gap + np.copysign(np.hypot(half_gap, corner), half_gap)))
+    above, bulge = d[first] - shift, e[first]
+    for k in range(first, last):
+        cosine, sine, length = rotation(above, bulge)
+        if k > first:
+            e[k - 1] = length
+        mixed = (d[k + 1] - d[k]) * sine + 2 * cosine * e[k]
+        d[k] += sine * mixed
+        d[k + 1] -= sine * mixed
+        above = cosine * mixed - e[k]
+        bulge = sine * e[k + 1]
+        e[k + 1] *= cosine
+        rotate(vectors, k, cosine, sine)
+    e[last - 1] = above

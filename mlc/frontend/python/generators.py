@@ -1,0 +1,206 @@
+"""`np.random.Generator` while tracing. Its state is two small arrays, which each draw reads and writes.
+
+For a generator from outside, those are views of its own memory. So it moves on as it would in Python.
+"""
+
+import ctypes
+import functools
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+
+from mlc.base.dtypes import F32, F64, U32, U64, Array, is_integer
+from mlc.base.errors import ArgumentError, UnsupportedError
+from mlc.frontend.arrays.array import MAX_KNOWN, TracedArray, frozen, thawed
+from mlc.frontend.arrays.methods import plain_value
+from mlc.frontend.functions import routines
+from mlc.frontend.functions.sampling import Sampler
+from mlc.frontend.numerics import pcg
+from mlc.frontend.python import captures, exports, libraries, sequences
+from mlc.frontend.python.guards import Source, Step, Test
+from mlc.frontend.python.handlers import Handlers
+from mlc.frontend.python.session import call, session
+from mlc.frontend.python.values import Drawing
+from mlc.frontend.tracing import arguments, ops, variables
+from mlc.frontend.tracing.places import placing
+from mlc.frontend.tracing.promotion import array
+from mlc.frontend.tracing.provenance import UnknownValueError
+from mlc.frontend.tracing.trace import current, library_code
+from mlc.frontend.tracing.tracer import Traced, Tracer
+
+HANDLERS = Handlers()
+
+_METHODS = frozenset(name for name in vars(Sampler) if not name.startswith("_"))
+_HINT = "docs/numpy.md lists the methods that compile."
+
+
+def _view(owner: Any, address: int, kind: Any) -> Array:
+    memory = kind.from_address(address)
+    memory.owner = owner
+    return np.asarray(memory)
+
+
+def _words(bits: Any) -> Array:
+    """PCG64's own record starts with the address of its state and its increment."""
+    return _view(bits, ctypes.c_void_p.from_address(bits.ctypes.state_address).value or 0, ctypes.c_uint64 * 4).view(
+        U64
+    )
+
+
+def _spare(bits: Any) -> Array:
+    """After that address come whether half a word waits, and that half."""
+    return _view(bits, bits.ctypes.state_address + ctypes.sizeof(ctypes.c_void_p), ctypes.c_uint32 * 2).view(U32)
+
+
+def is_compiled(value: Any) -> bool:
+    """Whether it is a generator on the default stream."""
+    return type(value).__name__ == "Generator" and type(value) is np.random.Generator and _is_default(value)
+
+
+def _is_default(generator: Any) -> bool:
+    return type(generator.bit_generator) is np.random.PCG64
+
+
+def captured(source: Source, generator: Any) -> "Generator":
+    if session().plan.is_module:
+        hint = "Pass a seed, and call np.random.default_rng(seed) in the function."
+        raise UnsupportedError("a module cannot draw from a Generator outside it", hint=hint)
+    captures.guard(source, Test.HAS_TYPE, np.random.Generator)
+    captures.guard(bits := source.attribute("bit_generator"), Test.HAS_TYPE, np.random.PCG64)
+    state = [captures.capture(bits.then(Step.CALL, view), view(generator.bit_generator)) for view in (_words, _spare)]
+    return Generator(state, source=source)
+
+
+@HANDLERS.handles(np.random.default_rng)
+def _default_rng(seed: Any = None) -> Any:
+    if isinstance(seed, Generator):
+        return seed
+    if not isinstance(seed, Traced) or seed.ndim or exports.is_known(seed):
+        made = libraries.call_library(np.random.default_rng, (seed,), {})
+        if not is_compiled(made) or not isinstance(seed, int | np.integer | Traced | list | tuple):
+            return made
+        return Generator([TracedArray.of(view(made.bit_generator).copy()) for view in (_words, _spare)], own=made)
+    with placing(), library_code():
+        number = array(frozen(seed))
+        if not is_integer(number.dtype):
+            raise ArgumentError(f"a seed is an integer, not {number.dtype}")
+        arguments.require(number >= 0, "a seed cannot be negative")
+        return Generator(thawed(routines.call(pcg.seeded, ops.cast(number, U64))))
+
+
+class Generator(Drawing):
+    """`own` is NumPy's generator for a seed that is known. It makes the draws that can be made while tracing."""
+
+    def __init__(self, state: list[TracedArray], source: Source | None = None, own: Any = None) -> None:
+        self.python_type = np.random.Generator
+        self.birth = variables.now() if source is None else -1
+        self.source = source
+        self._state = state
+        self._own = own
+        self.has_known_seed = own is not None
+
+    def lend(self, wanted: str) -> Any:
+        if self._own is None:
+            raise UnsupportedError(
+                f"this Generator's state is known only at run time, so it cannot be {wanted}", hint=_HINT
+            )
+        sequences.require_own(self.birth, "this Generator")
+        for view, part in zip((_words, _spare), self._state, strict=True):
+            view(self._own.bit_generator)[:] = plain_value(part, wanted, _HINT)
+        return self._own
+
+    def take_back(self) -> None:
+        for view, part in zip((_words, _spare), self._state, strict=True):
+            part.write(view(self._own.bit_generator).copy())
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.random.Generator, name):
+            raise AttributeError(f"'Generator' object has no attribute {name!r}")
+        if name == "bit_generator":
+            raise UnsupportedError("a Generator's bit_generator cannot be used inside jit", hint=_HINT)
+        return functools.partial(_method, self, name)
+
+    def is_at_hand(self) -> bool:
+        return self._own is not None and not current().is_nested and exports.is_known(self._state)
+
+    def sampled(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Tracer:
+        words, spare = self._state
+        with library_code():
+            sampler = Sampler([*array(frozen(words)), *array(frozen(spare))])
+            sample = getattr(sampler, name)(*frozen(args), **frozen(options))
+        low, high, _, _, has_half, half = sampler.state
+        words[0], words[1], spare[0], spare[1] = low, high, has_half, half
+        return sample
+
+
+def _method(generator: Generator, name: str, /, *args: Any, **options: Any) -> Any:
+    """NumPy makes a small draw that is known while tracing, and any that mlc cannot."""
+    is_small = _count(name, args, options) <= MAX_KNOWN
+    if name not in (*_METHODS, "shuffle") and not generator.has_known_seed:
+        raise UnsupportedError(f"Generator.{name} is not supported", hint=_HINT)
+    if name not in (*_METHODS, "shuffle") or (
+        generator.is_at_hand() and exports.is_known((args, options)) and is_small
+    ):
+        return libraries.call_library(generator, args, options, method=name)
+    try:
+        return _shuffle(generator, *args, **options) if name == "shuffle" else _draw(generator, name, args, options)
+    except UnsupportedError as refusal:
+        if isinstance(refusal, UnknownValueError) or not generator.has_known_seed:
+            raise
+        return libraries.call_library(generator, args, options, method=name)
+
+
+def _bound(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments by name. `out` is the last that NumPy takes."""
+    names = [*list(inspect.signature(getattr(Sampler, name)).parameters)[1:], "out"]
+    if len(args) > len(names) or any(key in names[: len(args)] or key not in names for key in options):
+        raise ArgumentError(f"these are not the arguments of Generator.{name}")
+    return dict(zip(names, args, strict=False)) | options
+
+
+def _count(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> int:
+    """Of the samples, as far as `size` tells while tracing."""
+    size = _bound(name, args, options).get("size") if name in _METHODS else None
+    return math.prod(n for n in (size if isinstance(size, tuple | list) else [size]) if type(n) is int)  # pyright: ignore
+
+
+def _draw(generator: Generator, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    given = _bound(name, args, options)
+    if name == "multivariate_normal" and given.get("method") != "cholesky" and "cov" in given:
+        wanted = "the covariance of multivariate_normal, unless method='cholesky'"
+        given["cov"] = exports.Loan().plain(given["cov"], wanted)
+    out = given.pop("out", None)
+    if out is not None:
+        return _draw_into(out, generator, name, given)
+    sample = generator.sampled(name, (), given)
+    if given.get("size") is not None or sample.ndim:
+        return TracedArray.holding(sample, None) if not sample.ndim else thawed(sample)
+    is_numpys_scalar = (name == "integers" and given.get("dtype") not in (int, bool)) or (
+        name == "choice" and np.ndim(given["a"]) > 0
+    )
+    return (
+        sample if is_numpys_scalar else ops.cast(sample, F64 if sample.dtype == F32 else sample.dtype).with_weak(True)
+    )
+
+
+def _draw_into(out: Any, generator: Generator, name: str, given: dict[str, Any]) -> Any:
+    if not isinstance(out, TracedArray) or not (name == "random" or name.startswith("standard_")):
+        raise ArgumentError(f"this is no out= for Generator.{name}")
+    if out.ndim > 1 and not call(getattr, call(getattr, out, "flags"), "c_contiguous"):
+        raise UnsupportedError("random numbers go only into an out= that is in row-major order")
+    sample = generator.sampled(name, (), {**given, "size": out.shape if given.get("size") is None else given["size"]})
+    if sample.dtype != out.dtype:
+        raise ArgumentError(f"out= must be of {sample.dtype}, not {out.dtype}")
+    with library_code():
+        out.write(arguments.with_shape(sample, out.sizes, "size and out="))
+    return out
+
+
+def _shuffle(generator: Generator, x: Any, axis: int = 0) -> None:
+    if not isinstance(x, TracedArray):
+        raise UnsupportedError("Generator.shuffle takes an array here", hint="Shuffle np.array of a list.")
+    if not x.ndim:
+        raise ArgumentError("an array of rank 0 cannot be shuffled")
+    x[...] = generator.sampled("permutation", (x, axis), {})
