@@ -262,6 +262,7 @@ CURVES = lines("""
     xp.geomspace(abs(s) + 1, 100, 5); xp.geomspace(-1, -abs(u + 0.0) - 2, k + 2, False, axis=1); xp.geomspace(k, 8, 1)
     xp.geomspace(k, 8, 0); xp.geomspace(k, 9, 3, dtype='float32'); xp.angle(m); xp.angle(v, deg=True)
     xp.hanning(v.shape[0]); xp.hamming(k); xp.blackman(k + 6); xp.bartlett(6); xp.bartlett(k - 2); xp.hanning(1)
+    xp.kaiser(k + 4, 2.5); xp.i0(v)
     xp.unwrap(m * 3); xp.unwrap(v * 2, 7)
 """)
 

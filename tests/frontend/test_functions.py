@@ -83,7 +83,7 @@ def test_only_mlc_sum_and_prod_keep_bools():
 # NumPy does not hand these to a traced argument.
 UNDISPATCHED = re.compile(
     r"xp\.(zeros|ones|full|empty|arange|eye|identity|tri|indices|\w*array|broadcast_shapes|pad|fromfunction|vectorize"
-    r"|(diag|triu|tril|mask)_indices|asarray_chkfinite|hanning|hamming|blackman|bartlett)\("
+    r"|(diag|triu|tril|mask)_indices|asarray_chkfinite|kaiser|hanning|hamming|blackman|bartlett)\("
 )
 
 
@@ -115,10 +115,11 @@ def test_calls_on_numpy_arrays_are_computed_at_once(group):
 
 def test_every_exported_function_is_tested():
     tested = {eval(f"mlc.{name}") for e in cases.ALL for name in re.findall(r"xp\.([\w.]+)\(", e)}
-    # NumPy lacks these, so they have tests of their own.
+    # These have tests of their own, most because NumPy lacks them.
     tested |= {
         mlc.erf,
         mlc.sigmoid,
+        mlc.polyfit,
         mlc.softmax,
         mlc.top_k,
         mlc.non_max_suppression,

@@ -14,6 +14,7 @@ from mlc.frontend.functions import routines
 from mlc.frontend.functions.arithmetic import exp
 from mlc.frontend.functions.creation import eye, tri
 from mlc.frontend.functions.logic import where
+from mlc.frontend.functions.lookups import take_along_axis
 from mlc.frontend.numerics import cholesky as cholesky_routines
 from mlc.frontend.numerics import lu, reflections, singular, symmetric
 from mlc.frontend.tracing import arguments, ops
@@ -166,10 +167,10 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tracer:
 def _hermitian_svd(a: ArrayLike, *, wants_vectors: bool) -> SVDResult | Tracer:
     values, vectors = _eigen(a, "L", wants_vectors=wants_vectors)
     order = abs(values).argsort(-1)[..., ::-1]
-    values = np.take_along_axis(values, order, -1)
+    values = take_along_axis(values, order, -1)
     if not wants_vectors:
         return abs(values)
-    u = np.take_along_axis(vectors, order[..., None, :], -1)
+    u = take_along_axis(vectors, order[..., None, :], -1)
     return SVDResult(u, abs(values), where(values[..., None, :] < 0, -u, u).mT)
 
 

@@ -7,7 +7,7 @@ from mlc.base.dtypes import Array
 from mlc.frontend.numerics.triangular import BLOCK
 
 
-def factor(a: Array) -> tuple[Array, Array]:
+def factor(a: Array) -> tuple[Array, np.bool]:
     """U with U.T @ U == a, from a's upper triangle, and whether a is positive definite."""
     u = a.copy()
     n = len(u)

@@ -82,7 +82,7 @@ def solve_factored(factors: Array, pivots: Array, b: Array, is_transposed: bool)
     return x
 
 
-def solve(a: Array, b: Array) -> tuple[Array, Array]:
+def solve(a: Array, b: Array) -> tuple[Array, np.bool]:
     """The solutions for the columns of b, and whether a is regular."""
     factors, pivots = factor(a)
     x = b.copy()
@@ -92,7 +92,7 @@ def solve(a: Array, b: Array) -> tuple[Array, Array]:
     return x, np.all(np.diagonal(factors) != 0)
 
 
-def determinant(a: Array) -> tuple[Array, Array]:
+def determinant(a: Array) -> tuple[float, float]:
     """Its sign, and the logarithm of its magnitude."""
     factors, pivots = factor(a)
     sign, logarithm = np.float64(1), np.float64(0)

@@ -10,6 +10,7 @@ from mlc.base.dtypes import Array
 
 _MULTIPLIER_LOW, _MULTIPLIER_HIGH = 0x4385DF649FCCF645, 0x2360ED051FC65DA4
 _HALF = 0xFFFFFFFF
+_NO_BITS = np.uint64(0)
 
 
 def high_product(a: Any, b: Any) -> Any:
@@ -30,8 +31,8 @@ class Stream:
     increment_high: Any
     has_half: Any  # of the last word, which waits for the next draw of 32 bits
     half: Any
-    narrow: Any  # the bits that wait for draws of fewer than that. They last for one call
-    narrow_count: int
+    narrow: Any = _NO_BITS  # the bits that wait for draws of fewer than that. They last for one call
+    narrow_count: int = 0
 
     def step(self) -> None:
         product = self.low * _MULTIPLIER_LOW
@@ -90,7 +91,7 @@ def seeded(seed: Any) -> tuple[Array, Array]:
     increment_low, increment_high = words[3] << 1 | 1, words[2] << 1 | words[3] >> 63
     low = increment_low + words[1]
     high = increment_high + words[0] + np.uint64(low < increment_low)
-    stream = Stream(low, high, increment_low, increment_high, np.uint32(0), np.uint32(0), np.uint64(0), 0)
+    stream = Stream(low, high, increment_low, increment_high, np.uint32(0), np.uint32(0))
     stream.step()
     return np.array([stream.low, stream.high, increment_low, increment_high]), np.zeros(2, np.uint32)
 
@@ -106,7 +107,7 @@ def draw(*given: Any) -> tuple[Any, ...]:
 
     `given` is the six numbers of the state, the sampler's arguments, and the sampler.
     """
-    stream = Stream(*given[:6], np.uint64(0), 0)
+    stream = Stream(*given[:6])
     sample = given[-1](stream, *given[6:-1])
     return sample, stream.low, stream.high, stream.has_half, stream.half
 

@@ -12,7 +12,7 @@ _UNDERFLOW = 2.0**-500  # beside elements that have been scaled to about 1
 _PATIENCE = 10  # sweeps
 
 
-def rotation(f: Array, g: Array) -> tuple[Array, Array, Array]:
+def rotation(f: float, g: float) -> tuple[float, float, float]:
     """The cosine and the sine that turn (f, g) into (r, 0), and r."""
     r = np.hypot(f, g)
     if r == 0:
@@ -20,7 +20,7 @@ def rotation(f: Array, g: Array) -> tuple[Array, Array, Array]:
     return f / r, g / r, r
 
 
-def rotate(rows: Array, k: int, cosine: Array, sine: Array) -> None:
+def rotate(rows: Array, k: int, cosine: float, sine: float) -> None:
     """Turn row k and the next."""
     for j in range(rows.shape[1]):
         upper, lower = rows[k, j], rows[k + 1, j]

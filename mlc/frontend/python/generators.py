@@ -93,7 +93,7 @@ def _default_rng(seed: Any = None) -> Any:
 class Generator(Drawing):
     """`own` is NumPy's generator for a seed that is known. It makes the draws that can be made while tracing."""
 
-    def __init__(self, state: list[TracedArray], source: Source | None = None, own: Any = None) -> None:
+    def __init__(self, state: list[Any], source: Source | None = None, own: Any = None) -> None:
         self.python_type = np.random.Generator
         self.birth = variables.now() if source is None else -1
         self.source = source
@@ -203,4 +203,5 @@ def _shuffle(generator: Generator, x: Any, axis: int = 0) -> None:
         raise UnsupportedError("Generator.shuffle takes an array here", hint="Shuffle np.array of a list.")
     if not x.ndim:
         raise ArgumentError("an array of rank 0 cannot be shuffled")
-    x[...] = generator.sampled("permutation", (x, axis), {})
+    x.require_writeable()
+    x.write(generator.sampled("permutation", (x, axis), {}))
