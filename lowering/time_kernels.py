@@ -54,6 +54,13 @@ def hand_on(sites: Sequence[Operation], successor: Operation) -> None:
         successor.attributes[TIMED] = DictionaryAttr({**described[0], **joined})
 
 
+def hand_down(call: Operation, inlined: Sequence[Operation]) -> None:
+    """Give a call's description to each launch on a GPU among the ops that replace it."""
+    if TIMED in call.attributes:
+        for launch in (inner for op in inlined for inner in walk(op) if isinstance(inner, gpu.LaunchFuncOp)):
+            launch.attributes[TIMED] = call.attributes[TIMED]
+
+
 def _op_names(body: list[Operation]) -> list[str]:
     """Each once: ops with loops of their own, then the rest in order. Movement counts only if there is no other."""
     ops = [op for op in body if isinstance(op, ten.TensorOp) and not isinstance(op, _Plumbing)]

@@ -27,7 +27,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, identity, rewrite
-from mlc.lowering.time_kernels import hand_on
+from mlc.lowering.time_kernels import hand_down, hand_on
 
 MAX_PRIVATE = 128  # elements; for more, the loops over one tensor fill the lanes better than the map does
 
@@ -42,7 +42,9 @@ class InlineKernel(RewritePattern):
             return
         body = self.kernels[op.callee.data].body.block
         copies = dict[SSAValue, SSAValue](zip(body.args, op.arguments, strict=True))
-        rewriter.replace(op, [inner.clone(copies) for inner in body.ops if inner is not body.last_op], [])
+        inlined = [inner.clone(copies) for inner in body.ops if inner is not body.last_op]
+        hand_down(op, inlined)
+        rewriter.replace(op, inlined, [])
 
 
 @dataclass

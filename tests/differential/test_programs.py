@@ -47,7 +47,7 @@ def test_programs_have_every_op_and_dtype():
     """All but the ops that only passes make, and those of the prints and writes that test_plain.py generates."""
     tensor_ops = [op for op in ten.Tensor.operations if op.__module__ != ten.FusionOp.__module__]
     missing = {op.name for op in (*tensor_ops, *ctl.Control.operations) if not op.__name__.startswith("Partial")}
-    missing -= {ctl.SendOp.name, ten.InsertOp.name}
+    missing -= {ctl.SendOp.name, ten.InsertOp.name, ten.IntegerDotOp.name}
     missing |= set(DTYPES)
     series = Series(SEED)
     for number in range(3000):

@@ -109,9 +109,9 @@ def test_a_child_forked_during_another_threads_compilation_can_compile():
     """The other thread is held at each place where it has a lock."""
     code = """
         from mlc.base import algebra
-        from mlc.runtime import engine, library
+        from mlc.runtime import engine, native
         os.environ["MLC_CACHE"], parent = "0", os.getpid()
-        for owner, name in [(library, "module"), (vars(algebra.Expr)["bounds"], "func"), (engine, "_optimized")]:
+        for owner, name in [(native, "module"), (vars(algebra.Expr)["bounds"], "func"), (engine, "_optimized")]:
             reached, original = threading.Event(), getattr(owner, name)
             def held(*arguments):
                 if os.getpid() == parent and not reached.is_set():

@@ -20,12 +20,18 @@ def rotation(f: float, g: float) -> tuple[float, float, float]:
     return f / r, g / r, r
 
 
-def rotate(rows: Array, k: int, cosine: float, sine: float) -> None:
-    """Turn row k and the next."""
+def rotate(rows: Array, turns: Array, first: int, last: int) -> None:
+    """Turn each row from `first` on, and the next, by the cosine and the sine in its line of `turns`.
+
+    A column is taken through a whole sweep at once, so that columns can be shared among lanes and threads.
+    """
     for j in range(rows.shape[1]):
-        upper, lower = rows[k, j], rows[k + 1, j]
-        rows[k, j] = cosine * upper + sine * lower
-        rows[k + 1, j] = cosine * lower - sine * upper
+        upper = rows[first, j]
+        for k in range(first, last):
+            cosine, sine, lower = turns[k, 0], turns[k, 1], rows[k + 1, j]
+            rows[k, j] = cosine * upper + sine * lower
+            upper = cosine * lower - sine * upper
+        rows[last, j] = upper
 
 
 def start_of_block(diagonal: Array, beside: Array, last: int, sweeps: int) -> int:

@@ -50,6 +50,7 @@ def _bidiagonal(columns: Array) -> tuple[Array, Array, tuple[Array, Array], tupl
 
 def _diagonalize(diagonal: Array, beside: Array, left: Array, right: Array) -> bool:
     last = len(diagonal) - 1
+    left_turns, right_turns = np.zeros((len(diagonal), 2)), np.zeros((len(diagonal), 2))
     sweeps = 0  # since a value was last found
     for _ in range((SWEEPS + 1) * len(diagonal)):
         if last <= 0:
@@ -62,9 +63,11 @@ def _diagonalize(diagonal: Array, beside: Array, left: Array, right: Array) -> b
         else:
             sweeps += 1
             if _is_nearly_singular(diagonal, beside, first, last):
-                _sweep_without_shift(diagonal, beside, left, right, first, last)
+                _sweep_without_shift(diagonal, beside, left_turns, right_turns, first, last)
             else:
-                _sweep(diagonal, beside, left, right, first, last)
+                _sweep(diagonal, beside, left_turns, right_turns, first, last)
+            rotate(left, left_turns, first, last)
+            rotate(right, right_turns, first, last)
     return last <= 0
 
 
@@ -76,7 +79,10 @@ def _is_nearly_singular(d: Array, e: Array, first: int, last: int) -> bool:
 
 
 def _sweep(d: Array, e: Array, left: Array, right: Array, first: int, last: int) -> None:
-    """One implicit QR step, shifted by the smaller singular value of the last two rows and columns."""
+    """One implicit QR step, shifted by the smaller singular value of the last two rows and columns.
+
+    It notes the cosine and the sine of each rotation in `left` and `right`.
+    """
     upper, corner, lower = abs(d[last - 1]), e[last - 1], abs(d[last])
     greater = (np.hypot(upper + lower, corner) + np.hypot(upper - lower, corner)) / 2
     shift = upper * (lower / greater)
@@ -84,13 +90,13 @@ def _sweep(d: Array, e: Array, left: Array, right: Array, first: int, last: int)
     bulge = e[first]
     for k in range(first, last):
         cosine, sine, length = rotation(kept, bulge)
-        rotate(right, k, cosine, sine)
+        right[k, 0], right[k, 1] = cosine, sine
         if k > first:
             e[k - 1] = length
         kept, above = cosine * d[k] + sine * e[k], cosine * e[k] - sine * d[k]
         bulge, following = sine * d[k + 1], cosine * d[k + 1]
         cosine, sine, d[k] = rotation(kept, bulge)
-        rotate(left, k, cosine, sine)
+        left[k, 0], left[k, 1] = cosine, sine
         kept, d[k + 1] = cosine * above + sine * following, cosine * following - sine * above
         bulge = sine * e[k + 1]
         e[k + 1] *= cosine
@@ -103,10 +109,10 @@ def _sweep_without_shift(d: Array, e: Array, left: Array, right: Array, first: i
     left_sine = np.float64(0)
     for k in range(first, last):
         cosine, sine, length = rotation(d[k] * cosine, e[k])
-        rotate(right, k, cosine, sine)
+        right[k, 0], right[k, 1] = cosine, sine
         if k > first:
             e[k - 1] = left_sine * length
         left_cosine, left_sine, d[k] = rotation(left_cosine * length, d[k + 1] * sine)
-        rotate(left, k, left_cosine, left_sine)
+        left[k, 0], left[k, 1] = left_cosine, left_sine
     remainder = d[last] * cosine
     d[last], e[last - 1] = remainder * left_cosine, remainder * left_sine

@@ -38,6 +38,7 @@ def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
 
 def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
     last = len(diagonal) - 1
+    turns = np.zeros((len(diagonal), 2))
     sweeps = 0  # since a value was last found
     for _ in range((SWEEPS + 1) * len(diagonal)):
         if last <= 0:
@@ -48,12 +49,13 @@ def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
         elif np.isnan(beside[last - 1]):
             break
         else:
-            _sweep(diagonal, beside, vectors, first, last)
+            _sweep(diagonal, beside, turns, first, last)
+            rotate(vectors, turns, first, last)
             sweeps += 1
     return last <= 0
 
 
-def _sweep(d: Array, e: Array, vectors: Array, first: int, last: int) -> None:
+def _sweep(d: Array, e: Array, turns: Array, first: int, last: int) -> None:
     """One implicit QR step: the first rotation makes a bulge, and the others chase it off the end."""
     half_gap, corner = (d[last - 1] - d[last]) / 2, e[last - 1]
     shift = d[last] - corner * (corner / (half_gap + np.copysign(np.hypot(half_gap, corner), half_gap)))
@@ -68,5 +70,5 @@ def _sweep(d: Array, e: Array, vectors: Array, first: int, last: int) -> None:
         above = cosine * mixed - e[k]
         bulge = sine * e[k + 1]
         e[k + 1] *= cosine
-        rotate(vectors, k, cosine, sine)
+        turns[k, 0], turns[k, 1] = cosine, sine
     e[last - 1] = above

@@ -127,7 +127,7 @@ class Frame:
             node = self._node(step, opset)
             results = strings.applied(node, operands, lambda given: _invoke(rule, node, given))
             _refuse_unread_attributes(node, step, schema)
-            return results
+            return results if schema is None else schema.conformed(results, operands)
         if schema is None or not schema.has_body:
             raise UnsupportedError(f"{step.operator} is not supported at opset {opset}")
         return self._call(step, schema.body(step.proto, operands), operands, blamed=self._identify(step))

@@ -8,7 +8,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, help
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
-from mlc.base.dtypes import is_supported
+from mlc.base.dtypes import is_bfloat16, is_supported
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.onnx.node import TYPE_NAMES, type_code
@@ -25,6 +25,7 @@ class Schema:
         self._formals = [
             (formal.name, formal.type_str, formal.types, formal.is_homogeneous) for formal in schema.inputs
         ]
+        self._result_types = [formal.type_str for formal in schema.outputs]
         self._optional = [formal.option == defs.OpSchema.FormalParameterOption.Optional for formal in schema.inputs]
         self._attributes = {name: int(attribute.type) for name, attribute in schema.attributes.items()}
 
@@ -48,6 +49,15 @@ class Schema:
                 wanted = schema.attributes[attribute.name].type.name
                 raise DomainError(f"the attribute {attribute.name!r} of {operator} must have the type {wanted}")
         self._check_operands(operator, operands)
+
+    def conformed(self, results: Sequence[Any], operands: Sequence[Any]) -> Sequence[Any]:
+        """A result of the same type as an input of bfloat16 is of that too, where NumPy's rules would widen it."""
+        pairs = zip(self._formals, operands, strict=False)
+        narrow = {formal[1]: x.dtype for formal, x in pairs if x is not None and _is_plain(x) and is_bfloat16(x.dtype)}
+        if not narrow:
+            return results
+        dtypes = [narrow.get(self._result_types[min(k, len(self._result_types) - 1)]) for k in range(len(results))]
+        return [x if dtype is None or x is None else x.astype(dtype) for x, dtype in zip(results, dtypes, strict=True)]
 
     def is_default(self, attribute: AttributeProto) -> bool:
         """Whether a node means the same without this attribute."""

@@ -47,6 +47,12 @@ def test_a_layer_between_pairs_multiplies_integers(layer, x_shape, w_shape, axis
     assert_as_onnx_runtime(proto, [(floats(*x_shape),)])
 
 
+@pytest.mark.parametrize("node", ["MatMul (x, x)", "Gemm <alpha=0.5> (x, x, x)", "Softmax (x)", "LeakyRelu (x)"])
+def test_bfloat16_gives_bfloat16(node):
+    proto = model(f"g (bfloat16[2, 2] x) => (bfloat16[2, 2] y) {{ y = {node} }}", 22)
+    assert mlc.load(proto).outputs[0].dtype == mlc.bfloat16
+
+
 def test_int4_in_blocks_stays_two_to_a_byte(tmp_path):
     proto = model("""g (float[n, 512] x) => (float[n, 256] y) {
         b = DequantizeLinear <axis=0, block_size=32> (w, scales)
