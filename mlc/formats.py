@@ -27,8 +27,8 @@ _SIGNATURES = {
     "circle": re.compile(rb"....CIR0", re.DOTALL),
     "onnx": re.compile(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]"),  # its IR version (a SavedModel has 1)
     "mlir": re.compile(rb'\xff\xfe|\xfe\xff|(\xef\xbb\xbf)?\s*(//|"?(builtin|func|llvm)\.|module\b|#loc)'),
-    "xgboost": re.compile(rb'(\xef\xbb\xbf)?\s*{\s*"learner"|{L\x00{7}\x07learner'),  # as JSON or as UBJSON
-    "lightgbm": re.compile(rb"(\xef\xbb\xbf)?tree\r?\nversion="),
+    "xgboost": re.compile(rb'(\xef\xbb\xbf)?\s*{\s*"(learner|version)"|{L\x00{7}\x07learner'),  # as JSON or as UBJSON
+    "lightgbm": re.compile(rb"(\xef\xbb\xbf)?tree\s+version="),
     "pbtxt": re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]"),
     "pb": re.compile(rb"\x0a" + _VARINT + rb"\x0a" + _VARINT + rb"[\w.][\w./>-]*+\x12"),  # a node's name, then its op
 }

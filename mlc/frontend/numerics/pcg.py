@@ -97,7 +97,7 @@ def seeded(seed: Any) -> tuple[Array, Array]:
 
 
 def _hashed(value: Any, key: Any, multiplier: int) -> tuple[Any, Any]:
-    following = key * multiplier
+    following = np.multiply(key, multiplier)  # which wraps without a warning
     product = (value ^ key) * following
     return product ^ product >> 16, following
 

@@ -71,7 +71,7 @@ def read(source: bytes, name: str, *, inputs: Inputs, outputs: Outputs, folder: 
 
 def _sections(text: str) -> list[_Fields]:
     """The `key=value` lines of the header, and then of each tree."""
-    body, ending, _ = text.partition("\nend of trees")
+    body, ending, _ = "\n".join(text.splitlines()).partition("\nend of trees")
     if not ending:
         raise DomainError("it is cut short before 'end of trees'")
     sections = re.split(r"^Tree=\d+", body, flags=re.MULTILINE)

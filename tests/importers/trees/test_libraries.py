@@ -202,11 +202,11 @@ def test_lightgbm_through_onnx_has_one_split_for_each_set(either_way):
     np.testing.assert_allclose(mlc.compile(mlc.load(data))(ROWS), expected, atol=1e-5)
 
 
-def test_a_file_saved_on_windows_is_the_same_model():
+def test_a_file_from_an_editor_is_the_same_model():
     text = lightgbm_model(rounds=1).model_to_string()
-    assert mlc.load(text.replace("\n", "\r\n").encode("utf-8-sig")).text() == mlc.load(text.encode()).text()
+    assert mlc.load(text.replace("\n", " \r\n").encode("utf-8-sig")).text() == mlc.load(text.encode()).text()
     document = json.loads(xgboost_model(rounds=1).save_raw("json"))
-    indented = json.dumps(document, indent=2).replace("\n", "\r\n").encode("utf-8-sig")
+    indented = json.dumps(dict(reversed(document.items())), indent=2).replace("\n", "\r\n").encode("utf-8-sig")
     assert mlc.load(indented).text() == mlc.load(json.dumps(document).encode()).text()
 
 
