@@ -1,13 +1,15 @@
 """What the QR iterations for eigenvalues and for singular values share: Givens's rotations, and deflation."""
 # pyright: basic
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mlc.base.dtypes import Array
 
 EPSILON = 2.0**-53
-SWEEPS = 30  # for each value, on average, after which the iteration is given up
 
+_SWEEPS = 30  # for each value, on average, after which the iteration is given up
 _UNDERFLOW = 2.0**-500  # beside elements that have been scaled to about 1
 _PATIENCE = 10  # sweeps
 
@@ -34,7 +36,28 @@ def rotate(rows: Array, turns: Array, first: int, last: int) -> None:
         rows[last, j] = upper
 
 
-def start_of_block(diagonal: Array, beside: Array, last: int, sweeps: int) -> int:
+def diagonalize(diagonal: Array, beside: Array, sweep: Callable[[int, int], None]) -> bool:
+    """Sweep until every element beside the diagonal is negligible, and return whether that has happened.
+
+    `sweep(first, last)` makes one QR step on those rows. The values converge at the end, one after another.
+    """
+    last = len(diagonal) - 1
+    sweeps = 0  # since a value was last found
+    for _ in range((_SWEEPS + 1) * len(diagonal)):
+        if last <= 0:
+            break
+        first = _start_of_block(diagonal, beside, last, sweeps)
+        if first == last:
+            last, sweeps = last - 1, 0
+        elif np.isnan(beside[last - 1]):
+            break
+        else:
+            sweep(first, last)
+            sweeps += 1
+    return last <= 0
+
+
+def _start_of_block(diagonal: Array, beside: Array, last: int, sweeps: int) -> int:
     """Where the block begins that ends at `last`, and has no negligible element beside its diagonal.
 
     An element is negligible beside its neighbours, which keeps small values accurate. After some sweeps that have found

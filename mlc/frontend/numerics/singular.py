@@ -5,7 +5,7 @@ import numpy as np
 
 from mlc.base.dtypes import Array
 from mlc.frontend.numerics.reflections import reflect_back, reflection
-from mlc.frontend.numerics.rotations import EPSILON, SWEEPS, magnitude, rotate, rotation, start_of_block
+from mlc.frontend.numerics.rotations import EPSILON, diagonalize, magnitude, rotate, rotation
 
 
 def decompose(a: Array, wants_vectors: bool, is_complete: bool) -> tuple[Array, Array, Array, bool]:
@@ -49,26 +49,17 @@ def _bidiagonal(columns: Array) -> tuple[Array, Array, tuple[Array, Array], tupl
 
 
 def _diagonalize(diagonal: Array, beside: Array, left: Array, right: Array) -> bool:
-    last = len(diagonal) - 1
     left_turns, right_turns = np.zeros((len(diagonal), 2)), np.zeros((len(diagonal), 2))
-    sweeps = 0  # since a value was last found
-    for _ in range((SWEEPS + 1) * len(diagonal)):
-        if last <= 0:
-            break
-        first = start_of_block(diagonal, beside, last, sweeps)
-        if first == last:
-            last, sweeps = last - 1, 0
-        elif np.isnan(beside[last - 1]):
-            break
+
+    def sweep(first: int, last: int) -> None:
+        if _is_nearly_singular(diagonal, beside, first, last):
+            _sweep_without_shift(diagonal, beside, left_turns, right_turns, first, last)
         else:
-            sweeps += 1
-            if _is_nearly_singular(diagonal, beside, first, last):
-                _sweep_without_shift(diagonal, beside, left_turns, right_turns, first, last)
-            else:
-                _sweep(diagonal, beside, left_turns, right_turns, first, last)
-            rotate(left, left_turns, first, last)
-            rotate(right, right_turns, first, last)
-    return last <= 0
+            _sweep(diagonal, beside, left_turns, right_turns, first, last)
+        rotate(left, left_turns, first, last)
+        rotate(right, right_turns, first, last)
+
+    return diagonalize(diagonal, beside, sweep)
 
 
 def _is_nearly_singular(d: Array, e: Array, first: int, last: int) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 
 from mlc.base.dtypes import Array
 from mlc.frontend.numerics.reflections import reflect_back, reflection
-from mlc.frontend.numerics.rotations import SWEEPS, magnitude, rotate, rotation, start_of_block
+from mlc.frontend.numerics.rotations import diagonalize, magnitude, rotate, rotation
 
 
 def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
@@ -37,22 +37,13 @@ def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
-    last = len(diagonal) - 1
     turns = np.zeros((len(diagonal), 2))
-    sweeps = 0  # since a value was last found
-    for _ in range((SWEEPS + 1) * len(diagonal)):
-        if last <= 0:
-            break
-        first = start_of_block(diagonal, beside, last, sweeps)
-        if first == last:
-            last, sweeps = last - 1, 0
-        elif np.isnan(beside[last - 1]):
-            break
-        else:
-            _sweep(diagonal, beside, turns, first, last)
-            rotate(vectors, turns, first, last)
-            sweeps += 1
-    return last <= 0
+
+    def sweep(first: int, last: int) -> None:
+        _sweep(diagonal, beside, turns, first, last)
+        rotate(vectors, turns, first, last)
+
+    return diagonalize(diagonal, beside, sweep)
 
 
 def _sweep(d: Array, e: Array, turns: Array, first: int, last: int) -> None:

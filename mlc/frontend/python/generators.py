@@ -43,24 +43,20 @@ def _view(owner: Any, address: int, kind: Any) -> Array:
 
 
 def _words(bits: Any) -> Array:
-    """PCG64's own record starts with the address of its state and its increment."""
+    """A view of PCG64's state and increment, as four uint64. Its C struct starts with their address."""
     return _view(bits, ctypes.c_void_p.from_address(bits.ctypes.state_address).value or 0, ctypes.c_uint64 * 4).view(
         U64
     )
 
 
 def _spare(bits: Any) -> Array:
-    """After that address come whether half a word waits, and that half."""
+    """A view of the two uint32 after that address: whether 32 bits are left from the last draw, and those bits."""
     return _view(bits, bits.ctypes.state_address + ctypes.sizeof(ctypes.c_void_p), ctypes.c_uint32 * 2).view(U32)
 
 
 def is_compiled(value: Any) -> bool:
-    """Whether it is a generator on the default stream."""
-    return type(value).__name__ == "Generator" and type(value) is np.random.Generator and _is_default(value)
-
-
-def _is_default(generator: Any) -> bool:
-    return type(generator.bit_generator) is np.random.PCG64
+    """Whether the value is a `np.random.Generator` on PCG64, the only stream that mlc compiles."""
+    return type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64
 
 
 def captured(source: Source, generator: Any) -> "Generator":
@@ -161,7 +157,7 @@ def _bound(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> dict[st
 
 
 def _count(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> int:
-    """Of the samples, as far as `size` tells while tracing."""
+    """How many samples a call asks for. A size that is known only at run time counts as 1."""
     size = _bound(name, args, options).get("size") if name in _METHODS else None
     return math.prod(n for n in (size if isinstance(size, tuple | list) else [size]) if type(n) is int)  # pyright: ignore
 
