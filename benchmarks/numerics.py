@@ -1,4 +1,4 @@
-"""Linear algebra, special functions and random numbers beside NumPy and SciPy: python benchmarks/numerics.py [NAME...]
+"""Linear algebra, FFTs, special functions and random numbers beside NumPy: python benchmarks/numerics.py [NAME...]
 
 A time is the median of three rounds, in which the two sides take turns. The first call has no cache.
 """
@@ -23,6 +23,10 @@ def definite(n):
     return root @ root.T + np.eye(n)
 
 
+def signal(shape):
+    return normal(shape) + 1j * normal(shape)
+
+
 PROGRAMS = {
     "10,000 solves of 4 x 4": (lambda a, b: np.linalg.solve(a, b), normal((10_000, 4, 4)), normal((10_000, 4, 1))),
     "solve, 1,000": (lambda a, b: np.linalg.solve(a, b), normal((1000, 1000)), normal(1000)),
@@ -30,6 +34,14 @@ PROGRAMS = {
     "qr, 500": (lambda a: np.linalg.qr(a), normal((500, 500))),
     "eigh, 500": (lambda a: np.linalg.eigh(a), definite(500)),
     "svd, 500": (lambda a: np.linalg.svd(a), normal((500, 500))),
+    "eig, 200": (lambda a: np.linalg.eig(a), normal((200, 200))),
+    "fft, 1,024": (lambda z: np.fft.fft(z), signal(1024)),
+    "fft, 1,000": (lambda z: np.fft.fft(z), signal(1000)),
+    "fft, 1,009 (a prime)": (lambda z: np.fft.fft(z), signal(1009)),
+    "fft, 2^20": (lambda z: np.fft.fft(z), signal(2**20)),
+    "fft2, 512 x 512": (lambda z: np.fft.fft2(z), signal((512, 512))),
+    "rfft, 2^16 float32": (lambda x: np.fft.rfft(x), normal(2**16, np.float32)),
+    "complex a * b + a, 10,000": (lambda a, b: a * b + a, signal(10_000), signal(10_000)),
     "ndtr, a million": (lambda x: special.ndtr(x), normal(10**6)),
     "gammaln, a million": (lambda x: special.gammaln(x), rng.uniform(0, 30, 10**6)),
     "random, a million": (lambda rng: rng.random(10**6), rng),

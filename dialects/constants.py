@@ -50,6 +50,8 @@ def print_constant(printer: Printer, constant: Constant) -> None:
 def _format(array: Array) -> str:
     if array.ndim:
         return f"[{', '.join(_format(np.asarray(row)) for row in array)}]"
+    if dtypes.is_complex(array.dtype):
+        return f"({_format(array.real)}, {_format(array.imag)})"
     number: Any = array[()]
     if not is_float(array.dtype):
         return str(number).lower()
@@ -98,6 +100,9 @@ def _parse_literal(parser: AttrParser) -> Any:
     rows = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _parse_literal(parser))
     if rows is not None:
         return rows
+    parts = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, lambda: _parse_literal(parser))
+    if parts is not None:
+        return tuple(parts)
     if parser.lexer.input.content.startswith(("nan", "inf", "-inf"), parser.pos):
         parser.raise_error("write an infinity or a NaN as its bits, such as 0x7F800000 or 0x7FC00000 for f32")
     is_hex = parser.lexer.input.content.startswith("0x", parser.pos)
@@ -106,9 +111,15 @@ def _parse_literal(parser: AttrParser) -> Any:
 
 
 def _decode_literal(literal: Any, shape: tuple[int, ...], dtype: DType) -> Array:
-    def element(number: Any) -> Any:
+    def element(number: Any, dtype: DType = dtype) -> Any:
         if isinstance(number, list):
             raise ValueError("too many levels of brackets")
+        if dtypes.is_complex(dtype):
+            if not isinstance(number, tuple) or len(parts := cast(tuple[Any, ...], number)) != 2:
+                raise ValueError("expected a pair (real, imaginary)")
+            return np.array([element(part, dtypes.part_dtype(dtype)) for part in parts]).view(dtype)[0]
+        if isinstance(number, tuple):
+            raise ValueError("a pair stands for a complex number")
         if is_float(dtype) and not isinstance(number, _Bits):
             with np.errstate(over="ignore"):
                 if abs(number) > np.finfo(np.float64).max.item() or np.isinf(value := dtype.type(number)):

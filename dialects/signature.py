@@ -11,11 +11,21 @@ from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, TensorType, i64
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.utils.hints import isa
 
-from mlc.base.dtypes import is_integer
+from mlc.base.dtypes import F32, F64, complex_dtype, is_complex, is_integer
 from mlc.base.errors import IRError
 from mlc.base.spec import Port, Size
 from mlc.dialects import types
@@ -24,6 +34,9 @@ from mlc.dialects.attributes import place_of
 NAME, SHAPE, INPUTS, OUTPUTS = "mlc.name", "mlc.shape", "mlc.inputs", "mlc.outputs"
 LABELS, WRITES, STATE = "mlc.labels", "mlc.writes", "mlc.state"
 
+INTERLEAVED = (
+    "mlc.interleaved"  # on a tensor of reals whose last axis holds the two parts of the caller's complex number
+)
 SIZES_CHECKED = "mlc.sizes_checked"  # on a function that has the run-time checks which its ops need
 
 
@@ -120,6 +133,26 @@ def has_writes(function: func.FuncOp) -> bool:
     return any(WRITES in entry.data for entry in function.res_attrs or ())
 
 
+def interleave(function: func.FuncOp) -> None:
+    """Give each complex input and result the type that it has in memory. To a caller it stays complex."""
+
+    def marked(port_types: Sequence[Attribute], entries: Sequence[DictionaryAttr]) -> ArrayAttr[DictionaryAttr]:
+        marks = ({INTERLEAVED: UnitAttr()} if is_complex(types.dtype_of(each)) else {} for each in port_types)
+        given = [entry.data for entry in entries] or [{}] * len(port_types)
+        return ArrayAttr(DictionaryAttr({**entry, **mark}) for entry, mark in zip(given, marks, strict=True))
+
+    inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
+    function.arg_attrs = marked(inputs, tuple(function.arg_attrs or ()))
+    function.res_attrs = marked(outputs, tuple(function.res_attrs or ()))
+    function.function_type = FunctionType.from_lists(
+        *([*map(types.interleaved_type, side)] for side in (inputs, outputs))
+    )
+
+
+def has_interleaved_inputs(function: func.FuncOp) -> bool:
+    return any(INTERLEAVED in entry.data for entry in function.arg_attrs or ())
+
+
 def record(function: func.FuncOp, without: Container[int] = ()) -> None:
     """Move the inputs and results into attributes, so that the function's type is free to change.
 
@@ -188,6 +221,11 @@ def _ports(
         if not isa(port_type, TensorType):
             raise refuse(f"a program takes and returns tensors, but '{name.data}' is {port_type}")
         shape: tuple[Size, ...] = types.static_shape(port_type)
+        dtype = types.dtype_of(port_type)
+        if INTERLEAVED in described:
+            if shape[-1:] != (2,) or dtype not in (F32, F64):
+                raise refuse(f"{INTERLEAVED} needs f32 or f64 and a last axis of size 2, not {port_type}")
+            shape, dtype = shape[:-1], complex_dtype(dtype)
         if (named := described.get(SHAPE)) is not None:
             if not isa(named, ArrayAttr[StringAttr | IntegerAttr]):
                 raise refuse(f"{SHAPE} must be a list of sizes and names, not {named}")
@@ -195,5 +233,5 @@ def _ports(
             if tuple(size if isinstance(size, int) else None for size in sizes) != shape:
                 raise refuse(f"{SHAPE} = {named} does not fit {port_type}: give a name for each '?'")
             shape = sizes
-        ports[name.data] = Port(name.data, shape, types.dtype_of(port_type))
+        ports[name.data] = Port(name.data, shape, dtype)
     return tuple(ports.values())

@@ -25,6 +25,8 @@ def scalar_type(dtype: DType) -> Attribute:
     """The type of a value in a register, where integers have no sign."""
     if is_bfloat16(dtype):
         return builtin.bf16
+    if dtypes.is_complex(dtype):  # which no register holds: it is only the type of a tensor's elements
+        return builtin.ComplexType(cast(Any, scalar_type(dtypes.part_dtype(dtype))))
     return _FLOATS[dtype.itemsize] if is_float(dtype) else IntegerType(dtypes.bits(dtype))
 
 
@@ -64,7 +66,7 @@ def dtype_of(subject: SSAValue | Attribute) -> DType:
     if (dtype := _INTERNED.get(id(element))) is None and (dtype := _DTYPES.get(element)) is None:
         if element == builtin.bf16:
             return dtypes.bfloat16()
-        choices = "i1, i8 to i64, ui8 to ui64, bf16, f16, f32 or f64"
+        choices = "i1, i8 to i64, ui8 to ui64, bf16, f16, f32, f64, complex<f32> or complex<f64>"
         raise VerifyException(f"{element} is not an element type: use {choices}")
     return dtype
 
@@ -88,3 +90,9 @@ def rank(value: SSAValue) -> int:
 def lanes_of(subject: SSAValue | Attribute) -> int:
     register = _type_of(subject)
     return register.shape.data[0].data if type(register) is VectorType else 1
+
+
+def interleaved_type(tensor: Attribute) -> Attribute:
+    """A tensor of complex numbers as it lies in NumPy's memory: as reals, with a last axis for the two parts."""
+    dtype = dtype_of(tensor)
+    return tensor_type((*static_shape(tensor), 2), dtypes.part_dtype(dtype)) if dtypes.is_complex(dtype) else tensor

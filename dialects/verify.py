@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import DiagnosticException, VerifyException
 from xdsl.utils.hints import isa
 
 from mlc.base.algebra import MAX_ELEMENTS, MAX_SIZE
-from mlc.base.dtypes import DTYPES
+from mlc.base.dtypes import DTYPES, is_complex
 from mlc.base.errors import Error, IRError
 from mlc.base.limits import MAX_LANES, MAX_RANK, MAX_REGION_DEPTH, deeper_stack
 from mlc.dialects import control as ctl
@@ -28,7 +28,7 @@ TOO_DEEP = "the IR is nested too deeply"
 REGIONS_TOO_DEEP = f"{TOO_DEEP}: the limit is {MAX_REGION_DEPTH} regions"
 
 _MAX_MESSAGE = 500
-_SCALARS = frozenset([types.index, bf16, *map(types.scalar_type, DTYPES)])
+_SCALARS = frozenset([types.index, bf16, *(types.scalar_type(dtype) for dtype in DTYPES if not is_complex(dtype))])
 _ON_REGISTERS = ("arith", "math", "llvm", "llx")  # the dialects that know nothing of tensors
 
 # xDSL's terms, and ours.

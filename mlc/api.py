@@ -3,6 +3,8 @@
 
 from numpy import (
     bool,
+    complex64,
+    complex128,
     e,
     float16,
     float32,
@@ -81,6 +83,8 @@ __all__ = [
     "bool",
     "clear_caches",
     "compile",
+    "complex64",
+    "complex128",
     "cond",
     "constant",
     "e",

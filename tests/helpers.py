@@ -10,6 +10,7 @@ import mlc
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "float32", "float64"]
+COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 
 
@@ -21,6 +22,8 @@ def dtypes_with_slow(*fast):
 def sample(dtype, *shape, seed=0):
     """Small numbers whose sums and products are exact in any order."""
     kind = np.dtype(dtype).kind
+    if kind == "c":
+        return np.asarray(sample("f8", *shape, seed=seed) + 1j * sample("f8", *shape, seed=seed + 1000), dtype)
     numbers = np.random.default_rng([seed, zlib.crc32(repr(shape).encode())]).integers(-8, 9, shape)
     return np.asarray({"b": numbers > 0, "u": abs(numbers), "i": numbers, "f": numbers / 2}[kind]).astype(dtype)
 
@@ -53,6 +56,9 @@ def assert_same(got, want, *, ulps=0, scale=0.0, signed_zeros=True, what=""):
         return
     got, want = np.asarray(got), np.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), what
+    if want.dtype.kind == "c":
+        _assert_same_complex(got, want, what, **options)
+        return
     if want.dtype.kind == "f" and ulps:
         info = np.finfo(want.dtype)
         rtol = ulps * float(info.eps)
@@ -63,6 +69,16 @@ def assert_same(got, want, *, ulps=0, scale=0.0, signed_zeros=True, what=""):
     np.testing.assert_array_equal(got, want, what)
     if want.dtype.kind == "f" and signed_zeros:
         np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), f"{what}: sign of zero")
+
+
+def _assert_same_complex(got, want, what, ulps, scale, signed_zeros):
+    """The error of each part counts against the magnitude of the whole number."""
+    info = np.finfo(want.dtype)
+    with np.errstate(all="ignore"):
+        size = np.fmax(*(np.where(np.isfinite(part), abs(part), 0) for part in (want.real, want.imag))) + scale
+        for ours, theirs in ((got.real, want.real), (got.imag, want.imag)):
+            is_near = (abs(ours - theirs) <= ulps * (info.eps * size + info.smallest_subnormal)) & (ours != theirs)
+            assert_same(np.where(is_near, theirs, ours), theirs, signed_zeros=signed_zeros and not ulps, what=what)
 
 
 def dynamic_spec(array, name):

@@ -16,6 +16,7 @@ from mlc.dialects.tensor.collective import (
     ReduceOp,
     ScanOp,
 )
+from mlc.dialects.tensor.complex import ButterfliesOp, ComplexOp, DftOp, ImagOp, PartOp, RealOp
 from mlc.dialects.tensor.elementwise import FUNCTION_OPS, BitcastOp, CastOp, FunctionOp, WhereOp, broadcast_shape
 from mlc.dialects.tensor.indexed import GatherOp, LookupOp, ScatterOp
 from mlc.dialects.tensor.kernels import CallOp, FusionOp, KeepOp, KeepRowOp, ViewOp, WriteOp
@@ -42,12 +43,15 @@ __all__ = [
     "AsShapeOp",
     "BitcastOp",
     "BroadcastOp",
+    "ButterfliesOp",
     "CallOp",
     "CastOp",
     "CombiningOp",
+    "ComplexOp",
     "CompressOp",
     "ConcatOp",
     "ConstantOp",
+    "DftOp",
     "DimOp",
     "DotOp",
     "EmptyOp",
@@ -56,6 +60,7 @@ __all__ = [
     "FunctionOp",
     "FusionOp",
     "GatherOp",
+    "ImagOp",
     "InsertOp",
     "IntegerDotOp",
     "IotaOp",
@@ -65,9 +70,11 @@ __all__ = [
     "MapOp",
     "NmsOp",
     "OrderingOp",
+    "PartOp",
     "PartialDotOp",
     "PartialReduceOp",
     "ProductOp",
+    "RealOp",
     "ReduceOp",
     "ReshapeOp",
     "ResizeOp",
@@ -88,7 +95,10 @@ __all__ = [
     "broadcast_shape",
 ]
 
-INTERNAL_OPS = (PartialReduceOp, PartialDotOp, IntegerDotOp, FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp)
+INTERNAL_OPS = (
+    *(PartialReduceOp, PartialDotOp, IntegerDotOp, ButterfliesOp),
+    *(FusionOp, KeepOp, KeepRowOp, CallOp, ViewOp, WriteOp),
+)
 """Those that only passes make."""
 
 Tensor = Dialect(
@@ -99,6 +109,7 @@ Tensor = Dialect(
         *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, WindowOp, ConcatOp),
         *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp, MapOp),
         *(SortOp, ArgsortOp, CompressOp, NmsOp),
+        *(ComplexOp, RealOp, ImagOp, DftOp),
         *INTERNAL_OPS,
     ],
     [ConstantAttr, ExprsAttr, IntsAttr, NumberAttr, WordAttr],

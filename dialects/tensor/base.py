@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, MAX_ELEMENTS, MAX_SIZE, Expr, Shape, Var
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_complex
 from mlc.base.errors import fill_message
 from mlc.dialects import types
 from mlc.dialects.control import Requirement
@@ -90,6 +90,11 @@ class TensorOp(Op):
         for value in values:
             if types.dtype_of(value) != dtype:
                 raise VerifyException(f"expected elements of type {types.element_type(dtype)}, found {value.type}")
+
+    def expect_real(self, *values: SSAValue) -> None:
+        for value in values:
+            if is_complex(types.dtype_of(value)):
+                raise VerifyException(f"not defined for elements of type {types.element_type(types.dtype_of(value))}")
 
     def expect_rank(self, rank: int, *values: SSAValue) -> None:
         for value in values:

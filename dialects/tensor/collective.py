@@ -9,7 +9,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Shape
-from mlc.base.dtypes import BOOL, I8, I16, I32, I64, U8, DType, is_float
+from mlc.base.dtypes import BOOL, I8, I16, I32, I64, U8, DType, is_complex, is_float
 from mlc.dialects import types
 from mlc.dialects.attributes import Combiner, IntsAttr, NumberAttr, WordAttr
 from mlc.dialects.control import Requirement
@@ -22,7 +22,8 @@ PLAIN_COMBINERS = "add mul min max or and"
 def verify_combiner(word: WordAttr, dtype: DType, choices: str) -> None:
     if word.data not in choices.split():
         raise VerifyException(f"unknown combiner '{word.data}': choose from {', '.join(choices.split())}")
-    if word.data in (Combiner.OR, Combiner.AND) and is_float(dtype):
+    is_logic_on_floats = word.data in (Combiner.OR, Combiner.AND) and is_float(dtype)
+    if is_logic_on_floats or (is_complex(dtype) and word.data not in (Combiner.ADD, Combiner.SET)):
         raise VerifyException(f"'{word.data}' is not defined for elements of type {types.element_type(dtype)}")
 
 

@@ -95,6 +95,7 @@ class BitcastOp(ConversionOp):
     name = "ten.bitcast"
 
     def verify_form(self) -> None:
+        self.expect_real(self.input, self.result)
         source = types.dtype_of(self.input)
         if source.itemsize != self.dtype.itemsize or BOOL in (source, self.dtype):
             raise VerifyException(f"{self.input.type} and {self.result.type} differ in the width of their elements")

@@ -36,6 +36,7 @@ class OrderingOp(TensorOp):
     def verify_form(self) -> None:
         if self.order.data not in ("ascending", "descending"):
             raise VerifyException(f"unknown order '{self.order.data}': choose from ascending, descending")
+        self.expect_real(self.operands[0])
         self.expect_axes([self.axis.data], types.rank(self.operands[0]))
 
 

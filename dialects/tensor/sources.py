@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr, Shape, Var
 from mlc.base.constants import Constant
-from mlc.base.dtypes import DType, is_float
+from mlc.base.dtypes import DType, is_inexact
 from mlc.dialects import types
 from mlc.dialects.attributes import NumberAttr
 from mlc.dialects.constants import ConstantAttr, parse_constant, print_constant
@@ -90,6 +90,7 @@ class IotaOp(SizedOp):
 
     def verify_form(self) -> None:
         super().verify_form()
+        self.expect_real(self.result)
         self.expect_axes([self.axis.data], len(self.exprs.data[0]))
 
 
@@ -111,6 +112,7 @@ class FromElementsOp(TensorOp):
         return typed_shape(self.result)
 
     def verify_form(self) -> None:
+        self.expect_real(self.result)
         if algebra.product(typed_shape(self.result)) != len(self.elements):
             raise VerifyException(f"{len(self.elements)} elements do not fill {self.result.type}")
         for element in self.elements:
@@ -143,7 +145,7 @@ class ExtractOp(IndexedOp):
     def verify_(self) -> None:
         self.verify_exprs(types.rank(self.input))
         dtype = types.dtype_of(self.input)
-        if self.result.type != types.scalar_type(dtype) and (is_float(dtype) or not types.is_index(self.result)):
+        if self.result.type != types.scalar_type(dtype) and (is_inexact(dtype) or not types.is_index(self.result)):
             raise VerifyException(f"an element of {self.input.type} cannot be extracted as {self.result.type}")
 
 

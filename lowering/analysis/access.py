@@ -171,7 +171,7 @@ def has_elements(op: Operation, sizes: ten.Sizes) -> bool:
 
 def is_root(op: Operation) -> bool:
     """Whether the op has an algorithm of its own that computes it as a whole."""
-    return isinstance(op, Update | ten.ConcatOp | ten.ScanOp | ten.ProductOp | Selection)
+    return isinstance(op, Update | ten.ConcatOp | ten.ScanOp | ten.ProductOp | ten.ButterfliesOp | Selection)
 
 
 def is_network_sort(op: Operation, sizes: ten.Sizes) -> bool:
@@ -184,6 +184,8 @@ def reads_once(op: ten.TensorOp, position: int, sizes: ten.Sizes) -> bool:
     match op:
         case ten.UpdateSliceOp():
             return position == 1
+        case ten.ButterfliesOp():
+            return True
         case ten.CompressOp():
             return position == 0  # the mask is counted first
         case _:  # a product packs its operands more than once, and a scatter's loop does not vectorise

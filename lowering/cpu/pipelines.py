@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from mlc.lowering.cleanup import EliminateCommonSubexpressions, EliminateDeadCode
+from mlc.lowering.complex.split import SplitComplex
 from mlc.lowering.cpu.group_rows import GroupRows
 from mlc.lowering.cpu.parallelize import Parallelize
 from mlc.lowering.cpu.prefetch_rows import PrefetchRows
@@ -48,7 +49,7 @@ from mlc.lowering.time_kernels import TimeKernels
 CLEAN_UP = (EliminateCommonSubexpressions, EliminateDeadCode)
 
 PREPARE = (
-    *(BoolReduceToOr, BroadcastWhere, BatchMaps, CheckSizes, WindowCarries, Simplify, *CLEAN_UP),
+    *(BoolReduceToOr, BroadcastWhere, BatchMaps, SplitComplex, CheckSizes, WindowCarries, Simplify, *CLEAN_UP),
     *(MapMaskedLoops, OrderUpdates, SinkTransposes),
 )
 
@@ -66,7 +67,7 @@ TO_LLVM = (
 
 # Without any optimisation: what tests compare the full pipeline with.
 MINIMAL: tuple[ModulePass, ...] = (
-    *(BoolReduceToOr(), BroadcastWhere(), CheckSizes(), Fuse(merge=False), Outline(), Bufferize()),
+    *(BoolReduceToOr(), BroadcastWhere(), SplitComplex(), CheckSizes(), Fuse(merge=False), Outline(), Bufferize()),
     *(ConvertTensorToLoops(), InlineMaps(), BlockSums(), ExpandMath(), ConvertLoopsToLLVM()),
 )
 

@@ -19,12 +19,13 @@ from mlc.dialects.loop import OrderFree
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import expected_trips, op_cost
 from mlc.lowering.analysis.variation import Variation
-from mlc.lowering.loops.lanes import MAX_SHUFFLED_STRIDE
+from mlc.lowering.loops.lanes import MAX_SHUFFLED_STRIDE, store_group
 from mlc.lowering.loops.widen import can_widen
 from mlc.lowering.rewriting import blocks
 
 ACCUMULATORS = 8  # that it takes to hide the latency of an FMA
 _GATHER, _SCATTER = 2, 3  # for each lane
+_INTERLEAVED = 3  # a store and its shuffles, for each field of a record
 _LOOP_OVERHEAD, _MERGE_LANES = 2, 10
 _MASK = 3  # to make a mask, and to test whether any lane of it is on
 _LATENCY = 5  # of a load
@@ -137,6 +138,8 @@ class VectorPlanner:
             return 1
         if stride is not None and is_load and stride.bounds == (0, 1):  # a size that may be broadcast
             return 2
+        if store_group(access, variation):
+            return _INTERLEAVED
         if stride is not None and is_load and 1 < (stride.value or 0) <= MAX_SHUFFLED_STRIDE:
             return 2 * (stride.value or 0)
         return lanes * (_GATHER if is_load else _SCATTER) + 1

@@ -57,12 +57,15 @@ class ReadBack(RewritePattern):
 def _scalar_inputs(program: func.FuncOp) -> set[SSAValue]:
     """The buffers of the inputs of rank 0, which the host has. Where the device needs one, it gets a copy."""
     buffers = [argument for argument in program.args if isinstance(argument.type, loop.BufferType)]
-    scalars = [buffer for buffer, port in zip(buffers, signature.inputs(program), strict=False) if not port.shape]
+    scalars = {buffer: port for buffer, port in zip(buffers, signature.inputs(program), strict=False) if not port.shape}
     k = Kernel.before(cast(Operation, program.body.block.first_op))
-    for scalar in scalars:
+    for scalar, port in scalars.items():
         if uses := [use for use in scalar.uses if not _is_host_load(use.operation)]:
-            copy = k.insert(loop.ReserveOp(k.insert(loop.SlotOp()).result, ONE, loop.stored_dtype(scalar))).result
-            Buffer(k, copy)[0] = Buffer(k, scalar)[0]
+            dtype = loop.stored_dtype(scalar)
+            parts = port.dtype.itemsize // dtype.itemsize  # of which a complex number has two
+            copy = k.insert(loop.ReserveOp(k.insert(loop.SlotOp()).result, ONE * parts, dtype)).result
+            for part in range(parts):
+                Buffer(k, copy)[part] = Buffer(k, scalar)[part]
             for use in uses:
                 use.operation.operands[use.index] = copy
     return set(scalars)

@@ -28,7 +28,7 @@ MAX_KEPT_BYTES = 16 * 1024  # of shared memory for one row
 
 def has_algorithm(op: Operation) -> bool:
     """Whether the op's loops for a CPU have too few independent iterations for a GPU."""
-    return is_root(op) and not isinstance(op, ten.ConcatOp | ten.UpdateSliceOp)
+    return is_root(op) and not isinstance(op, ten.ConcatOp | ten.UpdateSliceOp | ten.ButterfliesOp)
 
 
 class GPUElements(Elements):

@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from mlc.lowering.complex.split import SplitComplex
 from mlc.lowering.cpu.pipelines import CLEAN_UP, PREPARE
 from mlc.lowering.gpu.from_loops import ConvertLoopsToGPU
 from mlc.lowering.gpu.from_tensors import ConvertTensorToGPU
@@ -37,7 +38,15 @@ TO_NVVM = (*TO_GPU, ExpandMath, ConvertLoopsToLLVM)
 
 # Without any optimisation: what tests compare the full pipeline with.
 MINIMAL: tuple[ModulePass, ...] = (
-    *(BoolReduceToOr(), BroadcastWhere(), CheckSizes(), FuseForGPU(merge=False), Outline(), Bufferize()),
+    *(
+        BoolReduceToOr(),
+        BroadcastWhere(),
+        SplitComplex(),
+        CheckSizes(),
+        FuseForGPU(merge=False),
+        Outline(),
+        Bufferize(),
+    ),
     *(SerializeMaps(), ConvertTensorToGPU(), InlineMapsForGPU(), ConvertLoopsToGPU(), BlockSums()),
     *(OutlineGPUKernels(), ExpandMath(), ConvertLoopsToLLVM()),
 )

@@ -40,12 +40,24 @@ def _copy_box(elements: Elements, value: SSAValue, out: Buffer, starts: Shape, e
 
 def concat(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
     axis, shape, start = op.axis.data, elements.sizes.shape(op.result), ZERO
+    if axis == len(shape) - 1 and 0 not in shape and all(elements.sizes.shape(x)[-1] == 1 for x in op.inputs):
+        _interleave(elements, op, out)
+        return
     for piece in op.inputs:
         if 0 not in (extents := elements.sizes.shape(piece)):
             with elements.k.grid(extents) as index:
                 placed = (*index[:axis], start + index[axis], *index[axis + 1 :])
                 out[algebra.linearize(placed, shape)] = elements.at(piece, index)
         start += extents[axis]
+
+
+def _interleave(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
+    """Columns are stored side by side in one pass, as the two parts of a complex result are."""
+    shape = elements.sizes.shape(op.result)
+    with elements.k.grid(shape[:-1]) as index:
+        row = [elements.at(column, (*index, ZERO)) for column in op.inputs]
+        for position, element in enumerate(row):
+            out[algebra.linearize((*index, algebra.expr(position)), shape)] = element
 
 
 def _copy_surroundings(elements: Elements, op: ten.UpdateSliceOp, out: Buffer) -> None:

@@ -18,6 +18,7 @@ from mlc.lowering.analysis.borders import bordered_pieces
 from mlc.lowering.analysis.epilogues import epilogue
 from mlc.lowering.dsl import Buffer, Kernel
 from mlc.lowering.kernels import roots
+from mlc.lowering.kernels.butterflies import butterflies
 from mlc.lowering.kernels.compress import compress
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.nms import nms
@@ -79,6 +80,8 @@ class KernelWriter:
                 roots.scatter(elements, root, out, self.in_place)
             case ten.ConcatOp():
                 roots.concat(elements, root, out)
+            case ten.ButterfliesOp():
+                butterflies(elements, root, out)
             case ten.ScanOp():
                 scan(elements, root, out, has_vectors=self.TARGET is None)
             case ten.ProductOp():

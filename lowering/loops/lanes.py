@@ -7,8 +7,9 @@ switches off read no shared memory, change none, and fail no check.
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, Var
@@ -19,6 +20,30 @@ from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.dsl import Buffer, Kernel, Val, offsets
 
 MAX_SHUFFLED_STRIDE = 4  # up to which a strided load is one wide load and a shuffle
+
+
+def store_group(op: Operation, variation: Variation) -> list[loop.StoreOp]:
+    """The stores in a row, with this one among them, that together fill a run of memory. Empty if there are none.
+
+    They write the fields of one record in each iteration, such as the two parts of a complex number.
+    """
+    if not isinstance(op, loop.StoreOp) or variation.is_private(op.buffer):
+        return []
+    stride = variation.stride(variation.symbols.read(op)[0][0])
+    if stride is None or not 1 < (stride.value or 0) <= MAX_SHUFFLED_STRIDE:
+        return []
+
+    def follows(first: Operation | None, second: Operation | None) -> bool:
+        if not (isinstance(first, loop.StoreOp) and isinstance(second, loop.StoreOp) and first.buffer is second.buffer):
+            return False
+        return variation.symbols.read(second)[0][0] - variation.symbols.read(first)[0][0] == 1
+
+    group = [op]
+    while follows(group[0].prev_op, group[0]):
+        group.insert(0, cast(loop.StoreOp, group[0].prev_op))
+    while follows(group[-1], group[-1].next_op):
+        group.append(cast(loop.StoreOp, group[-1].next_op))
+    return group if len(group) == stride else []
 
 
 class Lanes:
@@ -103,6 +128,16 @@ class Lanes:
                 Buffer(k, target)[first] = value
             else:
                 k.insert(loop.MaskedStoreOp(target, first, value.ssa, mask.ssa))
+
+    def store_interleaved(self, target: SSAValue, offset: Expr, fields: Sequence[Val]) -> None:
+        """Store a record for each lane, as one vector. All lanes must be on."""
+        lanes, width = self.lanes, len(fields) * self.lanes
+        joined = fields[0].spread(lanes).padded(width, 0)
+        for count, field in enumerate(fields[1:], 1):
+            picks = [*range(count * lanes), *range(width, 2 * width - count * lanes)]
+            joined = joined.shuffle(picks, field.spread(lanes).padded(width, 0))
+        by_record = [field * lanes + lane for lane in range(lanes) for field in range(len(fields))]
+        Buffer(self.k, target)[self.in_lane_zero(offset)] = joined.shuffle(by_record)
 
     def _reversed_mask(self) -> Val | None:
         return None if self.mask is None else self.mask.reversed()

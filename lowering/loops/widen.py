@@ -29,7 +29,7 @@ from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.dsl import Accumulator, Val, Variable, combining, offsets
 from mlc.lowering.dsl.emitter import PREDICATES
 from mlc.lowering.loops.inline_maps import MAX_PRIVATE
-from mlc.lowering.loops.lanes import Lanes
+from mlc.lowering.loops.lanes import Lanes, store_group
 from mlc.lowering.loops.nests import accumulator, partial_results
 
 _CHEAPER_THAN_A_TEST = 12  # additions
@@ -100,6 +100,10 @@ class Widener(Lanes):
                 self.private[op.result] = k.scratch(count * self.lanes, loop.stored_dtype(op.result))
             case loop.LoadOp():
                 self.values[op.result] = self.load(op.buffer, symbols.read(op)[0][0])
+            case loop.StoreOp() if self.mask is None and (group := store_group(op, self.variation)):
+                if op is group[0]:
+                    fields = [self.value(store.value) for store in group]
+                    self.store_interleaved(op.buffer, symbols.read(op)[0][0], fields)
             case loop.StoreOp():
                 self.store(op.buffer, symbols.read(op)[0][0], self.value(op.value))
             case ctl.CheckOp():

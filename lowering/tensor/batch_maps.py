@@ -47,6 +47,7 @@ _HAS_RULE = (
     *(ten.FunctionOp, ten.CastOp, ten.BitcastOp, ten.WhereOp),
     *(ten.ResizeOp, ten.TransposeOp, ten.SliceOp, ten.UpdateSliceOp, ten.WindowOp, ten.ConcatOp, ten.LookupOp),
     *(ten.ReduceOp, ten.ScanOp, ten.DotOp, ten.OrderingOp, ten.CompressOp),
+    *(ten.ComplexOp, ten.PartOp, ten.DftOp),
 )
 
 
@@ -231,6 +232,8 @@ class _Batcher:
                 batched = op.applied_to(batch(op.input), _shifted(op.axes.data))
             case ten.ScanOp():
                 batched = ten.ScanOp(batch(op.input), op.axis.data + 1, op.kind)
+            case ten.DftOp():
+                batched = ten.DftOp(batch(op.input), op.axis.data + 1)
             case ten.SortOp():
                 batched = ten.SortOp(batch(op.input), op.axis.data + 1, op.is_descending)
             case ten.ArgsortOp():
@@ -240,7 +243,7 @@ class _Batcher:
             case ten.NmsOp():
                 batched = ten.NmsOp(batch(op.boxes), op.threshold, self.sizes.read(op)[0][0])
             case _:
-                assert isinstance(op, Elementwise), op.name
+                assert isinstance(op, Elementwise | ten.ComplexOp | ten.PartOp), op.name
                 result = types.tensor_type(self.static_shape(op.result), op.dtype)
                 batched = type(op).create(operands=list(map(batch, op.operands)), result_types=[result])
         return self.tensor(batched)

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from mlc.base import forking
-from mlc.base.dtypes import BOOL, Array, DType, as_dtype
+from mlc.base.dtypes import BOOL, Array, DType, as_dtype, is_complex
 
 ALIGNMENT = 64
 _MIN_SHARED = 4096  # bytes
@@ -88,6 +88,8 @@ def is_frozen(array: Array) -> bool:
 
 
 def _is_uniform(array: Array) -> bool:
+    if is_complex(array.dtype):
+        return _is_uniform(array.real) and _is_uniform(array.imag)
     patterns = array.view(f"u{array.itemsize}")  # so that -0.0 differs from 0.0, and a NaN equals itself
     first = patterns[(0,) * array.ndim]
     return bool(first == patterns[(-1,) * array.ndim] and (patterns == first).all())

@@ -26,8 +26,10 @@ U64: DType = np.dtype("uint64")
 F16: DType = np.dtype("float16")
 F32: DType = np.dtype("float32")
 F64: DType = np.dtype("float64")
+C64: DType = np.dtype("complex64")
+C128: DType = np.dtype("complex128")
 
-DTYPES = (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64)
+DTYPES = (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64, C128)
 """NumPy's own. The one other is `bfloat16()`."""
 BFLOAT16 = "bfloat16"
 
@@ -72,6 +74,11 @@ def is_integer(dtype: DType) -> bool:
 
 def is_complex(dtype: DType) -> bool:
     return dtype.kind == "c"
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Whether it is a float or a complex number, and so can be NaN."""
+    return is_float(dtype) or is_complex(dtype)
 
 
 def is_text(dtype: DType) -> bool:
@@ -122,6 +129,16 @@ def unsigned(dtype: DType) -> DType:
     return sized("u", dtype.itemsize) if is_signed(dtype) else dtype
 
 
+def part_dtype(dtype: DType) -> DType:
+    """The float that each part of a complex number is. Any other dtype is its own real part."""
+    return sized("f", dtype.itemsize // 2) if is_complex(dtype) else dtype
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The narrowest complex dtype that NumPy would convert this one to."""
+    return as_dtype(np.result_type(widened(dtype), C64))
+
+
 def widened(dtype: DType) -> DType:
     """The dtype that arithmetic is done in, and that sums and products accumulate in."""
     return F32 if is_half(dtype) else dtype
@@ -139,7 +156,7 @@ def limits(dtype: DType) -> tuple[int, int]:
 
 
 def finfo(dtype: DType) -> Any:
-    """NumPy's `finfo`, for any float."""
+    """NumPy's `finfo`, for any float or complex number."""
     if not is_bfloat16(dtype):
         return np.finfo(dtype)
     import ml_dtypes

@@ -8,7 +8,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import BOOL, F32, F64, Array, DType, is_float, is_integer, is_signed, widened
+from mlc.base.dtypes import (
+    BOOL,
+    C128,
+    F32,
+    F64,
+    Array,
+    DType,
+    is_complex,
+    is_float,
+    is_inexact,
+    is_integer,
+    is_signed,
+    widened,
+)
 from mlc.base.errors import RUNTIME_ERRORS, DomainError, fill_message
 from mlc.base.functions import NEGATIVE_POWER
 from mlc.dialects import control as ctl
@@ -51,6 +64,8 @@ def compute(op: ten.TensorOp, arrays: Sequence[Array], numbers: Numbers = ()) ->
 def cast(array: Array, dtype: DType) -> Array:
     """NumPy's astype, except that a float saturates as an integer, and NaN gives 0."""
     with np.errstate(all="ignore"):
+        if is_complex(array.dtype) and not is_complex(dtype) and dtype != BOOL:
+            array = array.real
         if not is_float(array.dtype) or not is_integer(dtype):
             return array.astype(dtype)
         low, high = dtypes.limits(dtype)
@@ -85,8 +100,25 @@ _register(ten.KeepOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.KeepRowOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.TransposeOp, lambda op, arrays, numbers: arrays[0].transpose(op.axes.data))
 _register(ten.ConcatOp, lambda op, arrays, numbers: np.concatenate(arrays, op.axis.data))
+_register(ten.RealOp, lambda op, arrays, numbers: arrays[0].real)
+_register(ten.ImagOp, lambda op, arrays, numbers: arrays[0].imag)
+_register(ten.DftOp, lambda op, arrays, numbers: np.fft.fft(arrays[0], axis=op.axis.data))
 _register(ten.DotOp, lambda op, arrays, numbers: arrays[0] @ arrays[1])
 _register(ten.IntegerDotOp, lambda op, arrays, numbers: np.matmul(arrays[0], arrays[1], dtype=op.dtype))
+
+
+def _joined(real: Array, imaginary: Array) -> Array:
+    """Unlike `real + 1j * imaginary`, it keeps infinities and the signs of zeros."""
+    return np.stack([real, imaginary], -1).view(dtypes.complex_dtype(real.dtype))[..., 0]
+
+
+_register(ten.ComplexOp, lambda op, arrays, numbers: _joined(*arrays))
+
+
+@rule.register
+def butterflies(op: ten.ButterfliesOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
+    spectrum = np.fft.fft(_joined(*arrays), axis=op.axis.data)
+    return np.stack([spectrum.real, spectrum.imag])
 
 
 @rule.register
@@ -161,8 +193,8 @@ def scatter(op: ten.ScatterOp, arrays: Sequence[Array], numbers: Numbers) -> Arr
 
 
 def _accumulator(op: ten.CombiningOp) -> DType:
-    if op.kind == Combiner.ADD and is_float(op.dtype):
-        return F64
+    if op.kind == Combiner.ADD and is_inexact(op.dtype):
+        return C128 if is_complex(op.dtype) else F64
     return widened(op.dtype)
 
 

@@ -53,9 +53,9 @@ def convert(port: Port, value: Any, target: str) -> Array | View:
     """An array of the input's dtype, which is on a device only if the target is a GPU."""
     if value.__class__ is np.ndarray and value.dtype is port.dtype:
         return value
-    if value.__class__ in (bool, int, float) and (scalar := np.array(value)).dtype is port.dtype:
+    if value.__class__ in (bool, int, float, complex) and (scalar := np.array(value)).dtype is port.dtype:
         return scalar
-    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float):
+    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float | complex):
         return _on_host(port, cast(Any, value))
     from mlc.runtime.cuda.arrays import view_of
 
@@ -75,7 +75,7 @@ def _on_host(port: Port, value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"input {port.name!r} is a masked array", hint="Pass its data and its mask separately.")
     kind = cast(type[object], type(value))
-    is_literal = issubclass(kind, list | tuple | range | int | float) and not issubclass(kind, np.generic)
+    is_literal = issubclass(kind, list | tuple | range | int | float | complex) and not issubclass(kind, np.generic)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
@@ -86,7 +86,7 @@ def _on_host(port: Port, value: Any) -> Array:
         found = f"has dtype {array.dtype}" if family(array.dtype) in "biufc" else f"is a {kind.__name__}"
         raise ArgumentError(f"input {port.name!r} must be an array of {port.dtype}, but {found}")
     items = np.asarray(value, object)  # as written: integers past int64 have become floats or objects in `array`
-    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[family(port.dtype)]
+    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}[family(port.dtype)]
     for item in items.flat if family(array.dtype) not in allowed else ():
         if ("i" if type(item) is int else family(np.asarray(item).dtype)) not in allowed:
             raise ArgumentError(f"input {port.name!r} must hold {port.dtype}, which {item!r} is not")

@@ -149,6 +149,7 @@ INDEXING = lines("""
 # NumPy is asked for stable sorts, as mlc's always are.
 
 ORDERING = lines("""
+    xp.sort_complex(v)
     xp.sort(v); xp.sort(t, 1); xp.sort(m, None, 'heapsort'); xp.sort(e, 0); xp.argsort(t, 0, stable=True); s.argsort()
     m.argsort(kind='stable'); xp.argsort(m, None, stable=True); xp.partition(m, [1, -1])[:, 1]; xp.partition(v, k)[k]
     v[xp.argpartition(v, 3)[3]]; w[w.argpartition(-2)[-2]]; xp.lexsort((v, w > 0, keep)); xp.lexsort(t, axis=0)

@@ -9,13 +9,13 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Shape
-from mlc.base.dtypes import Array, DType, as_dtype
+from mlc.base.dtypes import Array, DType, as_dtype, part_dtype
 from mlc.base.errors import DomainError, Place, UnsupportedError
 from mlc.dialects import tensor as ten
 from mlc.frontend.arrays import layouts
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.storage import Copying, Storage
-from mlc.frontend.arrays.views import ReadOnly, Reinterpret, Reshape, Step, View, Window
+from mlc.frontend.arrays.views import Part, ReadOnly, Reinterpret, Reshape, Step, View, Window
 from mlc.frontend.tracing import ops, promotion, trees
 from mlc.frontend.tracing.places import current_place
 from mlc.frontend.tracing.trace import current, library_code
@@ -144,7 +144,7 @@ class TracedArray(Traced):
     def stored_dtype(self) -> DType | None:
         """The dtype with the byte order that NumPy would have, if that is known."""
         if reinterpreted := [step.target for step in self.path.steps if isinstance(step, Reinterpret)]:
-            return reinterpreted[-1]
+            return self.dtype if reinterpreted[-1].isnative else self.dtype.newbyteorder()
         if self.cell.is_swapped is None:
             return None
         return self.dtype.newbyteorder() if self.cell.is_swapped else self.dtype
@@ -202,11 +202,14 @@ class TracedArray(Traced):
             layout = self.layout and self.layout.reshaped(self.sizes, step.sizes)
             if layout is None:
                 return self.copied(step.read(self.read()), is_sure=layouts.is_static(self.layout, self.sizes))
+        elif isinstance(step, Part):
+            layout = self.layout and self.layout._replace(strides=tuple(2 * stride for stride in self.layout.strides))
         elif isinstance(step, Reinterpret) and step.sizes == self.sizes:
             layout = self.layout
         else:
             layout = Layout.dense(step.sizes) if isinstance(step, Reinterpret) and self.is_contiguous("C") else None
         dtype = as_dtype(step.target) if isinstance(step, Reinterpret) else self.dtype
+        dtype = part_dtype(dtype) if isinstance(step, Part) else dtype
         writeable = self.writeable and not isinstance(step, ReadOnly)
         return TracedArray(self.cell, self.path.then(step), dtype, layout, writeable)
 

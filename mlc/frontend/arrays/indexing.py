@@ -13,7 +13,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, MAX_SIZE, ONE, ZERO, Expr, Shape
-from mlc.base.dtypes import BOOL, I64, is_float, is_integer
+from mlc.base.dtypes import BOOL, I64, is_inexact, is_integer
 from mlc.base.errors import ArgumentError, BoundsError, DomainError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -55,7 +55,7 @@ def _entry(item: Any) -> _Entry:
             raise BoundsError(f"index {position} does not fit in 64 bits")
         return position
     found = array(item if trees.flatten(item)[0] else concrete(item).astype(I64))
-    if is_float(found.dtype):
+    if is_inexact(found.dtype):
         raise BoundsError(f"an index must be an integer or an array of integers, not {reprlib.repr(item)}")
     return found
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.dtypes import I64, is_float
+from mlc.base.dtypes import I64, is_complex, is_float, is_inexact
 from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.base.limits import MAX_OPS
 from mlc.frontend import functions
@@ -184,7 +184,7 @@ class _Methods:
         return bool(plain_value(self, "a Python bool"))
 
     def __index__(self: Any) -> int:
-        if self.ndim or is_float(self.dtype):
+        if self.ndim or is_inexact(self.dtype):
             raise placed(ArgumentError(f"{self!r} cannot be used as an integer"))
         return int(plain_value(self, "a Python int"))
 
@@ -193,6 +193,9 @@ class _Methods:
 
     def __float__(self: Any) -> float:
         return float(plain_value(self, "a Python float"))
+
+    def __complex__(self: Any) -> complex:
+        return complex(plain_value(self, "a Python complex number"))
 
     def __format__(self: Any, spec: str) -> str:
         return format(plain_value(self, "a text"), spec) if _is_for_program() else repr(self)
@@ -224,7 +227,7 @@ class _Methods:
         return functions.ravel(self, order).copy()
 
     def conjugate(self: Any) -> Any:
-        return self
+        return _of_same_kind(functions.conjugate(self), self) if is_complex(self.dtype) else self
 
     conj = conjugate
 
@@ -246,11 +249,16 @@ class _Methods:
     partition = writes.partition
     T = property(functions.transpose)
     mT = property(functions.matrix_transpose)
-    real = property(conjugate)
-    imag = property(functions.imag)
+    real = property(lambda self: _of_same_kind(functions.real(self), self) if is_complex(self.dtype) else self)
+    imag = property(lambda self: _of_same_kind(functions.imag(self), self))
     flags = property(Flags)
     at = property(indexing.At, doc="`x.at[index].set(v)` is a copy of x with those elements replaced.")
     flat = property(Flat, lambda self, value: writes.assign_flat(self, slice(None), value))
+
+
+def _of_same_kind(result: Any, operand: Any) -> Any:
+    """What a method of a Python number gives is a Python number."""
+    return result.with_weak(True) if scalars.is_python_scalar(operand) else result
 
 
 def _as_one(args: tuple[Any, ...]) -> list[Any]:
@@ -277,6 +285,8 @@ def _item(x: Any) -> Any:
 def _round(x: Traced, ndigits: Any) -> Any:
     if not isinstance(x, Tracer) or x.ndim:
         raise ArgumentError("Python's round takes a scalar", hint="Use np.round for an array.")
+    if is_complex(x.dtype):
+        raise ArgumentError("Python's round does not take a complex number", hint="Use np.round.")
     if ndigits is not None and not x.weak:
         return functions.round(x, ndigits)
     with library_code():

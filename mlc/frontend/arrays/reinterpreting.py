@@ -7,9 +7,9 @@ import sys
 
 import numpy as np
 
-from mlc.base import dtypes
+from mlc.base import algebra, dtypes
 from mlc.base.algebra import Shape
-from mlc.base.dtypes import BOOL, U8, DType, as_dtype
+from mlc.base.dtypes import BOOL, U8, DType, as_dtype, is_complex
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
@@ -26,6 +26,14 @@ def reinterpret(x: Tracer, source: DType, target: DType) -> Tracer:
     """The values that x has as `target`, if it lies in memory as `source`."""
     if source == target:
         return x
+    if is_complex(source):
+        pairs = ops.concat([ops.expand(part, [x.ndim]) for part in (ops.real(x), ops.imag(x))], x.ndim)
+        parts = ops.reshape(pairs, (*x.sizes[:-1], 2 * algebra.product(x.sizes[-1:])))
+        return ops.reshape(reinterpret(parts, _part(source), target), sizes_as(x.sizes, source, target))
+    if is_complex(target):
+        parts = reinterpret(x if x.ndim else ops.flatten(x), source, _part(target))
+        pairs = ops.reshape(parts, (*sizes_as(x.sizes, source, target), 2))
+        return ops.complex_(*(ops.reshape(ops.narrow(pairs, x.ndim, k, 1), pairs.sizes[:-1]) for k in (0, 1)))
     if source.itemsize == target.itemsize and source.isnative == target.isnative:
         return _from_bits(_to_bits(x), as_dtype(target))
     sizes = sizes_as(x.sizes, source, target)
@@ -33,6 +41,11 @@ def reinterpret(x: Tracer, source: DType, target: DType) -> Tracer:
     grouped = ops.reshape(ops.cast(split, U8), (*sizes, target.itemsize))
     placed = _shift("shl", ops.cast(grouped, dtypes.sized("u", target.itemsize)), target)
     return _from_bits(ops.reduce(placed, [x.ndim], Combiner.OR), as_dtype(target))
+
+
+def _part(dtype: DType) -> DType:
+    """That of each part of a complex number, in the same byte order."""
+    return dtypes.part_dtype(dtype) if dtype.isnative else dtypes.part_dtype(dtype).newbyteorder()
 
 
 def _shift(function: str, bits: Tracer, dtype: DType) -> Tracer:

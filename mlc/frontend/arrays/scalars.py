@@ -12,12 +12,13 @@ from typing import Any
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
-from mlc.base.dtypes import BOOL, F64, I64, DType, is_float, is_integer
+from mlc.base.dtypes import BOOL, C128, F64, I64, DType, is_complex, is_float, is_integer
 from mlc.base.errors import ArgumentError, RangeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.frontend.arrays import complex_scalars
 from mlc.frontend.arrays.dispatch import DEFINITIONS
-from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES, Operand, convert, dtype_of, weak_scalar
 from mlc.frontend.tracing.trace import Scope, check, current
 from mlc.frontend.tracing.tracer import SMALL, Tracer, is_small, number
@@ -78,6 +79,8 @@ def unchecked(name: str, operands: Sequence[Operand]) -> Any:
 
 def checked(name: str, operands: Sequence[Operand]) -> Any:
     """An operator on Python scalars, exactly as Python has it."""
+    if any(is_complex(dtype_of(x)) for x in operands):
+        return complex_scalars.checked(name, operands)
     if name in _COMPARISONS and (verdict := _decided(name, operands)) is not None:
         return verdict
     if name in _COMPARISONS or (name in _LOGICAL and all(dtype_of(x) == BOOL for x in operands)):
@@ -343,6 +346,8 @@ def float_power(base: Operand, exponent: Operand) -> Tracer:
 
 def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
     """`int(x)` of a scalar, or with another function of the `ten` dialect to round a float."""
+    if is_complex(x.dtype):
+        x = promotion.convert(x, F64)  # which a Python complex number refuses
     if is_float(x.dtype):
         wide = ops.cast(x, F64)
         _require_convertible(wide)
@@ -371,7 +376,7 @@ def _require_convertible(x: Tracer) -> None:
 
 def python_dtype(dtype: DType) -> DType:
     """That of the Python scalars which `item` gives."""
-    return F64 if is_float(dtype) else BOOL if dtype == BOOL else I64
+    return C128 if is_complex(dtype) else F64 if is_float(dtype) else BOOL if dtype == BOOL else I64
 
 
 def to_python(x: Tracer) -> Tracer:

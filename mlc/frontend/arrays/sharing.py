@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_complex
 from mlc.base.errors import DomainError
 from mlc.frontend.arrays import layouts, roots, views
 from mlc.frontend.arrays.array import TracedArray, frozen
@@ -33,7 +33,7 @@ CONVERSIONS = {
 _EACH_A_VIEW = frozenset("atleast_1d atleast_2d atleast_3d broadcast_arrays".split())
 # These give their first argument or a view of it in a few cases, and otherwise a new array.
 _SOMETIMES_VIEWS = frozenset("diff polyder polyint linalg.matrix_power einsum".split())
-MAY_SHARE = VIEWS | READ_ONLY_VIEWS | _EACH_A_VIEW | _SOMETIMES_VIEWS | {*CONVERSIONS, "diag"}
+MAY_SHARE = VIEWS | READ_ONLY_VIEWS | _EACH_A_VIEW | _SOMETIMES_VIEWS | {*CONVERSIONS, "diag", "imag"}
 
 # The results of these are arrays even at rank 0, where others are scalars.
 _CREATORS = frozenset(
@@ -79,9 +79,9 @@ def results(call: Call, *, is_elementwise: bool) -> Any:
             return _converted(call, first)
         if call.name in ("reshape", "ravel"):
             return _reshaped(call, first)
-        if call.name in VIEWS:
+        if call.name in VIEWS or (call.name == "imag" and is_complex(first.dtype)):
             return _views(call, 0)
-        if call.name in READ_ONLY_VIEWS or (call.name == "diag" and first.ndim == 2):
+        if call.name in (*READ_ONLY_VIEWS, "imag") or (call.name == "diag" and first.ndim == 2):
             return _read_only_view(call, first)
     if call.name in _SOMETIMES_VIEWS and (found := _sometimes_view(call)) is not None:
         return found

@@ -214,6 +214,27 @@ class Reinterpret:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The real or the imaginary parts of complex numbers."""
+
+    sizes: Shape
+    is_imaginary: bool
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return list(self.sizes)
+
+    def read(self, base: Tracer) -> Tracer:
+        return ops.imag(base) if self.is_imaginary else ops.real(base)
+
+    def write(self, base: Tracer, update: Tracer) -> Tracer:
+        return ops.complex_(ops.real(base), update) if self.is_imaginary else ops.complex_(update, ops.imag(base))
+
+    def of_array(self, base: Array) -> Array:
+        return base.imag if self.is_imaginary else base.real
+
+
+@dataclass(frozen=True)
 class ReadOnly:
     """A view that NumPy lets nobody write, such as a broadcast or a diagonal. Reading it calls its function again."""
 
@@ -228,7 +249,7 @@ class ReadOnly:
         return self.function(base)
 
 
-Step: TypeAlias = Window | Reshape | Reinterpret | ReadOnly
+Step: TypeAlias = Window | Reshape | Part | Reinterpret | ReadOnly
 
 
 @dataclass(frozen=True)
@@ -246,7 +267,7 @@ class View:
     def is_static(self) -> bool:
         """Whether `of_array` can apply it."""
         numbers = (e for step in self.steps for e in step.exprs)
-        only_moves = all(isinstance(step, Window | Reshape) for step in self.steps)
+        only_moves = all(isinstance(step, Window | Reshape | Part) for step in self.steps)
         return only_moves and all(e.value is not None for e in numbers)
 
     def then(self, step: Step) -> View:
@@ -255,6 +276,8 @@ class View:
         outer = replace(self, steps=self.steps[:-1])
         if isinstance(last, Window) and isinstance(step, Window) and (merged := last.then(step, outer.sizes)):
             return outer.then_unmerged(merged)
+        if isinstance(last, Part) and isinstance(step, Window | Reshape):  # so that a write stays one of a window
+            return outer.then(step).then_unmerged(replace(last, sizes=step.sizes))
         if isinstance(last, Reshape) and isinstance(step, Reshape):
             return outer.then_unmerged(step)
         return self.then_unmerged(step)
@@ -286,7 +309,7 @@ class View:
 
     def of_array(self, base: Array) -> Array:
         for step in self.steps:
-            assert isinstance(step, Window | Reshape)
+            assert isinstance(step, Window | Reshape | Part)
             base = step.of_array(base)
         return base
 
@@ -298,7 +321,7 @@ def steps_between(base: Tracer, result: Tracer) -> list[Step] | None:
     value = trace.value(result)
     while value is not trace.value(base):
         op = value.owner
-        if not isinstance(op, ten.SliceOp | ten.TransposeOp | ten.ReshapeOp | ten.AsShapeOp):
+        if not isinstance(op, ten.SliceOp | ten.TransposeOp | ten.ReshapeOp | ten.AsShapeOp | ten.PartOp):
             return None
         steps.append(_step_of(op, trace.sizes.shape(op.input), trace.sizes.shape(value)))
         value = op.input
@@ -311,6 +334,8 @@ def _step_of(op: Operation, before: Shape, after: Shape) -> Step:
         sizes_and_steps = zip(after, op.steps.data, strict=True)
         axes = (Axis(k, size, algebra.expr(step)) for k, (size, step) in enumerate(sizes_and_steps))
         return Window(current().sizes.read(op)[0], tuple(axes))
+    if isinstance(op, ten.PartOp):
+        return Part(after, isinstance(op, ten.ImagOp))
     if isinstance(op, ten.TransposeOp):
         return Window.whole(before, op.axes.data)
     if isinstance(op, ten.AsShapeOp):

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE
-from mlc.base.dtypes import I64, is_integer
+from mlc.base.dtypes import I64, is_complex, is_integer
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, UnsupportedError
 from mlc.dialects.attributes import Combiner
 from mlc.frontend import functions
@@ -178,7 +178,8 @@ def ufunc_at(ufunc: np.ufunc, a: TracedArray, indices: Any, b: ArrayLike = None)
     others = [] if b is None else [array(b) if isinstance(b, list | tuple) else b]
     function = definition(name)
     dtype = function(ops.scalar(0, a.dtype), *others).dtype
-    if dtype == a.dtype and (name in _COMBINERS or name == "subtract"):
+    has_combiner = name in ("add", "subtract") or (name in _COMBINERS and not is_complex(dtype))
+    if dtype == a.dtype and has_combiner:
         update = array(others[0], a.dtype)
         _update(a, indices, -update if name == "subtract" else update, _COMBINERS.get(name, Combiner.ADD))
         return

@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
 from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr
-from mlc.base.dtypes import U64, DType, is_float
+from mlc.base.dtypes import U64, DType, is_inexact
 from mlc.base.errors import ArgumentError, Error, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import types
@@ -71,7 +71,7 @@ def fori_loop(
     start, stop = (arguments.integer(bound, "a bound of fori_loop") for bound in (lower, upper))
     keys = [_bound_key(lower), _bound_key(upper)]
     dtype, weak = promotion.promote_keys(keys), all(key is int for key in keys)
-    if is_float(dtype):
+    if is_inexact(dtype):
         raise ArgumentError(f"no integer dtype holds both bounds of fori_loop, which are {keys[0]} and {keys[1]}")
     for bound, key in zip((start, stop), keys, strict=True):
         if key is int:

@@ -15,6 +15,7 @@ from mlc.frontend.functions import (
     differences,
     filtering,
     floats,
+    fourier,  # noqa: F401  # pyright: ignore[reportUnusedImport]
     histograms,
     index_arrays,
     integers,

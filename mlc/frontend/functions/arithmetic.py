@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from mlc.base.dtypes import F64, is_bfloat16, is_float
+from mlc.base.dtypes import F64, is_bfloat16, is_complex, is_float
 from mlc.base.errors import DomainError, fill_message
 from mlc.base.functions import NEGATIVE_POWER, SCALAR_FUNCTIONS
 from mlc.frontend.functions.ufuncs import Rule, converted, in_float32, loop_dtypes, on_operands, ufunc
@@ -24,6 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 _MAX_FLOAT_EXPONENT = 8  # up to which repeated multiplication stays within pow's error bound
+_MAX_COMPLEX_EXPONENT = 99  # up to which NumPy multiplies
 
 
 def _primitive(function: str, name: str | None = None) -> Rule:
@@ -49,7 +50,7 @@ def _scaling(name: str, numerator: float, denominator: float) -> Rule:
 
 add, subtract, multiply, divide = map(_primitive, ("add", "sub", "mul", "div"))
 floor_divide, remainder, fmod = map(_primitive, ("floordiv", "mod", "fmod"))
-negative, absolute, sign, minimum, maximum = map(_primitive, ("neg", "abs", "sign", "min", "max"))
+negative, minimum, maximum = map(_primitive, ("neg", "min", "max"))
 bitwise_and, bitwise_or, bitwise_xor, invert = map(_primitive, ("and", "or", "xor", "not"))
 left_shift, right_shift = map(_primitive, ("shl", "shr"))
 sqrt, cbrt, hypot, copysign, rint = map(_primitive, ("sqrt", "cbrt", "hypot", "copysign", "rint"))
@@ -71,7 +72,28 @@ def positive(x: Tracer) -> Tracer:
 
 @ufunc
 def conjugate(x: Tracer) -> Tracer:
-    return x
+    return ops.conj(x)
+
+
+@ufunc
+def absolute(x: Tracer) -> Tracer:
+    return ops.apply("hypot", ops.real(x), ops.imag(x)) if is_complex(x.dtype) else ops.apply("abs", x)
+
+
+@ufunc
+def sign(x: Tracer) -> Tracer:
+    """That of a complex number is its direction. An infinite part decides that alone."""
+    if not is_complex(x.dtype):
+        return ops.apply("sign", x)
+    length, parts = abs(x), (ops.real(x), ops.imag(x))
+    is_infinite = [abs(part) == math.inf for part in parts]
+    zero, nan = (ops.scalar(value, length.dtype) for value in (0, math.nan))
+    far = [ops.where(own, ops.apply("sign", part), zero) for own, part in zip(is_infinite, parts, strict=True)]
+    shrunk = [ops.where(length == math.inf, part / 2, part) for part in parts]  # if only the length overflows
+    near = ops.complex_(*(part / hypot(*shrunk) for part in shrunk))
+    direction = ops.where(is_infinite[0] | is_infinite[1], ops.complex_(*far), near)
+    direction = ops.where(is_infinite[0] & is_infinite[1], ops.complex_(nan, nan), direction)
+    return ops.where(length == 0, ops.complex_(zero, zero), direction)
 
 
 @ufunc
@@ -81,6 +103,14 @@ def square(x: Tracer) -> Tracer:
 
 @ufunc
 def reciprocal(x: Tracer) -> Tracer:
+    if is_complex(x.dtype):
+        is_flat = abs(x.imag) <= abs(x.real)
+        greater, lesser = ops.where(is_flat, x.real, x.imag), ops.where(is_flat, x.imag, x.real)
+        ratio = lesser / greater
+        divisor = greater + lesser * ratio
+        return ops.where(
+            is_flat, ops.complex_(1 / divisor, -ratio / divisor), ops.complex_(ratio / divisor, -1 / divisor)
+        )
     return 1 / x if is_float(x.dtype) else ops.where(x.astype(F64) ** 2 == 1, x, ops.scalar(0, x.dtype))
 
 
@@ -108,6 +138,9 @@ def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
     """A constant exponent is expanded where NumPy does so, or where that costs no accuracy to speak of."""
     if not isinstance(exponent := operands[1], Tracer):
         base = convert(operands[0], loop_dtypes("power", operands, dtype)[0])
+        if is_complex(base.dtype):
+            return _complex_power(base, complex(exponent))
+        assert not isinstance(exponent, complex)
         if not is_float(base.dtype):
             if exponent < 0:
                 raise DomainError(fill_message(NEGATIVE_POWER, [int(exponent)]))
@@ -118,6 +151,18 @@ def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
         if exponent in range(_MAX_FLOAT_EXPONENT + 1):
             return ops.cast(_repeated_product(at_least_float32(base), int(exponent)), base.dtype)
     return ops.apply("pow", *converted("power", operands, dtype))
+
+
+def _complex_power(base: Tracer, exponent: complex) -> Tracer:
+    shortcuts: dict[complex, Rule] = {0.5: sqrt, 2: square, -1: reciprocal}
+    if exponent in shortcuts:
+        return shortcuts[exponent](base)
+    count = math.fabs(exponent.real)
+    if exponent.imag or not count.is_integer() or not 0 < count <= _MAX_COMPLEX_EXPONENT:
+        return ops.apply("pow", base, ops.scalar(exponent, base.dtype))
+    product = _repeated_product(base, int(count))
+    of_zero, of_others = (0, product) if exponent.real > 0 else (complex(math.nan, math.nan), 1 / product)
+    return ops.where(base == 0, ops.scalar(of_zero, base.dtype), of_others)
 
 
 def _repeated_product(x: Tracer, exponent: int) -> Tracer:

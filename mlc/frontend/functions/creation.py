@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, Expr
-from mlc.base.dtypes import F64, I64, DType, as_dtype, is_float, is_integer
+from mlc.base.dtypes import F64, I64, DType, as_dtype, is_complex, is_float, is_inexact, is_integer
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
@@ -56,8 +56,8 @@ def asfortranarray(a: ArrayLike, dtype: Any = None) -> Tracer:
 @array_function
 def asarray_chkfinite(a: ArrayLike, dtype: Any = None) -> Tracer:
     x = asarray(a, dtype)
-    if is_float(x.dtype):
-        arguments.require(abs(x) < np.inf, "the array must not hold an infinity or NaN")
+    if is_inexact(x.dtype):
+        arguments.require(np.isfinite(x), "the array must not hold an infinity or NaN")
     return x
 
 
@@ -110,6 +110,8 @@ def arange(start: ArrayLike = None, stop: ArrayLike = None, step: ArrayLike = No
     bounds = [operand(value.item() if isinstance(value, np.integer) else value) for value in given]
     if any(isinstance(x, Tracer) and x.ndim for x in bounds):
         raise ArgumentError("arange's start, stop and step must be scalars")
+    if any(is_complex(dtype_of(x)) for x in bounds):
+        raise UnsupportedError("arange with complex bounds is not supported", hint="Use linspace.")
     if any(is_float(dtype_of(x)) for x in bounds):
         return _float_range(given, bounds, _or(dtype, F64))
     first, last, stride = (arguments.integer(x, "a bound of arange") for x in bounds)
@@ -197,7 +199,7 @@ def geomspace(
     first, last = ops.broadcast_all([ops.cast(x, working) for x in ends])
     for x in ends:
         arguments.require(x != 0, "geomspace cannot start or stop at zero")
-    sign = ops.apply("sign", first)
+    sign = np.sign(first)
     first, last = first / sign, last / sign
     values = logspace(ops.apply("log10", first), ops.apply("log10", last), num, endpoint)
     position = ops.iota((values.sizes[0], *[ONE] * first.ndim))

@@ -60,7 +60,7 @@ def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None
 @array_function
 def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = 2 * math.pi) -> Tracer:
     """Add multiples of the period, so that each jump of at least `discont` becomes one of at most half a period."""
-    x, cycle = array(p), operand(period)
+    x, cycle = arguments.require_real(array(p), "unwrap"), operand(period)
     jumps = diff(x, axis=axis)
     along, dtype = arguments.axis(axis, x.ndim), result_type([jumps, cycle])
     half = cycle / 2 if is_float(dtype) else cycle // 2

@@ -1,4 +1,4 @@
-"""The part of `numpy.linalg` that factorises matrices. As in NumPy, it computes in float64 whatever it is given."""
+"""The part of `numpy.linalg` that factorises matrices. As in NumPy, it always computes in double precision."""
 
 from typing import Any, NamedTuple
 
@@ -6,19 +6,20 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr
-from mlc.base.dtypes import F32, F64, I32, DType, is_half
+from mlc.base.dtypes import C64, C128, F32, F64, I32, DType, complex_dtype, is_complex, is_half, part_dtype
 from mlc.base.errors import ArgumentError, DomainError, LinAlgError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend.arrays.dispatch import defines
+from mlc.frontend.arrays.dispatch import defines, traced
 from mlc.frontend.functions import routines
 from mlc.frontend.functions.arithmetic import exp
 from mlc.frontend.functions.creation import eye, tri
+from mlc.frontend.functions.floats import isfinite
 from mlc.frontend.functions.logic import where
 from mlc.frontend.functions.lookups import take_along_axis
 from mlc.frontend.numerics import cholesky as cholesky_routines
-from mlc.frontend.numerics import lu, reflections, singular, symmetric
+from mlc.frontend.numerics import lu, reflections, schur, singular, symmetric
 from mlc.frontend.tracing import arguments, ops
-from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.promotion import ArrayLike, array, promote
 from mlc.frontend.tracing.trace import check
 from mlc.frontend.tracing.tracer import Tracer
 
@@ -40,6 +41,11 @@ class EighResult(NamedTuple):
     eigenvectors: Tracer
 
 
+class EigResult(NamedTuple):
+    eigenvalues: Tracer
+    eigenvectors: Tracer
+
+
 class SVDResult(NamedTuple):
     U: Tracer
     S: Tracer
@@ -50,14 +56,29 @@ def result_dtype(*given: ArrayLike) -> DType:
     dtypes = [array(x).dtype for x in given]
     if half := next(filter(is_half, dtypes), None):
         raise ArgumentError(f"{half} is not supported in linalg", hint="Convert the array to float32.")
-    return F32 if all(dtype == F32 for dtype in dtypes) else F64
+    real = F32 if all(dtype in (F32, C64) for dtype in dtypes) else F64
+    return complex_dtype(real) if any(map(is_complex, dtypes)) else real
+
+
+def _in_double(x: Tracer) -> Tracer:
+    return ops.cast(x, C128 if is_complex(x.dtype) else F64)
+
+
+def _narrowed(x: Tracer, *given: ArrayLike) -> Tracer:
+    """A result in the precision of what was given."""
+    dtype = result_dtype(*given)
+    return ops.cast(x, dtype if is_complex(x.dtype) else part_dtype(dtype))
+
+
+def adjoint(a: Tracer) -> Tracer:
+    return a.mT.conj()
 
 
 def matrices(a: ArrayLike) -> Tracer:
-    """A matrix or a stack of them, in float64."""
+    """A matrix or a stack of them, in double precision."""
     if (x := array(a)).ndim < 2:
         raise LinAlgError(f"expected a matrix or a stack of them, not an array of rank {x.ndim}")
-    return ops.cast(x, F64)
+    return _in_double(x)
 
 
 def square_matrices(a: ArrayLike) -> Tracer:
@@ -68,8 +89,8 @@ def square_matrices(a: ArrayLike) -> Tracer:
 
 
 def right_sides(b: ArrayLike, rows: Expr, error: str = "shape") -> Tracer:
-    """As matrices of float64 with so many rows. A vector is one column."""
-    x = ops.cast(arguments.require_rank(array(b), "the right side", 1), F64)
+    """As matrices in double precision with so many rows. A vector is one column."""
+    x = _in_double(arguments.require_rank(array(b), "the right side", 1))
     x = x[:, None] if x.ndim == 1 else x
     check(ctl.Requirement(x.sizes[-2], rows, rows, error, "the right side has {0} rows, and the matrix {1}", (rows,)))
     return ops.as_shape(x, ops.resized(x.sizes, x.ndim - 2, rows))
@@ -81,7 +102,7 @@ def _solved(a: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
         spread = ops.move_axes(b, [b.ndim - 2], [0])
         x, is_regular = _solved(a, ops.reshape(spread, (a.sizes[0], algebra.product(spread.sizes[1:]))))
         return ops.move_axes(ops.reshape(x, spread.sizes), [0], [b.ndim - 2]), is_regular
-    x, is_regular = routines.on_stacks(lu.solve, [a, b], [b.sizes[-2:], ()])
+    x, is_regular = routines.on_stacks(lu.solve, promote([a, b]), [b.sizes[-2:], ()])
     return x, is_regular
 
 
@@ -108,7 +129,7 @@ def inv(a: ArrayLike) -> Tracer:
 @defines("linalg.slogdet")
 def slogdet(a: ArrayLike) -> SlogdetResult:
     results = routines.on_stacks(lu.determinant, [square_matrices(a)], [(), ()])
-    return SlogdetResult(*(ops.cast(x, result_dtype(a)) for x in results))
+    return SlogdetResult(*(_narrowed(x, a) for x in results))
 
 
 @defines("linalg.det")
@@ -146,12 +167,14 @@ def _eigen(a: ArrayLike, triangle: str, *, wants_vectors: bool) -> EighResult:
     x, dtype = square_matrices(a), result_dtype(a)
     if (name := str(triangle).upper()) not in ("L", "U"):
         raise DomainError(f"UPLO must be 'L' or 'U', not {triangle!r}")
-    lower, n = x if name == "L" else x.mT, x.sizes[-1]
-    whole = where(tri(x.shape[-1], dtype=bool), lower, lower.mT)
+    lower, n = x if name == "L" else adjoint(x), x.sizes[-1]
+    whole = where(tri(x.shape[-1], dtype=bool), lower, adjoint(lower))
+    if is_complex(x.dtype):
+        whole = where(eye(x.shape[-1], dtype=bool), whole.real, whole)
     shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
     values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [whole], shapes, wants_vectors)
     arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
-    return EighResult(ops.cast(values, dtype), ops.cast(vectors, dtype))
+    return EighResult(ops.cast(values, part_dtype(dtype)), ops.cast(vectors, dtype))
 
 
 @defines("linalg.eigh")
@@ -164,6 +187,41 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tracer:
     return _eigen(a, UPLO, wants_vectors=False).eigenvalues
 
 
+@traced
+def complex_eig(a: ArrayLike, wants_vectors: bool) -> EigResult:
+    """NumPy's `eig`, but complex even if every eigenvalue is real."""
+    x, dtype = square_matrices(a), complex_dtype(result_dtype(a))
+    n = x.sizes[-1]
+    arguments.require(isfinite(x), "Array must not contain infs or NaNs", "linalg")
+    shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
+    values, vectors, has_converged = routines.on_stacks(schur.eigen, [x], shapes, wants_vectors)
+    arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
+    return EigResult(ops.cast(values, dtype), ops.cast(vectors, dtype))
+
+
+def may_give_reals(a: ArrayLike) -> bool:
+    """Whether NumPy gives the eigenvalues of this matrix as reals if they all are. That depends on its version."""
+    return not is_complex(array(a).dtype) and not is_complex(np.linalg.eigvals(np.eye(1)).dtype)
+
+
+def _of_one_dtype(a: ArrayLike, *, wants_vectors: bool) -> EigResult:
+    """The interpreter can branch on the dtype of a result, and has its own versions. Other callers cannot."""
+    if may_give_reals(a):
+        hint = "Convert the matrix to a complex dtype."
+        raise UnsupportedError("whether the eigenvalues of a real matrix are real is known only at run time", hint=hint)
+    return complex_eig(a, wants_vectors)
+
+
+@defines("linalg.eig")
+def eig(a: ArrayLike) -> EigResult:
+    return _of_one_dtype(a, wants_vectors=True)
+
+
+@defines("linalg.eigvals")
+def eigvals(a: ArrayLike) -> Tracer:
+    return _of_one_dtype(a, wants_vectors=False).eigenvalues
+
+
 def _hermitian_svd(a: ArrayLike, *, wants_vectors: bool) -> SVDResult | Tracer:
     values, vectors = _eigen(a, "L", wants_vectors=wants_vectors)
     order = abs(values).argsort(-1)[..., ::-1]
@@ -171,14 +229,14 @@ def _hermitian_svd(a: ArrayLike, *, wants_vectors: bool) -> SVDResult | Tracer:
     if not wants_vectors:
         return abs(values)
     u = take_along_axis(vectors, order[..., None, :], -1)
-    return SVDResult(u, abs(values), where(values[..., None, :] < 0, -u, u).mT)
+    return SVDResult(u, abs(values), adjoint(where(values[..., None, :] < 0, -u, u)))
 
 
 @defines("linalg.svd")
 def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     if hermitian:
         return _hermitian_svd(a, wants_vectors=bool(compute_uv))
-    x, dtype = matrices(a), result_dtype(a)
+    x = matrices(a)
     m, n = x.sizes[-2:]
     count = algebra.minimum(m, n)
     u_shape, vt_shape = ((m, m), (n, n)) if full_matrices else ((m, count), (count, n))
@@ -186,7 +244,7 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
     *factors, has_converged = routines.on_stacks(singular.decompose, [x], shapes, bool(compute_uv), bool(full_matrices))
     arguments.require(x == x, "SVD did not converge", "linalg")
     arguments.require(has_converged | (abs(x) == np.inf).any((-2, -1)), "SVD did not converge", "linalg")
-    result = SVDResult(*(ops.cast(factor, dtype) for factor in factors))
+    result = SVDResult(*(_narrowed(factor, a) for factor in factors))
     return result if compute_uv else result.S
 
 
@@ -209,7 +267,7 @@ def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any 
     elif rcond is None:
         rcond = 1e-15 if rtol is NotImplemented else rtol
     is_kept = values > array(rcond)[..., None] * values.max(-1, keepdims=True, initial=0)
-    return vt.mT @ (where(is_kept, 1 / values, 0)[..., None] * u.mT)
+    return adjoint(vt) @ (where(is_kept, 1 / values, 0)[..., None] * adjoint(u))
 
 
 @defines("linalg.matrix_rank")
@@ -233,15 +291,15 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tracer, Tracer
     x, dtype = matrices(a), result_dtype(a, b)
     m, n = x.sizes
     sides, count = right_sides(b, m, "linalg"), algebra.minimum(m, n)
-    r, rotated = routines.on_stacks(reflections.reduced, [x, sides], [(count, n), sides.sizes])
+    r, rotated = routines.on_stacks(reflections.reduced, promote([x, sides]), [(count, n), sides.sizes])
     u, values, vt = svd(r, full_matrices=False)
     asked = _longer_side(x) * _EPSILON if rcond is None else array(rcond, F64)
     relative = where((asked > 0) & (asked < 1), asked, _EPSILON / 2)
     is_kept = values > relative * values.max(initial=0)
-    solution = vt.T @ where(is_kept[:, None], u.T @ ops.narrow(rotated, 0, 0, count) / values[:, None], 0)
+    solution = adjoint(vt) @ where(is_kept[:, None], adjoint(u) @ ops.narrow(rotated, 0, 0, count) / values[:, None], 0)
     rank = is_kept.sum(dtype=I32)
-    misfit = (ops.narrow(rotated, 0, count, m - count) ** 2).sum(0)
+    misfit = (abs(ops.narrow(rotated, 0, count, m - count)) ** 2).sum(0)
     has_residuals = (rank == x.shape[1]) & (x.shape[0] > x.shape[1])
     residuals = misfit[: where(has_residuals, misfit.shape[0], 0)]
     solution = solution[:, 0] if array(b).ndim == 1 else solution
-    return ops.cast(solution, dtype), ops.cast(residuals, dtype), rank, ops.cast(values, dtype)
+    return ops.cast(solution, dtype), _narrowed(residuals, a, b), rank, _narrowed(values, a, b)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import dtypes
-from mlc.base.dtypes import BOOL, F16, F64, I32, I64, is_float, is_integer
+from mlc.base.dtypes import BOOL, F16, F64, I32, I64, is_complex, is_float, is_integer
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions.arithmetic import arctan2, copysign, exp, exp2, log1p, maximum, rint, sin, trunc
@@ -38,22 +38,26 @@ def isnan(x: Tracer) -> Tracer:
 
 @ufunc
 def isinf(x: Tracer) -> Tracer:
+    if is_complex(x.dtype):
+        return isinf(x.real) | isinf(x.imag)
     return abs(x) == math.inf if is_float(x.dtype) else ops.full(x.sizes, False, BOOL)
 
 
 @ufunc
 def isfinite(x: Tracer) -> Tracer:
+    if is_complex(x.dtype):
+        return isfinite(x.real) & isfinite(x.imag)
     return abs(x) < math.inf if is_float(x.dtype) else ops.full(x.sizes, True, BOOL)
 
 
 @array_function
 def isposinf(x: ArrayLike) -> Tracer:
-    return array(x) == math.inf
+    return arguments.require_real(array(x), "isposinf") == math.inf
 
 
 @array_function
 def isneginf(x: ArrayLike) -> Tracer:
-    return array(x) == -math.inf
+    return arguments.require_real(array(x), "isneginf") == -math.inf
 
 
 @ufunc
@@ -68,6 +72,8 @@ def nan_to_num(
     if not copy:
         raise UnsupportedError("nan_to_num does not support copy=False", hint="Traced arrays are immutable.")
     result = given = array(x)
+    if is_complex(given.dtype):
+        return ops.complex_(*(nan_to_num(part, copy, nan, posinf, neginf) for part in (given.real, given.imag)))
     if is_float(given.dtype):
         largest = _limits(given).max
         for test, value, default in ((isnan, nan, 0), (isposinf, posinf, largest), (isneginf, neginf, -largest)):
@@ -77,32 +83,34 @@ def nan_to_num(
 
 @array_function
 def real(val: ArrayLike) -> Tracer:
-    return array(val)
+    return ops.real(array(val))
 
 
 @array_function
 def real_if_close(a: ArrayLike, tol: ArrayLike = 100) -> Tracer:
-    """No array is complex, so the tolerance makes no difference."""
-    return array(a)
+    if is_complex((x := array(a)).dtype):
+        raise UnsupportedError("the dtype that real_if_close gives depends on the elements", hint="Use np.real.")
+    return x
 
 
 @array_function
 def angle(z: ArrayLike, deg: bool = False) -> Tracer:
-    """Half a turn for a real number whose sign is negative, and otherwise 0."""
-    radians = arctan2(0, array(z))
+    x = array(z)
+    radians = arctan2(ops.imag(x) if is_complex(x.dtype) else 0, ops.real(x))
     return radians * (180 / math.pi) if deg else radians
 
 
 @array_function
 def imag(val: ArrayLike) -> Tracer:
-    x = array(val)
-    return ops.full(x.sizes, 0, x.dtype)
+    return ops.imag(array(val))
 
 
 @defines("round", "around")
 def round(a: ArrayLike, decimals: int = 0) -> Tracer:
     """Halves go to the even neighbour."""
     x, places = array(a), arguments.static_int(decimals, "decimals")
+    if is_complex(x.dtype):
+        return ops.complex_(round(x.real, places), round(x.imag, places))
     if is_integer(x.dtype) and places >= 0:
         return x
     if places == 0:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr
-from mlc.base.dtypes import BOOL, F64, I64, U8, is_float
+from mlc.base.dtypes import BOOL, F64, I64, U8, is_complex, is_float, is_inexact
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -28,14 +28,24 @@ def _totals(bins: Tracer, count: Expr, weights: Tracer | None) -> Tracer:
     return ops.scatter(ops.full((count,), 0, amounts.dtype), [bins], [0], amounts, Combiner.ADD)
 
 
+def _real_weights(weights: ArrayLike) -> Tracer:
+    return ops.cast(arguments.require_real(array(weights), "a count with weights"), F64)
+
+
+def _ordered(a: ArrayLike) -> Tracer:
+    if is_complex((x := array(a)).dtype):
+        raise UnsupportedError("a histogram of complex numbers is not supported", hint="Take their real parts.")
+    return x
+
+
 @array_function
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: IntLike = 0) -> Tracer:
     bins = arguments.require_rank(array(x, I64 if isinstance(x, list) and not x else None), "bincount", 1, 1)
-    if is_float(bins.dtype):
+    if is_inexact(bins.dtype):
         raise ArgumentError(f"bincount counts integers, not {bins.dtype}")
     trace, bins = current(), ops.cast(bins, U8) if bins.dtype == BOOL else bins
     if weights is not None:
-        weights = arguments.with_shape(array(weights, F64), bins.sizes, "bincount's array and its weights")
+        weights = arguments.with_shape(_real_weights(weights), bins.sizes, "bincount's array and its weights")
     message = "bincount cannot count a negative number: {0}"
     check(ctl.Requirement(trace.expr(bins.min(initial=0)), 0, INT_MAX, "domain", message))
     needed = algebra.minimum(trace.expr(bins.max(initial=0)), MAX_SIZE) + algebra.minimum(bins.sizes[0], 1)
@@ -52,7 +62,7 @@ def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights
         check(ctl.Requirement(edges.sizes[0], 1, INT_MAX, "shape", "a histogram needs at least one edge"))
         arguments.require(~(edges[:-1] > edges[1:]), "the edges of a histogram's bins must not decrease")
         return edges
-    x = array(a)
+    x = _ordered(a)
     given = _extent(x) if range is None else [operand(end) for end in arguments.items(range)]
     edges, dtype = _even_edges(given, bins), result_type([x, *given])
     edges = ops.cast(edges, dtype if is_float(dtype) else F64)
@@ -75,7 +85,7 @@ def _even_edges(given: Sequence[Operand], bins: IntLike) -> Tracer:
 
 def _extent(x: Tracer) -> list[Tracer]:
     """The least and the greatest element, or 0 and 1 if there is none."""
-    x, is_empty = inexact(x), array(x.size == 0)
+    x, is_empty = inexact(_ordered(x)), array(x.size == 0)
     ends = (x.min(initial=np.inf), x.max(initial=-np.inf))
     return [ops.where(is_empty, ops.scalar(default, x.dtype), end) for default, end in enumerate(ends)]
 
@@ -89,7 +99,7 @@ def _slots(x: Tracer, edges: Tracer) -> Tracer:
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Tracer, Tracer]:
-    x, dtype = array(a), I64
+    x, dtype = _ordered(a), I64
     edges = histogram_bin_edges(x, bins, range)
     if weights is not None:
         given = ops.flatten(arguments.with_shape(array(weights), x.sizes, "a histogram's array and its weights"))
@@ -113,7 +123,7 @@ def histogramdd(
     for x, edges, size in zip(coordinates, all_edges, sizes, strict=True):
         slots = slots * ops.from_expr(size) + _slots(x, edges)
     if weights is not None:
-        weights = arguments.with_shape(array(weights, F64), slots.sizes, "a histogram's points and their weights")
+        weights = arguments.with_shape(_real_weights(weights), slots.sizes, "a histogram's points and their weights")
     totals = ops.reshape(_totals(slots, algebra.product(sizes), weights), sizes)
     counts = ops.cast(totals[(slice(1, -1),) * rank], F64)
     return _density(counts, all_edges) if density else counts, all_edges

@@ -4,7 +4,7 @@ from typing import Any
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I64, U8, U64, is_float
+from mlc.base.dtypes import I64, U8, U64, is_inexact
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function
@@ -53,7 +53,7 @@ def bitwise_count(x: Tracer) -> Tracer:
 
 def _within(value: ArrayLike, size: Expr, function: str) -> Tracer:
     """Integers, checked to be from 0 to size - 1."""
-    if is_float((x := array(value)).dtype):
+    if is_inexact((x := array(value)).dtype):
         raise ArgumentError(f"{function} takes integers, not {x.dtype}")
     x = ops.cast(x, I64)
     strays = ((x < 0) | (x >= ops.from_expr(size))).sum()

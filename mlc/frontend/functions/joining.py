@@ -8,7 +8,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, ONE, Expr
-from mlc.base.dtypes import BOOL, I64, is_float, is_signed
+from mlc.base.dtypes import BOOL, I64, is_inexact, is_signed
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import indexing, masks
@@ -120,7 +120,7 @@ def _insertion_points(obj: Any, n: Expr, axis: int) -> Tracer:
     given = arguments.require_rank(array(obj, I64 if is_empty_list else None), "insert's positions", 1, 1)
     if given.dtype == BOOL:
         return masks.positions(given)
-    if is_float(given.dtype):
+    if is_inexact(given.dtype):
         raise BoundsError(f"insert's positions must be integers, not {given.dtype}")
     size = ops.from_expr(n)
     is_inside = (given >= -size) & (given <= size)
@@ -271,7 +271,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tracer:
 
 def _repeated_positions(counts: Tracer, n: Expr) -> Tracer:
     """Each position below n, as often as it counts: the number of runs that have ended before each place."""
-    if is_float(arguments.require_rank(counts, "repeat's counts", 1, 1).dtype):
+    if is_inexact(arguments.require_rank(counts, "repeat's counts", 1, 1).dtype):
         raise ArgumentError(f"the number of repeats must be an integer, not {counts.dtype}")
     trace, (given,) = current(), counts.sizes
     if given != n:

@@ -1,10 +1,10 @@
-"""Questions about what kind of thing a value is. No array is complex, so most have an answer while tracing."""
+"""Questions about what kind of thing a value is. Most have an answer while tracing."""
 
 from typing import Any
 
 import numpy as np
 
-from mlc.base.dtypes import BOOL, F64, is_complex, is_float
+from mlc.base.dtypes import BOOL, F64, is_complex, is_inexact
 from mlc.base.errors import ArgumentError
 from mlc.frontend.arrays.dispatch import DEFINITIONS, array_function
 from mlc.frontend.tracing import ops
@@ -16,12 +16,12 @@ __all__ = ["iscomplex", "iscomplexobj", "isreal", "isrealobj"]
 
 @array_function
 def isreal(x: ArrayLike) -> Tracer:
-    return ops.full(array(x).sizes, True, BOOL)
+    return ops.imag(array(x)) == 0
 
 
 @array_function
 def iscomplex(x: ArrayLike) -> Tracer:
-    return ops.full(array(x).sizes, False, BOOL)
+    return ops.imag(array(x)) != 0
 
 
 @array_function
@@ -47,7 +47,7 @@ def common_type(*arrays: ArrayLike) -> type[Any]:
     dtypes = [described(x).dtype for x in arrays]
     if BOOL in dtypes:
         raise ArgumentError("common_type takes arrays of numbers, not of bools")
-    return np.result_type(np.float16, *(dtype if is_float(dtype) else F64 for dtype in dtypes)).type
+    return np.result_type(np.float16, *(dtype if is_inexact(dtype) else F64 for dtype in dtypes)).type
 
 
 def isscalar(element: Any) -> bool:

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+from mlc.base.dtypes import part_dtype
 from mlc.base.errors import DomainError, ShapeError
 from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.functions import factorizations, lookups
@@ -30,13 +31,13 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, o
     if not isinstance(ord, numbers.Real):
         raise DomainError(f"{ord!r} is not the order of a vector norm: that is a number, known while tracing")
     if ord == 2:
-        return sqrt((values * values).sum(axis, keepdims=keepdims))
+        return sqrt((values * ops.conj(values)).real.sum(axis, keepdims=keepdims))
     if ord == math.inf:
         return abs(values).max(axis, keepdims=keepdims, initial=0)
     if ord == -math.inf:
         return abs(values).min(axis, keepdims=keepdims)
     if ord == 0:
-        return (values != 0).sum(axis, values.dtype, keepdims=keepdims)
+        return (values != 0).sum(axis, part_dtype(values.dtype), keepdims=keepdims)
     return (abs(values) ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))
 
 
@@ -78,7 +79,7 @@ def cond(x: ArrayLike, p: Any = None) -> Tracer:
         inverse_norm = norm(where(is_regular[..., None, None], inverse, 0), p, (-2, -1))
         ratio = where(is_regular, norm(a, p, (-2, -1)) * inverse_norm, math.nan)
     is_singular = (ratio != ratio) & (a == a).all((-2, -1))
-    return ops.cast(where(is_singular, math.inf, ratio), factorizations.result_dtype(x))
+    return ops.cast(where(is_singular, math.inf, ratio), part_dtype(factorizations.result_dtype(x)))
 
 
 @defines("linalg.matrix_power")

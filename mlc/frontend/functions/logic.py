@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import BOOL, F64, I64, U64, is_float, is_integer
+from mlc.base.dtypes import BOOL, F64, I64, U64, is_float, is_inexact, is_integer
 from mlc.base.errors import ArgumentError, DomainError
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects.attributes import Combiner
@@ -45,7 +45,7 @@ def _comparison(function: str) -> Rule:
 
     def rule(operands: Sequence[Operand], dtype: Any) -> Tracer:
         _require_bool(name, dtype)
-        if all(not is_float(dtype_of(x)) for x in operands):
+        if all(not is_inexact(dtype_of(x)) for x in operands):
             return _compare_integers(function, *operands)
         return ops.apply(function, *converted(name, operands, None))
 
@@ -146,7 +146,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Tracer:
     x, y = operand(a), operand(b)
-    if not is_float(dtype_of(y)):
+    if not is_inexact(dtype_of(y)):
         y = ops.cast(y, F64).with_weak(y.weak) if isinstance(y, Tracer) else float(y)
     distance = abs(ops.apply("sub", *promote([x, y])))
     close = (distance <= operand(atol) + operand(rtol) * abs(y)) & (abs(y) < float("inf")) | equal(x, y)

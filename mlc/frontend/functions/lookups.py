@@ -5,7 +5,7 @@ from typing import Any
 
 from mlc.base import algebra
 from mlc.base.algebra import ONE, Expr
-from mlc.base.dtypes import BOOL, I64, is_float
+from mlc.base.dtypes import BOOL, I64, is_inexact
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
@@ -22,7 +22,7 @@ __all__ = ["choose", "diag", "diagflat", "diagonal", "take", "take_along_axis", 
 
 def checked_indices(value: ArrayLike, size: Expr, mode: str = "raise") -> Tracer:
     positions = array(value, I64 if isinstance(value, list) and not value else None)
-    if is_float(positions.dtype):
+    if is_inexact(positions.dtype):
         raise ArgumentError(f"indices must be integers, not {positions.dtype}")
     if arguments.choice(mode, "mode", ("raise", "wrap", "clip")) == "raise":
         return ops.cast(positions, I64) if positions.dtype == BOOL else positions

@@ -2,7 +2,7 @@
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO
-from mlc.base.dtypes import F64, I64
+from mlc.base.dtypes import F64, I64, is_complex
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.joining import concatenate
@@ -44,7 +44,9 @@ def _slide(name: str, a: ArrayLike, v: ArrayLike, mode: str) -> Tracer:
     grid = (algebra.maximum(count, 0), m)
     padded = ops.update_window(ops.full((algebra.maximum(n + 2 * m - 2, n),), 0, dtype), x, [m - 1], [1])
     positions = ops.iota(grid, 0) + ops.iota(grid, 1) + ops.from_expr(start)
-    terms = at_least_float32(padded[positions]) * at_least_float32(kernel if name == "correlate" else kernel[::-1])
+    terms = at_least_float32(padded[positions]) * at_least_float32(
+        ops.conj(kernel) if name == "correlate" else kernel[::-1]
+    )
     is_inside = (positions >= ops.from_expr(m - 1)) & (positions < ops.from_expr(m - 1 + n))  # as 0 * inf is NaN
     return ops.cast(terms.sum(1, terms.dtype, where=True if mode == "valid" and long == n else is_inside), dtype)
 
@@ -59,11 +61,13 @@ def vander(x: ArrayLike, N: IntLike = None, increasing: bool = False) -> Tracer:
 
 @array_function
 def cov(m: ArrayLike, y: ArrayLike = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Tracer:
-    given = [arguments.require_rank(array(x, F64), "cov", 0, 2) for x in (m, y) if x is not None]
+    *given, _ = promote(
+        [*(arguments.require_rank(array(x), "cov", 0, 2) for x in (m, y) if x is not None), ops.scalar(0, F64)]
+    )
     rows = concatenate([at_least(x, 2) if rowvar or x.ndim < 2 else x.T for x in given])
     centred = rows - rows.mean(1, keepdims=True)
     freedom = algebra.maximum(rows.sizes[1] - (int(not bias) if ddof is None else arguments.integer(ddof, "ddof")), 0)
-    result = centred @ centred.T / ops.from_expr(freedom)
+    result = centred @ ops.conj(centred).T / ops.from_expr(freedom)
     message = "the covariance of one variable is a scalar, and a rank cannot be dynamic: pass it as a vector"
     return ops.reshape(result, ()) if arguments.is_one(result.sizes[0], message) else result
 
@@ -73,5 +77,10 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True) -> Tracer:
     covariance = cov(x, y, rowvar)
     if not covariance.ndim:
         return covariance / covariance
-    deviations = ops.apply("sqrt", diagonal(covariance))
-    return (covariance / deviations[:, None] / deviations).clip(-1, 1)
+    deviations = ops.apply("sqrt", diagonal(covariance).real)
+    result = covariance / deviations[:, None] / deviations
+    return (
+        ops.complex_(result.real.clip(-1, 1), result.imag.clip(-1, 1))
+        if is_complex(result.dtype)
+        else result.clip(-1, 1)
+    )

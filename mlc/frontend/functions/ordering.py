@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from mlc.base import algebra
+from mlc.base.dtypes import C64, C128, is_integer
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, traced
 from mlc.frontend.control.loops import scan
+from mlc.frontend.functions import complexes
 from mlc.frontend.functions.lookups import take_along_axis
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import IntLike
@@ -14,7 +16,7 @@ from mlc.frontend.tracing.promotion import ArrayLike, array
 from mlc.frontend.tracing.trace import check
 from mlc.frontend.tracing.tracer import Tracer
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "top_k"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex", "top_k"]
 
 
 def _check_kind(kind: str | None) -> None:
@@ -23,7 +25,7 @@ def _check_kind(kind: str | None) -> None:
 
 
 def _ranking(x: Tracer, axis: int, descending: bool = False) -> Tracer:
-    return ops.argsort(x, axis, descending, x.sizes[axis])
+    return complexes.argsort(x, axis, descending, x.sizes[axis])
 
 
 @array_function
@@ -36,7 +38,7 @@ def sort(
     descending: bool = False,
 ) -> Tracer:
     _check_kind(kind)
-    return ops.sort(*arguments.along(a, axis), bool(descending))
+    return complexes.sort(*arguments.along(a, axis), bool(descending))
 
 
 @array_function
@@ -53,11 +55,18 @@ def argsort(
     return _ranking(*arguments.along(x if x.ndim else ops.flatten(x), axis), bool(descending))
 
 
+@array_function
+def sort_complex(a: ArrayLike) -> Tracer:
+    x = sort(a)
+    is_narrow = x.dtype == C64 or (is_integer(x.dtype) and x.itemsize <= 2)
+    return ops.cast(x, C64 if is_narrow else C128)
+
+
 @traced
 def top_k(x: ArrayLike, k: IntLike, axis: int = -1, largest: bool = True) -> tuple[Tracer, Tracer]:
     """The k largest or smallest elements along an axis, best first, and their indices. Ties go to the lower index."""
     values, along = arguments.along(x, axis)
-    indices = ops.argsort(values, along, bool(largest), arguments.count(k, "top_k's k"))
+    indices = complexes.argsort(values, along, bool(largest), arguments.count(k, "top_k's k"))
     return take_along_axis(values, indices, along), indices
 
 
@@ -75,7 +84,7 @@ def _to_partition(a: ArrayLike, kth: Any, axis: int | None, kind: str) -> tuple[
 @array_function
 def partition(a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Tracer:
     """A full sort, which is partitioned at every position."""
-    return ops.sort(*_to_partition(a, kth, axis, kind), descending=False)
+    return complexes.sort(*_to_partition(a, kth, axis, kind), descending=False)
 
 
 @array_function

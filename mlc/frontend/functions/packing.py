@@ -2,7 +2,7 @@
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
-from mlc.base.dtypes import U8, is_float
+from mlc.base.dtypes import U8, is_inexact
 from mlc.base.errors import ArgumentError, DomainError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -40,7 +40,7 @@ def _with_length(bits: Tracer, axis: int, length: Expr) -> Tracer:
 @array_function
 def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") -> Tracer:
     x, along = _with_axis(array(a), axis)
-    if is_float(x.dtype):
+    if is_inexact(x.dtype):
         raise ArgumentError(f"packbits takes integers or bools, not {x.dtype}")
     count = algebra.ceildiv(x.sizes[along], BITS)
     bits = _with_length(ops.cast(truth(x), U8), along, count * BITS)

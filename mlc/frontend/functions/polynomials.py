@@ -6,7 +6,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, Expr
-from mlc.base.dtypes import F64
+from mlc.base.dtypes import part_dtype
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import masks
@@ -51,13 +51,13 @@ def polyfit(
     if (terms := arguments.static_int(deg, "the degree") + 1) < 1:
         raise DomainError(f"the degree of a polynomial cannot be {deg}")
     arguments.require(points.shape[0] > 0, "polyfit needs at least one point")
-    powers = points.astype(F64)[:, None] ** np.arange(terms - 1, -1, -1)
+    powers = (points + np.float64(0))[:, None] ** np.arange(terms - 1, -1, -1)
     if w is not None:
         weights = arguments.with_shape(array(w) + 0.0, points.sizes, "polyfit's w and x")
         powers, values = powers * weights[:, None], (values.T * weights).T
-    lengths = (powers * powers).sum(0) ** 0.5
+    lengths = (powers * powers.conj()).real.sum(0) ** 0.5
     scaled = powers / lengths
-    cutoff = array(points.shape[0], points.dtype) * np.finfo(points.dtype).eps if rcond is None else rcond
+    cutoff = array(points.shape[0], part_dtype(points.dtype)) * np.finfo(points.dtype).eps if rcond is None else rcond
     fitted, residuals, rank, singular = lstsq(scaled, values, cutoff)
     coefficients = (fitted.T / lengths).T
     if full:
@@ -172,7 +172,7 @@ def polyder(p: ArrayLike, m: int = 1) -> Tracer:
 def polyint(p: ArrayLike, m: int = 1, k: ArrayLike = None) -> Tracer:
     """`k` is the constant of each integration in turn, or one for all."""
     result, order = _coefficients(p, "polyint"), _order(m, "polyint")
-    constants = _coefficients(array(0 if k is None else k, F64), "polyint's k")
+    constants = _coefficients(inexact(array(0 if k is None else k)) + np.float64(0), "polyint's k")
     (given,) = constants.sizes
     is_enough = (constants.size == 1) | (constants.size >= order)
     arguments.require(is_enough, f"polyint of order {order} needs one constant, or one for each integration")

@@ -79,7 +79,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Tracer:
 @array_function
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tracer:
     x, y = map(ops.flatten, promote([array(a), array(b)]))
-    return _sum_over("vdot", x, y, [0], [0])
+    return _sum_over("vdot", ops.conj(x), y, [0], [0])
 
 
 @defines("outer", "linalg.outer")
@@ -96,7 +96,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, dtype: Any = None
     a, b = (_axis_last(x, axis) for x in converted("vecdot", [array(x1), array(x2)], dtype))
     arguments.require_equal(a.sizes[-1], b.sizes[-1], _mismatch("vecdot", a, b))
     batch = ops.common_shape([a.sizes[:-1], b.sizes[:-1]])
-    a, b = (ops.broadcast(x, (*batch, x.sizes[-1])) for x in (a, b))
+    a, b = (ops.broadcast(x, (*batch, x.sizes[-1])) for x in (ops.conj(a), b))
     return contract(a, b, len(batch), 1)
 
 
@@ -109,7 +109,7 @@ def matvec(x1: ArrayLike, x2: ArrayLike, /, *, dtype: Any = None) -> Tracer:
 @array_function
 def vecmat(x1: ArrayLike, x2: ArrayLike, /, *, dtype: Any = None) -> Tracer:
     vector, matrix = arguments.require_rank(array(x1), "vecmat", 1), arguments.require_rank(array(x2), "vecmat", 2)
-    return matmul(vector[..., None, :], matrix, dtype=dtype)[..., 0, :]
+    return matmul(ops.conj(vector)[..., None, :], matrix, dtype=dtype)[..., 0, :]
 
 
 @array_function

@@ -7,9 +7,10 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import I64, DType, is_float
+from mlc.base.dtypes import I64, DType, is_float, is_inexact
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function, defines
+from mlc.frontend.functions import complexes
 from mlc.frontend.functions.lookups import take_along_axis
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import Axes
@@ -38,12 +39,14 @@ def _sorted_rows(a: ArrayLike, axis: Axes, keepdims: bool) -> Tracer:
     axes = sorted(arguments.axes(axis, x.ndim))
     kept = [1 if k in axes else n for k, n in enumerate(x.sizes) if keepdims or k not in axes]
     moved = ops.move_axes(x, axes, range(x.ndim - len(axes), x.ndim))
-    return ops.sort(ops.reshape(moved, [*kept, algebra.product(x.sizes[k] for k in axes)]), len(kept), descending=False)
+    return complexes.sort(
+        ops.reshape(moved, [*kept, algebra.product(x.sizes[k] for k in axes)]), len(kept), descending=False
+    )
 
 
 def _spoiled(result: Tracer, rows: Tracer) -> Tracer:
     """NaN for each row that has one."""
-    if not is_float(rows.dtype):
+    if not is_inexact(rows.dtype):
         return result
     last = rows[..., -1:]
     return ops.where((last != last).any(-1), ops.scalar(np.nan, result.dtype), result)
@@ -108,7 +111,7 @@ def _quantile_function(name: str) -> Callable[..., Any]:
     def function(
         a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
     ) -> Tracer:
-        rows, given = _sorted_rows(a, axis, keepdims), operand(q)
+        rows, given = _sorted_rows(arguments.require_real(array(a), name), axis, keepdims), operand(q)
         arguments.choice(method, "method", _METHODS)
         arguments.require((given >= 0) & (given <= whole), f"{name} needs q from 0 to {whole}")
         levels = array(given) if whole == 1 else array(given) / whole

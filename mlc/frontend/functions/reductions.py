@@ -7,10 +7,11 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import BOOL, I64, DType, as_dtype, is_float, is_signed
+from mlc.base.dtypes import BOOL, I64, DType, as_dtype, is_complex, is_float, is_signed
 from mlc.base.errors import DomainError
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function, defines, traced
+from mlc.frontend.functions import complexes
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import Axes
 from mlc.frontend.tracing.promotion import ArrayLike, array, truth, widest
@@ -24,6 +25,8 @@ __all__ = [
 
 def identity(kind: Combiner, dtype: DType) -> Tracer:
     """The value that changes nothing when it is combined with another."""
+    if is_complex(dtype):
+        return ops.scalar(complexes.identity(kind), dtype)
     low, high = (-np.inf, np.inf) if is_float(dtype) else dtypes.limits(dtype)
     values = {Combiner.MUL: 1, Combiner.MIN: high, Combiner.MAX: low, Combiner.AND: -1 if is_signed(dtype) else high}
     return ops.scalar(values.get(kind, 0), dtype)
@@ -44,7 +47,7 @@ def reduce(
             raise DomainError(f"{kind.value} has no identity, so where= needs initial=")
         x = ops.where(ops.broadcast(truth(where), x.sizes), x, identity(kind, x.dtype))
     maybe_empty = [axis for axis in axes if x.sizes[axis].bounds[0] < 1]
-    result = ops.reduce(x, axes, kind, or_identity=initial is not None and not has_identity and bool(maybe_empty))
+    result = complexes.reduce(x, axes, kind, or_identity=initial is not None and not has_identity and bool(maybe_empty))
     if initial is not None:
         result = ops.apply(kind.value, ops.broadcast(array(initial, x.dtype), ()), result)
     return ops.expand(result, axes) if keepdims else result
@@ -103,7 +106,7 @@ def _running(kind: Combiner, name: str) -> Callable[..., Any]:
     def function(a: ArrayLike, axis: int | None = None, dtype: Any = None) -> Tracer:
         x = _accumulator(array(a), dtype)
         x = ops.flatten(x) if axis is None or not x.ndim else x
-        return ops.scan(x, 0 if axis is None else arguments.axis(axis, x.ndim), kind)
+        return complexes.scan(x, 0 if axis is None else arguments.axis(axis, x.ndim), kind)
 
     return defines(name)(function)
 
@@ -117,7 +120,7 @@ def _cumulative(kind: Combiner, name: str) -> Callable[..., Any]:
             raise DomainError(f"{name} needs an axis for an array of rank {values.ndim}")
         values = values if values.ndim else ops.flatten(values)
         along = arguments.axis(0 if axis is None else axis, values.ndim)
-        result = ops.scan(values, along, kind)
+        result = complexes.scan(values, along, kind)
         if not include_initial:
             return result
         return ops.concat(

@@ -3,26 +3,25 @@
 from typing import Any
 
 from mlc.base import algebra
-from mlc.base.dtypes import F32, F64, I32, I64, DType
+from mlc.base.dtypes import F32, I32, I64, DType, widened
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.functions import routines
 from mlc.frontend.functions.creation import tri
-from mlc.frontend.functions.factorizations import matrices, right_sides, square_matrices, upper_cholesky
+from mlc.frontend.functions.factorizations import adjoint, matrices, right_sides, square_matrices, upper_cholesky
 from mlc.frontend.functions.floats import isfinite
 from mlc.frontend.functions.logic import where
 from mlc.frontend.numerics import exponential, lu, triangular
 from mlc.frontend.tracing import arguments, ops
-from mlc.frontend.tracing.promotion import ArrayLike, array
+from mlc.frontend.tracing.promotion import ArrayLike, array, inexact, promote, promote_keys
 from mlc.frontend.tracing.tracer import Tracer
 
 _IS_TRANSPOSED = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
 
 
 def _dtype(*given: ArrayLike) -> DType:
-    """float32 if that holds every value of each."""
-    dtypes = (array(x).dtype for x in given)
-    return F32 if all(dtype == F32 or dtype.itemsize <= 2 for dtype in dtypes) else F64
+    """Of single precision if that holds every value of each."""
+    return promote_keys([F32, *(widened(array(x).dtype) for x in given)])
 
 
 def _checked(check_finite: bool, *given: Tracer) -> None:
@@ -36,12 +35,16 @@ def _is_transposed(trans: Any) -> bool:
     return _IS_TRANSPOSED[trans]
 
 
+def _is_conjugated(trans: Any) -> bool:
+    return trans in (2, "C")
+
+
 def _like(b: ArrayLike, solution: Tracer, a: ArrayLike) -> Tracer:
     return ops.cast(solution[..., 0] if array(b).ndim == 1 else solution, _dtype(a, b))
 
 
 def _substituted(a: Tracer, b: Tracer, *, is_lower: bool, has_unit_diagonal: bool = False) -> Tracer:
-    return routines.on_stacks(triangular.solved, [a, b], [b.sizes[-2:]], is_lower, has_unit_diagonal)[0]
+    return routines.on_stacks(triangular.solved, promote([a, b]), [b.sizes[-2:]], is_lower, has_unit_diagonal)[0]
 
 
 @defines("scipy.linalg.solve_triangular")
@@ -60,7 +63,7 @@ def solve_triangular(
     if not unit_diagonal:
         arguments.require(matrix.diagonal(0, -2, -1) != 0, "singular matrix: its diagonal has a zero", "linalg")
     if _is_transposed(trans):
-        matrix, lower = matrix.mT, not lower
+        matrix, lower = adjoint(matrix) if _is_conjugated(trans) else matrix.mT, not lower
     return _like(b, _substituted(matrix, sides, is_lower=bool(lower), has_unit_diagonal=bool(unit_diagonal)), a)
 
 
@@ -80,10 +83,10 @@ def cho_factor(
 @defines("scipy.linalg.cho_solve")
 def cho_solve(c_and_lower: Any, b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True) -> Tracer:
     c, lower = c_and_lower
-    factor = square_matrices(c) if lower else square_matrices(c).mT
+    factor = square_matrices(c) if lower else adjoint(square_matrices(c))
     sides = right_sides(b, factor.sizes[-1])
     _checked(check_finite, factor, sides)
-    return _like(b, _substituted(factor.mT, _substituted(factor, sides, is_lower=True), is_lower=False), c)
+    return _like(b, _substituted(adjoint(factor), _substituted(factor, sides, is_lower=True), is_lower=False), c)
 
 
 @defines("scipy.linalg.lu_factor")
@@ -103,6 +106,7 @@ def lu_solve(
     factors = square_matrices(given)
     sides = right_sides(b, factors.sizes[-1])
     _checked(check_finite, sides)
+    factors, sides = promote([factors.conj() if _is_conjugated(trans) else factors, sides])
     swaps = arguments.with_shape(array(pivots, I64), factors.sizes[:-1], "the pivots and the factors")[..., None]
     [solution] = routines.on_stacks(
         lu.solve_factored, [factors, swaps, sides], [sides.sizes[-2:]], _is_transposed(trans)
@@ -115,4 +119,4 @@ def expm(A: ArrayLike) -> Tracer:
     x = array(A)
     matrix = square_matrices(x.reshape(1, 1) if x.ndim < 2 and x.size == 1 else x)
     [result] = routines.on_stacks(exponential.exponential, [matrix], [matrix.sizes[-2:]])
-    return ops.cast(result, F32 if x.dtype == F32 or x.dtype.name == "float16" else F64)
+    return ops.cast(result, widened(inexact(x).dtype))

@@ -1,12 +1,13 @@
 """Binary search, and what is built on it."""
 
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import F64, I64, is_float, is_integer
+from mlc.base.dtypes import F64, I64, is_complex, is_float, is_integer
 from mlc.base.errors import ArgumentError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.control.mapping import vmap
+from mlc.frontend.functions import complexes
 from mlc.frontend.functions.floats import frexp
 from mlc.frontend.functions.ordering import argsort
 from mlc.frontend.tracing import arguments, ops
@@ -42,12 +43,18 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
 
 def _precedes(a: Tracer, b: Tracer) -> Tracer:
     """a < b in the order of a sort, where NaN is last."""
+    if is_complex(a.dtype):
+        a_class, b_class = complexes.nan_class(a), complexes.nan_class(b)
+        is_tied = ~_precedes(b.real, a.real)
+        is_before = _precedes(a.real, b.real) | (is_tied & _precedes(a.imag, b.imag))
+        return (a_class < b_class) | ((a_class == b_class) & is_before)
     return ~(a >= b) & (a == a) if is_float(a.dtype) else a < b
 
 
 @array_function
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tracer:
-    edges = arguments.require_rank(array(bins), "digitize", 1, 1)
+    arguments.require_real(array(x), "digitize")
+    edges = arguments.require_rank(arguments.require_real(array(bins), "digitize"), "digitize", 1, 1)
     rises, falls = (edges[:-1] < edges[1:]).any(), (edges[:-1] > edges[1:]).any()
     arguments.require(~(rises & falls), "digitize's bins must be in increasing or decreasing order")
     found = searchsorted(ops.where(falls, edges[::-1], edges), x, "left" if right else "right")
@@ -63,7 +70,11 @@ def interp(
     right: ArrayLike = None,
     period: ArrayLike = None,
 ) -> Tracer:
-    at, xs = array(x, F64), arguments.require_rank(array(xp, F64), "interp", 1, 1)
+    if is_complex(array(fp).dtype):
+        parts = ([None if y is None else part(array(y)) for y in (fp, left, right)] for part in (ops.real, ops.imag))
+        return ops.complex_(*(interp(x, xp, *ys, period) for ys in parts))
+    at, xs = (ops.cast(arguments.require_real(array(points), "interp's x"), F64) for points in (x, xp))
+    arguments.require_rank(xs, "interp", 1, 1)
     ys = arguments.with_shape(array(fp, F64), xs.sizes, "interp's xp and fp")
     check(ctl.Requirement(xs.sizes[0], 1, INT_MAX, "shape", "interp needs at least one point"))
     if period is None:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from mlc.base import algebra
-from mlc.base.dtypes import BOOL, I64, is_float
+from mlc.base.dtypes import BOOL, I64, is_float, is_inexact
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays import masks
 from mlc.frontend.arrays.dispatch import array_function
@@ -45,7 +45,7 @@ def _starts(ordered: Tracer, equal_nan: bool) -> Tracer:
     """Which elements or rows differ from the one before. The first does."""
     earlier, later = ordered[:-1], ordered[1:]
     differs = earlier != later
-    if equal_nan and is_float(ordered.dtype):
+    if equal_nan and is_inexact(ordered.dtype):
         differs = differs & (earlier == earlier)  # only NaN follows NaN
     differs = ops.reduce(differs, range(1, ordered.ndim), Combiner.OR)
     n = ordered.sizes[0]

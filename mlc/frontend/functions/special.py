@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra
-from mlc.base.dtypes import F64, I64, as_dtype, is_float
+from mlc.base.dtypes import F64, I64, as_dtype, is_complex, is_float
+from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.functions import series
 from mlc.frontend.functions.arithmetic import arctanh, cos, exp, log, log1p, sin, sqrt
@@ -40,6 +41,8 @@ def _ufunc(name: str) -> Callable[[Rule], Rule]:
             operands = list(map(operand, given))
             ufunc = getattr(sys.modules["scipy.special"], name)
             result = as_dtype(dtype or ufunc.resolve_dtypes((*map(promotion_key, operands), None))[-1])
+            if is_complex(result):
+                raise UnsupportedError(f"scipy.special.{name} of complex numbers is not supported")
             return ops.cast(rule(*(ops.cast(convert(x, result), F64) for x in operands)), result)
 
         defines(f"scipy.special.{name}")(function)
@@ -217,6 +220,7 @@ def bessel_i0(x: Tracer) -> Tracer:
 
 @defines("i0")
 def i0(x: ArrayLike) -> Tracer:
+    arguments.require_real(array(x), "i0")
     values = array(x) if is_float(array(x).dtype) else array(x, F64)
     return ops.cast(bessel_i0(ops.cast(values, F64)), values.dtype)
 
@@ -245,6 +249,8 @@ def _logsumexp(
 ) -> Tracer | tuple[Tracer, Tracer]:
     """The largest terms are kept out of the sum, so that `log1p` keeps the digits of the others."""
     given = promote([a, 1 if b is None else b, 1.0])[:2]
+    if is_complex(given[0].dtype):
+        raise UnsupportedError("logsumexp of complex numbers is not supported")
     shape = ops.common_shape([(algebra.ONE,), *(x.sizes for x in given)])
     values, weights = (ops.broadcast(x, shape) for x in given)
     axes = arguments.axes(axis, len(shape))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import F64, I64, DType, as_dtype, is_float
+from mlc.base.dtypes import F64, I64, DType, as_dtype, is_inexact, part_dtype
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -26,7 +26,7 @@ __all__ = [
 
 
 def _result_dtype(x: Tracer, dtype: Any) -> DType:
-    return as_dtype(dtype) if dtype is not None else x.dtype if is_float(x.dtype) else F64
+    return as_dtype(dtype) if dtype is not None else x.dtype if is_inexact(x.dtype) else F64
 
 
 def _count(x: Tracer, axis: Axes, keepdims: bool, where: ArrayLike) -> Tracer:
@@ -36,7 +36,7 @@ def _count(x: Tracer, axis: Axes, keepdims: bool, where: ArrayLike) -> Tracer:
 
 
 def _divided(total: Tracer, count: Tracer) -> Tracer:
-    return total / ops.cast(count, total.dtype) if is_float(total.dtype) else ops.cast(total / count, total.dtype)
+    return total / ops.cast(count, total.dtype) if is_inexact(total.dtype) else ops.cast(total / count, total.dtype)
 
 
 @array_function
@@ -63,18 +63,20 @@ def _dispersion(name: str) -> Callable[..., Any]:
         correction: ArrayLike = None,
     ) -> Tracer:
         result = _result_dtype(x := array(a), dtype)
-        if not is_float(result):
+        if not is_inexact(result):
             raise ArgumentError(f"the dtype of {name} must be a float, not {result}")
         x = at_least_float32(ops.cast(x, result))
         if skips_nan:
             where = _is_number(x, where)
         deviation = x - (_mean(x, axis, keepdims=True, where=where) if mean is None else array(mean, x.dtype))
-        total = reduce(deviation * deviation, Combiner.ADD, axis, keepdims, None, where)
+        total = reduce((deviation * ops.conj(deviation)).real, Combiner.ADD, axis, keepdims, None, where)
         freedom = _count(x, axis, keepdims, where) - operand(ddof if correction is None else correction)
         variance = _divided(total, ops.apply("max", freedom, ops.scalar(0, freedom.dtype)))
-        if skips_nan and is_float(array(a).dtype):
-            variance = ops.where(freedom > 0, variance, ops.scalar(np.nan, x.dtype))
-        return ops.cast(ops.apply("sqrt", variance) if takes_root else variance, result)
+        if skips_nan and is_inexact(array(a).dtype):
+            variance = ops.where(freedom > 0, variance, ops.scalar(np.nan, variance.dtype))
+        return ops.cast(
+            ops.apply("sqrt", variance) if takes_root else variance, result if dtype else part_dtype(result)
+        )
 
     return defines(name)(function)
 
@@ -112,7 +114,7 @@ def _is_number(x: Tracer, where: ArrayLike = True) -> Tracer:
 
 
 def _without_nan(x: Tracer, kind: Combiner) -> Tracer:
-    return ops.where(x == x, x, identity(kind, x.dtype)) if is_float(x.dtype) else x
+    return ops.where(x == x, x, identity(kind, x.dtype)) if is_inexact(x.dtype) else x
 
 
 @array_function
@@ -150,7 +152,7 @@ def _nan_extremum(kind: Combiner) -> Callable[..., Any]:
         a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: ArrayLike = None, where: ArrayLike = True
     ) -> Tracer:
         result = reduce(_without_nan(x := array(a), kind), kind, axis, keepdims, initial, where)
-        if not is_float(x.dtype) or initial is not None:
+        if not is_inexact(x.dtype) or initial is not None:
             return result
         return ops.where(reduce(x == x, Combiner.OR, axis, keepdims), result, ops.scalar(np.nan, x.dtype))
 
@@ -162,7 +164,7 @@ def _nan_position(kind: Combiner, plain: Callable[..., Any]) -> Callable[..., An
 
     def function(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tracer:
         result = plain(_without_nan(x := array(a), kind), axis, keepdims=keepdims)
-        if is_float(x.dtype):
+        if is_inexact(x.dtype):
             has_numbers = current().expr(ops.cast(reductions.all(reductions.any(x == x, axis)), I64))
             check(ctl.Requirement(has_numbers, 1, INT_MAX, "domain", f"{name} met a slice that is all NaN"))
         return result

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
-from mlc.base.dtypes import I64, DType, is_float
+from mlc.base.dtypes import I64, DType, is_inexact
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import scalars
@@ -55,7 +55,7 @@ class _Span(NamedTuple):
         parts = [self.start, self.stop, self.step]
         if not any(isinstance(part, Tracer) for part in parts):
             return arguments.integer(math.ceil((self.stop - self.start) / self.step), "the length of a slice")
-        if any(is_float(dtype_of(operand(part))) for part in parts):
+        if any(is_inexact(dtype_of(operand(part))) for part in parts):
             steps = array((self.stop - self.start) / self.step)
             return arguments.integer(scalars.to_int(steps, "ceil"), "the length of a slice")
         start, stop, step = (arguments.integer(part, "a bound of a slice") for part in parts)

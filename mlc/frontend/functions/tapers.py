@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mlc.base import algebra
-from mlc.base.dtypes import F64, is_float
+from mlc.base.dtypes import F64, is_inexact
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.dispatch import defines
 from mlc.frontend.functions.arithmetic import cos, sqrt
@@ -20,7 +20,7 @@ __all__ = ["bartlett", "blackman", "hamming", "hanning", "kaiser"]
 
 def _window(name: str, M: IntLike, height: Callable[[Tracer], Tracer]) -> Tracer:
     """`height` gives the window at positions that run from -1 to 1."""
-    if is_float(dtype_of(operand(M))):
+    if is_inexact(dtype_of(operand(M))):
         raise UnsupportedError(f"{name} with a float as its length is not supported", hint="Convert it to an int.")
     length = algebra.maximum(arguments.integer(M, "the length of a window"), 0)
     intervals = ops.from_expr(length - 1, F64)

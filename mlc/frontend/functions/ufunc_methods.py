@@ -17,6 +17,7 @@ from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import defines, definition
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.control.mapping import vmap
+from mlc.frontend.functions import complexes
 from mlc.frontend.functions.lookups import checked_indices
 from mlc.frontend.functions.reductions import reduce, reduced_axes
 from mlc.frontend.tracing import arguments, ops
@@ -171,7 +172,7 @@ def ufunc_accumulate(ufunc: np.ufunc, array: ArrayLike, axis: int = 0, dtype: An
     fold = _Fold.of(ufunc, "accumulate", x, dtype)
     x = ops.cast(x, fold.total_dtype)
     if fold.combiner:
-        return ops.scan(x, along, fold.combiner)
+        return complexes.scan(x, along, fold.combiner)
     rows = _as_rows(x, [along])
 
     def take_row(i: Tracer, carry: tuple[Tracer, Tracer]) -> tuple[Tracer, Tracer]:
@@ -201,7 +202,7 @@ def ufunc_reduceat(ufunc: np.ufunc, array: ArrayLike, indices: ArrayLike, axis: 
         first = arguments.integer(start, "an index")
         length = algebra.maximum(arguments.integer(stop, "an index") - first, 1)
         if fold.combiner:
-            return ops.reduce(ops.narrow(rows, 0, first, length), [0], fold.combiner)
+            return complexes.reduce(ops.narrow(rows, 0, first, length), [0], fold.combiner)
         total = fold.along(along, x.ndim).run(rows[start], rows, first + 1, first + length)
         return ops.cast(total, fold.total_dtype)
 

@@ -26,9 +26,9 @@ def exponential(matrix: Array) -> Array:
     squarings = 0
     while size > _REACH and squarings < _MAX_SQUARINGS:
         size, squarings = size / 2, squarings + 1
-    a = np.ldexp(matrix, -squarings)
+    a = matrix * np.ldexp(1.0, -squarings)
     square = a @ a
-    power = np.eye(len(a))
+    power = np.eye(len(a), dtype=a.dtype)
     even, odd = _PADE[0] * power, _PADE[1] * power
     coefficients = np.array(_PADE)
     for k in range(2, _DEGREE, 2):

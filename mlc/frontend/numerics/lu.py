@@ -1,6 +1,8 @@
 """Gaussian elimination with partial pivoting, as in LAPACK's `getrf`."""
 # pyright: basic
 
+from typing import Any
+
 import numpy as np
 
 from mlc.base.dtypes import Array
@@ -29,18 +31,23 @@ def factor(matrix: Array) -> tuple[Array, Array]:
     return a, pivots
 
 
+def _size(x: Any) -> float:
+    """What LAPACK chooses a pivot by."""
+    return abs(x.real) + abs(x.imag) if np.iscomplexobj(x) else abs(x)
+
+
 def _eliminate(columns: Array, pivots: Array) -> None:
     """Factor a matrix whose columns are the rows of this one. A column of zeros is left as it is."""
     width, height = columns.shape
     for k in range(len(pivots)):
         best, pivot = k, columns[k, k]
         for i in range(k + 1, height):
-            if abs(columns[k, i]) > abs(pivot):
+            if _size(columns[k, i]) > _size(pivot):
                 best, pivot = i, columns[k, i]
         pivots[k] = best
         for j in range(width):
             columns[j, k], columns[j, best] = columns[j, best], columns[j, k]
-        divisor = pivot if pivot != 0 else np.float64(1)
+        divisor = pivot if pivot != 0 else columns.dtype.type(1)
         for i in range(k + 1, height):
             columns[k, i] /= divisor
         for j in range(k + 1, width):
@@ -92,15 +99,19 @@ def solve(a: Array, b: Array) -> tuple[Array, np.bool]:
     return x, np.all(np.diagonal(factors) != 0)
 
 
-def determinant(a: Array) -> tuple[float, float]:
+def determinant(a: Array) -> tuple[Any, float]:
     """Its sign, and the logarithm of its magnitude."""
     factors, pivots = factor(a)
-    sign, logarithm = np.float64(1), np.float64(0)
+    sign, logarithm = a.dtype.type(1), np.float64(0)
     for k in range(len(pivots)):
         pivot = factors[k, k]
         if pivot == 0:
-            return np.float64(0), np.float64(-np.inf)
-        if (pivot < 0) != (pivots[k] != k):
+            return a.dtype.type(0), np.float64(-np.inf)
+        if np.iscomplexobj(a):
+            sign *= np.sign(pivot)
+        elif pivot < 0:
+            sign = -sign
+        if pivots[k] != k:
             sign = -sign
         logarithm += np.log(abs(pivot))
     return sign, logarithm

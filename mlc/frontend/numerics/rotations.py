@@ -69,12 +69,3 @@ def _start_of_block(diagonal: Array, beside: Array, last: int, sweeps: int) -> i
             beside[k - 1] = 0
             return k
     return 0
-
-
-def magnitude(a: Array) -> Array:
-    """A power of two near the largest element, by which a matrix can be divided without rounding.
-
-    It is NaN if an element is not finite, so that no result looks like an answer.
-    """
-    largest = np.max(abs(a), initial=0)
-    return np.where(largest < np.inf, np.ldexp(0.5, np.frexp(largest)[1]), np.nan)

@@ -5,14 +5,15 @@ import numpy as np
 
 from mlc.base.dtypes import Array
 from mlc.frontend.numerics.reflections import reflect_back, reflection
-from mlc.frontend.numerics.rotations import EPSILON, diagonalize, magnitude, rotate, rotation
+from mlc.frontend.numerics.rotations import EPSILON, diagonalize, rotate, rotation
+from mlc.frontend.numerics.scaling import divided, magnitude
 
 
 def decompose(a: Array, wants_vectors: bool, is_complete: bool) -> tuple[Array, Array, Array, bool]:
     """u, the values in falling order, vt, and whether they have converged. Unless wanted, u and vt are empty."""
     is_wide = a.shape[0] < a.shape[1]
     scale = magnitude(a)
-    columns = (a if is_wide else a.T).copy() / scale
+    columns = divided((a if is_wide else a.T).copy(), scale)
     n, m = columns.shape
     diagonal, beside, left_reflections, right_reflections = _bidiagonal(columns)
     left, right = np.eye(n, n if wants_vectors else 0), np.eye(n, n if wants_vectors else 0)
@@ -20,10 +21,10 @@ def decompose(a: Array, wants_vectors: bool, is_complete: bool) -> tuple[Array, 
     order = np.argsort(-abs(diagonal), stable=True)
     values = abs(diagonal[order]) * scale
     if not wants_vectors:
-        return left, values, right, has_converged
-    ut = np.eye(m if is_complete else n, m)
+        return left.astype(a.dtype), values, right.astype(a.dtype), has_converged
+    ut = np.eye(m if is_complete else n, m, dtype=a.dtype)
     ut[:n, :n] = left[order]
-    vt = right[order] * np.copysign(1, diagonal[order])[:, None]
+    vt = (right[order] * np.copysign(1, diagonal[order])[:, None]).astype(a.dtype)
     reflect_back(ut, *left_reflections)
     reflect_back(vt, *right_reflections)
     return (vt if is_wide else ut).T, values, ut if is_wide else vt, has_converged
@@ -33,18 +34,18 @@ def _bidiagonal(columns: Array) -> tuple[Array, Array, tuple[Array, Array], tupl
     """For a tall matrix: the diagonal, the elements above it, and the reflections from the left and from the right."""
     n, m = columns.shape
     diagonal, beside = np.zeros(n), np.zeros(n)
-    vs, v_taus = np.zeros((n, m)), np.zeros(n)
-    ws, w_taus = np.zeros((n, n)), np.zeros(n)
+    vs, v_taus = np.zeros((n, m), columns.dtype), np.zeros(n, columns.dtype)
+    ws, w_taus = np.zeros((n, n), columns.dtype), np.zeros(n, columns.dtype)
     for k in range(n):
         v, tau, beta = reflection(columns[k, k:])
         vs[k, k:], v_taus[k], diagonal[k] = v, tau, beta
         if k + 1 < n:
             rest = columns[k + 1 :, k:]
-            rest -= np.outer(rest @ v, tau * v)
+            rest -= np.outer(rest @ v.conj(), tau * v)
             w, tau, beta = reflection(columns[k + 1 :, k])
             ws[k, k + 1 :], w_taus[k], beside[k] = w, tau, beta
             rest = columns[k + 1 :, k + 1 :]
-            rest -= np.outer(tau * w, w @ rest)
+            rest -= np.outer(tau * w, w.conj() @ rest)
     return diagonal, beside, (vs, v_taus), (ws, w_taus)
 
 

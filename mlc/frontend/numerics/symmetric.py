@@ -1,22 +1,23 @@
-"""The eigenvalues of a symmetric matrix, by the QR iteration with Wilkinson's shift, as in LAPACK's `syev`."""
+"""The eigenvalues of a Hermitian matrix, by the QR iteration with Wilkinson's shift, as in LAPACK's `syev`."""
 # pyright: basic
 
 import numpy as np
 
 from mlc.base.dtypes import Array
 from mlc.frontend.numerics.reflections import reflect_back, reflection
-from mlc.frontend.numerics.rotations import diagonalize, magnitude, rotate, rotation
+from mlc.frontend.numerics.rotations import diagonalize, rotate, rotation
+from mlc.frontend.numerics.scaling import divided, magnitude
 
 
 def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
     """The values in rising order, a column for each (of no length unless wanted), and whether they have converged."""
     n = len(a)
     scale = magnitude(a)
-    diagonal, beside, vs, taus = _tridiagonal(a / scale)
+    diagonal, beside, vs, taus = _tridiagonal(divided(a, scale))
     vectors = np.eye(n, n if wants_vectors else 0)
     has_converged = _diagonalize(diagonal, beside, vectors)
     order = np.argsort(diagonal)
-    vectors = vectors[order]
+    vectors = vectors[order].astype(a.dtype)
     if wants_vectors:
         reflect_back(vectors, vs, taus)
     return diagonal[order] * scale, vectors.T, has_converged
@@ -25,15 +26,15 @@ def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
 def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
     """The diagonal, the elements beside it, and the reflections that lead there. It overwrites a."""
     n = len(a)
-    beside, vs, taus = np.zeros(n), np.zeros((n, n)), np.zeros(n)
+    beside, vs, taus = np.zeros(n), np.zeros((n, n), a.dtype), np.zeros(n, a.dtype)
     for k in range(n - 1):
-        v, tau, beta = reflection(a[k, k + 1 :])
+        v, tau, beta = reflection(a[k, k + 1 :].conj())
         vs[k, k + 1 :], taus[k], beside[k] = v, tau, beta
         rest = a[k + 1 :, k + 1 :]
-        p = tau * (rest @ v)
-        w = p - tau / 2 * (p @ v) * v
-        rest -= np.outer(v, w) + np.outer(w, v)
-    return np.diagonal(a).copy(), beside, vs, taus
+        p = tau.conj() * (rest @ v)
+        w = p - tau / 2 * np.vdot(v, p) * v
+        rest -= np.outer(v, w.conj()) + np.outer(w, v.conj())
+    return np.diagonal(a).real.copy(), beside, vs, taus
 
 
 def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:

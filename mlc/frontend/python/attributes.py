@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mlc.base.errors import UnsupportedError
+from mlc.base.dtypes import is_complex
+from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.methods import Flags, Flat, python_type
 from mlc.frontend.python import branching, captures, errors, exports, heap, libraries
@@ -238,8 +239,10 @@ def assign_directly(target: Any, name: str, value: Any) -> None:
     """`object.__setattr__(target, name, value)`"""
     kind = type_of(target)
     member = _class_member(kind, name) if isinstance(_raw_member(kind, name), property) else None
-    if isinstance(target, TracedArray) and name in ("flat", "real"):
-        elements: Any = target.flat if name == "flat" else target
+    if isinstance(target, TracedArray) and name in ("flat", "real", "imag"):
+        if name == "imag" and not is_complex(target.dtype):
+            raise ArgumentError("an array of reals has no imaginary part to set")
+        elements: Any = getattr(target, name)
         elements[...] = value
     elif isinstance(target, types.ModuleType):
         captures.namespace(vars(target)).set(name, value)

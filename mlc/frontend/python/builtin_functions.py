@@ -18,8 +18,8 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX
-from mlc.base.dtypes import F64, is_float
-from mlc.base.errors import ArgumentError, UnsupportedError
+from mlc.base.dtypes import C128, F64, is_inexact
+from mlc.base.errors import ArgumentError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays import operators, scalars
 from mlc.frontend.arrays.array import TracedArray
@@ -44,7 +44,7 @@ from mlc.frontend.python.handlers import Handler, Handlers, interpreted
 from mlc.frontend.python.sequences import Indexed, Lazy
 from mlc.frontend.python.session import call, session
 from mlc.frontend.python.values import UNBOUND, Choice, Deferred, Range
-from mlc.frontend.tracing import arguments, ops
+from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.trace import check, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
@@ -138,7 +138,7 @@ def as_float(value: Any) -> Any:
         return libraries.call_pure(math_float, (value,), {})
     x = as_scalar(value)
     with library_code():
-        return ops.cast(x, F64).with_weak(True)
+        return promotion.convert(x, F64).with_weak(True)
 
 
 def math_float(value: Any) -> float:
@@ -150,7 +150,7 @@ def as_index(value: Any) -> Any:
     """`operator.index(value)`"""
     if not isinstance(value, Traced):
         return libraries.call_pure(operator.index, (value,), {})
-    if is_float(value.dtype) or value.ndim or operations.kind_of(value) is np.bool_:
+    if is_inexact(value.dtype) or value.ndim or operations.kind_of(value) is np.bool_:
         raise ArgumentError(f"a {operations.kind_of(value).__name__} cannot be interpreted as an integer")
     return as_int(value)
 
@@ -207,11 +207,34 @@ def _power(base: Any, exp: Any, mod: Any = None) -> Any:
     return call(prelude.modular_power, *map(as_index, (base, exp, mod)))
 
 
+def as_complex(value: Any) -> Tracer:
+    """A number as complex128."""
+    number = as_scalar(value) if isinstance(value, Traced) else libraries.call_pure(math_complex, (value,), {})
+    with library_code():
+        return promotion.convert(number, C128)
+
+
+def math_complex(value: Any) -> complex:
+    """A number as the functions of `cmath` take it. Unlike `complex`, they raise a TypeError for a text."""
+    return 1j * cast(Any, value) if isinstance(value, str) else complex(value)
+
+
 @HANDLERS.handles(complex, unless_known=True)
-def _complex(*parts: Any) -> Any:
-    if not exports.can_be_known(parts):
-        raise UnsupportedError("complex numbers are not supported", hint="Keep the real and imaginary parts apart.")
-    return NotImplemented
+def _complex(real: Any = 0.0, imag: Any = None) -> Any:
+    """`real + imag * 1j`, in which an argument that is not complex adds nothing to the other part."""
+    if imag is None and (special := attributes.special_method(real, "__complex__")) is not None:
+        return call(special)
+    first = as_complex(real)
+    if imag is None:
+        return first.with_weak(True)
+    second = as_complex(imag)
+    is_first_complex, is_second_complex = (
+        issubclass(operations.kind_of(x), complex | np.complexfloating) for x in (real, imag)
+    )
+    with library_code():
+        x = first.real - second.imag if is_second_complex else first.real
+        y = second.real + first.imag if is_first_complex else second.real
+        return ops.complex_(x, y).with_weak(True)
 
 
 def _extreme(is_max: bool) -> Handler:

@@ -17,9 +17,11 @@ from mlc.frontend.python import (
     branching,
     builtin_functions,
     captures,
+    cmath_functions,
     copying,
     definitions,
     effects,
+    eigenvalues,
     errors,
     exports,
     frames,
@@ -46,7 +48,13 @@ from mlc.modules.compiled import Compiled
 from mlc.modules.module import Module
 
 _HANDLERS = (
-    builtin_functions.HANDLERS | copying.HANDLERS | math_functions.HANDLERS | numpy_calls.HANDLERS | generators.HANDLERS
+    builtin_functions.HANDLERS
+    | copying.HANDLERS
+    | math_functions.HANDLERS
+    | cmath_functions.HANDLERS
+    | numpy_calls.HANDLERS
+    | generators.HANDLERS
+    | eigenvalues.HANDLERS
 )
 # The functions of these modules arrange their arguments without computing with them, so they can take traced values.
 _ARRANGING = frozenset(

@@ -186,7 +186,12 @@ def _number(source: Source, value: Any) -> Any:
             raise RangeError(f"Python integer {value} is out of bounds for int64")
         is_input = False
     if not is_input:
-        guard(source, Test.EQUALS, value)
+        # Zeros of either sign are equal, and only those of Python's own float are compared by their bits.
+        has_zero = isinstance(value, complex | np.inexact) and 0 in (
+            value.real,
+            value.imag if np.iscomplexobj(value) else 1,
+        )
+        guard(source, *((Test.SATISFIES, Same(value).matches) if has_zero else (Test.EQUALS, value)))
         return value
     dtype = PYTHON_DTYPES.get(kind) or value.dtype
     return _add_input(source, kind, Spec((), dtype), value).with_weak(kind in PYTHON_DTYPES)

@@ -6,13 +6,14 @@ The program sends the run-time values that such an effect needs, a word at a tim
 from __future__ import annotations
 
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlc.base.algebra import ZERO, Expr
-from mlc.base.dtypes import F64, I64, U64, DType, is_float, is_unsigned
+from mlc.base.dtypes import F64, I64, U64, DType, is_complex, is_float, is_unsigned, part_dtype
 from mlc.base.errors import RUNTIME_ERRORS, Error, Place, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.control.joins import Slot
@@ -58,7 +59,11 @@ def _word_dtype(dtype: DType) -> DType:
 
 
 def _send_tensor(x: Tracer) -> None:
-    """Send the sizes of a tensor, and then its elements in row-major order."""
+    """Send the sizes of a tensor, and then its elements in row-major order. Complex ones go as two tensors."""
+    if is_complex(x.dtype):
+        _send_tensor(ops.real(x))
+        _send_tensor(ops.imag(x))
+        return
     words = ops.bitcast(ops.cast(x, _word_dtype(x.dtype)), I64)
     if not x.ndim:
         _send(current().expr(words))
@@ -80,6 +85,10 @@ def receiver(effects: Sequence[Form], objects: Mapping[Source, Any]) -> Generato
 
 
 def _receive_tensor(slot: Slot) -> Generator[None, int, Any]:
+    if is_complex(slot.dtype):
+        part = replace(slot, dtype=part_dtype(slot.dtype))
+        parts = (yield from _receive_tensor(part)), (yield from _receive_tensor(part))
+        return np.stack(parts, -1).view(slot.dtype)[..., 0][()]
     shape: list[int] = []
     for _ in slot.sizes:
         shape.append((yield))

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mlc.base.dtypes import is_float
+from mlc.base.dtypes import is_inexact
 from mlc.frontend.arrays import scalars, sharing
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.storage import Storage
@@ -64,7 +64,7 @@ def call_method(method: Method, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 def _of_traced(x: Traced, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """NumPy computes a method that mlc lacks, or one of known values that neither writes nor gives a view."""
-    if name == "__index__" and not x.ndim and not is_float(x.dtype):
+    if name == "__index__" and not x.ndim and not is_inexact(x.dtype):
         return call(int, x)
     if name in _OF_INTS and not x.ndim:
         return call(_OF_INTS[name], call(int, x))

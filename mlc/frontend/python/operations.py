@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mlc.base.dtypes import BOOL, F64
+from mlc.base.dtypes import BOOL, is_inexact
 from mlc.frontend import functions
 from mlc.frontend.arrays import indexing, scalars
 from mlc.frontend.arrays.array import TracedArray
@@ -154,7 +154,7 @@ def _is_numeric(value: Any) -> bool:
 
 def _may_be_int_or_float(base: Any, exponent: Any) -> bool:
     """Whether a power is of two Python ints, and its exponent may or may not be negative, which gives a float."""
-    are_ints = all(scalars.is_python_scalar(x) and promotion.dtype_of(x) != F64 for x in (base, exponent))
+    are_ints = all(scalars.is_python_scalar(x) and not is_inexact(promotion.dtype_of(x)) for x in (base, exponent))
     return are_ints and scalars.bounds_of(exponent)[0] < 0 <= scalars.bounds_of(exponent)[1]
 
 
@@ -268,7 +268,7 @@ def _repeated(items: Any, times: Any, *, in_place: bool) -> Any:
 
 def _is_long_row(items: list[Any], times: Any) -> bool:
     """Whether `items * times` is a long list of numbers, which is best kept in columns from the start."""
-    are_numbers = all(issubclass(kind_of(item), int | float | np.integer | np.floating) for item in items)
+    are_numbers = all(issubclass(kind_of(item), int | float | complex | np.number) for item in items)
     return are_numbers and len(items) == 1 and not isinstance(times, Traced) and times > sequences.LONG
 
 

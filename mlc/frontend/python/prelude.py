@@ -1,8 +1,11 @@
 """Built-in functions in plain Python, for the interpreter to run on run-time values. Python itself never calls them."""
 # pyright: basic
 
+import cmath
 import math
 from typing import Any
+
+import numpy as np
 
 _NOTHING: Any = object
 
@@ -293,10 +296,17 @@ def bit_count(n: int) -> int:
 
 
 def is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    return _is_close(float(a), float(b), rel_tol, abs_tol)
+
+
+def is_close_complex(a: complex, b: complex, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    return _is_close(complex(a), complex(b), rel_tol, abs_tol)
+
+
+def _is_close(a: complex, b: complex, rel_tol: float, abs_tol: float) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
-    a, b = float(a), float(b)
-    if a == b or math.isinf(a) or math.isinf(b):
+    if a == b or cmath.isinf(a) or cmath.isinf(b):
         return a == b
     return abs(b - a) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
 
@@ -459,3 +469,27 @@ def until(function: Any, sentinel: Any) -> Any:
     """`iter(function, sentinel)`"""
     while (value := function()) != sentinel:
         yield value
+
+
+def real_if_possible(result: Any, wants_vectors: bool) -> Any:
+    """The result of `eig` or of `eigvals`, for a real matrix."""
+    values, vectors = result
+    if np.all(values.imag == 0):
+        values, vectors = values.real.copy(), vectors.real.copy()
+    return type(result)(values, vectors) if wants_vectors else values
+
+
+def roots(p: Any) -> Any:
+    """The eigenvalues of the polynomial's companion matrix, and then a 0 for each coefficient of 0 at its end."""
+    coefficients = np.atleast_1d(p)
+    if coefficients.ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    used = np.flatnonzero(coefficients)
+    if len(used) < 2:
+        return np.zeros(len(coefficients) - 1 - used[0] if len(used) else 0)
+    trimmed = coefficients[used[0] : used[-1] + 1]
+    top = -(trimmed[1:] / trimmed[0]) if trimmed.dtype.kind in "fc" else -(trimmed[1:] / float(trimmed[0]))
+    companion = np.eye(len(top), k=-1, dtype=top.dtype)
+    companion[0] = top
+    found = np.linalg.eigvals(companion)
+    return np.concatenate([found, np.zeros(len(coefficients) - 1 - used[-1], found.dtype)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Shape
-from mlc.base.dtypes import I64, DType, is_integer
+from mlc.base.dtypes import I64, DType, is_complex, is_integer
 from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, ShapeError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects.attributes import Combiner
@@ -123,6 +123,12 @@ def require_rank(x: Tracer, function: str, low: int, high: int | None = None) ->
     if x.ndim < low or (high is not None and x.ndim > high):
         wanted = f"at least {low}" if high is None else str(low) if high == low else f"{low} to {high}"
         raise ShapeError(f"{function} needs an array of rank {wanted}, not {x.ndim}")
+    return x
+
+
+def require_real(x: Tracer, function: str) -> Tracer:
+    if is_complex(x.dtype):
+        raise ArgumentError(f"{function} takes real numbers, not {x.dtype}")
     return x
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Shape
-from mlc.base.dtypes import BOOL, I64, DType
-from mlc.base.errors import ShapeError
+from mlc.base.dtypes import BOOL, I64, DType, is_complex, part_dtype
+from mlc.base.errors import ArgumentError, ShapeError
+from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import Combiner
@@ -40,7 +41,7 @@ def empty(sizes: Shape, dtype: DType) -> Tracer:
 
 
 def iota(sizes: Shape, axis: int = 0, dtype: DType = I64) -> Tracer:
-    return current().emit(ten.IotaOp(sizes, axis, dtype))
+    return cast(current().emit(ten.IotaOp(sizes, axis, part_dtype(dtype))), dtype)
 
 
 def cast(x: Tracer, dtype: DType) -> Tracer:
@@ -58,8 +59,36 @@ def bitcast(x: Tracer, dtype: DType) -> Tracer:
 def apply(function: str, *operands: Tracer) -> Tracer:
     """A scalar function of operands that broadcast."""
     trace, sizes = current(), common_shape([x.sizes for x in operands])
+    if is_complex(operands[0].dtype) and "c" not in SCALAR_FUNCTIONS[function].kinds:
+        raise ArgumentError(f"{SCALAR_FUNCTIONS[function].numpy} is not defined for {operands[0].dtype}")
     op = ten.FUNCTION_OPS[function](*[trace.value(broadcast(x, sizes)) for x in operands])
     return trace.tensor(trace.add(op).result, sizes)
+
+
+def complex_(real: Tracer, imaginary: Tracer) -> Tracer:
+    """Complex numbers from their parts, which broadcast."""
+    trace = current()
+    return trace.emit(ten.ComplexOp(*map(trace.value, broadcast_all([real, imaginary]))))
+
+
+def real(z: Tracer) -> Tracer:
+    trace = current()
+    return trace.emit(ten.RealOp(trace.value(z))) if is_complex(z.dtype) else z
+
+
+def imag(z: Tracer) -> Tracer:
+    trace = current()
+    return trace.emit(ten.ImagOp(trace.value(z))) if is_complex(z.dtype) else full(z.sizes, 0, z.dtype)
+
+
+def conj(z: Tracer) -> Tracer:
+    return complex_(real(z), apply("neg", imag(z))) if is_complex(z.dtype) else z
+
+
+def dft(z: Tracer, axis: int) -> Tracer:
+    """The Fourier transform along an axis of a few elements."""
+    trace = current()
+    return trace.emit(ten.DftOp(trace.value(z), axis))
 
 
 def where(condition: Tracer, if_true: Tracer, if_false: Tracer) -> Tracer:

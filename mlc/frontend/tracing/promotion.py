@@ -13,14 +13,17 @@ from mlc.base import algebra, dtypes
 from mlc.base.algebra import INT_MAX, INT_MIN
 from mlc.base.dtypes import (
     BOOL,
+    C128,
     F64,
     I64,
     U64,
     Array,
     DType,
     as_dtype,
+    is_complex,
     is_float,
     is_half,
+    is_inexact,
     is_integer,
     is_text,
     is_unsigned,
@@ -35,10 +38,10 @@ from mlc.frontend.tracing.tracer import Tracer, format_shape
 ArrayLike: TypeAlias = Any
 """A traced or NumPy array, a Python scalar, or nested lists of those."""
 
-Operand: TypeAlias = Tracer | bool | int | float
+Operand: TypeAlias = Tracer | bool | int | float | complex
 """A Python scalar stays as it is until the dtype that it must take is known."""
 
-PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
+PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64, complex: C128}
 
 
 _PLAIN_HINTS = {
@@ -110,10 +113,10 @@ def _stack_rows(rows: Sequence[Tracer]) -> Tracer:
     return ops.concat([ops.expand(row, [0]) for row in promote(rows)], 0)
 
 
-def weak_scalar(value: bool | int | float) -> Tracer:
+def weak_scalar(value: bool | int | float | complex) -> Tracer:
     """A Python scalar as a tracer that still acts as one."""
     x = convert(value, dtype_of(value))
-    return Tracer(x.scope, x.value, (), x.dtype, True, None if isinstance(value, float) else algebra.expr(int(value)))
+    return Tracer(x.scope, x.value, (), x.dtype, True, algebra.expr(value + 0) if isinstance(value, int) else None)
 
 
 def is_weak(x: Operand) -> bool:
@@ -127,7 +130,9 @@ def dtype_of(x: Operand) -> DType:
 def promotion_key(x: Operand) -> DType | type:
     """What NumPy's promotion looks at: a dtype, or for a weak number its Python type."""
     dtype = dtype_of(x)
-    return dtype if not is_weak(x) or dtype == BOOL else float if is_float(dtype) else int
+    if not is_weak(x) or dtype == BOOL:
+        return dtype
+    return complex if is_complex(dtype) else float if is_float(dtype) else int
 
 
 def result_type(operands: Iterable[Operand]) -> DType:
@@ -151,6 +156,8 @@ def convert(x: Operand, dtype: DType) -> Tracer:
     """A cast, except that a Python int must fit."""
     if not isinstance(x, Tracer):
         return ops.scalar(_fitted(x, dtype), dtype)
+    if x.weak and is_complex(x.dtype):
+        _require_complex(dtype)
     if x.weak and x.dtype == I64 and is_integer(dtype) and dtype != I64:
         require_fits(current().expr(x), dtype)
     return ops.cast(x, dtype)
@@ -162,10 +169,19 @@ def require_fits(value: algebra.Expr, dtype: DType) -> None:
     current().check(ctl.Requirement(value, max(low, INT_MIN), min(high, INT_MAX), "range", message))
 
 
-def _fitted(number: bool | int | float, dtype: DType) -> bool | int | float:
+def _require_complex(dtype: DType) -> None:
+    """Unlike NumPy's own, a Python complex number does not give up its imaginary part to fit a dtype."""
+    if not is_complex(dtype) and dtype != BOOL:
+        raise ArgumentError(f"a Python complex number cannot be converted to {dtype}", hint="Take its .real.")
+
+
+def _fitted(number: bool | int | float | complex, dtype: DType) -> bool | int | float | complex:
+    if isinstance(number, complex):
+        _require_complex(dtype)
+        return number if is_complex(dtype) else bool(number)
     try:
         if not is_integer(dtype):
-            return float(number) if is_float(dtype) else bool(number)
+            return float(number) if is_inexact(dtype) else bool(number)
         low, high = dtypes.limits(dtype)
         if low <= int(number) <= high:
             return int(number)
@@ -183,8 +199,8 @@ def truth(value: ArrayLike) -> Tracer:
 
 
 def inexact(x: Tracer) -> Tracer:
-    """Floats as they are, and anything else as float64."""
-    return x if is_float(x.dtype) else ops.cast(x, F64)
+    """Floats and complex numbers as they are, and anything else as float64."""
+    return x if is_inexact(x.dtype) else ops.cast(x, F64)
 
 
 def at_least_float32(x: Tracer) -> Tracer:
@@ -194,7 +210,7 @@ def at_least_float32(x: Tracer) -> Tracer:
 
 def widest(dtype: DType) -> DType:
     """The dtype in which NumPy sums and multiplies."""
-    return dtype if is_float(dtype) else U64 if is_unsigned(dtype) else I64
+    return dtype if is_inexact(dtype) else U64 if is_unsigned(dtype) else I64
 
 
 def optional_dtype(value: Any) -> DType | None:

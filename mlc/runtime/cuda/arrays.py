@@ -14,7 +14,7 @@ from mlc.runtime.cuda.backend import DEVICE_TYPES, backend
 from mlc.runtime.cuda.device import Allocation, Device
 from mlc.runtime.cuda.dlpack import HOST_TYPES, DeviceType
 
-_ON_HOST = frozenset({np.ndarray, bool, int, float})
+_ON_HOST = frozenset({np.ndarray, bool, int, float, complex})
 _NOT_COPIED = "an array on a GPU is not copied to the host unasked"
 
 

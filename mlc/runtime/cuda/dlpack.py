@@ -30,7 +30,7 @@ class DeviceType(IntEnum):
 
 
 HOST_TYPES = frozenset({DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST})
-_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+_CODES = {"i": 0, "u": 1, "f": 2, "b": 6, "c": 5}
 _CODE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
 _DTYPES = {(_CODES[family(dtype)], 8 * dtype.itemsize, 1): dtype for dtype in DTYPES}
