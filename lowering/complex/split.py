@@ -58,7 +58,7 @@ class _Splitter:
         self.function = function
         self.sizes = ten.Sizes()
         self.joins: list[ten.ComplexOp] = []
-        self.position = cast(Operation, function.body.block.first_op)  # new ops go before it
+        self.position = next(op for op in function.body.ops if not isinstance(op, ten.DimOp))  # new ops go before it
         self.split_inputs()
         for op in ops:
             self.position = op
@@ -100,7 +100,8 @@ class _Splitter:
         for pairs, uses in zip(retyped, users.values(), strict=True):
             joined = self.join(self.column(pairs, 0), self.column(pairs, 1))
             for use in uses:
-                use.operation.operands[use.index] = joined
+                if not isinstance(use.operation, ten.DimOp):  # which the parts' own sizes may be made of
+                    use.operation.operands[use.index] = joined
 
     def column(self, pairs: SSAValue, part: int) -> SSAValue:
         """`pairs[..., part]`"""

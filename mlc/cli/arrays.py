@@ -101,6 +101,8 @@ def _elements(node: ast.expr, dtype: DType) -> Any:
     match node:
         case ast.List(items) | ast.Tuple(items):
             return [_elements(item, dtype) for item in items]
+        case _ if dtypes.is_complex(dtype):
+            return _complex(node, dtype)
         case ast.UnaryOp(ast.USub(), operand):
             number = _number(operand)
             return _convert(-0.0 if number == 0 and is_float(dtype) else -number, dtype)
@@ -108,6 +110,15 @@ def _elements(node: ast.expr, dtype: DType) -> Any:
             return _convert(_number(operand), dtype)
         case _:
             return _convert(_number(node), dtype)
+
+
+def _complex(node: ast.expr, dtype: DType) -> complex:
+    """As Python prints one: `1.5`, `2j` or `(1.5-infj)`."""
+    try:
+        number = complex(ast.unparse(node).replace(" ", "").replace("1e309", "?"))  # which stands for one too large
+    except ValueError:
+        raise SyntaxError from None
+    return complex(*(_convert(part, dtypes.part_dtype(dtype)) for part in (number.real, number.imag)))
 
 
 def _number(node: ast.expr) -> int | float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mlc.base.dtypes import DType
+from mlc.base.dtypes import DType, is_complex, part_dtype
 from mlc.base.target import Target
 from mlc.exporter.interface import Input, Interface, Result, Status
 
@@ -146,8 +146,10 @@ def _data(member: Input | Result, sizes: Sequence[str]) -> tuple[str, str]:
     port, name = member.port, member.data.name
     comment = f"{port.dtype}[{', '.join(sizes)}]" if sizes else str(port.dtype)
     comment += {"float16": ", as IEEE bits", "bfloat16": ", as the upper half of a float"}.get(port.dtype.name, "")
+    comment += ", as real and imaginary parts in turn" if is_complex(port.dtype) else ""
     comment += f", named {_string(port.name)}" * (name != port.name)
-    return f"const {_type(port.dtype)} *{name};" if sizes else f"{_type(port.dtype)} {name};", comment
+    element, parts = _type(part_dtype(port.dtype)), "[2]" if is_complex(port.dtype) else ""
+    return f"const {element} *{name};" if sizes else f"{element} {name}{parts};", comment
 
 
 def _type(dtype: DType) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from mlc.base.abi import WORD, dynamic_axes
+from mlc.base.dtypes import is_complex, part_dtype
 from mlc.base.spec import Port
 
 # The keywords of C and C++, the types that the header uses, and the macros that compilers and their headers define.
@@ -86,7 +87,9 @@ class _Struct:
         return Field(unique, offset)
 
     def add_data(self, port: Port, kind: str) -> Field:
-        return self.add(port.name, kind, WORD if port.shape else port.dtype.itemsize)
+        if port.shape:
+            return self.add(port.name, kind, WORD)
+        return self.add(port.name, kind, part_dtype(port.dtype).itemsize, 2 if is_complex(port.dtype) else 1)
 
 
 @dataclass(frozen=True)

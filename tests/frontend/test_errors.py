@@ -56,7 +56,7 @@ MISTAKES = [
     (lambda x, n: x.astype(int) ** -1, ValueError, "negative power"),
     (lambda x, n: x + "1", TypeError, "expected an array or a number, not '1'"),
     (lambda x, n: x + None, TypeError, "not None"),
-    (lambda x, n: x * 1j, TypeError, "complex128 is not supported"),
+    (lambda x, n: x * 1j // 2, TypeError, "floor_divide is not defined for complex"),
     (lambda x, n: x.astype("nonsense"), TypeError, "not a dtype"),
     (lambda x, n: mlc.sum(), TypeError, "sum: missing a required argument"),
     # What does not compile.
@@ -214,7 +214,7 @@ MISUSES = [
     (lambda: mlc.jit(lambda x: x)(), "missing a required argument: 'x'"),
     (lambda: mlc.jit(lambda x: x)(X, X), "too many positional"),
     (lambda: mlc.jit(lambda x: x)(2**63), "out of bounds for int64"),
-    (lambda: mlc.jit(lambda x: x)(np.ones(2, complex)), "complex128 is not supported"),
+    (lambda: mlc.jit(lambda x: x)(np.ones(2, "timedelta64[s]")), "timedelta64.s. is not supported"),
     (lambda: mlc.jit(lambda x: x)(np.ma.masked_less(X, 0)), "masked arrays"),
     (lambda: mlc.jit(lambda x: x)(mlc.Spec(1, "int8")), "a Spec"),
     (lambda: mlc.jit(lambda x: x, static_argnames="x")([1]), "must be hashable"),

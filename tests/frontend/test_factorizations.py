@@ -39,7 +39,7 @@ def assert_as_small(ours, lapacks, size):
 
 
 def assert_orthonormal(q):
-    assert residual(q.T @ q, np.eye(q.shape[1])) <= 4 * EPSILON * (len(q) + 1)
+    assert residual(q.conj().T @ q, np.eye(q.shape[1])) <= 4 * EPSILON * (len(q) + 1)
 
 
 def assert_close(found, expected, tolerance=1e-10):
@@ -47,8 +47,10 @@ def assert_close(found, expected, tolerance=1e-10):
         for pair in zip(found, expected, strict=True):
             assert_close(*pair, tolerance)
         return
-    tolerance = max(tolerance, 16 * np.finfo(np.float32).eps * (np.asarray(expected).dtype == np.float32))
-    scale = np.abs(np.asarray(expected, float)[np.isfinite(expected)]).max(initial=0)
+    tolerance = max(
+        tolerance, 16 * np.finfo(np.float32).eps * (np.asarray(expected).dtype in (np.float32, np.complex64))
+    )
+    scale = np.abs(np.asarray(expected, complex)[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(found, expected, tolerance, tolerance * scale, strict=True)
 
 
@@ -233,3 +235,91 @@ def test_a_builder_can_call_them():
     with mlc.Builder() as builder:
         module = builder.finish(functools.reduce(np.matmul, [la.inv(builder.input("a", (2, 2), "int64"))] * 2))
     assert mlc.compile(module)([[2, 0], [0, 4]]).tolist() == [[1 / 4, 0], [0, 1 / 16]]
+
+
+def complex_normal(*shape):
+    return rng.normal(size=shape) + 1j * rng.normal(size=shape)
+
+
+def phased(a):
+    """A complex matrix with the same singular values."""
+    return a * np.exp(1j * rng.normal(size=a.shape[1])) * np.exp(1j * rng.normal(size=(len(a), 1)))
+
+
+@slow
+def test_complex_factorizations():
+    def factors(a):
+        return np.linalg.qr(a), np.linalg.svd(a, full_matrices=False)
+
+    compiled = mlc.jit(factors, specs=[mlc.Spec(("m", "n"), "complex128")])
+    for shape in SHAPES:
+        for a in (complex_normal(*shape), *map(phased, awkward(*shape))):
+            ((q, r), (u, s, vh)), ((their_q, their_r), (their_u, their_s, their_vh)) = compiled(a), factors(a)
+            for basis in (q, u, vh.T):
+                assert_orthonormal(basis)
+            assert_as_small(residual(q @ r, a), residual(their_q @ their_r, a), max(shape))
+            assert_as_small(residual(u * s @ vh, a), residual(their_u * their_s @ their_vh, a), max(shape) ** 2)
+
+
+@slow
+@pytest.mark.parametrize("n, dtype", [(5, "complex64"), (70, "complex128")])
+def test_complex_functions(n, dtype):
+    linalg = pytest.importorskip("scipy.linalg")
+
+    def f(a, b):
+        definite = a @ a.conj().T + n * np.eye(n, dtype=dtype)
+        values, vectors = np.linalg.eigh(a, "U")
+        return (
+            *(np.linalg.solve(a, b.real), np.linalg.solve(a.real, b), tuple(np.linalg.slogdet(a)), np.linalg.cond(a)),
+            *(np.linalg.cholesky(definite), values, vectors * values @ vectors.conj().T, tuple(np.linalg.qr(b))),
+            *(np.linalg.pinv(b), np.linalg.lstsq(b, a[0]), linalg.expm(a / n), linalg.lu_factor(a)),
+            *(linalg.lu_solve(linalg.lu_factor(a), b, 2), linalg.cho_solve(linalg.cho_factor(definite), b)),
+            linalg.solve_triangular(definite, b, "C"),
+        )
+
+    agrees(f, complex_normal(n, n).astype(dtype), complex_normal(n, 2).astype(dtype))
+
+
+def eigen_error(a, values, vectors):
+    scale = abs(a).max(initial=0) or 1
+    return abs(a / scale @ vectors - vectors * (values / scale)).max(initial=0)
+
+
+@slow
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_eig(dtype):
+    eig = mlc.jit(lambda a: np.linalg.eig(a), specs=[mlc.Spec(("n", "n"), dtype)])
+    for n in SIZES:
+        plain = rng.normal(size=(n, n))
+        cycle, jordan = np.roll(np.eye(n), 1, 0), np.eye(n) + np.eye(n, k=1)
+        for real in (*awkward(n, n), cycle, jordan, jordan.T, plain + plain.T, np.tril(plain), plain - plain.T):
+            a = real if dtype == "float64" else phased(real)
+            ours, lapacks = eig(a), np.linalg.eig(a)
+            assert_close(np.linalg.norm(ours.eigenvectors, axis=0), np.ones(n))
+            assert_as_small(eigen_error(a, *ours), eigen_error(a, *lapacks), n**2)
+        for a in (plain, plain + plain.T, np.tril(plain)) if n <= 9 else ():  # whose order and dtype are LAPACK's too
+            assert_close(
+                eig(a.astype(dtype)).eigenvalues if dtype == "float64" else eig(a + 1j * a.T).eigenvalues,
+                np.linalg.eigvals(a if dtype == "float64" else a + 1j * a.T),
+            )
+    with pytest.raises(np.linalg.LinAlgError, match="infs or NaNs"):
+        eig(np.full((2, 2), np.nan, dtype))
+
+
+@slow
+def test_roots_and_stacks_of_eigenvalues():
+    roots = mlc.jit(lambda p: np.roots(p), specs=[mlc.Spec(("n",), "float64")])
+    for p in ([1, -3, 2], [1, 0, 1], [0, 0, 2, 1, -4, 0, 0], [0, 0], [], [3], [3, 0], rng.normal(size=9)):
+        assert_close(roots(np.array(p, float)), np.roots(np.array(p, float)))
+    agrees(lambda a: abs(np.linalg.eigvals(a)).max(-1), rng.normal(size=(4, 3, 3)).astype("float32"))
+
+
+@slow
+def test_eigh_of_clusters():
+    eigh = mlc.jit(lambda a: np.linalg.eigh(a), specs=[SQUARE])
+    basis = np.linalg.qr(rng.normal(size=(150, 150)))[0]
+    for spread in (0, 1e-15, 1e-13, 1e-8):
+        a = basis * (np.arange(150) % 4 + spread * rng.normal(size=150)) @ basis.T
+        values, vectors = eigh(a)
+        assert_orthonormal(vectors)
+        assert_as_small(residual(vectors * values @ vectors.T, a), 0, 150**2)

@@ -30,8 +30,8 @@ def test_static_lengths(n):
         return np.fft.fft(z), np.fft.ifft(z), np.fft.rfft(z.real), np.fft.irfft(z, n)
 
     z = noise("complex128", n)
-    for got, want in zip(mlc.jit(f)(z), f(z), strict=True):
-        assert_close(got, want)
+    for got, want in zip(mlc.jit(f)(z), f(z.astype(np.clongdouble)), strict=True):
+        assert_close(got, want.astype(got.dtype))
 
 
 @slow

@@ -110,8 +110,8 @@ def _new_arrays(call: Call, result: Any, *, keeps_order: bool) -> Any:
     leaves = trees.flatten((call.args, call.options))[0]
     operands = [(x.layout, x.sizes) for x in leaves if isinstance(x, TracedArray)]
     order = _order(call)
-    is_cast_of_scalar = call.name == "astype" and isinstance(call.args[0], Tracer)
-    gives_arrays = (call.name in _CREATORS or call.name in MAY_SHARE) and not is_cast_of_scalar
+    keeps_scalar = call.name in ("astype", "real", "imag") and isinstance(call.args[0], Tracer)
+    gives_arrays = (call.name in _CREATORS or call.name in MAY_SHARE) and not keeps_scalar
 
     def thaw(x: Any) -> Any:
         if not isinstance(x, Tracer) or not (x.ndim or gives_arrays):

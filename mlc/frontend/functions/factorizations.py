@@ -24,6 +24,7 @@ from mlc.frontend.tracing.trace import check
 from mlc.frontend.tracing.tracer import Tracer
 
 _EPSILON = float(np.finfo(F64).eps)
+_MAX_FOR_ROTATIONS = 64  # rows, up to which the QR iteration finds eigenvectors sooner than divide and conquer
 
 
 class SlogdetResult(NamedTuple):
@@ -172,7 +173,8 @@ def _eigen(a: ArrayLike, triangle: str, *, wants_vectors: bool) -> EighResult:
     if is_complex(x.dtype):
         whole = where(eye(x.shape[-1], dtype=bool), whole.real, whole)
     shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
-    values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [whole], shapes, wants_vectors)
+    is_small = n.bounds[1] <= _MAX_FOR_ROTATIONS
+    values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [whole], shapes, wants_vectors, is_small)
     arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
     return EighResult(ops.cast(values, part_dtype(dtype)), ops.cast(vectors, dtype))
 

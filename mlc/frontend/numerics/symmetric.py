@@ -1,21 +1,26 @@
-"""The eigenvalues of a Hermitian matrix, by the QR iteration with Wilkinson's shift, as in LAPACK's `syev`."""
+"""The eigenvalues of a Hermitian matrix, by way of its tridiagonal form, as in LAPACK's `syev` and `syevd`."""
 # pyright: basic
 
 import numpy as np
 
 from mlc.base.dtypes import Array
+from mlc.frontend.numerics.conquering import conquer
 from mlc.frontend.numerics.reflections import reflect_back, reflection
 from mlc.frontend.numerics.rotations import diagonalize, rotate, rotation
 from mlc.frontend.numerics.scaling import divided, magnitude
 
 
-def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
+def eigen(a: Array, wants_vectors: bool, is_small: bool) -> tuple[Array, Array, bool]:
     """The values in rising order, a column for each (of no length unless wanted), and whether they have converged."""
     n = len(a)
     scale = magnitude(a)
     diagonal, beside, vs, taus = _tridiagonal(divided(a, scale))
-    vectors = np.eye(n, n if wants_vectors else 0)
-    has_converged = _diagonalize(diagonal, beside, vectors)
+    if wants_vectors and not is_small:
+        vectors = conquer(diagonal, beside)
+        has_converged = n < 2 or not np.isnan(scale)
+    else:
+        vectors = np.eye(n, n if wants_vectors else 0)
+        has_converged = _diagonalize(diagonal, beside, vectors)
     order = np.argsort(diagonal)
     vectors = vectors[order].astype(a.dtype)
     if wants_vectors:
@@ -38,6 +43,7 @@ def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
+    """The QR iteration, with Wilkinson's shift."""
     turns = np.zeros((len(diagonal), 2))
 
     def sweep(first: int, last: int) -> None:

@@ -30,15 +30,17 @@ _DTYPES: dict[int, tuple[DType | str, str]] = {
     4: (dtypes.U8, "int_val"),
     5: (dtypes.I16, "int_val"),
     6: (dtypes.I8, "int_val"),
+    8: (dtypes.C64, "scomplex_val"),
     9: (dtypes.I64, "int64_val"),
     10: (dtypes.BOOL, "bool_val"),
     14: (dtypes.BFLOAT16, "half_val"),
     17: (dtypes.U16, "int_val"),
+    18: (dtypes.C128, "dcomplex_val"),
     19: (dtypes.F16, "half_val"),
     22: (dtypes.U32, "uint32_val"),
     23: (dtypes.U64, "uint64_val"),
 }
-_OTHER_DTYPES = {7: "string", 8: "complex64", 18: "complex128", 20: "resource", 21: "variant"}
+_OTHER_DTYPES = {7: "string", 20: "resource", 21: "variant"}
 
 
 @dataclass(frozen=True)
@@ -106,8 +108,7 @@ def tensor(proto: Any) -> Array | Text:
         budget.current().unpack(len(content), "the constant")  # again at each call of a function that holds it
         stored = np.frombuffer(content, np.uint8 if element == dtypes.BOOL else element.newbyteorder("<"))
         return stored.astype(element, copy=False).reshape(shape)
-    listed = np.array(getattr(proto, _DTYPES[proto.dtype % _REFERENCE][1]) or [0], _listed_dtype(element))
-    listed = listed.astype(np.uint16).view(element) if dtypes.is_half(element) else listed.astype(element)
+    listed = _listed(getattr(proto, _DTYPES[proto.dtype % _REFERENCE][1]), element)
     if len(listed) == 1:
         return np.broadcast_to(listed[0], shape)
     if len(listed) > count:
@@ -116,9 +117,16 @@ def tensor(proto: Any) -> Array | Text:
     return np.pad(listed, (0, count - len(listed)), "edge").reshape(shape)
 
 
-def _listed_dtype(element: DType) -> DType:
-    """Narrow integers, and the bits of a 16-bit float, are listed as int32."""
-    return dtypes.I32 if element.itemsize < 4 else element
+def _listed(numbers: Any, element: DType) -> Array:
+    """Narrow integers and the bits of a 16-bit float are listed as int32, and a complex number as its two parts."""
+    if not numbers:
+        return np.zeros(1, element)
+    if dtypes.is_complex(element):
+        if len(numbers) % 2:
+            raise DomainError(f"a constant of {element} cannot have {len(numbers)} parts")
+        return np.array(numbers, dtypes.part_dtype(element)).view(element)
+    listed = np.array(numbers, dtypes.I32 if element.itemsize < 4 else element)
+    return listed.astype(np.uint16).view(element) if dtypes.is_half(element) else listed.astype(element)
 
 
 class Attributes(Mapping[str, Any]):

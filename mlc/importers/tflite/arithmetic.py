@@ -10,8 +10,9 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I64, is_float, is_signed
+from mlc.base.dtypes import I64, is_float, is_inexact, is_signed
 from mlc.frontend import functions as fn
+from mlc.frontend.arrays.dispatch import definition
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
@@ -24,7 +25,7 @@ from mlc.importers.values import Symbolic, Value
 
 def _divide(a: Tracer, b: Tracer) -> Tracer:
     """Integers round towards zero."""
-    return a / b if is_float(a.dtype) else (a - fn.fmod(a, b)) // b
+    return a / b if is_inexact(a.dtype) else (a - fn.fmod(a, b)) // b
 
 
 def _add_all(*terms: Tracer) -> Tracer:
@@ -34,17 +35,20 @@ def _add_all(*terms: Tracer) -> Tracer:
 _UNARY: dict[str, Callable[[Tracer], Tracer]] = {
     "ABS": fn.absolute,
     "CEIL": fn.ceil,
+    "COMPLEX_ABS": fn.absolute,
     "COS": fn.cos,
     "DEQUANTIZE": lambda x: x,
     "ELU": lambda x: fn.where(x < 0, fn.expm1(x), x),
     "EXP": fn.exp,
     "FLOOR": fn.floor,
     "HARD_SWISH": lambda x: x * fn.clip(x + 3, 0, 6) / 6,
+    "IMAG": fn.imag,
     "LOG": fn.log,
     "LOGICAL_NOT": fn.logical_not,
     "LOGISTIC": fn.sigmoid,
     "NEG": fn.negative,
     "QUANTIZE": lambda x: x,
+    "REAL": fn.real,
     "RELU": lambda x: fn.maximum(x, 0),
     "RELU6": lambda x: fn.clip(x, 0, 6),
     "RELU_0_TO_1": lambda x: fn.clip(x, 0, 1),
@@ -136,6 +140,11 @@ def gelu(node: Node) -> Tracer:
     if node.option("approximate"):
         return 0.5 * x * (1 + fn.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * (1 + fn.erf(x * math.sqrt(0.5)))
+
+
+@computes("RFFT2D")
+def real_transform(node: Node) -> Tracer:
+    return definition("fft.rfft2")(node[0], node.sizes(1))
 
 
 @computes("SELECT")

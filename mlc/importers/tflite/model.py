@@ -21,7 +21,7 @@ ABSENT = -1  # the index of an optional tensor that is left out
 
 _IDENTIFIERS = (b"TFL3", b"CIR0")
 _DTYPES = {
-    **{name.upper(): np.dtype(name) for name in ("bool", "float16", "float32", "float64")},
+    **{name.upper(): np.dtype(name) for name in ("bool", "float16", "float32", "float64", "complex64", "complex128")},
     **{f"{kind}{bits}".upper(): np.dtype(f"{kind}{bits}") for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     "INT4": np.dtype("int8"),
 }

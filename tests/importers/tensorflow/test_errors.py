@@ -20,8 +20,8 @@ def call(name, callee, operand):
 
 def test_all_unsupported_operators_are_in_one_error():
     inner = library(function("inner", node("s", "Svd", "a"), result="s:u:0"))
-    graph = [X, node("a", "PyFunc", "x"), node("b", "PyFunc", "a"), node("c", "FFT", "b"), call("y", "inner", "c")]
-    listed = r"FFT \(node 'c'\), PyFunc \(node 'a' and 1 more\), Svd \(node 's'\)\n"
+    graph = [X, node("a", "PyFunc", "x"), node("b", "PyFunc", "a"), node("c", "Eig", "b"), call("y", "inner", "c")]
+    listed = r"Eig \(node 'c'\), PyFunc \(node 'a' and 1 more\), Svd \(node 's'\)\n"
     with pytest.raises(mlc.UnsupportedError, match=listed):
         load(*graph, node("unneeded", "Qr", "x"), inner, outputs=["y"])
 
@@ -38,7 +38,7 @@ BAD_GRAPHS = {
     "do not fit Cast.*DstT": [X, node("y", "Cast", "x")],
     "differ in dtype: float32 and bool": [X, FLAG, node("y", "Add", "x", "flag")],
     "the permutation must be a constant": [X, placeholder("p", "INT32", 1), node("y", "Transpose", "x", "p")],
-    "dtype complex64 is not supported": [placeholder("x", "COMPLEX64"), node("y", "Neg", "x")],
+    "dtype 11 is not supported": [placeholder("x", "QINT8"), node("y", "Neg", "x")],
     "strings are not supported": [constant("s", "STRING", 'string_val: "a"'), node("y", "Equal", "s", "s")],
     "rank of input 'x' is unknown": [node("x", "Placeholder", dtype="type: DT_FLOAT"), node("y", "Neg", "x")],
     "cannot have 3 bytes": [constant("c", "FLOAT", 'tensor_content: "abc"', 1)],

@@ -40,7 +40,7 @@ def test_a_signature_gives_dynamic_sizes_and_shape_arithmetic_leaves_no_op():
 
 
 def test_cutting_a_model():
-    model = chain("EXP", "RFFT2D", "NEG", "ABS")
+    model = chain("EXP", "LSH_PROJECTION", "NEG", "ABS")
     module = mlc.load(model, inputs={"t3": mlc.Spec(("n",), "float32")}, outputs=["t4"])
     assert mlc.compile(module).run({"t3": np.float32([1, -2])})["t4"].tolist() == [-1, 2]
     with pytest.raises(mlc.Error, match="no input named 'x': its inputs are t0"):
@@ -59,8 +59,8 @@ def test_an_unread_result_of_a_loop_has_its_type_inferred():
 
 def test_all_unsupported_operators_are_in_one_error():
     main = calling("IF", fed(np.array(True)), x(3), thenSubgraphIndex=1, elseSubgraphIndex=2)
-    with pytest.raises(mlc.UnsupportedError, match=r"operators: FlexErf \(node 't1'\), RFFT2D \(node 't1'\)"):
-        mlc.load(pack(main, unary("RFFT2D"), unary("FlexErf")))
+    with pytest.raises(mlc.UnsupportedError, match=r"operators: FlexErf \(node 't1'\), LSH_PROJECTION \(node 't1'\)"):
+        mlc.load(pack(main, unary("LSH_PROJECTION"), unary("FlexErf")))
 
 
 def cyclic():

@@ -9,7 +9,19 @@ from mlc.importers.tensorflow.rules import (
     networks,
     reductions,
     shapes,
+    signals,
     sources,
 )
 
-__all__ = ["arithmetic", "calls", "images", "indexing", "lists", "networks", "reductions", "shapes", "sources"]
+__all__ = [
+    "arithmetic",
+    "calls",
+    "images",
+    "indexing",
+    "lists",
+    "networks",
+    "reductions",
+    "shapes",
+    "signals",
+    "sources",
+]

@@ -9,9 +9,10 @@ import numpy as np
 
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
-from mlc.base.dtypes import I32, I64, DType, is_float
+from mlc.base.dtypes import I32, I64, DType, is_float, is_inexact
 from mlc.base.errors import ArgumentError
 from mlc.frontend import functions as fn
+from mlc.frontend.arrays.reinterpreting import reinterpret
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import divisors, lookups
@@ -26,7 +27,7 @@ def _truncated_quotient(a: Tracer, b: Tracer) -> Tracer:
 
 
 def _quotient(a: Tracer, b: Tracer) -> Tracer:
-    return a / b if is_float(a.dtype) else _truncated_quotient(a, b)
+    return a / b if is_inexact(a.dtype) else _truncated_quotient(a, b)
 
 
 def _floor_quotient(a: Tracer, b: Tracer) -> Tracer:
@@ -69,7 +70,7 @@ _BINARY: dict[str, Callable[[Tracer, Tracer], Tracer]] = {
     "TruncateDiv": _truncated_quotient, "TruncateMod": fn.fmod,
     "DivNoNan": lambda a, b: fn.where(b == 0, 0, a / b),
     "MulNoNan": lambda a, b: fn.where(b == 0, 0, a * b),
-    "SquaredDifference": lambda a, b: fn.square(a - b),
+    "SquaredDifference": lambda a, b: (a - b).conj() * (a - b),
     "Xdivy": lambda a, b: fn.where(a == 0, 0, a / b),
     "Xlog1py": lambda a, b: fn.where(a == 0, 0, a * fn.log1p(b)),
     "Xlogy": lambda a, b: fn.where(a == 0, 0, a * fn.log(b)),
@@ -175,15 +176,12 @@ def cast(x: Value, *, DstT: DType, Truncate: bool = False) -> Value:
 @operator("Bitcast")
 def bitcast(x: Tracer, *, type: DType) -> Tracer:
     """A narrower dtype adds a last axis, and a wider one takes it away. The low bytes come first."""
-    if type.itemsize == x.dtype.itemsize:
-        return ops.bitcast(x, type)
-    old, new = dtypes.sized("u", x.dtype.itemsize), dtypes.sized("u", type.itemsize)
-    narrow, wide = sorted((old, new), key=dtypes.bits)
-    shifts = np.arange(0, dtypes.bits(wide), dtypes.bits(narrow), dtype=wide)
-    if new == narrow:
-        return ops.bitcast(ops.cast(ops.bitcast(x, old)[..., None] >> shifts, new), type)
-    arguments.require_equal(x.sizes[-1], algebra.expr(len(shifts)), "the last axis must have size {1}, not {0}")
-    return ops.bitcast(fn.sum(ops.cast(ops.bitcast(x, old), new) << shifts, -1, new), type)
+    if type.itemsize > x.dtype.itemsize:
+        count = algebra.expr(type.itemsize // x.dtype.itemsize)
+        last = arguments.require_rank(x, "Bitcast", 1).sizes[-1]
+        arguments.require_equal(last, count, "the last axis has size {0}, not {1}")
+        return reinterpret(ops.as_shape(x, (*x.sizes[:-1], count)), x.dtype, type)[..., 0]
+    return reinterpret(x if type.itemsize == x.dtype.itemsize else x[..., None], x.dtype, type)
 
 
 @operator("Select")
@@ -208,14 +206,14 @@ def bucketize(x: Tracer, *, boundaries: list[float]) -> Tracer:
 @operator("MatMul")
 def matmul(a: Tracer, b: Tracer, *, transpose_a: bool = False, transpose_b: bool = False) -> Tracer:
     a, b = (arguments.require_rank(x, "MatMul", 2, 2) for x in (a, b))
-    return batch_matmul(a, b, adj_x=transpose_a, adj_y=transpose_b)
+    return batch_matmul(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
 @operator("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_matmul(a: Tracer, b: Tracer, *, adj_x: bool = False, adj_y: bool = False, Tout: Any = None) -> Tracer:
     a, b = (x if Tout is None else ops.cast(x, Tout) for x in (a, b))
     _require_one_dtype(a, b)
-    return fn.matmul(a.mT if adj_x else a, b.mT if adj_y else b)
+    return fn.matmul(a.mT.conj() if adj_x else a, b.mT.conj() if adj_y else b)
 
 
 @operator("Einsum")

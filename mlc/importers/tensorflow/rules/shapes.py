@@ -73,9 +73,14 @@ def squeeze(x: Value, *, squeeze_dims: Sequence[int] = ()) -> Value:
     return _rearranged("squeeze", x, tuple(squeeze_dims) or None)
 
 
-@operator("Transpose", "ConjugateTranspose")
+@operator("Transpose")
 def transpose(x: Value, order: Value) -> Value:
     return _rearranged("transpose", x, known(order, "the permutation").tolist())
+
+
+@operator("ConjugateTranspose")
+def conjugate_transpose(x: Tracer, order: Value) -> Value:
+    return transpose(x.conj(), order)
 
 
 @operator("ReverseV2")
