@@ -51,7 +51,7 @@ def _format(array: Array) -> str:
     if array.ndim:
         return f"[{', '.join(_format(np.asarray(row)) for row in array)}]"
     if dtypes.is_complex(array.dtype):
-        return f"({_format(array.real)}, {_format(array.imag)})"
+        return f"({_format(np.real(array))}, {_format(np.imag(array))})"
     number: Any = array[()]
     if not is_float(array.dtype):
         return str(number).lower()

@@ -226,11 +226,9 @@ def atanh(z: Pair) -> Pair:
     return Pair(where(x.equals(0), x, real).copysign(z.x), imaginary)
 
 
-FUNCTIONS: dict[str, Callable[..., Pair | Real]] = {
+_BINARY: dict[str, Callable[[Pair, Pair], Pair | Real]] = {
     "add": lambda a, b: Pair(a.x + b.x, a.y + b.y),
     "sub": lambda a, b: Pair(a.x - b.x, a.y - b.y),
-    "neg": lambda z: Pair(-z.x, -z.y),
-    "rint": lambda z: Pair(z.x.rint(), z.y.rint()),
     "mul": multiply,
     "div": divide,
     "pow": power,
@@ -242,6 +240,10 @@ FUNCTIONS: dict[str, Callable[..., Pair | Real]] = {
     "ge": lambda a, b: less_or_equal(b, a),
     "min": lambda a, b: b.replaced(a.has_nan | less_or_equal(a, b), *a),
     "max": lambda a, b: b.replaced(a.has_nan | less_or_equal(b, a), *a),
+}
+_UNARY: dict[str, Callable[[Pair], Pair]] = {
+    "neg": lambda z: Pair(-z.x, -z.y),
+    "rint": lambda z: Pair(z.x.rint(), z.y.rint()),
     "sqrt": sqrt,
     "exp": exp,
     "exp2": lambda z: exp(z.scaled(math.log(2))),
@@ -263,4 +265,5 @@ FUNCTIONS: dict[str, Callable[..., Pair | Real]] = {
     "acosh": acosh,
     "atanh": atanh,
 }
+FUNCTIONS: dict[str, Callable[..., Pair | Real]] = {**_BINARY, **_UNARY}
 """By the names of the `ten` dialect."""

@@ -45,7 +45,10 @@ class Formula:
 
 
 def _method(function: str) -> Callable[..., Real]:
-    return lambda self, *others: self.formula.apply(function, self, *others)
+    def method(self: Real, *others: Operand) -> Real:
+        return self.formula.apply(function, self, *others)
+
+    return method
 
 
 def _reflected(function: str) -> Callable[[Real, float], Real]:

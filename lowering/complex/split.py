@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from functools import singledispatchmethod
 from typing import cast
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -128,7 +129,7 @@ class _Splitter:
     @split.register
     def constant(self, op: ten.ConstantOp) -> None:
         array = op.value.data.array
-        self.replace(op, *(self.add(ten.ConstantOp(Constant.of(part))) for part in (array.real, array.imag)))
+        self.replace(op, *(self.add(ten.ConstantOp(Constant.of(part))) for part in (np.real(array), np.imag(array))))
 
     @split.register
     def joined(self, op: ten.ComplexOp) -> None:
@@ -174,7 +175,8 @@ class _Splitter:
 
     @split.register
     def transform(self, op: ten.DftOp) -> None:
-        both = self.add(ten.ButterfliesOp(*_parts(op.input), op.axis.data))
+        real, imaginary = _parts(op.input)
+        both = self.add(ten.ButterfliesOp(real, imaginary, op.axis.data))
         _, *shape = self.sizes.shape(both)
         halves = [ten.SliceOp(both, [part, *[0] * len(shape)], [1, *shape], [1] * (len(shape) + 1)) for part in (0, 1)]
         self.replace(

@@ -89,7 +89,7 @@ def is_frozen(array: Array) -> bool:
 
 def _is_uniform(array: Array) -> bool:
     if is_complex(array.dtype):
-        return _is_uniform(array.real) and _is_uniform(array.imag)
+        return _is_uniform(np.real(array)) and _is_uniform(np.imag(array))
     patterns = array.view(f"u{array.itemsize}")  # so that -0.0 differs from 0.0, and a NaN equals itself
     first = patterns[(0,) * array.ndim]
     return bool(first == patterns[(-1,) * array.ndim] and (patterns == first).all())

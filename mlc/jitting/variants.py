@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -111,6 +112,7 @@ class Variant:
         self._written = list(traced.written)
         self._arrays = [k for k, each in enumerate(traced.inputs) if each.kind is np.ndarray]
         self._objects = traced.objects
+        self._locks = traced.locks
         self._effects = traced.effects
         self._stores = traced.stores
         self._result = traced.result
@@ -161,6 +163,8 @@ class Variant:
     def _finished(self, run: Callable[..., Any], inputs: Sequence[Any], found: Sequence[Any]) -> Any:
         """Run the program with its effects, leave its changes in the captured objects, and build its result."""
         objects = dict(zip(self._objects, found, strict=True))
+        if self._locks:
+            run = functools.partial(_holding, [objects[source] for source in self._locks], run)
         if self._effects:
             outputs = _with_effects(effects.receiver(self._effects, objects), run, inputs)
         else:
@@ -201,6 +205,14 @@ class Variant:
             return self._finished(run, found[:count], found[count:])
 
         return run_and_finish
+
+
+def _holding(locks: Sequence[Any], run: Callable[..., Any], *inputs: Any) -> Any:
+    """Every call takes its locks in the same order, so that no two calls wait for each other."""
+    with ExitStack() as stack:
+        for lock in sorted(set(locks), key=id):
+            stack.enter_context(lock)
+        return run(*inputs)
 
 
 def _with_effects(receiver: Generator[None, int, None], run: Callable[..., Any], inputs: Sequence[Any]) -> Any:

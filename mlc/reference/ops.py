@@ -65,7 +65,7 @@ def cast(array: Array, dtype: DType) -> Array:
     """NumPy's astype, except that a float saturates as an integer, and NaN gives 0."""
     with np.errstate(all="ignore"):
         if is_complex(array.dtype) and not is_complex(dtype) and dtype != BOOL:
-            array = array.real
+            array = np.real(array)
         if not is_float(array.dtype) or not is_integer(dtype):
             return array.astype(dtype)
         low, high = dtypes.limits(dtype)
@@ -100,8 +100,8 @@ _register(ten.KeepOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.KeepRowOp, lambda op, arrays, numbers: arrays[0])
 _register(ten.TransposeOp, lambda op, arrays, numbers: arrays[0].transpose(op.axes.data))
 _register(ten.ConcatOp, lambda op, arrays, numbers: np.concatenate(arrays, op.axis.data))
-_register(ten.RealOp, lambda op, arrays, numbers: arrays[0].real)
-_register(ten.ImagOp, lambda op, arrays, numbers: arrays[0].imag)
+_register(ten.RealOp, lambda op, arrays, numbers: np.real(arrays[0]))
+_register(ten.ImagOp, lambda op, arrays, numbers: np.imag(arrays[0]))
 _register(ten.DftOp, lambda op, arrays, numbers: np.fft.fft(arrays[0], axis=op.axis.data))
 _register(ten.DotOp, lambda op, arrays, numbers: arrays[0] @ arrays[1])
 _register(ten.IntegerDotOp, lambda op, arrays, numbers: np.matmul(arrays[0], arrays[1], dtype=op.dtype))

@@ -111,3 +111,12 @@ def test_x86_64_v4_as_far_as_any_x86_can(group, tmp_path, monkeypatch):
         return Piped(module, "host", tmp_path)
 
     check(group, build)
+
+
+def test_complex_numbers_keep_numpys_layout(tmp_path):
+    def f(flag, c, z):
+        return flag, (z * c).sum(), np.fft.fft(z * c)
+
+    given = np.True_, np.complex64(1 - 2j), sample("complex128", 3, 4)
+    program = Piped(mlc.jit(f).trace(*given), "host", tmp_path)
+    assert_same(program(*given), list(f(*given)), signed_zeros=False)

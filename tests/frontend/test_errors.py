@@ -62,9 +62,9 @@ MISTAKES = [
     # What does not compile.
     (lambda x, n: list(x[0, 0]), TypeError, "scalar has no length"),
     (lambda x, n: np.pad(x, 1, print), TypeError, "pad with a function as its mode is not supported"),
-    (lambda x, n: np.roots(x), TypeError, "numpy.roots is not supported"),
-    (lambda x, n: np.linalg.eig(x), TypeError, "numpy.linalg.eig is not supported"),
-    (lambda x, n: mlc.roots(x), AttributeError, "mlc.roots is not supported"),
+    (lambda x, n: np.poly(x), TypeError, "numpy.poly is not supported"),
+    (lambda x, n: np.linalg.tensorinv(x), TypeError, "numpy.linalg.tensorinv is not supported"),
+    (lambda x, n: mlc.poly(x), AttributeError, "mlc.poly is not supported"),
     (lambda x, n: mlc.arange(2**63, 2**63 + 2), OverflowError, "must fit in int64"),
     # Order and selection.
     (lambda x, n: mlc.top_k(x, 4), ValueError, "cannot take the top 4 of 3 elements"),

@@ -355,8 +355,8 @@ def test_jit_is_keyed_by_dtype_and_shape_wherever_an_array_lies():
     assert x.is_settled and compilations(scale) == 1
     assert scale(Foreign(values[:3]), 2.0)["y"].shape == (3,) and compilations(scale) == 2
     assert scale.trace(x, 1.0).inputs[0].shape == (4,)
-    with pytest.raises(mlc.ArgumentError, match="argument x: its dtype is complex64"):
-        scale(Foreign(values, dtype=(5, 64, 1)), 2.0)
+    with pytest.raises(mlc.ArgumentError, match="argument x: its dtype is complex32"):
+        scale(Foreign(values, dtype=(5, 32, 1)), 2.0)
 
 
 def test_a_repeated_call_borrows_its_argument_once():

@@ -231,7 +231,7 @@ class Part:
         return ops.complex_(ops.real(base), update) if self.is_imaginary else ops.complex_(update, ops.imag(base))
 
     def of_array(self, base: Array) -> Array:
-        return base.imag if self.is_imaginary else base.real
+        return np.imag(base) if self.is_imaginary else np.real(base)
 
 
 @dataclass(frozen=True)

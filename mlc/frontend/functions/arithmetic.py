@@ -140,7 +140,6 @@ def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
         base = convert(operands[0], loop_dtypes("power", operands, dtype)[0])
         if is_complex(base.dtype):
             return _complex_power(base, complex(exponent))
-        assert not isinstance(exponent, complex)
         if not is_float(base.dtype):
             if exponent < 0:
                 raise DomainError(fill_message(NEGATIVE_POWER, [int(exponent)]))

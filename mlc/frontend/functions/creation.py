@@ -10,7 +10,7 @@ from mlc.base.algebra import INT_MAX, ONE, Expr
 from mlc.base.dtypes import F64, I64, DType, as_dtype, is_complex, is_float, is_inexact, is_integer
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend.arrays.dispatch import array_function, defines
+from mlc.frontend.arrays.dispatch import array_function, defines, definition
 from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.arguments import IntLike, ShapeLike
 from mlc.frontend.tracing.promotion import ArrayLike, Operand, convert, dtype_of, operand, optional_dtype
@@ -57,7 +57,7 @@ def asfortranarray(a: ArrayLike, dtype: Any = None) -> Tracer:
 def asarray_chkfinite(a: ArrayLike, dtype: Any = None) -> Tracer:
     x = asarray(a, dtype)
     if is_inexact(x.dtype):
-        arguments.require(np.isfinite(x), "the array must not hold an infinity or NaN")
+        arguments.require(definition("isfinite")(x), "the array must not hold an infinity or NaN")
     return x
 
 
@@ -199,7 +199,7 @@ def geomspace(
     first, last = ops.broadcast_all([ops.cast(x, working) for x in ends])
     for x in ends:
         arguments.require(x != 0, "geomspace cannot start or stop at zero")
-    sign = np.sign(first)
+    sign = definition("sign")(first)
     first, last = first / sign, last / sign
     values = logspace(ops.apply("log10", first), ops.apply("log10", last), num, endpoint)
     position = ops.iota((values.sizes[0], *[ONE] * first.ndim))

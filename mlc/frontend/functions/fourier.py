@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, Expr
-from mlc.base.dtypes import F64, DType, as_dtype, is_inexact, part_dtype, widened
+from mlc.base.dtypes import F64, I64, DType, as_dtype, is_inexact, part_dtype, widened
 from mlc.base.errors import DomainError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import defines
@@ -154,7 +154,7 @@ def _lengths_and_axes(x: Tracer, s: ShapeLike, axes: Axes) -> list[tuple[Any, in
 
     def resolved(n: Any, axis: int) -> Any:
         if isinstance(n, Tracer):
-            return ops.where(n == -1, ops.from_expr(x.sizes[axis]), array(n, int))
+            return ops.where(n == -1, ops.from_expr(x.sizes[axis]), array(n, I64))
         return x.shape[axis] if n == -1 else n
 
     return [(resolved(n, axis), axis) for n, axis in zip(lengths, along, strict=True)]

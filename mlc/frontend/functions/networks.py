@@ -1,5 +1,6 @@
 """Functions of neural networks, which NumPy lacks."""
 
+from mlc.base.dtypes import is_complex
 from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions.reductions import reduce
@@ -27,6 +28,8 @@ def erf(x: ArrayLike, /) -> Tracer:
 def sigmoid(x: ArrayLike, /) -> Tracer:
     """1 / (1 + exp(-x)), computed so that neither tail overflows or loses its relative accuracy."""
     given = _floating(x)
+    if is_complex(given.dtype):
+        return 1 / (1 + ops.apply("exp", -given))
     z = at_least_float32(given)
     decay = ops.apply("exp", -abs(z))
     return ops.cast(ops.where(z < 0, decay, ops.scalar(1, z.dtype)) / (1 + decay), given.dtype)

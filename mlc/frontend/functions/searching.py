@@ -1,5 +1,7 @@
 """Binary search, and what is built on it."""
 
+from collections.abc import Callable
+
 from mlc.base.algebra import INT_MAX
 from mlc.base.dtypes import F64, I64, is_complex, is_float, is_integer
 from mlc.base.errors import ArgumentError
@@ -71,8 +73,12 @@ def interp(
     period: ArrayLike = None,
 ) -> Tracer:
     if is_complex(array(fp).dtype):
-        parts = ([None if y is None else part(array(y)) for y in (fp, left, right)] for part in (ops.real, ops.imag))
-        return ops.complex_(*(interp(x, xp, *ys, period) for ys in parts))
+
+        def of_part(part: Callable[[Tracer], Tracer]) -> Tracer:
+            values, before, after = (None if y is None else part(array(y)) for y in (fp, left, right))
+            return interp(x, xp, values, before, after, period)
+
+        return ops.complex_(of_part(ops.real), of_part(ops.imag))
     at, xs = (ops.cast(arguments.require_real(array(points), "interp's x"), F64) for points in (x, xp))
     arguments.require_rank(xs, "interp", 1, 1)
     ys = arguments.with_shape(array(fp, F64), xs.sizes, "interp's xp and fp")

@@ -18,6 +18,8 @@ from mlc.base.algebra import ONE, Expr
 from mlc.base.dtypes import F64, I64, Array, DType
 from mlc.frontend.control.branches import cond, switch
 from mlc.frontend.control.loops import while_loop
+from mlc.frontend.functions.floats import frexp
+from mlc.frontend.functions.integers import gcd
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import array
 from mlc.frontend.tracing.trace import current
@@ -132,14 +134,14 @@ def _has_odd_power_of_two(n: Tracer) -> Tracer:
 def _is_smooth(n: Tracer) -> Tracer:
     """Whether it has no prime factor above 5."""
     odd = n // (n & -n)
-    return 5**27 % (odd // np.gcd(odd, 3**39)) == 0  # the greatest powers of each in 64 bits
+    return 5**27 % (odd // gcd(odd, 3**39)) == 0  # the greatest powers of each in 64 bits
 
 
 def _by_convolution(z: Tracer, sizes: _Signals) -> Tracer:
     """Bluestein's: jk is (j² + k² - (k - j)²) / 2, so a transform is a convolution between products with a chirp."""
     n = sizes.n
     if n.value is None:
-        exponent = ops.cast(np.frexp(ops.from_expr(2 * n - 2, F64))[1], I64)
+        exponent = ops.cast(frexp(ops.from_expr(2 * n - 2, F64))[1], I64)
         length = algebra.maximum(current().expr(1 << (exponent + (exponent & 1))), 2 * n - 1)
     else:
         least = -(-(2 * n.value - 1) // _LAST_RADIX)
@@ -157,7 +159,8 @@ def _by_convolution(z: Tracer, sizes: _Signals) -> Tracer:
     weights = chirp(counting(n))[:, None]
     blank = ops.full((sizes.before, length, sizes.after), 0, z.dtype)
     signal = ops.update_window(blank, ops.reshape(z, sizes) * weights, [0, 0, 0], [1, 1, 1])
-    distances = np.minimum(counting(length), _number(length) - counting(length))
+    positions: Any = counting(length)
+    distances = np.minimum(positions, _number(length) - positions)
     response = scaled(spectrum(ops.conj(chirp(distances))[None, :, None]), 1 / _number(length))
     convolved = swapped(spectrum(swapped(spectrum(signal) * response)))
     return ops.as_shape(ops.flatten(ops.narrow(convolved, 1, 0, n) * weights), z.sizes)

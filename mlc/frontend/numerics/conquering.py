@@ -9,6 +9,8 @@ Most of the work is then one matrix product for each merge, where the QR iterati
 """
 # pyright: basic
 
+from typing import Any
+
 import numpy as np
 
 from mlc.base.dtypes import Array
@@ -40,7 +42,7 @@ def conquer(diagonal: Array, beside: Array) -> Array:
 def _merge(d: Array, vectors: Array, cut: int, coupling: float) -> None:
     z = (vectors[:, cut - 1] + np.copysign(1, coupling) * vectors[:, cut]) * 0.5**0.5
     scale = np.max(abs(d), initial=2 * abs(coupling))
-    rho = 2 * abs(coupling) / scale
+    rho: Any = 2 * abs(coupling) / scale
     kept = _deflate(d, z, vectors, rho, scale)
     poles = d[kept] / scale
     origins, offsets = _roots(poles, rho * z[kept] ** 2)

@@ -1,6 +1,8 @@
 """Scaling a matrix to elements of about 1, so that no square of them overflows or is lost."""
 # pyright: basic
 
+from typing import Any
+
 import numpy as np
 
 from mlc.base.dtypes import Array
@@ -15,7 +17,7 @@ def magnitude(a: Array) -> Array:
     return np.where(largest < np.inf, np.ldexp(0.5, np.frexp(largest)[1]), np.nan)
 
 
-def divided(x: Array, scale: Array) -> Array:
+def divided(x: Any, scale: Array) -> Array:
     """NumPy divides a complex number through the reciprocal of the divisor, which overflows for a tiny scale."""
     if not np.iscomplexobj(x):
         return x / scale

@@ -39,7 +39,7 @@ def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
         p = tau.conj() * (rest @ v)
         w = p - tau / 2 * np.vdot(v, p) * v
         rest -= np.outer(v, w.conj()) + np.outer(w, v.conj())
-    return np.diagonal(a).real.copy(), beside, vs, taus
+    return np.real(np.diagonal(a)).copy(), beside, vs, taus
 
 
 def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:

@@ -171,6 +171,13 @@ def _add_input(source: Source, kind: type[Any], spec: Spec, example: Any, *, is_
     return x
 
 
+def _has_signed_zero(number: Any) -> bool:
+    """Whether it equals a number with the other zero. Python's own floats are compared by their bits, so do not."""
+    if np.iscomplexobj(number):
+        return number.real == 0 or number.imag == 0
+    return issubclass(type_of(number), np.floating) and number == 0
+
+
 def _number(source: Source, value: Any) -> Any:
     """A number is an input if it is passed or keeps changing. Otherwise it is compiled in."""
     state = session()
@@ -186,12 +193,7 @@ def _number(source: Source, value: Any) -> Any:
             raise RangeError(f"Python integer {value} is out of bounds for int64")
         is_input = False
     if not is_input:
-        # Zeros of either sign are equal, and only those of Python's own float are compared by their bits.
-        has_zero = isinstance(value, complex | np.inexact) and 0 in (
-            value.real,
-            value.imag if np.iscomplexobj(value) else 1,
-        )
-        guard(source, *((Test.SATISFIES, Same(value).matches) if has_zero else (Test.EQUALS, value)))
+        guard(source, *((Test.SATISFIES, Same(value).matches) if _has_signed_zero(value) else (Test.EQUALS, value)))
         return value
     dtype = PYTHON_DTYPES.get(kind) or value.dtype
     return _add_input(source, kind, Spec((), dtype), value).with_weak(kind in PYTHON_DTYPES)

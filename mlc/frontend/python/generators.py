@@ -66,6 +66,8 @@ def captured(source: Source, generator: Any) -> "Generator":
     captures.guard(source, Test.HAS_TYPE, np.random.Generator)
     captures.guard(bits := source.attribute("bit_generator"), Test.HAS_TYPE, np.random.PCG64)
     state = [captures.capture(bits.then(Step.CALL, view), view(generator.bit_generator)) for view in (_words, _spare)]
+    session().objects.append(lock := bits.attribute("lock"))
+    session().locks.append(lock)
     return Generator(state, source=source)
 
 
@@ -132,20 +134,25 @@ class Generator(Drawing):
 
 
 def _method(generator: Generator, name: str, /, *args: Any, **options: Any) -> Any:
-    """NumPy makes a small draw that is known while tracing, and any that mlc cannot."""
+    """NumPy makes a small draw that is known while tracing, and from a known seed any that mlc cannot compile."""
+    by_numpy = functools.partial(libraries.call_library, generator, args, options, method=name)
     is_small = _count(name, args, options) <= MAX_KNOWN
-    if name not in (*_METHODS, "shuffle") and not generator.has_known_seed:
-        raise UnsupportedError(f"Generator.{name} is not supported", hint=_HINT)
-    if name not in (*_METHODS, "shuffle") or (
-        generator.is_at_hand() and exports.is_known((args, options)) and is_small
-    ):
-        return libraries.call_library(generator, args, options, method=name)
+    if is_small and generator.is_at_hand() and exports.is_known((args, options)):
+        return by_numpy()
     try:
-        return _shuffle(generator, *args, **options) if name == "shuffle" else _draw(generator, name, args, options)
+        return _compiled(generator, name, args, options)
     except UnsupportedError as refusal:
         if isinstance(refusal, UnknownValueError) or not generator.has_known_seed:
             raise
-        return libraries.call_library(generator, args, options, method=name)
+        return by_numpy()
+
+
+def _compiled(generator: Generator, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if name == "shuffle":
+        return _shuffle(generator, *args, **options)
+    if name not in _METHODS:
+        raise UnsupportedError(f"Generator.{name} is not supported", hint=_HINT)
+    return _draw(generator, name, args, options)
 
 
 def _bound(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:

@@ -64,6 +64,8 @@ class Program:
     guards: list[Guard]
     objects: list[Source]
     """What `result` and `effects` refer to."""
+    locks: list[Source]
+    """The objects that a call holds while it runs: the lock of each generator that it draws from."""
     stores: Form
     """Its value is made of the first results, and making it leaves the function's changes in captured objects."""
     result: Form
@@ -218,6 +220,7 @@ def _finish_program(builder: Builder, returned: Any) -> Program:
         {k: cell.first_write for k, cell in written.items()},
         state.guards,
         state.objects,
+        state.locks,
         stores_form,
         result_form,
         state.effects,

@@ -111,6 +111,7 @@ class Session(Host):
         self.records: dict[int, Any] = {}  # by the identity of a list, a dict or an object
         self.effects: list[Any] = []  # that the program can ask Python to perform
         self.objects: list[Source] = []  # that effects and results refer to
+        self.locks: list[Source] = []  # among those objects, which a call holds while it runs
         self.sent: list[Storage] = []  # for each array that a captured list has got a copy of
         self.raised: list[type[BaseException]] = []  # by the effects
 

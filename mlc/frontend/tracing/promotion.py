@@ -38,8 +38,8 @@ from mlc.frontend.tracing.tracer import Tracer, format_shape
 ArrayLike: TypeAlias = Any
 """A traced or NumPy array, a Python scalar, or nested lists of those."""
 
-Operand: TypeAlias = Tracer | bool | int | float | complex
-"""A Python scalar stays as it is until the dtype that it must take is known."""
+Operand: TypeAlias = Tracer | bool | int | float
+"""A Python scalar stays as it is until the dtype that it must take is known. A complex one passes for a float here."""
 
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64, complex: C128}
 
@@ -113,7 +113,7 @@ def _stack_rows(rows: Sequence[Tracer]) -> Tracer:
     return ops.concat([ops.expand(row, [0]) for row in promote(rows)], 0)
 
 
-def weak_scalar(value: bool | int | float | complex) -> Tracer:
+def weak_scalar(value: bool | int | float) -> Tracer:
     """A Python scalar as a tracer that still acts as one."""
     x = convert(value, dtype_of(value))
     return Tracer(x.scope, x.value, (), x.dtype, True, algebra.expr(value + 0) if isinstance(value, int) else None)

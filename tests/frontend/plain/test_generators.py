@@ -1,5 +1,7 @@
 """`np.random.Generator` gives NumPy's own stream, draw for draw, and moves on as it would have."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -172,3 +174,10 @@ def test_refusals_leave_the_generator_alone(function, message):
     with pytest.raises(mlc.Error, match=message):
         mlc.jit(function)(rng := np.random.default_rng(0), COVARIANCE)
     assert rng.random() == np.random.default_rng(0).random()
+
+
+def test_threads_that_share_a_generator_draw_different_numbers():
+    draw, rng = mlc.jit(lambda rng: rng.random(100_000)), np.random.default_rng(1)
+    with ThreadPoolExecutor(4) as pool:
+        drawn = np.concatenate(list(pool.map(draw, [rng] * 16)))
+    assert (np.sort(drawn) == np.sort(np.random.default_rng(1).random(len(drawn)))).all()

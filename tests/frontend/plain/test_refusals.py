@@ -28,7 +28,7 @@ def caught(x, n):
 
 def swallowed(x, n):
     try:
-        return np.roots(x)
+        return np.poly(x)
     except Exception:
         return x
 
@@ -50,7 +50,7 @@ REFUSED = [
     (lambda x, n: {x[0]: 1}, "cannot be used as a key", 0),
     (lambda x, n: fibonacci(n), "(?s)nested too deeply.*Write it as a loop", fibonacci),
     (caught, "cannot catch the IndexError", caught),
-    (swallowed, "numpy.roots is not supported", swallowed),
+    (swallowed, "numpy.poly is not supported", swallowed),
     (lambda x, n: list(generated(x)), "is a generator", generated),
 ]
 
