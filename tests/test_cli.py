@@ -246,9 +246,10 @@ def test_a_large_result_is_printed_whole_unless_it_is_saved(shell):
 def test_what_is_printed_reads_back_exactly(dtype):
     raw = np.random.default_rng(0).integers(0, 256, (20, 25 * dtype.itemsize), np.uint8)
     array = raw % 2 == 1 if dtype.kind == "b" else raw.view(dtype)
-    if dtype.kind == "f":
-        array[np.isnan(array)] = np.nan
-        array[0, :4] = [-0.0, np.inf, -np.inf, np.nan]
+    if dtype.kind in "fc":
+        parts = array.view(array.real.dtype)
+        parts[np.isnan(parts)] = np.nan
+        parts[0, :4] = [-0.0, np.inf, -np.inf, np.nan]
     again = arrays.parse(arrays.to_literal(array), Port("x", (None, None), dtype))
     assert (again.dtype, again.shape, again.tobytes()) == (dtype, array.shape, array.tobytes())
 

@@ -44,6 +44,8 @@ def function_with(body, arguments=""):
 
 
 def random_bits(dtype, count):
+    if dtype.kind == "c":
+        return random_bits(np.finfo(dtype).dtype, 2 * count).view(dtype)
     raw = np.random.default_rng(0).integers(0, 256, count * dtype.itemsize, np.uint8)
     values = raw % 2 == 1 if dtype.kind == "b" else raw.view(dtype)
     if dtype.kind == "f":
@@ -87,7 +89,7 @@ def test_constants_keep_their_bits(dtype):
         assert (constant.shape, constant.dtype, constant.array.tobytes()) == (array.shape, dtype, array.tobytes())
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.kind != "u"], ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.kind not in "uc"], ids=str)
 def test_scalar_constants_keep_their_values(dtype):
     values, attribute = random_bits(dtype, 200), FloatAttr if dtype.kind == "f" else IntegerAttr
     numbers = values.tolist() if dtype.kind != "b" else values.astype(int).tolist()

@@ -86,7 +86,8 @@ def test_errors_are_numpys(call):
     check(call, (np.ones(4),))
 
 
-def test_a_module_holds_no_long_table_of_twiddle_factors():
+def test_a_module_holds_no_long_table_of_twiddle_factors(tmp_path):
     module = mlc.jit(lambda z: np.fft.fft(z)).trace(mlc.Spec((2**24,), "complex64"))
     assert op_names(module).count("ten.dft") == 9
-    assert len(module.text(resources=True)) < 2**21
+    module.save(tmp_path / "m.mlc")
+    assert (tmp_path / "m.mlc").stat().st_size < 2**21

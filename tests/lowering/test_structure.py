@@ -12,6 +12,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import is_root
+from mlc.lowering.complex.functions import FUNCTIONS
 from mlc.lowering.cpu import pipelines
 from mlc.lowering.kernels import scalar
 from mlc.lowering.kernels.elements import Elements
@@ -169,9 +170,11 @@ def test_large_kernels_use_threads_and_small_ones_do_not():
 
 def test_every_function_and_op_has_a_rule():
     assert scalar.RULES.keys() == SCALAR_FUNCTIONS.keys()
+    assert FUNCTIONS.keys() == {name for name, function in SCALAR_FUNCTIONS.items() if "c" in function.kinds}
     dispatch = vars(Elements)["rule"].dispatcher.dispatch
     for kind in ten.Tensor.operations:
-        if issubclass(kind, ten.TensorOp) and kind not in (ten.EmptyOp, ten.InsertOp):
+        is_split = issubclass(kind, ten.ComplexOp | ten.PartOp | ten.DftOp)
+        if issubclass(kind, ten.TensorOp) and kind not in (ten.EmptyOp, ten.InsertOp) and not is_split:
             assert is_root(kind.__new__(kind)) or dispatch(kind) is not dispatch(object), kind.name
 
 

@@ -1,6 +1,6 @@
 """Fourier transforms. The last axis of a signal holds a real part, and perhaps an imaginary one."""
 
-from mlc.base.dtypes import widened
+from mlc.base.dtypes import F64
 from mlc.base.errors import AxisError, ShapeError
 from mlc.frontend import functions as fn
 from mlc.frontend.functions import fourier
@@ -12,10 +12,10 @@ from mlc.importers.values import Value
 
 
 def _numbers(signal: Tracer) -> Tracer:
-    """Real or complex, without the last axis."""
+    """Real or complex, in double precision and without the last axis."""
     if signal.sizes[-1].value not in (1, 2):
         raise ShapeError("the last axis of a signal must have the static size 1 or 2")
-    parts = fn.unstack(ops.cast(signal, widened(signal.dtype)), axis=-1)
+    parts = fn.unstack(ops.cast(signal, F64), axis=-1)
     return ops.complex_(*parts) if len(parts) == 2 else parts[0]
 
 

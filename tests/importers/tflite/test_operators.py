@@ -80,4 +80,5 @@ def test_circles_own_operators():
 
 def test_every_operator_has_a_case():
     graphs = [graph for name, case in CASES.items() for graph in parse(case.file(), name)]
-    assert set(OPERATORS) - {op.type for graph in graphs for op in graph.operators} == {"INSTANCE_NORM", "RMS_NORM"}
+    tested_apart = {"INSTANCE_NORM", "RMS_NORM", "RFFT2D", "COMPLEX_ABS", "REAL", "IMAG"}
+    assert set(OPERATORS) - {op.type for graph in graphs for op in graph.operators} == tested_apart

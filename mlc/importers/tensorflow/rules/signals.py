@@ -26,8 +26,8 @@ def _of_complex(function: Callable[[Tracer], Tracer]) -> Callable[..., Tracer]:
 
 
 def _transform(name: str, rank: int) -> Callable[..., Tracer]:
-    def on_complex(z: Tracer) -> Tracer:
-        return definition(f"fft.{name}n")(z, axes=range(-rank, 0))
+    def on_complex(z: Tracer, *, Tcomplex: DType | None = None) -> Tracer:
+        return definition(f"fft.{name}n")(ops.cast(z, Tcomplex or z.dtype), axes=range(-rank, 0))
 
     def on_reals(x: Tracer, lengths: Value, *, Treal: DType | None = None, Tcomplex: DType | None = None) -> Tracer:
         sizes: list[Any] = integers(lengths)
