@@ -41,6 +41,7 @@ REDUCES = "mlc.reduces"  # and its scalar carries are reductions. This one holds
 REPLAYED = "mlc.replayed"  # if that fails, it runs again in order, to raise the error that comes first
 RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little. Of a branch: it is seldom taken
 ROLLED = "mlc.rolled"  # LLVM must not unroll it, which would cost compile time and gain nothing
+CHECKPOINT = "mlc.checkpoint"  # of a `ctl.switch` with one case: reverse mode runs it again, and records nothing in it
 MARK = UnitAttr()
 
 
@@ -196,6 +197,7 @@ class SwitchOp(BranchOp):
         for region in self.cases:
             printer.print_string(" case")
             print_body(printer, region)
+        printer.print_op_attributes(self.attributes)
 
     @classmethod
     def parse(cls, parser: Parser) -> SwitchOp:
@@ -203,7 +205,8 @@ class SwitchOp(BranchOp):
         cases: list[Region] = []
         while parser.parse_optional_keyword("case"):
             cases.append(parse_body(parser))
-        return cls.create(operands=[selector], result_types=results, regions=cases)
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(operands=[selector], result_types=results, regions=cases, attributes=attributes)
 
 
 class CountedOp(IndexedOp):

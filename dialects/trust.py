@@ -25,6 +25,7 @@ _CHECKED_OPS = frozenset(
         *(f"arith.{name}" for name in _ARITHMETIC.split()),
     ]
 )
+_HARMLESS = (ctl.PROMISED, ctl.CHECKPOINT, ten.TAPE)  # attributes
 _HINT = "It can touch any memory. If you trust the file, pass trusted=True to mlc.load, or --trusted to mlc-run."
 
 
@@ -43,7 +44,7 @@ def _unchecked_part(op: Operation) -> str | None:
         return op.name
     if any(map(_is_promise, op.properties.values())):
         return f"the flags of {op.name}"
-    claims = (name for name in op.attributes if name.startswith(("mlc.", "loop.", "gpx.")) and name != ctl.PROMISED)
+    claims = (name for name in op.attributes if name.startswith(("mlc.", "loop.", "gpx.")) and name not in _HARMLESS)
     return next((f"the attribute {name}" for name in claims), None)
 
 

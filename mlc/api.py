@@ -54,6 +54,7 @@ from mlc.frontend.control.mapping import vmap
 from mlc.frontend.functions import *
 from mlc.frontend.functions import linalg
 from mlc.frontend.python.markers import constant, prange
+from mlc.gradients.api import checkpoint, custom_vjp, grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
 from mlc.jitting.jitted import jit
 from mlc.modules.module import Module, parse, structural_equal
 from mlc.runtime.cuda.arrays import DeviceArray
@@ -81,12 +82,14 @@ __all__ = [
     "__version__",
     "bfloat16",  # noqa: F405  # pyright: ignore[reportUnsupportedDunderAll]
     "bool",
+    "checkpoint",
     "clear_caches",
     "compile",
     "complex64",
     "complex128",
     "cond",
     "constant",
+    "custom_vjp",
     "e",
     "emit",
     "export",
@@ -94,12 +97,16 @@ __all__ = [
     "float32",
     "float64",
     "fori_loop",
+    "grad",
+    "hessian",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
+    "jacobian",
     "jit",
+    "jvp",
     "linalg",
     "load",
     "nan",
@@ -108,12 +115,15 @@ __all__ = [
     "pi",
     "prange",
     "scan",
+    "stop_gradient",
     "structural_equal",
     "switch",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "value_and_grad",
+    "vjp",
     "vmap",
     "while_loop",
 ]

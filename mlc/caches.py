@@ -3,6 +3,7 @@
 import gc
 
 from mlc import sharing
+from mlc.gradients import api as gradients
 from mlc.jitting import jitted
 from mlc.runtime import program
 from mlc.runtime.cuda import program as device_program
@@ -16,6 +17,7 @@ def clear_caches() -> None:
     """
     jitted.forget_compilations()
     sharing.forget_recent()
+    gradients.recent.cache_clear()
     gc.collect()  # a compilation and its native function refer to each other
     program.free_idle_memory()
     device_program.free_idle_memory()

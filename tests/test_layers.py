@@ -53,7 +53,13 @@ def test_import_order(layer):
 
 
 def test_every_subpackage_has_a_layer():
-    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {*ALLOWED, "cli", "exporter", "jitting"}
+    assert {path.parent.name for path in ROOT.glob("mlc/*/__init__.py")} <= {
+        *ALLOWED,
+        "cli",
+        "exporter",
+        "gradients",
+        "jitting",
+    }
 
 
 def test_base_needs_no_xdsl():

@@ -17,6 +17,7 @@ from mlc.dialects.tensor.collective import (
     ScanOp,
 )
 from mlc.dialects.tensor.complex import ButterfliesOp, ComplexOp, DftOp, ImagOp, PartOp, RealOp
+from mlc.dialects.tensor.derivatives import TAPE, WithRuleOp
 from mlc.dialects.tensor.elementwise import FUNCTION_OPS, BitcastOp, CastOp, FunctionOp, WhereOp, broadcast_shape
 from mlc.dialects.tensor.indexed import GatherOp, LookupOp, ScatterOp
 from mlc.dialects.tensor.kernels import CallOp, FusionOp, KeepOp, KeepRowOp, ViewOp, WriteOp
@@ -39,6 +40,7 @@ from mlc.dialects.tensor.sources import ConstantOp, DimOp, EmptyOp, ExtractOp, F
 __all__ = [
     "FUNCTION_OPS",
     "INTERNAL_OPS",
+    "TAPE",
     "ArgsortOp",
     "AsShapeOp",
     "BitcastOp",
@@ -91,6 +93,7 @@ __all__ = [
     "ViewOp",
     "WhereOp",
     "WindowOp",
+    "WithRuleOp",
     "WriteOp",
     "broadcast_shape",
 ]
@@ -109,7 +112,7 @@ Tensor = Dialect(
         *(BroadcastOp, ReshapeOp, AsShapeOp, TransposeOp, SliceOp, UpdateSliceOp, WindowOp, ConcatOp),
         *(GatherOp, ScatterOp, ReduceOp, ScanOp, DotOp, MapOp),
         *(SortOp, ArgsortOp, CompressOp, NmsOp),
-        *(ComplexOp, RealOp, ImagOp, DftOp),
+        *(ComplexOp, RealOp, ImagOp, DftOp, WithRuleOp),
         *INTERNAL_OPS,
     ],
     [ConstantAttr, ExprsAttr, IntsAttr, NumberAttr, WordAttr],

@@ -14,6 +14,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects.index import MAX_WEIGHT, Groups, IndexedOp, Symbols
 from mlc.dialects.tensor.base import TensorOp
+from mlc.dialects.tensor.derivatives import WithRuleOp
 from mlc.dialects.tensor.kernels import CallOp, FusionOp
 from mlc.dialects.tensor.mapping import MapOp
 from mlc.dialects.tensor.sources import DimOp, ExtractOp, SizedOp, SizeOp
@@ -70,6 +71,8 @@ class Sizes(Symbols):
             return []
         if isinstance(op := value.owner, FusionOp):
             return [ctl.yielded(op.body.block)[cast(OpResult, value).index]]
+        if isinstance(op, WithRuleOp):
+            return [op.values[cast(OpResult, value).index]]
         return op.tensors if isinstance(op, TensorOp) and not isinstance(op, SizedOp) else []
 
     def _infer(self, value: SSAValue) -> Shape:

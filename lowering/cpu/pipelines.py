@@ -25,6 +25,7 @@ from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.batch_maps import BatchMaps
 from mlc.lowering.tensor.block_rows import BlockRows
 from mlc.lowering.tensor.check_sizes import CheckSizes
+from mlc.lowering.tensor.drop_derivative_marks import DropDerivativeMarks
 from mlc.lowering.tensor.fuse import Fuse
 from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.interchange import InterchangeLoops
@@ -49,6 +50,7 @@ from mlc.lowering.time_kernels import TimeKernels
 CLEAN_UP = (EliminateCommonSubexpressions, EliminateDeadCode)
 
 PREPARE = (
+    DropDerivativeMarks,
     *(BoolReduceToOr, BroadcastWhere, BatchMaps, SplitComplex, CheckSizes, WindowCarries, Simplify, *CLEAN_UP),
     *(MapMaskedLoops, OrderUpdates, SinkTransposes),
 )
@@ -67,6 +69,7 @@ TO_LLVM = (
 
 # Without any optimisation: what tests compare the full pipeline with.
 MINIMAL: tuple[ModulePass, ...] = (
+    DropDerivativeMarks(),
     *(BoolReduceToOr(), BroadcastWhere(), SplitComplex(), CheckSizes(), Fuse(merge=False), Outline(), Bufferize()),
     *(ConvertTensorToLoops(), InlineMaps(), BlockSums(), ExpandMath(), ConvertLoopsToLLVM()),
 )

@@ -19,6 +19,7 @@ from mlc.lowering.loops.expand_math import ExpandMath
 from mlc.lowering.loops.merge_kernels import MergeKernels
 from mlc.lowering.memory.bufferize import Bufferize
 from mlc.lowering.tensor.check_sizes import CheckSizes
+from mlc.lowering.tensor.drop_derivative_marks import DropDerivativeMarks
 from mlc.lowering.tensor.hoist import Hoist
 from mlc.lowering.tensor.legalize import BoolReduceToOr, BroadcastWhere
 from mlc.lowering.tensor.outline import Outline
@@ -38,6 +39,7 @@ TO_NVVM = (*TO_GPU, ExpandMath, ConvertLoopsToLLVM)
 
 # Without any optimisation: what tests compare the full pipeline with.
 MINIMAL: tuple[ModulePass, ...] = (
+    DropDerivativeMarks(),
     *(
         BoolReduceToOr(),
         BroadcastWhere(),

@@ -504,7 +504,9 @@ class Converter:
         wanted = self.bytes_of(op)
         data = self.native[op.result] = k.call("mlc_reserve", [slot, wanted], linkage.declare("mlc_reserve")).results[0]
         with k.failing_if(k.is_null(data)):
-            k.insert(llx.FailOp("memory", "cannot allocate {0} bytes", self.word(0), [wanted]))
+            k.insert(
+                llx.FailOp("memory", "cannot allocate {0} bytes" + linkage.remedy_for_memory, self.word(0), [wanted])
+            )
 
     @rule.register
     def data(self, op: loop.DataOp) -> None:

@@ -13,11 +13,13 @@ from mlc.base.constants import Constant
 from mlc.base.dtypes import I32, I64
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, llx, loop, signature, types
+from mlc.dialects import tensor as ten
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import trip_count, work
 from mlc.lowering.llvm.polls import Polls
 
+TAPE_REMEDY = ". A gradient records values in every iteration: mlc.checkpoint(f) recomputes those of f instead"
 MAX_STACK_BYTES = 16 * 1024  # for one scratch buffer
 
 i32, i64 = types.scalar_type(I32), types.scalar_type(I64)
@@ -90,6 +92,8 @@ class Linkage:
         is_program = isinstance(module, ModuleOp) and any(map(signature.is_public, module.ops))
         self.entry = signature.entry_function(cast(ModuleOp, module)) if is_program else None
         ports = (signature.inputs(self.entry), signature.outputs(self.entry)) if self.entry else ((), ())
+        has_tape = self.entry is not None and ten.TAPE in self.entry.attributes
+        self.remedy_for_memory = TAPE_REMEDY if has_tape else ""
         self.layout = abi.FrameLayout.of(*ports)
         self.polls = Polls(self.functions).trips if is_program else {}
         self._declared: set[str] = set()

@@ -341,6 +341,13 @@ def _shifted(axes: Sequence[int]) -> list[int]:
     return [axis + 1 for axis in axes]
 
 
+def batch_maps(roots: Sequence[Operation], sizes: ten.Sizes) -> None:
+    """Batch the maps in these ops where that is worthwhile, the innermost first."""
+    for op in [op for root in roots for op in root.walk(region_first=True) if isinstance(op, ten.MapOp)]:
+        if (analysis := _Analysis(op, sizes)).is_worthwhile:
+            _Batcher(analysis).run()
+
+
 @dataclass(frozen=True)
 class BatchMaps(TensorPass):
     """Turn maps of straight-line code into ops on whole batches."""
@@ -352,7 +359,4 @@ class BatchMaps(TensorPass):
         return super().applies_to(function) and not is_checked
 
     def run(self, function: func.FuncOp) -> None:
-        sizes = ten.Sizes()
-        for op in [op for op in function.walk(region_first=True) if isinstance(op, ten.MapOp)]:
-            if (analysis := _Analysis(op, sizes)).is_worthwhile:
-                _Batcher(analysis).run()
+        batch_maps([function], ten.Sizes())

@@ -56,7 +56,7 @@ class Jitted(Inlined):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._target = target
-        self._options = (target, static_argnames, specs)
+        self.options = (target, static_argnames, specs)
         self._variants: tuple[Variant, ...] = ()  # the most recently needed first
         self._history = History()
         self._shortcut: Callable[..., Any] = self._general
@@ -66,7 +66,7 @@ class Jitted(Inlined):
         self._is_method = False
 
     def _read_parameters(self) -> Parameters:
-        return Parameters(self._function, *self._options[1:], is_method=self._is_method)
+        return Parameters(self._function, *self.options[1:], is_method=self._is_method)
 
     # While it is being unpickled, a function that refers to itself is not complete enough to be read.
     _parameters = functools.cached_property(_read_parameters)
@@ -194,7 +194,7 @@ class Jitted(Inlined):
             if self.__module__ != "__main__" or not isinstance(function, types.FunctionType):
                 return name
             function = self._undecorated
-        return _unpickle, (function,), (function, self._options, pickling.source_texts(function))
+        return _unpickle, (function,), (function, self.options, pickling.source_texts(function))
 
     @functools.cached_property
     def _undecorated(self) -> Callable[..., Any]:
@@ -217,7 +217,7 @@ class Jitted(Inlined):
     def as_method(self) -> Jitted:
         """The same function, whose options do not count its first parameter."""
         method = Jitted.__new__(Jitted)
-        method._wrap(self._function, *self._options)
+        method._wrap(self._function, *self.options)
         method._load = self._load
         method._is_method = True
         return method

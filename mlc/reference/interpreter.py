@@ -66,6 +66,8 @@ class _Interpreter:
                 ops.enforce_requirements(op, operands, numbers)
                 element = np.asarray(operands[0][numbers[0]])
                 return [min(int(element), algebra.INT_MAX) if types.is_index(op.result) else element]
+            case ten.WithRuleOp():
+                return operands[: len(op.results)]
             case ten.DimOp():
                 return [operands[0].shape[op.axis.data]]
             case ten.SizeOp():

@@ -25,7 +25,7 @@ from mlc.frontend.tracing.variables import Journal
 def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any) -> Any:
     """`true_fun(*operands) if pred else false_fun(*operands)`"""
     flag = condition(pred, "cond's predicate")
-    return _branch("cond", [true_fun, false_fun], operands, lambda blocks: ctl.IfOp(flag, blocks))
+    return branch("cond", [true_fun, false_fun], operands, lambda blocks: ctl.IfOp(flag, blocks))
 
 
 @calls_back("branches")
@@ -35,7 +35,7 @@ def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: 
     functions, chosen = arguments.sequence(branches, "switch's branches"), array(index)
     position = arguments.integer(ops.cast(chosen, I64) if chosen.dtype == BOOL else chosen, "switch's index")
     selector = current().index(position)
-    return _branch("switch", functions, operands, lambda blocks: ctl.SwitchOp(selector, blocks))
+    return branch("switch", functions, operands, lambda blocks: ctl.SwitchOp(selector, blocks))
 
 
 def condition(value: ArrayLike, what: str) -> SSAValue:
@@ -59,7 +59,7 @@ def traced_if_array(leaf: Any) -> Any:
     return array(leaf) if hasattr(leaf, "__array__") and not isinstance(leaf, Tracer) else leaf
 
 
-def _branch(
+def branch(
     name: str,
     functions: Sequence[Callable[..., Any]],
     operands: tuple[Any, ...],

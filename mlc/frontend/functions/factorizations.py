@@ -10,14 +10,15 @@ from mlc.base.dtypes import C64, C128, F32, F64, I32, DType, complex_dtype, is_c
 from mlc.base.errors import ArgumentError, DomainError, LinAlgError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.frontend.arrays.dispatch import defines, traced
-from mlc.frontend.functions import routines
+from mlc.frontend.functions import routines, systems
 from mlc.frontend.functions.arithmetic import exp
 from mlc.frontend.functions.creation import eye, tri
 from mlc.frontend.functions.floats import isfinite
 from mlc.frontend.functions.logic import where
 from mlc.frontend.functions.lookups import take_along_axis
+from mlc.frontend.functions.systems import adjoint
 from mlc.frontend.numerics import cholesky as cholesky_routines
-from mlc.frontend.numerics import lu, reflections, schur, singular, symmetric
+from mlc.frontend.numerics import reflections, schur, singular, symmetric
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import ArrayLike, array, promote
 from mlc.frontend.tracing.trace import check
@@ -71,10 +72,6 @@ def _narrowed(x: Tracer, *given: ArrayLike) -> Tracer:
     return ops.cast(x, dtype if is_complex(x.dtype) else part_dtype(dtype))
 
 
-def adjoint(a: Tracer) -> Tracer:
-    return a.mT.conj()
-
-
 def matrices(a: ArrayLike) -> Tracer:
     """A matrix or a stack of them, in double precision."""
     if (x := array(a)).ndim < 2:
@@ -97,27 +94,17 @@ def right_sides(b: ArrayLike, rows: Expr, error: str = "shape") -> Tracer:
     return ops.as_shape(x, ops.resized(x.sizes, x.ndim - 2, rows))
 
 
-def _solved(a: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
-    """Also whether each matrix is regular. One matrix for a stack of right sides is factorised once."""
-    if a.ndim == 2 and b.ndim > 2:
-        spread = ops.move_axes(b, [b.ndim - 2], [0])
-        x, is_regular = _solved(a, ops.reshape(spread, (a.sizes[0], algebra.product(spread.sizes[1:]))))
-        return ops.move_axes(ops.reshape(x, spread.sizes), [0], [b.ndim - 2]), is_regular
-    x, is_regular = routines.on_stacks(lu.solve, promote([a, b]), [b.sizes[-2:], ()])
-    return x, is_regular
-
-
 @defines("linalg.solve")
 def solve(a: ArrayLike, b: ArrayLike) -> Tracer:
     matrix = square_matrices(a)
-    x, is_regular = _solved(matrix, right_sides(b, matrix.sizes[-1]))
+    x, is_regular = systems.solved_if_regular(matrix, right_sides(b, matrix.sizes[-1]))
     arguments.require(is_regular, "Singular matrix", "linalg")
     return ops.cast(x[..., 0] if array(b).ndim == 1 else x, result_dtype(a, b))
 
 
 def inverse(a: Tracer) -> tuple[Tracer, Tracer]:
     """Also whether each matrix has one."""
-    return _solved(a, eye(a.shape[-1]))
+    return systems.solved_if_regular(a, eye(a.shape[-1]))
 
 
 @defines("linalg.inv")
@@ -129,21 +116,23 @@ def inv(a: ArrayLike) -> Tracer:
 
 @defines("linalg.slogdet")
 def slogdet(a: ArrayLike) -> SlogdetResult:
-    results = routines.on_stacks(lu.determinant, [square_matrices(a)], [(), ()])
+    results = systems.signed_logarithm(square_matrices(a))
     return SlogdetResult(*(_narrowed(x, a) for x in results))
 
 
 @defines("linalg.det")
 def det(a: ArrayLike) -> Tracer:
     """Through its logarithm, as in NumPy, so that only a result out of range overflows."""
-    sign, logarithm = slogdet(matrices(a))
-    return ops.cast(sign * exp(logarithm), result_dtype(a))
+    x = square_matrices(a)
+    sign, logarithm = systems.signed_logarithm(x)
+    [determinant] = ops.with_rule("det", [sign * exp(logarithm)], [x, *systems.shared_factors(x)])
+    return ops.cast(determinant, result_dtype(a))
 
 
 def upper_cholesky(a: Tracer) -> Tracer:
     upper, is_definite = routines.on_stacks(cholesky_routines.factor, [a], [a.sizes[-2:], ()])
     arguments.require(is_definite, "Matrix is not positive definite", "linalg")
-    return upper
+    return ops.with_rule("cholesky", [upper], [a])[0]
 
 
 @defines("linalg.cholesky")
@@ -160,22 +149,32 @@ def qr(a: ArrayLike, mode: str = "reduced") -> QRResult | Tracer:
     m, n = x.sizes[-2:]
     is_complete = arguments.choice(mode, "mode", ("reduced", "complete", "r")) == "complete"
     width = m if is_complete else algebra.minimum(m, n)
-    q, r = routines.on_stacks(reflections.qr, [x], [(m, width), (width, n)], is_complete)
+    q, r = ops.with_rule("qr", routines.on_stacks(reflections.qr, [x], [(m, width), (width, n)], is_complete), [x])
     return ops.cast(r, dtype) if mode == "r" else QRResult(ops.cast(q, dtype), ops.cast(r, dtype))
+
+
+def _hermitian(a: Tracer) -> Tracer:
+    """The Hermitian matrix that has this lower triangle."""
+    whole = where(tri(a.shape[-1], dtype=bool), a, adjoint(a))
+    return where(eye(a.shape[-1], dtype=bool), whole.real, whole) if is_complex(a.dtype) else whole
+
+
+def _with_rule(rule: str, a: Tracer, values: Tracer, vectors: Tracer, has_vectors: bool) -> list[Tracer]:
+    if has_vectors:
+        return ops.with_rule(rule, [values, vectors], [a])
+    return [*ops.with_rule(rule, [values], [a]), vectors]
 
 
 def _eigen(a: ArrayLike, triangle: str, *, wants_vectors: bool) -> EighResult:
     x, dtype = square_matrices(a), result_dtype(a)
     if (name := str(triangle).upper()) not in ("L", "U"):
         raise DomainError(f"UPLO must be 'L' or 'U', not {triangle!r}")
-    lower, n = x if name == "L" else adjoint(x), x.sizes[-1]
-    whole = where(tri(x.shape[-1], dtype=bool), lower, adjoint(lower))
-    if is_complex(x.dtype):
-        whole = where(eye(x.shape[-1], dtype=bool), whole.real, whole)
+    whole, n = _hermitian(x if name == "L" else adjoint(x)), x.sizes[-1]
     shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
     is_small = n.bounds[1] <= _MAX_FOR_ROTATIONS
     values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [whole], shapes, wants_vectors, is_small)
     arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
+    values, vectors = _with_rule("eigh", whole, values, vectors, wants_vectors)
     return EighResult(ops.cast(values, part_dtype(dtype)), ops.cast(vectors, dtype))
 
 
@@ -198,6 +197,7 @@ def complex_eig(a: ArrayLike, wants_vectors: bool) -> EigResult:
     shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
     values, vectors, has_converged = routines.on_stacks(schur.eigen, [x], shapes, wants_vectors)
     arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
+    values, vectors = _with_rule("eig", x, values, vectors, wants_vectors)
     return EigResult(ops.cast(values, dtype), ops.cast(vectors, dtype))
 
 
@@ -246,8 +246,9 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
     *factors, has_converged = routines.on_stacks(singular.decompose, [x], shapes, bool(compute_uv), bool(full_matrices))
     arguments.require(x == x, "SVD did not converge", "linalg")
     arguments.require(has_converged | (abs(x) == np.inf).any((-2, -1)), "SVD did not converge", "linalg")
-    result = SVDResult(*(_narrowed(factor, a) for factor in factors))
-    return result if compute_uv else result.S
+    if not compute_uv:
+        return _narrowed(ops.with_rule("svdvals", [factors[1]], [x])[0], a)
+    return SVDResult(*(_narrowed(factor, a) for factor in ops.with_rule("svd", factors, [x])))
 
 
 @defines("linalg.svdvals")
@@ -269,7 +270,8 @@ def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any 
     elif rcond is None:
         rcond = 1e-15 if rtol is NotImplemented else rtol
     is_kept = values > array(rcond)[..., None] * values.max(-1, keepdims=True, initial=0)
-    return adjoint(vt) @ (where(is_kept, 1 / values, 0)[..., None] * adjoint(u))
+    result = adjoint(vt) @ (where(is_kept, 1 / values, 0)[..., None] * adjoint(u))
+    return ops.with_rule("pinv", [result], [_hermitian(array(a, u.dtype)) if hermitian else array(a, u.dtype)])[0]
 
 
 @defines("linalg.matrix_rank")
@@ -301,6 +303,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tracer, Tracer
     solution = adjoint(vt) @ where(is_kept[:, None], adjoint(u) @ ops.narrow(rotated, 0, 0, count) / values[:, None], 0)
     rank = is_kept.sum(dtype=I32)
     misfit = (abs(ops.narrow(rotated, 0, count, m - count)) ** 2).sum(0)
+    solution, misfit, values = ops.with_rule("lstsq", [solution, misfit, values], [*promote([x, sides]), relative])
     has_residuals = (rank == x.shape[1]) & (x.shape[0] > x.shape[1])
     residuals = misfit[: where(has_residuals, misfit.shape[0], 0)]
     solution = solution[:, 0] if array(b).ndim == 1 else solution

@@ -143,7 +143,9 @@ def frexp(x: Tracer) -> tuple[Tracer, Tracer]:
     bits = _bits(where(is_subnormal, x * 2.0**width, x))
     exponent = ops.cast((bits & field) >> width, I32) - ops.cast(where(is_subnormal, half + width, half), I32)
     is_ordinary = isfinite(x) & (x != 0)
-    return where(is_ordinary, ops.bitcast(bits & ~field | half << width, x.dtype), x), where(is_ordinary, exponent, 0)
+    fraction = where(is_ordinary, ops.bitcast(bits & ~field | half << width, x.dtype), x)
+    exponent = where(is_ordinary, exponent, 0)
+    return ops.with_rule("ldexp", [fraction], [x, -exponent])[0], exponent
 
 
 @ufunc
@@ -154,7 +156,8 @@ def ldexp(x: Tracer, exponent: Tracer) -> Tracer:
     fraction, own = frexp(ops.cast(x, F64))
     total = (ops.cast(exponent, I64).clip(-4000, 4000) + own).clip(-1100, 1100)
     first = total >> 1  # scaling by this half is exact, so only the other half rounds
-    return ops.cast(fraction * power_of_two(first) * power_of_two(total - first), x.dtype)
+    scaled = ops.cast(fraction * power_of_two(first) * power_of_two(total - first), x.dtype)
+    return ops.with_rule("ldexp", [scaled], [x, exponent])[0]
 
 
 # From one zero toward the other, C gives the other. For float16 that depends on the version of NumPy.
@@ -167,7 +170,8 @@ def nextafter(x: Tracer, toward: Tracer) -> Tracer:
     neighbour = ops.bitcast(where((x < toward) == (x > 0), bits + 1, bits - 1), x.dtype)
     neighbour = where(x == 0, copysign(_limits(x).smallest_subnormal, toward), neighbour)
     if_equal = x if x.dtype == F16 and _HALF_ZERO_KEEPS_ITS_SIGN else toward
-    return where(isnan(x) | isnan(toward), math.nan, where(x == toward, if_equal, neighbour))
+    result = where(isnan(x) | isnan(toward), math.nan, where(x == toward, if_equal, neighbour))
+    return ops.with_rule("nextafter", [result], [x])[0]
 
 
 @ufunc
@@ -184,13 +188,14 @@ def heaviside(x: Tracer, at_zero: Tracer) -> Tracer:
 @ufunc
 @in_float32
 def logaddexp(a: Tracer, b: Tracer) -> Tracer:
-    return maximum(a, b) + log1p(exp(_negative_gap(a, b)))
+    return ops.with_rule("logaddexp", [maximum(a, b) + log1p(exp(_negative_gap(a, b)))], [a, b])[0]
 
 
 @ufunc
 @in_float32
 def logaddexp2(a: Tracer, b: Tracer) -> Tracer:
-    return maximum(a, b) + where(a == b, 1, log1p(exp2(_negative_gap(a, b))) * math.log2(math.e))
+    result = maximum(a, b) + where(a == b, 1, log1p(exp2(_negative_gap(a, b))) * math.log2(math.e))
+    return ops.with_rule("logaddexp2", [result], [a, b])[0]
 
 
 def _negative_gap(a: Tracer, b: Tracer) -> Tracer:

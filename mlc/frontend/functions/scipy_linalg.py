@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from mlc.base import algebra
 from mlc.base.dtypes import F32, I32, I64, DType, widened
 from mlc.base.errors import DomainError, UnsupportedError
 from mlc.frontend.arrays.dispatch import defines
-from mlc.frontend.functions import routines
-from mlc.frontend.functions.creation import tri
-from mlc.frontend.functions.factorizations import adjoint, matrices, right_sides, square_matrices, upper_cholesky
+from mlc.frontend.functions import routines, systems
+from mlc.frontend.functions.creation import eye, tri
+from mlc.frontend.functions.factorizations import matrices, right_sides, square_matrices, upper_cholesky
 from mlc.frontend.functions.floats import isfinite
 from mlc.frontend.functions.logic import where
-from mlc.frontend.numerics import exponential, lu, triangular
+from mlc.frontend.functions.lookups import take_along_axis
+from mlc.frontend.functions.systems import adjoint
+from mlc.frontend.numerics import exponential, triangular
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import ArrayLike, array, inexact, promote, promote_keys
 from mlc.frontend.tracing.tracer import Tracer
@@ -44,7 +45,13 @@ def _like(b: ArrayLike, solution: Tracer, a: ArrayLike) -> Tracer:
 
 
 def _substituted(a: Tracer, b: Tracer, *, is_lower: bool, has_unit_diagonal: bool = False) -> Tracer:
-    return routines.on_stacks(triangular.solved, promote([a, b]), [b.sizes[-2:]], is_lower, has_unit_diagonal)[0]
+    """The derivative is told which part of the matrix is read."""
+    results = routines.on_stacks(triangular.solved, promote([a, b]), [b.sizes[-2:]], is_lower, has_unit_diagonal)
+    is_below = tri(a.shape[-1], dtype=bool)
+    read = where(is_below if is_lower else is_below.T, a, 0)
+    if has_unit_diagonal:
+        read = where(eye(a.shape[-1], dtype=bool), 1, read)
+    return ops.with_rule("solve.lower" if is_lower else "solve.upper", results, [read, b])[0]
 
 
 @defines("scipy.linalg.solve_triangular")
@@ -93,9 +100,9 @@ def cho_solve(c_and_lower: Any, b: ArrayLike, overwrite_b: bool = False, check_f
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tracer, Tracer]:
     matrix = matrices(a)
     _checked(check_finite, matrix)
-    shape = matrix.sizes[-2:]
-    factors, pivots = routines.on_stacks(lu.factor, [matrix], [shape, (algebra.minimum(*shape),)])
-    return ops.cast(factors, _dtype(a)), ops.cast(pivots, I32)
+    factors, pivots = systems.factorized(matrix)
+    [factors] = ops.with_rule("lu", [factors], [matrix, pivots])
+    return ops.cast(factors, _dtype(a)), ops.cast(pivots[..., 0], I32)
 
 
 @defines("scipy.linalg.lu_solve")
@@ -108,15 +115,25 @@ def lu_solve(
     _checked(check_finite, sides)
     factors, sides = promote([factors.conj() if _is_conjugated(trans) else factors, sides])
     swaps = arguments.with_shape(array(pivots, I64), factors.sizes[:-1], "the pivots and the factors")[..., None]
-    [solution] = routines.on_stacks(
-        lu.solve_factored, [factors, swaps, sides], [sides.sizes[-2:]], _is_transposed(trans)
-    )
-    return _like(b, solution, given)
+    rows = systems.permutation(swaps)
+    if _is_transposed(trans):
+        partial = _substituted(factors.mT, sides, is_lower=True)
+        permuted = _substituted(factors.mT, partial, is_lower=False, has_unit_diagonal=True)
+        return _like(b, _rows_at(permuted, rows.argsort(-2)), given)
+    partial = _substituted(factors, _rows_at(sides, rows), is_lower=True, has_unit_diagonal=True)
+    return _like(b, _substituted(factors, partial, is_lower=False), given)
+
+
+def _rows_at(x: Tracer, rows: Tracer) -> Tracer:
+    shape = ops.common_shape([x.sizes, rows.sizes])
+    return ops.as_shape(take_along_axis(ops.broadcast(x, shape), ops.broadcast(rows, shape), -2), shape)
 
 
 @defines("scipy.linalg.expm")
 def expm(A: ArrayLike) -> Tracer:
     x = array(A)
     matrix = square_matrices(x.reshape(1, 1) if x.ndim < 2 and x.size == 1 else x)
-    [result] = routines.on_stacks(exponential.exponential, [matrix], [matrix.sizes[-2:]])
+    [result] = ops.with_rule(
+        "expm", routines.on_stacks(exponential.exponential, [matrix], [matrix.sizes[-2:]]), [matrix]
+    )
     return ops.cast(result, widened(inexact(x).dtype))

@@ -33,8 +33,11 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2
 _FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])
 
 
-def _ufunc(name: str) -> Callable[[Rule], Rule]:
-    """Make a rule on float64 the meaning of SciPy's ufunc, which decides the result's dtype."""
+def _ufunc(name: str, *, has_derivative: bool = False) -> Callable[[Rule], Rule]:
+    """Make a rule on float64 the meaning of SciPy's ufunc, which decides the result's dtype.
+
+    With `has_derivative`, `gradients/special.py` has one for it. Otherwise its formula is differentiated.
+    """
 
     def register(rule: Rule) -> Rule:
         def function(*given: ArrayLike, dtype: Any = None) -> Tracer:
@@ -43,7 +46,9 @@ def _ufunc(name: str) -> Callable[[Rule], Rule]:
             result = as_dtype(dtype or ufunc.resolve_dtypes((*map(promotion_key, operands), None))[-1])
             if is_complex(result):
                 raise UnsupportedError(f"scipy.special.{name} of complex numbers is not supported")
-            return ops.cast(rule(*(ops.cast(convert(x, result), F64) for x in operands)), result)
+            wide = [ops.cast(convert(x, result), F64) for x in operands]
+            y = rule(*wide)
+            return ops.cast(ops.with_rule(name, [y], ops.broadcast_all(wide))[0] if has_derivative else y, result)
 
         defines(f"scipy.special.{name}")(function)
         return rule
@@ -92,12 +97,12 @@ def _complement(x: Tracer, square_of_scale: float) -> Tracer:
     return where(x == 0, 1, where(x < 0, 2 - tail, tail))
 
 
-@_ufunc("erfc")
+@_ufunc("erfc", has_derivative=True)
 def _erfc(x: Tracer) -> Tracer:
     return _complement(x, 1)
 
 
-@_ufunc("ndtr")
+@_ufunc("ndtr", has_derivative=True)
 def _ndtr(x: Tracer) -> Tracer:
     return _complement(-x, 0.5) / 2
 
@@ -111,12 +116,12 @@ def _inverse_erf(x: Tracer, margin: Tracer) -> Tracer:
     return x * where(margin == 0, math.inf, ratio)
 
 
-@_ufunc("erfinv")
+@_ufunc("erfinv", has_derivative=True)
 def _erfinv(x: Tracer) -> Tracer:
     return _inverse_erf(x, (1 - x) * (1 + x))
 
 
-@_ufunc("ndtri")
+@_ufunc("ndtri", has_derivative=True)
 def _ndtri(p: Tracer) -> Tracer:
     return math.sqrt(2) * _inverse_erf(2 * p - 1, 4 * p * (1 - p))
 
@@ -124,7 +129,7 @@ def _ndtri(p: Tracer) -> Tracer:
 # The logistic function
 
 
-@_ufunc("expit")
+@_ufunc("expit", has_derivative=True)
 def _expit(x: Tracer) -> Tracer:
     return 1 / (1 + exp(-x))
 
@@ -134,7 +139,7 @@ def _logit(p: Tracer) -> Tracer:
     return where((p > 0.25) & (p < 0.75), 2 * arctanh(2 * p - 1), log(p / (1 - p)))
 
 
-@_ufunc("xlogy")
+@_ufunc("xlogy", has_derivative=True)
 def _xlogy(x: Tracer, y: Tracer) -> Tracer:
     return where((x == 0) & (y == y), 0, x * log(y))
 
@@ -164,7 +169,7 @@ def _sine_of_turns(x: Tracer) -> Tracer:
     return where(_nearest(whole / 2) * 2 == whole, 1, -1) * sin(math.pi * (x - whole))
 
 
-@_ufunc("gamma")
+@_ufunc("gamma", has_derivative=True)
 def _gamma(x: Tracer) -> Tracer:
     """Left of -1/2 it follows from the reflection formula. A factorial is exact."""
     is_reflected, is_whole = x < -0.5, x == _nearest(x)
@@ -179,7 +184,7 @@ def _gamma(x: Tracer) -> Tracer:
     return where(is_factorial, take(_FACTORIALS, ops.cast(x - 1, I64), mode="clip"), result)
 
 
-@_ufunc("gammaln")
+@_ufunc("gammaln", has_derivative=True)
 def _gammaln(x: Tracer) -> Tracer:
     is_reflected = x < -0.5
     y = where(is_reflected, -x, x)
@@ -192,7 +197,7 @@ def _gammaln(x: Tracer) -> Tracer:
 
 
 @_ufunc("psi")
-def _digamma(x: Tracer) -> Tracer:
+def digamma(x: Tracer) -> Tracer:
     """A small argument is stepped into [1, 2], where the series has the root as a factor."""
     y = where(x < 0, 1 - x, x)
     whole = ops.apply("floor", y)
@@ -257,8 +262,9 @@ def _logsumexp(
     values = where(weights == 0, -math.inf, values)
     largest = values.max(axes, keepdims=True, initial=-math.inf)
     is_largest = values == largest
-    lead = where(is_largest, weights, 0).sum(axes, keepdims=True)
-    others = where(is_largest, 0, weights * exp(values - largest)).sum(axes, keepdims=True)
+    terms = weights * exp(where(is_largest & ~isfinite(largest), 0, values - largest))
+    lead = where(is_largest, terms, 0).sum(axes, keepdims=True)
+    others = where(is_largest, 0, terms).sum(axes, keepdims=True)
     is_led = others / lead > -1
     total = lead + others
     rest = where(is_led & (lead != 0), log1p(others / lead) + log(abs(lead)), log(abs(total)))

@@ -65,53 +65,62 @@ def _swap_rows(a: Array, pivots: Array, start: int, stop: int) -> None:
 
 
 def permutation(pivots: Array) -> Array:
-    """The row of the matrix that each row of its factors stands for."""
+    """The row of the matrix that each row of its factors stands for. Here and below, the pivots are a column."""
     rows = np.arange(len(pivots))
     for k in range(len(pivots)):
-        other = pivots[k]
+        other = pivots[k, 0]
         rows[k], rows[other] = rows[other], rows[k]
     return rows
 
 
 def solve_factored(factors: Array, pivots: Array, b: Array, is_transposed: bool) -> Array:
-    """The pivots are a column."""
-    rows = permutation(pivots[:, 0])
-    if not is_transposed:
-        x = b[rows]
-        solve_lower(factors, x, True)
-        solve_upper(factors, x, False)
-        return x
     y = b.copy()
+    if not is_transposed:
+        _swap_rows(y, pivots[:, 0], 0, len(pivots))
+        solve_lower(factors, y, True)
+        solve_upper(factors, y, False)
+        return y
     solve_lower(factors.T, y, False)
     solve_upper(factors.T, y, True)
     x = np.empty_like(y)
-    x[rows] = y
+    x[permutation(pivots)] = y
     return x
 
 
 def solve(a: Array, b: Array) -> tuple[Array, np.bool]:
     """The solutions for the columns of b, and whether a is regular."""
     factors, pivots = factor(a)
-    x = b.copy()
-    _swap_rows(x, pivots, 0, len(pivots))
-    solve_lower(factors, x, True)
-    solve_upper(factors, x, False)
-    return x, np.all(np.diagonal(factors) != 0)
+    return solve_factored(factors, pivots[:, None], b, False), np.all(np.diagonal(factors) != 0)
 
 
 def determinant(a: Array) -> tuple[Any, float]:
     """Its sign, and the logarithm of its magnitude."""
     factors, pivots = factor(a)
-    sign, logarithm = a.dtype.type(1), np.float64(0)
+    return determinant_of_factors(factors, pivots[:, None])
+
+
+def determinant_of_factors(factors: Array, pivots: Array) -> tuple[Any, float]:
+    sign, logarithm = factors.dtype.type(1), np.float64(0)
     for k in range(len(pivots)):
         pivot = factors[k, k]
         if pivot == 0:
-            return a.dtype.type(0), np.float64(-np.inf)
-        if np.iscomplexobj(a):
+            return factors.dtype.type(0), np.float64(-np.inf)
+        if np.iscomplexobj(factors):
             sign *= np.sign(pivot)
         elif pivot < 0:
             sign = -sign
-        if pivots[k] != k:
+        if pivots[k, 0] != k:
             sign = -sign
         logarithm += np.log(abs(pivot))
     return sign, logarithm
+
+
+def adjugate(factors: Array, pivots: Array) -> Array:
+    """It is a polynomial in the elements, so a pivot of zero may as well be a rounding error away from that."""
+    nudged = factors.copy()
+    tiny = max(np.abs(factors).max(initial=0) * 2.0**-60, 1e-150)
+    for k in range(len(pivots)):
+        if nudged[k, k] == 0:
+            nudged[k, k] = tiny
+    sign, logarithm = determinant_of_factors(nudged, pivots)
+    return sign * np.exp(logarithm) * solve_factored(nudged, pivots, np.eye(len(pivots), dtype=factors.dtype), False)

@@ -42,7 +42,7 @@ from mlc.frontend.python.guards import Source, Step
 from mlc.frontend.python.heap import Record
 from mlc.frontend.python.origins import is_interpreted, is_users_class, is_users_function, package_of
 from mlc.frontend.python.session import call
-from mlc.frontend.python.values import BoundInlined, Choice, Deferred, Inlined, Method, Unusable, type_of
+from mlc.frontend.python.values import BoundInlined, Choice, Deferred, Inlined, Intrinsic, Method, Unusable, type_of
 from mlc.frontend.tracing.places import placed
 from mlc.modules.compiled import Compiled
 from mlc.modules.module import Module
@@ -79,6 +79,8 @@ def invoke(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
             return invoke(function.__func__, (function.__self__, *args), kwargs)
         case Inlined():
             return invoke(function.unwrapped(), *function.prepared(tuple(args), dict(kwargs)))
+        case Intrinsic():
+            return function.interpret(args, kwargs)
         case Module() | Compiled():
             return _call_mlc(models.call, (function, *args), kwargs)
         case functools.partial():

@@ -28,7 +28,7 @@ from mlc.frontend.python.guards import Guard, Input, Source, Step, Test
 from mlc.frontend.python.heap import Record
 from mlc.frontend.python.origins import is_users_function
 from mlc.frontend.python.session import Retrace, session
-from mlc.frontend.python.values import ATOMS, UNBOUND, BoundInlined, Inlined, Method, Same, type_of
+from mlc.frontend.python.values import ATOMS, UNBOUND, BoundInlined, Inlined, Intrinsic, Method, Same, type_of
 from mlc.frontend.tracing import promotion, trees
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES
 from mlc.frontend.tracing.trace import current, library_code
@@ -46,6 +46,7 @@ _BY_IDENTITY: tuple[type[Any], ...] = (
     np.ufunc,
     type_of(np.sum),
     Inlined,
+    Intrinsic,
     Module,
     Compiled,
     types.MethodDescriptorType,

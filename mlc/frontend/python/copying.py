@@ -26,7 +26,7 @@ _PICKLING_METHODS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate_
 def _copy(value: Any) -> Any:
     if (own := attributes.special_method(value, "__copy__")) is not None:
         return call(own)
-    return _copied(value, lambda item: item)
+    return copied(value, lambda item: item)
 
 
 @HANDLERS.handles(copy.deepcopy)
@@ -40,7 +40,7 @@ def _deep_copy(value: Any, memo: Any = None) -> Any:
         if (own := attributes.special_method(value, "__deepcopy__")) is not None:
             made = call(own, copies)
         else:
-            made = _copied(value, lambda item: call(copy.deepcopy, item, copies))
+            made = copied(value, lambda item: call(copy.deepcopy, item, copies))
         if made is NotImplemented:
             return _by_python(value, memo)
         copies[key] = made
@@ -53,7 +53,7 @@ def _by_python(value: Any, memo: Any) -> Any:
     return NotImplemented if memo is None else call(copy.deepcopy, value)
 
 
-def _copied(value: Any, each: Callable[[Any], Any]) -> Any:
+def copied(value: Any, each: Callable[[Any], Any]) -> Any:
     """A copy of a value, which holds what `each` makes of its items or attributes."""
     if isinstance(value, Traced):
         return copy.copy(value)

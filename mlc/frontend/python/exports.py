@@ -26,14 +26,25 @@ from mlc.frontend.python.describing import is_own_object
 from mlc.frontend.python.guards import Test
 from mlc.frontend.python.origins import is_users_class, is_users_function
 from mlc.frontend.python.session import call, session
-from mlc.frontend.python.values import ATOMS, Deferred, Drawing, Inlined, Method, Range, RunTime, Transient, type_of
+from mlc.frontend.python.values import (
+    ATOMS,
+    Deferred,
+    Drawing,
+    Inlined,
+    Intrinsic,
+    Method,
+    Range,
+    RunTime,
+    Transient,
+    type_of,
+)
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.provenance import Provenance
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
 _FUNCTIONS = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc, type_of(np.sum))
 _CONSTANTS: tuple[type[Any], ...] = (frozenset, slice, Fraction, Decimal, np.finfo, np.iinfo, type, types.ModuleType)
-_INTERPRETERS_OWN = (Traced, RunTime, Transient, Method, Inlined)
+_INTERPRETERS_OWN = (Traced, RunTime, Transient, Method, Inlined, Intrinsic)
 _IMMUTABLE: tuple[type[Any], ...] = (*ATOMS, *_FUNCTIONS, *_CONSTANTS, *_INTERPRETERS_OWN, BaseException)
 _FROM_A_LIBRARY = Copying(None, "a library gave a view of an array, which was copied", "Copy the library's result.")
 _HINT = "Compute it from constants, or with the functions that docs/numpy.md lists."
@@ -83,7 +94,7 @@ def _can_be_compiled_in(value: Any) -> bool:
 def is_interpreted(function: Any) -> bool:
     """Whether a callable has to be called through the interpreter."""
     function = function.__func__ if isinstance(function, types.MethodType) else function
-    return is_users_function(function) or (isinstance(function, Transient | Inlined) and callable(function))
+    return is_users_function(function) or (isinstance(function, Transient | Inlined | Intrinsic) and callable(function))
 
 
 def static(value: Any) -> Any:

@@ -235,7 +235,7 @@ def _finish_module(builder: Builder, returned: Any) -> Module:
         raise UnsupportedError(problem, hint="Return the new value, or call the jitted function instead.")
     if returned is DEAD:
         raise UnsupportedError("the function raises on every path, so its module would have no results")
-    returned = _as_arrays(returned)
+    returned = as_arrays(returned)
     if hasattr(returned, "_asdict"):
         returned = returned._asdict()
     is_named = isinstance(returned, dict) and all(isinstance(key, str) and key for key in cast(Any, returned))
@@ -244,20 +244,20 @@ def _finish_module(builder: Builder, returned: Any) -> Module:
     return _finished(builder, trees.flatten(returned)[0], {}, _written())
 
 
-def _as_arrays(value: Any) -> Any:
+def as_arrays(value: Any) -> Any:
     """A module's results have one type each. A run-time list becomes an array, and a Python number takes a dtype."""
     if heap.growing(heap.filled(value)) is not None:
         return lists.as_array(value)
     if isinstance(value, tuple | list | dict):
-        return trees.mapped_once(_as_arrays, value)
+        return trees.mapped_once(as_arrays, value)
     if isinstance(value, Choice):
         describer = Describer(start=0)
         form = forms.promoted(describer(value), describer(value))
         if isinstance(form, Either):
             raise value.refusal()
-        return _as_arrays(form.take(iter(_tensors(form, value))))
+        return as_arrays(form.take(iter(_tensors(form, value))))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: _as_arrays(attributes.get(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: as_arrays(attributes.get(value, field.name)) for field in dataclasses.fields(value)}
     return value
 
 
@@ -282,7 +282,7 @@ def inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
         with trace.tentatively(), _interpreting(trace, function, plan, history) as state, journal.opened():
             captured = captures.capture(Source.of(function), function)
             given, named = exports.adopted((tuple(args), dict(kwargs)))
-            result = _as_arrays(state.invoke(captured, given, named))
+            result = as_arrays(state.invoke(captured, given, named))
             if pending_stores():
                 raise UnsupportedError("a function that is inlined into a builder cannot change captured objects")
         assign_all(journal.changes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Shape
-from mlc.base.dtypes import BOOL, I64, DType, is_complex, part_dtype
+from mlc.base.dtypes import BOOL, I64, DType, is_complex, is_inexact, part_dtype
 from mlc.base.errors import ArgumentError, ShapeError
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
@@ -249,6 +249,19 @@ def nms(boxes: Tracer, threshold: Tracer, limit: Expr) -> Tracer:
     """Which of the boxes, which come best first, non-maximum suppression keeps."""
     trace = current()
     return trace.emit(ten.NmsOp(trace.value(boxes), trace.value(threshold), limit))
+
+
+def with_rule(rule: str, values: Sequence[Tracer], arguments: Sequence[Tracer]) -> list[Tracer]:
+    """The same values. However they were computed, a rule in `gradients/` gives their derivative by the arguments."""
+    if not values:
+        return []
+    trace = current()
+    op = trace.add(ten.WithRuleOp(rule, list(map(trace.value, values)), list(map(trace.value, arguments))))
+    return [trace.tensor(result, x.sizes) for result, x in zip(op.results, values, strict=True)]
+
+
+def stop_gradient(x: Tracer) -> Tracer:
+    return with_rule("stop_gradient", [x], [])[0].with_weak(x.weak) if is_inexact(x.dtype) else x
 
 
 def dot(lhs: Tracer, rhs: Tracer) -> Tracer:

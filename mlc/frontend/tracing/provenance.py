@@ -48,6 +48,9 @@ class Provenance:
             else:
                 self.bodies.add(value.block)
             return []
+        if value in current().differentiated:  # whose derivative would be lost with it, even if it is a constant
+            self.bodies.add(root)
+            return []
         op = cast(Operation, value.owner)
         if isinstance(op, ten.DimOp) and op.input.owner is root:
             self.sizes.add((cast(BlockArgument, op.input).index, op.axis.data))

@@ -102,6 +102,9 @@ class Trace:
         self.index_checks: list[tuple[Operation, Block]] = []  # each for a gather, in case it is not used in full
         self.copies: list[Any] | None = None  # see `collecting_copies`
         self.written: list[Any] | None = None  # the memory that the write in progress has changed so far
+        self.derivative_order = 0  # how many derivatives are being taken of what is traced now
+        self.differentiated: set[SSAValue] = set()  # the inputs of those derivatives
+        self.rules: dict[str, Callable[..., Any]] = {}  # the user's own derivatives, by their names in `ten.with_rule`
         self.sizes = ten.Sizes()
         self.root = self.scope = Scope(self, is_root=True)
         self.root.is_open = True
@@ -186,7 +189,8 @@ class Trace:
         """A tracer for a value of the current block. Its type has a `?` exactly where its size is not a constant."""
         if sizes is None:
             sizes = self.sizes.shape(value)
-            if types.static_shape(value) != tuple([size.value for size in sizes]):
+            may_be_replaced = self.derivative_order > 0 and isinstance(value.owner, ten.MapOp)  # by `batch_maps`
+            if may_be_replaced or types.static_shape(value) != tuple([size.value for size in sizes]):
                 value = self.add(ten.AsShapeOp(value, sizes)).result
         self.sizes.shapes[value] = sizes
         return Tracer(self.scope, value, sizes, types.dtype_of(value))

@@ -1,0 +1,205 @@
+"""The functions that `grad`, `jacobian` and `jvp` make, as the interpreter calls them."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, cast
+
+from mlc.base import algebra
+from mlc.base.dtypes import is_float, is_inexact
+from mlc.base.errors import ArgumentError
+from mlc.frontend.control.mapping import vmap
+from mlc.frontend.python import captures, exports
+from mlc.frontend.python.guards import Source
+from mlc.frontend.python.session import call
+from mlc.frontend.python.values import Intrinsic
+from mlc.frontend.tracing import arguments, ops, promotion, trace, trees
+from mlc.frontend.tracing.places import placing
+from mlc.frontend.tracing.trace import current, library_code
+from mlc.frontend.tracing.tracer import Tracer, format_shape
+from mlc.gradients import nests
+from mlc.gradients.modes import Linearization, Stretch
+from mlc.gradients.nests import Parameters
+from mlc.modules.compiled import Compiled
+from mlc.modules.module import Module
+
+
+class Held:
+    """A user's function that mlc keeps. One from outside the trace is captured, as a global would be."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self._host = None if (active := trace.active()) is None else active.host
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        is_own = self._host is current().host
+        with library_code(False):
+            function = self.function if is_own else captures.capture(Source.of(self.function), self.function)
+            return call(function, *args, **kwargs)
+
+
+class Wrapper(Intrinsic):
+    """Has the name and the parameters of the function that it is made from."""
+
+    def __init__(self, function: Any) -> None:
+        if not isinstance(function, Module | Compiled):
+            functools.update_wrapper(self, function, updated=())
+        self._held = Held(function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._held.function(*args, **kwargs)
+
+
+class Evaluation(NamedTuple):
+    """A call that has been traced, and is ready to be differentiated."""
+
+    parameters: Parameters
+    stretch: Stretch
+    results: list[Tracer]
+    structure: trees.Structure
+    aux: tuple[Any, ...]  # empty, or the second part of what the function gave
+
+    @property
+    def value(self) -> Any:
+        return nests.built(self.structure, self.results)
+
+
+class Derived(Wrapper):
+    takes_arguments_of_f: ClassVar[bool] = True
+
+    def __init__(self, function: Any, argnums: int | tuple[int, ...], has_aux: bool, target: str) -> None:
+        super().__init__(function)
+        self._argnums = argnums
+        self._has_aux = has_aux
+        self._target = target
+
+    def interpret(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        with placing():
+            return exports.adopted(self.derive(args, kwargs))
+
+    def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def evaluate(self, args: Sequence[Any], kwargs: Mapping[str, Any], argnums: int | tuple[int, ...]) -> Evaluation:
+        """Call the function on copies of its arguments."""
+        is_single = isinstance(argnums, int)
+        positions = _positions((argnums,) if is_single else argnums, len(args))
+        parameters = Parameters(args[positions[0]] if is_single else tuple(args[k] for k in positions))
+        with library_code():
+            stretch = Stretch(parameters.tensors)
+        varied = parameters.replaced(stretch.inputs)
+        replaced = dict(zip(positions, [varied] if is_single else varied, strict=True))
+        given = [replaced[k] if k in replaced else nests.private_copy(value) for k, value in enumerate(args)]
+        with stretch.being_traced():
+            returned = self._held.call(*given, **nests.private_copy(dict(kwargs)))
+            if self._has_aux and not nests.is_pair(returned):
+                raise ArgumentError("with has_aux, the function must give a pair: its result, and anything else")
+            result, *aux = cast(Sequence[Any], returned if self._has_aux else (returned,))
+            return Evaluation(parameters, stretch, *nests.results(result), tuple(aux))
+
+    def with_aux(self, value: Any, evaluation: Evaluation) -> Any:
+        return (value, *evaluation.aux) if self._has_aux else value
+
+
+def _positions(argnums: Sequence[int], count: int) -> list[int]:
+    for position in argnums:
+        if not -count <= position < count:
+            raise ArgumentError(f"argnums has {position}, but the call passes {count} arguments by position")
+    positions = [position % count for position in argnums]
+    if len(set(positions)) < len(positions):
+        raise ArgumentError(f"argnums names an argument twice: {tuple(argnums)}")
+    return positions
+
+
+def _require_real(results: Sequence[Tracer], what: str) -> None:
+    for y in results:
+        if not is_float(y.dtype):
+            raise ArgumentError(f"{what} needs a function that gives floats, not {y.dtype}", hint="See vjp and jvp.")
+
+
+class ValueAndGradient(Derived):
+    def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        evaluation = self.evaluate(args, kwargs, self._argnums)
+        hint = "Sum it, pass the rest on with has_aux, or use jacobian."
+        if evaluation.structure.kind is not None:
+            raise ArgumentError(
+                f"grad needs a function that gives one number, not {evaluation.structure.describe()}", hint=hint
+            )
+        [y] = evaluation.results
+        if y.ndim:
+            raise ArgumentError(
+                f"grad needs a function that gives one number, not an array of shape {format_shape(y.sizes)}", hint=hint
+            )
+        _require_real([y], "grad")
+        with library_code():
+            linearization = Linearization(evaluation.stretch, [y])
+            gradient = linearization.transposed([ops.scalar(1, y.dtype)])
+            linearization.erase()
+        return self.arranged(evaluation, evaluation.parameters.derivative(gradient))
+
+    def arranged(self, evaluation: Evaluation, gradient: Any) -> Any:
+        return self.with_aux(evaluation.value, evaluation), gradient
+
+
+class Gradient(ValueAndGradient):
+    def arranged(self, evaluation: Evaluation, gradient: Any) -> Any:
+        return self.with_aux(gradient, evaluation)
+
+
+class Jacobian(Derived):
+    """The function runs once, and its reverse pass once for each element of its results."""
+
+    def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        evaluation = self.evaluate(args, kwargs, self._argnums)
+        _require_real(evaluation.results, "jacobian")
+        with library_code():
+            linearization = Linearization(evaluation.stretch, evaluation.results)
+            blocks = [_rows(linearization, evaluation.results, k) for k in range(len(evaluation.results))]
+            linearization.erase()
+        return self.with_aux(evaluation.structure.build(map(evaluation.parameters.derivative, blocks)), evaluation)
+
+
+def _rows(linearization: Linearization, results: Sequence[Tracer], position: int) -> list[Tracer]:
+    """The derivatives of one result by each input."""
+    y = results[position]
+    count = algebra.product(y.sizes)
+
+    def row(element: Tracer) -> list[Tracer]:
+        unit = ops.reshape(ops.cast(ops.iota((count,)) == element, y.dtype), y.sizes)
+        return linearization.transposed([unit if k == position else None for k in range(len(results))])
+
+    if not y.ndim:
+        return linearization.transposed(
+            [ops.scalar(1, y.dtype) if k == position else None for k in range(len(results))]
+        )
+    return [ops.reshape(rows, (*y.sizes, *rows.sizes[1:])) for rows in vmap(row)(ops.iota((count,)))]
+
+
+class Pushforward(Derived):
+    """Takes the primals and the tangents."""
+
+    takes_arguments_of_f = False
+
+    def __init__(self, function: Any, argnums: int | tuple[int, ...], has_aux: bool, target: str) -> None:
+        super().__init__(function, argnums, has_aux, target)
+        vars(self).pop("__wrapped__", None)
+
+    def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        primals, tangents = args
+        expected, given = Parameters(primals).tensors, Parameters(tangents).tensors
+        if len(expected) != len(given) or len(primals) != len(tangents):
+            raise ArgumentError(
+                f"jvp has {len(expected)} arrays among the primals, and {len(given)} among the tangents"
+            )
+        with library_code():
+            directions = [matching(x, d, "a tangent and its primal") for x, d in zip(expected, given, strict=True)]
+        evaluation = self.evaluate(primals, {}, tuple(range(len(primals))))
+        with library_code():
+            changes = evaluation.stretch.tangents(directions, evaluation.results)
+        return evaluation.value, nests.built(evaluation.structure, changes), *evaluation.aux
+
+
+def matching(x: Tracer, change: Tracer, what: str) -> Tracer:
+    """A tangent or a cotangent, in the dtype of its value and checked to have its shape."""
+    if is_inexact(x.dtype) and promotion.promote_keys([x.dtype, change.dtype]).kind != x.dtype.kind:
+        raise ArgumentError(f"{what} differ in dtype: {change.dtype} and {x.dtype}")
+    return ops.cast(arguments.with_shape(change, x.sizes, what), x.dtype)
