@@ -197,7 +197,6 @@ class SwitchOp(BranchOp):
         for region in self.cases:
             printer.print_string(" case")
             print_body(printer, region)
-        printer.print_op_attributes(self.attributes)
 
     @classmethod
     def parse(cls, parser: Parser) -> SwitchOp:
@@ -205,8 +204,7 @@ class SwitchOp(BranchOp):
         cases: list[Region] = []
         while parser.parse_optional_keyword("case"):
             cases.append(parse_body(parser))
-        attributes = parser.parse_optional_attr_dict()
-        return cls.create(operands=[selector], result_types=results, regions=cases, attributes=attributes)
+        return cls.create(operands=[selector], result_types=results, regions=cases)
 
 
 class CountedOp(IndexedOp):

@@ -90,7 +90,7 @@ def test_a_pipeline_shows_each_pass(shell, pipeline):
 
 def test_list_passes(shell):
     rows = [line.split(maxsplit=1) for line in output_of(shell("mlc-opt --list-passes")).splitlines() if line[0] == " "]
-    assert [name for name, _description in rows] == [*PASSES, *PIPELINES]
+    assert [name for name, _description in rows] == [*PASSES, "forward-derivative", "reverse-derivative", *PIPELINES]
 
 
 def test_targets_lower_as_far_as_they_need(shell):

@@ -6,8 +6,10 @@ the way, so the kernel stores one tensor, as it would have anyway.
 
 from collections.abc import Container, Mapping
 
+from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
+from mlc.dialects import signature
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Elementwise, Relabelling, is_free
 from mlc.lowering.analysis.layout import viewed
@@ -16,10 +18,14 @@ MAX_EPILOGUE = 48  # ops
 
 
 def is_pad(op: Operation, of: SSAValue) -> bool:
-    """Whether the op sets a tensor in a border of one value."""
+    """Whether the op sets a tensor in a border of one value.
+
+    If a loop needs that border in memory too, it has become an argument by the time that the op is in its kernel.
+    """
     if not isinstance(op, ten.UpdateSliceOp) or op.update is not of or set(op.steps.data) != {1}:
         return False
-    return isinstance(fill := viewed(op.input).owner, ten.ConstantOp) and is_free(fill)
+    is_in_kernel = isinstance(function := op.parent_op(), func.FuncOp) and not signature.is_public(function)
+    return is_in_kernel or (isinstance(fill := viewed(op.input).owner, ten.ConstantOp) and is_free(fill))
 
 
 def _keeps_order(op: ten.TensorOp, operand: SSAValue, sizes: ten.Sizes) -> bool:

@@ -26,6 +26,7 @@ from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import viewed
 from mlc.lowering.rewriting import TensorPass, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
+from mlc.lowering.tensor.legalize import BroadcastWhereOperands
 from mlc.lowering.tensor.simplify import SizedPattern
 
 T = TypeVar("T")
@@ -163,3 +164,4 @@ class SinkTransposes(TensorPass):
         if any(isinstance(op, ten.DotOp) for op in walk(function)):
             check_sizes(function)
             rewrite(function, SinkTranspose(ten.Sizes()))
+            rewrite(function, BroadcastWhereOperands(ten.Sizes()))  # a rebuilt operand may have lost a `?`

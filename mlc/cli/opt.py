@@ -28,9 +28,12 @@ from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 from mlc.exporter.export import export
-from mlc.lowering.pipelines import PASSES, PIPELINES
+from mlc.gradients import passes as derivatives
+from mlc.lowering import pipelines
+from mlc.lowering.pipelines import PIPELINES
 from mlc.modules.module import Module
 
+PASSES = pipelines.PASSES | derivatives.PASSES
 TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")
 _PASS = re.compile(r"(?:\{[^}]*\}|[^,])+")  # with its options, which may hold commas
 _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)

@@ -4,3 +4,5 @@
 transpose them, last first, with values that `tape.py` recomputes or records. Both change the program in place, and emit
 ops through the front end, so a rule reads as NumPy code.
 """
+
+from mlc.frontend.arrays import methods as methods  # which gives tracers their operators

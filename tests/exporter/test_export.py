@@ -117,6 +117,27 @@ def test_the_docs_example(tmp_path, monkeypatch):
     assert succeed(build(tmp_path, c, "model.o", cpu="x86-64-v3"), tmp_path).decode() == printed
 
 
+def test_a_gradient_with_a_tape(tmp_path):
+    def squared_until_large(x):
+        while x < 100:
+            x = x * x
+        return x
+
+    mlc.export(mlc.grad(squared_until_large).trace(2.0), tmp_path / "slope.o")
+    source = """
+        #include <stdio.h>
+        #include "slope.h"
+        int main(void) {
+            slope_inputs in = {2};
+            slope_results out;
+            if (slope_run(slope_new(1), &in, &out)) return 1;
+            printf("%g", out.output0);
+            return 0;
+        }
+    """
+    assert succeed(build(tmp_path, source, "slope.o"), tmp_path) == b"1024"
+
+
 def test_mlc_opt_writes_a_shared_library_from_any_stage(tmp_path):
     require("cc")
     (tmp_path / "none.mlir").write_text("func.func @main() { func.return }")

@@ -196,3 +196,24 @@ def test_a_solve_is_not_differentiated_through_its_algorithm():
     module = mlc.grad(lambda a: la.solve(a, a[0]).sum()).trace(mlc.Spec([5, 5], np.float64))
     assert "solve.transposed" in module.text()
     assert "mlc.tape" not in module.text()
+
+
+def test_mlcs_own_functions_at_zero():
+    def activations(x):
+        return mlc.sigmoid(x), mlc.softmax(x), mlc.erf(x), mlc.resize(x.reshape(1, 1, 3), (7,), mode="linear")
+
+    assert_derivatives(activations, np.zeros(3), plain=mlc.jit(activations))
+
+
+def test_views_of_another_dtype():
+    assert_derivatives(lambda z: z.view(np.float64) ** 2, complex_normal(3))
+    with pytest.raises(mlc.UnsupportedError, match="a view of float64 as float32 has no derivative"):
+        mlc.grad(lambda x: x.view(np.float32).sum())(INSIDE)
+
+
+def test_a_padded_product_whose_border_a_loop_uses_too():
+    def pooled(x):
+        y = mlc.conv(x, normal(4, 4, 2, 2), padding=[(2, 1), (0, 1)]) * 2
+        return np.sin(mlc.avg_pool(y, (2, 2), stride=1, padding=[(0, 1), (0, 1)]))
+
+    assert_derivatives(pooled, normal(1, 4, 4, 32), plain=mlc.jit(pooled))

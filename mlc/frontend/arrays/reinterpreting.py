@@ -34,6 +34,10 @@ def reinterpret(x: Tracer, source: DType, target: DType) -> Tracer:
         parts = reinterpret(x if x.ndim else ops.flatten(x), source, _part(target))
         pairs = ops.reshape(parts, (*sizes_as(x.sizes, source, target), 2))
         return ops.complex_(*(ops.reshape(ops.narrow(pairs, x.ndim, k, 1), pairs.sizes[:-1]) for k in (0, 1)))
+    if source.kind == target.kind == "f":
+        unsigned = dtypes.sized("u", target.itemsize)
+        bits = reinterpret(x, source, unsigned if target.isnative else unsigned.newbyteorder())
+        return ops.with_rule(f"a view of {source} as {target}", [_from_bits(bits, as_dtype(target))], [x])[0]
     if source.itemsize == target.itemsize and source.isnative == target.isnative:
         return _from_bits(_to_bits(x), as_dtype(target))
     sizes = sizes_as(x.sizes, source, target)

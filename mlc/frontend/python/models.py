@@ -33,7 +33,7 @@ def call(model: Module | Compiled, /, *positional: Any, **named: Any) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def run(model: Compiled, inputs: Any) -> dict[str, Any]:
+def run(model: Module | Compiled, inputs: Any) -> dict[str, Any]:
     """`Executable.run`"""
     if not isinstance(inputs, Mapping):
         raise ArgumentError(f"run takes a dict of inputs by name, not a {type(inputs).__name__}")

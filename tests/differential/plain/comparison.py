@@ -47,8 +47,8 @@ class Failure(Exception):
 
 def compare(path, target="cpu"):
     """The verdict on the program in a file. An allowed refusal of one call does not excuse the others."""
-    plain = _imported(path)
-    jitted = _imported(path)
+    plain = imported(path)
+    jitted = imported(path)
     function = mlc.jit(jitted.program, target=target)
     verdict = Verdict(AGREES)
     errors = []
@@ -75,7 +75,7 @@ def write_verdict(path, target):
     Path(path).with_suffix(".json").write_text(json.dumps(dataclasses.astuple(compare(path, target))))
 
 
-def _imported(path):
+def imported(path):
     spec = importlib.util.spec_from_file_location(Path(path).stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

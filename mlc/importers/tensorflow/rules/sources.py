@@ -31,9 +31,20 @@ def placeholder() -> NoReturn:
     raise DomainError("a placeholder inside a function cannot be fed")
 
 
-@operator("Identity", "PlaceholderWithDefault", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy", folds=False)
+@operator("Identity", "PlaceholderWithDefault", "Snapshot", "DeepCopy", folds=False)
 def identity(x: Any) -> Any:
     return x
+
+
+@operator("StopGradient", folds=False)
+def stop_gradient(x: Any) -> Any:
+    return ops.stop_gradient(x) if isinstance(x, Tracer) else x
+
+
+@operator("PreventGradient", folds=False)
+def prevent_gradient(x: Any) -> Any:
+    """No rule has this name, so a derivative through it raises."""
+    return ops.with_rule("PreventGradient", [x], [x])[0] if isinstance(x, Tracer) else x
 
 
 @operator("IdentityN", folds=False)
