@@ -8,7 +8,6 @@ import numpy as np
 from mlc.base.dtypes import is_inexact
 from mlc.base.errors import ArgumentError
 from mlc.frontend.arrays.array import TracedArray, frozen, thawed
-from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.python import branching, copying, heap, lists, programs
 from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import promotion, trees
@@ -26,9 +25,9 @@ def tracer_of(number: Any) -> Tracer:
 
 
 def like(number: Any, x: Tracer) -> Any:
-    """The tensor as the same kind of value: an array, a NumPy scalar or a Python number."""
+    """The tensor as the same kind of value: a NumPy scalar, a Python number, or an array that is laid out alike."""
     if isinstance(number, TracedArray):
-        return TracedArray.holding(x, Layout.dense(x.sizes))
+        return TracedArray.holding(x, number.layout)
     return x.with_weak(number.weak if isinstance(number, Tracer) else not isinstance(number, np.generic))
 
 
@@ -51,13 +50,11 @@ def _mapped(
 
 def private_copy(value: Any) -> Any:
     """A copy whose arrays a function can write without changing the caller's."""
-    return _mapped(
-        lambda number, is_field: copying.copied(number, _same) if isinstance(number, TracedArray) else number, value
-    )
 
+    def copied(number: Any, is_field: bool) -> Any:
+        return like(number, tracer_of(number)) if isinstance(number, TracedArray) else number
 
-def _same(item: Any) -> Any:
-    return item
+    return _mapped(copied, value)
 
 
 class Parameters:

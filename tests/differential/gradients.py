@@ -138,11 +138,11 @@ def check(case, rng, order):
 
 def counts(seed, order=1):
     rng, source = np.random.default_rng(seed), source_of(seed)
+    if "float" not in source or ".view(" in source:  # which may have needed the width of float32
+        return False
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
         try:
-            return "float" in source and check(
-                tensor_case(source, rng) if seed % 2 else plain_case(source, rng, folder), rng, order
-            )
+            return check(tensor_case(source, rng) if seed % 2 else plain_case(source, rng, folder), rng, order)
         except mlc.UnsupportedError as error:
             if not any(re.search(pattern, error.message) for pattern in ALLOWED_REFUSALS.values()):
                 raise

@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import special
 
 import mlc
 from tests.gradients.checking import normal
@@ -67,6 +68,15 @@ def test_no_argument_is_changed():
     x, other, spring = X.copy(), [np.zeros(2)], Spring(1.0, np.zeros(4))
     assert_close(mlc.grad(writes)(x, other, spring), 4 * (2 * X - 1))
     np.testing.assert_equal([x, other[0], spring.rest], [X, np.zeros(2), np.zeros(4)])
+
+
+@pytest.mark.parametrize("x", [normal(3, 4).T, normal(3, 8)[:, :4]], ids=["column-major", "strided"])
+def test_an_argument_keeps_its_layout(x):
+    def flattened(x, y):
+        x.ravel()[0] = y.ravel()[0] = 0  # of copies, as neither is contiguous
+        return x.ravel("K") @ y.ravel()
+
+    assert_close(mlc.value_and_grad(flattened)(x, x)[0], flattened(x, x))
 
 
 def test_what_is_captured_is_current():
@@ -218,9 +228,9 @@ def closes_over(x):
             "clipped has no derivative",
         ),
         (lambda: mlc.grad(closes_over)(1.0), mlc.UnsupportedError, "closes over"),
-        (lambda: mlc.jit(lambda: mlc.grad(lambda x: math.fsum([x]) + float(str(x)))(1.0))(), mlc.UnsupportedError, ""),
+        (lambda: mlc.jit(lambda: mlc.grad(special.zeta)(2.0))(), mlc.UnsupportedError, "zeta"),
     ],
 )
 def test_errors(call, error, message):
-    with pytest.raises(error, match=message or None):
+    with pytest.raises(error, match=message):
         call()

@@ -41,7 +41,7 @@ def conquer(diagonal: Array, beside: Array) -> Array:
 
 def _merge(d: Array, vectors: Array, cut: int, coupling: float) -> None:
     z = (vectors[:, cut - 1] + np.copysign(1, coupling) * vectors[:, cut]) * 0.5**0.5
-    scale = np.max(abs(d), initial=2 * abs(coupling))
+    scale: Any = np.max(abs(d), initial=2 * abs(coupling))
     rho: Any = 2 * abs(coupling) / scale
     kept = _deflate(d, z, vectors, rho, scale)
     poles = d[kept] / scale
