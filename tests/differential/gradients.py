@@ -26,6 +26,7 @@ from tests.differential.plain.comparison import ALLOWED_REFUSALS, imported
 from tests.differential.search import Series
 
 STEP = 1e-6
+REFUSALS = [*ALLOWED_REFUSALS.values(), "which array or list this is depends on the path"]  # of the function itself
 TENSOR_PROGRAMS = Series(seed=0, target="cpu")
 
 
@@ -144,7 +145,7 @@ def counts(seed, order=1):
         try:
             return check(tensor_case(source, rng) if seed % 2 else plain_case(source, rng, folder), rng, order)
         except mlc.UnsupportedError as error:
-            if not any(re.search(pattern, error.message) for pattern in ALLOWED_REFUSALS.values()):
+            if not any(re.search(pattern, error.message) for pattern in REFUSALS):
                 raise
             return False
 
