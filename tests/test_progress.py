@@ -34,7 +34,7 @@ def test_a_long_compilation_names_its_pass_and_erases_the_line(monkeypatch):
 
     monkeypatch.setattr(TO_LLVM[0], "apply", wait_for_the_line)
     mlc.compile(mlc.parse(LOOKUP))
-    assert f" s: pass 1 of {len(with_timers([step() for step in TO_LLVM]))}, bool-reduce-to-or" in terminal.getvalue()
+    assert f" s: pass 1 of {len(with_timers([step() for step in TO_LLVM]))}, {TO_LLVM[0].name}" in terminal.getvalue()
     assert terminal.getvalue().endswith("\r\x1b[K")
 
 

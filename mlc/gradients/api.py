@@ -1,7 +1,8 @@
 """`grad` and its relatives, with JAX's meanings. Each gives a jitted function, which is inlined inside `jit`."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any
 
 from mlc.base.errors import ArgumentError
@@ -96,7 +97,8 @@ def _positions(argnums: Any) -> int | tuple[int, ...]:
 
 def _jitted(kind: type[Derived], f: Any, argnums: int | tuple[int, ...], has_aux: bool) -> Jitted:
     """`grad(f)(x)` in a loop of plain Python compiles once."""
-    is_lasting = trace.active() is None and isinstance(f, Hashable)
+    is_told_by_identity = isinstance(f, MethodType) or type_of(f).__hash__ is object.__hash__
+    is_lasting = trace.active() is None and is_told_by_identity
     return (recent if is_lasting else _new)(kind, _function(f), argnums, has_aux)
 
 

@@ -12,7 +12,7 @@ from mlc.base.errors import ArgumentError, UnsupportedError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.frontend.arrays.array import frozen, thawed
+from mlc.frontend.arrays.array import TracedArray, frozen, thawed
 from mlc.frontend.control.branches import branch
 from mlc.frontend.python import exports, programs
 from mlc.frontend.tracing import ops, trees
@@ -107,6 +107,7 @@ class _Call:
         self._inputs = [editing.copy_of(nests.tracer_of(leaves[k])) for k in self._positions]
         for position, x in zip(self._positions, self._inputs, strict=True):
             leaves[position] = nests.like(leaves[position], x)
+        self._arrays = [leaves[k] for k in self._positions if isinstance(leaves[k], TracedArray)]
         copies = iter(exports.adopted(self._structure.build(leaves)))
         self.args = [value if position in fixed else next(copies) for position, value in enumerate(args)]
         self._start = trace.add(ten.SizeOp(0))
@@ -114,15 +115,16 @@ class _Call:
     def marked(self, rule: str, returned: Any, residuals: Sequence[Tracer]) -> Any:
         """The results, which depend by a rule on the inputs, on the residuals and on what the function closes over."""
         trace = current()
+        if any(array.cell.first_write is not None for array in self._arrays):
+            raise UnsupportedError(f"{self._name} cannot write to its arguments", hint="Return the new values.")
         leaves, structure = trees.flatten(programs.as_arrays(returned))
         positions = [k for k, leaf in enumerate(leaves) if _is_continuous(leaf)]
         results = [nests.tracer_of(leaves[k]) for k in positions]
         inputs = set(map(trace.value, self._inputs))
         used = editing.used_by(editing.ops_from(self._start))
         closure = [trace.tensor(x) for x in used if types.is_tensor(x) and is_continuous(x) and x not in inputs]
-        for position, y in zip(
-            positions, ops.with_rule(rule, results, [*self._inputs, *residuals, *closure]), strict=True
-        ):
+        marked = ops.with_rule(rule, results, [*self._inputs, *residuals, *closure])
+        for position, y in zip(positions, marked, strict=True):
             leaves[position] = nests.like(leaves[position], y)
         self._results = structure, positions, len(leaves)
         return exports.adopted(structure.build(leaves))

@@ -202,6 +202,23 @@ def test_a_gradient_pickles():
     assert_close(pickle.loads(pickle.dumps(mlc.grad(energy)))(X), 2 * np.cos(X))
 
 
+def test_a_callable_that_is_hashed_by_its_arrays():
+    @dataclasses.dataclass(frozen=True)
+    class Weighted:
+        weights: np.ndarray
+
+        def __call__(self, x):
+            return x @ self.weights
+
+    assert_close(mlc.grad(Weighted(2 * X))(X), 2 * X)
+
+
+@mlc.custom_vjp
+def doubled_in_place(x):
+    x *= 2
+    return x.sum()
+
+
 def closes_over(x):
     inner = mlc.custom_vjp(lambda y: x * y)
     inner.defvjp(lambda y: (x * y, None), lambda saved, g: (g,))
@@ -227,6 +244,7 @@ def closes_over(x):
             mlc.UnsupportedError,
             "clipped has no derivative",
         ),
+        (lambda: mlc.jit(doubled_in_place)(X.copy()), mlc.UnsupportedError, "cannot write to its arguments"),
         (lambda: mlc.grad(closes_over)(1.0), mlc.UnsupportedError, "closes over"),
         (lambda: mlc.jit(lambda: mlc.grad(special.zeta)(2.0))(), mlc.UnsupportedError, "zeta"),
     ],
