@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlc.base import algebra, dtypes
-from mlc.base.dtypes import I32, I64, DType, is_float
+from mlc.base.dtypes import I32, I64, DType, is_float, is_inexact
 from mlc.frontend import functions as fn
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.tracing import arguments, ops
@@ -24,7 +24,7 @@ def _axes(axes: Value, rank: int) -> list[int]:
 
 
 def _mean(x: Tracer, axes: list[int]) -> Tracer:
-    if is_float(x.dtype):
+    if is_inexact(x.dtype):
         return fn.mean(x, axes)
     total, count = fn.sum(x, axes), algebra.product(x.sizes[axis] for axis in axes)
     divisor = ops.from_expr(count, total.dtype)
