@@ -34,9 +34,7 @@ from mlc.dialects.attributes import place_of
 NAME, SHAPE, INPUTS, OUTPUTS = "mlc.name", "mlc.shape", "mlc.inputs", "mlc.outputs"
 LABELS, WRITES, STATE = "mlc.labels", "mlc.writes", "mlc.state"
 
-INTERLEAVED = (
-    "mlc.interleaved"  # on a tensor of reals whose last axis holds the two parts of the caller's complex number
-)
+INTERLEAVED = "mlc.interleaved"  # on a tensor of reals whose last axis holds the two parts of a complex number
 SIZES_CHECKED = "mlc.sizes_checked"  # on a function that has the run-time checks which its ops need
 
 

@@ -20,7 +20,8 @@ MAX_EPILOGUE = 48  # ops
 def is_pad(op: Operation, of: SSAValue) -> bool:
     """Whether the op sets a tensor in a border of one value.
 
-    If a loop needs that border in memory too, it has become an argument by the time that the op is in its kernel.
+    Inside a kernel any border counts: fusion has chosen the op already, and a border that others use too is an
+    argument.
     """
     if not isinstance(op, ten.UpdateSliceOp) or op.update is not of or set(op.steps.data) != {1}:
         return False

@@ -1,1 +1,1 @@
-"""Complex numbers become pairs of reals here, before any other pass, so that no back end meets one."""
+"""Complex numbers become pairs of reals here, before any pass that optimises, so that no back end meets one."""

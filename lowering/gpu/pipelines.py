@@ -39,16 +39,8 @@ TO_NVVM = (*TO_GPU, ExpandMath, ConvertLoopsToLLVM)
 
 # Without any optimisation: what tests compare the full pipeline with.
 MINIMAL: tuple[ModulePass, ...] = (
-    DropDerivativeMarks(),
-    *(
-        BoolReduceToOr(),
-        BroadcastWhere(),
-        SplitComplex(),
-        CheckSizes(),
-        FuseForGPU(merge=False),
-        Outline(),
-        Bufferize(),
-    ),
+    *(DropDerivativeMarks(), BoolReduceToOr(), BroadcastWhere(), SplitComplex(), CheckSizes()),
+    *(FuseForGPU(merge=False), Outline(), Bufferize()),
     *(SerializeMaps(), ConvertTensorToGPU(), InlineMapsForGPU(), ConvertLoopsToGPU(), BlockSums()),
     *(OutlineGPUKernels(), ExpandMath(), ConvertLoopsToLLVM()),
 )

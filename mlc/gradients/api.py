@@ -96,14 +96,14 @@ def _positions(argnums: Any) -> int | tuple[int, ...]:
 
 
 def _jitted(kind: type[Derived], f: Any, argnums: int | tuple[int, ...], has_aux: bool) -> Jitted:
-    """`grad(f)(x)` in a loop of plain Python compiles once."""
+    """The derivative as a jitted function. Recent ones are kept, so `grad(f)(x)` in a Python loop compiles once."""
     is_told_by_identity = isinstance(f, MethodType) or type_of(f).__hash__ is object.__hash__
     is_lasting = trace.active() is None and is_told_by_identity
     return (recent if is_lasting else _new)(kind, _function(f), argnums, has_aux)
 
 
 def _new(kind: type[Derived], f: Any, argnums: int | tuple[int, ...], has_aux: bool) -> Jitted:
-    """It runs where `f` does. If it takes the same arguments, the same ones are static or declared."""
+    """A derivative has the target of `f`. If it takes the arguments of `f`, it has its static names and specs too."""
     target, static_argnames, specs = f.options if isinstance(f, Jitted) else ("cpu", (), None)
     if isinstance(f, Executable):
         target = f._target  # pyright: ignore[reportPrivateUsage]

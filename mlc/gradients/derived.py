@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, cast
 
 from mlc.base import algebra
-from mlc.base.dtypes import is_float, is_inexact
+from mlc.base.algebra import Shape
+from mlc.base.dtypes import DType, is_float, is_inexact
 from mlc.base.errors import ArgumentError
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.python import captures, exports
@@ -24,7 +25,11 @@ from mlc.modules.module import Module
 
 
 class Held:
-    """A user's function that mlc keeps. One from outside the trace is captured, as a global would be."""
+    """A user's function, kept to be interpreted later.
+
+    If it was made outside the trace that calls it, it is captured as a global would be, so that what it holds is
+    current.
+    """
 
     def __init__(self, function: Any) -> None:
         self.function = function
@@ -38,15 +43,12 @@ class Held:
 
 
 class Wrapper(Intrinsic):
-    """Has the name and the parameters of the function that it is made from."""
+    """A function that mlc makes from one of the user's. It takes over that one's name and signature."""
 
     def __init__(self, function: Any) -> None:
         if not isinstance(function, Module | Compiled):
             functools.update_wrapper(self, function, updated=())
         self._held = Held(function)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._held.function(*args, **kwargs)
 
 
 class Evaluation(NamedTuple):
@@ -64,6 +66,8 @@ class Evaluation(NamedTuple):
 
 
 class Derived(Wrapper):
+    """A derivative of a function. `api.py` puts it in a `Jitted`, so it is only ever called while tracing."""
+
     takes_arguments_of_f: ClassVar[bool] = True
 
     def __init__(self, function: Any, argnums: int | tuple[int, ...], has_aux: bool, target: str) -> None:
@@ -161,21 +165,23 @@ class Jacobian(Derived):
 def _rows(linearization: Linearization, results: Sequence[Tracer], position: int) -> list[Tracer]:
     """The derivatives of one result by each input."""
     y = results[position]
+
+    def pulled_back(cotangent: Tracer) -> list[Tracer]:
+        return linearization.transposed([cotangent if k == position else None for k in range(len(results))])
+
+    if not y.ndim:
+        return pulled_back(ops.scalar(1, y.dtype))
     count = algebra.product(y.sizes)
 
     def row(element: Tracer) -> list[Tracer]:
-        unit = ops.reshape(ops.cast(ops.iota((count,)) == element, y.dtype), y.sizes)
-        return linearization.transposed([unit if k == position else None for k in range(len(results))])
+        is_element = ops.iota((count,)) == element
+        return pulled_back(ops.reshape(ops.cast(is_element, y.dtype), y.sizes))
 
-    if not y.ndim:
-        return linearization.transposed(
-            [ops.scalar(1, y.dtype) if k == position else None for k in range(len(results))]
-        )
     return [ops.reshape(rows, (*y.sizes, *rows.sizes[1:])) for rows in vmap(row)(ops.iota((count,)))]
 
 
 class Pushforward(Derived):
-    """Takes the primals and the tangents."""
+    """Forward mode, for `jvp`. Its two arguments are the tuple of the primals and that of the tangents."""
 
     takes_arguments_of_f = False
 
@@ -191,15 +197,16 @@ class Pushforward(Derived):
                 f"jvp has {len(expected)} arrays among the primals, and {len(given)} among the tangents"
             )
         with library_code():
-            directions = [matching(x, d, "a tangent and its primal") for x, d in zip(expected, given, strict=True)]
+            pairs = zip(expected, given, strict=True)
+            directions = [matching(d, x.sizes, x.dtype, "a tangent and its primal") for x, d in pairs]
         evaluation = self.evaluate(primals, {}, tuple(range(len(primals))))
         with library_code():
             changes = evaluation.stretch.tangents(directions, evaluation.results)
         return evaluation.value, nests.built(evaluation.structure, changes), *evaluation.aux
 
 
-def matching(x: Tracer, change: Tracer, what: str) -> Tracer:
-    """A tangent or a cotangent, in the dtype of its value and checked to have its shape."""
-    if is_inexact(x.dtype) and promotion.promote_keys([x.dtype, change.dtype]).kind != x.dtype.kind:
-        raise ArgumentError(f"{what} differ in dtype: {change.dtype} and {x.dtype}")
-    return ops.cast(arguments.with_shape(change, x.sizes, what), x.dtype)
+def matching(change: Tracer, sizes: Shape, dtype: DType, what: str) -> Tracer:
+    """A tangent or a cotangent, checked to have the shape of its value and converted to that value's dtype."""
+    if is_inexact(dtype) and promotion.promote_keys([dtype, change.dtype]).kind != dtype.kind:
+        raise ArgumentError(f"{what} differ in dtype: {change.dtype} and {dtype}")
+    return ops.cast(arguments.with_shape(change, sizes, what), dtype)

@@ -18,7 +18,7 @@ from mlc.lowering.tensor.batch_maps import batch_maps
 
 
 class Stretch:
-    """The ops that compute some results from some inputs. It begins with the ops that give those inputs."""
+    """The ops to differentiate: all that are traced into the current block from the moment that this is made."""
 
     def __init__(self, given: Sequence[Tracer]) -> None:
         """Its inputs are copies of these tensors, so that no other use of them counts."""

@@ -34,7 +34,10 @@ def like(number: Any, x: Tracer) -> Any:
 def _mapped(
     function: Callable[[Any, bool], Any], value: Any, around: tuple[int, ...] = (), is_field: bool = False
 ) -> Any:
-    """A copy with a function applied to each array and number. That is told whether it lies in an object."""
+    """A copy of a value, with `function(number, is_field)` in place of each array and number.
+
+    `is_field` says whether the number lies in an object. `around` holds the ids of its containers, to stop at a cycle.
+    """
     value = heap.filled(branching.resolved(value))
     if isinstance(value, Choice):
         value = programs.as_arrays(value)

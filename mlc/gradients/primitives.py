@@ -52,10 +52,6 @@ def dot(op: ten.DotOp, site: Site) -> Tracer | None:
     return total(None if term is None else ops.as_shape(term, site.results[0].sizes) for term in terms)
 
 
-def _flipped(x: Tracer, axis: int) -> Tracer:
-    return ops.narrow(x, axis, x.sizes[axis] - 1, x.sizes[axis], -1)
-
-
 def _product_of_earlier(x: Tracer, axis: int) -> Tracer:
     """For each element, that of the elements before it."""
     padded = ops.concat([ops.full(ops.resized(x.sizes, axis, 1), 1, x.dtype), x], axis)
@@ -67,10 +63,10 @@ def reduce(op: ten.ReduceOp, site: Site) -> Tracer:
     """Elements that tie for an extreme share its derivative evenly. That of a product needs no division by a factor."""
     [x], [y], axes = site.operands, site.results, op.axes.data
     if op.kind == Combiner.MUL:
-        moved = ops.move_axes(x, axes, range(len(axes)))
-        rows = ops.reshape(moved, (algebra.product(moved.sizes[: len(axes)]), *y.sizes))
-        others = _product_of_earlier(rows, 0) * _flipped(_product_of_earlier(_flipped(rows, 0), 0), 0)
-        slopes = ops.move_axes(ops.reshape(others, moved.sizes), range(len(axes)), axes)
+        rows = ops.as_rows(x, axes)
+        others = _product_of_earlier(rows, 0) * fn.flip(_product_of_earlier(fn.flip(rows, 0), 0), 0)
+        unmerged = ops.reshape(others, (*(x.sizes[axis] for axis in axes), *y.sizes))
+        slopes = ops.move_axes(unmerged, range(len(axes)), axes)
         return ops.reduce(site.tangent(0) * slopes, axes, Combiner.ADD)
     hits = ops.cast(x == ops.expand(y, axes), x.dtype)
     count = fn.maximum(ops.reduce(hits, axes, Combiner.ADD), 1)

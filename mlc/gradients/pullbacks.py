@@ -13,7 +13,7 @@ from mlc.frontend.arrays.array import thawed
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.python import exports
 from mlc.frontend.python.values import Intrinsic
-from mlc.frontend.tracing import ops, trees
+from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.inlining import inlined
 from mlc.frontend.tracing.places import placing
 from mlc.frontend.tracing.trace import Scope, current, library_code
@@ -54,9 +54,8 @@ def _closed(block: Block) -> tuple[Block, list[Tracer]]:
             closed.add_op(value.owner.clone(copies))
         elif value not in copies:
             residuals.append(as_tracer(value))
-            copies[value] = closed.insert_arg(
-                (value if types.is_tensor(value) else current().value(residuals[-1])).type, len(closed.args)
-            )
+            passed = value if types.is_tensor(value) else current().value(residuals[-1])
+            copies[value] = closed.insert_arg(passed.type, len(closed.args))
             if not types.is_tensor(value):
                 closed.add_op(scalar := ten.ExtractOp(copies[value], as_index=types.is_index(value)))
                 copies[value] = scalar.result
@@ -66,14 +65,14 @@ def _closed(block: Block) -> tuple[Block, list[Tracer]]:
 
 
 class _Transposition(Intrinsic):
-    """Takes the primals, for their form alone, the residuals and a cotangent."""
+    """The reverse pass of a `vjp`, as a function of the primals, the residuals and a cotangent.
+
+    The residuals are the values of the forward pass that it reads. The primals only give its result their nesting.
+    """
 
     def __init__(self, body: Block, structure: trees.Structure) -> None:
         self._body = body
         self._structure = structure
-
-    def __call__(self, primals: Any, residuals: Any, cotangent: Any) -> Any:
-        return current().host.call(self, (primals, residuals, cotangent), {})
 
     def interpret(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         primals, residuals, cotangent = args
@@ -92,13 +91,11 @@ class _Transposition(Intrinsic):
 
 
 def _fitted(cotangent: Tracer, parameter: SSAValue) -> Tracer:
-    """Its dynamic sizes are checked in the body."""
-    shape = types.static_shape(parameter)
-    sizes = [
-        given if size is None else algebra.expr(size)
-        for size, given in zip(shape, (*cotangent.sizes, *[algebra.ZERO] * len(shape)), strict=False)
-    ]
-    return matching(ops.empty(tuple(sizes), types.dtype_of(parameter)), cotangent, "a cotangent and its result")
+    """A cotangent, checked against the type of its parameter. The reverse pass itself checks the dynamic sizes."""
+    given = dict(enumerate(cotangent.sizes))
+    declared = enumerate(types.static_shape(parameter))
+    sizes = tuple(given.get(axis, algebra.ZERO) if size is None else algebra.expr(size) for axis, size in declared)
+    return matching(cotangent, sizes, types.dtype_of(parameter), "a cotangent and its result")
 
 
 class Pullback:

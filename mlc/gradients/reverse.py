@@ -209,12 +209,12 @@ class Reverse(Transposer):
         return steps, copies
 
     def checkpoint(self, op: ctl.BranchOp) -> None:
+        """Run the ops again, and transpose that copy. The first run stays in its switch, out of reach of `cse`."""
         steps, copies = self.repeated(op)
         for result, yielded in zip(op.results, ctl.yielded(op.regions[0].block), strict=True):
             if result in self.cotangents:
                 self.cotangents[copies.get(yielded, yielded)].absorb(self.cotangents.pop(result))
         self.run(steps)
-        del op.attributes[ctl.CHECKPOINT]  # it stays a branch, so that `cse` does not merge the copy with it
 
     def map(self, op: ten.MapOp) -> None:
         """The reverse is a map too, unless its rows would each need a large cotangent for a value that they share."""

@@ -27,10 +27,12 @@ from mlc.jitting.jitted import Jitted
 
 
 class _Transparent(Wrapper):
+    """A wrapper that gives what its function gives, and differs only in its derivative."""
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Outside a trace, it is the function itself."""
         if active() is None:
-            return super().__call__(*args, **kwargs)
+            return self._held.function(*args, **kwargs)
         return Jitted(self, "cpu", (), None)(*args, **kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

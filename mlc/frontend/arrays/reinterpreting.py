@@ -48,7 +48,7 @@ def reinterpret(x: Tracer, source: DType, target: DType) -> Tracer:
 
 
 def _part(dtype: DType) -> DType:
-    """That of each part of a complex number, in the same byte order."""
+    """The dtype of each part of a complex dtype, in the same byte order."""
     return dtypes.part_dtype(dtype) if dtype.isnative else dtypes.part_dtype(dtype).newbyteorder()
 
 

@@ -6,7 +6,6 @@ Complex numbers are ordered by their real parts, and then by their imaginary one
 import math
 from collections.abc import Sequence
 
-from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import U8, is_complex
 from mlc.dialects import control as ctl
@@ -20,8 +19,7 @@ from mlc.frontend.tracing.tracer import Tracer
 def reduce(z: Tracer, axes: Sequence[int], kind: Combiner, *, or_identity: bool = False) -> Tracer:
     if not is_complex(z.dtype) or kind == Combiner.ADD:
         return ops.reduce(z, axes, kind, or_identity=or_identity)
-    moved = ops.move_axes(z, sorted(axes), range(len(axes)))
-    rows = ops.reshape(moved, (algebra.product(moved.sizes[: len(axes)]), *moved.sizes[len(axes) :]))
+    rows = ops.as_rows(z, axes)
     if kind.finds_position:
         return _position(rows, Combiner.MIN if kind == Combiner.ARGMIN else Combiner.MAX)
     if kind != Combiner.MUL and not or_identity:

@@ -160,6 +160,7 @@ def _hermitian(a: Tracer) -> Tracer:
 
 
 def _with_rule(rule: str, a: Tracer, values: Tracer, vectors: Tracer, has_vectors: bool) -> list[Tracer]:
+    """Give eigenvalues their rule for the derivative, and the vectors too if they were computed."""
     if has_vectors:
         return ops.with_rule(rule, [values, vectors], [a])
     return [*ops.with_rule(rule, [values], [a]), vectors]

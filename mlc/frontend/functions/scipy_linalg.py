@@ -45,7 +45,7 @@ def _like(b: ArrayLike, solution: Tracer, a: ArrayLike) -> Tracer:
 
 
 def _substituted(a: Tracer, b: Tracer, *, is_lower: bool, has_unit_diagonal: bool = False) -> Tracer:
-    """The derivative is told which part of the matrix is read."""
+    """Solve with one triangle of a matrix. The rule for the derivative gets that triangle, with zeros in the other."""
     results = routines.on_stacks(triangular.solved, promote([a, b]), [b.sizes[-2:]], is_lower, has_unit_diagonal)
     is_below = tri(a.shape[-1], dtype=bool)
     read = where(is_below if is_lower else is_below.T, a, 0)

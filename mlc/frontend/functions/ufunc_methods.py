@@ -95,12 +95,6 @@ class _Fold(NamedTuple):
         return fori_loop(lower, upper, take_row, ops.cast(start, self.total_dtype))
 
 
-def _as_rows(x: Tracer, axes: list[int]) -> Tracer:
-    """The array with these axes merged into one, which comes first."""
-    moved = ops.move_axes(x, sorted(axes), range(len(axes)))
-    return ops.reshape(moved, [algebra.product(moved.sizes[: len(axes)]), *moved.sizes[len(axes) :]])
-
-
 def _first_row(rows: Tracer) -> Tracer:
     """The first row, or zeros if there is none."""
     head = ops.narrow(rows, 0, 0, algebra.minimum(rows.sizes[0], 1))
@@ -147,11 +141,11 @@ def _require_first_element(name: str, x: Tracer, axes: list[int], where: ArrayLi
 
 
 def _reduced_in_order(fold: _Fold, x: Tracer, axes: list[int], start: Tracer | None, where: ArrayLike) -> Tracer:
-    rows = _as_rows(x, axes)
+    rows = ops.as_rows(x, axes)
     fold = fold.along(axes[0], x.ndim) if axes else fold
     if start is None:
         return fold.run(ops.cast(_first_row(rows), fold.total_dtype), rows, 1, rows.sizes[0])
-    keep = None if where is True else _as_rows(ops.broadcast(truth(where), x.sizes), axes)
+    keep = None if where is True else ops.as_rows(ops.broadcast(truth(where), x.sizes), axes)
     return fold.run(ops.broadcast(start, rows.sizes[1:]), rows, 0, rows.sizes[0], keep)
 
 
@@ -173,7 +167,7 @@ def ufunc_accumulate(ufunc: np.ufunc, array: ArrayLike, axis: int = 0, dtype: An
     x = ops.cast(x, fold.total_dtype)
     if fold.combiner:
         return complexes.scan(x, along, fold.combiner)
-    rows = _as_rows(x, [along])
+    rows = ops.as_rows(x, [along])
 
     def take_row(i: Tracer, carry: tuple[Tracer, Tracer]) -> tuple[Tracer, Tracer]:
         total, totals = carry
@@ -189,7 +183,7 @@ def ufunc_reduceat(ufunc: np.ufunc, array: ArrayLike, indices: ArrayLike, axis: 
     """Each segment runs from one index to the next, or to the end, and holds at least the element at its start."""
     x, along = _with_axis(array, axis, "reduceat")
     fold = _Fold.of(ufunc, "reduceat", x, dtype)
-    rows = _as_rows(ops.cast(x, fold.total_dtype), [along])
+    rows = ops.as_rows(ops.cast(x, fold.total_dtype), [along])
     n = rows.sizes[0]
     starts = arguments.require_rank(ops.cast(checked_indices(indices, n), I64), "reduceat's indices", 1, 1)
     is_inside = (starts >= 0) & (starts < ops.from_expr(n))

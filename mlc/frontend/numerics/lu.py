@@ -116,7 +116,10 @@ def determinant_of_factors(factors: Array, pivots: Array) -> tuple[Any, float]:
 
 
 def adjugate(factors: Array, pivots: Array) -> Array:
-    """It is a polynomial in the elements, so a pivot of zero may as well be a rounding error away from that."""
+    """The determinant times the inverse, from the LU factors.
+
+    That is continuous even at a singular matrix, so a pivot of zero is replaced by one below the rounding error.
+    """
     nudged = factors.copy()
     tiny = max(np.abs(factors).max(initial=0) * 2.0**-60, 1e-150)
     for k in range(len(pivots)):

@@ -173,7 +173,7 @@ def _add_input(source: Source, kind: type[Any], spec: Spec, example: Any, *, is_
 
 
 def _has_signed_zero(number: Any) -> bool:
-    """Whether it equals a number with the other zero. Python's own floats are compared by their bits, so do not."""
+    """Whether a guard by `==` would confuse 0.0 and -0.0 in it. Guards compare Python's own floats by their bits."""
     if np.iscomplexobj(number):
         return number.real == 0 or number.imag == 0
     return issubclass(type_of(number), np.floating) and number == 0

@@ -177,6 +177,9 @@ class Inlined:
 class Intrinsic:
     """A function of mlc's own that works on the interpreter's values as they are, as a gradient does."""
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return current().host.call(self, args, kwargs)
+
     def interpret(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         raise NotImplementedError
 

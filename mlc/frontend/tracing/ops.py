@@ -161,6 +161,12 @@ def move_axes(x: Tracer, sources: Sequence[int], destinations: Sequence[int]) ->
     return transpose(x, [moved[axis] if axis in moved else next(others) for axis in range(x.ndim)])
 
 
+def as_rows(x: Tracer, axes: Sequence[int]) -> Tracer:
+    """The array with these axes merged into one, which comes first."""
+    moved = move_axes(x, sorted(axes), range(len(axes)))
+    return reshape(moved, [algebra.product(moved.sizes[: len(axes)]), *moved.sizes[len(axes) :]])
+
+
 def _is_whole(x: Tracer, starts: Sequence[Expr | int], sizes: Shape, steps: Sequence[int]) -> bool:
     return sizes == x.sizes and all(start == 0 for start in starts) and all(step == 1 for step in steps)
 

@@ -17,6 +17,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.operators import divisors, extremes, lookups, segments
+from mlc.importers.operators.bits import reinterpreted
 from mlc.importers.tflite import quantization
 from mlc.importers.tflite.fixed_point import Multiplier
 from mlc.importers.tflite.node import OPERATORS, Node, Rule, computes, on_reals
@@ -167,16 +168,7 @@ def cast(node: Node) -> Value:
 
 @OPERATORS.register("BITCAST")
 def bitcast(node: Node) -> Tracer:
-    """A wide element is a last axis of narrow ones, the least significant first."""
-    x, dtype = node[0], node.outputs[0].dtype
-    if x.dtype.itemsize == dtype.itemsize:
-        return ops.bitcast(x, dtype)
-    narrow, wide = (np.dtype(f"u{size}") for size in sorted([x.dtype.itemsize, dtype.itemsize]))
-    shifts = np.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize).astype(wide)
-    if x.dtype.itemsize > dtype.itemsize:
-        return ops.bitcast(ops.cast(ops.bitcast(x, wide)[..., None] >> shifts, narrow), dtype)
-    arguments.require_equal(x.sizes[-1], algebra.expr(len(shifts)), "the last axis has size {0}, not {1}")
-    return ops.bitcast(fn.sum(ops.cast(ops.bitcast(x, narrow), wide) << shifts, -1, wide), dtype)
+    return reinterpreted(node[0], node.outputs[0].dtype)
 
 
 def _limits(x: Tracer) -> Any:

@@ -12,10 +12,10 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import I32, I64, DType, is_float, is_inexact
 from mlc.base.errors import ArgumentError
 from mlc.frontend import functions as fn
-from mlc.frontend.arrays.reinterpreting import reinterpret
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import divisors, lookups
+from mlc.importers.operators.bits import reinterpreted
 from mlc.importers.tensorflow.operators import operator
 from mlc.importers.values import Symbolic, Value, expressions, is_symbolic, mapped, symbolic, tensor
 
@@ -175,13 +175,7 @@ def cast(x: Value, *, DstT: DType, Truncate: bool = False) -> Value:
 
 @operator("Bitcast")
 def bitcast(x: Tracer, *, type: DType) -> Tracer:
-    """A narrower dtype adds a last axis, and a wider one takes it away. The low bytes come first."""
-    if type.itemsize > x.dtype.itemsize:
-        count = algebra.expr(type.itemsize // x.dtype.itemsize)
-        last = arguments.require_rank(x, "Bitcast", 1).sizes[-1]
-        arguments.require_equal(last, count, "the last axis has size {0}, not {1}")
-        return reinterpret(ops.as_shape(x, (*x.sizes[:-1], count)), x.dtype, type)[..., 0]
-    return reinterpret(x if type.itemsize == x.dtype.itemsize else x[..., None], x.dtype, type)
+    return reinterpreted(x, type)
 
 
 @operator("Select")
