@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
-from enum import StrEnum, auto
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.ir import Data, Operation
@@ -80,24 +79,6 @@ def bracketed(printer: Printer, text: str) -> str:
     return f"<{text}>" if printer.print_generic_format else text
 
 
-class Combiner(StrEnum):
-    """How a reduction, a scan or a scatter merges two values."""
-
-    ADD = auto()
-    MUL = auto()
-    MIN = auto()
-    MAX = auto()
-    OR = auto()
-    AND = auto()
-    ARGMIN = auto()
-    ARGMAX = auto()
-    SET = auto()  # scatter only: the later value wins
-
-    @property
-    def finds_position(self) -> bool:
-        return self in (Combiner.ARGMIN, Combiner.ARGMAX)
-
-
 def location(place: Place) -> FileLineColLoc:
     return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(place.column))
 
@@ -109,7 +90,3 @@ def place_of(op: Operation | None) -> Place | None:
             return Place(at.filename.data, at.line.data, at.column.data)
         op = op.parent_op()
     return None
-
-
-FINDS = {Combiner.MIN: Combiner.ARGMIN, Combiner.MAX: Combiner.ARGMAX}
-"""For each extreme, the combiner that finds its position, and with that its value."""

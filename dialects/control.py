@@ -30,8 +30,9 @@ from mlc.base import algebra
 from mlc.base.abi import MAX_CHECK_VALUES
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Var
 from mlc.base.errors import RUNTIME_ERRORS
+from mlc.base.functions import Combiner
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner, NumberAttr, WordAttr, parse_int64
+from mlc.dialects.attributes import NumberAttr, WordAttr, parse_int64
 from mlc.dialects.index import ExprParser, ExprsAttr, IndexedOp, Op, Symbols
 
 # What is known about a `ctl.for`, as attributes that hold `MARK`.

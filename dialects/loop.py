@@ -29,9 +29,10 @@ from xdsl.utils.exceptions import VerifyException
 from mlc.base.algebra import INT_MAX, Expr, Var
 from mlc.base.constants import Constant
 from mlc.base.dtypes import BOOL, I64, DType, is_signed
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner, WordAttr
+from mlc.dialects.attributes import WordAttr
 from mlc.dialects.calls import CallLikeOp
 from mlc.dialects.constants import ConstantAttr, parse_constant, print_constant
 from mlc.dialects.index import ExprOp, Exprs, IndexedOp, Op, Symbols

@@ -43,15 +43,6 @@ def context() -> Context:
     return result
 
 
-def decode(data: bytes, name: str) -> str:
-    """The text of a file, which is UTF-8 unless a byte order mark says UTF-16."""
-    try:
-        return _normalize(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"))
-    except UnicodeDecodeError as error:
-        place = Place(name, data.count(b"\n", 0, error.start) + 1, error.start - data.rfind(b"\n", 0, error.start))
-        raise IRSyntaxError("this is not IR: it is not UTF-8 text", place) from None
-
-
 def parse(
     text: str,
     name: str = "<string>",
@@ -63,7 +54,7 @@ def parse(
     implicit_module: bool = True,
 ) -> ModuleOp:
     """Parse and verify. `resources` holds the bytes of large constants, where the text does not."""
-    text = _normalize(text)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if start := _SECTION_START.search(text):
         text, section = text[: start.start()], text[start.start() :]
         resources = _parse_resources(section, Place(name, first_line + text.count("\n"), 1))
@@ -84,10 +75,6 @@ def _count_ops(text: str, name: str, first_line: int) -> None:
     starts = (match.start() for match in _OP_NAME.finditer(text) if match[1] or match[2])
     if (start := next(itertools.islice(starts, MAX_OPS + _WRAPPERS, None), None)) is not None:
         raise IRError(f"the IR has more than {MAX_OPS:,} ops", Place(name, first_line + text.count("\n", 0, start), 1))
-
-
-def _normalize(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _parse_resources(section: str, place: Place) -> dict[str, bytes]:

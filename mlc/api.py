@@ -45,7 +45,7 @@ from mlc.caches import clear_caches
 from mlc.compiler import emit
 from mlc.executable import Executable, compile
 from mlc.exporter.export import export
-from mlc.files import load
+from mlc.files import load, parse
 from mlc.frontend import functions as _functions
 from mlc.frontend.builder import Builder
 from mlc.frontend.control.branches import cond, switch
@@ -56,7 +56,7 @@ from mlc.frontend.functions import linalg
 from mlc.frontend.python.markers import constant, prange
 from mlc.gradients.api import checkpoint, custom_vjp, grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
 from mlc.jitting.jitted import jit
-from mlc.modules.module import Module, parse, structural_equal
+from mlc.modules.module import Module, structural_equal
 from mlc.runtime.cuda.arrays import DeviceArray
 
 __all__ = [

@@ -14,7 +14,7 @@ from mlc.base.collecting import without_cycle_collection
 from mlc.base.errors import ArgumentError, DomainError, FileError, UnsupportedError, out_of_memory
 from mlc.base.limits import MAX_FILE_BYTES
 from mlc.base.spec import Spec
-from mlc.formats import IMPORTERS, PARSERS, PROTOS, max_bytes, recognise
+from mlc.formats import IMPORTERS, PARSERS, PROTOS, is_stablehlo, max_bytes, recognise
 from mlc.modules.module import Module
 from mlc.modules.summary import Origin
 from mlc.runtime import cache
@@ -28,7 +28,9 @@ def load(
     format: str | None = None,
     trusted: bool = False,
 ) -> Module:
-    """Read a module from a path, a file's bytes, an ONNX ModelProto or a TensorFlow GraphDef.
+    """Read a module from a path, a file's bytes, StableHLO's text, or a framework's own object for a model.
+
+    Such an object is an ONNX ModelProto, a TensorFlow GraphDef or a PyTorch ExportedProgram.
 
     `inputs` names the values of a model to feed, or gives their types. `outputs` names the results to keep, in order.
     IR below tensors can touch any memory, so it is refused unless the file is `trusted`.
@@ -36,7 +38,9 @@ def load(
     if not isinstance(trusted, bool):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise ArgumentError(f"trusted is True or False, not {reprlib.repr(trusted)}")
     if isinstance(source, str) and "\n" in source and "func" in source:
-        raise ArgumentError("load takes a path or bytes, and this is IR text", hint="Use mlc.parse(text).")
+        source = source.encode(errors="surrogatepass")
+        if not is_stablehlo(source):
+            raise ArgumentError("load takes a path or bytes, and this is IR text", hint="Use mlc.parse(text).")
     fed = None if inputs is None else _specs(inputs)
     kept = None if outputs is None else output_names(outputs)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -46,11 +50,29 @@ def load(
         if format is not None and IMPORTERS.get(format) != IMPORTERS[PROTOS[kind]]:
             raise DomainError(f"a {kind} cannot be read as format {format!r}")
         return _import(PROTOS[kind], source, _Request(f"<{kind}>", None, fed, kept, format, trusted))
+    if kind == "ExportedProgram":
+        if format is not None:
+            raise DomainError(f"an {kind} cannot be read as format {format!r}")
+        return _import("torch", source, _Request(f"<{kind}>", None, fed, kept, format, trusted))
     if not isinstance(source, str | os.PathLike):
-        raise ArgumentError(f"expected a path, bytes, an ONNX ModelProto or a TensorFlow GraphDef, not {kind}")
+        objects = "an ONNX ModelProto, a TensorFlow GraphDef or a PyTorch ExportedProgram"
+        raise ArgumentError(f"expected a path, bytes, {objects}, not {kind}")
     name = disk.path_name(source)
     request = _Request(name, Path(name).parent, fed, kept, format, trusted)
     return _through_cache(request, lambda: contents(name, format))
+
+
+def parse(text: str) -> Module:
+    """The module that this IR describes."""
+    from mlc.dialects import text as syntax
+
+    if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise ArgumentError(f"parse takes IR as a str, not {type(text).__name__}", hint="Use mlc.load for a file.")
+    if is_stablehlo(data := text.encode(errors="surrogatepass")):
+        return read(data, "<string>", format="stablehlo")
+    module = syntax.parse(text)
+    syntax.require_program(module, "<string>")
+    return Module(module)
 
 
 class _Request(NamedTuple):
@@ -141,7 +163,7 @@ def _read_ir(format: str, data: bytes, request: _Request) -> Module:
 
     name = request.name
     try:
-        module = archive.decode(data, name) if format == "mlc" else text.parse(text.decode(data, name), name)
+        module = archive.decode(data, name) if format == "mlc" else text.parse(disk.text(data, name), name)
     except MemoryError as error:
         raise out_of_memory(error, f"read {name}") from None
     text.require_program(module, name)
@@ -155,7 +177,7 @@ def _read_ir(format: str, data: bytes, request: _Request) -> Module:
 
 def _importer(format: str) -> Any:
     with without_cycle_collection():
-        return importlib.import_module(f"mlc.importers.{IMPORTERS[format]}")
+        return importlib.import_module(f"mlc.importers.{IMPORTERS.get(format, format)}")
 
 
 def _import(format: str, source: Any, request: _Request) -> Module:

@@ -122,13 +122,18 @@ def test_content_decides_the_format(module, tmp_path, name):
         assert mlc.structural_equal(mlc.load(tmp_path / name), module)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_byte_order_marks_and_line_ends_change_nothing(encoding, newline):
     expected = mlc.load(LOOKUP.encode())
     loaded = mlc.load(LOOKUP.replace("\n", newline).encode(encoding))
     assert loaded.text(locations=True) == expected.text(locations=True)
     assert mlc.structural_equal(mlc.parse("\ufeff" + LOOKUP.replace("\n", newline)), expected)
+
+
+def test_utf16_is_named_with_the_way_out():
+    with pytest.raises(mlc.IRError, match=r"(?s)this text is UTF-16, not UTF-8.*<bytes>:1:1.*Save it as UTF-8"):
+        mlc.load(LOOKUP.encode("utf-16"))
 
 
 def test_outputs_selects_and_orders():
@@ -176,7 +181,7 @@ def test_wrong_options(options, message):
         ("m.mlc", repacked({"weights": None}), "lacks the data of constant"),
         ("m.mlc", repacked({"weights": WEIGHTS[::-1].tobytes()}), "do not match its hash"),
         ("m.mlir", LOOKUP.encode()[:-50], "resource section is malformed or cut short"),
-        ("m.mlir", LOOKUP.encode("latin-1"), r"not UTF-8 text\n.*m.mlir:1:"),
+        ("m.mlir", LOOKUP.encode("latin-1"), r"text is not UTF-8\n.*m.mlir:1:"),
         ("m", b"\x08\x09\x12\x07pytorch", "it has no graph"),
         ("m.mlir", b"\x1c\0\0\0TFL3", "truncated"),
     ],

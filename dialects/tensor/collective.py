@@ -10,8 +10,9 @@ from xdsl.utils.exceptions import VerifyException
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Shape
 from mlc.base.dtypes import BOOL, I8, I16, I32, I64, U8, DType, is_complex, is_float
+from mlc.base.functions import Combiner
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner, IntsAttr, NumberAttr, WordAttr
+from mlc.dialects.attributes import IntsAttr, NumberAttr, WordAttr
 from mlc.dialects.control import Requirement
 from mlc.dialects.index import Groups
 from mlc.dialects.tensor.base import TensorOp, addressable, equal, same_shapes

@@ -9,8 +9,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import Shape
 from mlc.base.dtypes import is_integer
+from mlc.base.functions import Combiner
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner, IntsAttr, WordAttr
+from mlc.dialects.attributes import IntsAttr, WordAttr
 from mlc.dialects.control import Requirement
 from mlc.dialects.index import Groups
 from mlc.dialects.tensor.base import TensorOp, addressable, same_shapes

@@ -14,9 +14,9 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
 from mlc.base.dtypes import BOOL, is_float
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.dsl.emitter import PREDICATES
 from mlc.lowering.rewriting import blocks
 

@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.terms import TRUE, ZERO, Facts, Term, Terms
 
 MAX_CASES = 200

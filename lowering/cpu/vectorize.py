@@ -17,9 +17,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from mlc.base import algebra, target
 from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import I32, I64
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.variation import Variation

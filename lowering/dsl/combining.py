@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mlc.base import dtypes
 from mlc.base.dtypes import BOOL, DType, is_float, is_signed
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.lowering.dsl.emitter import Emitter
 from mlc.lowering.dsl.values import Val
 

@@ -10,9 +10,9 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
 from mlc.base.dtypes import DType, is_float, is_signed
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import llx, loop, types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
 from mlc.lowering.dsl import combining
 from mlc.lowering.dsl.emitter import Emitter, Scope

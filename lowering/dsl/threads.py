@@ -17,9 +17,9 @@ from xdsl.ir import Block
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr, Var, ceildiv, less
 from mlc.base.dtypes import I32, I64, U32, DType, is_float
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.gpx import WARP
 from mlc.lowering.dsl import combining
 from mlc.lowering.dsl.kernel import Buffer, Kernel

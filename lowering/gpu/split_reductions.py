@@ -11,9 +11,9 @@ from mlc.base import algebra
 from mlc.base.algebra import Shape
 from mlc.base.constants import Constant
 from mlc.base.dtypes import F32, I64, is_half
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Relabelling
 from mlc.lowering.analysis.cost import estimate

@@ -3,8 +3,8 @@
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, minimum
 from mlc.base.dtypes import BOOL, I32, I64
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.kernels.elements import Elements

@@ -15,10 +15,10 @@ from xdsl.ir import SSAValue
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr, Shape
 from mlc.base.dtypes import BOOL, I32, I64, is_float, widened
+from mlc.base.functions import FINDS, Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import FINDS, Combiner
 from mlc.lowering.analysis import borders
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, operand_index
 from mlc.lowering.dsl import Buffer, Kernel, Val, combining

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from mlc.base import algebra
 from mlc.base.dtypes import BOOL, I64
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.kernels.elements import Elements

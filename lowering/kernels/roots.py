@@ -8,10 +8,10 @@ from xdsl.ir import SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, Shape, ceildiv, minimum
 from mlc.base.dtypes import widened
+from mlc.base.functions import Combiner
 from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index, interleave, unreshape, window_index
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Buffer, Val, combining

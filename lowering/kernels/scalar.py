@@ -12,9 +12,8 @@ from xdsl.irdl import IRDLOperation
 from mlc.base import dtypes
 from mlc.base.algebra import INT_MAX
 from mlc.base.dtypes import BOOL, F16, F32, F64, I32, DType, is_float, is_half, is_signed
-from mlc.base.functions import NEGATIVE_POWER
+from mlc.base.functions import NEGATIVE_POWER, Combiner
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.control import CheckOp, Requirement
 from mlc.lowering.dsl import Kernel, Val, combining
 

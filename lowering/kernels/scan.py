@@ -7,8 +7,8 @@ together. Along a row, a group of elements is scanned within a vector, and only 
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import BOOL, F64, is_float, widened
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import interleave
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.dsl import Buffer, Val, combining

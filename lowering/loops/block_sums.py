@@ -8,8 +8,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import F64, is_float
+from mlc.base.functions import Combiner
 from mlc.dialects import loop, types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import Symbols
 from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.loops.nests import inline_body

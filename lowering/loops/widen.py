@@ -19,9 +19,9 @@ from xdsl.irdl import IRDLOperation
 from mlc.base import dtypes
 from mlc.base.algebra import Expr, Var
 from mlc.base.dtypes import I32
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import llx, loop, types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.index import ExprOp
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import op_cost

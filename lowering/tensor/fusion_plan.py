@@ -23,10 +23,10 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Shape
+from mlc.base.functions import FINDS
 from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import FINDS
 from mlc.lowering.analysis import updates
 from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, is_root, reads, reads_once
 from mlc.lowering.analysis.cost import estimate

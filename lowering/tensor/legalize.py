@@ -6,9 +6,10 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner, WordAttr
+from mlc.dialects.attributes import WordAttr
 from mlc.lowering.rewriting import TensorPass, rewrite
 
 

@@ -20,10 +20,10 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
 from mlc.base.constants import Constant
 from mlc.base.dtypes import BOOL, is_signed
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Elementwise, is_free
 from mlc.lowering.analysis.settling import Settling, mask_of
 from mlc.lowering.analysis.terms import overwrites_all

@@ -12,9 +12,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from mlc.base import algebra
 from mlc.base.dtypes import I64, U64, is_signed
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Elementwise
 from mlc.lowering.analysis.updates import relabelled
 

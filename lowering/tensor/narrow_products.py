@@ -21,9 +21,9 @@ from mlc.base import algebra, dtypes, target
 from mlc.base.algebra import ONE, Shape
 from mlc.base.constants import Constant
 from mlc.base.dtypes import I8, I16, I32, U8, Array, DType
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Movement
 from mlc.lowering.analysis.epilogues import is_pad

@@ -19,10 +19,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis import updates
 from mlc.lowering.analysis.access import Update
 from mlc.lowering.rewriting import TensorPass, ancestor_in, blocks, captured, erase

@@ -13,9 +13,9 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from mlc.base.algebra import Expr, ceildiv, maximum, minimum
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.dsl import Kernel, combining
 from mlc.lowering.loops.nests import inline_body
 from mlc.lowering.rewriting import ancestors

@@ -17,10 +17,11 @@ from xdsl.ir import Block, SSAValue
 
 from mlc.base.abi import PARALLEL_WORK
 from mlc.base.algebra import Var
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner, WordAttr
+from mlc.dialects.attributes import WordAttr
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis import dependence
 from mlc.lowering.analysis.cost import estimate, trip_count, work

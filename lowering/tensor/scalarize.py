@@ -21,10 +21,10 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.constants import Constant
 from mlc.base.dtypes import BOOL, widened
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, is_free, window_index
 from mlc.lowering.analysis.dependence import versions

@@ -8,10 +8,10 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from mlc.base import algebra
 from mlc.base.dtypes import is_half, widened
+from mlc.base.functions import Combiner
 from mlc.base.limits import MAX_WIDENED_BYTES
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import views

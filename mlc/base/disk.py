@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that name the file."""
 
+import codecs
 import contextlib
 import io
 import os
@@ -7,7 +8,7 @@ import stat
 from collections.abc import Callable, Generator
 from typing import Any, BinaryIO, TypeAlias, cast
 
-from mlc.base.errors import ArgumentError, FileError, out_of_memory
+from mlc.base.errors import ArgumentError, FileError, IRError, Place, out_of_memory
 from mlc.base.limits import MAX_FILE_BYTES, MAX_STREAM_BYTES, in_units
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -96,3 +97,15 @@ def _explaining(verb: str, path: str) -> Generator[None]:
         raise out_of_memory(error, f"{verb} {shown}") from None
     except OSError as error:
         raise FileError(f"cannot {verb} {shown}: {(error.strerror or str(error)).lower()}") from None
+
+
+def text(data: bytes, name: str) -> str:
+    """The text in a file's bytes, which are UTF-8. Every kind of line end becomes a newline."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        column = error.start - data.rfind(b"\n", 0, error.start)
+        found = "UTF-16, not UTF-8" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "not UTF-8"
+        hint = "Save it as UTF-8. In PowerShell, write it with `Out-File -Encoding utf8` in place of `>`."
+        raise IRError(f"this text is {found}", Place(name, line, column), hint) from None

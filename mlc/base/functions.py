@@ -1,6 +1,10 @@
-"""The scalar functions. Each is an elementwise op of the `ten` dialect, with the meaning of a NumPy ufunc."""
+"""The scalar functions, and the combiners of reductions.
+
+Each function is an elementwise op of the `ten` dialect, with the meaning of a NumPy ufunc.
+"""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,25 @@ _ROWS = [
 SCALAR_FUNCTIONS = {row.name: row for row in _ROWS}
 
 NEGATIVE_POWER = "an integer cannot be raised to a negative power: {0}"
+
+
+class Combiner(StrEnum):
+    """How a reduction, a scan or a scatter merges two values."""
+
+    ADD = auto()
+    MUL = auto()
+    MIN = auto()
+    MAX = auto()
+    OR = auto()
+    AND = auto()
+    ARGMIN = auto()
+    ARGMAX = auto()
+    SET = auto()  # scatter only: the later value wins
+
+    @property
+    def finds_position(self) -> bool:
+        return self in (Combiner.ARGMIN, Combiner.ARGMAX)
+
+
+FINDS = {Combiner.MIN: Combiner.ARGMIN, Combiner.MAX: Combiner.ARGMAX}
+"""For each extreme, the combiner that finds its position, and with that its value."""

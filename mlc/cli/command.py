@@ -15,7 +15,6 @@ from mlc import files
 from mlc.base import disk
 from mlc.base.errors import AllocationError, ArgumentError, Error, FileError, IRError
 from mlc.base.limits import deeper_stack
-from mlc.dialects import text
 from mlc.dialects.verify import TOO_DEEP
 
 STDIN = "<stdin>"
@@ -89,10 +88,7 @@ class Command:
         return "\n".join([*lines, error.hint] if error.hint else lines)
 
     def _excerpt(self, number: int) -> list[str]:
-        try:
-            found = [line.strip() for line in text.decode(self.piped, STDIN).split("\n")[number - 1 : number]]
-        except Error:
-            return []
+        found = [line.decode("utf-8-sig", "replace").strip() for line in self.piped.splitlines()[number - 1 : number]]
         return [f"  {line[:_MAX_EXCERPT]}" for line in found if line and line.isprintable()]
 
     def read(self, path: str | None) -> tuple[bytes, str]:

@@ -153,7 +153,7 @@ class Opt(Command, xDSLOptMain):
         if formats.recognise(data, name, self.args.frontend) != "mlir":
             yield data, name, 1
             return
-        source, line = text.decode(data, name), 1
+        source, line = disk.text(data, name), 1
         for piece in _SEPARATOR.split(source) if self.args.split_input_file else [source]:
             yield piece, name, line
             line += piece.count("\n")

@@ -80,7 +80,14 @@ class Builder:
         """The module with these results, which may be nested in tuples, lists and dicts. It ends the builder's use."""
         return self.finish_with_writes(results, named, {})
 
-    def finish_with_state(self, named: Mapping[str, Any], following: Mapping[str, Tracer]) -> Module:
+    @property
+    def input_names(self) -> list[str]:
+        """Internal."""
+        return list(self._inputs)
+
+    def finish_with_state(
+        self, named: Mapping[str, Any], following: Mapping[str, Tracer], written: Mapping[int, Tracer] | None = None
+    ) -> Module:
         """Internal. The inputs that `following` names are state, and it has their values for the next call."""
         results, paired = dict(named), dict[str, str]()
         for target, value in following.items():
@@ -89,7 +96,7 @@ class Builder:
                 name += ".next"
             results[name] = value
             paired[name] = target
-        module = self.finish(**results)
+        module = self.finish_with_writes((), results, written or {})
         if paired:
             pairing.mark(cast(func.FuncOp, signature.entry_function(module.ir)), paired)
         return module

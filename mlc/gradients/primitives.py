@@ -7,8 +7,8 @@ from xdsl.ir import Operation
 
 from mlc.base import algebra
 from mlc.base.errors import UnsupportedError
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.frontend import functions as fn
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.tracing import ops

@@ -13,10 +13,11 @@ from typing import cast
 from xdsl.ir import Block, Operation, SSAValue
 
 from mlc.base.algebra import ZERO, Expr
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner, place_of
+from mlc.dialects.attributes import place_of
 from mlc.dialects.walking import walk
 from mlc.frontend.control.joins import Slot
 from mlc.frontend.tracing import arguments, ops

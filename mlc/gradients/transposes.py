@@ -14,10 +14,10 @@ from xdsl.ir import Operation, SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import BOOL, I64
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.frontend import functions as fn
 from mlc.frontend.control.branches import cond
 from mlc.frontend.control.loops import fori_loop

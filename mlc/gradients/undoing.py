@@ -11,10 +11,10 @@ from typing import cast
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Generic, TypeVar
 
 from mlc.base.errors import DomainError, Error, Place, UnsupportedError
@@ -40,11 +40,17 @@ class Registry(dict[str, _Rule], Generic[_Rule]):
             if operator not in self:
                 users.setdefault(operator, []).append(node)
         if users:
-            listed = ", ".join(_with_users(operator, names) for operator, names in sorted(users.items()))
-            raise UnsupportedError(
-                f"{file} has unsupported {self.format} operators: {listed}",
-                hint="docs/operators.md lists the operators that compile.",
-            )
+            raise self._refusal(file, [_with_users(operator, names) for operator, names in sorted(users.items())])
+
+    def require_at(self, file: str, nodes: Iterable[tuple[str, Place]]) -> None:
+        """Like `require`, for a format whose nodes have places instead of names. The error has the first such place."""
+        missing = [(operator, place) for operator, place in nodes if operator not in self]
+        if missing:
+            raise self._refusal(file, sorted({printable(operator) for operator, _ in missing}), missing[0][1])
+
+    def _refusal(self, file: str, operators: list[str], place: Place | None = None) -> UnsupportedError:
+        message = f"{file} has unsupported {self.format} operators: {', '.join(operators)}"
+        return UnsupportedError(message, place, "docs/operators.md lists the operators that compile.")
 
 
 def _with_users(operator: str, nodes: list[str]) -> str:
@@ -61,14 +67,17 @@ def node_place(file: str, node: str, operator: str) -> Place:
     return Place(f"{file}: node {node!r} ({printable(operator)})", 0)
 
 
+def at_node(file: str, node: str, operator: str) -> AbstractContextManager[None]:
+    return at_place(node_place(file, node, operator), operator)
+
+
 @contextmanager
-def at_node(file: str, node: str, operator: str) -> Generator[None]:
+def at_place(place: Place, operator: str) -> Generator[None]:
     """Attribute the ops and the errors that arise inside to a node.
 
     Rules take for granted that a node has the operands, ranks and attributes that its format prescribes. Where it does
     not, they fail with one of Python's own errors, which becomes the user's here.
     """
-    place = node_place(file, node, operator)
     try:
         with location(place):
             yield

@@ -150,17 +150,6 @@ def _listed(ports: tuple[Port, ...]) -> str:
     return ", ".join(f"{port.name}: {port.dtype}[{sizes(port)}]" for port in ports)
 
 
-def parse(text: str) -> Module:
-    """The module that this IR describes."""
-    from mlc.dialects import text as syntax
-
-    if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise ArgumentError(f"parse takes IR as a str, not {type(text).__name__}", hint="Use mlc.load for a file.")
-    module = syntax.parse(text)
-    syntax.require_program(module, "<string>")
-    return Module(module)
-
-
 def structural_equal(a: Module, b: Module) -> bool:
     """Whether two modules are the same program. Names and locations do not count; types and constants do."""
     from mlc.dialects.equivalence import structurally_equal

@@ -23,11 +23,10 @@ from mlc.base.dtypes import (
     widened,
 )
 from mlc.base.errors import RUNTIME_ERRORS, DomainError, fill_message
-from mlc.base.functions import NEGATIVE_POWER
+from mlc.base.functions import NEGATIVE_POWER, Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 
 Numbers: TypeAlias = Sequence[tuple[int, ...]]  # the values of an op's index expressions
 

@@ -9,9 +9,9 @@ from mlc.base.abi import Header, Site
 from mlc.base.algebra import ZERO, expr, less
 from mlc.base.dtypes import F32, I8, I32, I64
 from mlc.base.errors import DomainError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.dsl import Val
 from mlc.lowering.gpu import pipelines as gpu_pipelines
 from mlc.runtime import simulator

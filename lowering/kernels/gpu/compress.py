@@ -12,9 +12,9 @@ from xdsl.ir import SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import Expr, ceildiv, floordiv, less, maximum, minimum
 from mlc.base.dtypes import I64, U32
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.gpx import WARP
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.threads import BLOCK, launch

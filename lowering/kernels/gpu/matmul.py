@@ -15,8 +15,9 @@ from mlc.base import algebra
 from mlc.base.algebra import ONE, ZERO, Expr, Shape, ceildiv, floordiv, less, maximum, minimum
 from mlc.base.dtypes import F16, DType, is_float, widened
 from mlc.base.errors import IRError
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner, place_of
+from mlc.dialects.attributes import place_of
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Kernel, Val
 from mlc.lowering.dsl.threads import BLOCK, each, launch

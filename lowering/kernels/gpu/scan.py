@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from mlc.base import algebra
 from mlc.base.algebra import ONE, Expr, ceildiv, floordiv, less, maximum, minimum
 from mlc.base.dtypes import BOOL, F64, DType, is_float, widened
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.gpx import WARP
 from mlc.lowering.analysis.access import Index, interleave
 from mlc.lowering.dsl import Buffer, Kernel, Val, combining

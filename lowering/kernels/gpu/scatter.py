@@ -5,9 +5,9 @@ from collections.abc import Callable
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr, Shape, ceildiv, less
 from mlc.base.dtypes import BOOL, F32, I32, I64, is_float, is_signed, widened
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.dialects.gpx import ACCESS_BYTES
 from mlc.lowering.analysis.access import Index, interleave
 from mlc.lowering.dsl import Buffer, Val, combining

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from mlc.base.algebra import ZERO, Expr, ceildiv
 from mlc.base.dtypes import is_float, widened
+from mlc.base.functions import Combiner
 from mlc.base.target import LINE_BYTES
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.kernels.matmul.arithmetic import multiply_add

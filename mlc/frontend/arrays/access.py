@@ -7,7 +7,7 @@ import numpy as np
 from mlc.base.algebra import ONE, ZERO
 from mlc.base.dtypes import DType, as_dtype, is_integer, is_signed
 from mlc.base.errors import ArgumentError, DomainError, UnsupportedError
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.arrays import indexing, reinterpreting, scalars, sharing
 from mlc.frontend.arrays.array import TracedArray, frozen
 from mlc.frontend.arrays.dispatch import on_arrays

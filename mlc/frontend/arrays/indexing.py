@@ -15,8 +15,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, MAX_SIZE, ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import BOOL, I64, is_inexact, is_integer
 from mlc.base.errors import ArgumentError, BoundsError, DomainError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays import masks
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.arrays.views import NEW_AXIS, Axis, Window, limited_step

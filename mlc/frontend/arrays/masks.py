@@ -5,8 +5,8 @@ import numpy as np
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import BOOL, I64, U64, Array
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer

@@ -10,7 +10,7 @@ import numpy as np
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import Shape
 from mlc.base.dtypes import BOOL, U8, DType, as_dtype, is_complex
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer

@@ -17,8 +17,8 @@ from xdsl.ir import Operation
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import Array, DType
+from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.reinterpreting import reinterpret
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current

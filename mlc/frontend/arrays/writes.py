@@ -10,7 +10,7 @@ from mlc.base import algebra
 from mlc.base.algebra import ONE
 from mlc.base.dtypes import I64, is_complex, is_integer
 from mlc.base.errors import ArgumentError, BoundsError, DomainError, UnsupportedError
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend import functions
 from mlc.frontend.arrays import access, indexing
 from mlc.frontend.arrays.array import TracedArray, frozen

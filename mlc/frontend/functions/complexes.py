@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import U8, is_complex
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import check

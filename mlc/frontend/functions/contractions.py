@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.errors import DomainError, ShapeError
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.lookups import diagonal
 from mlc.frontend.functions.products import contract

@@ -6,8 +6,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr
 from mlc.base.dtypes import BOOL
 from mlc.base.errors import ArgumentError, ShapeError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions import windows
 from mlc.frontend.functions.products import contract

@@ -153,7 +153,7 @@ def qr(a: ArrayLike, mode: str = "reduced") -> QRResult | Tracer:
     return ops.cast(r, dtype) if mode == "r" else QRResult(ops.cast(q, dtype), ops.cast(r, dtype))
 
 
-def _hermitian(a: Tracer) -> Tracer:
+def hermitian_from(a: Tracer) -> Tracer:
     """The Hermitian matrix that has this lower triangle."""
     whole = where(tri(a.shape[-1], dtype=bool), a, adjoint(a))
     return where(eye(a.shape[-1], dtype=bool), whole.real, whole) if is_complex(a.dtype) else whole
@@ -166,16 +166,21 @@ def _with_rule(rule: str, a: Tracer, values: Tracer, vectors: Tracer, has_vector
     return [*ops.with_rule(rule, [values], [a]), vectors]
 
 
+def hermitian_eigen(a: Tracer, wants_vectors: bool) -> list[Tracer]:
+    """The eigenvalues and the vectors of Hermitian matrices in double precision, and whether they have converged."""
+    n = a.sizes[-1]
+    shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
+    is_small = n.bounds[1] <= _MAX_FOR_ROTATIONS
+    values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [a], shapes, wants_vectors, is_small)
+    return [*_with_rule("eigh", a, values, vectors, wants_vectors), has_converged]
+
+
 def _eigen(a: ArrayLike, triangle: str, *, wants_vectors: bool) -> EighResult:
     x, dtype = square_matrices(a), result_dtype(a)
     if (name := str(triangle).upper()) not in ("L", "U"):
         raise DomainError(f"UPLO must be 'L' or 'U', not {triangle!r}")
-    whole, n = _hermitian(x if name == "L" else adjoint(x)), x.sizes[-1]
-    shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
-    is_small = n.bounds[1] <= _MAX_FOR_ROTATIONS
-    values, vectors, has_converged = routines.on_stacks(symmetric.eigen, [whole], shapes, wants_vectors, is_small)
+    values, vectors, has_converged = hermitian_eigen(hermitian_from(x if name == "L" else adjoint(x)), wants_vectors)
     arguments.require(has_converged, "Eigenvalues did not converge", "linalg")
-    values, vectors = _with_rule("eigh", whole, values, vectors, wants_vectors)
     return EighResult(ops.cast(values, part_dtype(dtype)), ops.cast(vectors, dtype))
 
 
@@ -235,16 +240,21 @@ def _hermitian_svd(a: ArrayLike, *, wants_vectors: bool) -> SVDResult | Tracer:
     return SVDResult(u, abs(values), adjoint(where(values[..., None, :] < 0, -u, u)))
 
 
+def singular_triplets(a: Tracer, wants_vectors: bool, is_full: bool) -> list[Tracer]:
+    """U, the values and Vh of matrices in double precision, and whether they have converged."""
+    m, n = a.sizes[-2:]
+    count = algebra.minimum(m, n)
+    u_shape, vt_shape = ((m, m), (n, n)) if is_full else ((m, count), (count, n))
+    shapes = [u_shape, (count,), vt_shape, ()] if wants_vectors else [(count, ZERO), (count,), (count, ZERO), ()]
+    return routines.on_stacks(singular.decompose, [a], shapes, wants_vectors, is_full)
+
+
 @defines("linalg.svd")
 def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     if hermitian:
         return _hermitian_svd(a, wants_vectors=bool(compute_uv))
     x = matrices(a)
-    m, n = x.sizes[-2:]
-    count = algebra.minimum(m, n)
-    u_shape, vt_shape = ((m, m), (n, n)) if full_matrices else ((m, count), (count, n))
-    shapes = [u_shape, (count,), vt_shape, ()] if compute_uv else [(count, ZERO), (count,), (count, ZERO), ()]
-    *factors, has_converged = routines.on_stacks(singular.decompose, [x], shapes, bool(compute_uv), bool(full_matrices))
+    *factors, has_converged = singular_triplets(x, bool(compute_uv), bool(full_matrices))
     arguments.require(x == x, "SVD did not converge", "linalg")
     arguments.require(has_converged | (abs(x) == np.inf).any((-2, -1)), "SVD did not converge", "linalg")
     if not compute_uv:
@@ -272,7 +282,7 @@ def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any 
         rcond = 1e-15 if rtol is NotImplemented else rtol
     is_kept = values > array(rcond)[..., None] * values.max(-1, keepdims=True, initial=0)
     result = adjoint(vt) @ (where(is_kept, 1 / values, 0)[..., None] * adjoint(u))
-    return ops.with_rule("pinv", [result], [_hermitian(array(a, u.dtype)) if hermitian else array(a, u.dtype)])[0]
+    return ops.with_rule("pinv", [result], [hermitian_from(array(a, u.dtype)) if hermitian else array(a, u.dtype)])[0]
 
 
 @defines("linalg.matrix_rank")

@@ -9,8 +9,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, MAX_SIZE, Expr
 from mlc.base.dtypes import BOOL, F64, I64, U8, is_complex, is_float, is_inexact
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.functions.creation import linspace
 from mlc.frontend.functions.searching import searchsorted

@@ -7,8 +7,7 @@ from typing import Any
 from mlc.base import algebra, dtypes
 from mlc.base.dtypes import BOOL, F64, I64, U64, is_float, is_inexact, is_integer
 from mlc.base.errors import ArgumentError, DomainError
-from mlc.base.functions import SCALAR_FUNCTIONS
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import SCALAR_FUNCTIONS, Combiner
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.control.branches import cond
 from mlc.frontend.functions.filtering import nonzero

@@ -1,7 +1,7 @@
 """Functions of neural networks, which NumPy lacks."""
 
 from mlc.base.dtypes import is_complex
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions.reductions import reduce
 from mlc.frontend.functions.ufuncs import converted

@@ -4,8 +4,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import U8, is_inexact
 from mlc.base.errors import ArgumentError, DomainError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import IntLike

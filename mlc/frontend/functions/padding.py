@@ -6,8 +6,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ZERO, Expr
 from mlc.base.dtypes import is_integer
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays import scalars
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.control.loops import while_loop

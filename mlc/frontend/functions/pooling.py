@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mlc.base import algebra, dtypes
 from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import BOOL, DType, is_float
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.functions import windows
 from mlc.frontend.functions.windows import Padding, Pair, PerAxis, Slide
@@ -63,11 +63,16 @@ def window_means(images: Tracer, slides: Sequence[Slide], counted: Sequence[Pair
     """The mean of each window. `counted` says how much of the padding on each side of each axis counts as zeros."""
     wide = at_least_float32(images)
     totals = ops.reduce(windows.patches(wide, slides, 0), range(2, wide.ndim), Combiner.ADD)
-    counts = ops.scalar(1, wide.dtype)
-    for slide, (low, high), length in zip(slides, counted, wide.sizes[2:], strict=True):
+    return ops.cast(totals / window_counts(wide, slides, counted), images.dtype)
+
+
+def window_counts(images: Tracer, slides: Sequence[Slide], counted: Sequence[Pair]) -> Tracer:
+    """What `window_means` divides each window's sum by."""
+    counts = ops.scalar(1, images.dtype)
+    for slide, (low, high), length in zip(slides, counted, images.sizes[2:], strict=True):
         uncounted = slide._replace(low=slide.low - low, high=slide.high - high)
-        counts = ops.expand(counts, [counts.ndim]) * _counts(uncounted, low + length + high, wide.dtype)
-    return ops.cast(totals / counts, images.dtype)
+        counts = ops.expand(counts, [counts.ndim]) * _counts(uncounted, low + length + high, images.dtype)
+    return counts
 
 
 def _slides(

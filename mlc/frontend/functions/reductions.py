@@ -9,7 +9,7 @@ from mlc.base import algebra, dtypes
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import BOOL, I64, DType, as_dtype, is_complex, is_float, is_signed
 from mlc.base.errors import DomainError
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.arrays.dispatch import array_function, defines, traced
 from mlc.frontend.functions import complexes
 from mlc.frontend.tracing import arguments, ops
@@ -25,11 +25,15 @@ __all__ = [
 
 def identity(kind: Combiner, dtype: DType) -> Tracer:
     """The value that changes nothing when it is combined with another."""
+    return ops.scalar(identity_value(kind, dtype), dtype)
+
+
+def identity_value(kind: Combiner, dtype: DType) -> complex:
     if is_complex(dtype):
-        return ops.scalar(complexes.identity(kind), dtype)
+        return complexes.identity(kind)
     low, high = (-np.inf, np.inf) if is_float(dtype) else dtypes.limits(dtype)
     values = {Combiner.MUL: 1, Combiner.MIN: high, Combiner.MAX: low, Combiner.AND: -1 if is_signed(dtype) else high}
-    return ops.scalar(values.get(kind, 0), dtype)
+    return values.get(kind, 0)
 
 
 def reduced_axes(x: Tracer, axis: Axes) -> list[int]:

@@ -13,8 +13,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import BOOL, F32, F64, I64, DType, is_float
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import traced
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.arguments import ShapeLike

@@ -38,6 +38,7 @@ def call(routine: Routine, *given: Any) -> list[Tracer]:
 
 @functools.lru_cache(maxsize=256)
 def _body(routine: Routine, values: tuple[Any, ...]) -> Block:
+    from mlc.frontend.functions import linalg as linalg  # whose definitions the routines use
     from mlc.frontend.python import programs, session  # which import the array functions
 
     names = [f"argument{position}" for position in range(len(values))]

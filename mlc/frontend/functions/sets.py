@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from mlc.base import algebra
 from mlc.base.dtypes import BOOL, I64, is_float, is_inexact
-from mlc.dialects.attributes import Combiner
+from mlc.base.functions import Combiner
 from mlc.frontend.arrays import masks
 from mlc.frontend.arrays.dispatch import array_function
 from mlc.frontend.control.branches import cond

@@ -98,7 +98,7 @@ def _complement(x: Tracer, square_of_scale: float) -> Tracer:
 
 
 @_ufunc("erfc", has_derivative=True)
-def _erfc(x: Tracer) -> Tracer:
+def erfc(x: Tracer) -> Tracer:
     return _complement(x, 1)
 
 
@@ -117,12 +117,12 @@ def _inverse_erf(x: Tracer, margin: Tracer) -> Tracer:
 
 
 @_ufunc("erfinv", has_derivative=True)
-def _erfinv(x: Tracer) -> Tracer:
+def erfinv(x: Tracer) -> Tracer:
     return _inverse_erf(x, (1 - x) * (1 + x))
 
 
 @_ufunc("ndtri", has_derivative=True)
-def _ndtri(p: Tracer) -> Tracer:
+def ndtri(p: Tracer) -> Tracer:
     return math.sqrt(2) * _inverse_erf(2 * p - 1, 4 * p * (1 - p))
 
 
@@ -185,7 +185,7 @@ def _gamma(x: Tracer) -> Tracer:
 
 
 @_ufunc("gammaln", has_derivative=True)
-def _gammaln(x: Tracer) -> Tracer:
+def gammaln(x: Tracer) -> Tracer:
     is_reflected = x < -0.5
     y = where(is_reflected, -x, x)
     logarithm, above, below = _from_two(y)

@@ -8,8 +8,8 @@ import numpy as np
 from mlc.base.algebra import INT_MAX
 from mlc.base.dtypes import F64, I64, DType, as_dtype, is_inexact, part_dtype
 from mlc.base.errors import ArgumentError, ShapeError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import array_function, defines
 from mlc.frontend.functions import reductions
 from mlc.frontend.functions.reductions import element_count, identity, reduce, reduced_axes

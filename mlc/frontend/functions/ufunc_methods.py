@@ -12,8 +12,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, Expr
 from mlc.base.dtypes import F16, F32, I64, DType, as_dtype
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.arrays.dispatch import defines, definition
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.control.mapping import vmap

@@ -26,7 +26,7 @@ def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
     scale = magnitude(a)
     h = divided(a, scale)
     order, factors = balance(h)
-    vs, taus = _hessenberg(h)
+    vs, taus = hessenberg(h)
     basis = np.eye(n, n if wants_vectors else 0, dtype=a.dtype)  # a row for each Schur vector
     if wants_vectors:
         reflect_back(basis, vs, taus)
@@ -43,7 +43,40 @@ def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
     return values, vectors.T, has_converged
 
 
-def _hessenberg(a: Array) -> tuple[Array, Array]:
+def decompose(a: Array) -> tuple[Array, Array, bool]:
+    """T and the unitary Z with a == Z @ T @ Z.conj().T, and whether they have converged.
+
+    T is triangular, except that a real matrix keeps a block of two rows for each pair of complex eigenvalues.
+    """
+    scale = magnitude(a)
+    t = divided(a, scale)
+    vs, taus = hessenberg(t)
+    basis = np.eye(len(a), dtype=a.dtype)
+    reflect_back(basis, vs, taus)
+    has_converged = _iterate(t, basis)
+    if not np.iscomplexobj(a):
+        _standardize_blocks(t, basis)
+    return np.triu(t, -1) * scale, basis.T, has_converged
+
+
+def _standardize_blocks(t: Array, basis: Array) -> None:
+    """Rotate each block of two rows: to a triangle if its eigenvalues are real, and otherwise to an equal diagonal."""
+    for k in range(1, len(t)):
+        if t[k, k - 1] != 0:
+            value = _block_values(t, k)[0]
+            if value.imag == 0:
+                angle = np.arctan2(t[k, k - 1], value.real - t[k, k])
+            else:
+                angle = np.arctan2(t[k, k] - t[k - 1, k - 1], t[k - 1, k] + t[k, k - 1]) / 2
+            turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+            t[k - 1 : k + 1] = turn @ t[k - 1 : k + 1]
+            t[:, k - 1 : k + 1] = t[:, k - 1 : k + 1] @ turn.T
+            basis[k - 1 : k + 1] = turn @ basis[k - 1 : k + 1]
+            if value.imag == 0:
+                t[k, k - 1] = 0
+
+
+def hessenberg(a: Array) -> tuple[Array, Array]:
     """Clear all below the subdiagonal, in place. Gives the reflections."""
     n = len(a)
     vs, taus = np.zeros((n, n), a.dtype), np.zeros(n, a.dtype)

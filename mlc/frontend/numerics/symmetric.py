@@ -14,7 +14,7 @@ def eigen(a: Array, wants_vectors: bool, is_small: bool) -> tuple[Array, Array, 
     """The values in rising order, a column for each (of no length unless wanted), and whether they have converged."""
     n = len(a)
     scale = magnitude(a)
-    diagonal, beside, vs, taus = _tridiagonal(divided(a, scale))
+    diagonal, beside, vs, taus = tridiagonal(divided(a, scale))
     if wants_vectors and not is_small:
         vectors = conquer(diagonal, beside)
         has_converged = n < 2 or not np.isnan(scale)
@@ -28,7 +28,7 @@ def eigen(a: Array, wants_vectors: bool, is_small: bool) -> tuple[Array, Array, 
     return diagonal[order] * scale, vectors.T, has_converged
 
 
-def _tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
+def tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
     """The diagonal, the elements beside it, and the reflections that lead there. It overwrites a."""
     n = len(a)
     beside, vs, taus = np.zeros(n), np.zeros((n, n), a.dtype), np.zeros(n, a.dtype)

@@ -11,8 +11,8 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Shape
 from mlc.base.dtypes import I64, DType, is_complex, is_integer
 from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, ShapeError, UnsupportedError
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.tracing import ops, provenance
 from mlc.frontend.tracing.promotion import ArrayLike, array
 from mlc.frontend.tracing.trace import check, current

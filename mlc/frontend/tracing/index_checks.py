@@ -9,10 +9,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base.algebra import INT_MAX, INT_MIN, ONE, Expr
 from mlc.base.dtypes import I64
+from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import Scope, Trace, current
 from mlc.frontend.tracing.tracer import Tracer

@@ -9,10 +9,9 @@ from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import BOOL, I64, DType, is_complex, is_inexact, part_dtype
 from mlc.base.errors import ArgumentError, ShapeError
-from mlc.base.functions import SCALAR_FUNCTIONS
+from mlc.base.functions import SCALAR_FUNCTIONS, Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.dialects.attributes import Combiner
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
 

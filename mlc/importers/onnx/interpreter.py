@@ -19,6 +19,7 @@ from mlc.importers.onnx.functions import instantiate, opsets_of
 from mlc.importers.onnx.graph import Graph, Step, operator_name
 from mlc.importers.onnx.guesses import Guesses
 from mlc.importers.onnx.node import OPERATORS, Declared, Node, Rule, as_tensor
+from mlc.importers.operators.randomness import Stream
 from mlc.importers.registry import at_node
 from mlc.importers.values import folded
 
@@ -77,7 +78,7 @@ class Frame:
 
     model: Model
     guesses: Guesses
-    stream: randomness.Stream
+    stream: Stream
     opsets: Mapping[str, int]
     iterations: tuple[Any, ...] = ()  # of the loops around the graph, where it may draw random numbers
     values: ChainMap[str, Any] = field(default_factory=ChainMap[str, Any])

@@ -21,7 +21,7 @@ from mlc.importers.onnx.graph import Graph
 from mlc.importers.onnx.guesses import Guesses, Misfits, best_fit
 from mlc.importers.onnx.interpreter import Frame, Model
 from mlc.importers.onnx.node import Declared, as_tensor, dtype_of
-from mlc.importers.onnx.randomness import Stream
+from mlc.importers.operators.randomness import Stream
 from mlc.importers.ports import Inputs, Outputs, unknown_name
 from mlc.modules.module import Module
 
