@@ -6,6 +6,7 @@
 The mark of a tape moves to the function, where it lets a failed allocation name the remedy.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.dialects import func
@@ -17,6 +18,17 @@ from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import TensorPass
 
 
+def drop_derivative_marks(function: func.FuncOp, kept: Container[str] = ()) -> None:
+    """A `ten.with_rule` stays if its rule is among those to be `kept`."""
+    for op in list(walk(function)):
+        if isinstance(op, ten.WithRuleOp) and op.rule.data not in kept:
+            Rewriter.replace_op(op, [], list(op.values))
+        elif op.attributes:
+            op.attributes.pop(ctl.CHECKPOINT, None)
+            if op.attributes.pop(ten.TAPE, None) is not None:
+                function.attributes[ten.TAPE] = ctl.MARK
+
+
 @dataclass(frozen=True)
 class DropDerivativeMarks(TensorPass):
     """Remove the ops and attributes that say how to differentiate the program."""
@@ -24,10 +36,4 @@ class DropDerivativeMarks(TensorPass):
     name = "drop-derivative-marks"
 
     def run(self, function: func.FuncOp) -> None:
-        for op in list(walk(function)):
-            if isinstance(op, ten.WithRuleOp):
-                Rewriter.replace_op(op, [], list(op.values))
-            elif op.attributes:
-                op.attributes.pop(ctl.CHECKPOINT, None)
-                if op.attributes.pop(ten.TAPE, None) is not None:
-                    function.attributes[ten.TAPE] = ctl.MARK
+        drop_derivative_marks(function)

@@ -35,6 +35,7 @@ from mlc.modules.module import Module
 
 PASSES = pipelines.PASSES | derivatives.PASSES
 TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")
+_BINARY_SUFFIXES = ("mlc", "tflite", "circle")
 _PASS = re.compile(r"(?:\{[^}]*\}|[^,])+")  # with its options, which may hold commas
 _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
 
@@ -107,12 +108,13 @@ class Opt(Command, xDSLOptMain):
             raise ArgumentError("--arch names a GPU, so goes with -t ptx")
         if self.args.cpu != "host" and self.args.target == "ptx":
             raise ArgumentError("--cpu does not go with -t ptx", hint="Name the GPU with --arch.")
-        if self.args.explain and (self.args.target != "mlir" or disk.suffix(path or "") == "mlc"):
-            raise ArgumentError("--explain writes a report, so goes with neither -t nor an .mlc file")
+        is_binary = disk.suffix(path or "") in _BINARY_SUFFIXES
+        if self.args.explain and (self.args.target != "mlir" or is_binary):
+            raise ArgumentError("--explain writes a report, so goes with neither -t nor a model file")
         if self.args.target == "obj":
             self.write_object(path)
-        elif path is not None and disk.suffix(path) == "mlc":
-            self.write_archive(path)
+        elif path is not None and is_binary:
+            self.write_model(path)
         elif path in (None, "-"):
             for output in self.outputs():
                 show(output)
@@ -121,9 +123,9 @@ class Opt(Command, xDSLOptMain):
             with disk.replacing(path) as stream:
                 stream.writelines(output.encode() for output in outputs)
 
-    def write_archive(self, path: str) -> None:
+    def write_model(self, path: str) -> None:
         if self.args.target != "mlir" or self.args.split_input_file:
-            raise ArgumentError("an .mlc file holds one module of IR, so goes with neither -t nor --split-input-file")
+            raise ArgumentError(f"{path} holds one module, so goes with neither -t nor --split-input-file")
         ((source, name, _),) = self.chunks()
         Module(self.transform(source, name, 1)).save(path)
 

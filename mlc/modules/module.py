@@ -6,6 +6,7 @@ imports what it needs of the dialects.
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,6 +22,10 @@ from mlc.modules.summary import Origin, Summary
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
+
+SUFFIXES = ("mlc", "mlir", "tflite", "circle")
+"""Those that a module can be saved with."""
+_WRITER = "mlc.writers.tflite"  # a higher layer, since it runs passes
 
 
 class Module:
@@ -91,19 +96,24 @@ class Module:
         return syntax.to_text(self.ir, locations=locations)
 
     def save(self, path: disk.Path) -> None:
-        """Write all of the module, as an archive (.mlc) or as text (.mlir). A failure leaves an old file as it was."""
+        """Write the module as an archive (.mlc), as text (.mlir), or for another runtime (.tflite, .circle).
+
+        A failure leaves an old file as it was.
+        """
         from mlc.dialects import text as syntax
         from mlc.modules import archive
 
         name = disk.path_name(path)
-        if (suffix := disk.suffix(name)) not in ("mlc", "mlir"):
-            raise DomainError(f"cannot save to '{name}': the name must end in .mlc or .mlir")
+        if (suffix := disk.suffix(name)) not in SUFFIXES:
+            raise DomainError(f"cannot save to '{name}': the name must end in .mlc, .mlir, .tflite or .circle")
         syntax.require_data(self.ir)
         with disk.replacing(name) as stream:
             if suffix == "mlc":
                 archive.write(self.ir, stream)
-            else:
+            elif suffix == "mlir":
                 stream.write(syntax.to_text(self.ir, locations=True, resources=True).encode())
+            else:
+                stream.write(importlib.import_module(_WRITER).encode(self.ir, suffix))
             if stream.seekable():
                 disk.require_size(stream.tell(), name)  # or it could not be loaded
 

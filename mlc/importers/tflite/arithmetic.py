@@ -254,7 +254,16 @@ def _unsorted_segments(combine: str) -> Rule:
         data = extremes.without_nan(node[0], combine) if combine in ("min", "max") else node[0]
         return segments.unsorted_segments(data, node[1], node.sizes(2)[0], combine)
 
-    return on_reals(rule)
+    def on_sizes_too(node: Node) -> Any:
+        """An einsum multiplies the sizes of its axes so, to find a shape."""
+        sizes, ids, count = node.operands
+        if combine != "multiply" or not isinstance(sizes, Symbolic) or not all(map(values.is_known, (ids, count))):
+            return on_reals(rule)(node)
+        if ids.shape != sizes.shape or not ids.max(initial=0) < count.item() <= values.MAX_SYMBOLIC:
+            return on_reals(rule)(node)
+        return values.symbolic([algebra.product(sizes.exprs[ids == k]) for k in range(count.item())], sizes.dtype)
+
+    return on_sizes_too
 
 
 for _name, _combine in {"SUM": "add", "PROD": "multiply", "MIN": "min", "MAX": "max"}.items():

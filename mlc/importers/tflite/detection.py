@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlc.base.dtypes import F32
+from mlc.base.dtypes import F32, I32
 from mlc.base.errors import UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.control.branches import cond
@@ -45,8 +45,11 @@ def non_max_suppression(node: Node) -> list[Tracer]:
         kept, merits = soft() if node.has(5) and node.operands[5].item() > 0 else hard()
     repeated = _repeating_empty_box(boxes[kept], overlap, fn.minimum(fn.count_nonzero(scores > least), limit))
     kept, merits = kept[repeated], merits[repeated]
-    listed = [kept, merits] if node.has(5) else [kept]
-    return [*(suppression.padded(x, limit) for x in listed), ops.from_expr(kept.sizes[0])]
+    indices = ops.cast(suppression.padded(kept, limit), I32)
+    count = ops.from_expr(kept.sizes[0], I32)
+    if node.has(5):
+        return [indices, suppression.padded(merits, limit), count]
+    return ops.with_rule("NON_MAX_SUPPRESSION_V4", [indices, count], node.tensors)  # by which it is written back
 
 
 def _repeating_empty_box(kept: Tracer, overlap: Tracer, most: Tracer) -> Tracer:

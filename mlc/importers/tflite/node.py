@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from mlc.base.algebra import Expr
+from mlc.base.dtypes import I32, I64
 from mlc.base.errors import DomainError, ShapeError, UnsupportedError
 from mlc.base.limits import MAX_RANK
 from mlc.frontend import functions as fn
@@ -97,6 +98,7 @@ class Node:
 
 Rule: TypeAlias = Callable[[Node], Any]
 """Gives a value or a sequence of them. In the registry, it takes and gives quantized tensors as their integers."""
+_MAX_BOUNDS = 8  # one for each axis
 _Rule = TypeVar("_Rule", bound=Rule)
 
 OPERATORS = Registry[Rule]("TFLite")
@@ -141,7 +143,8 @@ def moves(*names: str, data: slice = slice(1)) -> Callable[[_Rule], _Rule]:
             if not _quantized_alike([*node.inputs[data], *node.outputs]):
                 return on_reals(rule)(node)
             others = [x for position, x in enumerate(node.operands) if position not in range(len(node.operands))[data]]
-            if values.is_symbolic(node.operands[data]) and all(x is None or values.is_known(x) for x in others):
+            are_sizes = values.is_symbolic(node.operands[data]) or _are_partly_known_sizes(node.operands[data])
+            if are_sizes and all(x is None or values.is_known(x) for x in others):
                 return _move_sizes(rule, node, data)
             return values.folded(lambda: rule(node), node.operands)
 
@@ -149,6 +152,14 @@ def moves(*names: str, data: slice = slice(1)) -> Callable[[_Rule], _Rule]:
         return rule
 
     return decorate
+
+
+def _are_partly_known_sizes(pieces: Sequence[Value]) -> bool:
+    """Whether these are a few wide integers, of which some are constants, as in the bounds [i, 0, 0] of a slice."""
+    if not all(x.dtype in (I32, I64) and isinstance(x.size, int) for x in pieces):
+        return False
+    known = [values.is_known(x) for x in pieces]
+    return any(known) and not all(known) and sum(x.size for x in pieces) <= _MAX_BOUNDS
 
 
 def _quantized_alike(tensors: Sequence[Tensor]) -> bool:

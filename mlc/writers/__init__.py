@@ -1,0 +1,1 @@
+"""From a module to the file formats of other runtimes."""
