@@ -1,8 +1,8 @@
 """Write TFLite and Circle models anew with mlc, and time LiteRT on the original and on the copy.
 
-Each folder that is named has a model.tflite, or only a model.circle, and runs: run0.npz and so on, with the arrays in0, in1,
-... and out0, out1, ... Both copies must give those results, in mlc and for .tflite in LiteRT too.
-The exit status is 1 if a copy takes more than 1.5 times as long as its original.
+Each folder that is named has a model.tflite, or only a model.circle, and runs: run0.npz and so on, with the arrays in0,
+in1, ... and out0, out1, ... Both copies must give those results, in mlc and for .tflite in LiteRT too. The exit status
+is 1 if a copy takes more than 1.5 times as long as its original.
 """
 
 import argparse

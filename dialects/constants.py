@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects.builtin import Builtin, TensorType
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -40,7 +41,9 @@ def is_resource(constant: Constant) -> bool:
 
 def print_constant(printer: Printer, constant: Constant) -> None:
     if is_resource(constant):
-        printer.print_string(f"dense_resource<{constant.digest}> : ")
+        printer.print_string("dense_resource<")
+        printer.print_resource_handle("builtin", constant.digest)
+        printer.print_string("> : ")
     else:
         stored = cast(Array, constant.stored)
         printer.print_string(f"dense<{_format(stored) if stored.size else ''}> : ")
@@ -89,11 +92,21 @@ def parse_constant(parser: AttrParser) -> Constant:
     try:
         if is_inline:
             return Constant.of(_decode_literal(literal, shape, dtype))
-        if isinstance(parser, HasResources) and literal in parser.resources:
+        if not isinstance(parser, HasResources):
+            _declare_resource(parser, literal)
+        elif literal in parser.resources:
             return _decode_resource(parser, literal, shape, dtype)
         return Constant(shape, dtype, literal, None)
     except ValueError as error:
         parser.raise_error(f"{error} in a constant of type {tensor}", start)
+
+
+def _declare_resource(parser: AttrParser, name: str) -> None:
+    """xDSL's own parser keeps the bytes of a resource that has been declared, and its printer writes them back."""
+    resources = Builtin.get_interface(OpAsmDialectInterface)
+    if resources is not None and resources.lookup(name) is None:
+        resources.declare_resource(name)
+    parser.dialect_resources.add(("builtin", name))
 
 
 def _parse_literal(parser: AttrParser) -> Any:

@@ -7,6 +7,7 @@ Regions capture the values around them. A region that is not reached has no effe
 from __future__ import annotations
 
 from collections.abc import Sequence
+from collections.abc import Set as AbstractSet
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import IndexType, StringAttr, UnitAttr, i1
@@ -23,7 +24,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator
+from xdsl.traits import EffectInstance, IsTerminator, MemoryEffect, MemoryWriteEffect, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
@@ -52,7 +53,7 @@ class YieldOp(Op):
 
     name = "ctl.yield"
     values = var_operand_def()
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), Pure())
     assembly_format = "attr-dict ($values^ `:` type($values))?"
 
     def __init__(self, values: Sequence[SSAValue] = ()) -> None:
@@ -65,7 +66,7 @@ class ConditionOp(Op):
 
     name = "ctl.condition"
     condition = operand_def(i1)
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), Pure())
     assembly_format = "$condition attr-dict"
 
     def __init__(self, condition: SSAValue) -> None:
@@ -166,6 +167,7 @@ class IfOp(BranchOp):
     selector = operand_def(i1)
     then_region = region_def("single_block")
     else_region = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -183,6 +185,14 @@ class IfOp(BranchOp):
         return cls.create(operands=[selector], result_types=results, regions=[then, otherwise])
 
 
+class RaisesWithoutResults(MemoryEffect):
+    """A switch that gives nothing still checks its index. One that gives results does so only if they are needed."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> AbstractSet[EffectInstance]:
+        return set() if op.results else MemoryWriteEffect.get_effects(op)
+
+
 @irdl_op_definition
 class SwitchOp(BranchOp):
     """`%r = ctl.switch %i -> f32 case { ... } case { ... }`. The index wraps once if negative; out of range raises."""
@@ -190,6 +200,7 @@ class SwitchOp(BranchOp):
     name = "ctl.switch"
     selector = operand_def(IndexType)
     cases = var_region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect(), RaisesWithoutResults())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -212,6 +223,7 @@ class CountedOp(IndexedOp):
     """A loop whose body's first argument counts from a start to a stop, which it does not reach."""
 
     body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
 
     @property
     def counter(self) -> BlockArgument:
@@ -313,6 +325,7 @@ class WhileOp(Op):
     outputs = var_result_def()
     test = region_def("single_block")
     body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(self, inits: Sequence[SSAValue], test: Block, body: Block) -> None:
         self.setup(inits, [init.type for init in inits], [Region(test), Region(body)])
@@ -406,6 +419,7 @@ class CheckOp(IndexedOp):
     symbols = var_operand_def(IndexType)
     error = prop_def(WordAttr)
     message = prop_def(StringAttr)
+    traits = traits_def(MemoryWriteEffect())
 
     def __init__(self, required: Requirement) -> None:
         groups = [required[:3], required.details]
@@ -442,11 +456,17 @@ class CheckOp(IndexedOp):
             bounds = (reader.expr(),) * 2
         properties: dict[str, Attribute] = {
             "error": WordAttr(parser.parse_identifier()),
-            "message": StringAttr(parser.parse_str_literal()),
+            "message": StringAttr(_parse_text(parser)),
         }
         details = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, reader.expr) or []
         properties["exprs"] = ExprsAttr(((value, *bounds), tuple(details)))
         return cls.create(operands=reader.resolve(), properties=properties)
+
+
+def _parse_text(parser: Parser) -> str:
+    """xDSL's own lexer takes a string with an escaped letter that is not ASCII for bytes."""
+    escaped = parser.parse_optional_bytes_literal()
+    return parser.parse_str_literal() if escaped is None else escaped.decode()
 
 
 @irdl_op_definition
@@ -455,6 +475,7 @@ class SendOp(Op):
 
     name = "ctl.send"
     word = operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
     assembly_format = "$word attr-dict"
 
     def __init__(self, word: SSAValue) -> None:

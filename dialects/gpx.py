@@ -12,9 +12,10 @@ from typing import ClassVar, cast
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import IndexType, ModuleOp, i1, i32, i64
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, region_def, result_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, region_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryReadEffect
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import ZERO, Expr, Var
@@ -89,6 +90,7 @@ class ReadOp(loop.AccessOp):
     buffer = operand_def(loop.BufferType)
     symbols = var_operand_def(IndexType)
     result = result_def()
+    traits = traits_def(MemoryReadEffect())
     assembly_format = "$buffer custom<Exprs>($exprs, $symbols) attr-dict `:` type($buffer) `->` type($result)"
 
     def __init__(self, buffer: SSAValue, offset: Expr) -> None:

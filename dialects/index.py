@@ -16,7 +16,7 @@ from typing import Any, ClassVar, TypeAlias, cast
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, DictionaryAttr, IndexType, IntegerAttr
 from xdsl.ir import Attribute, BlockArgument, Data, Operation, OpResult, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_attr_definition, prop_def, result_def, var_operand_def
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, prop_def, result_def, traits_def, var_operand_def
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
     CustomDirective,
@@ -27,6 +27,7 @@ from xdsl.irdl.declarative_assembly_format import (
 )
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
@@ -318,6 +319,7 @@ class ExprOp(IndexedOp):
     TRANSPARENT_WEIGHT: ClassVar[int] = MAX_WEIGHT  # up to which its users see the expression, not just its range
     symbols = var_operand_def(IndexType)
     result = result_def(IndexType)
+    traits = traits_def(Pure())
 
     def __init__(self, value: Expr | int) -> None:
         self.setup_indexed([[value]], results=[types.index])

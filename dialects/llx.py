@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerType, StringAttr, VectorType, i64
 from xdsl.dialects.llvm import LLVMPointerType
 from xdsl.ir import Attribute, Dialect, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def, var_result_def
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.abi import MAX_CHECK_VALUES
@@ -51,6 +52,7 @@ class CompareOp(Op):
     rhs = operand_def(VectorType)
     result = result_def(VectorType)
     predicate = prop_def(WordAttr)
+    traits = traits_def(Pure())
     assembly_format = "$predicate operands attr-dict `:` type(operands) `->` type($result)"
 
     def __init__(self, predicate: str, lhs: SSAValue, rhs: SSAValue) -> None:
@@ -69,6 +71,7 @@ class SelectOp(Op):
     if_true = operand_def(VectorType)
     if_false = operand_def(VectorType)
     result = result_def(VectorType)
+    traits = traits_def(Pure())
     assembly_format = "operands attr-dict `:` type(operands) `->` type($result)"
 
     def __init__(self, condition: SSAValue, if_true: SSAValue, if_false: SSAValue) -> None:
@@ -83,6 +86,7 @@ class CastOp(Op):
     input = operand_def()
     result = result_def()
     kind = prop_def(WordAttr)
+    traits = traits_def(Pure())
     assembly_format = "$kind $input attr-dict `:` type($input) `->` type($result)"
 
     def __init__(self, kind: str, value: SSAValue, result: Attribute) -> None:
@@ -99,6 +103,7 @@ class SplatOp(Op):
     name = "llx.splat"
     input = operand_def()
     result = result_def(VectorType)
+    traits = traits_def(Pure())
     assembly_format = "$input attr-dict `:` type($input) `->` type($result)"
 
     def __init__(self, value: SSAValue, result: Attribute) -> None:
@@ -111,6 +116,7 @@ class StepOp(Op):
 
     name = "llx.step"
     result = result_def(VectorType)
+    traits = traits_def(Pure())
     assembly_format = "attr-dict `:` type($result)"
 
     def __init__(self, result: Attribute) -> None:
@@ -126,6 +132,7 @@ class ShuffleOp(Op):
     second = operand_def(VectorType)
     result = result_def(VectorType)
     lanes = prop_def(IntsAttr)
+    traits = traits_def(Pure())
     assembly_format = "operands `lanes` $lanes attr-dict `:` type(operands) `->` type($result)"
 
     def __init__(self, first: SSAValue, second: SSAValue, lanes: tuple[int, ...]) -> None:
@@ -140,6 +147,7 @@ class LaneOp(Op):
     input = operand_def(VectorType)
     lane = operand_def(IntegerType)
     result = result_def()
+    traits = traits_def(Pure())
     assembly_format = "$input `[` $lane `]` attr-dict `:` type($input) `,` type($lane) `->` type($result)"
 
     def __init__(self, vector: SSAValue, lane: SSAValue) -> None:
@@ -179,6 +187,7 @@ class OffsetOp(Op):
     offset = operand_def()
     result = result_def()
     element = prop_def()
+    traits = traits_def(Pure())
     assembly_format = "$base `[` $offset `]` `of` $element attr-dict `:` type($offset) `->` type($result)"
 
     def __init__(self, base: SSAValue, offset: SSAValue, element: Attribute) -> None:

@@ -19,11 +19,13 @@ from xdsl.irdl import (
     operand_def,
     prop_def,
     result_def,
+    traits_def,
     var_operand_def,
     var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import INT_MAX, Expr, Var
@@ -35,6 +37,7 @@ from mlc.dialects import types
 from mlc.dialects.attributes import WordAttr
 from mlc.dialects.calls import CallLikeOp
 from mlc.dialects.constants import ConstantAttr, parse_constant, print_constant
+from mlc.dialects.effects import AllocatesResult, MayRaise
 from mlc.dialects.index import ExprOp, Exprs, IndexedOp, Op, Symbols
 
 PLAIN = "mlc.plain"  # marks a function that has no frame and cannot fail, so is called as C would call it
@@ -91,6 +94,7 @@ class PositionOp(IndexedOp):
     LABELS: ClassVar = ("", "of")
     symbols = var_operand_def(IndexType)
     result = result_def(IndexType)
+    traits = traits_def(MayRaise())
     custom_directives = (Exprs,)
     assembly_format = "custom<Exprs>($exprs, $symbols) attr-dict"
 
@@ -205,6 +209,7 @@ class LoadOp(AccessOp):
     buffer = operand_def(BufferType)
     symbols = var_operand_def(IndexType)
     result = result_def()
+    traits = traits_def(MemoryReadEffect())
     assembly_format = "$buffer custom<Exprs>($exprs, $symbols) attr-dict `:` type($buffer) `->` type($result)"
 
     def __init__(self, buffer: SSAValue, offset: Expr, result: Attribute) -> None:
@@ -223,6 +228,7 @@ class StoreOp(AccessOp):
     buffer = operand_def(BufferType)
     value = operand_def()
     symbols = var_operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
     assembly_format = "$value `,` $buffer custom<Exprs>($exprs, $symbols) attr-dict `:` type($value) `,` type($buffer)"
 
     def __init__(self, buffer: SSAValue, offset: Expr, value: SSAValue) -> None:
@@ -245,6 +251,7 @@ class MaskedLoadOp(AccessOp):
     mask = operand_def(VectorType)
     symbols = var_operand_def(IndexType)
     result = result_def(VectorType)
+    traits = traits_def(MemoryReadEffect())
     assembly_format = (
         "$buffer custom<Exprs>($exprs, $symbols) `if` $mask attr-dict"
         "`:` type($buffer) `,` type($mask) `->` type($result)"
@@ -267,6 +274,7 @@ class MaskedStoreOp(AccessOp):
     value = operand_def(VectorType)
     mask = operand_def(VectorType)
     symbols = var_operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
     assembly_format = (
         "$value `,` $buffer custom<Exprs>($exprs, $symbols) `if` $mask attr-dict"
         "`:` type($value) `,` type($buffer) `,` type($mask)"
@@ -301,6 +309,7 @@ class GatherOp(ScatteredOp):
     mask = operand_def(VectorType)
     symbols = var_operand_def(IndexType)
     result = result_def(VectorType)
+    traits = traits_def(MemoryReadEffect())
     assembly_format = (
         "$buffer custom<Exprs>($exprs, $symbols) `+` $offsets `if` $mask attr-dict"
         "`:` type($buffer) `,` type($offsets) `,` type($mask) `->` type($result)"
@@ -323,6 +332,7 @@ class ScatterOp(ScatteredOp):
     mask = operand_def(VectorType)
     value = operand_def(VectorType)
     symbols = var_operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
     assembly_format = (
         "$value `,` $buffer custom<Exprs>($exprs, $symbols) `+` $offsets `if` $mask attr-dict"
         "`:` type($value) `,` type($buffer) `,` type($offsets) `,` type($mask)"
@@ -348,6 +358,7 @@ class AtomicOp(AccessOp):
     symbols = var_operand_def(IndexType)
     result = result_def(i64)
     kind = prop_def(WordAttr)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     assembly_format = "$kind $buffer custom<Exprs>($exprs, $symbols) `,` $value attr-dict `:` type($buffer)"
 
     def __init__(self, kind: str, buffer: SSAValue, offset: Expr, value: SSAValue) -> None:
@@ -367,6 +378,7 @@ class PrefetchOp(IndexedOp):
     name = "loop.prefetch"
     buffer = operand_def(BufferType)
     symbols = var_operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
     custom_directives = (Exprs,)
     assembly_format = "$buffer custom<Exprs>($exprs, $symbols) attr-dict `:` type($buffer)"
 
@@ -386,6 +398,7 @@ class CopyOp(IndexedOp):
     source = operand_def(BufferType)
     target = operand_def(BufferType)
     symbols = var_operand_def(IndexType)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     custom_directives = (Exprs,)
     assembly_format = (
         "$source `to` $target custom<Exprs>($exprs, $symbols) attr-dict `:` type($source) `,` type($target)"
@@ -407,6 +420,7 @@ class ConstantOp(Op):
     name = "loop.constant"
     value = prop_def(ConstantAttr)
     result = result_def(BufferType)
+    traits = traits_def(Pure())
 
     def __init__(self, value: Constant) -> None:
         self.setup(results=[buffer_type(value.dtype)], value=ConstantAttr(value))
@@ -431,6 +445,7 @@ class ScratchOp(IndexedOp):
     name = "loop.scratch"
     symbols = var_operand_def(IndexType)
     result = result_def(BufferType)
+    traits = traits_def(AllocatesResult())
     custom_directives = (Exprs,)
     assembly_format = "custom<Exprs>($exprs, $symbols) attr-dict `:` type($result)"
 
@@ -447,6 +462,7 @@ class SlotOp(Op):
 
     name = "loop.slot"
     result = result_def(slot_type)
+    traits = traits_def(AllocatesResult())
     assembly_format = "attr-dict"
 
     def __init__(self) -> None:
@@ -461,6 +477,7 @@ class ReserveOp(IndexedOp):
     slot = operand_def(slot_type)
     symbols = var_operand_def(IndexType)
     result = result_def(BufferType)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     custom_directives = (Exprs,)
     assembly_format = "$slot custom<Exprs>($exprs, $symbols) attr-dict `:` type($result)"
 
@@ -478,6 +495,7 @@ class DataOp(Op):
     name = "loop.data"
     slot = operand_def(slot_type)
     result = result_def(BufferType)
+    traits = traits_def(MemoryReadEffect())
     assembly_format = "$slot attr-dict `:` type($result)"
 
     def __init__(self, slot: SSAValue, dtype: DType) -> None:
@@ -491,6 +509,7 @@ class SwapOp(Op):
     name = "loop.swap"
     first = operand_def(slot_type)
     second = operand_def(slot_type)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     assembly_format = "$first `,` $second attr-dict"
 
     def __init__(self, first: SSAValue, second: SSAValue) -> None:

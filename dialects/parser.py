@@ -39,7 +39,7 @@ _Parsed = TypeVar("_Parsed")
 
 _MAX_DIGITS = 1000
 _MAX_INTEGER_WIDTH = 128
-_MAX_BUILTIN_ELEMENTS = 4096  # xDSL writes out a splat in memory
+_MAX_BUILTIN_ELEMENTS = 1 << 24  # in all the attributes of a text, since xDSL writes out a splat in memory
 
 
 class IRSyntaxError(IRError):
@@ -86,6 +86,7 @@ class ModuleParser(Parser):
         self.argument_names: dict[SSAValue, str] = {}
         self.last_location: LocationAttr | None = None
         self.op_start = 0
+        self.builtin_elements = 0
 
     def place(self, position: int) -> Place:
         """Counted from the position before, since a table of lines could be far larger than the text."""
@@ -162,6 +163,15 @@ class ModuleParser(Parser):
         finally:
             self.attribute_depth -= 1
 
+    def parse_comma_separated_list(
+        self, delimiter: Parser.Delimiter, parse: Callable[[], _Parsed], context_msg: str = ""
+    ) -> list[_Parsed]:
+        """The types after an arrow may stand in parentheses or not, where each of xDSL's ops knows one form."""
+        is_of_types = parse in (self.parse_type, self.parse_attribute)
+        if is_of_types and self.source.content[self.op_start : self.pos].rstrip().endswith("->"):
+            delimiter = self.Delimiter.PAREN if self.source.content.startswith("(", self.pos) else self.Delimiter.NONE
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
     def parse_optional_location(self) -> LocationAttr | None:
         found = super().parse_optional_location()
         self.last_location = UnknownLoc() if isinstance(found, UnknownLoc) else found  # never the shared default
@@ -201,7 +211,8 @@ class ModuleParser(Parser):
 
     def _parse_dense_literal_type(self) -> Any:
         start, found = self.pos, super()._parse_dense_literal_type()
-        if math.prod(found.get_shape()) > _MAX_BUILTIN_ELEMENTS:
+        self.builtin_elements += math.prod(found.get_shape())
+        if self.builtin_elements > _MAX_BUILTIN_ELEMENTS:
             self.raise_error(f"an attribute of type {found} is too large: use ten.constant", start)
         return found
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from xdsl.context import Context
-from xdsl.dialects import arith, func, llvm, math
+from xdsl.dialects import func, llvm, math
 from xdsl.dialects.builtin import ArrayAttr, Builtin, ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from mlc.base.constants import Constant
 from mlc.base.errors import IRError, Place
 from mlc.base.limits import MAX_OPS, deeper_stack
-from mlc.dialects import control, gpx, llx, loop, tensor
+from mlc.dialects import control, gpx, llx, loop, tensor, upstream, upstream_arith
 from mlc.dialects.attributes import place_of
 from mlc.dialects.constants import ConstantAttr, is_resource
 from mlc.dialects.parser import IRSyntaxError, ModuleParser
@@ -22,7 +22,7 @@ from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 
 DIALECTS = (
-    *(Builtin, func.Func, arith.Arith, math.Math, llvm.LLVM),
+    *(Builtin, func.Func, upstream_arith.Arith, math.Math, llvm.LLVM),
     *(tensor.Tensor, control.Control, loop.Loop, llx.LLVMExtension, gpx.GPU, gpx.GPUExtension),
 )
 
@@ -31,7 +31,7 @@ _SECTION = re.compile(r"\s*\{-#\s*dialect_resources\s*:\s*\{\s*builtin\s*:\s*\{(
 _RESOURCE = re.compile(r'\s*([A-Za-z_][\w$.]*)\s*:\s*"0x([0-9A-Fa-f]{8})([0-9A-Fa-f]*+)"\s*,?\s*')
 _ALIGNMENT_PREFIX = "40000000"  # an MLIR resource begins with its alignment, here 64, as a little-endian i32
 _WRAPPERS = 3  # the module, its function and the return, which tracing does not count
-_NAME = f"(?:{'|'.join(dialect.name for dialect in DIALECTS)})\\.[\\w.]++"
+_NAME = f"(?:{'|'.join([*(dialect.name for dialect in DIALECTS), *upstream.NAMES])})\\.[\\w.]++"
 # An op's name in either form, or else a string or a comment, in which none counts.
 _OP_NAME = re.compile(rf'(?<![\w$.%@!#^-])({_NAME})(?! *=)|"({_NAME})"\(|"(?:[^"\\\n]|\\.)*+"?|//.*')
 
@@ -40,6 +40,7 @@ def context() -> Context:
     result = Context()
     for dialect in DIALECTS:
         result.load_dialect(dialect)
+    upstream.register(result)
     return result
 
 

@@ -18,7 +18,7 @@ from mlc.base.dtypes import DTYPES, is_complex
 from mlc.base.errors import Error, IRError
 from mlc.base.limits import MAX_LANES, MAX_RANK, MAX_REGION_DEPTH, deeper_stack
 from mlc.dialects import control as ctl
-from mlc.dialects import gpx, loop, signature, types
+from mlc.dialects import gpx, loop, signature, types, upstream
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.calls import CallLikeOp
@@ -29,7 +29,7 @@ REGIONS_TOO_DEEP = f"{TOO_DEEP}: the limit is {MAX_REGION_DEPTH} regions"
 
 _MAX_MESSAGE = 500
 _SCALARS = frozenset([types.index, bf16, *(types.scalar_type(dtype) for dtype in DTYPES if not is_complex(dtype))])
-_ON_REGISTERS = ("arith", "math", "llvm", "llx")  # the dialects that know nothing of tensors
+_ON_REGISTERS = ("llvm", "llx")  # the dialects that know nothing of tensors
 
 # xDSL's terms, and ours.
 _REWORDINGS = [
@@ -68,6 +68,9 @@ def verify(module: ModuleOp) -> None:
     with _blaming(module):
         if len(module.regions) != 1 or len(module.body.blocks) != 1 or module.body.block.args:
             raise VerifyException("must be one block, without arguments")
+    if upstream.needs_converting(module):
+        _verify_upstream(module)
+        return
     kernels: dict[str, Operation] = {}
     if (device := gpx.device_module(module)) is not None:
         with _blaming(device):
@@ -76,6 +79,13 @@ def verify(module: ModuleOp) -> None:
     _verify_functions([op for op in module.ops if op is not device], kernels)
     with _blaming(module):
         module.verify_()
+
+
+def _verify_upstream(module: ModuleOp) -> None:
+    """By xDSL's own rules. What mlc cannot take of such a module is refused when it is converted."""
+    for op in module.walk(region_first=True):
+        with _blaming(op):
+            op.verify(verify_nested_ops=False)
 
 
 def _verify_functions(ops: list[Operation], kernels: dict[str, Operation]) -> dict[str, Operation]:
@@ -221,8 +231,8 @@ def _verify_placement(op: Operation) -> None:
     dialect = op.dialect_name()
     if op.regions and not isinstance(op, ctl.Op):
         raise VerifyException("cannot stand inside a function")
-    if dialect in ("builtin", "func") and not isinstance(op, func.ReturnOp):
-        raise VerifyException("not supported: a program is one function of ten and ctl ops")
+    if dialect == "builtin":
+        raise VerifyException("not supported")
     is_for_host = isinstance(op, gpx.LaunchOp | gpx.ReadOp | gpu.LaunchFuncOp)
     if dialect in ("gpu", "gpx") and is_for_host == gpx.runs_on_device(op):
         raise VerifyException("only the host can run it" if is_for_host else "only a thread of a GPU can run it")

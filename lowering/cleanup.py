@@ -8,21 +8,9 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.dialects import control as ctl
-from mlc.dialects import gpx, loop
-from mlc.dialects import tensor as ten
-from mlc.dialects.index import ExprOp
+from mlc.dialects import effects
 from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import FunctionPass, blocks, erase, take_regions
-
-_PURE = (ten.TensorOp, ten.ExtractOp, ten.DimOp, ten.CallOp, ExprOp, loop.PositionOp, loop.ConstantOp)
-_REMOVABLE = (loop.LoadOp, loop.MaskedLoadOp, loop.GatherOp, loop.ScratchOp, loop.SlotOp, loop.DataOp, gpx.ReadOp)
-
-
-def _is_pure(op: Operation) -> bool:
-    """Whether the results depend on the operands alone. The op may still raise."""
-    if op.name.startswith("llx."):
-        return op.name not in ("llx.call", "llx.atomic", "llx.intrinsic", "llx.fail", "llx.tick")
-    return isinstance(op, _PURE) or op.name.startswith(("arith.", "math.", "llvm.frem"))
 
 
 def share_subexpressions(function: func.FuncOp) -> None:
@@ -34,8 +22,7 @@ def _share(block: Block, seen: dict[Hashable, Operation]) -> None:
     for op in list(block.ops):
         for inner in blocks(op):
             _share(inner, seen)
-        # Two empty tensors stay apart, because each is about to be filled in place.
-        if (_is_pure(op) or isinstance(op, ctl.CheckOp)) and not isinstance(op, ten.EmptyOp):
+        if effects.is_pure(op) or isinstance(op, ctl.CheckOp):  # a check that has passed would pass again
             key = (op.name, *op.operands, frozenset(op.properties.items()))
             if (first := seen.get(key)) is not None and first.result_types != op.result_types:
                 key = (*key, op.result_types)  # rare, and types are slow to hash
@@ -57,19 +44,13 @@ class _Liveness:
         self.ops: set[Operation] = {function}
         self.values: set[SSAValue] = set()
         self.pending: list[Operation | SSAValue] = [ctl.terminator(function.body.block)]
-        self.pending += [op for op in walk(function) if self._has_effect(op)]
+        self.pending += [op for op in walk(function) if op is not function and not effects.is_removable(op)]
         while self.pending:
             item = self.pending.pop()
             if isinstance(item, SSAValue) and item not in self.values:
                 self._need_value(item)
             elif isinstance(item, Operation) and item not in self.ops:
                 self._need_op(item)
-
-    @staticmethod
-    def _has_effect(op: Operation) -> bool:
-        if isinstance(op, ctl.CheckOp | ctl.SendOp) or (isinstance(op, ctl.SwitchOp) and not op.results):
-            return True
-        return not (op.regions or _is_pure(op) or isinstance(op, _REMOVABLE) or op.name.startswith("ctl."))
 
     def _need_op(self, op: Operation) -> None:
         self.ops.add(op)

@@ -5,7 +5,7 @@ import os
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from mlc import progress, stored
 from mlc.base import contents as digests
@@ -18,6 +18,9 @@ from mlc.formats import IMPORTERS, PARSERS, PROTOS, is_stablehlo, max_bytes, rec
 from mlc.modules.module import Module
 from mlc.modules.summary import Origin
 from mlc.runtime import cache
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
 
 
 def load(
@@ -72,6 +75,7 @@ def parse(text: str) -> Module:
         return read(data, "<string>", format="stablehlo")
     module = syntax.parse(text)
     syntax.require_program(module, "<string>")
+    _convert_upstream(module)
     return Module(module)
 
 
@@ -167,12 +171,20 @@ def _read_ir(format: str, data: bytes, request: _Request) -> Module:
     except MemoryError as error:
         raise out_of_memory(error, f"read {name}") from None
     text.require_program(module, name)
+    _convert_upstream(module)
     if not request.trusted:
         trust.require_checked(module)
     if request.inputs is not None:
         raise UnsupportedError(f"inputs= cuts a model file, but {name} is IR, which declares its own inputs")
     kept = module if request.outputs is None else keep_outputs(module, request.outputs)
     return Module(kept, is_trusted=request.trusted)
+
+
+def _convert_upstream(module: "ModuleOp") -> None:
+    from mlc.dialects.upstream import needs_converting
+
+    if needs_converting(module):  # else the front end need not be imported
+        importlib.import_module("mlc.upstream").convert(module)
 
 
 def _importer(format: str) -> Any:

@@ -28,13 +28,15 @@ _SIGNATURES = {
     "circle": re.compile(rb"....CIR0", re.DOTALL),
     "onnx": re.compile(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]"),  # its IR version (a SavedModel has 1)
     "stablehlo": re.compile(rb"ML\xefR"),  # as bytecode
-    "mlir": re.compile(rb'\xff\xfe|\xfe\xff|(\xef\xbb\xbf)?\s*(//|"?(builtin|func|llvm)\.|module\b|#loc)'),
+    "mlir": re.compile(rb'\xff\xfe|\xfe\xff|(\xef\xbb\xbf)?\s*(//|"?(builtin|func|llvm)\.|module\b|#\w+\s*=)'),
     "xgboost": re.compile(rb'(\xef\xbb\xbf)?\s*{\s*"(learner|version)"|{L\x00{7}\x07learner'),  # as JSON or as UBJSON
     "lightgbm": re.compile(rb"(\xef\xbb\xbf)?tree\s+version="),
     "pbtxt": re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]"),
     "pb": re.compile(rb"\x0a" + _VARINT + rb"\x0a" + _VARINT + rb"[\w.][\w./>-]*+\x12"),  # a node's name, then its op
 }
-_IR_ANYWHERE = re.compile(rb"\b(func\.func|(ten|ctl|arith)\.[a-z_]+ [%\w\[])")  # in text that begins with a mistake
+_IR_ANYWHERE = re.compile(
+    rb"\b(func\.func|(ten|ctl|arith|tensor|scf|linalg)\.[a-z_]+ [%\w\[])"
+)  # in text that begins with a mistake
 # Outside any string or comment: an op of StableHLO or CHLO, or the attribute that JAX gives each of its modules.
 _STABLEHLO_TEXT = re.compile(rb'(?m)^(?:[^"/\n]|"[^"\n]*")*?(?:= *"?(?:stablehlo|chlo)\.|\bmhlo\.num_partitions\b)')
 _IR_REACH = 4096  # bytes
@@ -69,7 +71,7 @@ def recognise(data: bytes, name: str, format: str | None = None) -> str:
     if found in FORMATS:
         return found
     hint = (
-        "mlc reads ONNX, StableHLO, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, the models that XGBoost "
-        "(.json, .ubj) and LightGBM (.txt) write with save_model, and its own .mlir and .mlc."
+        "mlc reads ONNX, StableHLO, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, the models that XGBoost
+        " "(.json, .ubj) and LightGBM (.txt) write with save_model, and its own .mlir and .mlc."
     )
     raise FileError(f"{name} is of an unknown format", hint=hint)

@@ -90,7 +90,13 @@ def test_a_pipeline_shows_each_pass(shell, pipeline):
 
 def test_list_passes(shell):
     rows = [line.split(maxsplit=1) for line in output_of(shell("mlc-opt --list-passes")).splitlines() if line[0] == " "]
-    assert [name for name, _description in rows] == [*PASSES, "forward-derivative", "reverse-derivative", *PIPELINES]
+    assert [name for name, _description in rows] == [
+        "convert-upstream",
+        *PASSES,
+        "forward-derivative",
+        "reverse-derivative",
+        *PIPELINES,
+    ]
 
 
 def test_targets_lower_as_far_as_they_need(shell):
@@ -194,7 +200,7 @@ def test_ways_to_give_inputs(shell, array_files, inputs):
         ("mlc-opt lookup.mlir -t wasm", "unknown target 'wasm'"),
         ("mlc-opt lookup.mlir -f mlc", "is not an .mlc file"),
         ("mlc-opt lookup.mlir -o missing/out.mlir", "cannot write missing/out.mlir"),
-        ("mlc-opt lookup.mlir -t llvm -o out.mlc", "holds one module of IR"),
+        ("mlc-opt lookup.mlir -t llvm -o out.mlc", "holds one module"),
         ("mlc-opt lookup.mlir --no-implicit-module", "builtin.module operation expected"),
         ("mlc-run subtract.mlir --inputs a=1", "Did you mean --input?"),
         ("mlc-run subtract.mlir --input a=[1]", "input 'b' (int32[?]) is missing"),

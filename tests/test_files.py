@@ -216,7 +216,7 @@ def test_bad_paths(module, tmp_path):
             assert isinstance(caught.value, OSError)
         with pytest.raises(mlc.Error, match=r"expected a path.*, not int"):
             action(0)
-    with pytest.raises(mlc.Error, match=r"must end in \.mlc or \.mlir"):
+    with pytest.raises(mlc.Error, match=r"must end in \.mlc, \.mlir, \.tflite or \.circle"):
         module.save(tmp_path / "m.onnx")
     assert os.listdir(tmp_path) == ["folder.mlc"]
 

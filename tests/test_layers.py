@@ -20,7 +20,7 @@ ALLOWED = {
     "frontend": [*CORE, "modules"],
     "importers": ["base", "modules", "frontend"],
 }
-FORMATS = ["onnx", "tensorflow", "tflite"]
+FORMATS = ["onnx", "tensorflow", "tflite", "stablehlo", "torch"]
 FOLDERS = {layer: ROOT / (layer if layer in ("dialects", "lowering") else f"mlc/{layer}") for layer in ALLOWED}
 
 
@@ -59,6 +59,8 @@ def test_every_subpackage_has_a_layer():
         "exporter",
         "gradients",
         "jitting",
+        "upstream",
+        "writers",
     }
 
 
@@ -83,7 +85,17 @@ def test_parsers_are_imported_only_to_read_a_file():
     importers = "; ".join(f"import mlc.importers.{name}" for name in FORMATS)
     code = f"import sys, mlc.cli.opt, mlc.cli.run; {importers}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert {"onnx", "tensorboard", "tensorflow", "circle_schema", "flatbuffers", "google.protobuf"}.isdisjoint(loaded)
+    parsers = {
+        "onnx",
+        "tensorboard",
+        "tensorflow",
+        "circle_schema",
+        "flatbuffers",
+        "google.protobuf",
+        "jaxlib",
+        "torch",
+    }
+    assert parsers.isdisjoint(loaded)
 
 
 def modules_after(code):

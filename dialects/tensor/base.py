@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import result_def
+from xdsl.irdl import result_def, traits_def
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
@@ -17,6 +17,7 @@ from mlc.base.dtypes import DType, is_complex
 from mlc.base.errors import fill_message
 from mlc.dialects import types
 from mlc.dialects.control import Requirement
+from mlc.dialects.effects import MayRaise
 from mlc.dialects.index import Groups, IndexedOp, Op, bind
 
 
@@ -33,6 +34,7 @@ class TensorOp(Op):
     """An op with one tensor result and no effect, except that it may raise."""
 
     result = result_def(TensorType)
+    traits = traits_def(MayRaise())
 
     def infer(
         self,
@@ -60,6 +62,11 @@ class TensorOp(Op):
     @property
     def dtype(self) -> DType:
         return types.dtype_of(self.results[0])
+
+    @property
+    def checks_elements(self) -> bool:
+        """Whether the values of the operands' elements can be an error, as an index out of range is."""
+        return False
 
     def shape(self, shapes: Sequence[Shape], exprs: Groups) -> Shape:
         """The result's shape, given the shapes of `tensors` and the values of the op's index expressions."""

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import StringAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, prop_def, var_operand_def, var_result_def
+from xdsl.irdl import irdl_op_definition, prop_def, traits_def, var_operand_def, var_result_def
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.dialects.index import Op
@@ -26,6 +27,7 @@ class WithRuleOp(Op):
     inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
     rule = prop_def(StringAttr)
+    traits = traits_def(Pure())
     assembly_format = "$rule ` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)"
 
     def __init__(self, rule: str, values: Sequence[SSAValue], arguments: Sequence[SSAValue]) -> None:

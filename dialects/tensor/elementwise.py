@@ -13,7 +13,7 @@ from xdsl.utils.hints import isa
 
 from mlc.base import algebra
 from mlc.base.algebra import Shape
-from mlc.base.dtypes import BOOL, DType, family
+from mlc.base.dtypes import BOOL, DType, family, is_signed
 from mlc.base.functions import SCALAR_FUNCTIONS, ScalarFunction
 from mlc.dialects import types
 from mlc.dialects.control import Requirement
@@ -34,6 +34,11 @@ class FunctionOp(TensorOp):
         self.setup(
             inputs, [types.tensor_type(types.static_shape(first), BOOL) if self.FUNCTION.compares else first.type]
         )
+
+    @property
+    def checks_elements(self) -> bool:
+        """An integer to a negative power raises."""
+        return self.FUNCTION.name == "pow" and is_signed(self.dtype)
 
     def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:
         return same_shapes(shapes, f"the operands of {self.FUNCTION.numpy}")

@@ -27,6 +27,10 @@ class LookupOp(TensorOp):
     axes = prop_def(IntsAttr)
 
     @property
+    def checks_elements(self) -> bool:
+        return True
+
+    @property
     def index_tensors(self) -> Sequence[SSAValue]:
         return self.operands[len(self.operands) - len(self.axes.data) :]
 

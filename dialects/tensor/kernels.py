@@ -5,9 +5,18 @@ from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import IndexType, StringAttr, TensorType, UnitAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, region_def, var_operand_def, var_result_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base.algebra import Expr, Shape
@@ -15,6 +24,7 @@ from mlc.base.dtypes import DType
 from mlc.dialects import control as ctl
 from mlc.dialects import types
 from mlc.dialects.calls import CallLikeOp
+from mlc.dialects.effects import MayRaise
 from mlc.dialects.index import Op
 from mlc.dialects.loop import BufferType
 from mlc.dialects.tensor.base import TensorOp
@@ -28,6 +38,7 @@ class FusionOp(Op):
     name = "ten.fusion"
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(self, body: Block) -> None:
         self.setup(results=[value.type for value in ctl.yielded(body)], regions=[Region(body)])
@@ -80,6 +91,7 @@ class CallOp(CallLikeOp):
     """A kernel's call, with each result's shape: `ten.call @kernel(%x) [%n] : (tensor<?xf32>) -> tensor<?xf32>`."""
 
     name = "ten.call"
+    traits = traits_def(MayRaise())
 
     def __init__(
         self, callee: str, arguments: Sequence[SSAValue], results: Sequence[Attribute], shapes: Sequence[Shape]
@@ -100,6 +112,7 @@ class ViewOp(SizedOp):
     LABELS: ClassVar = ("as",)
     buffer = operand_def(BufferType)
     symbols = var_operand_def(IndexType)
+    traits = traits_def(MemoryReadEffect())
     assembly_format = "$buffer custom<Exprs>($exprs, $symbols) attr-dict `:` type($buffer) `->` type($result)"
 
     def __init__(self, buffer: SSAValue, shape: Iterable[Expr], like: types.StaticShape, dtype: DType) -> None:
@@ -117,6 +130,7 @@ class WriteOp(Op):
     input = operand_def(TensorType)
     buffer = operand_def(BufferType)
     in_place = opt_prop_def(UnitAttr)
+    traits = traits_def(MemoryWriteEffect())
     assembly_format = "$input `to` $buffer (`in_place` $in_place^)? attr-dict `:` type($input) `,` type($buffer)"
 
     def __init__(self, tensor: SSAValue, buffer: SSAValue, in_place: bool) -> None:

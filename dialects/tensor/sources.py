@@ -5,9 +5,10 @@ from typing import Any
 
 from xdsl.dialects.builtin import IndexType, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra, dtypes
@@ -18,6 +19,7 @@ from mlc.dialects import types
 from mlc.dialects.attributes import NumberAttr
 from mlc.dialects.constants import ConstantAttr, parse_constant, print_constant
 from mlc.dialects.control import Requirement
+from mlc.dialects.effects import AllocatesResult, MayRaise
 from mlc.dialects.index import ExprOp, Exprs, Groups, IndexedOp, Op, Symbols
 from mlc.dialects.tensor.base import TensorOp, addressable, typed_shape
 
@@ -66,10 +68,14 @@ class SizedOp(TensorOp, IndexedOp):
 
 @irdl_op_definition
 class EmptyOp(SizedOp):
-    """A tensor of unspecified elements, to be filled by updates: `ten.empty [%n, 3] : tensor<?x3xf32>`."""
+    """A tensor of unspecified elements, to be filled by updates: `ten.empty [%n, 3] : tensor<?x3xf32>`.
+
+    It counts as an allocation, so that two of them stay apart, and each is filled in place.
+    """
 
     name = "ten.empty"
     symbols = var_operand_def(IndexType)
+    traits = traits_def(AllocatesResult())
     assembly_format = "custom<Exprs>($exprs, $symbols) attr-dict `:` type($result)"
 
     def __init__(self, shape: Iterable[Expr | int], dtype: DType) -> None:
@@ -128,6 +134,7 @@ class ExtractOp(IndexedOp):
     input = operand_def(TensorType)
     symbols = var_operand_def(IndexType)
     result = result_def()
+    traits = traits_def(MayRaise())
     custom_directives = (Exprs,)
     assembly_format = "$input custom<Exprs>($exprs, $symbols) attr-dict `:` type($input) `->` type($result)"
 
@@ -190,6 +197,7 @@ class DimOp(Op):
     input = operand_def(TensorType)
     axis = prop_def(NumberAttr)
     result = result_def(IndexType)
+    traits = traits_def(Pure())
     assembly_format = "$input `axis` $axis attr-dict `:` type($input)"
 
     def __init__(self, tensor: SSAValue, axis: int) -> None:

@@ -72,6 +72,7 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xi64> {
 
 // CHECK: [[# @LINE + 1]]:1: error: a program takes and returns tensors, but 'n' is index
 func.func @main(%n: index) {
+  %m = ten.size %n
   func.return
 }
 
@@ -164,16 +165,16 @@ func.func private @f() {
 // -----
 
 func.func private @f(%x: tensor<2xf32>) {
-  // CHECK: [[# @LINE + 1]]:3: error: arith.addf: does not work on tensors: use an op of the ten dialect
-  %y = arith.addf %x, %x : tensor<2xf32>
+  // CHECK: [[# @LINE + 1]]:3: error: llx.cast: does not work on tensors: use an op of the ten dialect
+  %y = llx.cast fpext %x : tensor<2xf32> -> tensor<2xf64>
   func.return
 }
 
 // -----
 
 func.func private @f() {
-  // CHECK: [[# @LINE + 1]]:3: error: func.call: not supported: a program is one function of ten and ctl ops
-  func.call @f() : () -> ()
+  // CHECK: [[# @LINE + 1]]:3: error: func.call: '@g' could not be found in symbol table
+  func.call @g() : () -> ()
   func.return
 }
 

@@ -7,7 +7,7 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
-from mlc.dialects import loop, types
+from mlc.dialects import effects, loop, types
 from mlc.dialects.index import ExprOp, Symbols
 from mlc.lowering.rewriting import blocks
 
@@ -98,3 +98,8 @@ def _is_of_a_block(count: Expr, symbols: Symbols) -> bool:
 
 def expected_trips(op: ctl.CountedOp | ctl.WhileOp, symbols: Symbols) -> int:
     return NOMINAL_TRIPS if isinstance(op, ctl.WhileOp) else max(estimate(trip_count(op, symbols)), 1)
+
+
+def is_cheap_arithmetic(op: Operation) -> bool:
+    """Whether the op is arithmetic of a few instructions, which a function of the `math` dialect is not."""
+    return effects.is_arithmetic(op) and op.dialect_name() not in ("math", "llvm")

@@ -16,7 +16,6 @@ from xdsl.ir import Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
-from mlc.base.dtypes import is_float
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
@@ -175,7 +174,7 @@ def error_kinds(op: Operation) -> set[str]:
             kinds.add(inner.error.data)
         elif isinstance(inner, ten.LookupOp | ctl.SwitchOp):
             kinds.add("bounds")
-        elif isinstance(inner, ten.FunctionOp) and inner.FUNCTION.name == "pow" and not is_float(inner.dtype):
+        elif isinstance(inner, ten.FunctionOp) and inner.checks_elements:
             kinds.add("domain")
     return kinds - {"memory"}
 

@@ -75,6 +75,15 @@ MINIMAL: tuple[ModulePass, ...] = (
 )
 
 
+def for_any_cpu(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
+    """The same text on every machine: no weights are packed, and no tile has the size of this CPU's registers."""
+    return [
+        step(portable=True) if step is NarrowProducts or step is ConvertTensorToLoops else step()
+        for step in pipeline
+        if step is not PackOperands
+    ]
+
+
 def in_place(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
     """For a caller that wants the program's writes in its own arrays."""
     return [Bufferize(in_place=True) if step is Bufferize else step() for step in pipeline]

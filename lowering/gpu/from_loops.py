@@ -23,7 +23,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from mlc.base.algebra import ONE
 from mlc.base.errors import IRError
 from mlc.dialects import control as ctl
-from mlc.dialects import gpx, loop, signature
+from mlc.dialects import effects, gpx, loop, signature
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
@@ -79,8 +79,8 @@ def _launch_writes(block: Block) -> None:
     """Neighbouring stores share a launch."""
     stores: list[Operation] = []
     for op in list(block.ops):
-        is_arithmetic = op.name.startswith(("arith.", "math.", "llx.", "loop.index"))
-        if stores and (len(stores) == _MAX_STORES or not (is_arithmetic or isinstance(op, loop.StoreOp))):
+        can_wait = effects.is_arithmetic(op) or isinstance(op, loop.StoreOp)
+        if stores and (len(stores) == _MAX_STORES or not can_wait):
             Grid(op, []).run_once(stores)
             while stores:
                 erase(stores.pop())

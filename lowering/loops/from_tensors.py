@@ -131,6 +131,8 @@ class ConvertTensorToLoops(FunctionPass):
     """Turn the tensor ops of each kernel into loops over buffers."""
 
     name = "convert-tensor-to-loops"
+    portable: bool = False  # with tiles for any CPU, in place of the current one
 
     def run(self, function: func.FuncOp) -> None:
-        convert_function(function, KernelWriter)
+        with target.lowering_for(target.portable() if self.portable else target.current()):
+            convert_function(function, KernelWriter)

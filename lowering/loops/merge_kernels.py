@@ -24,17 +24,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base.algebra import Expr, Var
 from mlc.dialects import control as ctl
-from mlc.dialects import loop, signature, types
-from mlc.dialects.index import ExprOp, Symbols
+from mlc.dialects import effects, loop, signature, types
+from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import Names, functions, identity
 from mlc.lowering.time_kernels import hand_on
 
 MAX_OPS = 96  # of a merged kernel
-
-
-def _only_computes(op: Operation) -> bool:
-    return isinstance(op, ExprOp) or op.name.startswith(("arith.", "math."))
 
 
 def _nest(kernel: func.FuncOp) -> list[loop.ParallelOp]:
@@ -50,7 +46,7 @@ def _nest(kernel: func.FuncOp) -> list[loop.ParallelOp]:
             return op.parent is block and isinstance(op.buffer, BlockArgument)
         if isinstance(op, loop.LoadOp):
             return isinstance(op.buffer, BlockArgument)
-        return op in nest or _only_computes(op) or isinstance(op, ctl.YieldOp | func.ReturnOp)
+        return op in nest or effects.is_arithmetic(op) or isinstance(op, ctl.YieldOp | func.ReturnOp)
 
     return nest if all(map(fits, walk(kernel.body))) else []
 
@@ -88,7 +84,7 @@ def _previous_call(call: loop.CallOp) -> loop.CallOp | None:
     """The call before this one, if the ops between them may as well come before both."""
     between: list[Operation] = []
     op = call.prev_op
-    while op is not None and (_only_computes(op) or isinstance(op, ctl.CheckOp | loop.DataOp | loop.ReserveOp)):
+    while op is not None and (effects.is_arithmetic(op) or isinstance(op, ctl.CheckOp | loop.DataOp | loop.ReserveOp)):
         between.append(op)
         op = op.prev_op
     if not isinstance(op, loop.CallOp):

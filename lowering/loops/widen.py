@@ -21,7 +21,7 @@ from mlc.base.algebra import Expr, Var
 from mlc.base.dtypes import I32
 from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
-from mlc.dialects import llx, loop, types
+from mlc.dialects import effects, llx, loop, types
 from mlc.dialects.index import ExprOp
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import op_cost
@@ -276,7 +276,7 @@ class Widener(Lanes):
 
 def _is_harmless(block: Block) -> bool:
     """Whether it is a little arithmetic, which may as well run when no lane needs it."""
-    is_pure = all(isinstance(op, ExprOp | ctl.YieldOp) or op.name.startswith(("arith.", "math.")) for op in block.ops)
+    is_pure = all(effects.is_arithmetic(op) or op is block.last_op for op in block.ops)
     return is_pure and sum(map(op_cost, block.ops)) <= _CHEAPER_THAN_A_TEST
 
 

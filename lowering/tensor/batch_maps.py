@@ -25,7 +25,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
-from mlc.base.dtypes import BOOL, I64, is_signed
+from mlc.base.dtypes import BOOL, I64
 from mlc.base.limits import MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -109,7 +109,7 @@ class _Analysis:
             return True
         if isinstance(op, ten.LookupOp):
             return not self.varying.issuperset(op.index_tensors)
-        return isinstance(op, ten.FUNCTION_OPS["pow"]) and is_signed(op.dtype) and op.operands[1] not in self.varying
+        return isinstance(op, ten.FunctionOp) and op.checks_elements and op.operands[1] not in self.varying
 
     def checks(self, op: Operation) -> list[ctl.Requirement]:
         """What the op needs of sizes, apart from room, which is checked for the whole batch."""

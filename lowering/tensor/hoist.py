@@ -11,8 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
-from mlc.base.dtypes import is_signed
 from mlc.dialects import control as ctl
+from mlc.dialects import effects
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Selection
 from mlc.lowering.analysis.cost import estimate
@@ -42,10 +42,7 @@ class _Invariants:
         return estimate(algebra.product(self.sizes.shape(value)))
 
     def _is_safe(self, op: ten.TensorOp) -> bool:
-        is_integer_power = isinstance(op, ten.FUNCTION_OPS["pow"]) and is_signed(op.dtype)
-        if is_integer_power or isinstance(op, ten.LookupOp | ten.EmptyOp):
-            return False
-        return not self.sizes.requirements(op)
+        return effects.is_pure(op) and not op.checks_elements and not self.sizes.requirements(op)
 
     def _is_costly(self, op: ten.TensorOp) -> bool:
         if self._count(op.result) > max(MAX_GROWTH * self.movable[op.result], SMALL_RESULT):

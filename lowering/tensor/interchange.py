@@ -18,22 +18,22 @@ from mlc.base.algebra import Var
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.index import ExprOp
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis import dependence
+from mlc.lowering.analysis.cost import is_cheap_arithmetic
 from mlc.lowering.rewriting import TensorPass
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.raise_loops import plain_loops
 
 
-def _is_glue(op: Operation) -> bool:
+def _can_sink(op: Operation) -> bool:
     """Whether an op between two nested loops only does arithmetic, so that it may move into the inner one."""
-    return isinstance(op, ExprOp | ten.AsShapeOp) or op.name.startswith("arith.")
+    return isinstance(op, ten.AsShapeOp) or is_cheap_arithmetic(op)
 
 
 def _inner_loop(outer: ctl.ForOp) -> ctl.ForOp | None:
     """The loop that the body consists of, if it has the same range each time and passes all carries through."""
-    inner, *others = [op for op in outer.body.block.ops if not _is_glue(op)]
+    inner, *others = [op for op in outer.body.block.ops if not _can_sink(op)]
     if not isinstance(inner, ctl.ForOp) or len(others) != 1 or inner.step.data != 1 or outer.step.data != 1:
         return None
     if any(outer.is_ancestor(operand.owner) for operand in inner.symbol_values):
@@ -70,7 +70,7 @@ def _should_swap(outer: ctl.ForOp, inner: ctl.ForOp, sizes: ten.Sizes) -> bool:
 
 def _swap(outer: ctl.ForOp, inner: ctl.ForOp, sizes: ten.Sizes) -> None:
     """The ops stay where they are, and trade their ranges and counters. Scalars between them move to the inside."""
-    scalars = [op for op in outer.body.block.ops if _is_glue(op) and not isinstance(op, ten.AsShapeOp)]
+    scalars = [op for op in outer.body.block.ops if _can_sink(op) and not isinstance(op, ten.AsShapeOp)]
     for op in reversed(scalars):
         op.detach()
         Rewriter.insert_op(op, InsertPoint.at_start(inner.body.block))

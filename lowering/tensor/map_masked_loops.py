@@ -19,7 +19,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Shape, Var
 from mlc.base.constants import Constant
-from mlc.base.dtypes import BOOL, is_signed
+from mlc.base.dtypes import BOOL
 from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
@@ -108,7 +108,7 @@ class _Analysis:
         if (is_view or isinstance(op, ten.ConstantOp)) and all(map(self._is_outside, op.operands)):
             self.invariants.append(op)
             return True
-        if isinstance(op, ten.FUNCTION_OPS["pow"]) and is_signed(op.dtype):
+        if isinstance(op, ten.FunctionOp) and op.checks_elements:
             return False  # which may raise for an element that is off
         if isinstance(op, ten.UpdateSliceOp):
             return overwrites_all(op) and self.sizes.shape(op.result) == self.shape

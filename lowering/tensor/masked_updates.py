@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from mlc.base import algebra
-from mlc.base.dtypes import I64, U64, is_signed
+from mlc.base.dtypes import I64, U64
 from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
@@ -58,8 +58,7 @@ def _computation(value: SSAValue, mask: SSAValue) -> list[ten.TensorOp] | None:
         is_scalar = isinstance(op, ten.BroadcastOp) and not types.rank(op.input)
         if not (is_selection or is_scalar):
             budget -= op.FUNCTION.cost + 1 if isinstance(op, ten.FunctionOp) else 1
-            may_raise = isinstance(op, ten.FUNCTION_OPS["pow"]) and is_signed(op.dtype)
-            if budget < 0 or may_raise or not isinstance(op, Elementwise) or types.rank(op.result) != 1:
+            if budget < 0 or not isinstance(op, Elementwise) or op.checks_elements or types.rank(op.result) != 1:
                 return False
             if not all(visit(operand.owner) for operand in op.operands):
                 return False

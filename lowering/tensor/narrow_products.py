@@ -278,9 +278,12 @@ class NarrowProducts(TensorPass):
     """Turn products of bytes that were widened to i32 into products of the bytes themselves."""
 
     name = "narrow-products"
+    portable: bool = False  # for any CPU, in place of the current one
 
     def run(self, function: func.FuncOp) -> None:
         if any(_is_sum_of_products(op) or (isinstance(op, ten.DotOp) and op.dtype == I32) for op in walk(function)):
             check_sizes(function)
-            rewrite(function, MultiplyBytes(sizes := ten.Sizes()), SumBytes(sizes))
+            sizes = ten.Sizes()
+            with target.lowering_for(target.portable() if self.portable else target.current()):
+                rewrite(function, MultiplyBytes(sizes), SumBytes(sizes))
             remove_dead_code(function)

@@ -22,7 +22,7 @@ from mlc.base.dtypes import BOOL
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.dialects.index import ExprOp
+from mlc.lowering.analysis.cost import is_cheap_arithmetic
 from mlc.lowering.dsl import Kernel, Val
 from mlc.lowering.rewriting import TensorPass, blocks
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -42,7 +42,7 @@ def _is_cheap(op: Operation, is_condition: bool) -> bool:
     if isinstance(op, ctl.CheckOp):
         (_, low, high), details = op.exprs.data
         return op.error.data == "range" and not details and (low.value or 1) < 0 < (high.value or 0)
-    return isinstance(op, ExprOp) or (op.name.startswith("arith.") and not isinstance(op, _DIVISIONS))
+    return is_cheap_arithmetic(op) and not isinstance(op, _DIVISIONS)
 
 
 def _can_speculate(op: ctl.IfOp) -> bool:

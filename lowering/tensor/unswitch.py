@@ -16,9 +16,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.dialects import control as ctl
+from mlc.dialects import effects, types
 from mlc.dialects import tensor as ten
-from mlc.dialects import types
-from mlc.dialects.index import ExprOp
 from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code, share_subexpressions
 from mlc.lowering.rewriting import TensorPass, blocks, take_branch
@@ -35,7 +34,7 @@ def _can_run_early(op: Operation) -> bool:
     """Whether the op may run ahead of its place: it gives a scalar, cannot fail, and relies on no check."""
     if isinstance(op, ten.ExtractOp):
         return not types.rank(op.input)
-    return isinstance(op, ExprOp) or (op.name.startswith(("arith.", "math.")) and not isinstance(op, _DIVISIONS))
+    return effects.is_arithmetic(op) and not isinstance(op, _DIVISIONS)
 
 
 def _is_invariant(value: SSAValue, loop: Operation) -> bool:

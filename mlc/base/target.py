@@ -127,3 +127,8 @@ def gpu(arch: str) -> Target:
         hint = f"Use one of {', '.join(GPU_ARCHS)}. The PTX for {GPU_ARCHS[-1]} also runs on every newer card."
         raise DomainError(f"unknown arch {arch!r}", hint=hint)
     return Target("nvptx64-nvidia-cuda", arch, "+ptx78", vector_bytes=16, masked_bytes=0)
+
+
+def portable() -> Target:
+    """What code for any CPU is shaped for. It has no special instructions, and LLVM fits its vectors to the real ones."""
+    return Target(_X86, "x86-64", "", vector_bytes=32, masked_bytes=0)

@@ -28,12 +28,10 @@ from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 from mlc.exporter.export import export
-from mlc.gradients import passes as derivatives
-from mlc.lowering import pipelines
-from mlc.lowering.pipelines import PIPELINES
 from mlc.modules.module import Module
+from mlc.passes import PASSES, PIPELINES
+from mlc.upstream import ConvertUpstream, convert
 
-PASSES = pipelines.PASSES | derivatives.PASSES
 TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")
 _BINARY_SUFFIXES = ("mlc", "tflite", "circle")
 _PASS = re.compile(r"(?:\{[^}]*\}|[^,])+")  # with its options, which may hold commas
@@ -168,10 +166,19 @@ class Opt(Command, xDSLOptMain):
             module = text.parse(source, name, first_line=line, ctx=self.ctx, check=check, implicit_module=implicit)
         if self.pipeline.passes:
             text.require_data(module)
+        if not self.keeps_upstream_ops():
+            convert(module)
         prints = self.args.time_passes or self.args.print_between_passes  # which the line would run into
         with nullcontext() if prints else progress.shown("running passes"):
             self.apply_passes(module)
         return module
+
+    def keeps_upstream_ops(self) -> bool:
+        """Whether they are only printed again, or left to `convert-upstream`. All else needs mlc's own ops."""
+        if self.pipeline.passes:
+            return isinstance(self.pipeline.passes[0], ConvertUpstream)
+        is_text = self.args.target == "mlir" and disk.suffix(self.args.output_file or "") not in _BINARY_SUFFIXES
+        return is_text and not self.args.explain
 
     def output_resulting_program(self, prog: ModuleOp) -> str:
         if self.args.explain:
@@ -193,7 +200,7 @@ class Opt(Command, xDSLOptMain):
 
 def _expand(spec: str) -> Sequence[ModulePass]:
     if spec in PIPELINES:
-        return [step() for step in PIPELINES[spec].passes]
+        return PIPELINES[spec].passes
     name = spec.partition("{")[0]
     if name not in PASSES:
         hint = suggestion(name, [*PASSES, *PIPELINES]) or "See mlc-opt --list-passes."

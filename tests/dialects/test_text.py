@@ -75,7 +75,7 @@ def test_every_op_round_trips(name):
 def test_every_stage_of_lowering_round_trips():
     module = text.parse((LIT_TESTS / "run" / "lookup.mlir").read_text(encoding="utf-8"))
     for step in registry.PIPELINES["lower-to-llvm"].passes:
-        pipelines.run(module, [step()])
+        pipelines.run(module, [step])
         round_trip(module, FORMS[1:2])
     round_trip(module, FORMS[2:3])
 

@@ -1,7 +1,7 @@
 """Factorisations in LAPACK's packed forms, for programs that were written against them.
 
-The reflections lie in the part of the matrix that they have cleared, without their leading 1. LAPACK's factor tau is the
-conjugate of the one in `reflections.py`.
+The reflections lie in the part of the matrix that they have cleared, without their leading 1. LAPACK's factor tau is
+the conjugate of the one in `reflections.py`.
 """
 # pyright: basic
 

@@ -1,6 +1,7 @@
 """The operators that a few elementwise ones and reductions amount to, such as SOFTMAX.
 
-Each pattern is tried on the result of its last operator. Views have taken the broadcasts and the transposes out by then.
+Each pattern is tried on the result of its last operator. Views have taken the broadcasts and the transposes out by
+then.
 """
 
 import math

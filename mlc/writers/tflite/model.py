@@ -47,7 +47,8 @@ class Tensor:
 class Operator:
     """An option that calls a subgraph holds the `Subgraph` itself.
 
-    An operator with a `refusal` stands for what the format cannot hold. That is an error only if it turns out to be needed.
+    An operator with a `refusal` stands for what the format cannot hold. That is an error only if it turns out to be
+    needed.
     """
 
     type: str

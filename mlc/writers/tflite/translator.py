@@ -1,7 +1,7 @@
 """Walking a program's ops, and writing each by the rule for its class.
 
-Every op is written, whether or not the format can hold it. A rule may look back and write a whole pattern anew, such as a
-convolution at its last op. What the pattern has replaced is then dead, and is dropped with any refusal in it.
+Every op is written, whether or not the format can hold it. A rule may look back and write a whole pattern anew, such as
+a convolution at its last op. What the pattern has replaced is then dead, and is dropped with any refusal in it.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Tensors of the IR as views of the model's tensors.
 
 The IR spells out every broadcast, and transposes an image before and after each layer. The format broadcasts by itself,
-and has the channels last throughout. So a transpose or a broadcast only changes a view, and the ops after it work on the
-stored tensor as it lies. Its elements move only when an operator needs them in one particular order.
+and has the channels last throughout. So a transpose or a broadcast only changes a view, and the ops after it work on
+the stored tensor as it lies. Its elements move only when an operator needs them in one particular order.
 """
 
 from __future__ import annotations
@@ -115,16 +115,19 @@ def reshaped(builder: Builder, view: View, shape: Shape) -> View:
 
     if not all(old and new and lies_together(old) for old, new in groups):
         long_axes = [axis for axis, size in enumerate(view.shape) if size != 1]
-        return View.of(
-            builder.reshape(whole(builder, view, None if len(view.shape) == view.tensor.rank else long_axes), shape)
-        )
+        x = whole(builder, view, None if len(view.shape) == view.tensor.rank else long_axes)
+        return _stored_as(builder, x, [axis for axis, size in enumerate(shape) if size != 1], shape)
     successors = {old[0]: new for old, new in groups if old}
     if all(len(old) == len(new) == 1 and view.shape[old[0]] == shape[new[0]] for old, new in groups):
         return View.of(view.tensor, [None if axis is None else successors[axis][0] for axis in view.order], shape)
-    order: list[int] = [new for axis in stored for new in successors.get(axis, ())]
-    if order == sorted(order) and len(shape) <= MAX_RANK:  # then the axes of size 1 can have their places too
+    return _stored_as(builder, view.tensor, [new for axis in stored for new in successors.get(axis, ())], shape)
+
+
+def _stored_as(builder: Builder, x: Tensor, order: list[int], shape: Shape) -> View:
+    """The tensor holds these axes of a shape. Where that is simple, the axes of size 1 get their places too."""
+    if order == sorted(order) and len(shape) <= MAX_RANK:
         order = [axis for axis, size in enumerate(shape) if axis in order or size == 1]
-    return View.of(builder.reshape(view.tensor, tuple(shape[axis] for axis in order)), order, shape)
+    return View.of(builder.reshape(x, tuple(shape[axis] for axis in order)), order, shape)
 
 
 def _groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:

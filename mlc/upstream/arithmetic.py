@@ -1,0 +1,197 @@
+"""The `arith` and `math` dialects. An integer has no sign there, and each op says how it reads one.
+
+Where MLIR leaves a result undefined, as for a division by zero, it is that of the `ten` op.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType
+from xdsl.ir import Operation
+
+from mlc.base import algebra, dtypes
+from mlc.base.dtypes import BOOL, I8, I64
+from mlc.frontend import functions as fn
+from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import array
+from mlc.frontend.tracing.trace import current
+from mlc.frontend.tracing.tracer import Tracer
+from mlc.importers.operators import arithmetic
+from mlc.upstream.interpreter import OPERATORS, Interpreter, dtype_of, rule, size, static_shape
+
+Function = Callable[..., Tracer]
+
+
+def signed(x: Tracer) -> Tracer:
+    """An i1 that is set is -1."""
+    return -ops.cast(x, I8) if x.dtype == BOOL else arithmetic.as_signed(x)
+
+
+def unsigned(x: Tracer) -> Tracer:
+    return arithmetic.as_unsigned(ops.cast(x, I8) if x.dtype == BOOL else x)
+
+
+def truncated(x: Tracer, dtype: dtypes.DType) -> Tracer:
+    """The low bits of an integer."""
+    return (x & 1) != 0 if dtype == BOOL and x.dtype != BOOL else ops.cast(x, dtype)
+
+
+def _scalar_function(name: str) -> Function:
+    return lambda *operands: ops.apply(name, *operands)
+
+
+def _on_bits(name: str) -> Function:
+    """An i1 adds as an integer of one bit, and not as a bool."""
+    return lambda *operands: ops.apply(name, *(signed(x) if x.dtype == BOOL else x for x in operands))
+
+
+def _reading(as_number: Callable[[Tracer], Tracer], function: Function) -> Function:
+    return lambda *operands: function(*map(as_number, operands))
+
+
+def _ceiling_quotient(a: Tracer, b: Tracer) -> Tracer:
+    quotient = a // b
+    return quotient + ops.cast(quotient * b != a, quotient.dtype)
+
+
+def _trailing_zeros(x: Tracer) -> Tracer:
+    return arithmetic.set_bits(~x & (x - 1))
+
+
+_FLOAT_FUNCTIONS = {
+    **{f"arith.{name}f": name for name in ("add", "sub", "mul", "div", "neg")},
+    **{f"math.{name}": name for name in "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh".split()},
+    **{f"math.{name}": name for name in "erf exp exp2 expm1 floor log log10 log1p log2 sin sinh sqrt".split()},
+    **{f"math.{name}": name for name in ("tan", "tanh", "trunc")},
+    "arith.maximumf": "max",
+    "arith.minimumf": "min",
+    "math.absf": "abs",
+    "math.powf": "pow",
+    "math.roundeven": "rint",
+}
+FUNCTIONS: dict[str, Function] = {
+    **{name: _scalar_function(function) for name, function in _FLOAT_FUNCTIONS.items()},
+    **{f"arith.{name}i": _on_bits(name) for name in ("add", "sub", "mul", "shl")},
+    **{f"arith.{name}i": _scalar_function(name) for name in ("and", "or", "xor")},
+    **{
+        f"arith.{name}{letter}i": _reading(as_number, function)
+        for letter, as_number in (("s", signed), ("u", unsigned))
+        for name, function in {
+            "div": arithmetic.truncated_quotient,
+            "ceildiv": _ceiling_quotient,
+            "rem": fn.fmod,
+            "min": fn.minimum,
+            "max": fn.maximum,
+            "shr": operator.rshift,
+        }.items()
+    },
+    "arith.floordivsi": _reading(signed, operator.floordiv),
+    "arith.maxnumf": fn.fmax,
+    "arith.minnumf": fn.fmin,
+    "arith.select": ops.where,
+    "math.absi": _reading(signed, abs),
+    "math.ctlz": arithmetic.leading_zeros,
+    "math.cttz": _trailing_zeros,
+    "math.ctpop": arithmetic.set_bits,
+    "math.fma": lambda a, b, c: ops.cast(a, dtypes.F64) * b + c,
+    "math.fpowi": lambda x, n: ops.apply("pow", x, ops.cast(n, x.dtype)),
+    "math.ipowi": arithmetic.integer_power,
+    "math.round": arithmetic.rounded_away,
+    "math.rsqrt": lambda x: 1 / fn.sqrt(x),
+    **dict.fromkeys(("arith.extsi", "arith.sitofp", "arith.index_cast"), signed),
+    **dict.fromkeys(("arith.extui", "arith.uitofp"), unsigned),
+    **dict.fromkeys(("arith.extf", "arith.truncf", "arith.trunci", "arith.fptosi"), lambda x: x),
+}
+"""Each gives its result in a dtype that holds it, from which it is then converted."""
+_ON_INDICES: dict[str, Callable[..., algebra.Expr]] = {
+    "arith.addi": operator.add,
+    "arith.subi": operator.sub,
+    "arith.muli": operator.mul,
+    "arith.minsi": algebra.minimum,
+    "arith.maxsi": algebra.maximum,
+}
+
+
+def _apply(interpreter: Interpreter, op: Operation, *operands: Tracer) -> Tracer:
+    """Arithmetic on sizes stays in the algebra, where it proves that positions are in range."""
+    (result,) = op.results
+    is_on_sizes = isinstance(result.type, IndexType) and all(x.expr is not None for x in operands)
+    if is_on_sizes and op.name in _ON_INDICES:
+        return ops.from_expr(_ON_INDICES[op.name](*map(size, operands)))
+    found = FUNCTIONS[op.name](*_alike(op, operands))
+    return (
+        truncated(found, dtype_of(result.type))
+        if dtypes.is_integer(found.dtype)
+        else ops.cast(found, dtype_of(result.type))
+    )
+
+
+def _alike(op: Operation, operands: tuple[Tracer, ...]) -> list[Tracer]:
+    """Tensors have equal sizes. The scalars of a `linalg.generic` are arrays here too, and those broadcast."""
+    if not static_shape(op.results[0].type):
+        return list(operands)
+    return [ops.as_shape(x, operands[-1].sizes) if x.ndim else x for x in operands]
+
+
+for _name in FUNCTIONS:
+    OPERATORS.add(_name, _apply)
+
+
+@rule("arith.constant")
+def _constant(interpreter: Interpreter, op: Any) -> Tracer:
+    dtype = dtype_of(op.result.type)
+    if isinstance(op.result.type, IndexType):
+        return Tracer(current().scope, None, (), I64, expr=algebra.expr(op.value.value.data))
+    if not isinstance(op.value, DenseIntOrFPElementsAttr):
+        return array(_wrapped([op.value.value.data], dtype).reshape(()))
+    dense: Any = op.value
+    shape = tuple(map(algebra.expr, dense.get_shape()))
+    if dense.is_splat():
+        return ops.broadcast(array(_wrapped([next(iter(dense.iter_values()))], dtype).reshape(())), shape)
+    return array(_wrapped(list(dense.get_values()), dtype).reshape(dense.get_shape()))
+
+
+def _wrapped(numbers: list[Any], dtype: dtypes.DType) -> dtypes.Array:
+    """An integer may be written with either sign."""
+    if dtypes.is_integer(dtype):
+        return np.array([number % 2**64 for number in numbers], np.uint64).astype(dtype)
+    return np.array([complex(*number) for number in numbers] if dtypes.is_complex(dtype) else numbers).astype(dtype)
+
+
+@rule("arith.fptoui")
+def _to_unsigned(interpreter: Interpreter, op: Operation, x: Tracer) -> Tracer:
+    dtype = dtype_of(op.results[0].type)
+    return ops.cast(ops.cast(x, dtypes.unsigned(dtype)), dtype)
+
+
+@rule("arith.bitcast")
+def _bitcast(interpreter: Interpreter, op: Operation, x: Tracer) -> Tracer:
+    return ops.bitcast(x, dtype_of(op.results[0].type))
+
+
+_INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge".split()
+_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
+
+
+@rule("arith.cmpi")
+def _compare_integers(interpreter: Interpreter, op: Any, *operands: Tracer) -> Tracer:
+    predicate = _INTEGER_PREDICATES[op.predicate.value.data]
+    return ops.apply(predicate[-2:], *map(unsigned if predicate[0] == "u" else signed, _alike(op, operands)))
+
+
+@rule("arith.cmpf")
+def _compare_floats(interpreter: Interpreter, op: Any, *operands: Tracer) -> Tracer:
+    """An ordered comparison is false if either number is NaN, and an unordered one is then true."""
+    predicate = _FLOAT_PREDICATES[op.predicate.value.data]
+    a, b = ops.broadcast_all(_alike(op, operands))
+    has_nan = (a != a) | (b != b)
+    if predicate in ("true", "false"):
+        return ops.full(a.sizes, predicate == "true", BOOL)
+    if predicate in ("ord", "uno"):
+        return has_nan if predicate == "uno" else ~has_nan
+    holds = ops.apply(predicate[1:], a, b)
+    if predicate[1:] == "ne":
+        return holds & ~has_nan if predicate == "one" else holds
+    return holds | has_nan if predicate[0] == "u" else holds
