@@ -1,4 +1,4 @@
-"""MLIR's own dialects for tensor programs: `tensor`, `scf` and `linalg`, with `func.call`, and `arith` and `math` on tensors.
+"""MLIR's dialects for tensor programs: `tensor`, `scf`, `linalg`, `func.call`, and `arith` and `math` on tensors.
 
 mlc parses and prints them, and `convert-upstream` turns them into `ten` and `ctl`. xDSL has the definitions, which are
 imported only for a text that uses them. It lacks some of linalg's named ops, so those are defined here.
@@ -83,7 +83,7 @@ def _is_upstream(op: Operation) -> bool:
 
 
 def needs_converting(module: ModuleOp) -> bool:
-    """Whether the module has such an op. So has, in effect, a program of plain `arith` that takes or returns a scalar."""
+    """Whether the module has such an op, or is a program of plain `arith` that takes or returns a scalar."""
     ops = [op for op in walk(module) if not isinstance(op, Op)]
     if any(map(_is_upstream, ops)):
         return True

@@ -34,9 +34,8 @@ _SIGNATURES = {
     "pbtxt": re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]"),
     "pb": re.compile(rb"\x0a" + _VARINT + rb"\x0a" + _VARINT + rb"[\w.][\w./>-]*+\x12"),  # a node's name, then its op
 }
-_IR_ANYWHERE = re.compile(
-    rb"\b(func\.func|(ten|ctl|arith|tensor|scf|linalg)\.[a-z_]+ [%\w\[])"
-)  # in text that begins with a mistake
+# For text that begins with a mistake.
+_IR_ANYWHERE = re.compile(rb"\b(func\.func|(ten|ctl|arith|tensor|scf|linalg)\.[a-z_]+ [%\w\[])")
 # Outside any string or comment: an op of StableHLO or CHLO, or the attribute that JAX gives each of its modules.
 _STABLEHLO_TEXT = re.compile(rb'(?m)^(?:[^"/\n]|"[^"\n]*")*?(?:= *"?(?:stablehlo|chlo)\.|\bmhlo\.num_partitions\b)')
 _IR_REACH = 4096  # bytes
@@ -71,7 +70,7 @@ def recognise(data: bytes, name: str, format: str | None = None) -> str:
     if found in FORMATS:
         return found
     hint = (
-        "mlc reads ONNX, StableHLO, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, the models that XGBoost
-        " "(.json, .ubj) and LightGBM (.txt) write with save_model, and its own .mlir and .mlc."
+        "mlc reads ONNX, StableHLO, TensorFlow GraphDef (.pb, .pbtxt), TensorFlow Lite, Circle, the models that "
+        "XGBoost (.json, .ubj) and LightGBM (.txt) write with save_model, and its own .mlir and .mlc."
     )
     raise FileError(f"{name} is of an unknown format", hint=hint)

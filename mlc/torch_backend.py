@@ -73,6 +73,10 @@ class _Input(NamedTuple):
     convert: Callable[[Any], Any]
 
 
+def _unchanged(number: object) -> object:
+    return number
+
+
 class _Kernel:
     """A compiled module that takes all the inputs of a graph, and gives the values of some of its nodes."""
 
@@ -106,7 +110,7 @@ class _Kernel:
                 values[position] = size
             elif hasattr(fake, "node"):
                 values[position] = symbols.number(f"input{position}", fake)
-                self._inputs.append(_Input(position, lambda number: number))
+                self._inputs.append(_Input(position, _unchanged))
         return [
             symbols.related(values[k], fake) if is_tensor(fake) else values.get(k, fake) for k, fake in fakes.items()
         ]

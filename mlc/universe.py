@@ -1,4 +1,4 @@
-"""mlc's dialects and passes for `xdsl-opt`, which finds them through an entry point. Each is imported when it is asked for.
+"""mlc's dialects and passes for `xdsl-opt`, which finds them through an entry point and imports them on demand.
 
 `cse` and `dce` are left out: xDSL has passes of those names, and they know mlc's ops by their traits.
 """

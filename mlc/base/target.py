@@ -130,5 +130,5 @@ def gpu(arch: str) -> Target:
 
 
 def portable() -> Target:
-    """What code for any CPU is shaped for. It has no special instructions, and LLVM fits its vectors to the real ones."""
+    """A stand-in for any CPU. It has no special instructions, and LLVM fits its vectors to the real ones."""
     return Target(_X86, "x86-64", "", vector_bytes=32, masked_bytes=0)

@@ -3,13 +3,31 @@
 import importlib
 from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from mlc.base.errors import DomainError, Error, Place, UnsupportedError
 from mlc.frontend.tracing.places import location
 
 _Rule = TypeVar("_Rule")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Operand = TypeVar("_Operand")
+_Result = TypeVar("_Result")
+
+Formula: TypeAlias = (
+    Callable[[_Operand], _Result]
+    | Callable[[_Operand, _Operand], _Result]
+    | Callable[[_Operand, _Operand, _Operand], _Result]
+)
+"""A function of up to three operands of one type. In a table of these, a lambda's parameters have that type."""
+
+
+def without_context(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """A function as a rule, whose first argument is the operator that is being imported."""
+
+    def rule(_: object, *operands: Any) -> _Result:
+        return function(*operands)
+
+    return rule
 
 
 class Registry(dict[str, _Rule], Generic[_Rule]):

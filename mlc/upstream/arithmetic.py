@@ -5,9 +5,10 @@ Where MLIR leaves a result undefined, as for a division by zero, it is that of t
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType
 from xdsl.ir import Operation
 
@@ -19,6 +20,7 @@ from mlc.frontend.tracing.promotion import array
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import arithmetic
+from mlc.importers.registry import Formula
 from mlc.upstream.interpreter import OPERATORS, Interpreter, dtype_of, rule, size, static_shape
 
 Function = Callable[..., Tracer]
@@ -51,6 +53,10 @@ def _reading(as_number: Callable[[Tracer], Tracer], function: Function) -> Funct
     return lambda *operands: function(*map(as_number, operands))
 
 
+def _unchanged(x: Tracer) -> Tracer:
+    return x
+
+
 def _ceiling_quotient(a: Tracer, b: Tracer) -> Tracer:
     quotient = a // b
     return quotient + ops.cast(quotient * b != a, quotient.dtype)
@@ -71,7 +77,7 @@ _FLOAT_FUNCTIONS = {
     "math.powf": "pow",
     "math.roundeven": "rint",
 }
-FUNCTIONS: dict[str, Function] = {
+FUNCTIONS: dict[str, Formula[Tracer, Tracer]] = {
     **{name: _scalar_function(function) for name, function in _FLOAT_FUNCTIONS.items()},
     **{f"arith.{name}i": _on_bits(name) for name in ("add", "sub", "mul", "shl")},
     **{f"arith.{name}i": _scalar_function(name) for name in ("and", "or", "xor")},
@@ -84,14 +90,14 @@ FUNCTIONS: dict[str, Function] = {
             "rem": fn.fmod,
             "min": fn.minimum,
             "max": fn.maximum,
-            "shr": operator.rshift,
+            "shr": fn.right_shift,
         }.items()
     },
-    "arith.floordivsi": _reading(signed, operator.floordiv),
+    "arith.floordivsi": _reading(signed, fn.floor_divide),
     "arith.maxnumf": fn.fmax,
     "arith.minnumf": fn.fmin,
     "arith.select": ops.where,
-    "math.absi": _reading(signed, abs),
+    "math.absi": _reading(signed, fn.absolute),
     "math.ctlz": arithmetic.leading_zeros,
     "math.cttz": _trailing_zeros,
     "math.ctpop": arithmetic.set_bits,
@@ -102,7 +108,7 @@ FUNCTIONS: dict[str, Function] = {
     "math.rsqrt": lambda x: 1 / fn.sqrt(x),
     **dict.fromkeys(("arith.extsi", "arith.sitofp", "arith.index_cast"), signed),
     **dict.fromkeys(("arith.extui", "arith.uitofp"), unsigned),
-    **dict.fromkeys(("arith.extf", "arith.truncf", "arith.trunci", "arith.fptosi"), lambda x: x),
+    **dict.fromkeys(("arith.extf", "arith.truncf", "arith.trunci", "arith.fptosi"), _unchanged),
 }
 """Each gives its result in a dtype that holds it, from which it is then converted."""
 _ON_INDICES: dict[str, Callable[..., algebra.Expr]] = {
@@ -146,7 +152,7 @@ def _constant(interpreter: Interpreter, op: Any) -> Tracer:
         return Tracer(current().scope, None, (), I64, expr=algebra.expr(op.value.value.data))
     if not isinstance(op.value, DenseIntOrFPElementsAttr):
         return array(_wrapped([op.value.value.data], dtype).reshape(()))
-    dense: Any = op.value
+    dense = cast(Any, op.value)
     shape = tuple(map(algebra.expr, dense.get_shape()))
     if dense.is_splat():
         return ops.broadcast(array(_wrapped([next(iter(dense.iter_values()))], dtype).reshape(())), shape)
@@ -171,20 +177,16 @@ def _bitcast(interpreter: Interpreter, op: Operation, x: Tracer) -> Tracer:
     return ops.bitcast(x, dtype_of(op.results[0].type))
 
 
-_INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge".split()
-_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
-
-
 @rule("arith.cmpi")
 def _compare_integers(interpreter: Interpreter, op: Any, *operands: Tracer) -> Tracer:
-    predicate = _INTEGER_PREDICATES[op.predicate.value.data]
+    predicate = arith.CMPI_COMPARISON_OPERATIONS[int(op.predicate.value.data)]
     return ops.apply(predicate[-2:], *map(unsigned if predicate[0] == "u" else signed, _alike(op, operands)))
 
 
 @rule("arith.cmpf")
 def _compare_floats(interpreter: Interpreter, op: Any, *operands: Tracer) -> Tracer:
     """An ordered comparison is false if either number is NaN, and an unordered one is then true."""
-    predicate = _FLOAT_PREDICATES[op.predicate.value.data]
+    predicate = arith.CMPF_COMPARISON_OPERATIONS[int(op.predicate.value.data)]
     a, b = ops.broadcast_all(_alike(op, operands))
     has_nan = (a != a) | (b != b)
     if predicate in ("true", "false"):

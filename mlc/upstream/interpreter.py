@@ -9,6 +9,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, IntegerType, ModuleOp, Signedness, TensorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr
@@ -37,7 +38,7 @@ def dtype_of(given: Attribute) -> DType:
     element = cast(TensorType, given).element_type if isinstance(given, TensorType) else given
     if isinstance(element, IndexType):
         return I64
-    if isinstance(element, IntegerType) and element.signedness.data == Signedness.SIGNED:
+    if isa(element, IntegerType) and element.signedness.data == Signedness.SIGNED:
         element = IntegerType(element.bitwidth)
     try:
         return types.dtype_of(cast(Attribute, element))
@@ -123,7 +124,7 @@ def _as_typed(x: Tracer, wanted: Attribute) -> SSAValue:
     if isinstance(wanted, IndexType):
         return trace.index(size(x))
     value = trace.value(x)
-    if not isinstance(wanted, TensorType):
+    if not isa(wanted, TensorType):
         return trace.add(ten.ExtractOp(value)).result
     return value if value.type == wanted else trace.add(ten.AsShapeOp(value, x.sizes, static_shape(wanted))).result
 

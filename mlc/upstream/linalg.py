@@ -1,6 +1,7 @@
 """The `linalg` dialect on tensors. A body of scalars is traced once, on arrays that span the whole iteration space."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -17,6 +18,7 @@ from mlc.frontend.control.mapping import vmap
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators.arithmetic import rounded_away, truncated_quotient
+from mlc.importers.registry import Formula
 from mlc.upstream.arithmetic import signed, unsigned
 from mlc.upstream.interpreter import OPERATORS, Interpreter, dtype_of, rule
 from mlc.upstream.spaces import Labelled, Space
@@ -30,7 +32,7 @@ _COMBINERS = {
     "arith.andi": Combiner.AND,
 }
 _WIDENINGS = ("arith.extf", "arith.extsi")
-_ELEMENTWISE: dict[str, Callable[..., Tracer]] = {
+_ELEMENTWISE: dict[str, Formula[Tracer, Tracer]] = {
     **{name: getattr(fn, name) for name in "add abs ceil erf exp floor log sqrt square tanh".split()},
     "sub": fn.subtract,
     "mul": fn.multiply,
@@ -87,7 +89,7 @@ def _structured(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _converted(op: Operation, x: Tracer, like: Tracer) -> Tracer:
-    """A named op converts its inputs to the element type of its result, and reads an integer as signed unless it says so."""
+    """A named op converts its inputs to its result's element type. Integers are signed unless it says otherwise."""
     if dtypes.is_inexact(x.dtype) or x.dtype == like.dtype:
         return ops.cast(x, like.dtype)
     return ops.cast(unsigned(x) if "unsigned" in str(op.get_attr_or_prop("cast")) else signed(x), like.dtype)
@@ -174,7 +176,7 @@ def _generic(interpreter: Interpreter, op: Any, *operands: Tracer) -> list[Trace
 
 @rule("linalg.index")
 def _index(interpreter: Interpreter, op: Any) -> Tracer:
-    return interpreter.positions[-1][op.dim.value.data]
+    return interpreter.positions[-1][int(op.dim.value.data)]
 
 
 def _result_dims(indexing: AffineMap, output: Tracer) -> list[int]:
@@ -224,14 +226,14 @@ class _Generic:
         return [interpreter.values[value] for value in wanted]
 
     def _on_arrays(self, wanted: Sequence[SSAValue]) -> list[Tracer]:
-        """Some values of the body, at every point. A body with more than arithmetic and reads is mapped over the points."""
+        """Some values of the body, at every point. A body that is not plain arithmetic goes through `vmap`."""
         space = self._space
         arguments = [space.spread(operand) for operand in self._read]
         *steps, _ = self._body.ops
         if all(op.dialect_name() in ("arith", "math") or op.name in ("linalg.index", "tensor.extract") for op in steps):
             return self._run(arguments, space.positions, wanted)
         flat = [[ops.flatten(ops.broadcast(x, space.sizes)) for x in group] for group in (arguments, space.positions)]
-        return [ops.reshape(x, space.sizes) for x in vmap(lambda *groups: self._run(*groups, wanted))(*flat)]
+        return [ops.reshape(x, space.sizes) for x in vmap(partial(self._run, wanted=wanted))(*flat)]
 
     def _accumulation(self, position: int) -> tuple[Combiner, SSAValue] | None:
         """The combiner and the term, if a result is `combiner(itself, term)`, and is used for nothing else."""
@@ -249,10 +251,10 @@ class _Generic:
         dims = self._dims[position]
         start = self._read[len(self._inputs) + position].array
         product = term.owner
-        is_product = isinstance(product, Operation) and _COMBINERS.get(product.name) == Combiner.MUL
-        factors = [self._input(x) for x in product.operands] if is_product and kind == Combiner.ADD else [None]
-        if len(factors) == 2 and factors[0] is not None and factors[1] is not None:
-            return start + self._space.contracted(factors[0], factors[1], dims)
+        if kind == Combiner.ADD and isinstance(product, Operation) and _COMBINERS.get(product.name) == Combiner.MUL:
+            a, b = map(self._input, product.operands)
+            if a is not None and b is not None:
+                return start + self._space.contracted(a, b, dims)
         return ops.apply(kind.value, start, self._space.reduced(self._on_arrays([term])[0], kind, dims))
 
     def _input(self, value: SSAValue) -> Labelled | None:

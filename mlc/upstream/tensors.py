@@ -93,7 +93,9 @@ def _insert_slice(interpreter: Interpreter, op: Any, update: Tracer, x: Tracer, 
 
 @rule("tensor.collapse_shape")
 def _collapse_shape(interpreter: Interpreter, op: Any, x: Tracer) -> Tracer:
-    return ops.reshape(x, [algebra.product(x.sizes[axis.value.data] for axis in group) for group in op.reassociation])
+    return ops.reshape(
+        x, [algebra.product(x.sizes[int(axis.value.data)] for axis in group) for group in op.reassociation]
+    )
 
 
 @rule("tensor.expand_shape")

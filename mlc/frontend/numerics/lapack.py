@@ -57,7 +57,7 @@ def packed_hessenberg(a: Array) -> tuple[Array, Array]:
 
 
 def packed_tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
-    """As `sytrd` on the lower triangle of a Hermitian matrix: that triangle, the diagonal, the one beside it, and tau."""
+    """As `sytrd` on a Hermitian matrix's lower triangle: that triangle, the diagonal, the subdiagonal and tau."""
     diagonal, beside, vs, taus = symmetric.tridiagonal(a.copy())
     packed = np.tril(vs.T, -2) + np.diag(diagonal) + np.diag(beside[:-1], -1)
     return packed, diagonal, beside[:-1], taus[:-1].conj()

@@ -1,7 +1,7 @@
 """From the types and attributes of jaxlib's MLIR bindings to Python's own values."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -62,9 +62,11 @@ class Decoder:
             return [self.attribute(item) for item in given]
         if isinstance(given, ir.DictAttr):
             return {entry.name: self.attribute(entry.attr) for entry in given}
-        for kind in (getattr(self._stablehlo, name) for name in _STRUCTS):
+        for struct in _STRUCTS:
+            kind: Any = getattr(self._stablehlo, struct)
             if kind.isinstance(given):
-                fields = (name for name, member in vars(kind).items() if isinstance(member, property))
+                members: dict[str, object] = kind.__dict__
+                fields = (name for name, member in members.items() if isinstance(member, property))
                 return {name: getattr(kind(given), name) for name in fields}
         for kind in (getattr(self._stablehlo, name) for name in _ENUMS):
             if kind.isinstance(given):
@@ -73,7 +75,8 @@ class Decoder:
 
     def _constant(self, op: Any) -> Array:
         spec = self.type(op.result.type)
-        shape: Any = spec.shape
+        shape = cast(tuple[int, ...], spec.shape)
+        elements: Array
         if dtypes.is_bfloat16(spec.dtype) or dtypes.is_complex(spec.dtype):  # for which the bindings give no buffer
             elements = _from_text(op.get_asm(use_local_scope=True), spec.dtype)
         elif not isinstance(value := op.attributes["value"], self._ir.DenseElementsAttr):

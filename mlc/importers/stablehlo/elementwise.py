@@ -1,6 +1,7 @@
 """The ops that compute each element from those at the same position."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import arithmetic, bits
 from mlc.importers.operators.arithmetic import as_signed, as_unsigned
+from mlc.importers.registry import Formula
 from mlc.importers.stablehlo.interpreter import Call, computes
 
 _SCALAR_FUNCTIONS = {
@@ -38,7 +40,9 @@ def _alike(*operands: Tracer) -> list[Tracer]:
 
 
 def _define(name: str, function: Callable[..., Tracer]) -> None:
-    computes(name)(lambda call, *operands: function(*_alike(*operands)))
+    @computes(name)
+    def _(call: Call, *operands: Tracer) -> Tracer:
+        return function(*_alike(*operands))
 
 
 def _divide(a: Tracer, b: Tracer) -> Tracer:
@@ -67,7 +71,7 @@ def _reciprocal_root(x: Tracer) -> Tracer:
     return ops.cast(1 / ops.apply("sqrt", at_least_float32(x)), x.dtype)
 
 
-_FUNCTIONS: dict[str, Callable[..., Tracer]] = {
+_FUNCTIONS: dict[str, Formula[Tracer, Tracer]] = {
     "abs": fn.absolute,
     "divide": _divide,
     "remainder": _remainder,
@@ -94,7 +98,7 @@ _FUNCTIONS: dict[str, Callable[..., Tracer]] = {
 for _name, _function in _FUNCTIONS.items():
     _define(_name, _function)
 for _name, _scalar_function in _SCALAR_FUNCTIONS.items():
-    _define(_name, lambda *operands, name=_scalar_function: ops.apply(name, *operands))
+    _define(_name, partial(ops.apply, _scalar_function))
 
 
 @computes("compare")

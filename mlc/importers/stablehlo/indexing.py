@@ -157,7 +157,7 @@ def _scatter(call: Call, *operands: Tracer) -> list[Tracer]:
     arrays = list(map(ops.cast, operands[:count], result_dtypes))
     updates = list(map(ops.cast, operands[count + 1 :], result_dtypes))
     x = arrays[0]
-    window_axes = call["update_window_dims"]
+    window_axes: list[int] = call["update_window_dims"]
     dropped = [*call["inserted_window_dims"], *call["input_batching_dims"]]
     window_sizes = iter(updates[0].sizes[axis] for axis in window_axes)
     shape = tuple(ONE if axis in dropped else next(window_sizes) for axis in range(x.ndim))

@@ -31,7 +31,10 @@ def computes(*names: str) -> Callable[[Rule], Rule]:
     """Register a rule that takes its operands as tracers, whatever is known of them."""
 
     def register(rule: Rule) -> Rule:
-        OPERATORS.register(*names)(lambda call, *operands: rule(call, *map(tensor, operands)))
+        @OPERATORS.register(*names)
+        def _(call: Call, *operands: Value) -> Any:
+            return rule(call, *map(tensor, operands))
+
         return rule
 
     return register
@@ -114,7 +117,7 @@ class Interpreter:
         if node.results and all(_element_count(edge.type) == 0 for edge in node.results):
             return [_zeros(edge.type, None) for edge in node.results]
         # A custom call with dynamic results is told their shapes by its last operands.
-        shape_positions = node.attributes.get("indices_of_shape_operands", ())
+        shape_positions: list[int] = node.attributes.get("indices_of_shape_operands", [])
         shapes = [operands[position] for position in shape_positions] or [None] * len(node.results)
         arguments = [x for position, x in enumerate(operands) if position not in shape_positions]
 

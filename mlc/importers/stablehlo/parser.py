@@ -40,7 +40,9 @@ class Parser:
             self._functions = {op.attributes["sym_name"].value: op for op in ops if op.name == "func.func"}
             entry = self._entry()
             region = self._function(entry)
-            described = self._decoder.attributes(entry).get("res_attrs") or [{}] * len(region.returned)
+            described: list[dict[str, Any]] = self._decoder.attributes(entry).get("res_attrs") or [{}] * len(
+                region.returned
+            )
             return region, [entry.get("jax.result_info", "") for entry in described]
 
     def _parse(self, source: bytes) -> Any:
@@ -51,7 +53,12 @@ class Parser:
                 first = error.error_diagnostics[0]
                 raise IRError(first.message, self._place(self._ir.Location.from_attr(first.location.attr))) from None
         messages: list[str] = []
-        with self._context.attach_diagnostic_handler(lambda found: messages.append(found.message) is None):
+
+        def keep(diagnostic: Any) -> bool:
+            messages.append(diagnostic.message)
+            return True
+
+        with self._context.attach_diagnostic_handler(keep):
             try:
                 return self._stablehlo.deserialize_portable_artifact(self._context, source)
             except ValueError:
@@ -85,7 +92,9 @@ class Parser:
             raise IRError(f"the body of @{name} must be one block", self._place(function.location))
         block = function.regions[0].blocks[0]
         region = self._region(block, {}, arguments)
-        described = self._attributes_of(function).get("arg_attrs") or [{}] * len(region.parameters)
+        described: list[dict[str, Any]] = self._attributes_of(function).get("arg_attrs") or [{}] * len(
+            region.parameters
+        )
         for edge, argument, entry in zip(region.parameters, block.arguments, described, strict=True):
             located = argument.location.name_str if isinstance(argument.location, self._ir.NameLoc) else None
             edge.name = edge.name or entry.get("jax.global_constant") or (located if self._depth < 2 else None)

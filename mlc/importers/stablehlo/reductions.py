@@ -158,7 +158,9 @@ class _Windows(NamedTuple):
         (axis,) = self.axes
         n = x.sizes[axis]
         described = tuple(items[axis] for items in self)
-        return {(n, 1, 1, 1, n - 1, algebra.ZERO): 1, (n, 1, 1, 1, algebra.ZERO, n - 1): -1}.get(described)
+        if described == (n, 1, 1, 1, n - 1, algebra.ZERO):
+            return 1
+        return -1 if described == (n, 1, 1, 1, algebra.ZERO, n - 1) else None
 
 
 @OPERATORS.register("reduce_window")
@@ -168,10 +170,13 @@ def _reduce_window(call: Call, *operands: Value) -> list[Tracer]:
 
 @OPERATORS.register("@stablehlo.dynamic_reduce_window")
 def _dynamic_reduce_window(call: Call, *operands: Value) -> list[Tracer]:
-    *reduced, shape, strides, spreads, dilations, padding = operands
-    steps = [values.known(x, "a window's stride or dilation").tolist() for x in (strides, spreads, dilations)]
+    *reduced, shape = operands[:-4]
+    *steps, padding = operands[-4:]
+    stride, spread, dilation = (values.known(x, "a window's stride or dilation").tolist() for x in steps)
     widths = sizes(padding)
-    return _over_windows(call.bodies[0], reduced, _Windows(sizes(shape), *steps, widths[::2], widths[1::2]))
+    return _over_windows(
+        call.bodies[0], reduced, _Windows(sizes(shape), stride, spread, dilation, widths[::2], widths[1::2])
+    )
 
 
 def _over_windows(body: Body, operands: Sequence[Value], windows: _Windows) -> list[Tracer]:

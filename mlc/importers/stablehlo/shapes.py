@@ -1,4 +1,4 @@
-"""The ops that make, move and measure elements. A dynamic op takes as operands what its static twin has as attributes."""
+"""The ops that make, move and measure elements. A dynamic op has operands where a static one has attributes."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,8 @@ def _identity(call: Call, *operands: Value) -> list[Value]:
 
 @OPERATORS.register("get_dimension_size")
 def _get_dimension_size(call: Call, x: Value) -> Value:
-    size = sizes(values.shape_of(x))[call["dimension"]]
+    axis: int = call["dimension"]
+    size = sizes(values.shape_of(x))[axis]
     return call.interpreter.arithmetic.size(size, call.dtype)
 
 

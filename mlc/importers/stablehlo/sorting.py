@@ -5,6 +5,7 @@ gets a merge sort that asks the comparator itself.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -78,12 +79,13 @@ class _Comparator:
         zero = self._spelled[inner[1]]
         is_canonical = self._spelled[key] == f"select(NE({x}, {x}), nan, select(EQ({x}, {zero}), {zero}, {x}))"
         nan = outer[1].constant
-        return inner[2] if is_canonical and zero in ("0", "0.0") and not np.signbit(nan) else None
+        is_positive = nan is not None and not np.signbit(nan)
+        return inner[2] if is_canonical and zero in ("0", "0.0") and is_positive else None
 
 
 @computes("sort")
 def _sort(call: Call, *operands: Tracer) -> list[Tracer]:
-    axis = call.get("dimension", -1) % operands[0].ndim
+    axis: int = call.get("dimension", -1) % operands[0].ndim
     return _sorted(call.bodies[0], operands, axis, operands[0].sizes[axis])
 
 
@@ -122,7 +124,7 @@ def _merge_order(body: Body, operands: Sequence[Tracer], axis: int) -> Tracer:
     moved = [ops.move_axes(x, [axis], [x.ndim - 1]) for x in operands]
     shape = moved[0].sizes
     tables = [ops.reshape(x, (algebra.product(shape[:-1]), shape[-1])) for x in moved]
-    orders = vmap(lambda rows: _merge_sort(body, rows))(tables)
+    orders = vmap(partial(_merge_sort, body))(tables)
     return ops.move_axes(ops.reshape(orders, shape), [len(shape) - 1], [axis])
 
 
@@ -175,7 +177,7 @@ def _top_k(call: Call, operand: Value, k: Value | None = None) -> list[Tracer]:
 def _approximate_top_k(call: Call, *operands: Value) -> list[Tracer]:
     """On a CPU it is exact."""
     count = len(call.node.results)
-    axis = call["reduction_dim"]
+    axis: int = call["reduction_dim"]
     stated = call.node.results[0].type.shape[axis]
     k = algebra.expr(stated) if isinstance(stated, int) else sizes(operands[2 * count])[0]
     return _sorted(call.bodies[0], [tensor(x) for x in operands[:count]], axis, k)

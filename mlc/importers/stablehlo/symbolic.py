@@ -5,7 +5,7 @@ op behind, equal sizes compare equal, and an index that is known to be in range 
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mlc.base import algebra, dtypes
 from mlc.base.algebra import MAX_SIZE, Expr, Var
 from mlc.base.dtypes import BOOL, Array, DType
 from mlc.importers import values
+from mlc.importers.registry import Formula
 from mlc.importers.stablehlo.graph import Node
 from mlc.importers.values import Symbolic, Value
 
@@ -29,11 +30,11 @@ def _is_natural_division(a: Expr, b: Expr) -> bool:
     return algebra.proves_le(0, a) and algebra.proves_le(1, b)
 
 
-_ON_INTEGERS: dict[str, Callable[..., Expr | None]] = {
+_ON_INTEGERS: dict[str, Formula[Expr, Expr | None]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
-    "negate": operator.neg,
+    "negate": lambda a: -a,
     "maximum": algebra.maximum,
     "minimum": algebra.minimum,
     "divide": lambda a, b: a // b if _is_natural_division(a, b) else None,
@@ -43,7 +44,7 @@ _ON_INTEGERS: dict[str, Callable[..., Expr | None]] = {
     "select": lambda flag, a, b: b + flag * (a - b),
     "convert": lambda a: a,
 }
-_ON_BOOLS: dict[str, Callable[..., Expr | None]] = {
+_ON_BOOLS: dict[str, Formula[Expr, Expr | None]] = {
     "LT": algebra.less,
     "GT": lambda a, b: algebra.less(b, a),
     "LE": lambda a, b: 1 - algebra.less(b, a),

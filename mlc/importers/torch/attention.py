@@ -131,7 +131,7 @@ def _encoder_layer(call: Call, x: Tracer, width: int, heads: int, *operands: Any
     mask, mask_type = (*operands[15:], None, None)[:2]
 
     def attended(y: Tracer) -> Tracer:
-        return _multi_head_attention(call, y, y, y, width, heads, *projections, mask, False, False, mask_type)[0]
+        return _multi_head_attention(call, y, y, y, width, heads, *projections, mask=mask, mask_type=mask_type)[0]
 
     def fed_forward(y: Tracer) -> Tracer:
         hidden = _linear(y, *hidden_layer)

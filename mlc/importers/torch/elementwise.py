@@ -5,6 +5,7 @@ As in PyTorch, a 16-bit float is computed in float32, and a Python number beside
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from mlc.base import dtypes
@@ -15,6 +16,7 @@ from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import truth
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.operators import arithmetic, divisors
+from mlc.importers.registry import Formula, without_context
 from mlc.importers.torch import tensors
 from mlc.importers.torch.interpreter import OPERATORS, Call, converted, rule
 from mlc.importers.torch.tensors import library
@@ -43,7 +45,10 @@ def _operands(call: Call, *given: Any) -> list[Tracer]:
 
 def _pointwise(name: str, function: Callable[..., Tracer]) -> None:
     """Register a function whose operands all take the dtype that the result is computed in."""
-    OPERATORS.add(name, lambda call, *given: function(*_operands(call, *given)))
+
+    @OPERATORS.register(name)
+    def _(call: Call, *given: Any) -> Tracer:
+        return function(*_operands(call, *given))
 
 
 def _rounding(name: str) -> Callable[[Tracer], Tracer]:
@@ -72,7 +77,7 @@ def _truncated(a: Tracer, b: Tracer) -> Tracer:
     return ops.apply("trunc", a / b) if dtypes.is_inexact(a.dtype) else arithmetic.truncated_quotient(a, b)
 
 
-_FUNCTIONS: dict[str, Callable[..., Tracer]] = {
+_FUNCTIONS: dict[str, Formula[Tracer, Tracer]] = {
     "floor": _rounding("floor"),
     "ceil": _rounding("ceil"),
     "trunc": _rounding("trunc"),
@@ -104,10 +109,10 @@ _FUNCTIONS: dict[str, Callable[..., Tracer]] = {
 for _name, _function in _FUNCTIONS.items():
     _pointwise(_name, _function)
 for _name, _scalar_function in _SCALAR_FUNCTIONS.items():
-    _pointwise(_name, lambda *operands, name=_scalar_function: ops.apply(name, *operands))
+    _pointwise(_name, partial(ops.apply, _scalar_function))
 
 # These take their operands as they are.
-_UNCONVERTED: dict[str, Callable[..., Tracer]] = {
+_UNCONVERTED: dict[str, Formula[Tracer, Any]] = {
     "abs": fn.absolute,
     "angle": lambda x: fn.angle(x) if dtypes.is_complex(x.dtype) else fn.where(x != x, x, (x < 0) * math.pi),
     "prims.frexp": fn.frexp,
@@ -125,7 +130,7 @@ _UNCONVERTED: dict[str, Callable[..., Tracer]] = {
     "_neg_view": fn.negative,
 }
 for _name, _function in _UNCONVERTED.items():
-    OPERATORS.add(_name, lambda call, *operands, function=_function: function(*operands))
+    OPERATORS.add(_name, without_context(_function))
 
 
 @rule("add", "sub")
@@ -148,7 +153,13 @@ def _power(call: Call, a: Any, b: Any) -> Tracer:
         return base | ~exponent
     if not dtypes.is_inexact(base.dtype):
         return arithmetic.integer_power(*ops.broadcast_all([base, exponent]))
-    special_cases = {0.5: fn.sqrt, -0.5: _FUNCTIONS["rsqrt"], 2: fn.square, 3: lambda x: x * x * x, -1: fn.reciprocal}
+    special_cases: dict[float, Callable[[Tracer], Tracer]] = {
+        0.5: fn.sqrt,
+        -0.5: lambda x: 1 / fn.sqrt(x),
+        2: fn.square,
+        3: lambda x: x * x * x,
+        -1: fn.reciprocal,
+    }
     if not isinstance(b, Tracer) and b in special_cases:
         return special_cases[b](base)
     return ops.apply("pow", base, exponent)
@@ -187,7 +198,8 @@ def _clamp(call: Call, x: Tracer, min: Any = None, max: Any = None) -> Tracer:
 
 @rule("gelu")
 def _gelu(call: Call, given: Tracer, approximate: str = "none") -> Tracer:
-    return gelu(*_operands(call, given), approximate)
+    (x,) = _operands(call, given)
+    return gelu(x, approximate)
 
 
 def gelu(x: Tracer, approximate: str = "none") -> Tracer:

@@ -1,4 +1,4 @@
-"""The common functions of `torch.linalg`. One that ends in `_ex` raises nothing, and gives a code that is 0 for success."""
+"""The common functions of `torch.linalg`. One that ends in `_ex` returns an error code, and does not raise."""
 
 from typing import Any
 
@@ -52,7 +52,8 @@ def _inverse(call: Call, a: Tracer, *, check_errors: bool = False) -> list[Trace
 def _solve(call: Call, a: Tracer, b: Tracer, *, left: bool = True, check_errors: bool = False) -> list[Tracer]:
     is_vector = b.ndim == 1 or b.sizes == a.sizes[:-1]
     sides = b[..., None] if is_vector else b
-    x = systems.solved("general", *(matrices(m if left else m.mT) for m in (a, sides)))
+    matrix, right_sides = (matrices(m if left else m.mT) for m in (a, sides))
+    x = systems.solved("general", matrix, right_sides)
     return [x[..., 0] if is_vector else x if left else x.mT, *_factorized(call, a, check_errors)]
 
 

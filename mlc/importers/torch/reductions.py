@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from mlc.base import dtypes
@@ -90,10 +91,14 @@ def _define_extreme(kind: Combiner) -> None:
 _define_extreme(Combiner.MAX)
 _define_extreme(Combiner.MIN)
 
-for _name, _kind in (("cumsum", Combiner.ADD), ("cumprod", Combiner.MUL)):
-    OPERATORS.add(
-        _name, lambda call, x, dim, kind=_kind, **dtype: complexes.scan(*with_axis(_accumulated(call, x), dim), kind)
-    )
+
+def _scan(kind: Combiner, call: Call, x: Tracer, dim: int, dtype: Any = None) -> Tracer:
+    x, axis = with_axis(_accumulated(call, x), dim)
+    return complexes.scan(x, axis, kind)
+
+
+OPERATORS.add("cumsum", partial(_scan, Combiner.ADD))
+OPERATORS.add("cumprod", partial(_scan, Combiner.MUL))
 
 
 @rule("logcumsumexp")

@@ -1,6 +1,5 @@
 """Symbolic sizes: the inputs that bring them in, and the arithmetic and the assertions on them."""
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import array, truth
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
+from mlc.importers.registry import Formula, without_context
 from mlc.importers.torch import tensors
 from mlc.importers.torch.interpreter import OPERATORS, Call, converted, rule
 from mlc.importers.torch.tensors import library
@@ -67,8 +67,9 @@ class Symbols:
             return algebra.expr(int(formula))
         if formula.is_Add or formula.is_Mul:
             terms = [self._evaluated(term) for term in formula.args]
-            if all(term is not None for term in terms):
-                return functools.reduce(operator.add if formula.is_Add else operator.mul, terms)
+            known = [term for term in terms if term is not None]
+            if len(known) == len(terms):
+                return sum(known, algebra.ZERO) if formula.is_Add else algebra.product(known)
         return self.known.get(formula)
 
 
@@ -102,7 +103,7 @@ def _extreme(on_sizes: Callable[..., Expr], on_floats: Callable[..., Tracer]) ->
 
 
 _OPERATORS = "add sub mul truediv floordiv mod pow neg pos abs eq ne lt le gt ge and_ or_ lshift rshift getitem"
-_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+_ON_NUMBERS: dict[str, Formula[Any, Any]] = {
     **{name: getattr(operator, name) for name in _OPERATORS.split()},
     "sym_max": _extreme(algebra.maximum, fn.maximum),
     "sym_min": _extreme(algebra.minimum, fn.minimum),
@@ -118,7 +119,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "sym_sqrt": lambda x: _as_float(fn.sqrt(_as_float(x))),
 }
 for _name, _function in _ON_NUMBERS.items():
-    OPERATORS.add(f"python.{_name}", lambda call, *operands, function=_function: function(*operands))
+    OPERATORS.add(f"python.{_name}", without_context(_function))
 
 
 @rule("sym_size.int")

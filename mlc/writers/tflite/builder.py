@@ -1,4 +1,4 @@
-"""Adding operators to a subgraph. What would do nothing, has been done already, or only moves a constant, is left out."""
+"""Adding operators to a subgraph. One that does nothing, repeats another or only moves a constant is left out."""
 
 from __future__ import annotations
 
@@ -187,7 +187,7 @@ class Builder:
         return self.emit("RANGE", [self.index(bound, I32) for bound in (algebra.ZERO, size, ONE)], (size,))
 
     def index(self, e: Expr, dtype: DType) -> Tensor:
-        """The scalar value of an expression. As int32 it must be a size or a position, of which the format has no larger."""
+        """The scalar value of an expression. Only a size or a position may be asked for as int32."""
         if e.value is not None:
             return self.constant(e.value, dtype)
         low, high = dtypes.limits(I32)
@@ -224,7 +224,7 @@ class Builder:
         return functools.reduce(functions[atom.name], [self._evaluated(argument, dtype) for argument in atom.args])
 
     def _divide_sizes(self, a: Tensor, b: Tensor) -> Tensor:
-        """By a variable it is done in int32, as the format's sizes are. If they do not fit, it fails as a division by 0."""
+        """A division by a variable is done in int32. If the numbers do not fit, it fails as a division by 0."""
         if a.dtype == I32 or b.number is not None:
             return self.floor_divide(a, b)
         narrow = [self.emit("CAST", [x], (), I32) for x in (a, b)]

@@ -48,7 +48,7 @@ def _close(operator: Operator) -> None:
 
 
 def _give_own_outputs(graph: Subgraph, *, passed_on: bool) -> None:
-    """Each output must be a result that no other output is. With `passed_on` it may be the input at its own position."""
+    """Each output must be a result of its own. With `passed_on` it may be the input at the same position."""
     unclaimed = {output for operator in graph.operators for output in operator.outputs}
     for position, output in enumerate(graph.outputs):
         if output in unclaimed:

@@ -136,7 +136,7 @@ class _Encoder:
 
     def _buffer(self, array: Array) -> int:
         data = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-        digest = hashlib.sha256(data).digest()
+        digest = hashlib.sha256(data.data).digest()
         if digest not in self._buffer_indices:
             self._buffer_indices[digest] = len(self._buffers)
             self._buffers.append(_AlignedBuffer(self._schema, data))

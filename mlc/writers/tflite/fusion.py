@@ -48,7 +48,7 @@ def _absorb(layer: Operator, following: Operator) -> bool:
 
 
 def _per_channel(layer: Operator, following: Operator) -> Array | None:
-    """The constant that an arithmetic operator applies to a layer's result, if it has a finite number for each channel."""
+    """The constant that an operator applies to a layer's result, if it is one finite number for each channel."""
     if following.type not in ("ADD", "SUB", "MUL", "DIV"):
         return None
     first, second = following.inputs

@@ -86,7 +86,9 @@ def _mean(builder: Builder, y: Tensor) -> Tensor | None:
     """A sum over its count. The sum of a pool's windows is written as their mean times their size."""
     match y:
         case Tensor("DIV", [Tensor("SUM", [x, axes]) as total, count]) if axes.data is not None and total.producer:
-            is_mean = count.number is not None and algebra.product(x.shape[k] for k in axes.data).value == count.number
+            is_mean = (
+                count.number is not None and algebra.product(x.shape[int(k)] for k in axes.data).value == count.number
+            )
             return builder.emit("MEAN", [x, axes], total.shape, **total.producer.options) if is_mean else None
         case Tensor("DIV", [Tensor("MUL", [Tensor("AVERAGE_POOL_2D") as mean, size]), count]):
             return mean if size.number is not None and size.number == count.number else None

@@ -198,6 +198,6 @@ def _nms(translator: Translator, op: ten.NmsOp) -> Tensor:
 
 @writes(ten.WithRuleOp)
 def _named(translator: Translator, op: ten.WithRuleOp) -> list[Tensor]:
-    """The importer names the results of the format's own NON_MAX_SUPPRESSION_V4, so that they are written as that again."""
+    """The importer marks the results of a NON_MAX_SUPPRESSION_V4, so that they can be written as one again."""
     operands = [translator.tensor(x) for x in op.arguments]
     return translator.builder.emit_all(op.rule.data, operands, [translator.type_of(x) for x in op.results])

@@ -28,7 +28,7 @@ _SAME, _VALID = range(2)
 
 
 def dense(translator: Translator, op: ten.DotOp) -> Tensor | None:
-    """A product with constant weights. FULLY_CONNECTED takes any number of leading axes, so needs no reshape before it."""
+    """A product with constant weights. FULLY_CONNECTED takes any leading axes, so it needs no reshape."""
     if op.dtype != F32 or types.rank(op.rhs) != 2 or translator.views[op.rhs].tensor.data is None:
         return None
     builder = translator.builder

@@ -160,7 +160,7 @@ def _slice(translator: Translator, op: ten.SliceOp) -> View:
 
 
 def _piece_of_split(translator: Translator, op: ten.SliceOp, x: Tensor, starts: Shape, shape: Shape) -> Tensor | None:
-    """If the slice is one of equal pieces along an axis, and there are as many slices as pieces, one SPLIT gives them all."""
+    """Where a tensor's slices cut it into equal pieces along an axis, one SPLIT gives them all."""
     cut_axes = [axis for axis in range(x.rank) if shape[axis] != x.shape[axis]]
     if len(cut_axes) != 1 or set(op.steps.data) != {1} or x.dtype not in (I32, I64, F32):
         return None

@@ -94,7 +94,7 @@ def _after(translator: Translator, op: ten.TensorOp, factors: list[list[Factor]]
     if isinstance(op, ten.ReshapeOp):
         return _regrouped([factor for each in factors for factor in each], shape)
     before = (*[ONE] * (len(shape) - len(factors)), *translator.shape(op.operands[0]))
-    factors = [[]] * (len(shape) - len(factors)) + factors
+    factors = [*([] for _ in shape[len(factors) :]), *factors]
     if isinstance(op, ten.SliceOp) and (set(translator.sizes.read(op)[0]) != {ZERO} or set(op.steps.data) != {1}):
         return None
     found: list[list[Factor]] = []

@@ -29,7 +29,7 @@ _RULES: dict[type[Operation], Callable[..., Any]] = {}
 
 
 def writes(*classes: type[Operation]) -> Callable[[_Rule], _Rule]:
-    """Register a rule. It takes the translator and the op, and gives a view or a tensor, or a list with one for each result."""
+    """Register a rule. It takes the translator and the op, and gives a view or a tensor for each result."""
 
     def register(rule: _Rule) -> _Rule:
         _RULES.update(dict.fromkeys(classes, rule))

@@ -86,7 +86,7 @@ def whole(builder: Builder, view: View, order: Order | None = None) -> Tensor:
 
 
 def aligned(builder: Builder, views: Sequence[View]) -> tuple[list[Tensor], Order]:
-    """Operands that broadcast, and the order that they share: where it can be, that of the largest which is computed."""
+    """Operands that broadcast, in one order of axes. That is the order of the largest computed one, if possible."""
     needed = {axis for view in views for axis in view.stored_axes}
     complete = [view for view in views if len(view.stored_axes) == len(needed)]
     leader = next((view for view in complete if view.tensor.data is None), None)

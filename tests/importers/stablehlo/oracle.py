@@ -33,7 +33,7 @@ def function_of(expressions, names):
 
 
 def check(expressions, inputs, *, shapes=None, ulps=16, scale=1.0):
-    """With `shapes`, a symbolic one for some of the inputs, the program is exported. Otherwise it is lowered to text."""
+    """With symbolic `shapes` for some inputs, the program is exported. Otherwise it is lowered to text."""
     jax = namespace()["jax"]
     arrays = list(inputs.values())
     jitted = jax.jit(function_of(expressions, list(inputs)), keep_unused=True)
