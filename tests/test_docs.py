@@ -50,6 +50,8 @@ def test_generation_with_a_model_from_the_hub(capsys, monkeypatch):
 
 @pages_with("python")
 def test_python_blocks(page, tmp_path):
+    for name in set(re.findall(r"^import (jax|torch)$", page.read_text(encoding="utf-8"), re.MULTILINE)):
+        pytest.importorskip(name)
     (script := tmp_path / f"{page.stem}.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     runpy.run_path(str(script), run_name="__main__")  # from a file, because jit reads the source
 

@@ -25,7 +25,9 @@ from mlc.upstream import arithmetic as arithmetic  # which register their rules
 from mlc.upstream import control as control
 from mlc.upstream import linalg as linalg
 from mlc.upstream import tensors as tensors
-from mlc.upstream.interpreter import Interpreter, as_tensor_type
+from mlc.upstream.interpreter import OPERATORS, Interpreter, as_tensor_type
+
+__all__ = ["OPERATORS", "ConvertUpstream", "convert"]
 
 
 @deeper_stack()

@@ -27,22 +27,26 @@ GROUPS = {
     "elementwise": """
         x + y[0]; x.T * y.T[:, :1]; x[:, :1] - y[:1]; x / 3; -x; abs(x) ** y; x % 0.7; np.fmod(x, 0.7); np.sign(x)
         np.trunc(3 * x); np.expm1(x * 1e-4); np.log1p(abs(x)); np.sinh(x); np.arctan2(x, y[0]); np.arccos(np.tanh(x))
-        np.where(k > 0, x, 2); np.clip(x * 9, 0, 6); mlc.sigmoid(x); mlc.softmax(t, 1); x * 0.5 * (1 + mlc.erf(x /
-        2**0.5)) k // 3; k % -3; k & 7; k >> 1; k << 2; ~k; k ^ k[0]; (k > 0) ^ (x > 0); k.astype("int8") * 50; (k > 0)
-        < (x > 0) wide // 24; wide // 2**35; abs(wide); np.sign(wide); wide.astype("float32"); (x * 9).astype("int32");
+        np.where(k > 0, x, 2); np.clip(x * 9, 0, 6); mlc.sigmoid(x); mlc.softmax(t, 1)
+        x * 0.5 * (1 + mlc.erf(x / 2**0.5))
+        k // 3; k % -3; k & 7; k >> 1; k << 2; ~k; k ^ k[0]; (k > 0) ^ (x > 0); k.astype("int8") * 50; (k > 0) < (x > 0)
+        wide // 24; wide // 2**35; abs(wide); np.sign(wide); wide.astype("float32"); (x * 9).astype("int32")
         x.view("int32")
     """,
     "movement": """
-        x.T; t.transpose(2, 0, 1).reshape(4, -1); t.transpose(1, 2, 0).reshape(12, -1) + 1; x[None, :, None]; x[::-1,
-        1::2] np.concatenate([x.T, y.T + 1], 0); np.pad(x.T, ((1, 0), (2, 3)), constant_values=7); np.broadcast_to(x[0],
-        x.shape) x[n]; x[-n:]; x.at[n, 1:3].set(0); x.at[::2, 1::3].set(y[::2, :2]); np.split(x, 3, 1)[2] * x[:, :2] +
-        x[:, 2:4] mlc.arange(x.shape[0]) * x.shape[0] // 2; np.lib.stride_tricks.sliding_window_view(x, 3, 1);
-        mlc.zeros(x.shape); x
+        x.T; t.transpose(2, 0, 1).reshape(4, -1); t.transpose(1, 2, 0).reshape(12, -1) + 1; x[None, :, None]
+        x[::-1, 1::2]
+        np.concatenate([x.T, y.T + 1], 0); np.pad(x.T, ((1, 0), (2, 3)), constant_values=7)
+        np.broadcast_to(x[0], x.shape)
+        x[n]; x[-n:]; x.at[n, 1:3].set(0); x.at[::2, 1::3].set(y[::2, :2]); np.split(x, 3, 1)[2] * x[:, :2] + x[:, 2:4]
+        mlc.arange(x.shape[0]) * x.shape[0] // 2; np.lib.stride_tricks.sliding_window_view(x, 3, 1); mlc.zeros(x.shape)
+        x
     """,
     "indices": """
         x[i]; x.T[:, i]; x[i, i]; t[i[:, None], :, i % 4]; np.take_along_axis(x, x.argsort(1), 1); x.at[i].add(1)
-        x.at[i].set(y[i] * i[:, None].astype("float32")); k.at[i, i].max(i); np.sort(x, 0); np.argsort(k); mlc.top_k(x,
-        2)[0] x[x > 0]; np.nonzero(k)[1]; mlc.non_max_suppression(np.abs(k[:, :4]).astype("float32"), x[:, 0], 0.1, 3)
+        x.at[i].set(y[i] * i[:, None].astype("float32")); k.at[i, i].max(i); np.sort(x, 0); np.argsort(k)
+        mlc.top_k(x, 2)[0]
+        x[x > 0]; np.nonzero(k)[1]; mlc.non_max_suppression(np.abs(k[:, :4]).astype("float32"), x[:, 0], 0.1, 3)
     """,
     "reductions": """
         x.sum(); t.T.sum((0, 2)); x.mean(0); k.max(1); (k > 0).all(0); (k > 7).any(); x.prod(1); x.argmax(1); t.argmin()

@@ -44,9 +44,10 @@ SYMBOLIC_SHAPES = {"x": "b, 6", "y": "b, 6", "k": "b, 6", "v": "m", "t": "3, c, 
 _INTEGERS = """
 a + b, a - b, a * b, -a, a // b, a % b, lax.div(a, b), lax.rem(a, b), jnp.abs(a), jnp.sign(a)
 a & b, a | b, a ^ b, ~a, lax.shift_left(a, b), lax.shift_right_logical(a, b), lax.shift_right_arithmetic(a, b)
-lax.population_count(a), lax.clz(a), jnp.maximum(a, b), jnp.minimum(a, b), lax.clamp(b // 2, a, b), jnp.gcd(a // 2, b //
-2) a < b, a <= b, a == b, a != b, a > b, a >= b, a ** 3, jnp.power(a, b & 7) a.astype("float32"), a.astype("bool"),
-a.astype("int16"), lax.bitcast_convert_type(a, "uint8")
+lax.population_count(a), lax.clz(a), jnp.maximum(a, b), jnp.minimum(a, b), lax.clamp(b // 2, a, b)
+jnp.gcd(a // 2, b // 2)
+a < b, a <= b, a == b, a != b, a > b, a >= b, a ** 3, jnp.power(a, b & 7)
+a.astype("float32"), a.astype("bool"), a.astype("int16"), lax.bitcast_convert_type(a, "uint8")
 """
 _FACTORIZATIONS = """
 jnp.linalg.cholesky(p), jnp.linalg.cholesky(-p), jsp.linalg.cholesky(p), jnp.linalg.solve(a, p)
@@ -59,8 +60,8 @@ jsp.linalg.qr(r, pivoting=True), jsp.linalg.hessenberg(a, calc_q=True), lax.lina
 lax.linalg.tridiagonal(p, lower=False), lax.linalg.tridiagonal_solve(a[0].at[0].set(0), a[1] / 9, a[2].at[4].set(0), p)
 (lambda w, v: (a @ v - v * w, jnp.sort(abs(w))))(*jnp.linalg.eig(a))
 (lambda t, z: (z @ t @ z.conj().T, jnp.tril(t, -2), jnp.sort(jnp.diag(t).real)))(*jsp.linalg.schur(a, "real"))
-lax.linalg.ormqr(r, r[0], r, transpose=True), (lambda w, u: u.conj().T @ a - w[:, None] * u.conj().T)(*lax.linalg.eig(a,
-compute_right_eigenvectors=False))
+lax.linalg.ormqr(r, r[0], r, transpose=True)
+(lambda w, u: u.conj().T @ a - w[:, None] * u.conj().T)(*lax.linalg.eig(a, compute_right_eigenvectors=False))
 """
 
 # A name, the inputs, and an expression on each line.
@@ -105,8 +106,8 @@ GROUPS = {
         x.at[i].subtract(v), v.at[i].apply(jnp.sin), jnp.bincount(i, length=6), jax.ops.segment_sum(x.T, i, 5)
         jax.vmap(lambda row, j: row.at[j].add(1))(x, k), (k > 1).at[i].max(True), k.at[i, 2].add(i)
         jax.vmap(lambda row, s: lax.dynamic_update_slice(row, v[:2], (s,)))(x, i[:5])
-        lax.scatter_add(v, i[:, None], x.T[:, :3], lax.ScatterDimensionNumbers((1,), (), (0,)),
-        mode="promise_in_bounds") lax.scatter_add(v, k[:, :1], x, lax.ScatterDimensionNumbers((1,), (), (0,)))
+        lax.scatter_add(v, i[:, None], x.T[:,:3], lax.ScatterDimensionNumbers((1,), (), (0,)), mode="promise_in_bounds")
+        lax.scatter_add(v, k[:, :1], x, lax.ScatterDimensionNumbers((1,), (), (0,)))
         """,
     ),
     "reductions": (
@@ -135,9 +136,10 @@ GROUPS = {
         lax.while_loop(lambda s: s[0].sum() < 99, lambda s: (s[0] * 2, s[1] + 1), (abs(x), n))
         lax.fori_loop(n, far, lambda j, s: s + j * j % 7, n), lax.fori_loop(far, n, lambda j, s: s + j, n)
         lax.fori_loop(0, 70000, lambda j, s: jnp.maximum(s, j * j), n), lax.fori_loop(0, 3, lambda j, s: s * x[j], v)
-        lax.scan(lambda c, row: (c + row, c * row), x[:, 0], x.T), lax.scan(lambda c, e: (c + e, c), 0.0, v,
-        reverse=True) lax.while_loop(lambda s: s[0] < far, lambda s: (s[0] + 1, s[1] + 2**30), (n, n)), lax.map(jnp.sum,
-        t) jax.vmap(lambda e: lax.while_loop(lambda s: s < 9, lambda s: s * 2, abs(e)))(v)
+        lax.scan(lambda c, row: (c + row, c * row), x[:, 0], x.T)
+        lax.scan(lambda c, e: (c + e, c), 0.0, v, reverse=True)
+        lax.while_loop(lambda s: s[0] < far, lambda s: (s[0] + 1, s[1] + 2**30), (n, n)), lax.map(jnp.sum, t)
+        jax.vmap(lambda e: lax.while_loop(lambda s: s < 9, lambda s: s * 2, abs(e)))(v)
         """,
     ),
     "products": (
@@ -152,10 +154,10 @@ GROUPS = {
         IMAGES,
         """
         lax.conv(x, w, (2, 1), "SAME"), lax.conv_general_dilated(x, w, (1, 1), [(2, -1), (0, 3)], (2, 1), (1, 2))
-        lax.conv_general_dilated(h, w[:, :2].transpose(2, 3, 1, 0), (1, 2), "VALID", None, None, ("NHWC", "HWIO",
-        "NHWC"), 2) lax.reduce_window(h, -np.inf, lax.max, (1, 2, 3, 1), (1, 2, 2, 1), "SAME") lax.reduce_window(x, 1.0,
-        lambda a, b: a + b, (1, 2, 2, 1), (1, 1, 1, 2), "SAME", (1, 1, 2, 1), (1, 2, 1, 1)) lax.reduce_window(x, 1.0,
-        lambda a, b: a + b + a * b, (1, 1, 2, 2), (1, 1, 2, 1), [(0, 0), (0, 0), (1, 2), (1, 0)])
+        lax.conv_general_dilated(h, w[:, :2].T, (1, 2), "VALID", None, None, ("NHWC", "WHIO", "NHWC"), 2)
+        lax.reduce_window(h, -np.inf, lax.max, (1, 2, 3, 1), (1, 2, 2, 1), "SAME")
+        lax.reduce_window(x, 1.0, lambda a, b: a + b, (1, 2, 2, 1), (1, 1, 1, 2), "SAME", (1, 1, 2, 1), (1, 2, 1, 1))
+        lax.reduce_window(x, 1.0, lambda a, b: a + b + a * b, (1, 1, 2, 2), (1, 1, 2, 1), [(0, 0)] * 2 + [(1, 2)] * 2)
         """,
     ),
     "random": (
@@ -191,17 +193,18 @@ SLOW_GROUPS = {
         """
         jax.grad(lambda x, w: jnp.tanh(lax.conv(x, w, (2, 1), "SAME") / 9).sum(), (0, 1))(x, w)
         jax.grad(lambda w: lax.conv_general_dilated(x, w, (1, 1), "SAME", feature_group_count=2).var())(w[:, :2])
-        jax.grad(lambda h: (lax.reduce_window(h, -np.inf, lax.max, (1, 3, 2, 1), (1, 2, 1, 1), "SAME") **
-        2).sum())(h.round()) jax.grad(lambda w: lax.scan(lambda c, r: (jnp.tanh(c * r), c), w[0], w)[1].sum())(w)
-        jax.grad(lambda x: (jnp.sort(x) * x[:, np.array([0, 0, 3, 1])]).cumsum(2).max())(x) jax.hessian(lambda v:
-        nn.logsumexp(jax.checkpoint(nn.silu)(v)))(x[0, 0, 0])
+        jax.grad(lambda h: lax.reduce_window(h, -np.inf, lax.max, (1, 3, 2, 1), (1, 2, 1, 1), "SAME").var())(h // 1)
+        jax.grad(lambda w: lax.scan(lambda c, r: (jnp.tanh(c * r), c), w[0], w)[1].sum())(w)
+        jax.grad(lambda x: (jnp.sort(x) * x[:, np.array([0, 0, 3, 1])]).cumsum(2).max())(x)
+        jax.hessian(lambda v: nn.logsumexp(jax.checkpoint(nn.silu)(v)))(x[0, 0, 0])
         """,
     ),
     "samplers": (
         ARRAYS,
         """
-        random.permutation(random.key(n), 20), random.categorical(random.key(n), x), random.poisson(random.key(n), 4,
-        (5,)) random.key_data(random.split(random.key(n), 3)), random.choice(random.key(n), v, (3,), False)
+        random.permutation(random.key(n), 20), random.categorical(random.key(n), x)
+        random.poisson(random.key(n), 4, (5,))
+        random.key_data(random.split(random.key(n), 3)), random.choice(random.key(n), v, (3,), False)
         random.bits(random.key(n, impl="rbg"), (5,), "uint8"), random.gamma(random.key(n), 2.0, (4,))
         """,
     ),
@@ -210,7 +213,7 @@ SLOW_GROUPS = {
     "complex factorizations": (
         COMPLEX_MATRICES,
         """
-        jnp.linalg.cholesky(p), jnp.linalg.qr(r), jsp.linalg.solve_triangular(a, p, trans="C"),
+        jnp.linalg.cholesky(p), jnp.linalg.qr(r), jsp.linalg.solve_triangular(a, p, trans="C")
         lax.linalg.tridiagonal(p)
         """,
     ),
@@ -218,11 +221,12 @@ SLOW_GROUPS = {
 SYMBOLIC = """
 x + y, x.sum(0) / x.shape[0], x.reshape(-1), x.reshape(-1, 2, 3)[:, 0], x[::2], x[-1], x[1:], jnp.concatenate([x, y])
 jnp.arange(x.shape[0]), x.cumsum(0), x.argmax(0), x @ y.T, jnp.pad(x, ((0, x.shape[0]), (1, 1))), t.reshape(3, -1).T
-lax.top_k(x.T, x.shape[0]), lax.top_k(x, 2), jnp.sort(v), jnp.take_along_axis(x, k, 1), x.at[i].add(1), v[i],
-jnp.sinh(t) lax.scan(lambda c, row: (c + row, c), x[0], y), jnp.convolve(x[0], x[0]), lax.conv(x[None, None], y[None,
-None, :1], (2, 1), "SAME") lax.reduce_window(t, -np.inf, lax.max, (1, 2, 2), (1, 2, 1), "SAME"),
-random.uniform(random.key(n), x.shape) jax.grad(lambda x: nn.softmax(x, 0)[0].sum())(x), jnp.linalg.cholesky(x @ x.T +
-jnp.eye(x.shape[0]))
+lax.top_k(x.T, x.shape[0]), lax.top_k(x, 2), jnp.sort(v), jnp.take_along_axis(x, k, 1), x.at[i].add(1), v[i]
+jnp.sinh(t)
+lax.scan(lambda c, row: (c + row, c), x[0], y), jnp.convolve(x[0], x[0])
+lax.conv(x[None, None], y[None, None, :1], (2, 1), "SAME")
+lax.reduce_window(t, -np.inf, lax.max, (1, 2, 2), (1, 2, 1), "SAME"), random.uniform(random.key(n), x.shape)
+jax.grad(lambda x: nn.softmax(x, 0)[0].sum())(x), jnp.linalg.cholesky(x @ x.T + jnp.eye(x.shape[0]))
 """
 
 
