@@ -41,7 +41,7 @@ PROMISED = "mlc.prange"  # the user says that its iterations are independent
 INDEPENDENT = "mlc.independent"  # its iterations may run in any order
 REDUCES = "mlc.reduces"  # and its scalar carries are reductions. This one holds their combiner
 REPLAYED = "mlc.replayed"  # if that fails, it runs again in order, to raise the error that comes first
-RARE = "mlc.rare"  # it runs only if a faster copy cannot, so its speed matters little. Of a branch: it is seldom taken
+RARE = "mlc.rare"  # it runs only if a faster copy cannot. On a branch it means that the first arm is seldom taken
 ROLLED = "mlc.rolled"  # LLVM must not unroll it, which would cost compile time and gain nothing
 CHECKPOINT = "mlc.checkpoint"  # of a `ctl.switch` with one case: reverse mode runs it again, and records nothing in it
 MARK = UnitAttr()
@@ -384,6 +384,13 @@ class Requirement(NamedTuple):
     details: tuple[Expr, ...] = ()
 
     @property
+    def margins(self) -> list[Expr]:
+        """The requirement holds if none of these is negative. A bound that is the end of the range has none."""
+        above_low = [] if self.low == INT_MIN else [self.value - self.low]
+        below_high = [] if self.high == INT_MAX else [self.high - self.value]
+        return above_low + below_high
+
+    @property
     def is_proved(self) -> bool:
         above = self.low == INT_MIN or algebra.proves_le(self.low, self.value)
         above = above or (self.is_on_an_index and algebra.proves_le(0, self.value))
@@ -396,7 +403,7 @@ class Requirement(NamedTuple):
 
     @property
     def is_broken(self) -> bool:
-        """Whether it is about constants alone, and false."""
+        """Whether the requirement is about constants alone, and is false."""
         value, low, high = (algebra.expr(e).value for e in self[:3])
         return value is not None and low is not None and high is not None and not low <= value <= high
 

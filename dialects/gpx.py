@@ -212,8 +212,9 @@ class AtomicOp(loop.AccessOp, DeviceOp):
         kind, dtype = self.kind.data, types.dtype_of(self.result)
         if kind not in self.KINDS:
             raise VerifyException(f"unknown kind '{kind}': choose from {', '.join(self.KINDS)}")
-        if [value.type for value in self.values] != [types.scalar_type(dtype)] * (1 + (kind == "cas")):
-            raise VerifyException(f"{kind} takes {1 + (kind == 'cas')} scalars of its result's type")
+        count = 2 if kind == "cas" else 1
+        if [value.type for value in self.values] != [types.scalar_type(dtype)] * count:
+            raise VerifyException(f"{kind} takes {count} scalars of its result's type")
         if not is_signed(dtype) and not (kind == "add" and dtype in (F32, F64)):
             raise VerifyException(f"{kind} is not defined for {self.result.type}")
 

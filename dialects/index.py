@@ -86,7 +86,10 @@ class ExprParser:
 
     @property
     def operands(self) -> Sequence[UnresolvedOperand]:
-        """The symbols, but not the last ones if they cancelled out: an op finds its symbols by counting them."""
+        """The values that the expressions use.
+
+        Trailing ones that have cancelled out are dropped, as an op counts them.
+        """
         for operand in self.named[self.used :]:
             cast(Parser, self.parser).resolve_operand(operand, types.index)
         return self.named[: self.used]
@@ -345,11 +348,11 @@ class ExprOp(IndexedOp):
 
 
 class _TooFarError(Exception):
-    """The argument is a value that must be known before the one that was asked for."""
+    """Raised with a value that must be learnt first, so that a long chain of values does not overflow the stack."""
 
 
 class Symbols:
-    """What is known about index values. It remembers its answers, so use one for no longer than a pass."""
+    """Gives the expression that an index value stands for. It remembers its answers, so keep one only for one pass."""
 
     def __init__(self) -> None:
         self.known: dict[SSAValue, Expr] = {}

@@ -80,7 +80,7 @@ class IndexOp(ExprOp):
 
 @irdl_op_definition
 class LetOp(ExprOp):
-    """The same, as a name that other expressions use without spelling it out: `loop.let min(%n, 64)`."""
+    """Like `loop.index`, but other expressions use its name and do not spell it out: `loop.let min(%n, 64)`."""
 
     name = "loop.let"
     TRANSPARENT_WEIGHT: ClassVar = 0
@@ -168,7 +168,7 @@ class ReduceOp(ctl.CountedOp):
         ctl.verify_block(self.body.block, [types.index], self.result_types)
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.combiner.data}{' unsigned' * self.is_unsigned}")
+        printer.print_string(f" {self.combiner.data}{' unsigned' if self.is_unsigned else ''}")
         self.print_range(printer)
         ctl.print_result_types(printer, self)
         ctl.print_body(printer, self.body)

@@ -1,20 +1,22 @@
 """xDSL's parser, made fit for text that people write: it knows where each op is, and fails only with an IRError."""
 
 import difflib
+import itertools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
+    FileLineColLoc,
     IntegerAttr,
-    IntegerType,
     LocationAttr,
     ModuleOp,
+    ShapedType,
     StringAttr,
     UnknownLoc,
     i64,
@@ -22,8 +24,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.parser import ForwardDeclaredValue, Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.hints import isa
-from xdsl.utils.lexer import Input, Span, Token
+from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from mlc.base.constants import Constant
@@ -37,6 +38,8 @@ from mlc.dialects.verify import REGIONS_TOO_DEEP, TOO_DEEP, plain_words
 
 _Parsed = TypeVar("_Parsed")
 
+_INTEGER_TYPE = re.compile(r"[su]?i([0-9]+)")
+_UNKNOWN_OP = re.compile(r"Operation (.*) is not registered", re.DOTALL)
 _MAX_DIGITS = 1000
 _MAX_INTEGER_WIDTH = 128
 _MAX_BUILTIN_ELEMENTS = 1 << 24  # in all the attributes of a text, since xDSL writes out a splat in memory
@@ -47,29 +50,35 @@ class IRSyntaxError(IRError):
 
 
 class _Lexer(MLIRLexer):
-    # xDSL's own pattern takes exponential time on a string that is not closed.
-    _string = re.compile(r'"(?:[^"\\\n\v\f]|\\.)*+"')
-    _fractional_suffix_regex = re.compile(r"(\.[0-9]*)?[eE][+-]?[0-9]+|\.[0-9]*")  # 1e-5 needs no point
+    """xDSL's lexer, which also refuses the tokens that would make its parser hang, or fail without a place."""
 
-    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
-        """Every literal is text, where xDSL takes one with an escaped non-ASCII letter for bytes."""
-        if (match := self._string.match(self.input.content, start_pos)) is None:
-            raise ParseError(Span(start_pos, start_pos + 1, self.input), "this string is not closed")
-        self.pos = match.end()
-        return Token(MLIRTokenKind.STRING_LIT, StringLiteral(start_pos, self.pos, self.input))
+    # xDSL has no public way to change either pattern. Its own for a string takes exponential time if that is not
+    # closed, and its own for a number needs a point in 1e-5.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\.)*+"')
+    _fractional_suffix_regex = re.compile(r"(\.[0-9]*)?[eE][+-]?[0-9]+|\.[0-9]*")
 
-    def _lex_bare_identifier(self, start_pos: int) -> MLIRToken:
-        if not self.input.content[start_pos].isascii():
-            raise ParseError(Span(start_pos, start_pos + 1, self.input), "unexpected character")
-        return super()._lex_bare_identifier(start_pos)
-
-    def _lex_number(self, start_pos: int) -> MLIRToken:
-        token = super()._lex_number(start_pos)
-        if not token.text.isascii():
-            raise ParseError(token.span, "unexpected character")
-        if len(token.text) > _MAX_DIGITS:
-            raise ParseError(token.span, "this number is too long")
+    def lex(self) -> MLIRToken:
+        token = super().lex()
+        match token.kind:
+            case MLIRTokenKind.BYTES_LIT:  # which xDSL makes of a string with an escaped letter that is not ASCII
+                return Token(MLIRTokenKind.STRING_LIT, token.span)
+            case MLIRTokenKind.FILE_METADATA_BEGIN:
+                raise ParseError(token.span, "the resource section must start on a line of its own")
+            case MLIRTokenKind.BARE_IDENT | MLIRTokenKind.INTEGER_LIT | MLIRTokenKind.FLOAT_LIT:
+                _check_word(token)
+            case _:
+                pass
         return token
+
+
+def _check_word(token: MLIRToken) -> None:
+    text = token.text
+    if not text.isascii():
+        raise ParseError(token.span, "unexpected character")
+    if text[0].isdigit() and len(text) > _MAX_DIGITS:
+        raise ParseError(token.span, "this number is too long")
+    if (width := _INTEGER_TYPE.fullmatch(text)) and float(width[1]) > _MAX_INTEGER_WIDTH:
+        raise ParseError(token.span, f"an integer type has at most {_MAX_INTEGER_WIDTH} bits")
 
 
 class ModuleParser(Parser):
@@ -87,9 +96,10 @@ class ModuleParser(Parser):
         self.last_location: LocationAttr | None = None
         self.op_start = 0
         self.builtin_elements = 0
+        self.is_in_dense = False  # whether the next type is that of one of MLIR's own `dense` attributes
 
     def place(self, position: int) -> Place:
-        """Counted from the position before, since a table of lines could be far larger than the text."""
+        """The line and column of a position. It counts from the last one, as a table of lines could dwarf the text."""
         text = self.source.content
         if passed := text.count("\n", self.cursor, position) - text.count("\n", position, self.cursor):
             self.line, self.line_start = self.line + passed, text.rfind("\n", 0, position) + 1
@@ -138,7 +148,10 @@ class ModuleParser(Parser):
         if op.location is self.last_location:
             self.stated[op] = op.location
         op.location = location(place)
-        if isinstance(op, func.FuncOp):
+        if isinstance(op, func.ReturnOp):  # where the function's arguments are still in scope
+            named = ((values[0], name) for name, values in self.ssa_values.items() if SSAValue.is_valid_name(name))
+            self.argument_names.update(pair for pair in named if isinstance(pair[0], BlockArgument))
+        elif isinstance(op, func.FuncOp):
             self._keep_input_names(op)
         elif isinstance(op, llvm.FuncOp):
             _restore_properties(op)
@@ -146,20 +159,33 @@ class ModuleParser(Parser):
         return op
 
     def parse_optional_attribute(self) -> Attribute | None:
+        if self.source.content.startswith("dense_resource", self.pos):
+            self.raise_error("only ten.constant and loop.constant take a dense_resource")
+        self.is_in_dense = self.source.content.startswith("dense", self.pos)
         return self._nested(super().parse_optional_attribute)
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        return self._nested(super().parse_optional_type)
-
-    def _parse_location(self) -> LocationAttr:
-        return self._nested(super()._parse_location)
+        start = self.pos
+        is_of_dense, self.is_in_dense = self.is_in_dense, False
+        found = self._nested(super().parse_optional_type)
+        if is_of_dense and isinstance(found, ShapedType):
+            self.builtin_elements += math.prod(found.get_shape())
+            if self.builtin_elements > _MAX_BUILTIN_ELEMENTS:
+                self.raise_error(f"an attribute of type {found} is too large: use ten.constant", start)
+        return found
 
     def _nested(self, parse: Callable[[], _Parsed]) -> _Parsed:
+        """Parse an attribute or a type, within the limit on their nesting."""
         if self.attribute_depth > MAX_NESTING:
             self.raise_error(f"{TOO_DEEP}: the limit is {MAX_NESTING} attributes or types")
+        start = self.pos
         self.attribute_depth += 1
         try:
             return parse()
+        except Error:
+            raise
+        except (IndexError, TypeError, ValueError):  # from the constructor
+            self.raise_error("the parameters of this type or attribute are missing or wrong", start)
         finally:
             self.attribute_depth -= 1
 
@@ -173,7 +199,11 @@ class ModuleParser(Parser):
         return super().parse_comma_separated_list(delimiter, parse, context_msg)
 
     def parse_optional_location(self) -> LocationAttr | None:
+        start = self.pos
         found = super().parse_optional_location()
+        steps = ({"(": 1, ")": -1}.get(character, 0) for character in self.source.content[start : self.pos])
+        if not isinstance(found, FileLineColLoc) and max(itertools.accumulate(steps, initial=0)) > MAX_NESTING:
+            self.raise_error(f"{TOO_DEEP}: the limit is {MAX_NESTING} attributes or types", start)
         self.last_location = UnknownLoc() if isinstance(found, UnknownLoc) else found  # never the shared default
         return self.last_location
 
@@ -184,48 +214,6 @@ class ModuleParser(Parser):
             return StringLiteral.from_span(token.span).bytes_contents.decode(errors="surrogatepass")
         except UnicodeError:
             self.raise_error("this string is not UTF-8", token.span)
-
-    def _get_op_by_name(self, name: str) -> type[Operation]:
-        try:
-            return super()._get_op_by_name(name)
-        except ParseError:
-            similar = difflib.get_close_matches(name, [op.name for op in self.ctx.loaded_ops], 1, 0.7)
-            start = self.source.content.rfind(name, self.op_start, self.pos)
-            hint = f"Did you mean {similar[0]}?" if similar else ""
-            raise IRSyntaxError(f"unknown op '{name}'", self.place(max(start, self.op_start)), hint) from None
-
-    def _parse_dialect_type_or_attribute_body(self, attr_name: str, *args: Any, **options: Any) -> Any:
-        start = self.pos
-        try:
-            return super()._parse_dialect_type_or_attribute_body(attr_name, *args, **options)
-        except (IndexError, TypeError, ValueError) as error:
-            if isinstance(error, Error):
-                raise
-            self.raise_error(f"the parameters of {attr_name} are missing or wrong", start)
-
-    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
-        start, found = self.pos, super()._parse_optional_integer_or_float_type()
-        if isa(found, IntegerType) and found.bitwidth > _MAX_INTEGER_WIDTH:
-            self.raise_error(f"an integer type has at most {_MAX_INTEGER_WIDTH} bits", start)
-        return found
-
-    def _parse_dense_literal_type(self) -> Any:
-        start, found = self.pos, super()._parse_dense_literal_type()
-        self.builtin_elements += math.prod(found.get_shape())
-        if self.builtin_elements > _MAX_BUILTIN_ELEMENTS:
-            self.raise_error(f"an attribute of type {found} is too large: use ten.constant", start)
-        return found
-
-    def _parse_builtin_dense_resource_attr(self) -> NoReturn:
-        self.raise_error("only ten.constant and loop.constant take a dense_resource")
-
-    def _parse_file_metadata_dictionary(self) -> NoReturn:
-        self.raise_error("the resource section must start on a line of its own")
-
-    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span[str]) -> None:
-        super()._register_ssa_definition(name, values, span)
-        if values and isinstance(values[0], BlockArgument) and SSAValue.is_valid_name(name):
-            self.argument_names[values[0]] = name
 
     def _keep_input_names(self, function: func.FuncOp) -> None:
         """An input is named after its argument, but a value's name does not keep a suffix such as that of %x_1."""
@@ -240,7 +228,14 @@ class ModuleParser(Parser):
             )
 
     def _explain(self, error: ParseError) -> IRSyntaxError:
-        message, position = plain_words(error.msg), min(error.span.start, len(self.source.content))
+        """One of xDSL's errors with a place, and with what its own message lacks."""
+        if unknown := _UNKNOWN_OP.fullmatch(error.msg):
+            similar = difflib.get_close_matches(unknown[1], [op.name for op in self.ctx.loaded_ops], 1, 0.7)
+            start = self.source.content.rfind(unknown[1], self.op_start, self.pos)
+            hint = f"Did you mean {similar[0]}?" if similar else ""
+            return IRSyntaxError(f"unknown op '{unknown[1]}'", self.place(max(start, self.op_start)), hint)
+        message = plain_words(error.msg)
+        position = min(error.span.start, len(self.source.content))
         if message.startswith("values used but not defined"):
             name, values = next(iter(self.forward_ssa_references.items()))
             users = [place_of(use.operation) for value in values.values() for use in value.uses]
@@ -249,9 +244,12 @@ class ModuleParser(Parser):
             return IRSyntaxError(f"%{name} is not defined here", place, hint)
         if message.startswith("unexpected character"):
             character = self.source.content[position]
-            message = f"unexpected character {character!r}" + f" (U+{ord(character):04X})" * (not character.isascii())
+            code = "" if character.isascii() else f" (U+{ord(character):04X})"
+            message = f"unexpected character {character!r}{code}"
+        elif message.startswith("end of file reached before closing string"):
+            message = "this string is not closed"
         elif position == len(self.source.content):
-            message = "the text ends too soon" + f": {message}" * ("block" not in message)
+            message = "the text ends too soon" if "block" in message else f"the text ends too soon: {message}"
             position = len(self.source.content.rstrip())
         elif message.startswith("could not parse entire input"):
             message = "expected an op"

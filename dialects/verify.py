@@ -31,34 +31,15 @@ _MAX_MESSAGE = 500
 _SCALARS = frozenset([types.index, bf16, *(types.scalar_type(dtype) for dtype in DTYPES if not is_complex(dtype))])
 _ON_REGISTERS = ("llvm", "llx")  # the dialects that know nothing of tensors
 
-# xDSL's terms, and ours.
-_REWORDINGS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"(\w+) '\w+' at (?:position|positions) (\d+)\S*(?: to \d+)? does not verify:", r"\1 \2 is wrong:"),
-        (r"should be of base attribute (?:builtin\.)?(\S+)", r"is not of the kind '\1'"),
-        (r"Expected attribute (.+) but got (.+)", r"expected \1, found \2"),
-        (r"SSA value", "value"),
-        (r"^Unexpected attribute (\S+)$", r"\1 is not allowed here"),
-        (r", got [A-Z_]+!?$", ""),
-        (r"in shape delimiter", "after a size"),
-        (r"Expected shape type", "expected a size or an element type"),
-        (r"^('.+') is not registered", r"unknown type or attribute \1"),
-        (r"'function type signature expected", "' and the op's type"),
-        (r"'after", "' after"),
-        (r"Expect symbol name", "expected a name such as @main"),
-        (r"Operation using value defined out of its IsolatedFromAbove parent.*", "uses a value from outside it"),
-        (r"\. Use the dictionary attribute .*", ""),
-    )
-]
+_MISSING_SPACE = re.compile(r"^(Expected '[^']+')(?=\w)")  # xDSL joins the token to its context
 
 
 def plain_words(message: str) -> str:
-    """One of xDSL's messages as one line, in the style of ours."""
+    """One of xDSL's messages in the form of ours: one line, which starts in lower case and has no full stop."""
     message = " ".join(message.split())
-    message = message if len(message) <= _MAX_MESSAGE else message[:_MAX_MESSAGE] + " [...]"
-    for pattern, replacement in _REWORDINGS:
-        message = pattern.sub(replacement, message)
+    if len(message) > _MAX_MESSAGE:
+        message = message[:_MAX_MESSAGE] + " [...]"
+    message = _MISSING_SPACE.sub(r"\1 ", message)
     return re.sub(r"^[A-Z](?![A-Z])", lambda initial: initial[0].lower(), message).rstrip(".!")
 
 
@@ -82,7 +63,7 @@ def verify(module: ModuleOp) -> None:
 
 
 def _verify_upstream(module: ModuleOp) -> None:
-    """By xDSL's own rules. What mlc cannot take of such a module is refused when it is converted."""
+    """Verify by xDSL's own rules. What mlc cannot take of such a module is refused when it is converted."""
     for op in module.walk(region_first=True):
         with _blaming(op):
             op.verify(verify_nested_ops=False)
@@ -277,7 +258,8 @@ def _verify_launch(op: gpu.LaunchFuncOp, kernels: dict[str, Operation]) -> None:
 def _verify_call(op: CallLikeOp, callee: Operation | None) -> None:
     if not isinstance(callee, func.FuncOp):
         raise VerifyException(f"there is no function @{op.callee.data}")
-    arguments = [types.index] * 2 * isinstance(op, loop.LaunchOp) + [argument.type for argument in op.arguments]
+    item_range = [types.index, types.index] if isinstance(op, loop.LaunchOp) else []
+    arguments = [*item_range, *(argument.type for argument in op.arguments)]
     expected = callee.function_type
     if list(expected.inputs.data) != arguments or expected.outputs.data != op.result_types:
         raise VerifyException(f"the call does not match @{op.callee.data}, which is {expected}")

@@ -1,4 +1,12 @@
-"""Common subexpressions and dead code, at any level above the llvm dialect."""
+"""Eliminate common subexpressions and dead code, at any level above the llvm dialect.
+
+    %a = ten.exp %x
+    %b = ten.exp %x             =>      %a = ten.exp %x
+    %unused = ten.sin %x
+
+xDSL's own `cse` and `dce` are right on these ops too, but do less. They keep a check that repeats another, and a loop's
+carry or a branch's result that nothing needs.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -69,7 +77,7 @@ class _Liveness:
         else:
             assert isinstance(value, BlockArgument)
             op = value.block.parent_op()
-            position = value.index - isinstance(op, ctl.ForOp)
+            position = value.index - 1 if isinstance(op, ctl.ForOp) else value.index  # after the counter
             if not isinstance(op, ctl.LoopOp) or position < 0:
                 return
         self.pending.append(op)

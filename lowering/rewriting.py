@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, gpu
@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, Module
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base.algebra import INT_MAX
 from mlc.dialects import control as ctl
@@ -20,6 +20,8 @@ from mlc.dialects import tensor as ten
 from mlc.dialects.equivalence import fingerprint
 from mlc.dialects.index import SIZE_ARGUMENT
 from mlc.dialects.walking import walk
+
+_Op = TypeVar("_Op", bound=Operation)
 
 
 def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) -> None:
@@ -124,7 +126,15 @@ def ancestors(op: Operation) -> Iterator[Operation]:
         yield (op := parent)
 
 
+def insert_before(op: _Op, anchor: Operation) -> _Op:
+    """Insert an op before another, and give it that one's location."""
+    op.location = anchor.location
+    Rewriter.insert_op(op, InsertPoint.before(anchor))
+    return op
+
+
 def take_regions(op: Operation) -> list[Region]:
+    """Detach all regions of an op, so that a new op can have them."""
     return [op.detach_region(0) for _ in range(len(op.regions))]
 
 
@@ -153,14 +163,14 @@ class Outliner:
         self._limits: list[int | None] = []
 
     def parameter(self, like: SSAValue, bounds: tuple[int, int] | None = None) -> SSAValue:
-        """A new parameter. An index that is known not to be negative keeps its upper bound."""
+        """Add a parameter like this value. An index that cannot be negative keeps its upper bound."""
         parameter = self.block.insert_arg(like.type, len(self.block.args))
         parameter.name_hint = like.name_hint
         self._limits.append(min(bounds[1], INT_MAX) if bounds is not None and bounds[0] >= 0 else None)
         return parameter
 
     def pass_in(self, value: SSAValue, bounds: tuple[int, int] | None = None) -> SSAValue:
-        """The value as the function sees it: a parameter, which is one word, or a copy of a constant or a splat."""
+        """The value as the function sees it. That is a parameter, except that constants and splats are copied in."""
         if value not in self.inner:
             if isinstance(op := value.owner, arith.ConstantOp | llx.SplatOp):
                 self.block.add_op(copy := op.clone({operand: self.pass_in(operand) for operand in op.operands}))
@@ -180,6 +190,7 @@ class Outliner:
                     inner.operands = [self.inner.get(operand, operand) for operand in inner.operands]
 
     def finish(self, name: str, results: Sequence[SSAValue], like: Operation) -> func.FuncOp:
+        """The function, which returns these results and has the location of `like`."""
         self.block.add_op(end := func.ReturnOp(*results))
         function_type = (self.block.arg_types, [result.type for result in results])
         function = func.FuncOp(name, function_type, Region(self.block), "private")
@@ -193,8 +204,10 @@ class Outliner:
 
 
 def identity(function: func.FuncOp) -> Hashable:
-    """The same for functions that can stand in for each other, down to the lines that their errors name."""
-    blamed = tuple(op.location for op in walk(function) if isinstance(op, ten.LookupOp | ctl.CheckOp | ctl.SwitchOp))
+    """A key that is equal for functions that can replace each other, down to the lines that their errors name."""
+    blamed = tuple(
+        op.location for op in walk(function) if isinstance(op, ten.GatherScatterOp | ctl.CheckOp | ctl.SwitchOp)
+    )
     return fingerprint(function), function.arg_attrs, blamed
 
 

@@ -23,17 +23,17 @@ from mlc.dialects import attributes, loop, signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.dialects.walking import walk
-from mlc.lowering.analysis.access import Relabelling, is_free, is_root
+from mlc.lowering.analysis.access import Reshaping, is_free, is_root
 from mlc.lowering.rewriting import ancestors, functions
 
 OUTSIDE = 0  # the number of all that is not a kernel. The places that call one count from 1
 
 _Timeable = loop.CallOp | loop.LaunchOp | loop.ParallelOp | loop.CopyOp | gpu.LaunchFuncOp
-_Plumbing = Relabelling | ten.ViewOp | ten.ConstantOp | ten.KeepRowOp
+_Plumbing = Reshaping | ten.ViewOp | ten.ConstantOp | ten.KeepRowOp
 
 
 def timed(entry: Operation) -> tuple[Timed, ...]:
-    """What the numbers from 1 stand for, in an entry function of the llvm dialect."""
+    """The description of each timed call in an entry function of the llvm dialect. The first has the number 1."""
 
     def read(described: Mapping[str, Attribute]) -> Timed:
         ops, results = cast(ArrayAttr[StringAttr], described["ops"]), cast(ArrayAttr[Attribute], described["results"])
@@ -45,7 +45,7 @@ def timed(entry: Operation) -> tuple[Timed, ...]:
     return tuple(read(site.data) for site in cast(ArrayAttr[DictionaryAttr], entry.attributes.get(TIMED, ())))
 
 
-def hand_on(sites: Sequence[Operation], successor: Operation) -> None:
+def merge_descriptions(sites: Sequence[Operation], successor: Operation) -> None:
     """Give one op the descriptions of those that it replaces."""
     described = [cast(DictionaryAttr, site.attributes.pop(TIMED)).data for site in sites if TIMED in site.attributes]
     if described:
@@ -54,7 +54,7 @@ def hand_on(sites: Sequence[Operation], successor: Operation) -> None:
         successor.attributes[TIMED] = DictionaryAttr({**described[0], **joined})
 
 
-def hand_down(call: Operation, inlined: Sequence[Operation]) -> None:
+def describe_launches(call: Operation, inlined: Sequence[Operation]) -> None:
     """Give a call's description to each launch on a GPU among the ops that replace it."""
     if TIMED in call.attributes:
         for launch in (inner for op in inlined for inner in walk(op) if isinstance(inner, gpu.LaunchFuncOp)):
@@ -62,7 +62,10 @@ def hand_down(call: Operation, inlined: Sequence[Operation]) -> None:
 
 
 def _op_names(body: list[Operation]) -> list[str]:
-    """Each once: ops with loops of their own, then the rest in order. Movement counts only if there is no other."""
+    """The names that describe a kernel: ops with loops of their own first.
+
+    Views count only if there is nothing else.
+    """
     ops = [op for op in body if isinstance(op, ten.TensorOp) and not isinstance(op, _Plumbing)]
     ops = [op for op in ops if not is_free(op)] or ops
     ops.sort(key=lambda op: (not is_root(op), not isinstance(op, ten.ReduceOp)))

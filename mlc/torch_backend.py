@@ -47,7 +47,7 @@ def compile_graph(graph_module: Any, example_inputs: Sequence[Any]) -> Callable[
     placeholders = graph_module.graph.find_nodes(op="placeholder")
     views, computed = _split_off_views(graph_module.graph)
     with library("utils._python_dispatch")._disable_current_modes():  # under which every new tensor would be fake
-        kernel = _Kernel(graph_module, computed)
+        kernel = _CompiledGraph(graph_module, computed)
     outer = fx.Graph()
     copies = {node: outer.placeholder(node.name) for node in placeholders}
     results = outer.call_function(kernel.run, tuple(copies.values()))
@@ -77,7 +77,7 @@ def _unchanged(number: object) -> object:
     return number
 
 
-class _Kernel:
+class _CompiledGraph:
     """A compiled module that takes all the inputs of a graph, and gives the values of some of its nodes."""
 
     def __init__(self, graph_module: Any, wanted: Sequence[Any]) -> None:

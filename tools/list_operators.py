@@ -21,7 +21,7 @@ INTRODUCTION = """\
 The operators that [model files](models.md) may use. A model with any other is refused, in one error that lists them
 all. `python tools/list_operators.py` writes this page from the importers' registries.
 
-ONNX and PyTorch define some operators in terms of simpler ones. Such an operator also compiles when it is not listed here,
+ONNX and PyTorch define some operators in terms of simpler ones. Such an operator compiles even if it is not listed,
 if the installed package has its definition and the operators in that definition compile.
 """
 

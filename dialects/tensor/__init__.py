@@ -19,7 +19,7 @@ from mlc.dialects.tensor.collective import (
 from mlc.dialects.tensor.complex import ButterfliesOp, ComplexOp, DftOp, ImagOp, PartOp, RealOp
 from mlc.dialects.tensor.derivatives import TAPE, WithRuleOp
 from mlc.dialects.tensor.elementwise import FUNCTION_OPS, BitcastOp, CastOp, FunctionOp, WhereOp, broadcast_shape
-from mlc.dialects.tensor.indexed import GatherOp, LookupOp, ScatterOp
+from mlc.dialects.tensor.indexed import GatherOp, GatherScatterOp, ScatterOp
 from mlc.dialects.tensor.kernels import CallOp, FusionOp, KeepOp, KeepRowOp, ViewOp, WriteOp
 from mlc.dialects.tensor.mapping import MapOp
 from mlc.dialects.tensor.movement import (
@@ -62,13 +62,13 @@ __all__ = [
     "FunctionOp",
     "FusionOp",
     "GatherOp",
+    "GatherScatterOp",
     "ImagOp",
     "InsertOp",
     "IntegerDotOp",
     "IotaOp",
     "KeepOp",
     "KeepRowOp",
-    "LookupOp",
     "MapOp",
     "NmsOp",
     "OrderingOp",

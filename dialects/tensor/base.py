@@ -73,7 +73,7 @@ class TensorOp(Op):
         return shapes[0]
 
     def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:
-        """What must hold of the same arguments."""
+        """What must hold of those shapes and expressions. What cannot be proved of it is checked at run time."""
         return ()
 
     def verify_form(self) -> None:
@@ -88,9 +88,8 @@ class TensorOp(Op):
                 values = [str(e) if e.value is not None else "?" for e in (required.value, *required.details)]
                 raise VerifyException(fill_message(required.message, values))
         inferred, declared = self.shape(shapes, exprs), types.static_shape(self.result)
-        if len(inferred) != len(declared) or any(
-            n not in (None, e.value) for n, e in zip(declared, inferred, strict=True)
-        ):
+        sizes_agree = all(n in (None, e.value) for n, e in zip(declared, inferred, strict=False))
+        if len(inferred) != len(declared) or not sizes_agree:
             raise VerifyException(f"the result is {shaped_type(inferred, self.dtype)}, not {self.result.type}")
 
     def expect_dtype(self, dtype: DType, *values: SSAValue) -> None:
@@ -134,7 +133,7 @@ def broadcastable(shape: Shape, target: Shape) -> Iterator[Requirement]:
 
 
 def addressable(shape: Shape) -> Iterator[Requirement]:
-    """No size is negative, and neither a size nor the number of elements is past its limit."""
+    """The requirements that no size is negative, and that neither a size nor the element count passes its limit."""
     count = algebra.ONE
     for size in sorted(shape, key=lambda size: size.value is None):
         if size.bounds[0] < 0:

@@ -18,7 +18,7 @@ from mlc.dialects.tensor.base import TensorOp, addressable, same_shapes
 from mlc.dialects.tensor.collective import verify_combiner
 
 
-class LookupOp(TensorOp):
+class GatherScatterOp(TensorOp):
     """An op with one tensor of indices for each of some axes, all of one shape.
 
     The elements they select have that shape, followed by the axes that are not indexed.
@@ -53,7 +53,7 @@ class LookupOp(TensorOp):
 
 
 @irdl_op_definition
-class GatherOp(LookupOp):
+class GatherOp(GatherScatterOp):
     """`ten.gather %table[%rows] axes [0] : tensor<9x4xf32>, tensor<2xi64> -> tensor<2x4xf32>`"""
 
     name = "ten.gather"
@@ -74,7 +74,7 @@ class GatherOp(LookupOp):
 
 
 @irdl_op_definition
-class ScatterOp(LookupOp):
+class ScatterOp(GatherScatterOp):
     """A copy with updates combined into it, in the row-major order of the indices.
 
     `ten.scatter add %weights into %bins[%i] axes [0] : tensor<2xf32>, tensor<9xf32>, tensor<2xi64> -> tensor<9xf32>`

@@ -20,11 +20,11 @@ Index: TypeAlias = tuple[Expr, ...]
 
 Elementwise: TypeAlias = ten.FunctionOp | ten.CastOp | ten.BitcastOp | ten.WhereOp
 Movement: TypeAlias = ten.ResizeOp | ten.TransposeOp | ten.SliceOp | ten.WindowOp
-Relabelling: TypeAlias = ten.ReshapeOp | ten.AsShapeOp  # the same elements in the same order
+Reshaping: TypeAlias = ten.ReshapeOp | ten.AsShapeOp  # these keep the elements and their order, so share memory
 Update: TypeAlias = ten.UpdateSliceOp | ten.ScatterOp
 Selection: TypeAlias = ten.OrderingOp | ten.CompressOp | ten.NmsOp
 
-MAX_NETWORK = 12  # elements
+MAX_NETWORK = 12  # the longest row that a sorting network takes
 
 
 def is_free(op: Operation) -> bool:
@@ -41,6 +41,7 @@ def is_free(op: Operation) -> bool:
 
 
 def operand_index(op: Elementwise | Movement, operand: SSAValue, index: Index, sizes: ten.Sizes) -> Index:
+    """The index of the operand's element that goes into the result's element at `index`."""
     match op:
         case ten.BroadcastOp() | ten.WhereOp():
             return _unbroadcast(index, sizes.shape(op.result), sizes.shape(operand))
@@ -59,25 +60,27 @@ def operand_index(op: Elementwise | Movement, operand: SSAValue, index: Index, s
 
 
 def window_index(op: ten.SliceOp | ten.UpdateSliceOp, index: Index, sizes: ten.Sizes) -> Index:
+    """The position in the whole tensor of the element at `index` in a slice of it."""
     starts = map(_unclamped, sizes.read(op)[0], sizes.shape(op.input))
     return tuple(start + i * step for start, i, step in zip(starts, index, op.steps.data, strict=True))
 
 
 def _unclamped(start: Expr, size: Expr) -> Expr:
-    """x[2:] starts at min(n, 2), which is 2 whenever there is an element to read."""
+    """Drop the clamp from a slice's start: x[2:] starts at min(n, 2), which is 2 whenever it has an element."""
     if isinstance(call := start.atom, algebra.Call) and call.name == "min" and len(call.args) == 2:
         return next((bound for bound in call.args if bound != size and size in call.args), start)
     return start
 
 
 def _unbroadcast(index: Index, shape: Shape, source: Shape) -> Index:
+    """The index into `source` that a broadcast to `shape` reads. An axis of size 1 is read at 0."""
     skipped = len(shape) - len(source)
     axes = zip(index[skipped:], shape[skipped:], source, strict=True)
     return tuple(i if size == own else i * algebra.less(1, own) for i, size, own in axes)
 
 
 def unreshape(index: Index, shape: Shape, source: Shape) -> Index:
-    """Axes that the two shapes share at either end need no division."""
+    """The index into `source` at the same row-major offset. Axes that both shapes share at an end need no division."""
     axes = [(i, size) for i, size in zip(index, shape, strict=True) if size != 1]
     wanted = [axis for axis, size in enumerate(source) if size != 1]
     found: dict[int, Expr] = {}
@@ -97,21 +100,24 @@ def interleave(kept: Index, axes: Sequence[int], inserted: Index) -> Index:
 
 @dataclass(frozen=True)
 class Demand:
-    """A value is wanted at an index, inside loops with these counters, outermost first."""
+    """A request for one element of a value: its index, and the counters of the loops around that point.
+
+    The loops come outermost first. From them follows how often the element is computed.
+    """
 
     index: Index
     loops: tuple[Var, ...]
-    guarded: bool = False  # inside a branch, which nothing is hoisted out of
+    guarded: bool = False  # whether it is inside a branch, out of which nothing is hoisted
 
     @staticmethod
     def whole(shape: Shape, outer: tuple[Var, ...] = ()) -> "Demand":
-        """Each element once, in new loops."""
+        """A demand for each element of a shape once, in new loops inside `outer`."""
         counters = [None if size == 1 else Var.counter(None, ZERO, size) for size in shape]
         index = tuple(ZERO if counter is None else counter.expr for counter in counters)
         return Demand(index, (*outer, *filter(None, counters)))
 
     def at(self, index: Index) -> "Demand":
-        """The demand for another index, outside the inner loops that it does not depend on."""
+        """A demand for another index, hoisted out of the inner loops that this index does not depend on."""
         used = {var for e in index for var in e.vars}
         used.update([counter for var in used if isinstance(var.payload, Demand) for counter in var.payload.loops])
         loops = self.loops
@@ -123,8 +129,8 @@ class Demand:
     def is_linear(self) -> bool:
         """Whether the index moves by a constant with each counter."""
         strides = (e.stride(counter) for e in self.index for counter in self.loops)
-        is_looked_up = any(isinstance(var.payload, Demand) for e in self.index for var in e.vars)
-        return not is_looked_up and all(stride is not None and stride.value is not None for stride in strides)
+        is_gathered = any(isinstance(var.payload, Demand) for e in self.index for var in e.vars)
+        return not is_gathered and all(stride is not None and stride.value is not None for stride in strides)
 
     @property
     def repetitions(self) -> int:
@@ -151,10 +157,10 @@ def reads(op: ten.TensorOp, demand: Demand, sizes: ten.Sizes) -> Iterator[tuple[
             yield from ((operand, Demand.whole(sizes.shape(operand))) for operand in op.tensors)
         case ten.GatherOp():
             rank = types.rank(op.indices[0])
-            lookup = demand.at(index[:rank])
-            yield from ((tensor, lookup) for tensor in op.indices)
-            looked_up = tuple(Var(lookup).expr for _ in op.indices)  # known only to vary with its loops
-            yield op.input, demand.at(interleave(index[rank:], op.axes.data, looked_up))
+            index_demand = demand.at(index[:rank])
+            yield from ((tensor, index_demand) for tensor in op.indices)
+            gathered = tuple(Var(index_demand).expr for _ in op.indices)  # known only to vary with its loops
+            yield op.input, demand.at(interleave(index[rank:], op.axes.data, gathered))
         case ten.ConcatOp() | ten.UpdateSliceOp():
             for piece in bordered_pieces(op, sizes):
                 yield piece.tensor, replace(demand.at(piece.relative(index)), guarded=True)
@@ -170,12 +176,12 @@ def has_elements(op: Operation, sizes: ten.Sizes) -> bool:
 
 
 def is_root(op: Operation) -> bool:
-    """Whether the op has an algorithm of its own that computes it as a whole."""
+    """Whether the op has loops of its own that compute it as a whole. Such a root op is the last of its kernel."""
     return isinstance(op, Update | ten.ConcatOp | ten.ScanOp | ten.ProductOp | ten.ButterfliesOp | Selection)
 
 
 def is_network_sort(op: Operation, sizes: ten.Sizes) -> bool:
-    """Whether it sorts rows so short that each element gets code of its own."""
+    """Whether the op sorts rows so short that they go through a sorting network in registers."""
     return isinstance(op, ten.OrderingOp) and 0 < (sizes.shape(op.operands[0])[op.axis.data].value or 0) <= MAX_NETWORK
 
 

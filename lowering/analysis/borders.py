@@ -27,7 +27,10 @@ class Piece(NamedTuple):
 
 
 def bordered_pieces(op: Operation, sizes: ten.Sizes) -> list[Piece]:
-    """The bulk, then its border, or nothing for any other op. An element comes from the first piece it lies in."""
+    """The pieces of a tensor with a thin border, the bulk first. For any other op there are none.
+
+    An element comes from the first piece that it lies in.
+    """
     if isinstance(op, ten.ConcatOp):
         axis, start, pieces = op.axis.data, ZERO, list[Piece]()
         for tensor in op.inputs:
@@ -47,10 +50,10 @@ def bordered_pieces(op: Operation, sizes: ten.Sizes) -> list[Piece]:
 def tests(piece: Piece, index: tuple[Expr, ...], op: ten.TensorOp, sizes: ten.Sizes) -> list[Expr]:
     """Expressions that are all 1 if the index lies in the piece, and of which one is 0 if it does not."""
     found: list[Expr] = []
-    for i, start, extent, size in zip(
-        index, piece.corner, sizes.shape(piece.tensor), sizes.shape(op.result), strict=True
-    ):
-        found += [algebra.less(start - 1, i)] * (start != 0) + [algebra.less(i, start + extent)] * (
-            start + extent != size
-        )
+    axes = zip(index, piece.corner, sizes.shape(piece.tensor), sizes.shape(op.result), strict=True)
+    for i, start, extent, size in axes:
+        if start != 0:
+            found.append(algebra.less(start - 1, i))
+        if start + extent != size:
+            found.append(algebra.less(i, start + extent))
     return [test for test in found if test != 1]

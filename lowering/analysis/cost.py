@@ -1,18 +1,19 @@
 """Estimates of sizes, and of what loops cost in additions."""
 
 from xdsl.dialects import arith, llvm, math
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from mlc.base import algebra
 from mlc.base.algebra import Expr, Var
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
 from mlc.dialects import effects, loop, types
+from mlc.dialects import tensor as ten
 from mlc.dialects.index import ExprOp, Symbols
 from mlc.lowering.rewriting import blocks
 
 NOMINAL_SIZE = 1000  # what estimates take a dynamic size to be
-NOMINAL_TRIPS = 16  # and the trips of a while loop
+NOMINAL_TRIP_COUNT = 16  # what they take the trip count of a while loop to be
 
 _COSTS: dict[str, int] = {
     **{f"math.{name}": function.cost for name, function in SCALAR_FUNCTIONS.items()},
@@ -39,8 +40,13 @@ def estimate(e: Expr) -> int:
     return guess if guess > 0 else NOMINAL_SIZE
 
 
+def element_count(tensor: SSAValue, sizes: ten.Sizes) -> int:
+    """An estimate of how many elements a tensor has."""
+    return estimate(algebra.product(sizes.shape(tensor)))
+
+
 def op_cost(op: Operation) -> int:
-    """Of the op itself, without its regions."""
+    """The cost of the op itself, without its regions."""
     return _COSTS.get(op.name, 1) * (types.lanes_of(op.results[0]) if op.results else 1)
 
 
@@ -50,10 +56,10 @@ def trip_count(op: ctl.CountedOp, symbols: Symbols) -> Expr:
 
 
 def work(root: Operation, symbols: Symbols) -> Expr:
-    """The cost of an op with all that is inside it, in terms of values that exist before it."""
+    """The cost of an op and all that is inside it, as an expression of the values that exist before it."""
 
     def guessed(e: Expr, *, at_start: bool) -> Expr:
-        """With each counter at its start, or else halfway, where it is on average."""
+        """The expression with each counter inside the op at its start, or else halfway, where it is on average."""
 
         def guess(var: Var) -> Expr | None:
             if not root.is_ancestor(owner := var.payload.owner):
@@ -68,36 +74,37 @@ def work(root: Operation, symbols: Symbols) -> Expr:
         return e.substitute(guess)
 
     def trips(op: ctl.CountedOp) -> Expr:
-        """Bounds that are both read from memory, as for a sparse row, cancel out in the guess."""
+        """An estimate of a loop's trip count. Bounds that both come from memory, as for a sparse row, cancel."""
         count = trip_count(op, symbols)
         if not any(root.is_ancestor(var.payload.owner) for var in count.vars):
             return count
-        if _is_of_a_block(count, symbols) and (first := guessed(count, at_start=True)).value not in (0, 1):
+        if _is_block_length(count, symbols) and (first := guessed(count, at_start=True)).value not in (0, 1):
             return first  # all blocks but the last are as long as the first
         average = guessed(count, at_start=False)
-        return algebra.expr(NOMINAL_TRIPS) if average == 0 and ctl.RARE not in op.attributes else average
+        return algebra.expr(NOMINAL_TRIP_COUNT) if average == 0 and ctl.RARE not in op.attributes else average
 
     def cost(op: Operation) -> Expr:
         ops = [inner for block in blocks(op) for inner in block.ops]
         plain = sum(op_cost(inner) for inner in ops if not inner.regions)
         each = algebra.total(cost(inner) for inner in ops if inner.regions) + plain
         if isinstance(op, ctl.CountedOp):
-            return trips(op) * (each + isinstance(op, loop.ReduceOp))
-        return each * (NOMINAL_TRIPS if isinstance(op, ctl.WhileOp) else 1) + 1
+            combining = 1 if isinstance(op, loop.ReduceOp) else 0
+            return trips(op) * (each + combining)
+        return each * (NOMINAL_TRIP_COUNT if isinstance(op, ctl.WhileOp) else 1) + 1
 
     return cost(root)
 
 
-def _is_of_a_block(count: Expr, symbols: Symbols) -> bool:
-    """Whether it follows from a minimum, as the length of a block does that the end of an axis may cut short."""
+def _is_block_length(count: Expr, symbols: Symbols) -> bool:
+    """Whether a trip count comes from a `min`, as that of a block does which the axis's end may cut short."""
     named = [symbols.read(owner)[0][0] for var in count.vars if isinstance(owner := var.payload.owner, ExprOp)]
     inner = [arg for call in count.calls() for arg in call.args]
     is_minimum = any(call.name == "min" for call in count.calls())
-    return is_minimum or any(_is_of_a_block(e, symbols) for e in (*inner, *named))
+    return is_minimum or any(_is_block_length(e, symbols) for e in (*inner, *named))
 
 
-def expected_trips(op: ctl.CountedOp | ctl.WhileOp, symbols: Symbols) -> int:
-    return NOMINAL_TRIPS if isinstance(op, ctl.WhileOp) else max(estimate(trip_count(op, symbols)), 1)
+def expected_trip_count(op: ctl.CountedOp | ctl.WhileOp, symbols: Symbols) -> int:
+    return NOMINAL_TRIP_COUNT if isinstance(op, ctl.WhileOp) else max(estimate(trip_count(op, symbols)), 1)
 
 
 def is_cheap_arithmetic(op: Operation) -> bool:

@@ -22,7 +22,7 @@ from mlc.dialects import types
 from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import blocks
 
-MAX_PAIRS = 200  # of a write and an access, for which a proof is sought
+MAX_PAIRS = 200  # the most pairs of a write and an access that are compared
 
 
 class Access(NamedTuple):
@@ -52,6 +52,7 @@ def versions(tensor: SSAValue, root: Operation) -> Iterator[tuple[SSAValue, Oper
 
 
 def _next_versions(user: Operation, operand: int, root: Operation) -> list[SSAValue]:
+    """The values that this use turns the tensor into: an update's result, a carry, or a region's result."""
     parent = user.parent_op()
     match user:
         case ten.InsertOp() | ten.UpdateSliceOp() | ten.ScatterOp() | ten.ResizeOp() if operand == 0:
@@ -67,7 +68,7 @@ def _next_versions(user: Operation, operand: int, root: Operation) -> list[SSAVa
 
 
 def accesses(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> set[Access] | None:
-    """The reads and writes of one carry. None if it is used as a whole, or does not go on as that carry alone."""
+    """The reads and writes of one carry. It is None if the carry is used as a whole, or is mixed with another value."""
     try:
         return set(_accesses(loop, position, sizes))
     except _NotAnAccessError:
@@ -118,7 +119,7 @@ def _only_joins(op: Operation | None, position: int, own: Container[SSAValue]) -
 
 
 class _Iteration:
-    """One iteration of a loop. Each index value that `scope` defines is a variable of this iteration's own."""
+    """Renames the index values inside `scope`, so that two iterations of a loop can be compared."""
 
     def __init__(self, scope: Operation, counter: Var, value: Expr) -> None:
         self.scope = scope
@@ -134,7 +135,7 @@ class _Iteration:
         return self.own.get(var)
 
 
-def keep_apart(found: set[Access], loop: ctl.ForOp, sizes: ten.Sizes, scope: Operation | None = None) -> bool:
+def are_independent(found: set[Access], loop: ctl.ForOp, sizes: ten.Sizes, scope: Operation | None = None) -> bool:
     """Whether no iteration of the loop touches an element that another one writes, among these accesses of a tensor.
 
     With a `scope` around the loop, that must also hold from one run of the loop to another.
@@ -162,8 +163,8 @@ def _is_own_axis(found: set[Access], axis: int, counter: Var, scope: Operation) 
     """Whether all accesses have one index on the axis, which the counter moves and nothing else in the scope does."""
     index, *others = {index for access in found for index in (access.first[axis], access.last[axis])}
     stride = index.stride(counter)
-    is_steady = all(var is counter or not scope.is_ancestor(var.payload.owner) for var in index.vars)
-    return not others and stride is not None and bool(stride.value) and is_steady
+    is_invariant = all(var is counter or not scope.is_ancestor(var.payload.owner) for var in index.vars)
+    return not others and stride is not None and bool(stride.value) and is_invariant
 
 
 def error_kinds(op: Operation) -> set[str]:
@@ -172,7 +173,7 @@ def error_kinds(op: Operation) -> set[str]:
     for inner in walk(op):
         if isinstance(inner, ctl.CheckOp):
             kinds.add(inner.error.data)
-        elif isinstance(inner, ten.LookupOp | ctl.SwitchOp):
+        elif isinstance(inner, ten.GatherScatterOp | ctl.SwitchOp):
             kinds.add("bounds")
         elif isinstance(inner, ten.FunctionOp) and inner.checks_elements:
             kinds.add("domain")

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from mlc.dialects import signature
 from mlc.dialects import tensor as ten
-from mlc.lowering.analysis.access import Elementwise, Relabelling, is_free
+from mlc.lowering.analysis.access import Elementwise, Reshaping, is_free
 from mlc.lowering.analysis.layout import viewed
 
 MAX_EPILOGUE = 48  # ops
@@ -33,15 +33,16 @@ def _keeps_order(op: ten.TensorOp, operand: SSAValue, sizes: ten.Sizes) -> bool:
     """Whether each element of the result needs only the operand's element at the same offset."""
     if isinstance(op, Elementwise):
         return sizes.shape(op.result) == sizes.shape(operand)
-    return isinstance(op, Relabelling)
+    return isinstance(op, Reshaping)
 
 
 def epilogue(
     product: ten.ProductOp, sizes: ten.Sizes, positions: Mapping[Operation, int], taken: Container[Operation] = ()
 ) -> list[ten.TensorOp]:
-    """The longest there is, in order, among the ops that have positions and are not taken."""
+    """The longest epilogue of a product, in program order. Its ops must have `positions`, and must not be `taken`."""
     ops: list[ten.TensorOp] = []
-    uses, length = list(product.result.uses), 0
+    uses = list(product.result.uses)  # of the values so far, by ops that are not yet in the epilogue
+    length = 0  # of the longest prefix whose last value is the only one that is used afterwards
     while uses and len(ops) < MAX_EPILOGUE and all(use.operation in positions for use in uses):
         op = min((use.operation for use in uses), key=positions.__getitem__)
         operands = [op.operands[use.index] for use in uses if use.operation is op]
@@ -53,7 +54,7 @@ def epilogue(
         if not all(_keeps_order(op, operand, sizes) for operand in operands):
             break
         ops.append(op)
-        if not uses and not isinstance(op, Relabelling):
+        if not uses and not isinstance(op, Reshaping):
             length = len(ops)
         uses += op.result.uses
     return ops[:length]

@@ -1,4 +1,8 @@
-"""The least value of an index expression over a nest of loops, in terms of values from before the nest."""
+"""Find the least value of an index expression over a nest of loops, in terms of values from before the nest.
+
+A margin is an expression that must not be negative: `n - 1 - i` says that `i` is at most `n - 1`. If a margin is linear
+in the counters, it is least where each loop starts or stops, and that can be tested once before the nest.
+"""
 
 from collections.abc import Sequence
 
@@ -12,7 +16,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 
-_LIMITS = (1 << 48, 1 << 28)  # of a variable, within which a sum or else a product cannot overflow
+_LIMITS = (1 << 48, 1 << 28)  # if variables stay within the first, a sum of them fits 64 bits; in the second, a product
 _MAX_DEPTH = 8  # of the integer arithmetic that is looked through
 
 
@@ -55,9 +59,9 @@ class Nest:
         return left + right if isinstance(op, arith.AddiOp) else left - right
 
     def margins_before(self, margin: Expr, loops: Sequence[ctl.ForOp]) -> list[Expr] | None:
-        """Expressions that can be computed before some nested loops. If none is negative, `margin` never is.
+        """Margins that can be computed before these loops, and that together prove `margin` in every iteration.
 
-        None if there are none, because it is not linear in the counters or depends on something else inside.
+        It is None if `margin` is not linear in the counters, or depends on some other value inside the loops.
         """
         least = self.unfolded(margin)
         for loop in reversed(loops):
@@ -78,16 +82,18 @@ def is_int64(var: Var) -> bool:
 
 
 def _without_overflow(margin: Expr, *, may_wrap: bool) -> list[Expr] | None:
-    """The margin, behind others that keep its variables so small that it fits in 64 bits.
+    """The margin, after further margins that keep its variables small enough for it to fit in 64 bits.
 
-    One that is then never negative need not fit, unless the program's own arithmetic `may_wrap`.
+    If those limits alone prove the margin, it is left out. It must still fit if the program's own arithmetic
+    `may_wrap`.
     """
     ordered = sorted(margin.vars, key=lambda var: var.key)
     for limit in _LIMITS:
         small = {var: Var(None, max(var.bounds[0], -limit), min(var.bounds[1], limit)).expr for var in ordered}
         low, high = margin.substitute(small.get).bounds
         if (low >= 0 and not may_wrap) or (low >= INT_MIN and high <= INT_MAX):
-            return [*(side for var in ordered for side in _within(var, limit)), *[margin] * (low < 0)]
+            limits = [side for var in ordered for side in _within(var, limit)]
+            return [*limits, margin] if low < 0 else limits
     return None
 
 

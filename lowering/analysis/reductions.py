@@ -69,7 +69,10 @@ def _passed_on(user: Operation, operand: int, loop: ctl.ForOp) -> list[SSAValue]
 def _kinds_of_use(
     user: Operation, operand: int, chain: Container[SSAValue], loop: ctl.ForOp, position: int
 ) -> set[Combiner | None]:
-    """The kind of step that a use is. Nothing if it only passes the value on, and None if it does anything else."""
+    """The combiner that a use applies.
+
+    The set is empty if the use only passes the value on, and {None} for any other.
+    """
     if type(user) in _STEPS:
         is_subtracted = operand == 1 and isinstance(user, arith.SubiOp | arith.SubfOp)
         return {None if is_subtracted or user.operands[1 - operand] in chain else _STEPS[type(user)]}
@@ -83,11 +86,10 @@ def _kinds_of_use(
         is_passed_on = operand == position
     elif isinstance(joiner, ctl.LoopOp):
         is_passed_on = joiner.inits[operand] in chain and ctl.yielded(joiner.body.block)[operand] in chain
+    elif isinstance(joiner, ctl.BranchOp) and joiner is not user:
+        is_passed_on = all(ctl.yielded(arm)[operand] in chain for arm in blocks(joiner))
     else:
-        is_join = isinstance(joiner, ctl.BranchOp) and joiner is not user
-        is_passed_on = (
-            joiner is not None and is_join and all(ctl.yielded(arm)[operand] in chain for arm in blocks(joiner))
-        )
+        is_passed_on = False
     return set() if is_passed_on else {None}
 
 

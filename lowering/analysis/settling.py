@@ -1,14 +1,15 @@
 """Whether one element of a loop over masked arrays may stop as soon as its own mask says that it is done.
 
 The loop asks whether *any* element is still on, and an element on its own would ask only about itself. The two differ
-in a trip where this element is done and another is not. That is harmless if, in every state where the element is done:
+in an iteration where this element is done and another is not. That is harmless if three claims hold in every state
+where the element is done:
 
 1. on its own it would stop, with some results;
 2. going on instead gives those same results;
-3. after that trip it is done again, and would again stop with those results.
+3. after that iteration it is done again, and would again stop with those results.
 
 By induction it then has them whenever the whole loop stops. Stopping early must also make no check that going on would
-not. The trips are run on formulas, once for each way through the branches on scalars.
+not. The iterations are run on formulas, once for each way through the branches on scalars.
 """
 
 from collections.abc import Callable, Container, Sequence
@@ -34,15 +35,20 @@ class _UndecidedError(Exception):
     condition: Term
 
 
-class _Trip(NamedTuple):
+class _Iteration(NamedTuple):
     runs: bool  # whether the loop's test has passed
     after: State
-    mask: Term | None  # the element's part in the reduction, if the trip has reached that
+    mask: Term | None  # the element's part in the reduction, if the iteration has reached that
     checks: set[tuple[Operation | Term, ...]]  # that it has made, each with its operands
 
 
 class Settling:
-    """`vote` is the loop's one reduction: an `any`, an `all`, or a count that is only compared with 0."""
+    """A proof of the three claims above, for one loop.
+
+    `vote` is the loop's one reduction, which asks whether any element is still on. It is an `any`, an `all`, or a count
+    that is only compared with 0. `used` has the positions of the results that matter, and `checks` the ops that may
+    fail.
+    """
 
     def __init__(
         self, loop: ctl.WhileOp, vote: ten.ReduceOp, used: Sequence[int], checks: Container[Operation]
@@ -56,15 +62,15 @@ class Settling:
         self.cases = 0
 
     def holds(self) -> bool:
-        """Every state is the first, or follows from some other."""
+        """Whether the claims hold in every state: in the first, and in any that an iteration makes from any other."""
         anything = [self.terms.named("carry", position) for position in range(len(self.loop.inits))]
 
         def first(facts: Facts) -> State:
             return [self.terms.of(init, {}, facts) for init in self.loop.inits]
 
         def later(facts: Facts) -> State | None:
-            trip = self._trip([facts.get(term, term) for term in anything], facts, others_go_on=True)
-            return trip.after if trip.runs else None
+            iteration = self._iterate([facts.get(term, term) for term in anything], facts, others_go_on=True)
+            return iteration.after if iteration.runs else None
 
         return all(
             self._in_every_case(lambda facts, state=state: self._is_harmless(state, facts), {})
@@ -72,6 +78,7 @@ class Settling:
         )
 
     def _in_every_case(self, claim: Callable[[Facts], bool], facts: Facts) -> bool:
+        """Whether a claim holds whichever way the branches go. Each undecided condition splits the proof in two."""
         self.cases += 1
         try:
             return self.cases <= MAX_CASES and claim(facts)
@@ -80,18 +87,19 @@ class Settling:
             return all(self._in_every_case(claim, each) for each in both)
 
     def _is_harmless(self, state_under: Callable[[Facts], State | None], facts: Facts) -> bool:
+        """Whether the three claims hold in one state. They do at once if the element is not done there."""
         if (state := state_under(facts)) is None:
             return True
-        mask = self._trip(state, facts, others_go_on=True).mask
+        mask = self._iterate(state, facts, others_go_on=True).mask
         if mask is None or mask == TRUE - self.done:
             return True
         if mask != self.done:
             raise _UndecidedError(mask)
         results = self._results_on_stopping(state, facts)
-        onward = self._trip(state, facts, others_go_on=True)
+        onward = self._iterate(state, facts, others_go_on=True)
         if results is None or results != self._results(onward.after):
             return False
-        following = self._trip(onward.after, facts, others_go_on=True)
+        following = self._iterate(onward.after, facts, others_go_on=True)
         stays_done = following.mask in (None, self.done)
         return stays_done and results == self._results_on_stopping(onward.after, facts)
 
@@ -99,17 +107,18 @@ class Settling:
         return [state[position] for position in self.used]
 
     def _results_on_stopping(self, state: State, facts: Facts) -> list[Term] | None:
-        """Those of a loop in which no element is on, or None if that does not end it."""
-        last = self._trip(state, facts, others_go_on=False)
+        """The results of the loop if no element is on in this state, or None if the loop would not then end."""
+        last = self._iterate(state, facts, others_go_on=False)
         checks = last.checks
         if last.runs:
-            test = self._trip(last.after, facts, others_go_on=True)
+            test = self._iterate(last.after, facts, others_go_on=True)
             if test.runs:
                 return None
             checks |= test.checks
-        return self._results(last.after) if checks <= self._trip(state, facts, others_go_on=True).checks else None
+        return self._results(last.after) if checks <= self._iterate(state, facts, others_go_on=True).checks else None
 
-    def _trip(self, state: State, facts: Facts, *, others_go_on: bool) -> _Trip:
+    def _iterate(self, state: State, facts: Facts, *, others_go_on: bool) -> _Iteration:
+        """Run the test and the body once, on formulas. `others_go_on` is the answer of the vote."""
         known: dict[SSAValue, Term] = {self.vote.result: TRUE - self.done if others_go_on else self.done}
         masks: list[Term] = []
         checks: set[tuple[Operation | Term, ...]] = set()
@@ -136,7 +145,7 @@ class Settling:
 
         runs = decided(run(self.loop.test.block, state)[0])
         after = run(self.loop.body.block, state) if runs else state
-        return _Trip(runs, after, masks[0] if masks else None, checks)
+        return _Iteration(runs, after, masks[0] if masks else None, checks)
 
 
 def mask_of(vote: ten.ReduceOp) -> SSAValue:

@@ -20,7 +20,10 @@ _MAX_DEPTH = 32  # ops to look back through
 
 
 class Terms:
-    """For tensors that all broadcast to one shape, and one index in it."""
+    """A table that numbers formulas.
+
+    All tensors are taken to broadcast to one shape, and are read at one index of it.
+    """
 
     def __init__(self) -> None:
         self._keys: list[tuple[Hashable, ...]] = [("zero",), ("true",)]
@@ -33,7 +36,7 @@ class Terms:
         return self._numbers[key]
 
     def implied(self, term: Term, value: Term) -> Facts:
-        """What follows from a bool's being ZERO or TRUE."""
+        """The facts that follow from a bool having this value: a true `and`, say, makes both of its operands true."""
         facts, pending = Facts(), [(term, value)]
         while pending:
             term, value = pending.pop()
@@ -44,6 +47,7 @@ class Terms:
         return facts
 
     def of(self, value: SSAValue, known: dict[SSAValue, Term], facts: Facts, depth: int = 0) -> Term:
+        """The formula of a value, simplified under the facts. `known` holds those that have been found already."""
         if value not in known:
             op, term = value.owner, self.named("value", value)
             if isinstance(op, ten.ConstantOp):
@@ -90,7 +94,7 @@ class Terms:
 
 
 def overwrites_all(op: ten.UpdateSliceOp) -> bool:
-    """Whether its types show that the result is the update."""
+    """Whether the types show that the update covers the whole tensor."""
     is_whole = op.update.type == op.result.type and None not in types.static_shape(op.result)
     return is_whole and set(op.steps.data) <= {1}
 

@@ -19,22 +19,22 @@ from mlc.base.algebra import Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects.walking import walk
-from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, reads, window_index
+from mlc.lowering.analysis.access import Demand, Reshaping, Update, has_elements, is_free, reads, window_index
 from mlc.lowering.analysis.borders import MAX_BORDER
-from mlc.lowering.analysis.cost import estimate
+from mlc.lowering.analysis.cost import element_count
 
-_MAX_VISITS = 2000  # of the ops that feed one update
+_MAX_VISITS = 2000  # the reads that are examined for one update, before a conflict is assumed
 
 
-def relabelled(value: SSAValue) -> SSAValue:
-    """The tensor whose memory a reshape is."""
-    while isinstance(op := value.owner, Relabelling):
+def unreshaped(value: SSAValue) -> SSAValue:
+    """The tensor behind any reshapes of this one, whose memory it shares."""
+    while isinstance(op := value.owner, Reshaping):
         value = op.input
     return value
 
 
-def viewed(value: SSAValue) -> SSAValue:
-    """The tensor whose elements a chain of views shows."""
+def underlying(value: SSAValue) -> SSAValue:
+    """The tensor behind any free ops, such as views and reads of one row, whose elements this one shows."""
     while isinstance(op := value.owner, ten.TensorOp) and op.tensors and is_free(op):
         value = op.operands[0]
     return value
@@ -45,11 +45,11 @@ def overwriters(root: Operation) -> dict[SSAValue, list[Operation]]:
     found: dict[SSAValue, list[Operation]] = defaultdict(list)
     for op in root.walk(region_first=True):
         if isinstance(op, Update | ten.InsertOp):
-            found[relabelled(op.input)].append(op)
+            found[unreshaped(op.input)].append(op)
         elif isinstance(op, ctl.LoopOp):
             for init, carry in zip(op.inits, op.carries, strict=True):
                 if carry in found:
-                    found[relabelled(init)].append(op)
+                    found[unreshaped(init)].append(op)
     return dict(found)
 
 
@@ -61,10 +61,12 @@ def outliving_views(root: Operation) -> set[Operation]:
 
     def outlives(view: ten.TensorOp) -> bool:
         last_use = max((positions.get(use.operation, 0) for use in view.result.uses), default=0)
-        return any(positions[view] < positions[writer] < last_use for writer in writers.get(viewed(view.result), ()))
+        return any(
+            positions[view] < positions[writer] < last_use for writer in writers.get(underlying(view.result), ())
+        )
 
     views = (op for op in positions if isinstance(op, ten.TensorOp) and op.tensors and is_free(op))
-    return {view for view in views if relabelled(view.result) is not viewed(view.result) and outlives(view)}
+    return {view for view in views if unreshaped(view.result) is not underlying(view.result) and outlives(view)}
 
 
 def is_nearly_all(part: SSAValue, whole: SSAValue, sizes: ten.Sizes) -> bool:
@@ -93,16 +95,19 @@ def conflicts(
     wanted: set[Demand | None] | None = None,
     domain: Demand | None = None,
 ) -> Iterator[Conflict]:
-    """Of the reads through the fused ops that feed an update, or of those below one value that it wants so."""
-    target = relabelled(update.input)
+    """The reads in an update's kernel that may see an element which it has overwritten.
+
+    The search goes from the update's new elements back through the ops that are `is_fused`. It can instead start at the
+    value `start`, with the demands `wanted`. `domain` is the index that runs over the new elements.
+    """
+    target = unreshaped(update.input)
     if isinstance(update, ten.UpdateSliceOp):
         domain = domain or Demand.whole(sizes.shape(update.update))
-    roots = (
-        [(operand, domain) for operand in update.tensors[1:]]
-        if start is None
-        else [(start, each) for each in wanted or ()]
-    )
-    pending = [(value, demand, _count(value, sizes)) for value, demand in roots]
+    if start is None:
+        roots = [(operand, domain) for operand in update.tensors[1:]]
+    else:
+        roots = [(start, each) for each in wanted or ()]
+    pending = [(value, demand, element_count(value, sizes)) for value, demand in roots]
     seen: set[tuple[SSAValue, Demand | None]] = set()
     while pending:
         value, demand, fewest = pending.pop()
@@ -113,16 +118,12 @@ def conflicts(
         if len(seen) > _MAX_VISITS:
             yield Conflict(fewest)
             return
-        if relabelled(value) is target:
+        if unreshaped(value) is target:
             if not _is_safe(update, value, demand, domain, sizes):
                 yield Conflict(fewest)
         elif isinstance(op, ten.TensorOp) and is_fused(op) and has_elements(op, sizes):
             passed = reads(op, demand, sizes) if demand else ((operand, None) for operand in op.tensors)
-            pending += [(operand, each, min(fewest, _count(value, sizes))) for operand, each in passed]
-
-
-def _count(value: SSAValue, sizes: ten.Sizes) -> int:
-    return estimate(algebra.product(sizes.shape(value)))
+            pending += [(operand, each, min(fewest, element_count(value, sizes))) for operand, each in passed]
 
 
 def _is_safe(update: Update, value: SSAValue, demand: Demand | None, domain: Demand | None, sizes: ten.Sizes) -> bool:

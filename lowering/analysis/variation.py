@@ -74,8 +74,10 @@ class Variation:
                 return isinstance(op, ctl.SwitchOp) or op.operands[0] in self.varying
 
     def _mark_carries(self, op: ctl.LoopOp, sources: Sequence[SSAValue]) -> bool:
-        """Gives whether that was news."""
-        news = [n for n, source in enumerate(sources) if source in self.varying and op.carries[n] not in self.varying]
-        for position in news:
+        """Mark each carry whose source varies, and return whether any of them was not marked before."""
+        newly_varying = [
+            n for n, source in enumerate(sources) if source in self.varying and op.carries[n] not in self.varying
+        ]
+        for position in newly_varying:
             self.varying.update([op.results[position], *ctl.carry_arguments(op, position)])
-        return bool(news)
+        return bool(newly_varying)

@@ -59,19 +59,19 @@ class Derivation(NamedTuple):
 
     @property
     def arrays(self) -> list[Array]:
-        """Those that it starts from, apart from constants of one value."""
+        """The constant arrays that the derivation starts from, without the splats."""
         constants = (op.value.data for op in self.ops if isinstance(op, ten.ConstantOp))
         return [constant.array for constant in constants if not constant.is_splat]
 
     @property
     def is_widened(self) -> bool:
-        """Whether it computes a large tensor, of many more bytes than its constants have."""
+        """Whether the result is large, and has many more bytes than the constants behind it."""
         computed = [_bytes(op) for op in self.ops if isinstance(op, ten.FunctionOp | ten.CastOp)]
         held = sum(array.nbytes for array in self.arrays)
         return bool(computed and held) and is_widening(held, computed[-1])
 
     def is_computable(self, sizes: ten.Sizes) -> bool:
-        """Otherwise the sizes of an op do not fit, and it raises at run time if it is reached."""
+        """Whether the sizes of all ops fit. If not, the program raises at run time when it reaches the op."""
         return not any(sizes.requirements(op) for op in self.ops)
 
     def evaluated(self) -> Array:

@@ -33,20 +33,19 @@ def divide(a: Pair, b: Pair) -> Pair:
 
 def power(base: Pair, exponent: Pair) -> Pair:
     is_whole = exponent.y.equals(0) & exponent.x.floor().equals(exponent.x) & (abs(exponent.x) <= _MAX_WHOLE_EXPONENT)
-    result = exp(multiply(_without_nan(exponent), _without_nan(log(base)))).replaced(
-        is_whole, *_whole_power(base, exponent.x)
-    )
+    general = exp(multiply(_without_nan(exponent), _without_nan(log(base))))
+    result = general.replaced(is_whole, *_whole_power(base, exponent.x))
     of_zero = where(exponent.x > 0, 0, math.nan)
     return result.replaced(base.is_zero, of_zero, of_zero).replaced(exponent.is_zero, 1, 0)
 
 
 def _without_nan(z: Pair) -> Pair:
-    """In C's own product, a number with one infinite part is infinite even if the other is NaN."""
+    """The number with 0 for a NaN part whose partner is infinite. C's own product takes such a number as infinite."""
     return Pair(where(z.y.is_infinite & z.x.is_nan, 0, z.x), where(z.x.is_infinite & z.y.is_nan, 0, z.y))
 
 
 def _whole_power(base: Pair, exponent: Real) -> Pair:
-    """By squaring. The first factor is taken as it is, since 1 times an infinity has a part that is NaN."""
+    """A power by repeated squaring. The first factor is taken as it is, since 1 times an infinity has a NaN part."""
     one = Pair(exponent.formula.tensor(1), exponent.formula.tensor(0))
     product, remaining = base, abs(exponent)
     is_started = remaining < 0
@@ -180,7 +179,7 @@ def _turned(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
 
 
 def _is_huge(z: Pair) -> Real:
-    """Whether 1 is nothing beside it, so that the leading term of a function's expansion is all that counts."""
+    """Whether 1 is negligible beside z, so that the leading term of a function's expansion is all that counts."""
     bound = 1 / z.x.limits.eps
     return (abs(z.x) > bound) | (abs(z.y) > bound)
 

@@ -94,7 +94,10 @@ class _Splitter:
     # Inputs and results
 
     def split_inputs(self) -> None:
-        """All get their new types first, because the size of one may be named after another's."""
+        """Split each complex input.
+
+        All get their new types first, because a size of one may be named after another's.
+        """
         users = {argument: list(argument.uses) for argument in self.function.args if _is_complex(argument)}
         retyped = [Rewriter.replace_value_with_new_type(old, types.interleaved_type(old.type)) for old in users]
         signature.interleave(self.function)
@@ -150,7 +153,7 @@ class _Splitter:
 
     @split.register
     def convert(self, op: ten.CastOp) -> None:
-        """To a real number it drops the imaginary part, and to a bool it means "not zero"."""
+        """A cast to a real number drops the imaginary part, and one to bool means "not zero"."""
         if op.dtype == BOOL:
             [z] = self.pairs([op.input])
             self.replace(op, (~z.is_zero).value)

@@ -20,7 +20,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects.index import Symbols
 from mlc.lowering.analysis.cost import op_cost, trip_count
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.loops.nests import inline_body, partial_results
 from mlc.lowering.rewriting import KernelPass, rewrite
@@ -72,7 +72,7 @@ def _is_large(rows: Expr, row_bytes: Expr) -> Expr:
 class GroupReductions(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
-        k = Kernel.before(op)
+        k = KernelBuilder.before(op)
         is_outermost = isinstance(op.parent_op(), func.FuncOp)
         if (found := _streamed_reduction(op, k.symbols)) is None:
             return
@@ -87,7 +87,7 @@ class GroupReductions(RewritePattern):
             self.group(k, op, inner, rewriter)
         rewriter.erase(op)
 
-    def group(self, k: Kernel, op: loop.ParallelOp, inner: loop.ReduceOp, rewriter: PatternRewriter) -> None:
+    def group(self, k: KernelBuilder, op: loop.ParallelOp, inner: loop.ReduceOp, rewriter: PatternRewriter) -> None:
         (start, stop), length = k.symbols.read(op)[0], k.symbols.read(inner)[0][1]
         groups = ceildiv(stop - start, GROUP)
 

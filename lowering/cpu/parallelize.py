@@ -1,7 +1,10 @@
 """Share the outermost loops of kernels among threads.
 
-A parallel loop becomes a task over a run of items, which `loop.launch` hands out. A reduction first becomes a
-parallel loop over chunks whose number depends on its length alone, so its result does not depend on the threads.
+    loop.parallel %i = 0 to %n { ... }      =>      loop.launch @task0(...) [items, work]
+                                                    func.func @task0(%begin, %end, ...) { loop.parallel ... }
+
+An item is one vector's worth of iterations, and the thread pool hands out runs of items. A reduction first becomes a
+parallel loop over chunks. Their number depends on its length alone, so its result does not depend on the threads.
 """
 
 from dataclasses import dataclass
@@ -19,9 +22,9 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
-from mlc.lowering.analysis.cost import estimate, expected_trips, trip_count, work
+from mlc.lowering.analysis.cost import estimate, expected_trip_count, trip_count, work
 from mlc.lowering.cpu.vector_plan import VectorPlanner
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 from mlc.lowering.loops.nests import accumulator, inline_body, partial_results, sole_inner_loop
 from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, rewrite
 
@@ -29,7 +32,11 @@ CHUNKS = 64  # enough items to balance the threads of a large machine
 
 
 def _is_worth_sharing(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> bool:
-    """An outermost loop is if it can be long. One that is launched over and over must be expected to be."""
+    """Whether the loop has enough work for threads.
+
+    It is enough that an outermost loop may be long. One inside a counted loop is launched over and over, so must be
+    expected to be.
+    """
     around = list(ancestors(op))[:-1]
     if any(isinstance(outer, loop.ParallelOp | loop.ReduceOp) or isinstance(op, loop.ReduceOp) for outer in around):
         return False
@@ -39,20 +46,20 @@ def _is_worth_sharing(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> 
 
 
 def _lanes(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
-    """Items are whole vectors of the loop, so only the last has a tail."""
+    """The iterations in one item. An item is a whole vector of the loop, so that only the last has a tail."""
     return VectorPlanner(target.current(), symbols).plan(op).lanes
 
 
 def _least_piece(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
     """How many iterations are worth handing to a thread."""
-    each, lanes = estimate(work(op, symbols)) // expected_trips(op, symbols), _lanes(op, symbols)
+    each, lanes = estimate(work(op, symbols)) // expected_trip_count(op, symbols), _lanes(op, symbols)
     return max(PARALLEL_WORK // (8 * lanes * max(each, 1)), 1) * lanes
 
 
 class ChunkReduction(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ReduceOp, rewriter: PatternRewriter) -> None:
-        k = Kernel.before(op)
+        k = KernelBuilder.before(op)
         if not _is_worth_sharing(op, k.symbols):
             return
         (start, stop), lanes = k.symbols.read(op)[0], _lanes(op, k.symbols)
@@ -72,11 +79,11 @@ class ChunkReduction(RewritePattern):
 
 
 class ShareInnerLoop(RewritePattern):
-    """An outer loop that may be too short to keep the threads busy takes in pieces of the loop inside it."""
+    """Merge an outer loop that may be too short to keep the threads busy with pieces of the loop inside it."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
-        k, inner = Kernel.before(op), sole_inner_loop(op)
+        k, inner = KernelBuilder.before(op), sole_inner_loop(op)
         if not isinstance(inner, loop.ParallelOp) or not _is_worth_sharing(op, k.symbols):
             return
         rows, (start, stop) = trip_count(op, k.symbols), k.symbols.read(inner)[0]

@@ -2,6 +2,10 @@
 
 A kernel such as softmax waits for memory in its first and last passes over a row, and computes in between. A CPU's own
 prefetcher follows only the loads that are running, so without a hint the waiting and the computing never overlap.
+
+    for i:                                      for i:
+        for j: m = max(m, x[i, j])      =>          for j: m = max(m, x[i, j])
+        for j: t[j] = exp(x[i, j] - m)              for j: t[j] = exp(x[i, j] - m); prefetch x[i + 1, j]
 """
 
 from collections.abc import Iterator
@@ -69,7 +73,8 @@ def _prefetch(outer: ctl.CountedOp, symbols: Symbols) -> None:
         itemsize = loop.stored_dtype(buffer).itemsize
         fits = algebra.less(stride * itemsize, ROW_BYTES[1] + 1)
         if fits != 0 and (stride * itemsize).bounds[1] >= ROW_BYTES[0]:
-            first = start + fits * (stride * is_next + symbols(longest.counter) * lanes(longest))
+            row_ahead = stride if is_next else ZERO
+            first = start + fits * (row_ahead + symbols(longest.counter) * lanes(longest))
             for column in range(0, lanes(longest), LINE_BYTES // itemsize):
                 hint = loop.PrefetchOp(buffer, first + column)
                 hint.location = longest.location

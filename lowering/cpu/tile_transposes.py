@@ -1,4 +1,9 @@
-"""Read transposed operands through a tile in the cache, which is filled a square of vectors at a time."""
+"""Read transposed operands through a tile in the cache, which is filled a square of vectors at a time.
+
+`loops/tiling.py` has the rewrite. This pass says how large a CPU's tile is, and how to fill it:
+
+    for each square of n x n:  tile[square] = transpose(n vector loads), in registers
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,9 +12,9 @@ from xdsl.dialects import func
 
 from mlc.base import algebra, target
 from mlc.base.algebra import Expr, ceildiv, minimum
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl import Buffer, KernelBuilder
 from mlc.lowering.dsl.shuffles import transposed
-from mlc.lowering.loops.tiling import Tile, TileNest
+from mlc.lowering.loops.tiling import TileExtent, TileNest
 from mlc.lowering.rewriting import KernelPass, rewrite
 
 
@@ -17,7 +22,9 @@ class TileInCache(TileNest):
     ROWS, COLUMNS = 128, 256
     PITCH = COLUMNS + 16  # so that the rows do not compete for the same cache sets
 
-    def fill(self, k: Kernel, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: Tile) -> None:
+    def fill(
+        self, k: KernelBuilder, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: TileExtent
+    ) -> None:
         n, (rows, columns) = min(target.current().vector_bytes // max(source.dtype.itemsize, 4), 8), part
         fits = algebra.less(n - 1, minimum(rows, columns))
         with k.range(0, ceildiv(columns, n) * fits) as across, k.range(0, ceildiv(rows, n)) as down:
@@ -31,7 +38,7 @@ class TileInCache(TileNest):
                 tile[row * self.PITCH + column] = source[offset(row, column)]
 
     def walk(
-        self, k: Kernel, part: Tile, start_row: Callable[[Expr], None], visit: Callable[[Expr, Expr], None]
+        self, k: KernelBuilder, part: TileExtent, start_row: Callable[[Expr], None], visit: Callable[[Expr, Expr], None]
     ) -> None:
         with k.range(0, part.rows) as row:
             start_row(row)

@@ -2,6 +2,11 @@
 
 A loop becomes a main loop on whole vectors, several registers wide, and a tail. With a static count the tail is one
 vector of just the right length; with a dynamic count it is a masked loop, or the scalar one where masks are slow.
+
+    parallel i < n: y[i] = f(x[i])      =>      for v < n // 32: y[32 v : 32 v + 32] = f(x[32 v : 32 v + 32])
+                                                the last n % 32 elements, under a mask
+
+`vector_plan.py` chooses the loop and the lanes, and `loops/widen.py` rebuilds the body.
 """
 
 import functools
@@ -25,7 +30,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.variation import Variation
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.cpu.vector_plan import VectorPlanner
-from mlc.lowering.dsl import Accumulator, Kernel, Val
+from mlc.lowering.dsl import Accumulator, KernelBuilder, Val
 from mlc.lowering.loops.nests import accumulator, inline_body, partial_results
 from mlc.lowering.loops.widen import Widener
 from mlc.lowering.rewriting import KernelPass, rewrite
@@ -35,14 +40,14 @@ FEW_VECTORS = 4  # a loop over that many is best unrolled in full
 
 
 def _can_stop_early(op: loop.ParallelOp | loop.ReduceOp, vectors: Expr) -> bool:
-    """Whether it is a long `any` or `all`, with no check that the rest of it might fail."""
+    """Whether the loop is a long `any` or `all`, with no check that its remaining iterations might fail."""
     if not isinstance(op, loop.ReduceOp) or op.kind not in (Combiner.OR, Combiner.AND) or set(op.result_types) != {i1}:
         return False
     return vectors.bounds[1] >= 4 * VECTORS_PER_TEST and not any(isinstance(inner, ctl.CheckOp) for inner in walk(op))
 
 
 @contextmanager
-def _until_decided(k: Kernel, vectors: Expr, totals: Accumulator) -> Generator[Expr]:
+def _until_decided(k: KernelBuilder, vectors: Expr, totals: Accumulator) -> Generator[Expr]:
     """Like `k.range(0, vectors)`, but it stops soon after one lane has settled each answer."""
     done = k.var(k.const(0, I64))
 
@@ -69,7 +74,7 @@ class WidenLoop(RewritePattern):
         plan, symbols = self.planner.plan(op), self.planner.symbols
         if plan.lanes == 1:
             return
-        k, variation = Kernel.before(op, symbols), Variation(op, symbols)
+        k, variation = KernelBuilder.before(op, symbols), Variation(op, symbols)
         start, stop = symbols.read(op)[0]
         count, lanes = algebra.maximum(stop - start, 0), plan.lanes
         while lanes >= 2 * count.bounds[1] and lanes > 2:

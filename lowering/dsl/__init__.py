@@ -1,6 +1,6 @@
 """The kernel DSL: Python that reads as an algorithm, and builds `loop`, `ctl` and `arith` ops as it runs.
 
-    def running_total(k: Kernel, x: Buffer, out: Buffer, n: Expr) -> None:
+    def running_total(k: KernelBuilder, x: Buffer, out: Buffer, n: Expr) -> None:
         total = k.var(k.const(0, x.dtype))
         with k.range(0, n) as i:
             total.value += x[i]
@@ -10,7 +10,7 @@ Sizes and offsets are expressions of the algebra; data are `Val`s. An op without
 outermost loop where its operands exist.
 """
 
-from mlc.lowering.dsl.kernel import Accumulator, Buffer, Kernel, Variable
+from mlc.lowering.dsl.kernel import Accumulator, Buffer, KernelBuilder, Variable
 from mlc.lowering.dsl.values import Operand, Val
 
-__all__ = ["Accumulator", "Buffer", "Kernel", "Operand", "Val", "Variable"]
+__all__ = ["Accumulator", "Buffer", "KernelBuilder", "Operand", "Val", "Variable"]

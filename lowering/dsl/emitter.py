@@ -57,6 +57,11 @@ class _Entry(NamedTuple):
 
 
 class Emitter:
+    """Inserts ops into a stack of nested scopes.
+
+    A pure op is built once, in the outermost scope that has its operands.
+    """
+
     def __init__(self, block: Block, before: Operation | None = None, symbols: Symbols | None = None) -> None:
         self.scopes = [Scope(block, before)]
         self.symbols = symbols or Symbols()
@@ -126,7 +131,10 @@ class Emitter:
         return self._known[key].made
 
     def shared(self, key: Hashable, depth: int, make: Callable[[], T]) -> T:
-        """What `make` gave for this key in an open scope; else call it, and remember that in the scope at `depth`."""
+        """The value that an open scope remembers for this key.
+
+        If none does, call `make`, and remember that at `depth`.
+        """
         if (entry := self._entry(key)) is not None:
             return entry.made
         made = make()

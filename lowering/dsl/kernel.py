@@ -30,7 +30,7 @@ class Variable:
 class Buffer:
     """Elements in memory. Loads from one that is `fixed`, so never written while it is read, are shared and hoisted."""
 
-    def __init__(self, k: Kernel, ssa: SSAValue, dtype: DType | None = None, *, fixed: bool = False) -> None:
+    def __init__(self, k: KernelBuilder, ssa: SSAValue, dtype: DType | None = None, *, fixed: bool = False) -> None:
         self.k = k
         self.ssa = ssa
         self.dtype = dtype or loop.stored_dtype(ssa)
@@ -59,15 +59,17 @@ class Buffer:
         return Val(self.k, self.dtype, op.result)
 
 
-class Kernel(Emitter):
+class KernelBuilder(Emitter):
+    """Builds statements as the Python that calls it runs. By convention, an instance is named `k`."""
+
     def __init__(self, block: Block, before: Operation | None = None, symbols: Symbols | None = None) -> None:
         super().__init__(block, before, symbols)
         self._variables: list[Variable] = []
 
     @staticmethod
-    def before(op: Operation, symbols: Symbols | None = None) -> Kernel:
+    def before(op: Operation, symbols: Symbols | None = None) -> KernelBuilder:
         assert op.parent is not None
-        return Kernel(op.parent, op, symbols)
+        return KernelBuilder(op.parent, op, symbols)
 
     def const(self, value: float, dtype: DType) -> Val:
         return Val.constant(self, value, dtype)
@@ -78,9 +80,9 @@ class Kernel(Emitter):
     def step(self, dtype: DType, lanes: int) -> Val:
         """0, 1, 2, ... across the lanes."""
         vector = types.register_type(dtype, lanes)
-        return (
-            Val(self, dtype, self.pure(id(vector), lambda: llx.StepOp(vector))) if lanes > 1 else self.const(0, dtype)
-        )
+        if lanes == 1:
+            return self.const(0, dtype)
+        return Val(self, dtype, self.pure(id(vector), lambda: llx.StepOp(vector)))
 
     def let(self, e: Expr) -> Expr:
         """A variable for an expression that is about to be used many times, unless it is as short as one."""
@@ -94,7 +96,7 @@ class Kernel(Emitter):
         return Buffer(self, self.insert(loop.ScratchOp(count, dtype)).result, dtype)
 
     def check(self, required: ctl.Requirement) -> None:
-        """Raise unless it holds. Like a load, it is made once, as early as it can be."""
+        """Raise at run time unless the requirement holds. The check is made once, as early as its operands allow."""
         if not required.is_proved:
             exprs = [*map(algebra.expr, required[:3]), *required.details]
             depth = self.outermost(exprs=exprs)
@@ -129,6 +131,7 @@ class Kernel(Emitter):
     def reduce(
         self, kind: Combiner, start: Expr | int, stop: Expr | int, body: Callable[[Expr], Sequence[Val]]
     ) -> list[Val]:
+        """Combine the values that `body` gives for each index, in any order."""
         if stop - start == 1:
             return list(body(algebra.expr(start)))
         block, counter = self.counted_block(start, stop)
@@ -159,7 +162,7 @@ class Kernel(Emitter):
 
     @contextmanager
     def while_(self, condition: Callable[[], Val]) -> Generator[None]:
-        """`condition` builds the test, and assigns no variable."""
+        """A loop that runs while a scalar bool is true. `condition` builds that bool, and must assign no variable."""
         test, body, carries = Block(), Block(), _Carries(self)
         with carries.region(test, guarded=True):
             self.insert(ctl.ConditionOp(condition().ssa))
@@ -207,7 +210,7 @@ class Kernel(Emitter):
 class Accumulator:
     """The running result of a reduction: one variable, or a value and its position."""
 
-    def __init__(self, k: Kernel, kind: Combiner, parts: Sequence[DType], lanes: int = 1) -> None:
+    def __init__(self, k: KernelBuilder, kind: Combiner, parts: Sequence[DType], lanes: int = 1) -> None:
         self.kind = kind
         self.variables = [k.var(identity.spread(lanes)) for identity in combining.identities(k, kind, parts)]
 
@@ -229,7 +232,7 @@ class Accumulator:
 class _Carries:
     """Passes every variable through a loop, then drops those that the loop turns out not to assign."""
 
-    def __init__(self, k: Kernel) -> None:
+    def __init__(self, k: KernelBuilder) -> None:
         self.k = k
         self.inits = {variable: variable.value for variable in k.live_variables()}
         self.arguments: dict[Variable, list[BlockArgument]] = {variable: [] for variable in self.inits}

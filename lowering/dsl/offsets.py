@@ -63,7 +63,7 @@ class Arithmetic:
 
 
 class ScalarArithmetic(Arithmetic):
-    """For the last conversion, in which a variable has one value wherever it is in scope. So has a call, then."""
+    """The arithmetic of the conversion to LLVM. A variable has one value there, so each division or `min` is shared."""
 
     def __init__(self, k: Emitter, value_of: Callable[[Var], Val], *, hides_quotients: bool) -> None:
         """With `hides_quotients`, a division by a run-time value stays where it is put.

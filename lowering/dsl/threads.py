@@ -22,7 +22,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import gpx, loop, types
 from mlc.dialects.gpx import WARP
 from mlc.lowering.dsl import combining
-from mlc.lowering.dsl.kernel import Buffer, Kernel
+from mlc.lowering.dsl.kernel import Buffer, KernelBuilder
 from mlc.lowering.dsl.values import Val
 
 BLOCK = 256  # threads; with no more, each can have all 255 registers
@@ -31,15 +31,14 @@ BLOCK = 256  # threads; with no more, each can have all 255 registers
 class Threads:
     """One thread's view of a launch."""
 
-    def __init__(self, k: Kernel, block: Expr, thread: Expr, count: Expr) -> None:
+    def __init__(self, k: KernelBuilder, block: Expr, thread: Expr, count: Expr) -> None:
         self.k, self.block, self.thread = k, block, thread
         self.count = count  # of threads in the block
         self.warp, self.lane = thread // WARP, thread % WARP
 
     def shared(self, count: int, dtype: DType) -> Buffer:
-        return Buffer(
-            self.k, self.k.insert(gpx.SharedOp(count * dtype.itemsize, loop.buffer_type(dtype))).result, dtype
-        )
+        memory = self.k.insert(gpx.SharedOp(count * dtype.itemsize, loop.buffer_type(dtype)))
+        return Buffer(self.k, memory.result, dtype)
 
     def barrier(self) -> None:
         self.k.insert(gpu.BarrierOp())
@@ -78,7 +77,10 @@ class Threads:
         return Val(self.k, c.dtype, self.k.insert(gpx.MmaOp(a.ssa, b.ssa, c.ssa)).result)
 
     def atomic(self, kind: str, buffer: Buffer, offset: Expr | int, *values: Val) -> Val:
-        """Gives the old value. The values may be of another dtype than the buffer, if it is as wide."""
+        """Update an element atomically, and return its old value.
+
+        The values may have any dtype as wide as the buffer's.
+        """
         op = gpx.AtomicOp(kind, buffer.ssa, algebra.expr(offset), [value.ssa for value in values])
         return Val(self.k, values[0].dtype, self.k.insert(op).result)
 
@@ -86,9 +88,8 @@ class Threads:
         """Merge a partial result from each thread of a block of whole warps. They all get the very same total."""
         k, totals = self.k, list(values)
         for distance in (16, 8, 4, 2, 1):
-            totals = combining.combine_unordered(
-                kind, totals, [self.shuffle(v, self.thread + distance) for v in totals]
-            )
+            others = [self.shuffle(total, self.thread + distance) for total in totals]
+            totals = combining.combine_unordered(kind, totals, others)
         if self.count == WARP:
             return [self.shuffle(total, 0) for total in totals]
         warps = self.count // WARP
@@ -107,7 +108,7 @@ class Threads:
 
 
 @contextmanager
-def launch(k: Kernel, blocks: Expr | int, threads: Expr | int = BLOCK) -> Generator[Threads]:
+def launch(k: KernelBuilder, blocks: Expr | int, threads: Expr | int = BLOCK) -> Generator[Threads]:
     """What is built inside runs on the device. It may use the host's values, but assigns none of its variables."""
     body, location = Block(arg_types=[types.index] * 2), k.location
     ids: list[Expr] = []
@@ -122,7 +123,7 @@ def launch(k: Kernel, blocks: Expr | int, threads: Expr | int = BLOCK) -> Genera
 
 
 @contextmanager
-def each(k: Kernel, count: Expr | int) -> Generator[tuple[Threads, Expr]]:
+def each(k: KernelBuilder, count: Expr | int) -> Generator[tuple[Threads, Expr]]:
     """A launch with one thread for each number from 0 to count."""
     with launch(k, ceildiv(count, BLOCK)) as t, k.provided(less(item := t.block * BLOCK + t.thread, count)):
         yield t, item

@@ -47,7 +47,7 @@ class Val:
 
     @staticmethod
     def wrap(k: Emitter, value: SSAValue, dtype: DType | None = None) -> Val:
-        """A value that exists already."""
+        """A `Val` for an SSA value that exists already."""
         if types.is_index(value):
             return Val.of_index(k, k.symbols(value), dtype or I64)
         dtype = dtype or types.dtype_of(value)
@@ -112,9 +112,8 @@ class Val:
         widest, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
         values = [operand.spread(widest).ssa for operand in operands]
         result = types.register_type(dtype, lanes or widest)
-        return Val(
-            self.k, dtype, self.k.pure((name, id(result)), lambda: llx.IntrinsicOp(name, values, [result]), values)
-        )
+        called = self.k.pure((name, id(result)), lambda: llx.IntrinsicOp(name, values, [result]), values)
+        return Val(self.k, dtype, called)
 
     def _arithmetic(self, symbol: str, other: Operand) -> Val:
         other = self.like(other)
@@ -126,7 +125,8 @@ class Val:
                 return Val.constant(self.k, exact.value, self.dtype)
             if _fits(exact, self.dtype) and exact.weight <= MAX_WEIGHT:
                 return Val(self.k, self.dtype, exact)
-        return self.apply(_ARITHMETIC[symbol][is_float(self.dtype)], other)
+        on_integers, on_floats = _ARITHMETIC[symbol]
+        return self.apply(on_floats if is_float(self.dtype) else on_integers, other)
 
     def __add__(self, other: Operand) -> Val:
         return self._arithmetic("+", other)
@@ -144,7 +144,7 @@ class Val:
         return self.like(other) - self
 
     def __truediv__(self, other: Operand) -> Val:
-        """On integers it rounds towards zero, and the caller must rule out 0 and overflow."""
+        """Division. On integers it rounds towards zero, and the caller must rule out a divisor of 0 and overflow."""
         if is_float(self.dtype):
             return self.apply(arith.DivfOp, other)
         return self.apply(arith.DivSIOp if is_signed(self.dtype) else arith.DivUIOp, other)
@@ -193,7 +193,7 @@ class Val:
         return self ^ -1
 
     def __lshift__(self, other: Operand) -> Val:
-        """The count must be less than the width, as for `>>`."""
+        """A left shift. As for `>>`, the count must be less than the width."""
         return self.apply(arith.ShLIOp, other)
 
     def __rshift__(self, other: Operand) -> Val:
@@ -209,7 +209,7 @@ class Val:
         return self._compare("eq", other)
 
     def ne(self, other: Operand) -> Val:
-        """The one comparison that is true of a NaN."""
+        """Not equal, which is the one comparison that is true of a NaN."""
         return self._compare("ne", other)
 
     def __lt__(self, other: Operand) -> Val:
@@ -225,7 +225,7 @@ class Val:
         return self._compare("ge", other)
 
     def __bool__(self) -> bool:
-        raise TypeError("a Val has no value until the kernel runs: use select, or Kernel.when")
+        raise TypeError("a Val has no value until the kernel runs: use select, or KernelBuilder.when")
 
     def is_nan(self) -> Val:
         return self.ne(self)
@@ -240,13 +240,13 @@ class Val:
         return self.apply(arith.SelectOp, a, b, dtype=typed.dtype)
 
     def min(self, other: Operand) -> Val:
-        """If either float is NaN, `other`: which makes it one instruction."""
+        """The lesser value. If either float is NaN it is `other`, which makes this one instruction."""
         if is_float(self.dtype):
             return (self < other).select(self, other)
         return self.apply(arith.MinSIOp if is_signed(self.dtype) else arith.MinUIOp, other)
 
     def max(self, other: Operand) -> Val:
-        """If either float is NaN, `other`."""
+        """The greater value. If either float is NaN it is `other`."""
         if is_float(self.dtype):
             return (self > other).select(self, other)
         return self.apply(arith.MaxSIOp if is_signed(self.dtype) else arith.MaxUIOp, other)
@@ -326,7 +326,7 @@ class Val:
         return Val(self.k, packed, cast).astype(I64)
 
     def count(self) -> Val:
-        """How many of those lanes are true."""
+        """How many lanes of this bool are true."""
         return self.bits().intrinsic("ctpop")
 
     def trailing_zeros(self) -> Val:
@@ -351,7 +351,7 @@ class Val:
         return self.shuffle(range(self.lanes - 1, -1, -1))
 
     def padded(self, lanes: int, fill: Operand) -> Val:
-        """More lanes, the new ones holding a scalar."""
+        """This value in more lanes. The new ones hold `fill`."""
         if lanes == self.lanes:
             return self
         if self.lanes == 1:

@@ -28,7 +28,7 @@ from mlc.dialects.attributes import place_of
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl import Buffer, KernelBuilder
 from mlc.lowering.gpu.grids import Grid, share_among_blocks
 from mlc.lowering.gpu.teams import Write
 from mlc.lowering.rewriting import ancestors, blocks, captured, erase, functions, rewrite
@@ -58,7 +58,7 @@ def _scalar_inputs(program: func.FuncOp) -> set[SSAValue]:
     """The buffers of the inputs of rank 0, which the host has. Where the device needs one, it gets a copy."""
     buffers = [argument for argument in program.args if isinstance(argument.type, loop.BufferType)]
     scalars = {buffer: port for buffer, port in zip(buffers, signature.inputs(program), strict=False) if not port.shape}
-    k = Kernel.before(cast(Operation, program.body.block.first_op))
+    k = KernelBuilder.before(cast(Operation, program.body.block.first_op))
     for scalar, port in scalars.items():
         if uses := [use for use in scalar.uses if not _is_host_load(use.operation)]:
             dtype = loop.stored_dtype(scalar)
@@ -76,7 +76,7 @@ def _is_host_load(op: Operation) -> bool:
 
 
 def _launch_writes(block: Block) -> None:
-    """Neighbouring stores share a launch."""
+    """Turn each store and each parallel loop of a block into a launch. Neighbouring stores share one."""
     stores: list[Operation] = []
     for op in list(block.ops):
         can_wait = effects.is_arithmetic(op) or isinstance(op, loop.StoreOp)
@@ -97,8 +97,12 @@ def _launch_writes(block: Block) -> None:
 # Kernels
 
 
-class _Kernel:
-    """Sorts the ops of a kernel into the host's, the steps that write, and those on the device's data between them."""
+class _KernelSteps:
+    """Divides a kernel into steps that write, each of which becomes a launch.
+
+    The ops `between` the steps read the device's data, so are repeated in each launch that needs them. All other ops
+    stay on the host.
+    """
 
     def __init__(self, function: func.FuncOp) -> None:
         self.ops = list(function.body.block.ops)[:-1]
@@ -141,7 +145,7 @@ def _convert_kernel(function: func.FuncOp) -> None:
     block = function.body.block
     for op in [op for op in block.ops if isinstance(op, loop.ReduceOp)]:
         share_among_blocks(op)
-    kernel = _Kernel(function)
+    kernel = _KernelSteps(function)
     if kernel.is_divisible:
         for step in kernel.steps:
             grid = Grid(step[-1], kernel.prelude(step))
@@ -159,11 +163,8 @@ def _convert_kernel(function: func.FuncOp) -> None:
 def _refuse_cpu_code(module: ModuleOp) -> None:
     for op in walk(module):
         is_private_slot = isinstance(op, loop.SlotOp) and not isinstance(op.parent_op(), func.FuncOp)
-        if (
-            is_private_slot
-            or loop.PLAIN in op.attributes
-            or isinstance(op, llvm.FuncOp | loop.LaunchOp | loop.AtomicOp)
-        ):
+        is_for_cpu = loop.PLAIN in op.attributes or isinstance(op, llvm.FuncOp | loop.LaunchOp | loop.AtomicOp)
+        if is_private_slot or is_for_cpu:
             hint = "Lower the program for a GPU from its tensors."
             raise IRError(f"{op.name} cannot run on a GPU: this program has been lowered for a CPU", place_of(op), hint)
 

@@ -2,6 +2,9 @@
 
 Most become the same loops as for a CPU, which `convert-loops-to-gpu` then maps to threads. An op that needs another
 algorithm there becomes launches at once, unless it is inside a map, where one thread runs it.
+
+    %y = ten.exp %x         =>      loop.parallel %i { ... }
+    %y = ten.scan add %x    =>      gpx.launch { scan each chunk }; gpx.launch { add the earlier chunks' totals }
 """
 
 from dataclasses import dataclass
@@ -33,7 +36,7 @@ def has_algorithm(op: Operation) -> bool:
 
 class GPUElements(Elements):
     def keeps_row(self, op: ten.KeepRowOp) -> bool:
-        """A row that does not fit shared memory is computed again, which costs less than a trip to the device's."""
+        """Whether the row fits shared memory. Computing it again costs less than storing it in the device's memory."""
         return self.sizes.shape(op.input)[-1].bounds[1] * op.dtype.itemsize <= MAX_KEPT_BYTES
 
 

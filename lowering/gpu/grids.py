@@ -18,7 +18,7 @@ from mlc.dialects.index import Symbols
 from mlc.dialects.loop import OrderFree
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 from mlc.lowering.dsl.threads import BLOCK, Threads, launch
 from mlc.lowering.gpu.spaces import Space, order_free_loops, widen
 from mlc.lowering.gpu.teams import MIN_SHARED_LOOP, Team, has_large_scratch, team_size
@@ -36,12 +36,15 @@ class Grid:
     """Builds launches before an op. Each begins by computing `prelude`, the ops on the device's data that it needs."""
 
     def __init__(self, anchor: Operation, prelude: Sequence[Operation]) -> None:
-        self.k, self.prelude = Kernel.before(anchor), prelude
+        self.k, self.prelude = KernelBuilder.before(anchor), prelude
         self.reductions = list(order_free_loops(prelude))
 
     @contextmanager
     def _launch(self, blocks: Expr, threads: Expr) -> Generator[tuple[Threads, dict[SSAValue, SSAValue]]]:
-        """Gives the copies of the prelude's values. Ops that are added to `team_ops` are run by whole blocks."""
+        """A launch that starts with the prelude. It yields the threads, and the copies of the prelude's values.
+
+        Ops that are added to `team_ops` meanwhile are run by whole blocks.
+        """
         k, copies = self.k, dict[SSAValue, SSAValue]()
         self.team_ops: list[Operation] = []
         self.wide: list[OrderFree] = []
@@ -61,7 +64,7 @@ class Grid:
             scratch.rebind([[Symbols().read(scratch)[0][0].bounds[1]]])
 
     def run_once(self, ops: Sequence[Operation]) -> None:
-        """Sequential code."""
+        """Launch sequential code: on one thread, or on one block if it has loops to share."""
         k, loops = self.k, [*self.reductions, *order_free_loops(ops)]
         is_small = not loops and not any(has_large_scratch(op, k.symbols) for op in ops)
         with self._launch(ONE, ONE if is_small else algebra.expr(BLOCK)) as (_, copies):
@@ -119,7 +122,7 @@ class Grid:
 
 
 def _needs_device_scratch(op: Operation, symbols: Symbols) -> bool:
-    """Whether it may need more than shared memory holds."""
+    """Whether the op may need more scratch memory than a block's shared memory holds."""
     scratches = [inner for inner in walk(op) if isinstance(inner, loop.ScratchOp)]
     sizes = (symbols.read(s)[0][0].bounds[1] * loop.stored_dtype(s.result).itemsize for s in scratches)
     return sum(sizes) > gpx.MAX_SHARED_BYTES // 2
@@ -145,7 +148,7 @@ def _longest(space: Space, root: Operation) -> Expr:
 
 def share_among_blocks(op: loop.ReduceOp) -> None:
     """Rewrite a reduction that may be long as a parallel loop over chunks, and a short reduction of their results."""
-    k = Kernel.before(op)
+    k = KernelBuilder.before(op)
     space = Space(op, k.symbols)
     each = [_longest(inner, op) for inner in space.inner_spaces()]
     if (space.size * algebra.maximum(1, *each)).bounds[1] <= SHORT_REDUCTION:

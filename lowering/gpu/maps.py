@@ -3,6 +3,8 @@
 A thread, or for larger tensors a block, can run an iteration if the memory that it needs is known beforehand, and no
 kernel in it has an algorithm that wants the whole device. Any other map becomes a loop on the host, like a scan, so
 that each of its kernels is still parallel.
+
+    loop.parallel %i { loop.call @sort(...) }       =>      ctl.for %i { loop.call @sort(...) }
 """
 
 import math
@@ -28,7 +30,7 @@ from mlc.lowering.loops.inline_maps import MAX_PRIVATE, InlineMaps, slot_needs
 from mlc.lowering.rewriting import ancestors, functions, rewrite
 from mlc.lowering.tensor.raise_loops import RaiseLoops
 from mlc.lowering.tensor.speculate import speculate_in
-from mlc.lowering.time_kernels import hand_on
+from mlc.lowering.time_kernels import merge_descriptions
 
 MAX_BOUNDED = 1 << 16  # elements set aside for one tensor of one iteration
 
@@ -54,7 +56,7 @@ class RunOnHost(RewritePattern):
             slot.detach()
             rewriter.insert(slot, InsertPoint.at_start(function.regions[0].block))
         start, stop = Symbols().read(op)[0]
-        hand_on([op], ordered := ctl.ForOp(start, stop, [], op.body.detach_block(0)))
+        merge_descriptions([op], ordered := ctl.ForOp(start, stop, [], op.body.detach_block(0)))
         rewriter.replace(op, ordered)
 
     def fits(self, op: loop.ParallelOp) -> bool:

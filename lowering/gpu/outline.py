@@ -1,4 +1,7 @@
-"""Move the body of each launch into a `gpu.func`, one for all that are equal."""
+"""Move the body of each launch into a `gpu.func`, one for all that are equal.
+
+gpx.launch [%blocks, %threads] { ... }      =>      gpu.launch_func @kernels::@kernel0 ...
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -16,7 +19,7 @@ from mlc.dialects import gpx, loop, signature, types
 from mlc.dialects.index import SIZE_ARGUMENT
 from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code, share_subexpressions
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.loops.inline_maps import InlineKernel
 from mlc.lowering.rewriting import Outliner, captured, functions, identity, rewrite
@@ -32,7 +35,7 @@ class OutlineLaunch(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: gpx.LaunchOp, rewriter: PatternRewriter) -> None:
-        k, body, outliner = Kernel.before(op), op.body.block, Outliner()
+        k, body, outliner = KernelBuilder.before(op), op.body.block, Outliner()
         blocks, threads = k.symbols.read(op)[0]
         op.rebind([[0, 0]])  # so that only what the body uses counts as captured
         for value in captured(op):
@@ -64,7 +67,7 @@ class OutlineLaunch(RewritePattern):
 
 
 def _only_launches(function: func.FuncOp) -> bool:
-    """A function with scratch memory stays one, so that all its callers share that memory."""
+    """Whether a host function only launches, so may be inlined. One with scratch memory stays, for callers to share."""
     return not any(isinstance(op, loop.ScratchOp | ctl.LoopOp) for op in walk(function))
 
 

@@ -4,6 +4,9 @@ Waiting for the device costs more than any amount of scalar arithmetic. So a tin
 that it follows from is: constants, sizes, counters and inputs of rank 0. One that follows from the device's data stays
 there, and is read back only where a loop, a branch or a size needs it. Inside a map, or a loop whose iterations are
 independent, one thread runs everything, so there every tiny tensor is a register.
+
+    %i = ten.add %i, %one : tensor<i64>         =>      %i = arith.addi %i, %one : i64
+    %total = ten.reduce add %x -> tensor<f32>           stays a tensor on the device
 """
 
 from collections.abc import Sequence
@@ -55,17 +58,16 @@ class _Placement:
         return is_source or (can_scalarize(op) and not any(map(self._is_on_device, op.operands)))
 
     def _move_carries(self, op: ctl.LoopOp, sources: Sequence[SSAValue]) -> bool:
-        """Gives whether any moved."""
-        moved = [
-            n for n, source in enumerate(sources) if self._is_on_device(source) > self._is_on_device(op.results[n])
-        ]
+        """Put each carry on the device whose source is there, and return whether any moved."""
+        on_host = (position for position, result in enumerate(op.results) if not self._is_on_device(result))
+        moved = [position for position in on_host if self._is_on_device(sources[position])]
         for position in moved:
             self.on_device.update([op.results[position], *ctl.carry_arguments(op, position)])
         return bool(moved)
 
 
 def _pass_by_value(argument: SSAValue, block: Block) -> None:
-    """A kernel takes a scalar as a parameter, where a tensor would have to be uploaded."""
+    """Rebuild an input of rank 0 from its scalar, which a kernel takes as a parameter and so needs no upload."""
     users = [use for use in argument.uses if not isinstance(use.operation, ten.ExtractOp)]
     if users:
         scalar = ten.ExtractOp(argument)

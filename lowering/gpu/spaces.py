@@ -18,7 +18,7 @@ from mlc.dialects.loop import OrderFree
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.variation import Variation
-from mlc.lowering.dsl import Kernel, Val, combining
+from mlc.lowering.dsl import KernelBuilder, Val, combining
 from mlc.lowering.loops.nests import inline_body, partial_results, sole_inner_loop
 from mlc.lowering.loops.widen import Widener, can_widen
 from mlc.lowering.rewriting import blocks, erase
@@ -62,7 +62,7 @@ class Space:
         return [Space(op, self.symbols) for op in order_free_loops(self.body.ops)]
 
     def size_outside(self, root: Operation) -> Expr:
-        """About the size, in terms of values that exist before an op around the loops."""
+        """An estimate of the size, in terms of the values that exist before `root`, an op around the loops."""
 
         def guess(var: Var) -> Expr | None:
             if not root.is_ancestor(var.payload.owner):
@@ -72,7 +72,7 @@ class Space:
         return self.size.substitute(guess)
 
     def contiguous_accesses(self) -> list[tuple[loop.AccessOp, Expr]]:
-        """Those that step along with the innermost loop, each with its offset in that loop's first iteration."""
+        """The accesses of stride 1 in the innermost loop, each with its offset in that loop's first iteration."""
         counter = self.symbols.variable(self.loops[-1].counter)
         offsets = ((op, self.symbols.read(op)[0][0]) for op in walk(self.body) if isinstance(op, loop.AccessOp))
         return [(op, e - counter.expr + self.starts[-1]) for op, e in offsets if e.stride(counter) == 1]
@@ -91,7 +91,7 @@ class Space:
         if is_plain and can_widen(innermost, Variation(innermost, self.symbols)):
             self.lanes = lanes
 
-    def run(self, k: Kernel, item: Expr, wide: list[OrderFree]) -> list[Val]:
+    def run(self, k: KernelBuilder, item: Expr, wide: list[OrderFree]) -> list[Val]:
         """Move the loops' bodies to where `k` builds, for one item. Loops that await `widen` are added to `wide`."""
         *outer, innermost = self.loops
         *index, last = algebra.delinearize(item, [*self.extents[:-1], ceildiv(self.extents[-1], self.lanes)])
@@ -102,7 +102,8 @@ class Space:
         def part(count: Expr | int) -> list[Val]:
             copy = k.insert(innermost.clone())
             copy.rebind([[first, first + count]])
-            wide.extend([copy] if count == self.lanes else [])
+            if count == self.lanes:
+                wide.append(copy)
             return partial_results(k, copy, copy.results) if isinstance(copy, loop.ReduceOp) else []
 
         if self.lanes == 1:
@@ -116,7 +117,7 @@ class Space:
 
 def widen(op: OrderFree) -> None:
     """Replace a loop of a few iterations by one of vectors."""
-    k = Kernel.before(op)
+    k = KernelBuilder.before(op)
     start, stop = k.symbols.read(op)[0]
     widener = Widener(k, Variation(op, k.symbols), start, (stop - start).bounds[1])
     widener.run(op.body.block)

@@ -1,4 +1,7 @@
-"""Choose the form of each matrix product and reduction for a GPU, which needs many more independent pieces."""
+"""Choose the form of each matrix product and reduction for a GPU, which needs many more independent pieces.
+
+sum(x, axis=0), for few long columns    =>      sum(partial sums of 64 rows, axis=0)
+"""
 
 from dataclasses import dataclass
 
@@ -15,14 +18,15 @@ from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.walking import walk
-from mlc.lowering.analysis.access import Elementwise, Relabelling
+from mlc.lowering.analysis.access import Elementwise, Reshaping
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.rewriting import TensorPass, ancestors, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.simplify import SizedPattern
 from mlc.lowering.tensor.split_reductions import SplitDeepProduct, ThinProductIsReduction
 
-ENOUGH_THREADS, ENOUGH_BLOCKS = 1 << 17, 512  # to fill the largest cards
+ENOUGH_THREADS = 1 << 17  # to fill the largest cards
+ENOUGH_BLOCKS = 512  # likewise
 ROW_PIECE = 8192  # elements for one block
 COLUMN_PIECE = 64  # elements for one thread
 MAX_MAPPED_PRODUCT = 4096  # elements of a result that the threads of one map iteration compute by themselves
@@ -39,12 +43,11 @@ class SmallProductIsReduction(ThinProductIsReduction):
 
 
 def _is_spread_again(value: SSAValue, depth: int = 8) -> bool:
-    """Whether it is soon broadcast, as in softmax, which is one kernel only while its reductions are whole."""
+    """Whether the value is soon broadcast, as in softmax, which is one kernel only while its reductions are whole."""
     users = [use.operation for use in value.uses]
-    followed = (user.results[0] for user in users if depth and isinstance(user, Elementwise | Relabelling))
-    return any(isinstance(user, ten.BroadcastOp) for user in users) or any(
-        _is_spread_again(result, depth - 1) for result in followed
-    )
+    followed = (user.results[0] for user in users if depth and isinstance(user, Elementwise | Reshaping))
+    is_broadcast = any(isinstance(user, ten.BroadcastOp) for user in users)
+    return is_broadcast or any(_is_spread_again(result, depth - 1) for result in followed)
 
 
 class SplitLongAxis(SizedPattern):
@@ -80,7 +83,7 @@ class SplitLongAxis(SizedPattern):
     def find_in_two_passes(
         self, op: ten.ReduceOp, shape: Shape, long: int, piece: int, rewriter: PatternRewriter
     ) -> None:
-        """The extreme, and then the least position that holds it."""
+        """Replace an argmin or an argmax by two reductions: the extreme, and then the least position that holds it."""
         axes, like = op.axes.data, types.static_shape(op.input)
 
         def add(new: ten.TensorOp) -> SSAValue:

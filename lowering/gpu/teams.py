@@ -24,7 +24,7 @@ from mlc.dialects.index import ExprOp, Symbols
 from mlc.dialects.loop import OrderFree
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 from mlc.lowering.dsl.threads import BLOCK, Threads
 from mlc.lowering.gpu.spaces import Space
 from mlc.lowering.loops.inline_maps import MAX_PRIVATE
@@ -39,20 +39,20 @@ _MAX_SCRATCH = 1 << 24  # elements, where only a bound on the size is known befo
 
 
 def has_large_scratch(op: Operation, symbols: Symbols) -> bool:
-    """Too large for one thread."""
+    """Whether the op has scratch memory that is too large for one thread."""
     scratches = (inner for inner in walk(op) if isinstance(inner, loop.ScratchOp))
     return any(symbols.read(scratch)[0][0].bounds[1] > MAX_PRIVATE for scratch in scratches)
 
 
 def _is_shared_out(space: Space) -> bool:
-    """Otherwise every thread runs these loops, and it is those inside that they share."""
+    """Whether the threads divide these loops among them. If not, each runs them, and they divide the inner ones."""
     has_long_loops = any(estimate(inner.size) >= MIN_SHARED_LOOP for inner in space.inner_spaces())
     is_long = estimate(space.size) >= BLOCK and all(inner.size.bounds[1] < BLOCK for inner in space.inner_spaces())
     return (is_long or not has_long_loops) and not has_large_scratch(space.op, space.symbols)
 
 
 def team_size(spaces: Iterable[Space], root: Operation) -> Expr:
-    """Whole warps, for these loops inside an op: enough for the longest, which is measured before that op runs."""
+    """The threads for these loops inside `root`: whole warps, enough for the longest as it is known before `root`."""
     items = [algebra.ONE]
     for space in spaces:
         space.use_lanes(gpx.WARP)
@@ -69,7 +69,7 @@ class Team:
         self.accesses = Counter(buffer for op in accesses for buffer in _buffers(op))
 
     def before(self, op: Operation) -> Threads:
-        k = Kernel.before(op)
+        k = KernelBuilder.before(op)
         block, thread = map(k.symbols, self.launch.body.block.args)
         return Threads(k, block, thread, k.symbols.read(self.launch)[0][1])
 
@@ -125,7 +125,7 @@ class Team:
             t.barrier()
 
     def place_scratch(self, op: loop.ScratchOp) -> None:
-        """In shared memory while that lasts, and then in a part of the device's for each block."""
+        """Put scratch memory in shared memory while that lasts, and then in a part of the device's for each block."""
         t, dtype = self.before(op), loop.stored_dtype(op.result)
         ((count,),) = t.k.symbols.read(op)
         if self.shared_bytes + (most := max(count.bounds[1], 1)) * dtype.itemsize <= _SHARED_BYTES:
@@ -137,7 +137,7 @@ class Team:
                 if most > _MAX_SCRATCH:
                     raise IRError("a GPU must know the size of scratch memory before the launch", place_of(op))
                 count = algebra.expr(most)
-            host, pitch = Kernel.before(self.launch, t.k.symbols), ceildiv(count, 16) * 16
+            host, pitch = KernelBuilder.before(self.launch, t.k.symbols), ceildiv(count, 16) * 16
             memory = host.scratch(pitch * t.k.symbols.read(self.launch)[0][0], dtype).ssa
             for use in list(op.result.uses):
                 if not isinstance(access := use.operation, loop.AccessOp):
@@ -148,7 +148,7 @@ class Team:
         erase(op)
 
     def spelled_out(self, e: Expr, symbols: Symbols) -> Expr:
-        """Without the names that the launch gives to expressions, which the host does not have."""
+        """The expression without the names that the launch gives to its parts, which the host does not have."""
 
         def definition(var: Var) -> Expr | None:
             is_name = isinstance(op := var.payload.owner, ExprOp) and self.launch.is_ancestor(op)
@@ -158,12 +158,12 @@ class Team:
 
 
 def _buffers(op: Operation) -> list[SSAValue]:
-    """Those that the op touches, with any that it writes last."""
+    """The buffers that the op touches. If it writes one, that is the last."""
     return [operand for operand in op.operands if isinstance(operand.type, loop.BufferType)]
 
 
 def _follows_barrier(op: Operation) -> bool:
-    """Whether nothing has touched memory since the last one."""
+    """Whether nothing has touched memory since the last barrier before the op."""
     earlier = op.prev_op
     while earlier is not None and not (earlier.regions or _buffers(earlier) or isinstance(earlier, gpu.BarrierOp)):
         earlier = earlier.prev_op

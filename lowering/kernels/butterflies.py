@@ -42,7 +42,7 @@ class Point(NamedTuple):
 
 
 def transform(points: Sequence[Point]) -> list[Point]:
-    """Cooley and Tukey's split, by the least factor of the length."""
+    """The Fourier transform of some points, by Cooley and Tukey's split at the least factor of their number."""
     n = len(points)
     if n == 1:
         return list(points)
@@ -53,7 +53,7 @@ def transform(points: Sequence[Point]) -> list[Point]:
 
 
 def _of_prime(points: Sequence[Point]) -> list[Point]:
-    """Elements q and -q meet the same cosine and opposite sines, which halves the multiplications."""
+    """The transform of a prime number of points. Points q and -q share a cosine, which halves the multiplications."""
     first, n = points[0], len(points)
     if n == 2:
         return [first.plus(points[1]), first.minus(points[1])]

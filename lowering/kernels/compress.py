@@ -13,7 +13,7 @@ CHUNK = 2048  # elements, which fit the stack and the first-level cache
 
 
 def compress(elements: Elements, op: ten.CompressOp, out: Buffer) -> None:
-    """A long row is counted first, a chunk at a time, so that each chunk knows where its elements go."""
+    """Build the loops of a `ten.compress`. A long row is counted first, so that each chunk knows where to write."""
     k, shape = elements.k, elements.sizes.shape(op.result)
     (*outer, length), size = elements.sizes.shape(op.input), shape[-1]
     if 0 in shape:

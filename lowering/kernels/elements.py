@@ -21,7 +21,7 @@ from mlc.dialects import loop, types
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis import borders
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, operand_index
-from mlc.lowering.dsl import Buffer, Kernel, Val, combining
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val, combining
 from mlc.lowering.kernels import scalar
 
 _FEW_TERMS = 4  # such as coordinates. With no loop over them, each load moves out as far as its own index allows
@@ -29,7 +29,7 @@ _MAX_NESTING = 32  # rules that wait for one another
 
 
 class Elements:
-    def __init__(self, k: Kernel, sizes: ten.Sizes) -> None:
+    def __init__(self, k: KernelBuilder, sizes: ten.Sizes) -> None:
         self.k = k
         self.sizes = sizes
         self.finished: Val | None = None  # the element of a product that its epilogue is being built for
@@ -37,6 +37,7 @@ class Elements:
         self._is_unrolling = False  # one reduction, in which no other is unrolled too
 
     def at(self, value: SSAValue, index: Index) -> Val:
+        """The element of a value at an index. It is built once, in the outermost loop that knows the index."""
         if self._nesting >= _MAX_NESTING:
             self._build_chain(value, index)
         depth = self.k.outermost(exprs=index)
@@ -145,9 +146,9 @@ class Elements:
     @rule.register
     def gather(self, op: ten.GatherOp, index: Index) -> Val:
         rank = types.rank(op.indices[0])
-        return self.at(op.input, interleave(index[rank:], op.axes.data, self.look_up(op, index[:rank])))
+        return self.at(op.input, interleave(index[rank:], op.axes.data, self.checked_positions(op, index[:rank])))
 
-    def look_up(self, op: ten.LookupOp, index: Index) -> Index:
+    def checked_positions(self, op: ten.GatherScatterOp, index: Index) -> Index:
         """The positions that the index tensors hold at an index, checked and wrapped."""
         positions: list[Expr] = []
         for axis, tensor in zip(op.axes.data, op.index_tensors, strict=True):
@@ -157,7 +158,10 @@ class Elements:
         return tuple(positions)
 
     def wrapped(self, position: Expr, size: Expr) -> Expr:
-        """An index that is data gets the range that its check ensures, so that offsets from it fit narrow lanes."""
+        """The position of a checked index.
+
+        It gets the range that its check ensures, so that offsets fit narrow lanes.
+        """
         if not isinstance(var := position.atom, algebra.Var) or var.between or algebra.proves_le(0, position):
             return ctl.wrapped(position, size)
         return self.k.symbols(self.k.pure("position", lambda: loop.PositionOp(position, size), exprs=[position, size]))
@@ -177,7 +181,7 @@ class Elements:
         return from_pieces(borders.bordered_pieces(op, self.sizes))[0]
 
     def keeps_row(self, op: ten.KeepRowOp) -> bool:
-        """Otherwise each pass over the row computes it again."""
+        """Whether to keep the row in scratch memory. If not, each pass over it computes it again."""
         return True
 
     @rule.register
@@ -201,10 +205,9 @@ class Elements:
         kind = op.kind
         if kind in FINDS and any(_is_twin(op, use.operation) for use in op.input.uses):
             kind = FINDS[kind]  # which finds the value too
-        parts = self.k.shared(
-            (op.input, op.axes, kind, index), self.k.depth, lambda: self._reduce_axes(op, kind, index)
-        )
-        return parts[op.kind.finds_position].astype(op.dtype)
+        key = (op.input, op.axes, kind, index)
+        parts = self.k.shared(key, self.k.depth, lambda: self._reduce_axes(op, kind, index))
+        return (parts[1] if op.kind.finds_position else parts[0]).astype(op.dtype)
 
     def _reduce_axes(self, op: ten.ReduceOp, kind: Combiner, index: Index) -> list[Val]:
         extents: Shape = tuple(self.sizes.shape(op.input)[axis] for axis in op.axes.data)
@@ -219,10 +222,11 @@ class Elements:
             return [value, position] if kind.finds_position else [value]
 
         if 0 in extents:
-            return combining.identities(self.k, kind, [dtype, position_dtype][: 1 + kind.finds_position])
+            return combining.identities(self.k, kind, [dtype, position_dtype] if kind.finds_position else [dtype])
         if op.is_ordered:
             return [self.product_in_order(op, index, extents)]
-        if len(extents) == 1 and (extents[0].value or _FEW_TERMS + 1) <= _FEW_TERMS and not self._is_unrolling:
+        has_few_terms = len(extents) == 1 and 0 < (extents[0].value or 0) <= _FEW_TERMS
+        if has_few_terms and not self._is_unrolling:
             self._is_unrolling = True
             total = unrolled(kind, ZERO, extents[0], lambda counter: nest((counter,)))
             self._is_unrolling = False
@@ -250,7 +254,7 @@ class Elements:
 
 
 def from_zero(kind: Combiner, first: Val) -> Val:
-    """A sum starts from 0, so as in NumPy it is never -0."""
+    """The total of one term. A sum starts from 0, so as in NumPy it is never -0."""
     return first + 0 if kind == Combiner.ADD and is_float(first.dtype) else first
 
 

@@ -52,7 +52,7 @@ def concat(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
 
 
 def _interleave(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
-    """Columns are stored side by side in one pass, as the two parts of a complex result are."""
+    """Join columns in one pass that stores them side by side, as for the two parts of a complex result."""
     shape = elements.sizes.shape(op.result)
     with elements.k.grid(shape[:-1]) as index:
         row = [elements.at(column, (*index, ZERO)) for column in op.inputs]
@@ -61,6 +61,7 @@ def _interleave(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
 
 
 def _copy_surroundings(elements: Elements, op: ten.UpdateSliceOp, out: Buffer) -> None:
+    """Copy the elements that an update leaves as they are."""
     sizes = elements.sizes
     shape, starts, extents = sizes.shape(op.result), sizes.read(op)[0], sizes.shape(op.update)
     for axis, (start, extent, size) in enumerate(zip(starts, extents, shape, strict=True)):
@@ -70,7 +71,7 @@ def _copy_surroundings(elements: Elements, op: ten.UpdateSliceOp, out: Buffer) -
 
 
 def product(elements: Elements, op: ten.ProductOp, end: ten.TensorOp, out: Buffer, target: Target) -> None:
-    """`end` is the last op of the product's epilogue, or the product itself."""
+    """Build a product with its epilogue. `end` is the last op of that, or else the product itself."""
     sizes, value = elements.sizes, end.result
     if isinstance(end, ten.UpdateSliceOp):
         _copy_surroundings(elements, end, out)
@@ -104,13 +105,12 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
         return
     rank = types.rank(op.indices[0])
     with ExitStack() as loops:
-        lookup = tuple(
-            loops.enter_context(k.range(0, extent)) for extent in extents[:rank]
-        )  # in order: they may repeat
-        positions = elements.look_up(op, lookup)
+        # These loops run in order, because the indices may repeat.
+        counters = tuple(loops.enter_context(k.range(0, extent)) for extent in extents[:rank])
+        positions = elements.checked_positions(op, counters)
         with k.grid(extents[rank:]) as rest:
             offset = algebra.linearize(interleave(rest, op.axes.data, positions), shape)
-            update = elements.at(op.update, (*lookup, *rest))
+            update = elements.at(op.update, (*counters, *rest))
             if op.kind != Combiner.SET:
                 wide = widened(op.dtype)
                 update = combining.merge(op.kind, out[offset].astype(wide), update.astype(wide)).astype(op.dtype)
@@ -118,13 +118,13 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
 
 
 def has_long_rows(value: SSAValue, axis: int, sizes: ten.Sizes) -> bool:
-    """Whether `partial_reduction` suits a reduction of it along that axis."""
+    """Whether the rows are long enough for `partial_reduction` to reduce the value along this axis."""
     shape, dtype = sizes.shape(value), types.dtype_of(value)
     return axis < len(shape) - 1 and dtype == widened(dtype) and estimate(shape[-1]) * dtype.itemsize >= LONG_ROW_BYTES
 
 
 def partial_reduction(elements: Elements, op: ten.PartialReduceOp, out: Buffer) -> None:
-    """Of long rows: a few at a time are added to the result's row, so that memory is read nearly in order."""
+    """Reduce blocks of long rows. A few at a time are added to the result's row, so memory is read nearly in order."""
     k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
     if 0 in shape:
         return

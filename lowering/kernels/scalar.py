@@ -15,12 +15,12 @@ from mlc.base.dtypes import BOOL, F16, F32, F64, I32, DType, is_float, is_half, 
 from mlc.base.functions import NEGATIVE_POWER, Combiner
 from mlc.dialects import types
 from mlc.dialects.control import CheckOp, Requirement
-from mlc.lowering.dsl import Kernel, Val, combining
+from mlc.lowering.dsl import KernelBuilder, Val, combining
 
-Rule = Callable[Concatenate[Kernel, ...], Val]
+Rule = Callable[Concatenate[KernelBuilder, ...], Val]
 
 
-def apply(k: Kernel, name: str, *operands: Val) -> Val:
+def apply(k: KernelBuilder, name: str, *operands: Val) -> Val:
     """One of SCALAR_FUNCTIONS. As in NumPy, floats of 16 bits are computed in float32 and rounded."""
     if not is_half(dtype := operands[0].dtype):
         return RULES[name](k, *operands)
@@ -29,6 +29,7 @@ def apply(k: Kernel, name: str, *operands: Val) -> Val:
 
 
 def cast(x: Val, dtype: DType) -> Val:
+    """NumPy's `astype`, except that a float saturates where it leaves an integer's range."""
     if x.dtype == dtype:
         return x
     if is_half(x.dtype):
@@ -40,7 +41,7 @@ def cast(x: Val, dtype: DType) -> Val:
     return _saturate(x, dtype) if is_float(x.dtype) and not is_float(dtype) else x.astype(dtype)
 
 
-def element(k: Kernel, value: SSAValue, dtype: DType) -> Val:
+def element(k: KernelBuilder, value: SSAValue, dtype: DType) -> Val:
     """An operand of `ten.from_elements`."""
     return cast(k.wrap(value), dtype) if types.is_index(value) else k.wrap(value, dtype)
 
@@ -118,7 +119,7 @@ def _fmod(a: Val, b: Val) -> Val:
     return a.apply(llvm.FRemOp, b) if is_float(a.dtype) else _integer_divmod(a, b, floor=False)[1]
 
 
-def _power(k: Kernel, base: Val, exponent: Val) -> Val:
+def _power(k: KernelBuilder, base: Val, exponent: Val) -> Val:
     if is_float(base.dtype):
         return base.apply(math.PowFOp, exponent)
     if is_signed(base.dtype):
@@ -157,14 +158,14 @@ def _hypot(a: Val, b: Val) -> Val:
 
 
 def _plain(function: Callable[..., Val]) -> Rule:
-    def rule(k: Kernel, *operands: Val) -> Val:
+    def rule(k: KernelBuilder, *operands: Val) -> Val:
         return function(*operands)
 
     return rule
 
 
 def _math(kind: type[IRDLOperation]) -> Rule:
-    def rule(k: Kernel, x: Val, *others: Val) -> Val:
+    def rule(k: KernelBuilder, x: Val, *others: Val) -> Val:
         return x.apply(kind, *others)
 
     return rule

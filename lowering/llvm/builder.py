@@ -13,7 +13,7 @@ from mlc.base.dtypes import I32, I64
 from mlc.dialects import control as ctl
 from mlc.dialects import llx, types
 from mlc.dialects.index import Symbols
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.llvm.linkage import i64
 
 _ALIGNMENTS: dict[int, dict[str, Attribute]] = {
@@ -24,8 +24,8 @@ _ALIGNMENTS: dict[int, dict[str, Attribute]] = {
 _ONE_OPERAND = llvm.CondBrOp(Block(arg_types=[i1]).args[0], Block(), [], Block(), []).properties
 
 
-class FunctionBuilder(Kernel):
-    """Its scopes follow the structure that is being taken apart, so a shared value always dominates its uses."""
+class FunctionBuilder(KernelBuilder):
+    """A builder of unstructured blocks. Its scopes follow the structured ops, so a shared value dominates its uses."""
 
     def __init__(self, argument_types: Sequence[Attribute], symbols: Symbols, *, has_status: bool = True) -> None:
         self.has_status = has_status
@@ -50,7 +50,7 @@ class FunctionBuilder(Kernel):
         return self.insert(llvm.BrOp.create(operands=values, successors=[target], location=self.location))
 
     def loop_header(self, inits: Sequence[SSAValue]) -> Block:
-        """Go on in a block that takes these as its arguments."""
+        """Jump to a new block that takes these as its arguments, and go on there."""
         self.jump(header := Block(arg_types=[init.type for init in inits]), inits)
         self.go_on_in(header)
         return header
@@ -88,7 +88,7 @@ class FunctionBuilder(Kernel):
         self.insert(llvm.StoreOp.create(operands=[value, pointer], properties=_ALIGNMENTS[alignment]))
 
     def stack(self, size: int) -> SSAValue:
-        """That many bytes, aligned for any vector."""
+        """Allocate this many bytes on the stack, aligned for any vector."""
         return self.insert(llvm.AllocaOp(self.constant(-(-size // WORD), I64), i64, 64), depth=0).res
 
     def call(self, name: str, arguments: Sequence[SSAValue], result: Attribute | None) -> Operation:

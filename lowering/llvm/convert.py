@@ -1,5 +1,11 @@
-"""Convert each function of a module to the llvm dialect, and tell the runtime what the program needs."""
+"""Convert each function of a module to the llvm dialect, and tell the runtime what the program needs.
 
+    func.func @f(%x: !loop.buffer<f32>, %n: index)  =>  llvm.func @f(%frame: !llvm.ptr, %x: !llvm.ptr, %n: i64)
+
+`from_loops.py` converts the bodies. The entry function gets attributes that say what its frame must hold.
+"""
+
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -22,8 +28,8 @@ from mlc.lowering.llvm.from_loops import Converter
 from mlc.lowering.llvm.gpu import DeviceConverter, HostConverter
 from mlc.lowering.llvm.linkage import Linkage, Role, i32, native_type
 
-BRIEF_WORK = 20_000  # additions
-GLUE_CALLS = 150  # of kernels, from which on LLVM would take longer over the entry function than over them
+KEEPS_GIL_BELOW = 20_000  # additions. A shorter call gains less from releasing the GIL than that costs
+GLUE_CALLS = 150  # with this many calls, optimising the entry function would take longer than optimising its kernels
 
 
 @dataclass
@@ -108,7 +114,7 @@ class ConvertLoopsToLLVM(ModulePass):
         if linkage.entry is not None and signature.INPUTS not in linkage.entry.attributes:
             raise IRError("the program must be lowered to loops before it can become LLVM", place_of(linkage.entry))
         is_bounded = linkage.entry is not None and device is None and not linkage.polls
-        is_brief = is_bounded and linkage.most_work(signature.symbol_name(signature.entry_function(op))) < BRIEF_WORK
+        work = linkage.most_work(signature.symbol_name(signature.entry_function(op))) if is_bounded else math.inf
         _convert_functions(linkage, Converter if device is None else HostConverter)
         if device is not None:
             for kernel in [kernel for kernel in device.body.ops if isinstance(kernel, gpu.FuncOp)]:
@@ -120,6 +126,6 @@ class ConvertLoopsToLLVM(ModulePass):
                     abi.CONSTANTS: ArrayAttr(map(ConstantAttr, linkage.constants)),
                     abi.SLOTS: IntegerAttr(len(linkage.slots), 64),
                     abi.WORKER_SLOTS: IntegerAttr(linkage.slots_per_worker, 64),
-                    abi.BRIEF: IntegerAttr(is_brief, 1),
+                    abi.KEEPS_GIL: IntegerAttr(work < KEEPS_GIL_BELOW, 1),
                 }
             )

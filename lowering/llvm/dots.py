@@ -40,7 +40,7 @@ _X86_BY_LANES = {
 
 
 class DotProduct:
-    """Prints one. `step` prints an instruction, and gives the name of its result."""
+    """Prints one dot product. `step` prints an instruction, and returns the name of its result."""
 
     def __init__(self, name: str, lanes: int, target: Target, step: Callable[[str], str]) -> None:
         self.name = name

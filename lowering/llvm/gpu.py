@@ -85,12 +85,12 @@ class DeviceConverter(Converter):
                 super().convert(op)
 
     def start(self) -> None:
-        """After an error the data is garbage, on which a loop might never end. So later kernels do nothing."""
+        """Return at once if an earlier kernel has failed. Its data is garbage, on which a loop might never end."""
         if self.role == Role.DEVICE and self.linkage.has_checks:
             with self.k.failing_if(self.k.wrap(self.k.load(self.word(Header.FAILURES), i64)).ne(0)):
                 pass
 
-    def looks_up(self, op: loop.GatherOp) -> bool:
+    def gathers_by_lane(self, op: loop.GatherOp) -> bool:
         return False
 
     def alignment(self, op: loop.AccessOp, lanes: int, itemsize: int) -> int:

@@ -39,7 +39,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[list[Attribute], Attribute]] = {
 
 
 class Role(Enum):
-    """Decides a function's native signature."""
+    """What a function is for, which decides its native signature."""
 
     ENTRY = auto()  # (frame) -> status
     KERNEL = auto()  # (frame, arguments...) -> status
@@ -69,6 +69,8 @@ def _repetitions(op: Operation, symbols: Symbols) -> int:
 
 
 class Linkage:
+    """The functions of a module with their roles, and the slots and constants that its frame must hold."""
+
     def __init__(self, module: ModuleOp | gpu.ModuleOp) -> None:
         self.module = module
         self.functions = {signature.symbol_name(op): op for op in module.body.ops if isinstance(op, func.FuncOp)}
@@ -87,7 +89,8 @@ class Linkage:
         self.worker_slots: dict[Operation, int] = {}
         for name, ops in self.bodies.items():
             large = filter(self._needs_worker_slot, ops)
-            self.worker_slots.update((op, 2 * number + (name in self.tasks)) for number, op in enumerate(large))
+            parity = 1 if name in self.tasks else 0
+            self.worker_slots.update((op, 2 * number + parity) for number, op in enumerate(large))
         self.slots_per_worker = max(self.worker_slots.values(), default=-1) + 1
         is_program = isinstance(module, ModuleOp) and any(map(signature.is_public, module.ops))
         self.entry = signature.entry_function(cast(ModuleOp, module)) if is_program else None
@@ -95,7 +98,7 @@ class Linkage:
         has_tape = self.entry is not None and ten.TAPE in self.entry.attributes
         self.remedy_for_memory = TAPE_REMEDY if has_tape else ""
         self.layout = abi.FrameLayout.of(*ports)
-        self.polls = Polls(self.functions).trips if is_program else {}
+        self.polls = Polls(self.functions).intervals if is_program else {}
         self._declared: set[str] = set()
         self._work: dict[str, float] = {}
         self._can_fail: dict[str, bool] = {}
@@ -120,13 +123,13 @@ class Linkage:
             return True
         if name not in self._can_fail:
             self._can_fail[name] = True  # for as long as it takes to find out, in case it calls itself
-            self._can_fail[name] = any(
-                self.can_fail(op.callee.data)
-                if isinstance(op, loop.CallOp)
-                else isinstance(op, _Failing) or op in self.worker_slots or op in self.polls
-                for op in self.bodies[name]
-            )
+            self._can_fail[name] = any(map(self._op_can_fail, self.bodies[name]))
         return self._can_fail[name]
+
+    def _op_can_fail(self, op: Operation) -> bool:
+        if isinstance(op, loop.CallOp):
+            return self.can_fail(op.callee.data)
+        return isinstance(op, _Failing) or op in self.worker_slots or op in self.polls
 
     def most_work(self, name: str) -> float:
         """A bound on the additions that a call takes."""
@@ -135,13 +138,10 @@ class Linkage:
             for op in self.bodies[name][1:]:
                 if isinstance(op, ctl.WhileOp | ctl.SendOp | loop.LaunchOp):
                     return math.inf
-                if isinstance(op, loop.CallOp | loop.CopyOp):
-                    once = (
-                        self.most_work(op.callee.data)
-                        if isinstance(op, loop.CallOp)
-                        else symbols.read(op)[0][0].bounds[1]
-                    )
-                    total += once * _repetitions(op, symbols)
+                if isinstance(op, loop.CallOp):
+                    total += self.most_work(op.callee.data) * _repetitions(op, symbols)
+                elif isinstance(op, loop.CopyOp):
+                    total += symbols.read(op)[0][0].bounds[1] * _repetitions(op, symbols)
                 elif isinstance(op.parent_op(), func.FuncOp):
                     total += work(op, symbols).bounds[1]
             self._work[name] = total

@@ -44,7 +44,7 @@ def device_functions(module: ModuleOp) -> list[Operation]:
 
 
 def kernels(module: ModuleOp) -> list[Operation]:
-    """In the order by which the host numbers them."""
+    """The kernels of a GPU program, in the order by which the host numbers them."""
     return [function for function in device_functions(module) if thread_limit(function) is not None]
 
 
@@ -53,7 +53,7 @@ class DevicePrinter(Printer):
         if (limit := thread_limit(function)) is None:
             return super().header(function)
         # A small block has registers to spare, and told its size ptxas would spill to fit more blocks on a processor.
-        bound = f' "nvvm.maxntid"="{limit}"' * (limit > BLOCK)
+        bound = f' "nvvm.maxntid"="{limit}"' if limit > BLOCK else ""
         arguments = self.typed(*function.body.blocks[0].args)
         return f"ptx_kernel void {self.symbols[function.sym_name.data]}({arguments}) convergent{bound}"
 

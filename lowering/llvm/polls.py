@@ -1,8 +1,9 @@
-"""Which loops must look whether they have been asked to stop, and how often.
+"""Decide which loops must poll for an interrupt such as Ctrl-C, and how often.
 
-Looking is one load and a branch that is not taken. A `while` does it after every trip, or every few if they are short.
-A counted loop that may be long is cut into strips and looks between them, so that LLVM still unrolls it. One that is
-provably short never looks, and neither does a cheap one that walks through a buffer, which ends where the memory does.
+A poll is one load and a branch that is not taken. A `while` polls after every iteration, or every few if they are
+short. A counted loop that may be long is cut into strips and polls between them, so that LLVM still unrolls it. A loop
+that is provably short never polls. Nor does a cheap one that walks through a buffer, since it ends where the memory
+does.
 """
 
 import math
@@ -18,14 +19,15 @@ from mlc.lowering.analysis.cost import trip_count
 from mlc.lowering.rewriting import blocks
 
 STRIP_OPS = 1 << 24  # a few milliseconds
-TIGHT_OPS, TIGHT_TRIPS = 24, 4  # LLVM unrolls that many trips of a while loop with that few ops
+TIGHT_OPS = 24  # a while loop of up to this many ops polls only every TIGHT_INTERVAL iterations, which LLVM unrolls
+TIGHT_INTERVAL = 4
 CHEAP_OPS = 32  # for each element; a billion of them take seconds
 
 
 class Polls:
     def __init__(self, functions: Mapping[str, func.FuncOp]) -> None:
-        self.trips: dict[Operation, int] = {}
-        """For each loop that looks, the trips from one look to the next."""
+        self.intervals: dict[Operation, int] = {}
+        """For each loop that polls, the iterations from one poll to the next."""
         self._functions, self._symbols, self._lengths = functions, Symbols(), dict[str, float]()
         for name in functions:
             self._function_length(name)
@@ -41,12 +43,12 @@ class Polls:
         return sum(map(self._length, block.ops))
 
     def _length(self, op: Operation) -> float:
-        """At most how many ops it runs."""
+        """A bound on the number of ops that run when this one does. It also notes the loops that must poll."""
         inner = 1.0 + sum(map(self._block_length, blocks(op))) if op.regions else 1.0
         if isinstance(op, ctl.CountedOp):
             return self._counted_length(op, inner)
         if isinstance(op, ctl.WhileOp):
-            self.trips[op] = TIGHT_TRIPS if inner <= TIGHT_OPS else 1
+            self.intervals[op] = TIGHT_INTERVAL if inner <= TIGHT_OPS else 1
         elif isinstance(op, loop.CallOp):
             return self._function_length(op.callee.data)
         elif isinstance(op, loop.CopyOp):
@@ -56,7 +58,7 @@ class Polls:
     def _counted_length(self, op: ctl.CountedOp, each: float) -> float:
         most, strip = trip_count(op, self._symbols).bounds[1], max(int(STRIP_OPS / each), 1)
         if most > strip and not (each <= CHEAP_OPS * step_of(op) and self._walks_a_buffer(op)):
-            self.trips[op] = strip
+            self.intervals[op] = strip
         return each * min(max(most, 1), 2**64)
 
     def _walks_a_buffer(self, op: ctl.CountedOp) -> bool:

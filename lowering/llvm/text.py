@@ -60,13 +60,13 @@ class Printed:
 
 
 def to_llvm_ir(module: ModuleOp, target: Target) -> Printed:
-    """All that runs on the CPU."""
+    """The LLVM IR of all functions that run on the CPU."""
     return Printer(target).print([op for op in module.ops if not isinstance(op, gpu.ModuleOp)])
 
 
 class Printer:
     def __init__(self, target: Target, sites: Sequence[Site] = ()) -> None:
-        """Its own sites are numbered after these."""
+        """A site is a place that can fail, which a failure names by its number. New ones are numbered after `sites`."""
         self.target = target
         self.globals: list[str] = []
         self.lines = [f'target triple = "{target.triple}"']
@@ -181,7 +181,7 @@ class Printer:
         if abi.GLUE in function.attributes:
             inlining = " noinline optnone"
         symbol, arguments = self.symbols[function.sym_name.data], self.typed(*function.body.blocks[0].args)
-        return f"{'internal ' * is_internal}{result} {symbol}({arguments}){inlining}"
+        return f"{'internal ' if is_internal else ''}{result} {symbol}({arguments}){inlining}"
 
     def phis(self, block: Block) -> None:
         jumps = [use.operation for use in block.uses]

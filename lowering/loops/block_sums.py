@@ -1,4 +1,7 @@
-"""Keep long float sums accurate: add blocks on their own, then add the blocks' sums in float64."""
+"""Keep long float sums accurate, where one running float32 total would lose the small terms.
+
+sum(x[i] for i < n)     =>      sum(float64(sum(x[i] for i in block)) for each block)
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +14,7 @@ from mlc.base.dtypes import F64, is_float
 from mlc.base.functions import Combiner
 from mlc.dialects import loop, types
 from mlc.dialects.index import Symbols
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.loops.nests import inline_body
 from mlc.lowering.rewriting import KernelPass, rewrite
 
@@ -19,7 +22,7 @@ BLOCK = 2048  # terms, which vectors spread over some 32 accumulators
 
 
 def _sums_blocks(op: loop.ReduceOp) -> bool:
-    """Whether it adds up other sums in float64 already."""
+    """Whether the reduction already adds up other sums in float64."""
     return types.dtype_of(op.results[0]) == F64 and any(isinstance(inner, loop.ReduceOp) for inner in op.body.block.ops)
 
 
@@ -28,7 +31,7 @@ class BlockLongSum(RewritePattern):
     def match_and_rewrite(self, op: loop.ReduceOp, rewriter: PatternRewriter) -> None:
         if op.kind != Combiner.ADD or not is_float(types.dtype_of(op.results[0])):
             return
-        k = Kernel.before(op, Symbols())
+        k = KernelBuilder.before(op, Symbols())
         start, stop = k.symbols.read(op)[0]
         if algebra.proves_le(stop - start, BLOCK) or _sums_blocks(op):
             return

@@ -15,7 +15,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.dialects.index import IndexedOp, Symbols, substitute
 from mlc.dialects.walking import walk
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 from mlc.lowering.loops.nests import inline_body, sole_inner_loop
 from mlc.lowering.rewriting import KernelPass, rewrite
 
@@ -58,7 +58,7 @@ class CollapseNest(RewritePattern):
         for op, groups in restated.items():
             op.rebind(substitute(groups, flat.get))
         outer.rebind([[0, rows * columns]])
-        ctl.terminator(outer.body.block).operands = inline_body(Kernel.before(inner), inner, i.expr)
+        ctl.terminator(outer.body.block).operands = inline_body(KernelBuilder.before(inner), inner, i.expr)
         return True
 
 

@@ -1,4 +1,9 @@
-"""Replace transcendental functions by calls of polynomial versions, built once for each type and inlined by LLVM."""
+"""Replace transcendental functions by polynomials, which work on whole vectors where a C library's functions do not.
+
+    %y = math.exp %x : vector<8xf32>    =>      %y = loop.call @exp_8xfloat32_0(%x)
+
+Each polynomial is built once for each type, and LLVM inlines it. `kernels/math/` has the formulas.
+"""
 
 from dataclasses import dataclass, field
 from typing import cast
@@ -16,7 +21,7 @@ from mlc.base.dtypes import F32, F64, I32, I64, DType
 from mlc.dialects import control as ctl
 from mlc.dialects import gpx, llx, loop, types
 from mlc.dialects.walking import walk
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math import EXPANSIONS
 from mlc.lowering.rewriting import Names, rewrite
 
@@ -30,7 +35,7 @@ class CallPolynomial(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if type(op) not in EXPANSIONS:
             return
-        k, dtype, lanes = Kernel.before(op), types.dtype_of(op.results[0]), types.lanes_of(op.results[0])
+        k, dtype, lanes = KernelBuilder.before(op), types.dtype_of(op.results[0]), types.lanes_of(op.results[0])
         wide, padded = max(dtype, F32, key=lambda d: d.itemsize), 1 << (lanes - 1).bit_length()
         arguments = [k.wrap(operand).astype(wide).padded(padded, 1).ssa for operand in op.operands]
         call = k.insert(loop.CallOp(self.function(op, wide, padded), arguments, [arguments[0].type]))
@@ -41,7 +46,7 @@ class CallPolynomial(RewritePattern):
         if (key := (op.name, dtype, lanes)) not in self.built:
             value_type = types.register_type(dtype, lanes)
             block = Block(arg_types=[value_type] * len(op.operands))
-            k = Kernel(block)
+            k = KernelBuilder(block)
             k.insert(func.ReturnOp(EXPANSIONS[type(op)](k, *map(k.wrap, block.args)).ssa))
             name = self.built[key] = self.names.fresh(f"{op.name.partition('.')[2]}_{lanes}x{dtype}_")
             function = func.FuncOp(name, (block.arg_types, [value_type]), Region(block), "private")
@@ -51,27 +56,23 @@ class CallPolynomial(RewritePattern):
 
 
 def _is_slow_conversion(op: Operation) -> bool:
-    """Whether it saturates a float to an int64, which an x86 does in many steps, and for a vector lane by lane."""
+    """Whether the op saturates a float to an int64 on x86, which takes many steps, and for a vector lane by lane."""
     if not isinstance(op, llx.IntrinsicOp) or op.intrinsic.data != "fptosi.sat":
         return False
     if isinstance(branch := op.parent_op(), ctl.IfOp) and ctl.RARE in branch.attributes:
         return False
-    is_converted = isinstance(op.parent_op(), llvm.FuncOp)
-    return (
-        not is_converted
-        and not gpx.runs_on_device(op)
-        and types.dtype_of(op.results[0]) == I64
-        and target.current().is_x86
-    )
+    if isinstance(op.parent_op(), llvm.FuncOp) or gpx.runs_on_device(op):
+        return False
+    return types.dtype_of(op.results[0]) == I64 and target.current().is_x86
 
 
 class ConvertSmallFloats(RewritePattern):
-    """Nearly all floats that become integers need no saturation, and fit the instruction that converts vectors."""
+    """Convert with the plain instruction, and saturate only on a rare path, for floats that are out of its range."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not _is_slow_conversion(op):
             return
-        k = Kernel.before(op)
+        k = KernelBuilder.before(op)
         x = k.wrap(op.operands[0]).astype(F64)
         narrow = I64 if x.lanes == 1 or target.current().has_avx512 else I32
         limit = dtypes.float64_bits(2.0 ** (dtypes.bits(narrow) - 1))

@@ -1,4 +1,12 @@
-"""Replace the tensor ops of each kernel by loops that compute what it writes."""
+"""Replace the tensor ops of each kernel by loops that compute what it writes.
+
+    %x = ten.view %in                       loop.parallel %i = 0 to %n {
+    %y = ten.exp %x                 =>        loop.store (math.exp (loop.load %in[%i])), %out[%i]
+    ten.write %y to %out                    }
+
+The kernel's last op chooses the loops (`kernels/roots.py`), and all other ops are computed an element at a time inside
+them (`kernels/elements.py`).
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, cast
@@ -16,7 +24,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import has_elements, is_root
 from mlc.lowering.analysis.borders import bordered_pieces
 from mlc.lowering.analysis.epilogues import epilogue
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl import Buffer, KernelBuilder
 from mlc.lowering.kernels import roots
 from mlc.lowering.kernels.butterflies import butterflies
 from mlc.lowering.kernels.compress import compress
@@ -53,7 +61,7 @@ class KernelWriter:
     TARGET: ClassVar[target.Target | None] = None  # by default, the current CPU
 
     def __init__(self, kernel: func.FuncOp, writes: list[ten.WriteOp], sizes: ten.Sizes) -> None:
-        k = Kernel.before(ctl.terminator(kernel.body.block), sizes)
+        k = KernelBuilder.before(ctl.terminator(kernel.body.block), sizes)
         k.location = writes[0].location
         self.elements = self.ELEMENTS(k, sizes)
         self.in_place = writes[0].in_place is not None

@@ -3,6 +3,9 @@
 After bufferisation a map is a `loop.parallel` in the program, whose body calls kernels and has slots of its own. The
 loop moves into a function, and those kernels are copied into it. Small tensors then leave their slots for scratch
 memory, because lanes cannot swap pointers one by one, but can exchange elements under a mask.
+
+    loop.parallel %i { loop.call @kernel0(...) }    =>      loop.call @map0(...)
+                                                            func.func @map0 { loop.parallel %i { kernel0's loops } }
 """
 
 from collections.abc import Hashable
@@ -25,9 +28,9 @@ from mlc.dialects import loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl import Buffer, KernelBuilder
 from mlc.lowering.rewriting import Names, Outliner, ancestors, captured, functions, identity, rewrite
-from mlc.lowering.time_kernels import hand_down, hand_on
+from mlc.lowering.time_kernels import describe_launches, merge_descriptions
 
 MAX_PRIVATE = 128  # elements; for more, the loops over one tensor fill the lanes better than the map does
 
@@ -43,7 +46,7 @@ class InlineKernel(RewritePattern):
         body = self.kernels[op.callee.data].body.block
         copies = dict[SSAValue, SSAValue](zip(body.args, op.arguments, strict=True))
         inlined = [inner.clone(copies) for inner in body.ops if inner is not body.last_op]
-        hand_down(op, inlined)
+        describe_launches(op, inlined)
         rewriter.replace(op, inlined, [])
 
 
@@ -59,13 +62,13 @@ class DropProvedCheck(RewritePattern):
 
 def slot_needs(root: Operation, symbols: Symbols) -> dict[SSAValue, tuple[Expr, DType]]:
     """The most elements that each slot of a map can come to hold, in terms of values before it, and their dtype."""
-    traders: dict[SSAValue, set[SSAValue]] = {
+    swap_groups: dict[SSAValue, set[SSAValue]] = {
         op.result: {op.result} for op in walk(root) if isinstance(op, loop.SlotOp)
     }
     for op in walk(root):
         if isinstance(op, loop.SwapOp):
-            group = traders[op.first] | traders[op.second]
-            traders.update(dict.fromkeys(group, group))
+            group = swap_groups[op.first] | swap_groups[op.second]
+            swap_groups.update(dict.fromkeys(group, group))
     needs: dict[SSAValue, tuple[Expr, DType]] = {}
     for op in walk(root):
         if isinstance(op, loop.ReserveOp):
@@ -73,7 +76,7 @@ def slot_needs(root: Operation, symbols: Symbols) -> dict[SSAValue, tuple[Expr, 
             if count.bounds[1] <= MAX_PRIVATE or any(root.is_ancestor(var.payload.owner) for var in count.vars):
                 count = algebra.expr(min(count.bounds[1], algebra.MAX_ELEMENTS))
             count = algebra.maximum(count, needs[op.slot][0]) if op.slot in needs else count
-            needs.update(dict.fromkeys(traders[op.slot], (count, loop.stored_dtype(op.result))))
+            needs.update(dict.fromkeys(swap_groups[op.slot], (count, loop.stored_dtype(op.result))))
     return needs
 
 
@@ -90,13 +93,13 @@ class UseScratch(RewritePattern):
             case loop.ReserveOp() | loop.DataOp() if op.slot in self.buffers:
                 rewriter.replace(op, [], [self.buffers[op.slot]])
             case loop.SwapOp() if op.first in self.buffers:
-                k = Kernel.before(op, self.symbols)
+                k = KernelBuilder.before(op, self.symbols)
                 first, second = (Buffer(k, self.buffers[slot]) for slot in op.operands)
                 with k.parallel(0, self.needs[op.first][0]) as i:
                     first[i], second[i] = second[i], first[i]
                 rewriter.erase(op)
             case loop.CopyOp() if isinstance(op.target.owner, loop.ScratchOp):
-                k = Kernel.before(op, self.symbols)
+                k = KernelBuilder.before(op, self.symbols)
                 with k.parallel(0, self.symbols.read(op)[0][0]) as i:
                     Buffer(k, op.target)[i] = Buffer(k, op.source)[i]
                 rewriter.erase(op)
@@ -128,7 +131,7 @@ class OutlineMap(RewritePattern):
         for value in captured(op):
             outliner.pass_in(value, symbols(value).bounds if types.is_index(value) else None)
         call = rewriter.insert(loop.CallOp("map", outliner.arguments))
-        hand_on([op], call)
+        merge_descriptions([op], call)
         outliner.adopt([op])
         function = outliner.finish("map", [], op)
         if ctl.REPLAYED in op.attributes:

@@ -17,13 +17,13 @@ from mlc.base.dtypes import BOOL, I32, DType
 from mlc.dialects import control as ctl
 from mlc.dialects import loop, types
 from mlc.lowering.analysis.variation import Variation
-from mlc.lowering.dsl import Buffer, Kernel, Val, offsets
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val, offsets
 
 MAX_SHUFFLED_STRIDE = 4  # up to which a strided load is one wide load and a shuffle
 
 
 def store_group(op: Operation, variation: Variation) -> list[loop.StoreOp]:
-    """The stores in a row, with this one among them, that together fill a run of memory. Empty if there are none.
+    """The neighbouring stores, this one among them, that together fill a run of memory. It is empty if there are none.
 
     They write the fields of one record in each iteration, such as the two parts of a complex number.
     """
@@ -47,7 +47,9 @@ def store_group(op: Operation, variation: Variation) -> list[loop.StoreOp]:
 
 
 class Lanes:
-    def __init__(self, k: Kernel, variation: Variation, first: Expr, lanes: int, mask: Val | None = None) -> None:
+    def __init__(
+        self, k: KernelBuilder, variation: Variation, first: Expr, lanes: int, mask: Val | None = None
+    ) -> None:
         """`first` is the counter's value in lane 0. Wherever code runs, at least one lane of the mask is on."""
         self.k, self.variation, self.lanes, self.mask = k, variation, lanes, mask
         self.values: dict[SSAValue, Val] = {}
@@ -82,6 +84,7 @@ class Lanes:
         return offsets.compute(self.k, e, value_of, dtype)
 
     def load(self, source: SSAValue, offset: Expr) -> Val:
+        """The element at this offset in each lane, by the cheapest access that the offset's stride allows."""
         if source in self.private:
             if self.variation.varies(offset):
                 return self._gather(self.private[source], ZERO, self._interleaved(offset), self.active())
@@ -115,7 +118,7 @@ class Lanes:
             buffer = self.private[target]
             if self.variation.varies(offset):
                 k.insert(loop.ScatterOp(buffer.ssa, ZERO, self._interleaved(offset), self.active().ssa, value.ssa))
-            else:  # a masked store is slow, and no other thread looks here
+            else:  # a masked store is slow, and no other thread reads this memory
                 blended = value if mask is None else mask.select(value, self.load(target, offset))
                 buffer[self.in_lane_zero(offset) * self.lanes] = blended
         elif stride is None or stride.value not in (1, -1):
@@ -182,7 +185,7 @@ class Lanes:
             self._check_scalars(required, [self.index(e).lane(lane).as_index() for e in exprs])
 
     def _check_scalars(self, like: ctl.Requirement, exprs: Sequence[Expr]) -> None:
-        """In place: out of an inner loop, it would raise even if that loop took no trip."""
+        """Insert a check right here. Hoisted out of an inner loop, it would raise even if that loop ran zero times."""
         required = like._replace(value=exprs[0], low=exprs[1], high=exprs[2], details=tuple(exprs[3:]))
         if not required.is_proved:
             self.k.insert(ctl.CheckOp(required))

@@ -28,13 +28,13 @@ from mlc.dialects import effects, loop, signature, types
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.rewriting import Names, functions, identity
-from mlc.lowering.time_kernels import hand_on
+from mlc.lowering.time_kernels import merge_descriptions
 
 MAX_OPS = 96  # of a merged kernel
 
 
 def _nest(kernel: func.FuncOp) -> list[loop.ParallelOp]:
-    """The loops of a kernel that loads, computes, and stores in the innermost of them. Of any other kernel, none."""
+    """The nested loops of a kernel that only loads, computes and stores in the innermost. For any other it is empty."""
     nest: list[loop.ParallelOp] = []
     block = kernel.body.block
     while isinstance(inner := ctl.terminator(block).prev_op, loop.ParallelOp):
@@ -52,7 +52,7 @@ def _nest(kernel: func.FuncOp) -> list[loop.ParallelOp]:
 
 
 def _memory(buffer: SSAValue) -> SSAValue:
-    """What tells the buffers of a program apart. Two that are in use and come from one slot are the same."""
+    """A value that identifies a buffer's memory. Two live buffers that come from one slot are the same memory."""
     return op.slot if isinstance(op := buffer.owner, loop.ReserveOp | loop.DataOp) else buffer
 
 
@@ -65,7 +65,10 @@ class _Access(NamedTuple):
 def _accesses(
     kernel: func.FuncOp, arguments: Sequence[SSAValue], program: Symbols, counters: dict[Hashable, Expr]
 ) -> list[_Access]:
-    """In the program's terms. `counters` has a variable for each depth and range, which kernels thus share."""
+    """A kernel's loads and stores, with offsets in the caller's variables.
+
+    `counters` has one variable for each depth and range, so that the offsets of two kernels can be compared.
+    """
     symbols = Symbols()
     for parameter, argument in zip(kernel.args, arguments, strict=True):
         if types.is_index(parameter):
@@ -168,7 +171,7 @@ class _Merger:
             self.module.body.block.add_op(kernel)
         call = loop.CallOp(self.merged[key], arguments)
         call.location = first.location
-        hand_on([first, second], call)
+        merge_descriptions([first, second], call)
         self.replaced.update([first.callee.data, second.callee.data])
         Rewriter.replace_op(second, call)
         Rewriter.erase_op(first)

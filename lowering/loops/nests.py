@@ -11,12 +11,14 @@ from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
-from mlc.lowering.dsl import Accumulator, Kernel, Val
+from mlc.lowering.dsl import Accumulator, KernelBuilder, Val
 from mlc.lowering.dsl.values import index_value
 
 
-def inline_body(k: Kernel, op: ctl.CountedOp, counter: Expr, until: Operation | None = None) -> Sequence[SSAValue]:
-    """Move a loop's body, or its ops before `until`, to where `k` builds. Gives what the body yields."""
+def inline_body(
+    k: KernelBuilder, op: ctl.CountedOp, counter: Expr, until: Operation | None = None
+) -> Sequence[SSAValue]:
+    """Move a loop's body, or its ops before `until`, to where `k` builds. Return what the body yields."""
     block, location = op.body.block, k.location
     op.counter.replace_all_uses_with(index_value(k, counter))
     end = ctl.terminator(block)
@@ -28,7 +30,7 @@ def inline_body(k: Kernel, op: ctl.CountedOp, counter: Expr, until: Operation | 
     return end.operands[:]
 
 
-def partial_results(k: Kernel, op: loop.ReduceOp, values: Sequence[SSAValue]) -> list[Val]:
+def partial_results(k: KernelBuilder, op: loop.ReduceOp, values: Sequence[SSAValue]) -> list[Val]:
     """Values of a reduction, with the sign that it compares them by."""
     results = [k.wrap(value) for value in values]
     if op.is_unsigned:
@@ -37,14 +39,15 @@ def partial_results(k: Kernel, op: loop.ReduceOp, values: Sequence[SSAValue]) ->
     return results
 
 
-def accumulator(k: Kernel, op: loop.ReduceOp, lanes: int = 1) -> Accumulator:
+def accumulator(k: KernelBuilder, op: loop.ReduceOp, lanes: int = 1) -> Accumulator:
     return Accumulator(k, op.kind, [value.dtype for value in partial_results(k, op, op.results)], lanes)
 
 
 def sole_inner_loop(op: ctl.CountedOp) -> ctl.CountedOp | None:
-    """The loop that a body consists of, apart from ops before it that only compute, and load what it does not store.
+    """The inner loop that a body consists of, apart from simple ops before it.
 
-    Callers run those ops with the iterations of the inner loop. So they may hold a check only if there is one.
+    Callers move those ops into the inner loop. So they may only compute, and load what that loop does not store. They
+    may include a check only if that loop is sure to run.
     """
     inner = ctl.terminator(op.body.block).prev_op
     if not isinstance(inner, ctl.CountedOp) or type(inner) is not type(op):

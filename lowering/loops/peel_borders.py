@@ -20,7 +20,7 @@ from mlc.dialects import loop
 from mlc.dialects.index import Symbols
 from mlc.dialects.walking import walk
 from mlc.lowering.cleanup import remove_dead_code
-from mlc.lowering.dsl import Kernel, Val, combining
+from mlc.lowering.dsl import KernelBuilder, Val, combining
 from mlc.lowering.loops.nests import inline_body, partial_results
 from mlc.lowering.rewriting import KernelPass, rewrite, take_branch
 
@@ -44,7 +44,7 @@ class PeelLoop(RewritePattern):
     def match_and_rewrite(self, op: loop.ParallelOp | loop.ReduceOp, rewriter: PatternRewriter) -> None:
         if ctl.REPLAYED in op.attributes:  # whose iterations must be able to run in their order
             return
-        k = Kernel.before(op)
+        k = KernelBuilder.before(op)
         deeper = (inner for inner in walk(op.body) if isinstance(inner, loop.ParallelOp | loop.ReduceOp))
         if not (guards := list(_guards(op, k.symbols))) or any(any(_guards(inner, k.symbols)) for inner in deeper):
             return

@@ -13,15 +13,15 @@ from mlc.base.algebra import Expr, Var, ceildiv, minimum
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
 from mlc.dialects.walking import walk
-from mlc.lowering.analysis.cost import expected_trips
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.analysis.cost import expected_trip_count
+from mlc.lowering.dsl import Buffer, KernelBuilder
 from mlc.lowering.loops.nests import inline_body, sole_inner_loop, stored_buffers
 
-_MIN_TRIPS = 16
-_MAX_TILES = 3
+_MIN_SIDE = 16  # the least trip count, and the least stride, at which a tile pays
+_MAX_TILES = 3  # transposed operands in one nest
 
 
-class Tile(NamedTuple):
+class TileExtent(NamedTuple):
     """How much of a tile lies inside the result."""
 
     rows: Expr
@@ -29,23 +29,25 @@ class Tile(NamedTuple):
 
 
 class TileNest(RewritePattern):
-    """Each target says how large a tile is, how to fill it, and how to go through it."""
+    """The rewrite of a nest with transposed loads. A subclass says how large a tile is, and how to fill and walk it."""
 
     ROWS: ClassVar[int]
     COLUMNS: ClassVar[int]
     PITCH: ClassVar[int]  # from one row of the tile to the next
 
-    def fill(self, k: Kernel, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: Tile) -> None:
+    def fill(
+        self, k: KernelBuilder, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: TileExtent
+    ) -> None:
         raise NotImplementedError
 
     def walk(
-        self, k: Kernel, part: Tile, start_row: Callable[[Expr], None], visit: Callable[[Expr, Expr], None]
+        self, k: KernelBuilder, part: TileExtent, start_row: Callable[[Expr], None], visit: Callable[[Expr, Expr], None]
     ) -> None:
         raise NotImplementedError
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
-        k, nest = Kernel.before(op), list[ctl.CountedOp]([op])
+        k, nest = KernelBuilder.before(op), list[ctl.CountedOp]([op])
         while (inner := sole_inner_loop(nest[-1])) is not None:
             nest.append(inner)
         symbols, innermost = k.symbols, nest[-1]
@@ -61,10 +63,8 @@ class TileNest(RewritePattern):
         offsets = {load: symbols.read(load)[0][0] for load in innermost.body.block.ops if isinstance(load, loop.LoadOp)}
         loads = [load for load, offset in offsets.items() if self.is_transposed(op, offset, i, j, counters)]
         loads = [load for load in loads if load.buffer not in stored_buffers(op)]
-        if (
-            not 0 < len(loads) <= _MAX_TILES
-            or min(expected_trips(level, symbols) for level in (op, innermost)) < _MIN_TRIPS
-        ):
+        shorter_side = min(expected_trip_count(level, symbols) for level in (op, innermost))
+        if not 0 < len(loads) <= _MAX_TILES or shorter_side < _MIN_SIDE:
             return
 
         checked = (symbols.read(check)[0][0] for check in walk(op) if isinstance(check, ctl.CheckOp))
@@ -74,14 +74,13 @@ class TileNest(RewritePattern):
         (height, *between, width) = (stop for _, stop in ranges)
         with k.grid((*between, ceildiv(height, self.ROWS), ceildiv(width, self.COLUMNS))) as (*middle, down, across):
             top, left = down * self.ROWS, across * self.COLUMNS
-            part = Tile(minimum(self.ROWS, height - top), minimum(self.COLUMNS, width - left))
+            part = TileExtent(minimum(self.ROWS, height - top), minimum(self.COLUMNS, width - left))
             tiles = [k.scratch(self.ROWS * self.PITCH, loop.stored_dtype(load.buffer)) for load in loads]
             for load, tile in zip(loads, tiles, strict=True):
 
                 def offset(row: Expr, column: Expr, original: Expr = offsets[load]) -> Expr:
-                    return original.substitute(
-                        dict(zip(counters, (top + row, *middle, left + column), strict=True)).get
-                    )
+                    index = dict(zip(counters, (top + row, *middle, left + column), strict=True))
+                    return original.substitute(index.get)
 
                 self.fill(k, tile, Buffer(k, load.buffer), offset, part)
 
@@ -101,6 +100,5 @@ class TileNest(RewritePattern):
     def is_transposed(op: loop.ParallelOp, offset: Expr, i: Var, j: Var, counters: list[Var]) -> bool:
         across = offset.stride(j)
         known_before = all(var in counters or not op.is_ancestor(var.payload.owner) for var in offset.vars)
-        return (
-            known_before and offset.stride(i) == 1 and across is not None and max(map(abs, across.bounds)) >= _MIN_TRIPS
-        )
+        has_long_stride = across is not None and max(map(abs, across.bounds)) >= _MIN_SIDE
+        return known_before and offset.stride(i) == 1 and has_long_stride

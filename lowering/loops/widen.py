@@ -134,7 +134,7 @@ class Widener(Lanes):
                 self.values[op.results[0]] = first.apply(type(op), *others, dtype=dtype, predicate=predicate)
 
     def define_index(self, value: SSAValue, e: Expr) -> None:
-        """Only an expression too long to be looked through is a variable of its own."""
+        """Record an index's value in the lanes, unless its users will see the expression itself."""
         if isinstance(var := self.k.symbols(value).atom, Var) and var.payload is value:
             if value in self.variation.varying:
                 self.values[value] = self.index(e)
@@ -178,7 +178,7 @@ class Widener(Lanes):
 
     @contextmanager
     def carrying(self, op: Operation) -> Generator[tuple[list[Variable], Callable[[], None]]]:
-        """A loop's carries, and a function that builds one trip. A lane that is off keeps the results that it had."""
+        """Yield a loop's carries, and a function that builds one iteration. A lane that is off keeps its results."""
         body, k = op.regions[-1].block, self.k
         arguments = body.args[len(body.args) - len(op.results) :]
         carries = [k.var(value) for value in self.shaped(op.operands[: len(op.results)], arguments)]
@@ -188,23 +188,23 @@ class Widener(Lanes):
                 carry = carries[position]
                 kept[position] = carry if carry.value.lanes > 1 else k.var(carry.value.spread(self.lanes))
 
-        def trip() -> None:
+        def iteration() -> None:
             self.bind(arguments, carries)
             for position, value in enumerate(self.results_of(body, arguments)):
                 held = self.active().select(value, kept[position].value) if position in kept else value
                 carries[position].value = value
                 kept.get(position, carries[position]).value = held
 
-        yield carries, trip
+        yield carries, iteration
         self.bind(op.results, [kept.get(position, carry) for position, carry in enumerate(carries)])
 
     def inner_loop(self, op: ctl.CountedOp) -> None:
-        with self.carrying(op) as (_, trip), self.inner_range(op):
-            trip()
+        with self.carrying(op) as (_, iteration), self.inner_range(op):
+            iteration()
 
     def inner_while(self, op: ctl.WhileOp) -> None:
         k = self.k
-        with self.carrying(op) as (carries, trip):
+        with self.carrying(op) as (carries, iteration):
 
             def test() -> Val:
                 self.bind(op.test.block.args, carries)
@@ -213,14 +213,14 @@ class Widener(Lanes):
 
             if op not in self.variation.divergent:
                 with k.while_(test):
-                    trip()
+                    iteration()
                 return
             running = k.var(self.active())
             with k.while_(lambda: running.value.any()):
                 with self.masked(running.value):
                     running.value &= test()
                 with k.when(running.value.any()), self.masked(running.value):
-                    trip()
+                    iteration()
 
     def inner_reduction(self, op: loop.ReduceOp) -> None:
         totals = accumulator(self.k, op, self.lanes)
@@ -231,7 +231,7 @@ class Widener(Lanes):
 
     @contextmanager
     def inner_range(self, op: ctl.CountedOp) -> Generator[None]:
-        """The trips of an inner loop, in order: as many as the lane that takes the most."""
+        """The iterations of an inner loop, in order: as many as the lane that takes the most."""
         k, step = self.k, op.step.data if isinstance(op, ctl.ForOp) else 1
         (start, stop), counter = k.symbols.read(op)[0], k.symbols.variable(op.counter)
         if op not in self.variation.divergent:
@@ -275,7 +275,7 @@ class Widener(Lanes):
 
 
 def _is_harmless(block: Block) -> bool:
-    """Whether it is a little arithmetic, which may as well run when no lane needs it."""
+    """Whether the block is only a little arithmetic, which may as well run when no lane needs it."""
     is_pure = all(effects.is_arithmetic(op) or op is block.last_op for op in block.ops)
     return is_pure and sum(map(op_cost, block.ops)) <= _CHEAPER_THAN_A_TEST
 

@@ -10,15 +10,15 @@ from xdsl.ir import Block, Operation, SSAValue
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.lowering.analysis.updates import relabelled
-from mlc.lowering.memory.kernels import Kernels
+from mlc.lowering.analysis.updates import unreshaped
+from mlc.lowering.memory.kernels import BufferizedKernels
 from mlc.lowering.rewriting import blocks
 
 
 class Chains:
-    """Analyses a function before any of it is rewritten."""
+    """The last uses and the chains of one function, found before any of it is rewritten."""
 
-    def __init__(self, body: Block, kernels: Kernels) -> None:
+    def __init__(self, body: Block, kernels: BufferizedKernels) -> None:
         self._kernels = kernels
         self.last_users: dict[Block, dict[SSAValue, Operation]] = {}
         """For each block, the last of its ops to need the elements of each tensor."""
@@ -27,38 +27,34 @@ class Chains:
         self.sources: dict[SSAValue, SSAValue] = {}
         """For each result that can be a tensor updated in place, that tensor."""
         self.steady: set[SSAValue] = set()
-        """The results of loops whose carry stays in one buffer."""
+        """The results of loops whose carry is only ever updated, so stays in one buffer."""
         self._next: dict[tuple[Operation, SSAValue], SSAValue] = {}
         self._visit(body)
 
     def _visit(self, block: Block) -> set[SSAValue]:
-        """Gives the tensors that the block uses and does not define."""
-        last = self.last_users[block] = dict[SSAValue, Operation]()
+        """Analyse a block, and return the tensors that it uses but does not define."""
+        last_users = self.last_users[block] = dict[SSAValue, Operation]()
         for op in block.ops:
-            inside = self.read_inside[op] = (
-                set[SSAValue]().union(*map(self._visit, blocks(op))) if op.regions else _NONE
-            )
-            last.update(
-                dict.fromkeys([*map(relabelled, filter(types.is_tensor, (*op.operands, *op.results))), *inside], op)
-            )
+            self.read_inside[op] = set[SSAValue]().union(*map(self._visit, blocks(op))) if op.regions else _NONE
+            own = map(unreshaped, filter(types.is_tensor, (*op.operands, *op.results)))
+            last_users.update(dict.fromkeys([*own, *self.read_inside[op]], op))
             self._link(op)
-        return {
-            value for value in last if value.owner is not block and getattr(value.owner, "parent", None) is not block
-        }
+        return {value for value in last_users if block not in (value.owner, value.owner.parent)}
 
     def _link(self, op: Operation) -> None:
+        """Record each result of the op that can be one of its tensors, updated in place."""
         if isinstance(op, ten.InsertOp):
-            self._add(op, relabelled(op.input), op.result)
+            self._add(op, unreshaped(op.input), op.result)
         elif isinstance(op, ten.CallOp) and (position := self._kernels.updated_parameter(op.callee.data)) is not None:
-            tensors = [relabelled(argument) for argument in op.arguments]
+            tensors = [unreshaped(argument) for argument in op.arguments]
             if tensors.count(tensors[position]) == 1:
                 self._add(op, tensors[position], op.results[0])
         elif isinstance(op, ctl.LoopOp):
             for position, (init, carry) in enumerate(zip(op.inits, op.carries, strict=True)):
                 if types.is_tensor(carry) and position in self.ends(carry, op.body.block):
                     self.steady.add(op.results[position])
-                    if relabelled(init) not in self.read_inside[op]:
-                        self._add(op, relabelled(init), op.results[position])
+                    if unreshaped(init) not in self.read_inside[op]:
+                        self._add(op, unreshaped(init), op.results[position])
         elif isinstance(op, ctl.BranchOp):
             for tensor in self.read_inside[op]:
                 if common := set[int].intersection(*(self.ends(tensor, block) for block in blocks(op))):
@@ -69,11 +65,11 @@ class Chains:
             self._next[op, tensor], self.sources[result] = result, tensor
 
     def ends(self, tensor: SSAValue, block: Block) -> set[int]:
-        """The operands of the block's terminator that the tensor's chain ends as."""
+        """The positions at which the block yields this tensor, after nothing but updates in place."""
         value: SSAValue | None = tensor
         while value is not None and (user := self.last_users[block].get(value)) is not None:
             if user is ctl.terminator(block):
-                return {position for position, operand in enumerate(user.operands) if relabelled(operand) is value}
+                return {position for position, operand in enumerate(user.operands) if unreshaped(operand) is value}
             value = self._next.get((user, value))
         return set()
 

@@ -1,4 +1,4 @@
-"""When a kernel may write a result over one of its operands."""
+"""Find when a kernel may write a result over one of its operands."""
 
 from collections import defaultdict
 from typing import cast
@@ -16,11 +16,14 @@ from mlc.lowering.tensor.fusion_plan import MAX_DEMANDS
 
 
 def overwritable(kernel: func.FuncOp) -> list[list[int]]:
-    """For each result, the parameters that are read only at the element being written, and have its size."""
+    """For each result, the positions of the parameters whose buffers can hold it.
+
+    Such a parameter has the result's size and dtype, and is read only at the element that is being written.
+    """
     results = ctl.yielded(kernel.body.block)
     root = results[0].owner
     if isinstance(root, Update):
-        target = updates.relabelled(root.input)
+        target = updates.unreshaped(root.input)
         is_safe = isinstance(target, BlockArgument) and not any(updates.conflicts(root, ten.Sizes(), lambda op: True))
         return [[cast(BlockArgument, target).index] if is_safe else []]
     ops = [op for op in kernel.body.block.ops if isinstance(op, ten.TensorOp)]
@@ -50,6 +53,6 @@ def overwritable(kernel: func.FuncOp) -> list[list[int]]:
 
 
 def stated_shape(parameter: SSAValue) -> SSAValue:
-    """A dynamic parameter's `ten.as_shape`, which tells its sizes; a static parameter itself."""
+    """The value that tells a parameter's sizes: its `ten.as_shape` if it is dynamic, and else itself."""
     user = parameter.get_user_of_unique_use()
     return user.result if None in types.static_shape(parameter) and isinstance(user, ten.AsShapeOp) else parameter

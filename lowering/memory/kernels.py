@@ -16,7 +16,7 @@ from mlc.lowering.memory.in_place import overwritable, stated_shape
 from mlc.lowering.rewriting import Names, functions
 
 
-class Kernels:
+class BufferizedKernels:
     """The kernels of a module. An update that is done in place at some calls and not at others becomes two."""
 
     def __init__(self, module: ModuleOp) -> None:
@@ -36,7 +36,7 @@ class Kernels:
         return next(iter(self.overwritable[name][0]), None) if is_update else None
 
     def on_buffers(self, name: str, overwrites: bool) -> str:
-        """The name of the function to call."""
+        """The name of the kernel's version on buffers. `overwrites` says that a result shares an operand's buffer."""
         kernel = self.on_tensors[name]
         in_place = overwrites and isinstance(ctl.yielded(kernel.body.block)[0].owner, Update)
         if (name, in_place) not in self._variants:

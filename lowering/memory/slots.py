@@ -8,16 +8,16 @@ from xdsl.ir import SSAValue
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import DType
 from mlc.dialects import loop
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 
 
 class Slots:
-    """A slot is reused only for a tensor of about the same size, so that a small one never pins a large buffer.
+    """The free slots, in classes by size, so that a small tensor never pins a large buffer.
 
     The slots of a map belong to one iteration. They also keep to one dtype, so that they can become scratch memory.
     """
 
-    def __init__(self, k: Kernel) -> None:
+    def __init__(self, k: KernelBuilder) -> None:
         self.k = k
         self._depth = k.depth
         self._classes: dict[SSAValue, Hashable] = {}

@@ -34,7 +34,7 @@ from mlc.dialects.attributes import NumberAttr
 from mlc.dialects.signature import SIZES_CHECKED
 from mlc.dialects.tensor.base import addressable
 from mlc.lowering.analysis.access import Elementwise, Movement, is_root
-from mlc.lowering.rewriting import TensorPass, blocks, captured, erase
+from mlc.lowering.rewriting import TensorPass, blocks, captured, erase, insert_before
 
 # A temporary may be this many times the map's inputs and results, as a network's hidden layer is. Far beyond that it is
 # a table of all pairs, which the map never needs to hold.
@@ -45,14 +45,14 @@ LARGE_SIZE = 1 << 20  # what a dynamic size may turn out to be
 _Op = TypeVar("_Op", bound=Operation)
 _HAS_RULE = (
     *(ten.FunctionOp, ten.CastOp, ten.BitcastOp, ten.WhereOp),
-    *(ten.ResizeOp, ten.TransposeOp, ten.SliceOp, ten.UpdateSliceOp, ten.WindowOp, ten.ConcatOp, ten.LookupOp),
+    *(ten.ResizeOp, ten.TransposeOp, ten.SliceOp, ten.UpdateSliceOp, ten.WindowOp, ten.ConcatOp, ten.GatherScatterOp),
     *(ten.ReduceOp, ten.ScanOp, ten.DotOp, ten.OrderingOp, ten.CompressOp),
     *(ten.ComplexOp, ten.PartOp, ten.DftOp),
 )
 
 
 class _Analysis:
-    """What varies in a map's body, and whether the map should be batched. Nothing here changes its meaning."""
+    """Finds what varies in a map's body, and whether the map should be batched."""
 
     def __init__(self, op: ten.MapOp, sizes: ten.Sizes) -> None:
         self.map, self.sizes = op, sizes
@@ -81,11 +81,11 @@ class _Analysis:
         return op.threshold not in self.varying if isinstance(op, ten.NmsOp) else isinstance(op, _HAS_RULE)
 
     def shape(self, value: SSAValue) -> Shape:
-        """With the batch's axis."""
+        """The shape of a value's batch, which has the map's count as one more leading axis."""
         return (self.count, *self.sizes.shape(value))
 
     def _is_well_formed(self) -> bool:
-        """An op that is bound to fail would not verify once its sizes are written out."""
+        """Whether the batched ops would verify. One that is bound to fail would not, once its sizes are written out."""
         shapes = [self.shape(result) for op in self.ops for result in op.results]
         needed = [required for shape in set(shapes) for required in addressable(shape)]
         for op in (self.map, *self.ops, ctl.terminator(self.map.body.block)):
@@ -93,6 +93,7 @@ class _Analysis:
         return all(len(shape) <= MAX_RANK for shape in shapes) and not any(required.is_broken for required in needed)
 
     def _stores_too_much(self) -> bool:
+        """Whether a batched temporary would be far larger than the map's own inputs and results."""
         ends = filter(types.is_tensor, (*captured(self.map), *self.map.results))
         held = algebra.total(algebra.product(self.sizes.shape(value)) for value in ends)
         stored = {_unmoved(result) for op in self.ops for result in op.results if _may_be_stored(result)}
@@ -104,10 +105,10 @@ class _Analysis:
         return self.count.bounds[0] < 1 and any(map(self._may_fail_without_rows, list(self.map.body.block.ops)))
 
     def _may_fail_without_rows(self, op: Operation) -> bool:
-        """A kernel checks an invariant index or exponent once, before its loop over the rows."""
+        """Whether the batched op could raise for an empty batch, as by checking an invariant index before its loop."""
         if op.regions or isinstance(op, ctl.CheckOp) or self.checks(op):
             return True
-        if isinstance(op, ten.LookupOp):
+        if isinstance(op, ten.GatherScatterOp):
             return not self.varying.issuperset(op.index_tensors)
         return isinstance(op, ten.FunctionOp) and op.checks_elements and op.operands[1] not in self.varying
 
@@ -117,7 +118,7 @@ class _Analysis:
 
 
 def _may_be_stored(value: SSAValue) -> bool:
-    """Fusion can be relied on only for a value that is computed and read an element at a time, once."""
+    """Whether fusion might store the value. It surely does not if one op reads it once, an element at a time."""
     users = {use.operation for use in value.uses if not isinstance(use.operation, ten.DimOp)}
     needs_memory = any(is_root(user) or isinstance(user, ten.BroadcastOp | ctl.YieldOp) for user in users)
     return needs_memory or len(users) > 1 or (isinstance(op := value.owner, Operation) and is_root(op))
@@ -130,7 +131,7 @@ def _unmoved(value: SSAValue) -> SSAValue:
 
 
 def _outgrows(temporary: Expr, held: Expr) -> bool:
-    """In the worst case: the dynamic sizes that the two counts share are large, and all others are 1."""
+    """Whether the temporary is too large in the worst case, where shared dynamic sizes are large and others are 1."""
 
     def worst(var: Var) -> Expr:
         size = LARGE_SIZE if var in temporary.vars and var in held.vars else 1
@@ -259,18 +260,18 @@ class _Batcher:
         return self.moved(found, types.rank(op.indices[0]), 0)
 
     def reads_own_row(self, op: ten.GatherOp) -> bool:
-        """Whether it is x[i] on an axis that has the map's count, so that all rows together are x."""
+        """Whether the gather is x[i], on an axis as long as the map's count. All rows together are then x itself."""
         index, *others = op.indices
         is_counter = isinstance(index.owner, ten.FromElementsOp) and index.type == types.tensor_type((), I64)
         return is_counter and not others and self.sizes.shape(op.input)[op.axes.data[0]] == self.count
 
-    def own_row_indices(self, op: ten.LookupOp) -> tuple[list[SSAValue], list[int]]:
+    def own_row_indices(self, op: ten.GatherScatterOp) -> tuple[list[SSAValue], list[int]]:
         """Indices and axes with which each index of the map stays in its own row of a batch."""
         rows = self.tensor(ten.IotaOp(self.analysis.shape(op.index_tensors[0]), 0, I64))
         return [rows, *map(self.batch, op.index_tensors)], [0, *_shifted(op.axes.data)]
 
     def dot(self, op: ten.DotOp) -> SSAValue:
-        """With an invariant side, the batch becomes more rows of one product. A B is the transpose of B' A'."""
+        """The batched product. If one side is invariant, the batch becomes more rows of a single product."""
         if op.rhs not in self.batches:
             return self.stacked_product(self.batch(op.lhs), op.rhs)
         if op.lhs not in self.batches:
@@ -302,13 +303,13 @@ class _Batcher:
         return self.tensor(ten.BroadcastOp(value, self.analysis.shape(value), self.static_shape(value)))
 
     def aligned(self, value: SSAValue, rank: int) -> SSAValue:
-        """Its batch, with the axes that broadcasting would add put after the batch's."""
+        """A value's batch at this rank. The axes of size 1 that broadcasting adds go after the batch axis."""
         batch, missing = self.batch(value), rank - 1 - types.rank(value)
         shape = [self.count, *[1] * missing, *self.sizes.shape(value)]
         return self.tensor(ten.ReshapeOp(batch, shape)) if missing else batch
 
     def static_shape(self, value: SSAValue) -> types.StaticShape:
-        """Of its batch. Batches of values of one type then have one type too."""
+        """The static shape of a value's batch. It follows from the value's type, so equal types stay equal."""
         return (self.count.value, *types.static_shape(value))
 
     def as_batch(self, batch: SSAValue, value: SSAValue) -> SSAValue:
@@ -332,9 +333,7 @@ class _Batcher:
         return self.add(op).result
 
     def add(self, op: _Op) -> _Op:
-        op.location = self.current.location
-        Rewriter.insert_op(op, InsertPoint.before(self.current))
-        return op
+        return insert_before(op, self.current)
 
 
 def _shifted(axes: Sequence[int]) -> list[int]:

@@ -26,7 +26,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import viewed, views
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.matmul.blocking import ENOUGH_TASKS
 from mlc.lowering.rewriting import TensorPass, ancestors
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -48,10 +48,13 @@ class _Blocking(NamedTuple):
 
 
 class _Chain:
-    """The ops that serve only one last op, a row at a time. `lead` is the shape of their batch axes and their rows."""
+    """The ops that lead from some products to one last op, each making a row from the same row of its operands.
+
+    No other op uses their values. Their shapes all start with `leading_shape`: the batch axes, and then the rows.
+    """
 
     def __init__(self, last: ten.DotOp | ten.ReduceOp, sizes: ten.Sizes) -> None:
-        self.sizes, self.lead = sizes, sizes.shape(last.operands[0])[:-1]
+        self.sizes, self.leading_shape = sizes, sizes.shape(last.operands[0])[:-1]
         self.last = last
         self.ops: dict[ten.TensorOp, None] = {}  # last first
         self.products: list[ten.DotOp] = []  # that it starts from
@@ -71,7 +74,7 @@ class _Chain:
         return user in self.ops and not (isinstance(user, ten.DotOp) and (position or user in self.products))
 
     def has_rows(self, value: SSAValue) -> bool:
-        return self.sizes.shape(value)[: len(self.lead)] == self.lead
+        return self.sizes.shape(value)[: len(self.leading_shape)] == self.leading_shape
 
     def _is_by_rows(self, op: ten.TensorOp) -> bool:
         if not self.has_rows(op.result) or not op.tensors or not self.has_rows(op.tensors[0]):
@@ -79,31 +82,33 @@ class _Chain:
         rank = types.rank(op.result)
         match op:
             case ten.DotOp():
-                return rank == len(self.lead) + 1 and not any(isinstance(v, ten.WindowOp) for v in views(op.lhs))
+                return rank == len(self.leading_shape) + 1 and not any(
+                    isinstance(v, ten.WindowOp) for v in views(op.lhs)
+                )
             case ten.ReduceOp():
-                return all(axis >= len(self.lead) for axis in op.axes.data)
+                return all(axis >= len(self.leading_shape) for axis in op.axes.data)
             case ten.BroadcastOp():
                 return types.rank(op.input) == rank
             case ten.ResizeOp():
                 return True
             case _:
-                return isinstance(op, Elementwise) and all(
-                    types.rank(t) == rank and self.has_rows(t) for t in op.tensors
-                )
+                broadcasts = any(types.rank(tensor) != rank or not self.has_rows(tensor) for tensor in op.tensors)
+                return isinstance(op, Elementwise) and not broadcasts
 
     def row_bytes(self, op: ten.TensorOp) -> Expr:
-        return algebra.product(self.sizes.shape(op.result)[len(self.lead) :]) * op.dtype.itemsize
+        return algebra.product(self.sizes.shape(op.result)[len(self.leading_shape) :]) * op.dtype.itemsize
 
     def blocking(self) -> _Blocking | None:
-        """How to cut the rows of each matrix, if that pays or may."""
+        """How to cut the rows of each matrix into blocks, or None if that cannot pay."""
         values = [value for op in self.ops for value in (op.result, *op.tensors)]
         sizes = {size for value in values for size in types.static_shape(value)}
-        if not self.products or not self.lead or 0 in sizes:
+        if not self.products or not self.leading_shape or 0 in sizes:
             return None
         return self._dynamic_blocking() if None in sizes else self._static_blocking()
 
     def _static_blocking(self) -> _Blocking | None:
-        *batch, rows = map(estimate, self.lead)
+        """Blocks that fit the cache, are enough to share among threads, and if possible divide the rows evenly."""
+        *batch, rows = map(estimate, self.leading_shape)
         matrices, widest = math.prod(batch), max(estimate(self.row_bytes(op)) for op in self.products)
         if widest < 2 * estimate(self.row_bytes(self.last)) or rows * widest < LEAST_BYTES:
             return None
@@ -117,8 +122,8 @@ class _Chain:
         return _Blocking(algebra.expr(-(-rows // count)), ONE) if pays else None
 
     def _dynamic_blocking(self) -> _Blocking | None:
-        """Layers of a fixed width are left alone, since their tensors grow only linearly."""
-        *batch, rows = self.lead
+        """Blocks for dynamic sizes. Layers of a fixed width get none, since their tensors grow only linearly."""
+        *batch, rows = self.leading_shape
         widest = max(map(self.row_bytes, self.products), key=estimate)
         if widest.value is not None and isinstance(self.last, ten.DotOp):
             return None
@@ -146,8 +151,10 @@ class _Mapper:
 
     def __init__(self, chain: _Chain, height: Expr) -> None:
         self.chain, self.sizes, self.last = chain, chain.sizes, chain.last
-        *self.batch, self.rows = chain.lead
-        k = Kernel.before(chain.last, self.sizes)  # what is dynamic gets a name, since every op of the block has it
+        *self.batch, self.rows = chain.leading_shape
+        k = KernelBuilder.before(
+            chain.last, self.sizes
+        )  # what is dynamic gets a name, since every op of the block has it
         self.height = height if height.value is not None else k.let(height)
         blocks = ceildiv(self.rows, algebra.maximum(self.height, 1))
         self.blocks = blocks = blocks if height.value is not None else k.let(blocks)
@@ -166,7 +173,7 @@ class _Mapper:
         return op.result
 
     def shape(self, value: SSAValue) -> Shape:
-        return (*[ONE] * len(self.batch), self.height, *self.sizes.shape(value)[len(self.chain.lead) :])
+        return (*[ONE] * len(self.batch), self.height, *self.sizes.shape(value)[len(self.chain.leading_shape) :])
 
     def sliced(self, value: SSAValue, corner: list[Expr], shape: Shape, user: Operation) -> SSAValue:
         """Views are repeated in the body, where they need no memory."""
@@ -199,7 +206,10 @@ class _Mapper:
                 return type(op).create(operands=operands, result_types=[like])
 
     def needs_packing(self, op: ten.DotOp) -> bool:
-        """Blocks of a dynamic height are high, unless there is only one, so each may as well pack for itself."""
+        """Whether to pack the right side once for all blocks.
+
+        Blocks of a dynamic height are tall enough to do it each.
+        """
         is_shared = self.blocks != 1 and self.height.value is not None
         return is_shared and can_pack(op, self.sizes) and not isinstance(viewed(op.rhs).owner, ten.ConstantOp)
 
@@ -220,10 +230,8 @@ class _Mapper:
             starts = [first if i == axis else ZERO for i in range(len(whole))]
             return add(ten.SliceOp(stacked, starts, (*self.batch, count, *whole[axis + 1 :]), [1] * len(whole)))
 
-        stacked, covered = (
-            add(ten.MapOp(self.count, [self.shape(self.last.result)], self.body)),
-            self.height * self.blocks,
-        )
+        stacked = add(ten.MapOp(self.count, [self.shape(self.last.result)], self.body))
+        covered = self.height * self.blocks
         stacked = add(ten.ReshapeOp(stacked, (*self.batch, covered, *whole[axis + 1 :])))
         if covered == self.rows:
             return stacked
@@ -241,14 +249,14 @@ def _blocked(chain: _Chain, height: Expr, point: InsertPoint) -> SSAValue:
 
 
 def _blocked_if_large(chain: _Chain, blocking: _Blocking) -> SSAValue:
-    """The same, from a branch whose other arm is a copy of the chain."""
+    """The chain's result, from a branch that takes either the blocks or a copy of the chain as it was."""
     result, sizes = chain.last.result, chain.sizes
     copies: dict[SSAValue, SSAValue] = {}
     whole = Block([op.clone(copies) for op in reversed(chain.ops)])
     whole.add_op(ctl.YieldOp([copies[result]]))
     blocked = Block()
     blocked.add_op(ctl.YieldOp([_blocked(chain, blocking.height, InsertPoint.at_end(blocked))]))
-    k = Kernel.before(chain.last, sizes)
+    k = KernelBuilder.before(chain.last, sizes)
     branch = k.insert(ctl.IfOp(Val.of_index(k, blocking.pays).ne(0).ssa, [blocked, whole]))
     return k.insert(ten.AsShapeOp(branch.results[0], sizes.shape(result), types.static_shape(result))).result
 

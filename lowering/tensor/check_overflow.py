@@ -3,6 +3,9 @@
 The algebra reasons about unlimited integers. It proves that `min(%i * 1000, 3)` is from 0 to 3 if `%i` is not
 negative, and so drops the bounds check, although a product that wraps is negative. This pass evaluates each
 expression that could wrap once more, in float64, and raises if the two values are far apart.
+
+    ten.size %i * 1000      =>      ctl.check |float(%i) * 1000 - float(%i * 1000)| < 2^62
+                                    ten.size %i * 1000
 """
 
 from collections.abc import Iterator
@@ -11,7 +14,6 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr
@@ -19,7 +21,7 @@ from mlc.base.constants import Constant
 from mlc.base.dtypes import F64, I64
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.lowering.rewriting import TensorPass, blocks
+from mlc.lowering.rewriting import TensorPass, blocks, insert_before
 
 _MAX_TERMS = 2.0**100  # in all; up to this, float64 rounds a sum by far less than _MAX_GAP
 _MAX_GAP = 2.0**62  # a value that has wrapped is a multiple of 2**64 away from the true one
@@ -41,9 +43,7 @@ class _Checker:
         self.user = user
 
     def add(self, op: Operation) -> Operation:
-        op.location = self.user.location
-        Rewriter.insert_op(op, InsertPoint.before(self.user))
-        return op
+        return insert_before(op, self.user)
 
     def apply(self, function: str, *operands: SSAValue) -> SSAValue:
         return self.add(ten.FUNCTION_OPS[function](*operands)).results[0]
@@ -52,7 +52,7 @@ class _Checker:
         return self.add(ten.ConstantOp(Constant.of(np.array(value, F64)))).results[0]
 
     def as_float(self, e: Expr) -> SSAValue:
-        """The value in 64 bits, converted."""
+        """The expression computed in 64 bits, where it may wrap, and then converted to float64."""
         index = self.add(ten.SizeOp(e)).results[0]
         integer = self.add(ten.FromElementsOp([index], (), I64)).results[0]
         return self.add(ten.CastOp(integer, F64)).results[0]

@@ -12,19 +12,18 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation
-from xdsl.rewriter import InsertPoint, Rewriter
 
-from mlc.base.algebra import INT_MAX, INT_MIN, Expr, proves_le
+from mlc.base.algebra import Expr, proves_le
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.signature import SIZES_CHECKED
 from mlc.dialects.tensor.base import addressable
-from mlc.lowering.rewriting import TensorPass, blocks
+from mlc.lowering.rewriting import TensorPass, blocks, insert_before
 
 
 def check_sizes(function: func.FuncOp) -> None:
-    """Does nothing the second time, so each pass that relies on the checks can ask for them."""
+    """Insert the checks, unless the function has them already. So each pass that relies on them can call this."""
     if SIZES_CHECKED not in function.attributes:
         function.attributes[SIZES_CHECKED] = UnitAttr()
         sizes = ten.Sizes()
@@ -33,14 +32,12 @@ def check_sizes(function: func.FuncOp) -> None:
 
 
 def _margins(required: ctl.Requirement) -> list[Expr]:
-    """The expressions that must not be negative, apart from those that cannot be."""
-    value, low, high = required[:3]
-    margins = [value - low] * (low != INT_MIN) + [high - value] * (high != INT_MAX)
-    return [margin for margin in margins if not proves_le(0, margin)]
+    """The requirement's margins that are not yet proved."""
+    return [margin for margin in required.margins if not proves_le(0, margin)]
 
 
-def _steady_sizes(op: Operation, sizes: ten.Sizes) -> Iterator[tuple[Expr, Expr]]:
-    """Each dynamic size of a carry or a result that is the same on every way there, with what it is."""
+def _unchanging_sizes(op: Operation, sizes: ten.Sizes) -> Iterator[tuple[Expr, Expr]]:
+    """Each dynamic size of a carry or a result that is the same on every path there, paired with that value."""
     if not isinstance(op, ctl.LoopOp | ctl.BranchOp):
         return
     for position, result in enumerate(op.results):
@@ -58,7 +55,7 @@ def _steady_sizes(op: Operation, sizes: ten.Sizes) -> Iterator[tuple[Expr, Expr]
 
 
 def _check_block(block: Block, sizes: ten.Sizes, facts: set[Expr]) -> None:
-    """`facts` are known not to be negative."""
+    """Insert the checks of one block. `facts` are the margins that are known not to be negative on entry."""
     learned: set[Expr] = set()
 
     def is_new(required: ctl.Requirement) -> bool:
@@ -68,17 +65,15 @@ def _check_block(block: Block, sizes: ten.Sizes, facts: set[Expr]) -> None:
         return bool(new)
 
     for op in list(block.ops):
-        for size, steady in _steady_sizes(op, sizes):
-            facts.update([size - steady, steady - size])
+        for size, known_size in _unchanging_sizes(op, sizes):
+            facts.update([size - known_size, known_size - size])
         if isinstance(op, ctl.CheckOp):
             is_new(required := op.requirement(sizes.read(op)))
             if required.error == "bounds" and required.is_on_an_index:  # the index is used wrapped
                 is_new(required._replace(value=ctl.wrapped(required.value, required.high + 1), low=0))
         else:
             for required in filter(is_new, sizes.requirements(op)):
-                check = ctl.CheckOp(required)
-                check.location = op.location
-                Rewriter.insert_op(check, InsertPoint.before(op))
+                insert_before(ctl.CheckOp(required), op)
         for inner in blocks(op):
             _check_block(inner, sizes, facts)
     facts -= learned

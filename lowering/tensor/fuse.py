@@ -1,4 +1,13 @@
-"""Wrap the ops of each planned kernel in a `ten.fusion`."""
+"""Wrap the ops of each kernel in a `ten.fusion`. `fusion_plan.py` decides which ops those are.
+
+    %e = ten.exp %x                     %y = ten.fusion {
+    %y = ten.add %e, %b         =>        %e = ten.exp %x
+                                          %y = ten.add %e, %b
+                                          ctl.yield %y
+                                        }
+
+An op that is inlined into several kernels is copied into each.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +24,7 @@ from mlc.lowering.analysis.updates import outliving_views
 from mlc.lowering.analysis.weights import widening_ops
 from mlc.lowering.rewriting import TensorPass, blocks, erase
 from mlc.lowering.tensor.check_sizes import check_sizes
-from mlc.lowering.tensor.fusion_plan import Group, Plan, is_fusible
+from mlc.lowering.tensor.fusion_plan import FusionGroup, FusionPlan, is_fusible
 
 
 def _sink_free_ops(function: func.FuncOp) -> None:
@@ -34,7 +43,7 @@ def _sink_free_ops(function: func.FuncOp) -> None:
                 user.operands[use.index] = copies[block].results[0]
 
 
-def _wrap(group: Group) -> ten.FusionOp:
+def _wrap(group: FusionGroup) -> ten.FusionOp:
     body = Block()
     copies: dict[SSAValue, SSAValue] = {}
     for op in reversed(group.ops):
@@ -48,7 +57,7 @@ def _wrap(group: Group) -> ten.FusionOp:
     return fusion
 
 
-def _fuse_block(block: Block, sizes: ten.Sizes, planner: Callable[[Block], Plan]) -> None:
+def _fuse_block(block: Block, sizes: ten.Sizes, planner: Callable[[Block], FusionPlan]) -> None:
     plan = planner(block)
     fusions = [_wrap(group) for group in plan.groups]
     for group, fusion in zip(plan.groups, fusions, strict=True):
@@ -68,7 +77,7 @@ class Fuse(TensorPass):
     """Group tensor ops into kernels. With merge=false, only views are fused."""
 
     name = "fuse"
-    PLAN: ClassVar[type[Plan]] = Plan
+    PLAN: ClassVar[type[FusionPlan]] = FusionPlan
     merge: bool = True
 
     def run(self, function: func.FuncOp) -> None:

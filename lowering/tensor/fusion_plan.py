@@ -1,12 +1,20 @@
 """Decide which ops share a kernel. Nothing here changes the IR.
 
-Ops are visited consumers first, so that all demands for a value are known when its turn comes. A value is then
+Storing a tensor costs a pass over memory, and computing it inside the kernels that use it may repeat work. The plan
+chooses between the two for each value:
+
+    %e = ten.exp %x                 one kernel, for each row i:
+    %s = ten.reduce add %e     =>       row = exp(x[i, :])          kept, because two passes read it
+    %y = ten.div %e, %s                 y[i, :] = row / sum(row)    the sum is inlined, and the quotient is stored
+
+Ops are visited consumers first, so that all demands for a value are known when its turn comes. A demand is an index at
+which a kernel wants the value, with the loops around that point (see `analysis.access`). The value is then
 
 - inlined, if that computes each element about once, or if it is cheap enough to compute again;
 - kept for the length of a row, if one kernel makes several passes over the same row of it;
 - or stored: by a kernel over the same shape that comes early enough, else by a kernel of its own.
 
-A matrix product is the exception. It takes its epilogue with it, and what that ends in is stored.
+A matrix product is the exception. Its kernel also computes its epilogue, and stores the epilogue's last value.
 
 Only cheap values are ever duplicated, and a value is cheap only if all that it would pull in is. So the code grows
 linearly with the program, however often values are reused.
@@ -16,51 +24,63 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
-from xdsl.dialects import func
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from mlc.base import algebra
 from mlc.base.algebra import Shape
 from mlc.base.functions import FINDS
-from mlc.dialects import control as ctl
-from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
-from mlc.lowering.analysis import updates
-from mlc.lowering.analysis.access import Demand, Relabelling, Update, has_elements, is_free, is_root, reads, reads_once
-from mlc.lowering.analysis.cost import estimate
+from mlc.dialects import types
+from mlc.lowering.analysis.access import Demand, Reshaping, has_elements, is_free, is_root, reads, reads_once
+from mlc.lowering.analysis.cost import element_count, estimate
 from mlc.lowering.analysis.epilogues import epilogue
 from mlc.lowering.analysis.layout import views
 from mlc.lowering.rewriting import ancestor_in
+from mlc.lowering.tensor.fusion_updates import InPlaceUpdates
 
-CHEAP = 4  # additions
-MAX_OPS = 96  # in a kernel
-OPS_PER_LOOKUP, MAX_LOOKUPS = 12, 128  # more, so that a walk down a tree keeps its place in registers
-MAX_RESULTS = 8
+CHEAP = 4  # the cost, in additions, up to which an element may be computed more than once
+MAX_OPS = 96  # in one kernel
+OPS_PER_GATHER = 12  # that a kernel may have beyond MAX_OPS, so that a walk down a tree stays in registers
+MAX_GATHERS = 128  # that earn such extra ops
+MAX_RESULTS = 8  # of one kernel
 MAX_DEMANDS = 32  # for one value in one kernel
-MAX_INDEX_WEIGHT = 200  # each reshape in a chain of views can double it
-MAX_ROW = 1 << 16  # elements that may be kept
+MAX_INDEX_WEIGHT = 200  # the size of an index expression, which each reshape in a chain of views can double
+MAX_ROW = 1 << 16  # elements in a row that is kept
 _COSTS: dict[type[Operation], int] = {ten.GatherOp: CHEAP + 1, ten.UpdateSliceOp: 2}
-_SLACK = 1.5  # estimates round up, as for the last block of a partial reduction
-_LOOKAHEAD = 6  # kernels that a value may join
+_MAX_COST = 1000  # at which costs saturate, since they can double with each op
+_SLACK = 1.5  # by which "about once" may exceed once: estimates round up, as for the last block of a reduction
+_LOOKAHEAD = 6  # how many of the following kernels a stored value may join
+
+Wanted: TypeAlias = set[Demand | None]
+"""One kernel's demands for one value. None stands for reads at any index, repeated any number of times."""
 
 
 @dataclass(eq=False)
-class Group:
+class FusionGroup:
     """The ops of one kernel, which runs where its last op stood."""
 
     position: int
-    shape: Shape | None  # of every result, if they are computed an element at a time
+    """The position of that last op in the block."""
+    shape: Shape | None
+    """The shape of every result. It is None for the kernel of a root op, which has loops of its own."""
     domain: Demand | None
-    ops: list[ten.TensorOp] = field(default_factory=list[ten.TensorOp])  # last first
+    """The index that runs over that shape."""
+    ops: list[ten.TensorOp] = field(default_factory=list[ten.TensorOp])
+    """In reverse program order."""
     results: list[SSAValue] = field(default_factory=list[SSAValue])
     kept_rows: set[SSAValue] = field(default_factory=set[SSAValue])
-    update_domain: Demand | None = None  # the index into the new values, if it is the update of a slice
-    passes: dict[Hashable, set[Demand | None]] = field(default_factory=dict[Hashable, set[Demand | None]])  # reducing
-    lookups: int = 0
+    update_domain: Demand | None = None
+    """For the update of a slice, the index that runs over the new elements."""
+    reductions: dict[Hashable, Wanted] = field(default_factory=dict[Hashable, Wanted])
+    """For each pass that reduces some operand, the demands that it already serves."""
+    gathers: int = 0
     has_product: bool = False
-    along_rows: bool | None = None  # the direction of its reductions, which vectorise differently
+    reduces_rows: bool | None = None
+    """Whether its reductions run along rows or down columns. The two vectorise differently, so they do not mix."""
+
+
+Demands: TypeAlias = dict[FusionGroup, Wanted]
 
 
 def is_fusible(op: Operation) -> bool:
@@ -70,269 +90,269 @@ def is_fusible(op: Operation) -> bool:
     return isinstance(op, ten.TensorOp) and not isinstance(op, ten.EmptyOp | ten.InsertOp)
 
 
-class Plan:
+class FusionPlan:
+    """The kernels of one block."""
+
     HAS_EPILOGUES: ClassVar[bool] = True
 
     def __init__(self, block: Block, sizes: ten.Sizes, widening: Container[Operation], *, merge: bool = True) -> None:
-        """The ops in `widening` decode weights, which are never worth storing."""
+        """The ops in `widening` decode weights, so are never worth storing. Without `merge`, only views are fused."""
         self.block = block
         self.sizes = sizes
         self.merge = merge
-        self.groups: list[Group] = []  # last first
+        self.groups: list[FusionGroup] = []  # in reverse program order
         self.positions = {op: position for position, op in enumerate(block.ops)}
-        # A demand of None is one that may be repeated any number of times.
-        self._demands: dict[SSAValue, dict[Group, set[Demand | None]]] = defaultdict(lambda: defaultdict(set))
-        self._aliases: set[Operation] = set()
-        self._costs: dict[SSAValue, int] = {}
         self._barriers = [position for op, position in self.positions.items() if op.regions or op is block.last_op]
+        self._demands: dict[SSAValue, Demands] = defaultdict(lambda: defaultdict(set))
+        self._aliases: set[Operation] = set()  # the reshapes that are just their operand's memory
+        self._epilogue_ends: dict[Operation, ten.TensorOp] = {}  # for a product and each op of its epilogue
+        self._costs: dict[SSAValue, int] = {}
+
         ops = [op for op in block.ops if isinstance(op, ten.TensorOp) and is_fusible(op)]
-        self._stored: set[SSAValue] = {op.result for op in ops if isinstance(op, ten.KeepOp)}
-        self._ends: dict[Operation, ten.TensorOp] = {}  # of the epilogue, for a product and each op of that
+        self._must_store: set[SSAValue] = {op.result for op in ops if isinstance(op, ten.KeepOp)}
         for op in reversed(ops):
             if isinstance(op, ten.ProductOp) and merge:
                 self._prepare_product(op)
         for op in ops:
-            self._costs[op.result] = 0 if op in widening else self._cost(op)
-        self._overwritten = self._overwrite_positions()
+            self._costs[op.result] = 0 if op in widening else self._recompute_cost(op)
+        self._updates = InPlaceUpdates(self.positions, sizes)
         for op in reversed(ops):
-            self._place(op)
+            self._schedule(op)
         self.fused = [op for op in ops if op not in self._aliases]
 
-    def _overwrite_positions(self) -> dict[SSAValue, int]:
-        """For each tensor that is to be updated in place, the position of the op that does it."""
-        found: dict[SSAValue, int] = {}
-        for op, position in self.positions.items():
-            if isinstance(op, Update | ten.InsertOp | ctl.LoopOp | ctl.BranchOp):
-                found.update(dict.fromkeys(filter(_can_be_overwritten, updates.overwriters(op)), position))
-        return found
-
-    def _prepare_update(self, op: ten.UpdateSliceOp) -> None:
-        """If its values read many elements that it overwrites, they are stored first, or it copies a thin border."""
-        target = updates.relabelled(op.input)
-        if self._overwritten.get(target) != self.positions[op]:
-            return
-        conflicting = sum(each.elements for each in updates.conflicts(op, self.sizes, self._may_fuse))
-        if conflicting < max(self._count(op.update), 1):
-            return
-        computed = updates.viewed(op.update)
-        is_computed = isinstance(computed.owner, ten.TensorOp) and computed is not updates.viewed(op.input)
-        if updates.is_nearly_all(op.update, op.input, self.sizes):
-            del self._overwritten[target]
-        elif is_computed and self._count(computed) <= self._count(op.update):
-            self._stored.add(computed)
-
-    def _may_fuse(self, op: ten.TensorOp) -> bool:
-        return op in self.positions and is_fusible(op) and op.result not in self._stored
-
-    def _blocks_update(self, op: ten.TensorOp, group: Group, wanted: set[Demand | None]) -> bool:
-        """Whether the op's reads would keep a tensor alive past its update, if they moved to the group.
-
-        That is avoided at the first op on the way that has no more elements than it reads, by storing that.
-        """
-        for operand in op.tensors:
-            source = updates.viewed(operand)
-            position = self._overwritten.get(source, -1)
-            if not self.positions[op] < position <= group.position or not self._is_smallest(op, operand):
-                continue
-            if position < group.position:
-                if not (is_free(op) and updates.is_nearly_all(op.result, source, self.sizes)):
-                    return True
-            elif isinstance(update := group.ops[0], Update) and not self._only_feeds_input(op, update):
-
-                def is_view(other: Operation) -> bool:
-                    return other is op or is_free(other)
-
-                if any(updates.conflicts(update, self.sizes, is_view, op.result, wanted, group.update_domain)):
-                    return True
-        return False
-
-    def _only_feeds_input(self, op: ten.TensorOp, update: Update) -> bool:
-        return updates.relabelled(op.result) is updates.relabelled(update.input)
-
-    def _is_smallest(self, op: ten.TensorOp, operand: SSAValue) -> bool:
-        """Whether no view between the op and the tensor that it reads has fewer elements."""
-        if isinstance(op, Relabelling) and updates.relabelled(operand) is updates.viewed(operand):
-            return False
-        while isinstance(view := operand.owner, ten.TensorOp) and view.tensors and is_free(view):
-            if self._count(operand) < self._count(op.result):
-                return False
-            operand = view.operands[0]
-        return isinstance(op, ten.SliceOp | ten.GatherOp) or self._count(op.result) <= self._count(operand)
-
     def _prepare_product(self, op: ten.ProductOp) -> None:
-        """It reads an image's patches in place, so needs the image in memory."""
-        self._stored.update(view.input for view in views(op.lhs) if isinstance(view, ten.WindowOp))
-        if self.HAS_EPILOGUES and (ops := epilogue(op, self.sizes, self.positions, self._ends)):
-            self._ends.update(dict.fromkeys([op, *ops], ops[-1]))
-            self._stored.add(ops[-1].result)
+        """Reserve the product's epilogue. A convolution reads its image's patches in place, so that must be stored."""
+        self._must_store.update(view.input for view in views(op.lhs) if isinstance(view, ten.WindowOp))
+        if not self.HAS_EPILOGUES:
+            return
+        if ops := epilogue(op, self.sizes, self.positions, self._epilogue_ends):
+            self._epilogue_ends.update(dict.fromkeys([op, *ops], ops[-1]))
+            self._must_store.add(ops[-1].result)
 
-    def _cost(self, op: ten.TensorOp) -> int:
-        """Of computing an element again, with all that would be inlined into it."""
-        if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp) or op.result in self._stored:
-            return 0  # to its users, who will not compute it again
+    def _recompute_cost(self, op: ten.TensorOp) -> int:
+        """The cost of computing one element again, with all that would be inlined into it.
+
+        It is 0 for a value that is never computed twice, because its users will only read it.
+        """
+        if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp) or op.result in self._must_store:
+            return 0
         own = op.FUNCTION.cost if isinstance(op, ten.FunctionOp) else _COSTS.get(type(op), 1)
         inherited = sum(self._costs.get(operand, 0) for operand in set(op.tensors))
-        return min(inherited + (0 if is_free(op) else own), 1000)
+        return min(inherited + (0 if is_free(op) else own), _MAX_COST)
 
-    def _place(self, op: ten.TensorOp) -> None:
+    # The choice for each op
+
+    def _schedule(self, op: ten.TensorOp) -> None:
+        """Decide where the op is computed, now that all of its users have been scheduled."""
         demands = self._demands.pop(op.result, {})
-        if self._ends.get(op, op) is not op:
-            for group, wanted in demands.items():
-                self._add(op, group, wanted)
-            return
-        first_use = min(self._unfused_uses(op), default=None)
-        may_inline = op.result not in self._stored and not isinstance(op, ten.PartialReduceOp)
-        if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:
-            first_use = 0  # kernels then see the shape that it states, not the vaguer one of its operand
-        if first_use is None and demands and has_elements(op, self.sizes) and may_inline:
-            if self._can_inline(op, demands):
-                for group, wanted in demands.items():
-                    self._add(op, group, wanted)
-                return
-            if self._keep_rows(op, demands):
-                return
-        if first_use is None and not demands:
-            return  # dead
-        if isinstance(op, Relabelling):  # needs no kernel: it is its operand's memory
+        needed_at = self._first_use_in_memory(op)
+        is_inside_epilogue = self._epilogue_ends.get(op, op) is not op
+        is_dead = needed_at is None and not demands
+        may_fuse = needed_at is None and self._may_stay_unstored(op)
+        if is_inside_epilogue:
+            self._inline(op, demands)
+        elif is_dead:
+            pass
+        elif may_fuse and self._can_inline(op, demands):
+            self._inline(op, demands)
+        elif may_fuse and (row := self._row_to_keep(op, demands)):
+            self._keep_row(op, next(iter(demands)), row)
+        elif isinstance(op, Reshaping):
             self._aliases.add(op)
-            return
-        group = self._group_to_join(op, demands, first_use) or self._new_group(op)
-        group.results.append(op.result)
-        if isinstance(op, ten.UpdateSliceOp):
-            self._prepare_update(op)
-        if is_root(op):
-            group.ops.append(op)
-            self._demand_root_operands(op, group)
         else:
-            self._add(op, group, {group.domain})
+            self._store(op, self._group_to_join(op, demands, needed_at) or self._new_group(op))
 
-    def _unfused_uses(self, op: ten.TensorOp) -> list[int]:
-        """The positions of the ops that need the value in memory."""
+    def _first_use_in_memory(self, op: ten.TensorOp) -> int | None:
+        """The position of the first op that needs the whole value in memory, or None if only kernels read it."""
+        if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:
+            return 0  # kernels then see the shape that it states, and not the vaguer one of its operand
         users = [use.operation for use in op.result.uses]
-        unfused = [u for u in users if u.parent is not self.block or not is_fusible(u) or u in self._aliases]
-        return [self.positions.get(ancestor_in(self.block, user) or op, self.positions[op]) for user in unfused]
+        unfused = [user for user in users if user.parent is not self.block or not self._is_in_a_kernel(user)]
+        holders = (ancestor_in(self.block, user) or op for user in unfused)
+        return min((self.positions.get(holder, self.positions[op]) for holder in holders), default=None)
 
-    def _can_inline(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
-        if not all(self._has_room(op, group) and len(wanted) <= MAX_DEMANDS for group, wanted in demands.items()):
+    def _is_in_a_kernel(self, op: Operation) -> bool:
+        return is_fusible(op) and op not in self._aliases
+
+    def _may_stay_unstored(self, op: ten.TensorOp) -> bool:
+        if op.result in self._must_store or isinstance(op, ten.PartialReduceOp):
             return False
-        if any(self._blocks_update(op, group, wanted) for group, wanted in demands.items()):
-            return False
-        indices = (demand.index for wanted in demands.values() for demand in wanted if demand)
-        if op.tensors and any(e.weight > MAX_INDEX_WEIGHT for index in indices for e in index):
+        return has_elements(op, self.sizes)
+
+    # Inlining
+
+    def _can_inline(self, op: ten.TensorOp, demands: Demands) -> bool:
+        """Whether each kernel that wants the value should compute the elements that it reads."""
+        if not all(self._can_move(op, group, wanted) for group, wanted in demands.items()):
             return False
         if is_free(op):
             return True
         if not self.merge:
             return False
-        if is_root(op):  # its border is only cheap if it can be peeled off the loops
-            is_peelable = all(demand and demand.is_linear for wanted in demands.values() for demand in wanted)
-            if any(isinstance(use.operation, ten.WindowOp) for use in op.result.uses):
-                return False  # the border would be peeled off the short loops over each window
-            return is_peelable and self._costs[op.result] <= CHEAP
-        if self._costs[op.result] <= CHEAP and not isinstance(op, ten.ReduceOp):
+        is_cheap = self._costs[op.result] <= CHEAP
+        if is_root(op):  # a pad or a roll
+            return is_cheap and _can_peel_border(op, demands)
+        if is_cheap and not isinstance(op, ten.ReduceOp):
             return True
+        return self._is_computed_once(op, demands)
+
+    def _can_move(self, op: ten.TensorOp, group: FusionGroup, wanted: Wanted) -> bool:
+        """Whether the kernel stays small with the op in it, and no update is forced to copy its tensor."""
+        if not self._has_room(op, group) or len(wanted) > MAX_DEMANDS or self._blocks_update(op, group, wanted):
+            return False
+        weights = (e.weight for demand in wanted if demand for e in demand.index)
+        return not op.tensors or all(weight <= MAX_INDEX_WEIGHT for weight in weights)
+
+    def _is_computed_once(self, op: ten.TensorOp, demands: Demands) -> bool:
+        """Whether the value has a single demand, which asks for each element about once."""
         if sum(map(len, demands.values())) > 1:
             return False
         ((group, (demand,)),) = demands.items()
-        if demand is None or demand.guarded or demand.repetitions > _SLACK * self._count(op.result):
+        if demand is None or demand.guarded:
+            return False
+        if demand.repetitions > _SLACK * element_count(op.result, self.sizes):
             return False
         return not isinstance(op, ten.ReduceOp) or self.suits_reduction(op, group, demand)
 
-    def _has_room(self, op: ten.TensorOp, group: Group) -> bool:
-        """Whether the op may move to the group."""
-        return len(group.ops) < MAX_OPS + OPS_PER_LOOKUP * min(group.lookups, MAX_LOOKUPS) or not op.tensors
+    def _has_room(self, op: ten.TensorOp, group: FusionGroup) -> bool:
+        """Whether the kernel can take one more op. One without operands pulls in nothing, so always fits."""
+        limit = MAX_OPS + OPS_PER_GATHER * min(group.gathers, MAX_GATHERS)
+        return len(group.ops) < limit or not op.tensors
 
-    def can_loop_in(self, group: Group) -> bool:
-        """Whether a value that takes a loop of its own may be computed inside that kernel."""
+    def _blocks_update(self, op: ten.TensorOp, group: FusionGroup, wanted: Wanted) -> bool:
+        return self._updates.is_blocked_by(op, group.ops[0], wanted, group.update_domain)
+
+    def can_loop_in(self, group: FusionGroup) -> bool:
+        """Whether a value that takes a loop of its own may be computed inside this kernel."""
         return not group.has_product
 
-    def suits_reduction(self, op: ten.ReduceOp, group: Group, demand: Demand) -> bool:
+    def suits_reduction(self, op: ten.ReduceOp, group: FusionGroup, demand: Demand) -> bool:
+        """Whether the reduction would still vectorise inside this kernel.
+
+        One along rows fills the lanes with its own loop. One down columns needs the kernel's innermost loop for that.
+        """
         if not self.can_loop_in(group):
             return False
-        along_rows = self._along_rows(op)
+        reduces_rows = self._reduces_rows(op)
         is_innermost = group.domain is not None and demand.loops == group.domain.loops
-        return (along_rows or is_innermost) and group.along_rows in (None, along_rows)
+        return (reduces_rows or is_innermost) and group.reduces_rows in (None, reduces_rows)
 
-    def _along_rows(self, op: ten.ReduceOp | ten.PartialReduceOp) -> bool:
+    def _reduces_rows(self, op: ten.ReduceOp | ten.PartialReduceOp) -> bool:
+        """Whether the reduction includes the axis whose elements are neighbours in memory."""
         axes = op.axes.data if isinstance(op, ten.ReduceOp) else (op.axis.data,)
-        return all(size == 1 for size in self.sizes.shape(op.input)[max(axes, default=-1) + 1 :])
+        later_sizes = self.sizes.shape(op.input)[max(axes, default=-1) + 1 :]
+        return all(size == 1 for size in later_sizes)
 
-    def _keep_rows(self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]]) -> bool:
+    def _inline(self, op: ten.TensorOp, demands: Demands) -> None:
+        for group, wanted in demands.items():
+            self._add(op, group, wanted)
+
+    # Keeping a row
+
+    def _row_to_keep(self, op: ten.TensorOp, demands: Demands) -> Demand | None:
+        """The row that all demands read, if they are in one kernel and it would compute each row only once."""
         if len(demands) > 1 or not self.merge or types.rank(op.result) < 2:
-            return False
+            return None
         if is_root(op) or isinstance(op, ten.ReduceOp):
-            return False
+            return None
         ((group, wanted),) = demands.items()
-        if not self.can_loop_in(group) or self._blocks_update(op, group, wanted):
-            return False
-        rows = {None if demand is None else demand.at(demand.index[:-1]) for demand in wanted}
-        length, row = self.sizes.shape(op.result)[-1], rows.pop()
-        if rows or row is None or row.guarded or not row.loops or not self._has_room(op, group) or len(wanted) < 2:
-            return False
-        if (length.value or 0) > MAX_ROW or row.repetitions * estimate(length) > self._count(op.result):
-            return False
-        group.kept_rows.add(op.result)
-        whole_row = Demand.whole((length,), row.loops)
-        self._add(op, group, {whole_row.at((*row.index, *whole_row.index))})
-        return True
+        if len(wanted) < 2 or not self.can_loop_in(group) or not self._has_room(op, group):
+            return None
+        if self._blocks_update(op, group, wanted):
+            return None
+        row, *other_rows = {None if demand is None else demand.at(demand.index[:-1]) for demand in wanted}
+        if other_rows or row is None or row.guarded or not row.loops:
+            return None
+        length = self.sizes.shape(op.result)[-1]
+        is_too_long = (length.value or 0) > MAX_ROW
+        is_repeated = row.repetitions * estimate(length) > element_count(op.result, self.sizes)
+        return None if is_too_long or is_repeated else row
 
-    def _group_to_join(
-        self, op: ten.TensorOp, demands: dict[Group, set[Demand | None]], first_use: int | None
-    ) -> Group | None:
-        if is_root(op) or isinstance(op, ten.PartialReduceOp) or op in self._ends or not self.merge:
+    def _keep_row(self, op: ten.TensorOp, group: FusionGroup, row: Demand) -> None:
+        group.kept_rows.add(op.result)
+        along_row = Demand.whole(self.sizes.shape(op.result)[-1:], row.loops)
+        self._add(op, group, {along_row.at((*row.index, *along_row.index))})
+
+    # Storing
+
+    def _group_to_join(self, op: ten.TensorOp, demands: Demands, needed_at: int | None) -> FusionGroup | None:
+        """A later kernel that can store the value as one more result, and runs before anything else needs it."""
+        needs_own_kernel = is_root(op) or isinstance(op, ten.PartialReduceOp) or op in self._epilogue_ends
+        if needs_own_kernel or not self.merge:
             return None
         barrier = self._barriers[bisect_right(self._barriers, self.positions[op])]
-        deadline = barrier if first_use is None else min(barrier, first_use)
-        first_reader = min(demands, key=lambda group: group.position, default=None)
-        for group in [*filter(None, [first_reader]), *reversed(self.groups[-_LOOKAHEAD:])]:
-            if group.position >= deadline or group.domain is None or group.shape != self.sizes.shape(op.result):
-                continue
-            if group.has_product or (first_reader is not None and first_reader.position < group.position):
-                continue
-            if demands.get(group, {group.domain}) != {group.domain} or len(group.results) >= MAX_RESULTS:
-                continue
-            if isinstance(op, ten.ReduceOp) and not self.suits_reduction(op, group, group.domain):
-                continue
-            if self._has_room(op, group) and not self._delays_read(op, group):
-                return group
-        return None
+        deadline = barrier if needed_at is None else min(barrier, needed_at)
+        candidates = self.groups[-_LOOKAHEAD:][::-1]
+        if demands:
+            first_reader = min(demands, key=lambda group: group.position)
+            candidates.insert(0, first_reader)
+            deadline = min(deadline, first_reader.position + 1)
+        in_time = (group for group in candidates if group.position < deadline)
+        return next((group for group in in_time if self._can_join(op, group, demands)), None)
 
-    def _delays_read(self, op: ten.TensorOp, group: Group) -> bool:
-        """Whether joining the group would move the op past an update. What feeds it would then be stored too."""
-        return any(self.positions[op] < position <= group.position for position in self._overwritten.values())
+    def _can_join(self, op: ten.TensorOp, group: FusionGroup, demands: Demands) -> bool:
+        """Whether the kernel loops over the value's shape, and reads no element of it but the one just computed."""
+        if group.domain is None or group.has_product or group.shape != self.sizes.shape(op.result):
+            return False
+        reads_other_elements = group in demands and demands[group] != {group.domain}
+        if reads_other_elements or len(group.results) >= MAX_RESULTS:
+            return False
+        if isinstance(op, ten.ReduceOp) and not self.suits_reduction(op, group, group.domain):
+            return False
+        return self._has_room(op, group) and not self._updates.lies_between(self.positions[op], group.position)
 
-    def _new_group(self, op: ten.TensorOp) -> Group:
+    def _new_group(self, op: ten.TensorOp) -> FusionGroup:
         shape = None if is_root(op) else self.sizes.shape(op.result)
-        self.groups.append(Group(self.positions[op], shape, None if shape is None else Demand.whole(shape)))
-        self.groups[-1].has_product = op in self._ends
-        return self.groups[-1]
+        domain = None if shape is None else Demand.whole(shape)
+        group = FusionGroup(self.positions[op], shape, domain, has_product=op in self._epilogue_ends)
+        self.groups.append(group)
+        return group
 
-    def _add(self, op: ten.TensorOp, group: Group, wanted: set[Demand | None]) -> None:
+    def _store(self, op: ten.TensorOp, group: FusionGroup) -> None:
+        """Make the value a result of the kernel."""
+        group.results.append(op.result)
+        if isinstance(op, ten.UpdateSliceOp):
+            self._must_store.update(self._updates.resolve_conflicts(op, self._may_fuse))
+        if is_root(op):
+            self._add_root(op, group)
+        else:
+            self._add(op, group, {group.domain})
+
+    def _may_fuse(self, op: ten.TensorOp) -> bool:
+        return op in self.positions and is_fusible(op) and op.result not in self._must_store
+
+    # Passing demands on to the operands
+
+    def _add(self, op: ten.TensorOp, group: FusionGroup, wanted: Wanted) -> None:
+        """Put the op in the kernel, which then wants the elements that the op reads."""
         group.ops.append(op)
-        group.lookups += isinstance(op, ten.GatherOp) and not is_free(op)
+        if isinstance(op, ten.GatherOp) and not is_free(op):
+            group.gathers += 1
         if isinstance(op, ten.ReduceOp | ten.PartialReduceOp):
-            group.along_rows = self._along_rows(op)
+            group.reduces_rows = self._reduces_rows(op)
         if isinstance(op, ten.ReduceOp):  # an extreme and its position are found in one pass over the operand
-            passed = group.passes.setdefault((op.input, op.axes.data, FINDS.get(op.kind, op.kind)), set())
-            wanted = wanted - passed
-            passed |= wanted
-        for demand in [None] if isinstance(op, ten.ProductOp) else wanted:
-            for operand, passed_on in reads(op, demand, self.sizes) if demand else ((t, None) for t in op.tensors):
-                self._demands[operand][group].add(passed_on)
+            served = group.reductions.setdefault((op.input, op.axes.data, FINDS.get(op.kind, op.kind)), set())
+            wanted = wanted - served
+            served |= wanted
+        if isinstance(op, ten.ProductOp):
+            wanted = {None}
+        for demand in wanted:
+            operand_demands = reads(op, demand, self.sizes) if demand else ((tensor, None) for tensor in op.tensors)
+            for operand, operand_demand in operand_demands:
+                self._demands[operand][group].add(operand_demand)
 
-    def _demand_root_operands(self, op: ten.TensorOp, group: Group) -> None:
+    def _add_root(self, op: ten.TensorOp, group: FusionGroup) -> None:
+        """A root op reads each operand either once from start to end, or in some order of its own."""
+        group.ops.append(op)
         for position, operand in enumerate(op.tensors):
             demand = Demand.whole(self.sizes.shape(operand)) if reads_once(op, position, self.sizes) else None
             self._demands[operand][group].add(demand)
             if isinstance(op, ten.UpdateSliceOp):
                 group.update_domain = demand
 
-    def _count(self, value: SSAValue) -> int:
-        return estimate(algebra.product(self.sizes.shape(value)))
 
-
-def _can_be_overwritten(tensor: SSAValue) -> bool:
-    """A constant is copied in any case, and so is an input, unless the program is marked as writing some."""
-    if isinstance(tensor, BlockArgument) and isinstance(function := tensor.block.parent_op(), func.FuncOp):
-        return signature.has_writes(function)
-    return not isinstance(op := tensor.owner, ten.ConstantOp) and not (isinstance(op, Operation) and is_free(op))
+def _can_peel_border(op: ten.TensorOp, demands: Demands) -> bool:
+    """Whether `peel-borders` can take the tests for the op's border out of the loops that would read it."""
+    if any(isinstance(use.operation, ten.WindowOp) for use in op.result.uses):
+        return False  # it would peel the short loops over each window
+    return all(demand and demand.is_linear for wanted in demands.values() for demand in wanted)

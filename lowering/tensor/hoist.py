@@ -1,7 +1,11 @@
-"""Compute before a loop what each of its trips would compute again.
+"""Compute before a loop what each of its iterations would compute again.
+
+    for i:                              e = exp(w)
+        x = exp(w) @ x          =>      for i:
+                                            x = e @ x
 
 A cheap op stays, since it fuses into its user and would otherwise have to be stored. So does an op that can raise,
-since the loop may take no trip, and one that may rely on a check inside the loop.
+since the loop may run zero times, and one that may rely on a check inside the loop.
 """
 
 from dataclasses import dataclass
@@ -10,12 +14,11 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from mlc.base import algebra
 from mlc.dialects import control as ctl
 from mlc.dialects import effects
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Selection
-from mlc.lowering.analysis.cost import estimate
+from mlc.lowering.analysis.cost import element_count
 from mlc.lowering.analysis.epilogues import is_pad
 from mlc.lowering.rewriting import TensorPass, blocks
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -35,11 +38,12 @@ class _Invariants:
                 continue
             if all(value in self.movable or not loop.is_ancestor(value.owner) for value in op.operands):
                 sources = [self.movable.get(tensor, self._count(tensor)) for tensor in op.tensors]
-                self.movable[op.result] = max(sources, default=self._count(op.result) * isinstance(op, ten.ConstantOp))
+                own_memory = self._count(op.result) if isinstance(op, ten.ConstantOp) else 0
+                self.movable[op.result] = max(sources, default=own_memory)
                 self.ops.append(op)
 
     def _count(self, value: SSAValue) -> int:
-        return estimate(algebra.product(self.sizes.shape(value)))
+        return element_count(value, self.sizes)
 
     def _is_safe(self, op: ten.TensorOp) -> bool:
         return effects.is_pure(op) and not op.checks_elements and not self.sizes.requirements(op)
@@ -64,7 +68,7 @@ class _Invariants:
 
 @dataclass(frozen=True)
 class Hoist(TensorPass):
-    """Move costly tensor ops that do not change from trip to trip out of their loops."""
+    """Move costly tensor ops that are loop-invariant out of their loops."""
 
     name = "hoist"
 

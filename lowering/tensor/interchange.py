@@ -65,11 +65,11 @@ def _should_swap(outer: ctl.ForOp, inner: ctl.ForOp, sizes: ten.Sizes) -> bool:
     if down <= along:
         return False
     accesses = dependence.tensor_accesses(outer, sizes)
-    return all(found is not None and dependence.keep_apart(found, inner, sizes, scope=outer) for found in accesses)
+    return all(found is not None and dependence.are_independent(found, inner, sizes, scope=outer) for found in accesses)
 
 
 def _swap(outer: ctl.ForOp, inner: ctl.ForOp, sizes: ten.Sizes) -> None:
-    """The ops stay where they are, and trade their ranges and counters. Scalars between them move to the inside."""
+    """Let the two loops trade their ranges and counters. The scalar ops between them move into the inner one."""
     scalars = [op for op in outer.body.block.ops if _can_sink(op) and not isinstance(op, ten.AsShapeOp)]
     for op in reversed(scalars):
         op.detach()

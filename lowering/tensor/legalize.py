@@ -1,4 +1,8 @@
-"""Two things that are legal on tensors, but would mean something else as machine instructions."""
+"""Rewrite two things that are legal on tensors, but would mean something else as machine instructions.
+
+ten.reduce add %flags : i1      =>      ten.reduce or %flags
+ten.where %c, %a, %scalar       =>      ten.where %c, %a, (ten.broadcast %scalar)
+"""
 
 from dataclasses import dataclass
 

@@ -30,14 +30,14 @@ from mlc.lowering.analysis.terms import overwrites_all
 from mlc.lowering.rewriting import TensorPass, blocks, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 
-FEWEST_ELEMENTS = 16  # of a loop whose elements stop at different times
-FEWEST_IN_STEP = 4096  # of any other loop. Fewer stay in the nearest cache, and hide one another's latency there
+FEWEST_ELEMENTS = 16  # that repay the rewrite, if the elements stop at different times
+FEWEST_IN_STEP = 4096  # that repay it otherwise. Fewer stay in the nearest cache, and hide one another's latency there
 
 _TESTS_FOR_ZERO = ("ten.eq", "ten.ne", "ten.gt")
 
 
 def _is_vote(op: ten.ReduceOp) -> bool:
-    """Whether all that is learnt from it is whether any element of a mask is on, or off."""
+    """Whether the reduction is a vote: all that the program learns from it is whether any element is on, or off."""
     if types.rank(op.result) or types.dtype_of(mask_of(op)) != BOOL:
         return False
     if op.kind != Combiner.ADD:
@@ -85,6 +85,7 @@ class _Analysis:
         return list(map(self.sizes.shape, ctl.yielded(self.loop.body.block))) == self.shapes
 
     def _has_rule(self, op: Operation) -> bool:
+        """Whether the op can run for one element alone. It also collects the votes, the checks and the invariants."""
         if isinstance(op, ten.DimOp | ctl.YieldOp | ctl.ConditionOp):
             return True
         if isinstance(op, ctl.IfOp):
@@ -97,10 +98,8 @@ class _Analysis:
         if self.sizes.requirements(op):
             return False
         if isinstance(op, ten.ExtractOp | ten.SizeOp | ten.FromElementsOp):
-            is_on_scalars = not any(
-                types.is_tensor(value) and types.rank(value) for value in (*op.operands, *op.results)
-            )
-            return is_on_scalars and not self._reads_a_size(op)
+            tensors = filter(types.is_tensor, (*op.operands, *op.results))
+            return not any(map(types.rank, tensors)) and not self._reads_a_size(op)
         if isinstance(op, ten.ReduceOp):
             self.votes.append(op)
             return _is_vote(op) and self.sizes.shape(op.input) == self.shape
@@ -124,7 +123,7 @@ class _Analysis:
         return all(self.sizes.shape(result) in ((), self.shape) for result in op.results)
 
     def _reads_a_size(self, op: Operation) -> bool:
-        """Whether it needs the size of a tensor inside the loop, where there will be only elements."""
+        """Whether the op needs the size of a tensor inside the loop, where there will be only single elements."""
         return any(isinstance(value.owner, ten.DimOp) and not self._is_outside(value) for value in op.operands)
 
     def _is_outside(self, value: SSAValue) -> bool:
@@ -167,9 +166,8 @@ class _Mapper:
             elif isinstance(op, ten.UpdateSliceOp):
                 self.elements[op.result] = self.element(op.update)
             elif isinstance(op, ten.EmptyOp):
-                self.elements[op.result] = self.add(
-                    ten.ConstantOp(Constant.of(np.zeros((), op.dtype))), new, op
-                ).results[0]
+                zero = ten.ConstantOp(Constant.of(np.zeros((), op.dtype)))
+                self.elements[op.result] = self.add(zero, new, op).results[0]
             elif not isinstance(op, ten.DimOp) and not is_proved:
                 self.copy(op, new)
         return Region(new)
@@ -185,7 +183,7 @@ class _Mapper:
         return self.add(copy, block, op)
 
     def results(self) -> list[SSAValue]:
-        """A result that is not used becomes its initial value, which has its shape."""
+        """The values that replace the loop's results. An unused one becomes its initial value, which has its shape."""
         loop, shape, used = self.analysis.loop, self.analysis.shape, self.analysis.used
         own = self.copy(loop, self.body)
         self.add(ctl.YieldOp([own.results[position] for position in used]), self.body)

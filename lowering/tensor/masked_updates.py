@@ -16,7 +16,7 @@ from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis.access import Elementwise
-from mlc.lowering.analysis.updates import relabelled
+from mlc.lowering.analysis.updates import unreshaped
 
 MAX_COST = 40  # additions for each element, up to which that holds even if the mask selects few
 
@@ -28,7 +28,7 @@ def _counts(value: SSAValue, mask: SSAValue) -> bool:
         return False
     widened = total.input.owner
     is_exact = total.dtype in (I64, U64)
-    return is_exact and isinstance(widened, ten.CastOp) and relabelled(widened.input) is relabelled(mask)
+    return is_exact and isinstance(widened, ten.CastOp) and unreshaped(widened.input) is unreshaped(mask)
 
 
 def _selecting_mask(op: ten.ScatterOp, sizes: ten.Sizes) -> SSAValue | None:
@@ -54,7 +54,7 @@ def _computation(value: SSAValue, mask: SSAValue) -> list[ten.TensorOp] | None:
             return False
         if op in ordered:
             return True
-        is_selection = isinstance(op, ten.CompressOp) and relabelled(op.keep) is relabelled(mask)
+        is_selection = isinstance(op, ten.CompressOp) and unreshaped(op.keep) is unreshaped(mask)
         is_scalar = isinstance(op, ten.BroadcastOp) and not types.rank(op.input)
         if not (is_selection or is_scalar):
             budget -= op.FUNCTION.cost + 1 if isinstance(op, ten.FunctionOp) else 1

@@ -27,7 +27,7 @@ from mlc.dialects import types
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Movement
 from mlc.lowering.analysis.epilogues import is_pad
-from mlc.lowering.analysis.layout import Place, viewed, views
+from mlc.lowering.analysis.layout import Layout, viewed, views
 from mlc.lowering.analysis.weights import Derivation
 from mlc.lowering.cleanup import remove_dead_code
 from mlc.lowering.rewriting import TensorPass, rewrite
@@ -67,7 +67,7 @@ def _bytes_behind(value: SSAValue) -> SSAValue | None:
 
 
 def _elements(value: SSAValue) -> Array | None:
-    """Of a tensor that follows from constants."""
+    """The elements of a tensor, if they follow from constants."""
     derivation = Derivation.of(value)
     return derivation.evaluated() if derivation is not None and derivation.is_computable(ten.Sizes()) else None
 
@@ -79,6 +79,7 @@ def _constant(value: SSAValue) -> int | None:
 
 
 def _fits(zero: SSAValue, dtype: DType) -> bool:
+    """Whether every element of a zero point is known to be in the range of this dtype."""
     if (stored := _bytes_behind(zero)) is not None:
         return types.dtype_of(stored) == dtype
     low, high = dtypes.limits(dtype)
@@ -104,12 +105,12 @@ class _Builder:
         return self.add(ten.ConstantOp(Constant.of(np.asarray(array).astype(dtype, copy=False))))
 
     def apply(self, function: str, value: SSAValue, other: SSAValue) -> SSAValue:
-        """`other` broadcasts to the value."""
+        """A binary function of a value and of another, which broadcasts to it."""
         spread = self.add(ten.BroadcastOp(other, self.sizes.shape(value), types.static_shape(value)))
         return self.add(ten.FUNCTION_OPS[function](value, spread))
 
     def step(self, op: Movement | ten.UpdateSliceOp, value: SSAValue, fill: SSAValue | None = None) -> SSAValue:
-        """A view or a pad again, on another tensor."""
+        """Repeat a view or a pad on another tensor. `fill` is the value of a pad's border."""
         like = types.tensor_type(types.static_shape(op.result), types.dtype_of(value))
         tensors = [value]
         if fill is not None:
@@ -121,7 +122,7 @@ class _Builder:
         """A zero point with size 1 on these axes, if it is the same all along them."""
         if not types.rank(zero):
             return zero
-        shape, strides = self.sizes.shape(zero), Place.of(zero, self.sizes).strides
+        shape, strides = self.sizes.shape(zero), Layout.of(zero, self.sizes).strides
         if not all(strides[axis] == 0 and algebra.proves_le(1, shape[axis]) for axis in axes):
             return None
         first: Shape = tuple(ONE if axis in axes else size for axis, size in enumerate(shape))
@@ -134,7 +135,10 @@ class _Builder:
         return _Side(value, None)
 
     def as_bytes(self, centred: _Centred, dtype: DType, summed: int) -> _Side | None:
-        """None if the zero point changes along the axis that is summed, or along one that is padded."""
+        """The operand as bytes of this dtype, and their zero point.
+
+        It is None if the zero point changes along the axis that is summed, or along one that is padded.
+        """
         value, shift = centred.stored, dtypes.limits(dtype)[0] - dtypes.limits(types.dtype_of(centred.stored))[0]
         if shift:
             value = self.apply("xor", self.add(ten.BitcastOp(value, dtype)), self.constant(_SIGN, dtype))
@@ -195,31 +199,38 @@ class MultiplyBytes(SizedPattern):
     def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
         if op.dtype != I32 or is_too_small_for_tiles(op, self.sizes) or (centred := _Centred.of(op.lhs)) is None:
             return
-        build, weights = _Builder(self.sizes, rewriter), _elements(op.rhs)
+        build = _Builder(self.sizes, rewriter)
+        weights = _elements(op.rhs)
         right, is_small = self.right_side(op, weights, build)
         if right is None:
             return
         dtype = _left_dtype(is_small)
-        left = (dtype != I16 and build.as_bytes(centred, dtype, summed=-1)) or build.as_shorts(centred)
+        as_bytes = None if dtype == I16 else build.as_bytes(centred, dtype, summed=-1)
+        left = as_bytes or build.as_shorts(centred)
         result = build.add(ten.IntegerDotOp(left.narrow, right.narrow, is_small=is_small))
-        *batch, depth, columns = self.sizes.shape(op.rhs)
         if right.zero is not None:
-            ones = build.add(ten.BroadcastOp(build.constant(1, I8), (*batch, depth, 1)))
+            ones = build.add(ten.BroadcastOp(build.constant(1, I8), (*self.sizes.shape(op.rhs)[:-1], 1)))
             row_sums = build.add(ten.IntegerDotOp(left.narrow, ones, is_small=True))
             result = self.corrected(result, row_sums, right.zero, build)
-        if left.zero is not None and weights is not None and (number := _constant(left.zero)) is not None:
-            result = build.apply("sub", result, build.constant(weights.sum(-2, I32, keepdims=True) * number))
-        elif left.zero is not None:
-            if weights is None:
-                sums = build.add(ten.ReduceOp(op.rhs, [len(batch)], Combiner.ADD))
-                column_sums = build.add(ten.ReshapeOp(sums, (*batch, 1, columns)))
-            else:
-                column_sums = build.constant(weights.sum(-2, I32, keepdims=True))
-            result = self.corrected(result, column_sums, left.zero, build)
+        if left.zero is not None:
+            result = self.without_left_zero(result, left.zero, op, weights, build)
         self.replace(op, result, rewriter)
 
+    def without_left_zero(
+        self, result: SSAValue, zero: SSAValue, op: ten.DotOp, weights: Array | None, build: _Builder
+    ) -> SSAValue:
+        """Subtract the left zero point times the right side's column sums. What is constant of that is folded."""
+        if weights is None:
+            *batch, _, columns = self.sizes.shape(op.rhs)
+            sums = build.add(ten.ReduceOp(op.rhs, [len(batch)], Combiner.ADD))
+            return self.corrected(result, build.add(ten.ReshapeOp(sums, (*batch, 1, columns))), zero, build)
+        column_sums = weights.sum(-2, I32, keepdims=True)
+        if (number := _constant(zero)) is not None:
+            return build.apply("sub", result, build.constant(column_sums * number))
+        return self.corrected(result, build.constant(column_sums), zero, build)
+
     def right_side(self, op: ten.DotOp, weights: Array | None, build: _Builder) -> tuple[_Side | None, bool]:
-        """Also whether its elements are `SMALL`."""
+        """The right side as int8, if it can be that, and whether its elements are within `SMALL`."""
         if weights is None:
             centred = _Centred.of(op.rhs)
             return None if centred is None else build.as_bytes(centred, I8, summed=-2), False
@@ -230,6 +241,7 @@ class MultiplyBytes(SizedPattern):
         return side, bool(stored.min() >= -SMALL and stored.max() <= SMALL)
 
     def corrected(self, result: SSAValue, sums: SSAValue, zero: SSAValue, build: _Builder) -> SSAValue:
+        """The result minus sums * zero."""
         spread = build.add(ten.BroadcastOp(sums, self.sizes.shape(result), types.static_shape(result)))
         return build.add(ten.FUNCTION_OPS["sub"](result, build.apply("mul", spread, zero)))
 

@@ -12,7 +12,6 @@ And a choice between a tensor and its update becomes an update with a choice of 
 """
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
@@ -25,16 +24,8 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis import updates
 from mlc.lowering.analysis.access import Update
-from mlc.lowering.rewriting import TensorPass, ancestor_in, blocks, captured, erase
+from mlc.lowering.rewriting import TensorPass, ancestor_in, blocks, captured, erase, insert_before
 from mlc.lowering.tensor.check_sizes import check_sizes
-
-OpT = TypeVar("OpT", bound=Operation)
-
-
-def _insert(op: OpT, before: Operation) -> OpT:
-    op.location = before.location
-    Rewriter.insert_op(op, InsertPoint.before(before))
-    return op
 
 
 def _move(ops: list[Operation], point: InsertPoint) -> None:
@@ -112,34 +103,35 @@ class _Side:
         for op in self.updates:
             shape, like = sizes.shape(op.update), types.static_shape(op.update)
             if isinstance(op, ten.UpdateSliceOp):
-                old = _insert(ten.SliceOp(op.input, sizes.read(op)[0], shape, op.steps.data), op).result
+                old = insert_before(ten.SliceOp(op.input, sizes.read(op)[0], shape, op.steps.data), op).result
             else:
-                old = _insert(ten.GatherOp(op.input, op.indices, op.axes.data), op).result
-            old = _insert(ten.AsShapeOp(old, shape, like), op).result
-            condition = _insert(ten.BroadcastOp(flag, shape, like), op).result
+                old = insert_before(ten.GatherOp(op.input, op.indices, op.axes.data), op).result
+            old = insert_before(ten.AsShapeOp(old, shape, like), op).result
+            condition = insert_before(ten.BroadcastOp(flag, shape, like), op).result
             options = (op.update, old) if is_taken_if else (old, op.update)
-            op.operands[list(op.operands).index(op.update, 1)] = _insert(ten.WhereOp(condition, *options), op).result
+            op.operands[list(op.operands).index(op.update, 1)] = insert_before(
+                ten.WhereOp(condition, *options), op
+            ).result
 
 
 def _sole_condition(where: ten.WhereOp, sizes: ten.Sizes) -> SSAValue | None:
     """The condition, if one element decides for all."""
     spread = where.operands[0].owner
-    return (
-        spread.input
-        if isinstance(spread, ten.BroadcastOp) and algebra.product(sizes.shape(spread.input)) == 1
-        else None
-    )
+    if isinstance(spread, ten.BroadcastOp) and algebra.product(sizes.shape(spread.input)) == 1:
+        return spread.input
+    return None
 
 
 def _mask_updates(where: ten.WhereOp, sizes: ten.Sizes) -> None:
+    """Turn a choice between two chains of updates of one tensor into one chain, whose updates choose their elements."""
     if (condition := _sole_condition(where, sizes)) is None:
         return
     first, second = (_Side(value, where) for value in where.operands[1:])
     if first.base is not second.base or not (first.updates or second.updates) or first.base.type != where.result.type:
         return
-    if first.updates and any(isinstance(op, ten.LookupOp) for op in second.ops):
+    if first.updates and any(isinstance(op, ten.GatherScatterOp) for op in second.ops):
         return  # it would see the first side's updates, and might raise for what it then finds
-    flag = _insert(ten.ReshapeOp(condition, []), where).result
+    flag = insert_before(ten.ReshapeOp(condition, []), where).result
     _move([*first.ops, *second.ops], InsertPoint.before(where))
     for op in second.ops:
         op.operands = [first.value if operand is first.base else operand for operand in op.operands]

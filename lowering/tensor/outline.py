@@ -1,4 +1,10 @@
-"""Move each fusion into a function, so that equal kernels are compiled once."""
+"""Move each fusion into a function, so that equal kernels are compiled once.
+
+    %y = ten.fusion { ... %x ... }      =>      %y = ten.call @kernel0(%x)
+                                                func.func private @kernel0(%x) { ... }
+
+A kernel takes the variables that its sizes follow from, and states its parameters' shapes in terms of them.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -18,7 +24,7 @@ from mlc.lowering.tensor.name_sizes import NamedSizes
 
 
 def _rounded(bounds: tuple[int, int]) -> tuple[int, int]:
-    """Bounds that are too large to matter would only tell equal kernels apart."""
+    """Drop an upper bound that is too large to matter, since it would only tell equal kernels apart."""
     low, high = bounds
     return low, INT_MAX if high > MAX_SIZE else high
 

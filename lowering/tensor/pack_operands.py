@@ -16,7 +16,6 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc import reference
 from mlc.base import algebra, target
@@ -31,25 +30,31 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Movement, is_free
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.epilogues import is_pad
-from mlc.lowering.analysis.layout import Place, viewed, views
+from mlc.lowering.analysis.layout import Layout, viewed, views
 from mlc.lowering.analysis.weights import Derivation, reads_behind
-from mlc.lowering.kernels.matmul.blocking import PACKING_TILES, Tile
-from mlc.lowering.rewriting import TensorPass, ancestors, rewrite
+from mlc.lowering.kernels.matmul.blocking import PACKING_TILES, RegisterTile
+from mlc.lowering.rewriting import TensorPass, ancestors, insert_before, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 from mlc.lowering.tensor.simplify import SizedPattern
 
 
-def _tile(op: ten.ProductOp, sizes: ten.Sizes) -> Tile:
-    return Tile.of(op, sizes, target.current())
+def _tile(op: ten.ProductOp, sizes: ten.Sizes) -> RegisterTile:
+    return RegisterTile.of(op, sizes, target.current())
 
 
 def can_pack(op: ten.ProductOp, sizes: ten.Sizes) -> bool:
+    """Whether the right side may be packed: it is not packed already, and storing it would not expand a view."""
     grows = any(isinstance(view, ten.BroadcastOp | ten.WindowOp) for view in views(op.rhs))
     is_settled = isinstance(viewed(op.rhs).owner, ten.KeepOp) or isinstance(op.parent_op(), ten.FusionOp)
     return not (grows or is_settled or types.rank(op.rhs) + 2 > MAX_RANK or 0 in sizes.shape(op.rhs))
 
 
 def pack(op: ten.ProductOp, sizes: ten.Sizes, insert: Callable[[ten.TensorOp], object]) -> None:
+    """Give the product a right side that is stored in panels, and viewed in its old shape.
+
+    `insert` adds each new op.
+    """
+
     def add(new: ten.TensorOp) -> SSAValue:
         insert(new)
         return new.result
@@ -72,7 +77,7 @@ def pack(op: ten.ProductOp, sizes: ten.Sizes, insert: Callable[[ten.TensorOp], o
 
 
 class PackWidenedWeights(SizedPattern):
-    """Weights that a kernel decodes keep their steps. Each constant behind them gets panels of its own instead."""
+    """Pack the narrow constants that weights are decoded from, and leave the decoding to the kernel."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.DotOp | ten.PartialDotOp, rewriter: PatternRewriter) -> None:
@@ -96,9 +101,7 @@ class PackWidenedWeights(SizedPattern):
         """Give the reader a view of [panel, the other axes in this order, column] in place of the constant."""
 
         def add(new: ten.TensorOp) -> SSAValue:
-            new.location = reader.location
-            Rewriter.insert_op(new, InsertPoint.before(reader))
-            return new.result
+            return insert_before(new, reader).result
 
         array = cast(ten.ConstantOp, source.owner).value.data.array
         moved = array.transpose(order)
@@ -130,6 +133,7 @@ def _period(e: Expr, term: Var) -> int:
 
 class PackRightSide(SizedPattern):
     def is_worth_packing(self, op: ten.ProductOp) -> bool:
+        """Whether one packing serves many uses: of a constant, in a loop, or by many blocks of a tall left side."""
         source, chain = viewed(op.rhs).owner, list(views(op.rhs))
         if isinstance(source, ten.ConstantOp):
             return not is_free(source) and all(None not in types.static_shape(view.result) for view in chain)
@@ -138,7 +142,7 @@ class PackRightSide(SizedPattern):
         if loop is not None and not moves and not loop.is_ancestor(source):
             return True
         is_tall = estimate(self.sizes.shape(op.lhs)[-2]) > PACKING_TILES * _tile(op, self.sizes).rows
-        return is_tall and 1 not in Place.of(op.rhs, self.sizes).strides[-2:]
+        return is_tall and 1 not in Layout.of(op.rhs, self.sizes).strides[-2:]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.ProductOp, rewriter: PatternRewriter) -> None:
@@ -147,7 +151,7 @@ class PackRightSide(SizedPattern):
 
 
 class FoldKept(SizedPattern):
-    """A constant that is to be stored in another order may as well be another constant."""
+    """Rearrange a constant now, in place of a `ten.keep` that would do so at run time."""
 
     def evaluated(self, value: SSAValue) -> Array | None:
         chain, source = list(views(value)), viewed(value).owner

@@ -16,7 +16,7 @@ from mlc.base.algebra import Expr, ceildiv, maximum, minimum
 from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
-from mlc.lowering.dsl import Kernel, combining
+from mlc.lowering.dsl import KernelBuilder, combining
 from mlc.lowering.loops.nests import inline_body
 from mlc.lowering.rewriting import ancestors
 
@@ -30,14 +30,14 @@ class Regrouper:
     def __init__(self, loop: ctl.ForOp, kinds: Mapping[int, Combiner], most_blocks: int) -> None:
         self.loop = loop
         self.kinds = kinds
-        self.k = k = Kernel.before(loop, ten.Sizes())
+        self.k = k = KernelBuilder.before(loop, ten.Sizes())
         self.start, stop = k.symbols.read(loop)[0]
         self.count = k.let(maximum(stop - self.start, 0))
         self.length = k.let(maximum(ceildiv(self.count, most_blocks), 1))  # of a block
         self.blocks = k.let(minimum(maximum(ceildiv(self.count, self.length), 1), most_blocks))
 
     def run(self) -> ctl.ForOp:
-        """Replace the loop. Gives the loop over the blocks."""
+        """Replace the loop, and return the new loop over the blocks."""
         k, loop = self.k, self.loop
         elsewhere = list(ancestors(loop))[-1].location  # so that a report takes no small kernel for the loop
         k.location = elsewhere
@@ -84,6 +84,6 @@ class Regrouper:
         k, kind = self.k, self.kinds[position]
         reduced = k.insert(ten.ReduceOp(partials, [0], kind)).result
         value = k.insert(ten.ExtractOp(reduced)).result
-        return (
-            value if kind in _EXTREMES else combining.merge(kind, k.wrap(self.loop.inits[position]), k.wrap(value)).ssa
-        )
+        if kind in _EXTREMES:
+            return value
+        return combining.merge(kind, k.wrap(self.loop.inits[position]), k.wrap(value)).ssa

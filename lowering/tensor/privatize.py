@@ -85,7 +85,7 @@ class _Filling:
         return isinstance(op, ten.ExtractOp) and proves_le(self.sizes.read(op)[0][0] + 1, limit)
 
     def _through_loop(self, loop: ctl.ForOp, position: int, filled: Expr) -> tuple[SSAValue, Expr] | None:
-        """A loop that starts where the filling has got to, and fills one element in each iteration."""
+        """The version after a loop that starts where the filling has got to, and fills one element each time."""
         (start, stop), counter = self.sizes.read(loop)[0], self.sizes(loop.counter)
         step = self._step(loop.carries[position], counter) if start == filled and loop.step.data == 1 else None
         if step is None or step[1] != counter + 1:

@@ -1,5 +1,7 @@
 """Mark the loops whose iterations are independent, so that they get the lanes and threads that a map gets.
 
+    ctl.for %i = 0 to %n carry(%a) { a[i] = f(i) }      =>      ctl.for ... { a[i] = f(i) } {mlc.independent}
+
 `bufferize` turns a marked `ctl.for` into a `loop.parallel`, which writes into its carries where they lie. A loop that
 also reduces into scalars becomes a `loop.reduce` if it is innermost, and otherwise first gets partial results for them.
 
@@ -35,6 +37,8 @@ MIN_ITERATIONS = 16  # fewer are not worth the code for vectors and threads
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a loop may run in any order, and what that takes."""
+
     obstacle: str | None = None  # why the loop runs in order, or None if it need not
     reductions: dict[int, Combiner] = field(default_factory=dict[int, Combiner])  # by the position of the carry
     is_replayed: bool = False  # whether a failure makes it run again, in order
@@ -67,7 +71,7 @@ def _is_scalar_code(loop: ctl.ForOp) -> bool:
 
 
 def _repays_partial_results(loop: ctl.ForOp, sizes: ten.Sizes) -> bool:
-    """A loop inside another may start very often, so there its work must be known to be large."""
+    """Whether the loop has enough work to pay for partial results. Inside another loop, that must be certain."""
     around = [outer for outer in ancestors(loop) if isinstance(outer, ctl.LoopOp)]
     if any(ctl.INDEPENDENT in outer.attributes for outer in around):
         return False
@@ -108,7 +112,7 @@ class Judge:
 
     def _proved(self, op: ctl.ForOp, reductions: dict[int, Combiner]) -> Verdict:
         accesses = dependence.tensor_accesses(op, self.sizes)
-        if not all(found is not None and dependence.keep_apart(found, op, self.sizes) for found in accesses):
+        if not all(found is not None and dependence.are_independent(found, op, self.sizes) for found in accesses):
             return Verdict("an iteration may touch an element that another one writes")
         kinds = dependence.error_kinds(op)
         if kinds and not self.visible.isdisjoint(op.inits):

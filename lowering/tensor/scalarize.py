@@ -29,7 +29,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, interleave, is_free, window_index
 from mlc.lowering.analysis.dependence import versions
 from mlc.lowering.analysis.updates import outliving_views
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.dsl.values import index_value
 from mlc.lowering.kernels.elements import Elements, unrolled
 from mlc.lowering.rewriting import TensorPass, ancestors, blocks, rewrite, take_regions
@@ -65,7 +65,7 @@ def _indices(value: SSAValue) -> list[Index]:
 
 
 class Registers(Elements):
-    """Elements at fixed indices, with every loop unrolled."""
+    """Builds the elements of tiny tensors as scalars. Every index is a constant, and every loop is unrolled."""
 
     _views = 0
     opaque: Container[Operation | Block] = ()  # the views that must not be looked through
@@ -110,6 +110,21 @@ class Registers(Elements):
 
         return self.reduce(Combiner.MUL, algebra.ZERO, algebra.product(extents), factor)[0]
 
+    def _updated(self, op: ten.UpdateSliceOp, index: Index) -> Val:
+        """An element after an update: a select among the old one and each new one that might land there."""
+        element = self.at(op.input, index)
+        starts = self.sizes.read(op)[0]
+        for source in _indices(op.update):
+            axes = zip(starts, source, op.steps.data, index, strict=True)
+            distances = [start + j * step - i for start, j, step, i in axes]
+            if all(distance.bounds[0] <= 0 <= distance.bounds[1] for distance in distances):
+                lands_here = self.k.const(1, BOOL)
+                for distance in distances:
+                    if distance != 0:
+                        lands_here &= Val.of_index(self.k, distance).eq(0)
+                element = lands_here.select(self.at(op.update, source), element)
+        return element
+
     def compute(self, op: ten.TensorOp, index: Index) -> Val:
         """Like `rule`, and also for the ops that kernels compute only as a whole."""
         match op:
@@ -120,17 +135,7 @@ class Registers(Elements):
                     position -= length
                 return self.at(piece, (*index[:axis], algebra.expr(position), *index[axis + 1 :]))
             case ten.UpdateSliceOp():
-                element, starts = self.at(op.input, index), self.sizes.read(op)[0]
-                for source in _indices(op.update):
-                    misses = [
-                        s + j * step - i for s, j, step, i in zip(starts, source, op.steps.data, index, strict=True)
-                    ]
-                    if all(miss.bounds[0] <= 0 <= miss.bounds[1] for miss in misses):
-                        hit = self.k.const(1, BOOL)
-                        for miss in (miss for miss in misses if miss != 0):
-                            hit &= Val.of_index(self.k, miss).eq(0)
-                        element = hit.select(self.at(op.update, source), element)
-                return element
+                return self._updated(op, index)
             case ten.DotOp():
 
                 def term(i: Expr) -> list[Val]:
@@ -263,22 +268,23 @@ class ScalarizeYield(ScalarPattern):
 
 
 class AvoidStores(RewritePattern):
-    """Scalars that a kernel needs as a tensor must be stored first, unless they are all one, or all constants."""
+    """Replace a `ten.from_elements` that a kernel reads by a broadcast or a constant, where that saves its stores."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.FromElementsOp, rewriter: PatternRewriter) -> None:
         if len(op.elements) == 1 or not any(isinstance(use.operation, ten.TensorOp) for use in op.result.uses):
             return
-        k, shape = Kernel.before(op), _tiny_shape(op.result)
+        k, shape = KernelBuilder.before(op), _tiny_shape(op.result)
         if len(set(op.elements)) == 1:
-            rewriter.replace(
-                op, [one := ten.FromElementsOp(op.elements[:1], (), op.dtype), ten.BroadcastOp(one.result, shape)]
-            )
-        elif op.elements and all(
-            isinstance(element.owner, arith.ConstantOp) and not types.is_index(element) for element in op.elements
-        ):
+            one = ten.FromElementsOp(op.elements[:1], (), op.dtype)
+            rewriter.replace(op, [one, ten.BroadcastOp(one.result, shape)])
+        elif op.elements and all(map(_is_number, op.elements)):
             numbers = [k.wrap(element, op.dtype).number for element in op.elements]
             rewriter.replace(op, ten.ConstantOp(Constant.of(np.array(numbers, op.dtype).reshape(shape))))
+
+
+def _is_number(scalar: SSAValue) -> bool:
+    return isinstance(scalar.owner, arith.ConstantOp) and not types.is_index(scalar)
 
 
 def _indexed_at_run_time(function: func.FuncOp) -> set[SSAValue]:
@@ -293,10 +299,8 @@ def _indexed_at_run_time(function: func.FuncOp) -> set[SSAValue]:
         for position, carry in enumerate(op.carries):
             if is_tiny(carry) and carry not in found and math.prod(_tiny_shape(carry)) > FEW_SELECTS:
                 uses = list(versions(carry, op))
-                if any(
-                    isinstance(user, ten.UpdateSliceOp) and operand == 0 and user.symbol_count
-                    for _, user, operand in uses
-                ):
+                updates = (user for _, user, operand in uses if isinstance(user, ten.UpdateSliceOp) and operand == 0)
+                if any(update.symbol_count for update in updates):
                     found.update([op.results[position], *(value for value, _, _ in uses)])
     return found
 
@@ -308,7 +312,7 @@ class Scalarize(TensorPass):
     name = "scalarize"
 
     def prepare(self, function: func.FuncOp) -> set[SSAValue]:
-        """Gives the tensors that must stay in memory."""
+        """Get the function ready, and return the tensors that must stay in memory."""
         return set()
 
     def run(self, function: func.FuncOp) -> None:
@@ -320,7 +324,7 @@ class Scalarize(TensorPass):
         sizes, body = ten.Sizes(), function.body.block
         # Constants go before an anchor of their own, since any other op may be replaced.
         body.insert_op_before(anchor := ten.SizeOp(0), cast(Operation, body.first_op))
-        registers = Registers(Kernel.before(anchor, sizes), sizes)
+        registers = Registers(KernelBuilder.before(anchor, sizes), sizes)
         registers.opaque = outliving_views(function)
         patterns = (ScalarizeOp, StoreElements, ForwardElement, ScalarizeControl, ScalarizeYield)
         kept = {pattern: in_memory if pattern is StoreElements else in_memory | indexed for pattern in patterns}

@@ -1,4 +1,11 @@
-"""Rewrites that hold for every input. None assumes of floats what is true of real numbers only."""
+"""Fold constants, and remove or merge ops that do nothing new.
+
+    transpose(transpose(x))             =>      x
+    broadcast(a) + broadcast(b)         =>      broadcast(a + b)
+    argsort(x)[:k]                      =>      argsort(x) first [k]
+
+Each rewrite holds for every input. None assumes of floats what is true of real numbers only.
+"""
 
 import itertools
 import math
@@ -34,7 +41,7 @@ MAX_FIELDS = 4  # elements that may be unpacked from one of a constant
 
 @dataclass
 class SizedPattern(RewritePattern):
-    """No pattern here erases an op that defines an index, because `sizes` may still refer to it."""
+    """A pattern that knows the function's sizes. It must not erase an op that defines an index, which they refer to."""
 
     sizes: ten.Sizes
 
@@ -52,7 +59,7 @@ def _constant(value: SSAValue) -> Array | None:
 
 
 def _try_edit(op: Operation, edit: Callable[[], None], rewriter: PatternRewriter) -> None:
-    """Undo an edit that shows the op is bound to fail: that is for its check to report, if it is reached."""
+    """Edit an op, and undo that if it is then bound to fail. Such a failure is for its check to report at run time."""
     operands, properties = op.operands[:], dict(op.properties)
     edit()
     try:
@@ -82,15 +89,17 @@ class ResolveSizes(SizedPattern):
 
 @dataclass
 class FoldConstants(SizedPattern):
-    """Each result stays in memory until the pass ends, so the large ones have a limit in all.
+    """Compute an op whose operands are constant.
 
-    Weights that would grow are not folded, unless an op then makes something else of them: see `analysis.weights`.
+    Each result stays in memory until the pass ends, so the large ones have a limit in all. Weights that would grow are
+    not folded, unless an op then makes something else of them: see `analysis.weights`.
     """
 
     folded_bytes: int = 0
     held: dict[str, int] = field(default_factory=dict[str, int])  # the bytes of the program's own constants, by digest
 
     def _may_keep(self, op: ten.TensorOp, sources: list[Derivation], count: int) -> bool:
+        """Count a large result against the limit, and say whether it is within that."""
         for source in (step for derivation in sources for step in derivation.ops):
             if isinstance(source, ten.ConstantOp) and (stored := source.value.data.stored) is not None:
                 self.held.setdefault(source.value.data.digest, stored.nbytes)
@@ -121,9 +130,9 @@ class FoldConstants(SizedPattern):
         if isinstance(op.parent_op(), ten.FusionOp):  # a kernel gets its constants as operands
             return
         known, count = cast(list[Derivation], sources), math.prod(cast(tuple[int, ...], shape))
-        if not self._is_worth_folding(op, known, count) or (
-            count > MAX_FOLDED and not self._may_keep(op, known, count)
-        ):
+        if not self._is_worth_folding(op, known, count):
+            return
+        if count > MAX_FOLDED and not self._may_keep(op, known, count):
             return
         try:
             arrays = [derivation.evaluated() for derivation in known]
@@ -162,7 +171,7 @@ class ForwardEmpty(SizedPattern):
 
 @dataclass
 class RemoveIdentities(SizedPattern):
-    keeps_updates: bool = False  # of a whole tensor, which say that it is an input that is overwritten
+    keeps_updates: bool = False  # whether an update of a whole tensor stays, since it marks a write to an input
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.TensorOp, rewriter: PatternRewriter) -> None:

@@ -21,7 +21,7 @@ from mlc.base.algebra import ONE, Shape
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.walking import walk
-from mlc.lowering.analysis.access import Elementwise, Relabelling
+from mlc.lowering.analysis.access import Elementwise, Reshaping
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import viewed
 from mlc.lowering.rewriting import TensorPass, rewrite
@@ -44,7 +44,7 @@ def _inverse(order: Order) -> list[int]:
 
 
 def _is_computed_here(value: SSAValue) -> bool:
-    """Otherwise it is an input, a carry or the result of a branch, whose layout is fixed."""
+    """Whether a tensor op makes the value. If not, it is an input, a carry or a branch's result, of fixed layout."""
     return isinstance(viewed(value).owner, ten.TensorOp)
 
 
@@ -63,7 +63,7 @@ class _Rebuilder:
         return value if list(order) == sorted(order) else self.add(ten.TransposeOp(value, order))
 
     def arranged(self, value: SSAValue, shape: Shape, order: Order) -> SSAValue:
-        """An operand that broadcasts to the shape."""
+        """An operand that broadcasts to `shape`, with its axes in the new order."""
         if isinstance(spread := value.owner, ten.BroadcastOp):
             value = spread.input
         own = (*[ONE] * (len(shape) - types.rank(value)), *self.sizes.shape(value))
@@ -112,7 +112,7 @@ class _Rebuilder:
         return self.add(new), order
 
     def window(self, op: ten.WindowOp, operand: SSAValue, order: Order) -> tuple[SSAValue, Order]:
-        """The last axis stays last, since loops should run along it."""
+        """The windows of a rearranged operand. Its last axis stays last, since loops should run along that."""
         rank, axes = len(order), _picked(_inverse(order), op.axes.data)
         slides = sorted(range(len(axes)), key=axes.__getitem__)
         steps, dilations = _picked(op.steps.data, slides), _picked(op.dilations.data, slides)
@@ -121,7 +121,7 @@ class _Rebuilder:
         return self.transposed(found, moved), _picked([*order, *(rank + slide for slide in slides)], moved)
 
     def reshape(self, op: ten.ReshapeOp, order: Order) -> tuple[SSAValue, Order] | None:
-        """Only one that adds or removes axes of size 1."""
+        """A reshape of a rearranged operand, if it only adds or removes axes of size 1."""
         shapes = self.sizes.shape(op.input), self.sizes.shape(op.result)
         old, new = ([axis for axis, size in enumerate(shape) if size != 1] for shape in shapes)
         if _picked(shapes[0], old) != _picked(shapes[1], new):
@@ -140,7 +140,7 @@ class SinkTranspose(SizedPattern):
         sources = [source for tensor in op.tensors if isinstance(source := tensor.owner, ten.TransposeOp)]
         sinking = [source for source in sources if source.input in self.from_products]
         if not sinking:
-            is_kept = isinstance(op, Elementwise | Relabelling) and not self.from_products.isdisjoint(op.operands)
+            is_kept = isinstance(op, Elementwise | Reshaping) and not self.from_products.isdisjoint(op.operands)
             if is_kept or isinstance(op, ten.DotOp):
                 self.from_products.add(op.result)
             return

@@ -23,7 +23,7 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis.cost import is_cheap_arithmetic
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.rewriting import TensorPass, blocks
 from mlc.lowering.tensor.check_sizes import check_sizes
 
@@ -53,8 +53,9 @@ def _can_speculate(op: ctl.IfOp) -> bool:
     return len(inner) <= MAX_OPS and all(_is_cheap(each, is_condition) for each in inner)
 
 
-def _check_only_if(check: ctl.CheckOp, condition: SSAValue, wanted: int) -> None:
-    k = Kernel.before(check, ten.Sizes())
+def _check_only_if(check: ctl.CheckOp, condition: SSAValue, wanted: bool) -> None:
+    """Make a check test 0, which passes, unless the condition has this value."""
+    k = KernelBuilder.before(check, ten.Sizes())
     (value, low, high), _ = k.symbols.read(check)
     number = Val.of_index(k, value)
     tested = k.wrap(condition).select(number, 0) if wanted else k.wrap(condition).select(0, number)
@@ -66,7 +67,7 @@ def _speculate(op: ctl.IfOp) -> None:
     selects = [arith.SelectOp(op.selector, a, b) for a, b in zip(if_true, if_false, strict=True)]
     for select in selects:
         select.location = op.location
-    for block, is_taken_if in zip(blocks(op), (1, 0), strict=True):
+    for block, is_taken_if in zip(blocks(op), (True, False), strict=True):
         for check in [inner for inner in block.ops if isinstance(inner, ctl.CheckOp)]:
             _check_only_if(check, op.selector, is_taken_if)
         Rewriter.erase_op(ctl.terminator(block))

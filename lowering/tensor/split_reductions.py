@@ -1,4 +1,9 @@
-"""Choose the form of each matrix product and reduction, before fusion decides what to store."""
+"""Choose the form of each matrix product and reduction, before fusion decides what to store.
+
+matrix @ vector                 =>      sum(matrix * vector), which fuses
+a small product of long axes    =>      sum(partial products), so that threads can share the blocks
+sum down a large matrix         =>      sum(sums of blocks of rows), which stays in the cache
+"""
 
 from dataclasses import dataclass
 
@@ -37,7 +42,7 @@ def is_too_small_for_tiles(op: ten.DotOp, sizes: ten.Sizes) -> bool:
 
 
 def _streams_weights(op: ten.DotOp, sizes: ten.Sizes) -> bool:
-    """Whether it multiplies one row by large constant weights, which are read fastest once they are packed."""
+    """Whether the op multiplies one row by large constant weights, which are read fastest once they are packed."""
     *batch, depth, n = sizes.shape(op.rhs)
     is_large = (depth * n).bounds[0] * op.dtype.itemsize > MAX_WIDENED_BYTES and n.bounds[0] >= STREAMED_COLUMNS
     return not batch and is_large and sizes.shape(op.lhs)[-2] == 1 and Derivation.of(op.rhs) is not None

@@ -15,7 +15,7 @@ from typing import TypeVar
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from mlc.base import algebra
 from mlc.base.algebra import MAX_SIZE, ONE, Expr, Var
@@ -23,6 +23,7 @@ from mlc.base.spec import Port
 from mlc.dialects import signature, types
 from mlc.dialects import tensor as ten
 from mlc.dialects.walking import walk
+from mlc.lowering.rewriting import insert_before
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -45,9 +46,7 @@ class _View:
         self.order = sorted(moving, key=lambda axis: -abs(strides[axis]))
 
     def add(self, op: OpT) -> OpT:
-        op.location = self.before.location
-        Rewriter.insert_op(op, InsertPoint.before(self.before))
-        return op
+        return insert_before(op, self.before)
 
     def size(self, shape_holder: SSAValue, axis: int) -> Expr:
         if (size := self.like[axis]) is not None:
@@ -59,7 +58,7 @@ class _View:
         return 1 + algebra.total((self.shape[axis] - 1) * abs(self.strides[axis]) for axis in axes)
 
     def in_memory_order(self, span: SSAValue) -> SSAValue:
-        """The axes that move, from the largest stride to the smallest. Each window splits off one more."""
+        """The span with an axis for each stride other than 0, the largest first. Each window splits off one axis."""
         steps = [abs(self.strides[axis]) for axis in self.order]
         sizes = [self.shape[axis] for axis in self.order]
         if all(step == algebra.product(sizes[k + 1 :]) for k, step in enumerate(steps)):

@@ -19,14 +19,14 @@ from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from mlc.base import algebra
-from mlc.base.algebra import INT_MAX, INT_MIN, ZERO, Call, Expr
+from mlc.base.algebra import ZERO, Call, Expr
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.index import IndexedOp
 from mlc.dialects.walking import walk
 from mlc.lowering.analysis.extremes import Nest, is_int64
-from mlc.lowering.rewriting import TensorPass, blocks
+from mlc.lowering.rewriting import TensorPass, blocks, insert_before
 from mlc.lowering.tensor.check_sizes import check_sizes
 
 MIN_ITERATIONS = 8  # that a nest must be able to have, to repay the test
@@ -41,20 +41,18 @@ class _Check(NamedTuple):
 
     @property
     def can_wrap(self) -> bool:
-        """Whether it checks an index that may be either counted from the start or from the end."""
+        """Whether it checks an index that may be negative, and so may count from the end."""
         is_index = self.required.error == "bounds" and self.required.is_on_an_index
         return is_index and algebra.less(self.required.value, 0).value is None
 
     @property
     def margins(self) -> list[Expr]:
-        """The check passes, and the index needs no wrap, if none of these is negative."""
-        value, low, high = self.required[:3]
-        low = ZERO if self.can_wrap else low
-        return [value - low] * (low != INT_MIN) + [high - value] * (high != INT_MAX)
+        """The expressions that must not be negative for the check to pass, and for the index to need no wrap."""
+        return (self.required._replace(low=0) if self.can_wrap else self.required).margins
 
 
 def _checks(op: ctl.ForOp, sizes: ten.Sizes, around: tuple[ctl.ForOp, ...] = ()) -> Iterator[_Check]:
-    """Those that every iteration makes. One in a branch may well fail in the iterations that do not reach it."""
+    """The checks that every iteration makes. One in a branch might fail for the iterations that do not reach it."""
     for inner in op.body.block.ops:
         if isinstance(inner, ctl.CheckOp):
             yield _Check(inner, inner.requirement(sizes.read(inner)), (*around, op))
@@ -63,7 +61,7 @@ def _checks(op: ctl.ForOp, sizes: ten.Sizes, around: tuple[ctl.ForOp, ...] = ())
 
 
 def _settled(check: _Check, loops: Sequence[ctl.ForOp], nest: Nest) -> list[Expr] | None:
-    """The margins before some loops that settle a check, if there are any."""
+    """Margins that can be tested before these loops and that prove the check, or None if there are none."""
     found = [nest.margins_before(margin, loops) for margin in check.margins]
     return None if None in found else [margin for each in found for margin in each or ()]
 
@@ -98,12 +96,10 @@ def _drop_check(check: _Check, sizes: ten.Sizes) -> None:
 
 
 def _split(op: ctl.ForOp, margins: Sequence[Expr], sizes: ten.Sizes) -> Expr:
-    """The stop if no margin is negative, and else the start."""
+    """Where the unchecked copy of the loop hands over: at the stop if no margin is negative, and else at the start."""
 
     def added(new: Operation) -> Expr:
-        new.location = op.location
-        Rewriter.insert_op(new, InsertPoint.before(op))
-        return sizes(new.results[0])
+        return sizes(insert_before(new, op).results[0])
 
     scalars = sorted({var for margin in margins for var in margin.vars if is_int64(var)}, key=lambda var: var.key)
     indices = {var: added(arith.IndexCastOp(var.payload, types.index)) for var in scalars}
@@ -132,7 +128,7 @@ def _is_hot(check: _Check, nest: Nest) -> bool:
 
 
 def _version(op: ctl.ForOp, sizes: ten.Sizes) -> bool:
-    """Give a nest a copy, and say whether that was worth it. If a test further inside settles more, it is not."""
+    """Give a nest an unchecked copy, and return whether it did. It does not if a test further inside proves more."""
     nest = Nest(op, sizes)
     settled: dict[int, list[Expr]] = {}  # by the number of the check
     gains = False

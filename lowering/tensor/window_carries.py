@@ -80,11 +80,14 @@ class _Lineage:
         return value in self.sources
 
     def _is_spare_room(self, piece: SSAValue) -> bool:
-        """Whether it is a run-time number of blank rows. A loop that adds those manages a buffer already."""
+        """Whether a piece is a run-time number of blank rows.
+
+        A loop that appends those already manages its own buffer.
+        """
         return isinstance(piece.owner, ten.BroadcastOp | ten.EmptyOp) and types.static_shape(piece)[self.axis] is None
 
     def _candidates(self, op: ten.TensorOp) -> list[SSAValue]:
-        """The operands of which the result may be such a change."""
+        """The operands that the op may be adding rows to, dropping rows from or overwriting."""
         shape = self.sizes.shape
         match op:
             case ten.AsShapeOp() | ten.UpdateSliceOp():
@@ -121,7 +124,7 @@ class _Builder:
         return [size(axis) if n is None else algebra.expr(n) for axis, n in enumerate(types.static_shape(tensor))]
 
     def with_rows(self, numbers: Sequence[Expr], rows: Expr) -> list[Expr]:
-        """One number for each axis, with another for the axis of the rows."""
+        """One number for each axis, with `rows` in place of that for the axis of the rows."""
         return [rows if axis == self.axis else number for axis, number in enumerate(numbers)]
 
     def at_row(self, row: Expr) -> list[Expr]:
@@ -277,7 +280,7 @@ class _Rewrite:
 
 
 def _loops(block: Block) -> Iterator[ctl.LoopOp]:
-    """Outer ones first."""
+    """The loops in a block, outer before inner."""
     for op in list(block.ops):
         if isinstance(op, ctl.LoopOp):
             yield op

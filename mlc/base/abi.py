@@ -31,7 +31,7 @@ MAX_KERNEL_ARGUMENTS = 500  # of a GPU kernel, which can be passed 4 KiB
 CONSTANTS = "mlc.constants"
 SLOTS = "mlc.slots"
 WORKER_SLOTS = "mlc.worker_slots"
-BRIEF = "mlc.brief"  # it always returns so soon that releasing the GIL would cost more than it gives
+KEEPS_GIL = "mlc.keeps_gil"  # a call always returns so soon that releasing the GIL would cost more than it gives
 TIMED = "mlc.timed"  # what each number of an `llx.tick` stands for
 GLUE = "mlc.glue"  # it spends its time in the many kernels that it calls, so its own code is not worth optimising
 
@@ -46,7 +46,7 @@ class Header(IntEnum):
     SIZE = 10
 
 
-class Slot(IntEnum):
+class SlotField(IntEnum):
     DATA = 0
     CAPACITY = 1  # in bytes
     ALLOCATION = 2  # what malloc returned, before alignment

@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from mlc.base import abi, target
-from mlc.base.abi import MAX_CHECK_VALUES, WORD, FrameLayout, Header, Site, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, FrameLayout, Header, Site, SlotField
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32, I64, U8, U64
 from mlc.base.errors import fill_message
@@ -53,7 +53,7 @@ class Model:
         longest = max(len(text.encode(errors="replace")) + _DIGITS * _values_in(text) for _, text in self.errors)
         self.table = _TEXT + longest // WORD + 1
         self.kept = self.table + len(weights)
-        self.frame = self.kept + len(interface.results) * Slot.SIZE + 1
+        self.frame = self.kept + len(interface.results) * SlotField.SIZE + 1
 
     def _add_error(self, status: Status, text: str) -> int:
         self.errors.append((status, text))
@@ -88,7 +88,7 @@ class Model:
         with k.when(threads.value <= 0):
             threads.value = pool.allowed_cpus(k)
         count = threads.value.min(cpus.MAX_THREADS)
-        pool_start = self._slot_count(count) * int(Slot.SIZE) + (self.frame + self.layout.slots + pool.LINE)
+        pool_start = self._slot_count(count) * int(SlotField.SIZE) + (self.frame + self.layout.slots + pool.LINE)
         context = k.call("calloc", pool_start + _pool_words(count), WORD)
         with k.when(context.ne(0)):
             words, frame = k.memory(context), k.words_at(context, self.frame)
@@ -159,10 +159,10 @@ class Model:
         for position, (result, start) in enumerate(zip(self.interface.results, self.layout.outputs, strict=True)):
             slot, field = k.memory(frame[start]), results + result.data.offset
             if result.shape is None:
-                k.call("memcpy", field, slot[Slot.DATA], result.port.dtype.itemsize)
+                k.call("memcpy", field, slot[SlotField.DATA], result.port.dtype.itemsize)
                 continue
-            k.memory(field)[0], kept = slot[Slot.DATA], k.words_at(context, self.kept + position * Slot.SIZE)
-            for word in range(Slot.SIZE):
+            k.memory(field)[0], kept = slot[SlotField.DATA], k.words_at(context, self.kept + position * SlotField.SIZE)
+            for word in range(SlotField.SIZE):
                 slot[word], kept[word] = kept[word], slot[word]
             shape, dynamic = k.memory(results + result.shape.offset), abi.dynamic_axes(result.port)
             for axis, size in enumerate(result.port.shape):

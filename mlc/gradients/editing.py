@@ -14,7 +14,8 @@ from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 from mlc.dialects.walking import walk
 from mlc.frontend.tracing.places import location
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.lowering.rewriting import blocks, captured
 

@@ -10,13 +10,14 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.frontend.arrays.array import thawed
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.python import exports
 from mlc.frontend.python.values import Intrinsic
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.inlining import inlined
 from mlc.frontend.tracing.places import placing
-from mlc.frontend.tracing.trace import Scope, current, library_code
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.gradients import editing, nests
 from mlc.gradients.derived import Derived, matching
@@ -31,12 +32,12 @@ class Linearized(Derived):
 
     def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         evaluation = self.evaluate(args, kwargs, self._argnums)
-        trace, slots = current(), [Slot(y.sizes, y.dtype, False) for y in evaluation.results]
+        trace, slots = current(), [TensorForm(y.sizes, y.dtype, False) for y in evaluation.results]
         with library_code():
             linearization = Linearization(evaluation.stretch, evaluation.results)
             scope = Scope(trace, [slot.type for slot in slots])
             with trace.discarding_on_error(scope), trace.inside(scope):
-                cotangents = linearization.transposed(list(map(Slot.take, slots, scope.block.args)))
+                cotangents = linearization.transposed(list(map(TensorForm.take, slots, scope.block.args)))
                 trace.add(ctl.YieldOp(list(map(trace.value, cotangents))))
             linearization.erase(*scope.block.ops)
             body, residuals = _closed(scope.block)

@@ -19,10 +19,11 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 from mlc.dialects.walking import walk
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.places import location, placing
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.gradients import editing, undoing
 from mlc.gradients.cotangents import Cotangent
@@ -91,8 +92,8 @@ class Reverse(Transposer):
     def linear_inside(self, op: Operation) -> list[SSAValue]:
         return [value for value in editing.used_inside(op) if value in self.linear]
 
-    def slot(self, value: SSAValue) -> Slot:
-        return Slot(self.tape.shape(value), types.dtype_of(value), False)
+    def slot(self, value: SSAValue) -> TensorForm:
+        return TensorForm(self.tape.shape(value), types.dtype_of(value), False)
 
     # Loops
 
@@ -100,7 +101,7 @@ class Reverse(Transposer):
         self,
         trips: Expr,
         outside: Sequence[SSAValue],
-        carries: Sequence[tuple[Slot, Tracer]],
+        carries: Sequence[tuple[TensorForm, Tracer]],
         body: Callable[[Expr, Sequence[Tracer]], Sequence[Tracer]],
     ) -> list[Tracer]:
         """A loop from the last iteration to the first. It also carries the cotangents of values from outside."""
@@ -109,12 +110,12 @@ class Reverse(Transposer):
         slots, inits = [slot for slot, _ in pairs], [slot.put(x) for slot, x in pairs]
         scope = Scope(trace, [types.index, *(slot.type for slot in slots)])
         with self.region(scope):
-            taken = list(map(Slot.take, slots, scope.block.args[1:]))
+            taken = list(map(TensorForm.take, slots, scope.block.args[1:]))
             for value, so_far in zip(outside, taken[count:], strict=True):
                 self.add(value, so_far)
             following = [*body(trips - 1 - scope.counter(ZERO, trips), taken[:count]), *map(self.take, outside)]
-            trace.add(ctl.YieldOp(list(map(Slot.put, slots, following))))
-        results = list(map(Slot.take, slots, trace.add(ctl.ForOp(0, trips, inits, scope.block)).results))
+            trace.add(ctl.YieldOp(list(map(TensorForm.put, slots, following))))
+        results = list(map(TensorForm.take, slots, trace.add(ctl.ForOp(0, trips, inits, scope.block)).results))
         for value, found in zip(outside, results[count:], strict=True):
             self.add(value, found, may_be_unused=True)
         return results[:count]
@@ -126,9 +127,9 @@ class Reverse(Transposer):
         undone = [result.index for result in op.results if result in self.undone]
         may_be_unused = self.leaves_out(op)
 
-        def slot(position: int) -> Slot:
+        def slot(position: int) -> TensorForm:
             sizes = tuple(None if size is None else tape.size(size) for size in editing.steady_sizes(op, position))
-            return Slot(sizes, types.dtype_of(op.results[position]), False)
+            return TensorForm(sizes, types.dtype_of(op.results[position]), False)
 
         def body(iteration: Expr, carries: Sequence[Tracer]) -> list[Tracer]:
             with tape.reversing(block, iteration):
@@ -167,7 +168,7 @@ class Reverse(Transposer):
         so_far = {x: self.take(x) for x in outside if x in self.cotangents and not self.cotangents[x].is_sparse}
         written = {result.index: tape.restored(result) for result in op.results if result in self.undone}
         originals = [cast(SSAValue, undoing.earlier_version(op, position, set())) for position in written]
-        slots = [*map(self.slot, outside), *(Slot(x.sizes, x.dtype, False) for x in written.values())]
+        slots = [*map(self.slot, outside), *(TensorForm(x.sizes, x.dtype, False) for x in written.values())]
         selector, arms = tape.value(op.operands[0]), list[Block]()
         for block in blocks(op):
             with self.region(scope := Scope(trace)), tape.reversing(block):
@@ -188,7 +189,7 @@ class Reverse(Transposer):
                     )
                 )
             arms.append(scope.block)
-        results = list(map(Slot.take, slots, trace.add(type(op)(selector, arms)).results))
+        results = list(map(TensorForm.take, slots, trace.add(type(op)(selector, arms)).results))
         for value, x in zip(outside, results, strict=False):
             self.add(value, x, may_be_unused=True)
         for value, x in zip(originals, results[len(outside) :], strict=True):

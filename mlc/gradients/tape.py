@@ -28,9 +28,10 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.index import Groups
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.tracing import ops
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.gradients import editing
 from mlc.gradients.editing import after, before_end, block_of, inserting
@@ -250,7 +251,7 @@ def _as_result(branch: ctl.BranchOp, value: SSAValue, shape: Shape) -> SSAValue:
     """A large value is a vector, so that it is empty and takes no room when another arm is taken."""
     count = algebra.product(shape)
     is_small = count.value is not None and count.value <= _SMALL
-    slot = Slot(shape if is_small else (None,), I64 if types.is_index(value) else types.dtype_of(value), False)
+    slot = TensorForm(shape if is_small else (None,), I64 if types.is_index(value) else types.dtype_of(value), False)
     for block in blocks(branch):
         with inserting(before_end(block), branch):
             own = block is block_of(value)
@@ -265,7 +266,7 @@ def _stacked(loop: ctl.ForOp, value: SSAValue, shape: Shape) -> SSAValue:
     trace = current()
     with inserting(InsertPoint.before(loop), loop):
         blank = _blank((_counted_trips(loop), *shape), value)
-        slot = Slot(blank.sizes, blank.dtype, False)
+        slot = TensorForm(blank.sizes, blank.dtype, False)
         carry, result = editing.add_carry(loop, slot.put(blank))
     iteration = (trace.sizes(loop.counter) - trace.sizes.read(loop)[0][0]) // loop.step.data
     with inserting(after(value), loop):
@@ -281,7 +282,7 @@ def _appended(loop: ctl.LoopOp, value: SSAValue, rows: Shape) -> tuple[SSAValue,
     loop.attributes.pop(ctl.PROMISED, None)
     with inserting(InsertPoint.before(loop), loop):
         blank = _blank((ZERO, *rows[1:]), value)
-        slot = Slot((None, *blank.sizes[1:]), blank.dtype, False)
+        slot = TensorForm((None, *blank.sizes[1:]), blank.dtype, False)
         carry, result = editing.add_carry(loop, slot.put(blank))
     with inserting(after(value), loop):
         earlier = slot.take(carry)

@@ -26,7 +26,7 @@ from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.gradients.cotangents import Box, Cotangent, Holed
 from mlc.gradients.tape import Tape
-from mlc.lowering.analysis.updates import viewed
+from mlc.lowering.analysis.updates import underlying
 
 
 class Transposer:
@@ -159,7 +159,7 @@ class Transposer:
 
     # Indices that are data
 
-    def single_box(self, op: ten.LookupOp) -> Box | None:
+    def single_box(self, op: ten.GatherScatterOp) -> Box | None:
         """What indices of rank 0 select."""
         if types.rank(op.index_tensors[0]):
             return None
@@ -169,7 +169,7 @@ class Transposer:
         sizes = tuple(ONE if axis in starts else size for axis, size in enumerate(shape))
         return Box(tuple(starts.get(axis, ZERO) for axis in range(len(shape))), sizes, (1,) * len(shape))
 
-    def indices(self, op: ten.LookupOp, shape: Shape) -> list[Tracer]:
+    def indices(self, op: ten.GatherScatterOp, shape: Shape) -> list[Tracer]:
         """`shape` is that of the elements which they select."""
         return [ops.as_shape(self.tape.tensor(index), shape[: types.rank(index)]) for index in op.index_tensors]
 
@@ -246,7 +246,7 @@ def _with_sizes(value: SSAValue) -> SSAValue:
 
 def _is_ordinary(factor: SSAValue, *, may_be_zero: bool) -> bool:
     """Whether it is a constant by which zero stays zero."""
-    op = viewed(factor).owner
+    op = underlying(factor).owner
     if not isinstance(op, ten.ConstantOp) or (stored := op.value.data.stored) is None:
         return False
     return bool(np.isfinite(stored).all() and (may_be_zero or stored.all()))

@@ -165,7 +165,7 @@ def window(op: ten.WindowOp, arrays: Sequence[Array], numbers: Numbers) -> Array
     return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=False)
 
 
-def _lookup(op: ten.LookupOp, table: Array, indices: Sequence[Array]) -> tuple[Array, tuple[Array, ...]]:
+def _lookup(op: ten.GatherScatterOp, table: Array, indices: Sequence[Array]) -> tuple[Array, tuple[Array, ...]]:
     """A view of the table with the indexed axes first, and the checked indices."""
     for axis, index in zip(op.axes.data, indices, strict=True):
         for position in (index.min(), index.max()) if index.size else ():

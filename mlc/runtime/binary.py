@@ -19,7 +19,7 @@ class Binary:
     sites: tuple[Site, ...]
     slots: int
     worker_slots: int
-    is_brief: bool
+    keeps_gil: bool
     uses_threads: bool
     # For a profile: the source of the object file that has the entry function, and what its marks stand for.
     entry_object: int = 0

@@ -34,7 +34,7 @@ def generate(module: ModuleOp) -> Binary:
         sites,
         slots=count_of(main, abi.SLOTS),
         worker_slots=count_of(main, abi.WORKER_SLOTS),
-        is_brief=bool(count_of(main, abi.BRIEF)),
+        keeps_gil=bool(count_of(main, abi.KEEPS_GIL)),
         uses_threads=any(signature.symbol_name(function) == "mlc_launch" for function in module.ops),
         entry_object=entry,
         entry_unit=units[entry] if abi.TIMED in main.attributes else None,

@@ -14,7 +14,7 @@ from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mlc.base.abi import MAX_CHECK_VALUES, WORD, Header, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, Header, SlotField
 from mlc.base.algebra import MAX_SIZE
 from mlc.base.dtypes import I32
 from mlc.base.limits import MAX_RANK
@@ -36,7 +36,7 @@ class Descriptor(IntEnum):
     CONSTANTS = 2
     INPUTS = 3
     OUTPUTS = 4
-    BRIEF = 5
+    KEEPS_GIL = 5
     RESULTS = 6
     SIZE = 7
 
@@ -137,7 +137,7 @@ class _Cursor:
         with k.when(is_array):
             result.value = self._new_array(port, slot)
         with k.when(~is_array):
-            result.value = k.call("PyArray_Scalar", slot[Slot.DATA], port[Port.DTYPE], 0)
+            result.value = k.call("PyArray_Scalar", slot[SlotField.DATA], port[Port.DTYPE], 0)
         return result.value
 
     def _new_array(self, port: Buffer, slot: Buffer) -> Val:
@@ -148,8 +148,8 @@ class _Cursor:
             with k.when(sizes[axis] < 0):
                 sizes[axis] = self.next_word()[0]
             size.value *= sizes[axis]
-        takes_buffer = (size.value > MAX_COPIED) & (slot[Slot.CAPACITY] <= size.value * 2)
-        data, flags = takes_buffer.select(slot[Slot.DATA], 0), takes_buffer.select(k.word(objects.WRITEABLE), 0)
+        takes_buffer = (size.value > MAX_COPIED) & (slot[SlotField.CAPACITY] <= size.value * 2)
+        data, flags = takes_buffer.select(slot[SlotField.DATA], 0), takes_buffer.select(k.word(objects.WRITEABLE), 0)
         k.call("Py_IncRef", port[Port.DTYPE])
         array = k.var(
             k.call(
@@ -165,9 +165,9 @@ class _Cursor:
             )
         )
         with k.when(array.value.ne(0) & ~takes_buffer):
-            k.call("memcpy", k.memory(array.value)[objects.DATA], slot[Slot.DATA], size.value)
+            k.call("memcpy", k.memory(array.value)[objects.DATA], slot[SlotField.DATA], size.value)
         with k.when(array.value.ne(0) & takes_buffer):
-            owner = k.call("PyCapsule_New", slot[Slot.ALLOCATION], 0, k.address("mlc_drop_result"))
+            owner = k.call("PyCapsule_New", slot[SlotField.ALLOCATION], 0, k.address("mlc_drop_result"))
             with k.when(owner.ne(0)):
                 memory.clear(k, k.address(slot))
                 k.call("PyArray_SetBaseObject", array.value, owner, returns=I32)
@@ -186,7 +186,7 @@ def drop_result(k: Native, capsule: Val) -> None:
 
 def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
     """The results, or null after recording an error."""
-    frame, is_long, thread = k.memory(cursor.frame), descriptor[Descriptor.BRIEF].eq(0), k.var(k.word(0))
+    frame, is_long, thread = k.memory(cursor.frame), descriptor[Descriptor.KEEPS_GIL].eq(0), k.var(k.word(0))
     frame[Header.CONSTANTS], frame[Header.FAILURES] = descriptor[Descriptor.CONSTANTS], 0
     with k.when(is_long):
         interrupts.watch(k, cursor.frame)

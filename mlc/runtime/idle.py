@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlc.base import target
-from mlc.base.abi import WORD, Slot
+from mlc.base.abi import WORD, SlotField
 from mlc.base.dtypes import I32
 from mlc.runtime import memory
 from mlc.runtime.library import Symbol, immortal
@@ -142,8 +142,8 @@ def take_frame(k: Native, frames: Val) -> Val:
 
 def _for_large_slots(k: Native, frames: Val, frame: Val, visit: Callable[[Buffer], None]) -> None:
     with k.range(0, k.memory(frames)[Frames.SLOTS].as_index()) as number:
-        slot = k.words_at(frame, k.word(number * Slot.SIZE) + k.memory(frames)[Frames.FIRST_SLOT])
-        with k.when(slot[Slot.CAPACITY] > SMALL):
+        slot = k.words_at(frame, k.word(number * SlotField.SIZE) + k.memory(frames)[Frames.FIRST_SLOT])
+        with k.when(slot[SlotField.CAPACITY] > SMALL):
             visit(slot)
 
 
@@ -157,7 +157,7 @@ def _count(k: Native, frames: Val, frame: Val, size: Val) -> None:
 
 def give_up_buffers(k: Native, frames: Val, frame: Val) -> None:
     def give_up(slot: Buffer) -> None:
-        k.call("mlc_release", slot[Slot.ALLOCATION])
+        k.call("mlc_release", slot[SlotField.ALLOCATION])
         memory.clear(k, k.address(slot))
 
     _for_large_slots(k, frames, frame, give_up)
@@ -169,7 +169,7 @@ def keep_within_budget(k: Native, frames: Val, frame: Val) -> None:
     size = k.var(k.word(0))
 
     def add(slot: Buffer) -> None:
-        size.value += slot[Slot.CAPACITY]
+        size.value += slot[SlotField.CAPACITY]
 
     _for_large_slots(k, frames, frame, add)
     _count(k, frames, frame, size.value)

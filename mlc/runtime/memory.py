@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mlc.base import target
-from mlc.base.abi import Header, Slot
+from mlc.base.abi import Header, SlotField
 from mlc.base.constants import ALIGNMENT
 from mlc.base.dtypes import I32, U64
 
@@ -32,30 +32,30 @@ def allocate_fresh(k: Native, capacity: Val) -> Val:
 
 def clear(k: Native, address: Val) -> None:
     """Empty a slot, without freeing what it held."""
-    for word in range(Slot.SIZE):
+    for word in range(SlotField.SIZE):
         k.memory(address)[word] = 0
 
 
 def grow(k: Native, address: Val, wanted: Val) -> None:
     slot = k.memory(address)
-    capacity = (slot[Slot.CAPACITY] * 2).min(wanted + MAX_GROWTH).max(wanted).max(ALIGNMENT)
-    k.call("mlc_release", slot[Slot.ALLOCATION])
+    capacity = (slot[SlotField.CAPACITY] * 2).min(wanted + MAX_GROWTH).max(wanted).max(ALIGNMENT)
+    k.call("mlc_release", slot[SlotField.ALLOCATION])
     clear(k, address)
     with k.when(wanted.astype(U64) < 1 << 62):
         block = k.call("mlc_allocate", capacity)
         with k.when(block.ne(0)):
             # Buffers that are walked together start on different cache sets.
             stagger = (capacity >= PAGE).select(address * 40 & PAGE - ALIGNMENT, 0)
-            slot[Slot.DATA] = (block + 2 * ALIGNMENT - 1 & -ALIGNMENT) + stagger
-            slot[Slot.CAPACITY] = capacity
-            slot[Slot.ALLOCATION] = block
+            slot[SlotField.DATA] = (block + 2 * ALIGNMENT - 1 & -ALIGNMENT) + stagger
+            slot[SlotField.CAPACITY] = capacity
+            slot[SlotField.ALLOCATION] = block
 
 
 def reserve(k: Native, address: Val, wanted: Val) -> Val:
     slot = k.memory(address)
-    with k.when((wanted.astype(U64) > slot[Slot.CAPACITY].astype(U64)) | slot[Slot.DATA].eq(0)):
+    with k.when((wanted.astype(U64) > slot[SlotField.CAPACITY].astype(U64)) | slot[SlotField.DATA].eq(0)):
         k.call("mlc_grow", address, wanted)
-    return slot[Slot.DATA]
+    return slot[SlotField.DATA]
 
 
 def fail(k: Native, address: Val, site: Val, a: Val, b: Val, c: Val, d: Val, e: Val, f: Val) -> None:
@@ -68,7 +68,7 @@ def fail(k: Native, address: Val, site: Val, a: Val, b: Val, c: Val, d: Val, e: 
 
 def free_slots(k: Native, slots: Val, count: Val) -> None:
     with k.range(0, count.as_index()) as number:
-        k.call("free", k.words_at(slots, k.word(number * Slot.SIZE))[Slot.ALLOCATION])
+        k.call("free", k.words_at(slots, k.word(number * SlotField.SIZE))[SlotField.ALLOCATION])
 
 
 DEFINITIONS: dict[str, Callable[..., Val | None]] = {

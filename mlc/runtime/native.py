@@ -12,14 +12,14 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import I64, DType
 from mlc.dialects import llx, loop, types
 from mlc.lowering.cpu import pipelines
-from mlc.lowering.dsl import Buffer, Kernel, Val
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val
 from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
 from mlc.runtime.library import Definitions, Symbol
 
 Word: TypeAlias = Val | int | Expr | Symbol
 
 
-class Native(Kernel):
+class Native(KernelBuilder):
     """A kernel that can also follow pointers and call C."""
 
     def __init__(self, block: Block, functions: dict[str, func.FuncOp]) -> None:

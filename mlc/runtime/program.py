@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeAlias, cast
 import numpy as np
 
 from mlc.base import abi
-from mlc.base.abi import FrameLayout, Site, Slot
+from mlc.base.abi import FrameLayout, Site, SlotField
 from mlc.base.dtypes import Array
 from mlc.base.errors import RUNTIME_ERRORS, AllocationError, Error, fill_message
 from mlc.base.spec import Port, in_order
@@ -61,11 +61,11 @@ class Program:
         self._table = np.array([array.ctypes.data for array in self._constants], np.int64)
         self._layout = FrameLayout.of(self.inputs, self.outputs)
         slots = binary.slots + binary.worker_slots * (pool.settings().threads if binary.uses_threads else 1)
-        frame_words = self._layout.slots + slots * Slot.SIZE
+        frame_words = self._layout.slots + slots * SlotField.SIZE
         self.frames = np.array([frame_words, self._layout.slots, slots, *[0] * idle.SHELF], np.int64)
         self._header = [
             *(self._code.addresses[abi.ENTRY], self.frames.ctypes.data, self._table.ctypes.data),
-            *(len(self.inputs), len(self.outputs), binary.is_brief),
+            *(len(self.inputs), len(self.outputs), binary.keeps_gil),
         ]
         weakref.finalize(self, _free_frames, self.frames).atexit = False
         with library.building:

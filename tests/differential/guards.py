@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from mlc.base.abi import Slot
+from mlc.base.abi import SlotField
 from mlc.base.constants import ALIGNMENT
 from mlc.runtime.binary import Binary
 from mlc.runtime.program import Program
@@ -78,12 +78,14 @@ class Guards:
 
     def reserve(self, address, wanted):
         """Stands in for the runtime's `mlc_reserve`, and leaves no room to spare."""
-        slot = (_word * Slot.SIZE).from_address(address)
-        if not slot[Slot.DATA] or slot[Slot.CAPACITY] != wanted:
-            self._unmap(slot[Slot.DATA])
-            slot[Slot.DATA], slot[Slot.CAPACITY] = self._map(wanted, ALIGNMENT).address, wanted
-            slot[Slot.ALLOCATION] = slot[Slot.ALLOCATION] or _calloc(1, 8)  # an empty block, for the runtime to free
-        return slot[Slot.DATA]
+        slot = (_word * SlotField.SIZE).from_address(address)
+        if not slot[SlotField.DATA] or slot[SlotField.CAPACITY] != wanted:
+            self._unmap(slot[SlotField.DATA])
+            slot[SlotField.DATA], slot[SlotField.CAPACITY] = self._map(wanted, ALIGNMENT).address, wanted
+            slot[SlotField.ALLOCATION] = slot[SlotField.ALLOCATION] or _calloc(
+                1, 8
+            )  # an empty block, for the runtime to free
+        return slot[SlotField.DATA]
 
     @contextmanager
     def installed(self):

@@ -11,7 +11,7 @@ import mlc
 from mlc.base import target as targets
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import types
-from mlc.lowering.dsl import Kernel
+from mlc.lowering.dsl import KernelBuilder
 from mlc.lowering.kernels import scalar
 from mlc.lowering.kernels.math import EXPANSIONS
 from tests.helpers import assert_same
@@ -212,7 +212,7 @@ def test_expansions_cover_what_the_scalar_functions_emit():
     for name, row in SCALAR_FUNCTIONS.items():
         if "f" in row.kinds:
             block = Block(arg_types=[types.scalar_type(np.dtype("float32"))] * row.arity)
-            k = Kernel(block)
+            k = KernelBuilder(block)
             scalar.apply(k, name, *map(k.wrap, block.args))
             emitted |= {type(op) for op in block.walk() if op.name.startswith(("math.", llvm.FRemOp.name))}
     rounding = {math.FloorOp, math.CeilOp, math.TruncOp, math.RoundEvenOp}

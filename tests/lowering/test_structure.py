@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mlc
-from mlc.base.abi import Slot
+from mlc.base.abi import SlotField
 from mlc.base.functions import SCALAR_FUNCTIONS
 from mlc.dialects import control as ctl
 from mlc.dialects import loop
@@ -97,7 +97,7 @@ def test_a_steady_loop_does_not_allocate(monkeypatch):
 
     @prototype
     def watching(slot, size):
-        allocations.append(size > (ctypes.c_int64 * Slot.SIZE).from_address(slot)[Slot.CAPACITY])
+        allocations.append(size > (ctypes.c_int64 * SlotField.SIZE).from_address(slot)[SlotField.CAPACITY])
         return prototype(support["mlc_reserve"])(slot, size)
 
     monkeypatch.setattr(

@@ -14,7 +14,7 @@ from mlc.base.abi import Header
 from mlc.dialects import gpx, loop
 from mlc.dialects.index import SIZE_ARGUMENT
 from mlc.lowering.cpu import pipelines
-from mlc.lowering.dsl import Buffer, Kernel
+from mlc.lowering.dsl import Buffer, KernelBuilder
 from mlc.lowering.dsl.threads import Threads
 from mlc.lowering.llvm.convert import ConvertLoopsToLLVM
 from mlc.runtime import simulator
@@ -104,7 +104,7 @@ class Card:
         return run
 
 
-class LocatedKernel(Kernel):
+class LocatedKernel(KernelBuilder):
     """Gives each op the line of the test that built it."""
 
     def insert(self, op, depth=None):

@@ -19,12 +19,12 @@ from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects.attributes import place_of
 from mlc.lowering.analysis.access import Index
-from mlc.lowering.dsl import Buffer, Kernel, Val
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val
 from mlc.lowering.dsl.threads import BLOCK, each, launch
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.gpu import vectors
 from mlc.lowering.kernels.gpu.mma import MmaTile
-from mlc.lowering.kernels.gpu.tiles import MOST_TERMS, Panel, ScalarTile, Tile
+from mlc.lowering.kernels.gpu.tiles import MOST_TERMS, Panel, ScalarTile, BlockTile
 from mlc.lowering.kernels.gpu.vectors import Run
 
 ENOUGH_TILES = 128  # about one for each multiprocessor of a large card
@@ -38,7 +38,7 @@ Store: TypeAlias = Callable[[Run, Index, Val], None]
 class Factor:
     """Matrices whose elements a function gives, at (*batch, row, column). It is never asked for one out of range."""
 
-    def __init__(self, k: Kernel, at: Callable[[Index], Val], *, along_rows: bool = True) -> None:
+    def __init__(self, k: KernelBuilder, at: Callable[[Index], Val], *, along_rows: bool = True) -> None:
         self.k, self.at = k, at
         self.along_rows = along_rows  # whether the neighbours in a row are close in memory, or those in a column
 
@@ -71,7 +71,7 @@ def matmul(elements: Elements, op: ten.ProductOp, out: Buffer) -> None:
         product.compute(store_in(k, out, shape))
 
 
-def store_in(k: Kernel, out: Buffer, shape: Shape) -> Store:
+def store_in(k: KernelBuilder, out: Buffer, shape: Shape) -> Store:
     def store(run: Run, index: Index, sums: Val) -> None:
         vectors.write(k, run, out, algebra.linearize(index, shape), sums.astype(out.dtype))
 
@@ -86,7 +86,7 @@ def _without_part(store: Store) -> Store:
 class Product:
     """Builds host code. The sums that a `Store` gets may be wider than the factors."""
 
-    k: Kernel
+    k: KernelBuilder
     lhs: Factor
     rhs: Factor
     dtype: DType
@@ -165,7 +165,7 @@ class Product:
                 row, column = k.let(corner[-2] + down), corner[-1] + across
                 store(Run(tile.width, n - column, less(row, m)), (part, *outer, row, column), results)
 
-    def sum_tile(self, tile: Tile, corner: Index, first: Expr, count: Expr) -> list[Val]:
+    def sum_tile(self, tile: BlockTile, corner: Index, first: Expr, count: Expr) -> list[Val]:
         """Of `count` terms from `first`. A long sum of floats is made of short ones, as on a CPU."""
         k, sizes = self.k, [tile.size(panel) for panel in tile.panels]
         memory, steps = tile.t.shared(2 * sum(sizes), tile.dtype), ceildiv(count, tile.terms) + 1
@@ -200,7 +200,7 @@ class Product:
         return [total.value for total in totals]
 
     def fetch(
-        self, tile: Tile, side: int, corner: Index, first: Expr, left: Expr
+        self, tile: BlockTile, side: int, corner: Index, first: Expr, left: Expr
     ) -> list[tuple[Expr, Expr, Expr, Val]]:
         """This thread's runs of a panel, with zeros past the factor's edges: whether it has one, where, and what."""
         panel, factor = tile.panels[side], (self.lhs, self.rhs)[side]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mlc.base.algebra import ONE, ZERO, Expr, ceildiv, floordiv, less, maximum, minimum
 from mlc.base.dtypes import I32, I64, DType
 from mlc.dialects.gpx import WARP
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.dsl.threads import BLOCK, Threads, launch
 from mlc.lowering.kernels.ordering.networks import sort_scalars
 from mlc.lowering.kernels.ordering.records import Record, Records, choose, first_where
@@ -48,7 +48,7 @@ class _Pair(NamedTuple):
         return maximum(count - self.on_right, 0), minimum(count, self.on_left), is_enough
 
 
-class _Tile:
+class _SharedRecords:
     """A block's records in shared memory. Each thread owns ITEMS neighbours."""
 
     def __init__(self, t: Threads, keys: Keys) -> None:
@@ -99,7 +99,7 @@ class _Tile:
 class MergeSort:
     """`read` is only asked for records that exist, and a row is read in full before any of it is written."""
 
-    k: Kernel
+    k: KernelBuilder
     keys: Keys
     rows: Expr
     length: Expr
@@ -141,7 +141,7 @@ class MergeSort:
         width = k.let(minimum(maximum(ceildiv(self.length, ITEMS), 1), BLOCK))  # the threads of one piece
         pieces, size = k.let(floordiv(BLOCK, width)), width * ITEMS  # in a block: short rows, or tiles of long ones
         with launch(k, ceildiv(count, pieces), minimum(pieces * width, BLOCK)) as t:
-            tile = _Tile(t, self.keys)
+            tile = _SharedRecords(t, self.keys)
 
             def locate(turn: Expr) -> tuple[Expr, Expr, Expr, Expr, Expr]:
                 """Neighbouring threads take neighbours in memory. Past the last piece, they take that one again."""
@@ -177,7 +177,7 @@ class MergeSort:
             first = k.let(t.block % tiles * TILE)
             count = k.let(minimum(minimum(pair.on_left + pair.on_right, keeps) - first, TILE))
             with k.provided(less(0, count)):
-                tile, splits = _Tile(t, self.keys), t.shared(2, I64)
+                tile, splits = _SharedRecords(t, self.keys), t.shared(2, I64)
                 with k.provided(less(t.warp, 2)):
                     split = _first_where_in_warp(t, *pair.split(runs, self.keys, k.let(first + t.warp * count)))
                     with k.provided(less(t.lane, 1)):

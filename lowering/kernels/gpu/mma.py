@@ -10,14 +10,14 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import F16, F32
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.threads import Threads
-from mlc.lowering.kernels.gpu.tiles import Panel, Tile
+from mlc.lowering.kernels.gpu.tiles import Panel, BlockTile
 from mlc.lowering.kernels.gpu.vectors import joined
 
 _GROUPS, _MEMBERS = 8, 4
 _WARP_ROWS, _WARP_COLUMNS = 2, 4
 
 
-class MmaTile(Tile):
+class MmaTile(BlockTile):
     LANES, LEAST_SIDE, CHAIN = 8, 32, 4096
 
     def __init__(self, t: Threads, left: Panel, right: Panel) -> None:

@@ -20,7 +20,7 @@ from mlc.base.functions import Combiner
 from mlc.dialects import tensor as ten
 from mlc.dialects.gpx import WARP
 from mlc.lowering.analysis.access import Index, interleave
-from mlc.lowering.dsl import Buffer, Kernel, Val, combining
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val, combining
 from mlc.lowering.dsl.threads import BLOCK, Threads, launch
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.gpu import vectors
@@ -32,7 +32,7 @@ FEW_LINES = 512
 FEW_TURNS = 4  # which cost less than more launches
 
 
-def power_of_two(k: Kernel, count: Expr, limit: int) -> Expr:
+def power_of_two(k: KernelBuilder, count: Expr, limit: int) -> Expr:
     """The least that is `count` or more, up to a limit that is one too."""
     count = k.let(count)
     return k.let(1 + algebra.total(less(1 << bit, count) * (1 << bit) for bit in range(limit.bit_length() - 1)))
@@ -43,7 +43,7 @@ def runs_to_plan_for(lines: Expr, length: Expr) -> Expr:
     return ceildiv(length.bounds[1] if lines.bounds[1] <= FEW_LINES else length, LANES)
 
 
-def cut(k: Kernel, threads: Expr, turns: Expr) -> tuple[Expr, Expr]:
+def cut(k: KernelBuilder, threads: Expr, turns: Expr) -> tuple[Expr, Expr]:
     """Into how many pieces to cut lines that keep some threads busy for some turns, and the turns for each piece."""
     turns = k.let(turns)
     most = k.let(maximum(floordiv(ENOUGH_THREADS, k.let(maximum(threads, 1))), 1))
@@ -90,7 +90,7 @@ def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
         team.sweep(turns, earlier.value, read, write)
 
 
-def scan_in_place(k: Kernel, kind: Combiner, table: Buffer, rows: Expr, length: Expr) -> None:
+def scan_in_place(k: KernelBuilder, kind: Combiner, table: Buffer, rows: Expr, length: Expr) -> None:
     """For rows of the totals of pieces, which are never long."""
     lines = _Lines(k, kind, table.dtype, rows, length, ONE)
     with lines.teams(ONE) as team:
@@ -102,7 +102,7 @@ def scan_in_place(k: Kernel, kind: Combiner, table: Buffer, rows: Expr, length: 
         )
 
 
-def _identity(k: Kernel, kind: Combiner, dtype: DType) -> Val:
+def _identity(k: KernelBuilder, kind: Combiner, dtype: DType) -> Val:
     """Unlike 0, adding -0 leaves the sign of a zero alone."""
     is_float_sum = kind == Combiner.ADD and is_float(dtype)
     return k.const(-0.0, dtype) if is_float_sum else combining.identities(k, kind, [dtype])[0]
@@ -111,7 +111,7 @@ def _identity(k: Kernel, kind: Combiner, dtype: DType) -> Val:
 class _Lines:
     """The host's plan for `count` lines, of which `stride` lie side by side."""
 
-    def __init__(self, k: Kernel, kind: Combiner, dtype: DType, count: Expr, length: Expr, stride: Expr) -> None:
+    def __init__(self, k: KernelBuilder, kind: Combiner, dtype: DType, count: Expr, length: Expr, stride: Expr) -> None:
         self.k, self.kind, self.identity = k, kind, _identity(k, kind, dtype)
         self.count, self.length = k.let(count), length
         self.abreast = power_of_two(k, stride, WARP)  # teams whose members alternate

@@ -36,7 +36,7 @@ def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) 
     with each(k, algebra.product(extents)) as (t, item):
         number = k.let(item // width)
         lookup, rest = algebra.delinearize(number, lookups), algebra.delinearize(item % width, extents[rank:])
-        positions = elements.look_up(op, lookup)
+        positions = elements.checked_positions(op, lookup)
         offset = k.let(algebra.linearize(interleave(rest, op.axes.data, positions), shape))
         update = elements.at(op.update, (*lookup, *rest))
         if is_last is None:
@@ -55,7 +55,7 @@ def _multiply_in_order(elements: Elements, op: ten.ScatterOp, out: Buffer) -> No
     with each(k, algebra.product(columns)) as (_, column), k.range(0, algebra.product(lookups)) as number:
         lookup = algebra.delinearize(number, lookups)
         rest = algebra.delinearize(column, columns)
-        index = interleave(rest, op.axes.data, elements.look_up(op, lookup))
+        index = interleave(rest, op.axes.data, elements.checked_positions(op, lookup))
         offset = k.let(algebra.linearize(index, elements.sizes.shape(op.result)))
         factor = elements.at(op.update, (*lookup, *rest)).astype(widened(op.dtype))
         out[offset] = (out[offset].astype(factor.dtype) * factor).astype(op.dtype)
@@ -77,7 +77,7 @@ def _last_update_test(elements: Elements, op: ten.ScatterOp, lookups: Shape) -> 
     sizes = [elements.sizes.shape(op.input)[axis] for axis in op.axes.data]
 
     def place_of(number: Expr) -> Expr:
-        return algebra.linearize(elements.look_up(op, algebra.delinearize(number, lookups)), sizes)
+        return algebra.linearize(elements.checked_positions(op, algebra.delinearize(number, lookups)), sizes)
 
     def differs_from_later(number: Expr, positions: Index) -> Val:
         is_last, own = k.var(k.const(1, BOOL)), Val.of_index(k, algebra.linearize(positions, sizes))

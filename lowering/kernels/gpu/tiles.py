@@ -23,7 +23,7 @@ class Panel(NamedTuple):
     along_terms: bool  # the direction of the runs in which it is read from the factor
 
 
-class Tile(ABC):
+class BlockTile(ABC):
     LANES: int  # in a run of a factor
     LEAST_SIDE: int
     CHAIN: int  # the terms that one accumulator can take without losing accuracy
@@ -63,7 +63,7 @@ class Tile(ABC):
         """The row and the column where one of those runs begins."""
 
 
-class ScalarTile(Tile):
+class ScalarTile(BlockTile):
     """16 x 16 threads, each with up to 8 x 8 sums, to which it adds an outer product for each term.
 
     Panels are stored [term, place]. A thread's places are groups of 16 bytes, next to those of its neighbours, and a

@@ -15,7 +15,7 @@ from mlc.base.algebra import ONE, ZERO, Expr, Var, less
 from mlc.base.dtypes import BOOL
 from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Elementwise, Index, Movement, operand_index
-from mlc.lowering.dsl import Buffer, Kernel, Val
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val
 from mlc.lowering.kernels.elements import Elements
 
 
@@ -43,7 +43,7 @@ def joined(parts: Sequence[Val]) -> Val:
 
 
 @contextmanager
-def pieces(k: Kernel, vector: Val, lanes: int = 1) -> Generator[tuple[Expr, Val]]:
+def pieces(k: KernelBuilder, vector: Val, lanes: int = 1) -> Generator[tuple[Expr, Val]]:
     """A loop over a vector, that many lanes at a time. Gives the number of each piece, and the piece."""
     rest = k.var(vector)
     with k.range(0, vector.lanes // lanes) as number:
@@ -51,13 +51,13 @@ def pieces(k: Kernel, vector: Val, lanes: int = 1) -> Generator[tuple[Expr, Val]
         rest.value = rest.value.shuffle([(lane + lanes) % vector.lanes for lane in range(vector.lanes)])
 
 
-def _either(k: Kernel, flag: Expr, if_true: Callable[[], Val], if_false: Callable[[], Val]) -> Val:
+def _either(k: KernelBuilder, flag: Expr, if_true: Callable[[], Val], if_false: Callable[[], Val]) -> Val:
     if flag.value is not None:
         return if_true() if flag.value else if_false()
     return k.branch(Val(k, BOOL, flag), lambda: [if_true()], lambda: [if_false()])[0]
 
 
-def gather(k: Kernel, run: Run, element: Callable[[Expr], Val], fill: Val) -> Val:
+def gather(k: KernelBuilder, run: Run, element: Callable[[Expr], Val], fill: Val) -> Val:
     """`element(lane)` in each lane that is in range, and `fill` in the others."""
     vector = k.var(fill.spread(run.lanes))
     with k.range(0, run.lanes) as lane:
@@ -83,7 +83,7 @@ def read(elements: Elements, run: Run, tensor: SSAValue, index: Callable[[Expr],
     return _either(k, is_aligned * run.has(run.lanes - 1), at_once, otherwise)
 
 
-def write(k: Kernel, run: Run, out: Buffer, start: Expr, vector: Val, stride: Expr = ONE) -> None:
+def write(k: KernelBuilder, run: Run, out: Buffer, start: Expr, vector: Val, stride: Expr = ONE) -> None:
     """Store the lanes that are in range."""
     is_aligned = less(start % run.lanes, 1) if stride == 1 else ZERO
     if (at_once := is_aligned * run.has(run.lanes - 1)) != 0:
@@ -102,7 +102,7 @@ def is_contiguous(elements: Elements, tensor: SSAValue, axis: int) -> bool:
     return bool(wide.starts(tensor, tuple(index)))
 
 
-def _aligned(k: Kernel, offset: Expr, lanes: int) -> Expr:
+def _aligned(k: KernelBuilder, offset: Expr, lanes: int) -> Expr:
     """An offset that is a multiple of `lanes`, in a form that shows it."""
     return offset if offset % lanes == 0 else k.let(offset // lanes) * lanes
 

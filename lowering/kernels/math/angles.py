@@ -2,17 +2,17 @@
 
 import math
 
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math.coefficients import ASIN, ATAN
 from mlc.lowering.kernels.math.floats import polynomial, sign_bit, with_sign
 
 
-def asin(k: Kernel, x: Val) -> Val:
+def asin(k: KernelBuilder, x: Val) -> Val:
     steep, angle = _small_asin(x)
     return with_sign(steep.select(angle.fma(-2, math.pi / 2), angle), x)
 
 
-def acos(k: Kernel, x: Val) -> Val:
+def acos(k: KernelBuilder, x: Val) -> Val:
     steep, angle = _small_asin(x)
     signed = with_sign(angle, x)
     return steep.select(signed.fma(2, (x < 0).select(math.pi, x.like(0))), math.pi / 2 - signed)
@@ -27,11 +27,11 @@ def _small_asin(x: Val) -> tuple[Val, Val]:
     return steep, (r * square).fma(polynomial(square, ASIN), r)
 
 
-def atan(k: Kernel, x: Val) -> Val:
+def atan(k: KernelBuilder, x: Val) -> Val:
     return with_sign(_first_quadrant(abs(x), x.like(1)), x)
 
 
-def atan2(k: Kernel, y: Val, x: Val) -> Val:
+def atan2(k: KernelBuilder, y: Val, x: Val) -> Val:
     angle = _first_quadrant(abs(y), y.eq(0).select(abs(x) + 1, abs(x)))  # which avoids 0 / 0, and keeps a NaN
     return with_sign(sign_bit(x).select(math.pi - angle, angle), y)
 

@@ -5,7 +5,7 @@ import math
 from mlc.base import target
 from mlc.base.dtypes import F32, F64, I32, DType
 from mlc.dialects import llx
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math.coefficients import ERF, ERFC, EXP, EXP2, EXPM1, LN2
 from mlc.lowering.kernels.math.floats import FORMATS, bits, clamp, from_exponent, nearest, polynomial, with_sign
 
@@ -17,13 +17,13 @@ _EXPM1_RANGE = {F32: (-20.0, 89.0), F64: (-40.0, 710.0)}
 _ERF_IS_ONE = {F32: 4.0, F64: 6.0}
 
 
-def exp(k: Kernel, x: Val) -> Val:
+def exp(k: KernelBuilder, x: Val) -> Val:
     limit = _EXP_LIMIT[x.dtype]
     r, exponent = reduce(clamp(x, -limit, limit), 2 * FORMATS[x.dtype].bias)
     return _scaled(r, polynomial(r, EXP), exponent)
 
 
-def exp2(k: Kernel, x: Val) -> Val:
+def exp2(k: KernelBuilder, x: Val) -> Val:
     limit = round(_EXP_LIMIT[x.dtype] * LOG2_E)
     x = clamp(x, -limit, limit)
     n, exponent = nearest(x, 1, 2 * FORMATS[x.dtype].bias)
@@ -41,7 +41,7 @@ def exp_of_sum(high: Val, low: Val) -> Val:
     return (high + (r * r).fma(polynomial(r, EXPM1), low)).fma(first, first) * second
 
 
-def expm1(k: Kernel, x: Val) -> Val:
+def expm1(k: KernelBuilder, x: Val) -> Val:
     """Half of it is computed, because 2^n may overflow where the result does not."""
     r, exponent = reduce(clamp(x, *_EXPM1_RANGE[x.dtype]), FORMATS[x.dtype].bias - 1)
     scale = from_exponent(exponent, x.dtype)
@@ -49,7 +49,7 @@ def expm1(k: Kernel, x: Val) -> Val:
     return (abs(x) < FORMATS[x.dtype].negligible).select(x, half + half)
 
 
-def erf(k: Kernel, x: Val) -> Val:
+def erf(k: KernelBuilder, x: Val) -> Val:
     """A polynomial up to 1. From there it is 1 - erfc, and the logarithm of erfc is close to a polynomial."""
     a = x.like(_ERF_IS_ONE[x.dtype]).min(abs(x))
     power = polynomial(a - 1, ERFC)

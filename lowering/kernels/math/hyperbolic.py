@@ -3,7 +3,7 @@
 import math
 
 from mlc.base.dtypes import F32, F64
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math import exponentials
 from mlc.lowering.kernels.math.coefficients import COTH, EXPM1
 from mlc.lowering.kernels.math.floats import FORMATS, bits, from_exponent, horner, nearest, polynomial, with_sign
@@ -14,13 +14,13 @@ _TANH_IS_ONE = {F32: 16.0, F64: 32.0}
 _HUGE = 2.0**60  # adding 1 to it changes nothing, and its square is finite
 
 
-def sinh(k: Kernel, x: Val) -> Val:
+def sinh(k: KernelBuilder, x: Val) -> Val:
     half_sinh, half_cosh, sinh_r, coshm1_r = _addends(x)
     half = half_cosh.fma(sinh_r, half_sinh * coshm1_r) + half_sinh
     return (abs(x) < FORMATS[x.dtype].negligible).select(x, with_sign(half + half, x))
 
 
-def cosh(k: Kernel, x: Val) -> Val:
+def cosh(k: KernelBuilder, x: Val) -> Val:
     half_sinh, half_cosh, sinh_r, coshm1_r = _addends(x)
     half = half_sinh.fma(sinh_r, half_cosh * coshm1_r) + half_cosh
     return half + half
@@ -36,7 +36,7 @@ def _addends(x: Val) -> tuple[Val, Val, Val, Val]:
     return rising - falling, rising + falling, (r * r * r).fma(odd, r), r * r * even
 
 
-def tanh(k: Kernel, x: Val) -> Val:
+def tanh(k: KernelBuilder, x: Val) -> Val:
     """With |x| = n log(2) / 2 + r, c = r coth(r) and m = (2^n - 1) / 2, it is (m (c + r) + r) / (m (c + r) + c)."""
     a = x.like(_TANH_IS_ONE[x.dtype]).min(abs(x))
     n, exponent = nearest(a, 2 / math.log(2), FORMATS[x.dtype].bias - 1)
@@ -46,22 +46,22 @@ def tanh(k: Kernel, x: Val) -> Val:
     return with_sign(m.fma(c + r, r) / m.fma(c + r, c), x)
 
 
-def asinh(k: Kernel, x: Val) -> Val:
+def asinh(k: KernelBuilder, x: Val) -> Val:
     a = abs(x)
     return with_sign(_log1p_or_twice(k, a.fma(a / (a.fma(a, 1).sqrt() + 1), a), a), x)
 
 
-def acosh(k: Kernel, x: Val) -> Val:
+def acosh(k: KernelBuilder, x: Val) -> Val:
     t = (x < 1).select(math.nan, x - 1)
     return _log1p_or_twice(k, t + t.fma(t, t + t).sqrt(), t)
 
 
-def atanh(k: Kernel, x: Val) -> Val:
+def atanh(k: KernelBuilder, x: Val) -> Val:
     a = abs(x)
     return with_sign(log1p(k, (a + a) / (1 - a)) * 0.5, x)
 
 
-def _log1p_or_twice(k: Kernel, argument: Val, a: Val) -> Val:
+def _log1p_or_twice(k: KernelBuilder, argument: Val, a: Val) -> Val:
     """log1p of an argument that tends to 2a, and that may have overflowed where `a` is huge."""
     huge = a > _HUGE
     return log1p(k, huge.select(a, argument)) + huge.select(math.log(2), a.like(0))

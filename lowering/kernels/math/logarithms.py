@@ -3,31 +3,31 @@
 import math
 
 from mlc.base.dtypes import F32, F64
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math.coefficients import ATANH, ATANH_TAIL, LN2, LOG1P, LOG10_E, TWELFTH
 from mlc.lowering.kernels.math.floats import FORMATS, bits, polynomial, two_product
 
 
-def log(k: Kernel, x: Val) -> Val:
+def log(k: KernelBuilder, x: Val) -> Val:
     e, f = decompose(k, x)
     if x.dtype == F32:  # short enough as a plain polynomial, which saves the division
         return (f * f).fma(polynomial(f, LOG1P), e.fma(math.log(2), f))
     return e.fma(math.log(2), _log1p_near_zero(f, f))
 
 
-def log2(k: Kernel, x: Val) -> Val:
+def log2(k: KernelBuilder, x: Val) -> Val:
     e, f = decompose(k, x)
     return _log1p_near_zero(f, f).fma(1 / math.log(2), e)
 
 
-def log10(k: Kernel, x: Val) -> Val:
+def log10(k: KernelBuilder, x: Val) -> Val:
     """In extra precision, so that a power of ten gives an integer."""
     high, low = extended_log(k, x)
     factor, factor_low = LOG10_E[x.dtype]
     return low.is_nan().select(high, high.fma(factor, low.fma(factor, high * factor_low)))
 
 
-def log1p(k: Kernel, x: Val) -> Val:
+def log1p(k: KernelBuilder, x: Val) -> Val:
     """log(1 + x), corrected for what rounding the sum dropped."""
     e, f = decompose(k, x + 1)
     correction = (x - (x + 1 - 1)) / (x + 1)
@@ -41,7 +41,7 @@ def _log1p_near_zero(f: Val, addend: Val) -> Val:
     return s.fma((s * s).fma(polynomial(s * s, ATANH), f * -0.5), addend)
 
 
-def extended_log(k: Kernel, x: Val) -> tuple[Val, Val]:
+def extended_log(k: KernelBuilder, x: Val) -> tuple[Val, Val]:
     """log(x) as a sum that is several bits more precise than one float. Where it is not finite, the low part is NaN."""
     e, f = decompose(k, x)
     inverse = 1 / f.fma(0.5, 1)
@@ -65,7 +65,7 @@ def extended_log(k: Kernel, x: Val) -> tuple[Val, Val]:
     return high, low + (e.fma(ln2, -linear) + s) + cube.fma(series, linear - high)
 
 
-def decompose(k: Kernel, x: Val) -> tuple[Val, Val]:
+def decompose(k: KernelBuilder, x: Val) -> tuple[Val, Val]:
     """e and f with x = 2^e (1 + f), and 1 + f within a factor sqrt(2) of 1.
 
     Where log(x) is not finite, e is that value and f is finite, so sums of the two need no special cases.

@@ -3,7 +3,7 @@
 import math
 
 from mlc.base.dtypes import F32, F64
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math.coefficients import CBRT
 from mlc.lowering.kernels.math.exponentials import exp_of_sum
 from mlc.lowering.kernels.math.floats import (
@@ -20,7 +20,7 @@ from mlc.lowering.kernels.math.logarithms import decompose, extended_log
 _NEWTON_STEPS = {F32: 1, F64: 2}
 
 
-def power(k: Kernel, x: Val, y: Val) -> Val:
+def power(k: KernelBuilder, x: Val, y: Val) -> Val:
     """exp(y log|x|), then C's rules for a negative base and for 0 times infinity."""
     log, log_low = extended_log(k, abs(x))
     high, low = two_product(y, log)
@@ -34,7 +34,7 @@ def power(k: Kernel, x: Val, y: Val) -> Val:
     return result.value
 
 
-def cbrt(k: Kernel, x: Val) -> Val:
+def cbrt(k: KernelBuilder, x: Val) -> Val:
     """With |x| = 2^(3n + j) (1 + f), Newton's method finds the root of 2^j (1 + f). An exact cube gives its root."""
     e, f = decompose(k, abs(x))
     n, exponent = nearest(e, 1 / 3, FORMATS[x.dtype].bias)

@@ -2,11 +2,11 @@
 
 import math
 
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math.floats import FORMATS, bits, with_sign
 
 
-def fmod(k: Kernel, x: Val, y: Val) -> Val:
+def fmod(k: KernelBuilder, x: Val, y: Val) -> Val:
     """Long division: while the quotient is too long for a float, divide by y times a power of two."""
     form, a, b = FORMATS[x.dtype], abs(x), abs(y)
     scaled, fraction_bits = b * 2.0**form.fraction, (1 << form.fraction) - 1

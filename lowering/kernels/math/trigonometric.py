@@ -3,7 +3,7 @@
 import math
 
 from mlc.base.dtypes import F32, F64
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.math.coefficients import CHUNK_BITS, COS, COT, HALF_PI, SIN, TWO_OVER_PI
 from mlc.lowering.kernels.math.floats import FORMATS, nearest, polynomial, sign_bit, two_product, two_sum, with_sign
 
@@ -12,16 +12,16 @@ _LARGE = {F32: 2.0**20, F64: 2.0**40}  # up to which three parts of pi / 2 are e
 _NEGLIGIBLE_QUADRANTS = {F32: 2.0**-60, F64: 2.0**-120}
 
 
-def sin(k: Kernel, x: Val) -> Val:
+def sin(k: KernelBuilder, x: Val) -> Val:
     return _sine(*_reduce(k, x))
 
 
-def cos(k: Kernel, x: Val) -> Val:
+def cos(k: KernelBuilder, x: Val) -> Val:
     r, quadrant = _reduce(k, x)
     return _sine(r, quadrant + 1)
 
 
-def tan(k: Kernel, x: Val) -> Val:
+def tan(k: KernelBuilder, x: Val) -> Val:
     r, quadrant = _reduce(k, x)
     c, odd = polynomial(r * r, COT).fma(r * r, 1), sign_bit(_bit_as_sign(quadrant, 0, r))
     return odd.select(-c, r) / odd.select(r, c)
@@ -36,7 +36,7 @@ def _bit_as_sign(quadrant: Val, bit: int, like: Val) -> Val:
     return (quadrant << FORMATS[like.dtype].width - 1 - bit).view(like.dtype)
 
 
-def _reduce(k: Kernel, x: Val) -> tuple[Val, Val]:
+def _reduce(k: KernelBuilder, x: Val) -> tuple[Val, Val]:
     """x = n pi / 2 + r. Gives r, and an integer whose low two bits are those of n."""
     n, low_bits = nearest(x, 2 / math.pi)
     r, quadrant = k.var(x), k.var(low_bits)
@@ -51,7 +51,7 @@ def _reduce(k: Kernel, x: Val) -> tuple[Val, Val]:
     return r.value, quadrant.value
 
 
-def _reduce_large(k: Kernel, x: Val) -> tuple[Val, Val]:
+def _reduce_large(k: KernelBuilder, x: Val) -> tuple[Val, Val]:
     """Payne and Hanek's reduction: multiply by 2 / pi exactly, a chunk at a time, and drop the multiples of four.
 
     The chunks wait in a queue of variables, so there is no table to index.

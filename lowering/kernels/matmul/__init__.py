@@ -23,12 +23,12 @@ from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul import single_row
 from mlc.lowering.kernels.matmul.arithmetic import multiply_add
-from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, Blocks, Step, Steps, Tile
+from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, Blocks, RegisterTile, Step, Steps
 from mlc.lowering.kernels.matmul.factors import Fetch, Left, Panels, Right, Rows
 
 
 def matmul(elements: Elements, op: ten.ProductOp, finish: Callable[[Index, Val], None], target: Target) -> None:
-    """Calls `finish` for each element of the result."""
+    """Build the loops of a product. `finish` builds what is done with each element of the result."""
     if 0 not in elements.sizes.shape(op.result):
         _Product(elements, op, finish, target).run()
 
@@ -40,18 +40,21 @@ class _Product:
         self.k, self.op, self.finish, self.dtype = elements.k, op, finish, widened(op.dtype)
         *self.outer, self.m, self.n = elements.sizes.shape(op.result)
         self.depth = elements.sizes.shape(op.lhs)[-1]
-        self.tile = Tile.of(op, elements.sizes, target)
+        self.tile = RegisterTile.of(op, elements.sizes, target)
         self.left = Left(elements, op, self.tile)
         self.right = Right(elements, op, self.tile, self.left.run)
-        packs, has_weights = self.right.place is None, self.right.is_in_panels and self.n.value is not None
+        packs, has_weights = self.right.layout is None, self.right.is_in_panels and self.n.value is not None
         self.blocks = Blocks.of(self.outer, self.m, self.n, self.tile, packs=packs, has_weights=has_weights)
         self.is_single = algebra.less(self.m, 2) if single_row.suits(op, self.left, self.right) else ZERO
 
     def run(self) -> None:
-        """Neighbouring tasks share their part of the larger side, so that each thread reads only its own part of it."""
+        """Build the parallel loop over the blocks.
+
+        Neighbouring tasks share their part of the larger side, so that each thread reads only its own part of it.
+        """
         k, blocks = self.k, self.blocks
         width = k.let(blocks.width // self.tile.columns) * self.tile.columns
-        down, across = blocks.down, ceildiv(self.n, width)
+        down, across = blocks.row_blocks, ceildiv(self.n, width)
         is_wide = algebra.proves_le(self.m + 1, self.n)
         grid = (*self.outer, *((across, down) if is_wide else (down, across)))
         with k.parallel(0, algebra.product(grid)) as task:
@@ -68,8 +71,10 @@ class _Product:
         return Steps(ZERO, self.depth, self.left.run, unit, DEPTH_BLOCK * self.tile.group)
 
     def block(self, outer: Index, down: Expr, left: Expr, columns: Expr) -> None:
+        """Build one block: the one in row `down` of the grid, which has `columns` columns from `left` on."""
         k, tile, blocks, steps = self.k, self.tile, self.blocks, self.steps(outer)
-        batch, is_single = outer[isinstance(self.op, ten.PartialDotOp) :], self.is_single
+        batch = outer[1:] if isinstance(self.op, ten.PartialDotOp) else outer
+        is_single = self.is_single
         first_tile, tiles = map(k.let, blocks.tiles(down))
         kept_tiles = 1 if steps.count == 1 else blocks.most_tiles
         sums = k.scratch(kept_tiles * tile.rows * blocks.columns, self.dtype)
@@ -87,7 +92,8 @@ class _Product:
             next_term = k.let((step.first + step.runs * step.terms) * (1 - is_last))
             next_panel = k.let(left // tile.columns + is_last * ceildiv(columns, tile.columns))
             with k.range(0, tiles) as i:
-                top, start = (first_tile + i) * tile.rows, i * tile.rows * blocks.columns * int(kept_tiles > 1)
+                top = (first_tile + i) * tile.rows
+                start = i * tile.rows * blocks.columns if kept_tiles > 1 else ZERO  # of this tile in `sums`
                 rows, read = self.left.rows(batch, step, top, ONE - is_single)
                 with k.range(0, ceildiv(tiled, tile.columns)) as panel:
                     fetch = self.right.prefetch(batch, next_term, step.most, next_panel + panel, i, tiles)
@@ -117,4 +123,4 @@ class _Product:
                 a = rows(r, run, t).spread(tile.lanes)
                 for c, b in vectors.items():
                     totals[r, c].value = multiply_add(self.op, a, b, totals[r, c].value)
-        return {place: total.value for place, total in totals.items()}
+        return {key: total.value for key, total in totals.items()}

@@ -19,12 +19,12 @@ from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.analysis.cost import estimate
-from mlc.lowering.analysis.layout import Place, contiguous_run, viewed, views
+from mlc.lowering.analysis.layout import Layout, contiguous_run, viewed, views
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.shuffles import transposed
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul import decoding
-from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, Step, Tile
+from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, RegisterTile, Step
 from mlc.lowering.kernels.matmul.decoding import Decoder
 
 Rows: TypeAlias = Callable[[int, Expr, Expr], Val]  # (row of the tile, run, term) -> a scalar, or a word of terms
@@ -38,34 +38,35 @@ UNROLLED_TERMS = 4  # of weights that are decoded, so that it is known where in 
 
 
 class _Factor:
-    def __init__(self, elements: Elements, value: SSAValue, tile: Tile) -> None:
+    def __init__(self, elements: Elements, value: SSAValue, tile: RegisterTile) -> None:
         self.elements, self.k, self.value, self.tile = elements, elements.k, value, tile
         self.shape, self.dtype = elements.sizes.shape(value), widened(types.dtype_of(value))
-        self.strides = Place.of(value, elements.sizes).strides[-2:]
+        self.strides = Layout.of(value, elements.sizes).strides[-2:]
         self.can_load = self.dtype == types.dtype_of(value) and isinstance(viewed(value).owner, ten.ViewOp)
 
-    def split(self, axis: int = -1, length: Expr = ONE) -> Place:
-        return Place.of(self.value, self.elements.sizes, axis, length)
+    def split(self, axis: int = -1, length: Expr = ONE) -> Layout:
+        return Layout.of(self.value, self.elements.sizes, axis, length)
 
-    def buffer(self, place: Place) -> Buffer:
-        view = place.source.owner
+    def buffer(self, layout: Layout) -> Buffer:
+        view = layout.source.owner
         assert isinstance(view, ten.ViewOp)
         return Buffer(self.k, view.buffer, self.dtype)
 
-    def load(self, place: Place, index: Index, lanes: int = 1, further: Expr = ZERO) -> Val:
-        return self.buffer(place).load(place.at(index) + further, lanes)
+    def load(self, layout: Layout, index: Index, lanes: int = 1, further: Expr = ZERO) -> Val:
+        return self.buffer(layout).load(layout.at(index) + further, lanes)
 
     def element(self, index: Index) -> Val:
         return self.elements.at(self.value, index).astype(self.dtype)
 
 
 class Left(_Factor):
-    """Read an element at a time, so in place wherever its rows consist of runs, as a convolution's patches do.
+    """The left side, which is read an element at a time. That is done in place if its rows consist of contiguous runs.
 
-    Narrow integers are read a word at a time, which must not straddle two runs. A strip fills its last word with zeros.
+    Otherwise a strip of rows is copied first. Narrow integers are read a word of several terms at a time, which must
+    not straddle two runs. A strip fills its last word with zeros.
     """
 
-    def __init__(self, elements: Elements, op: ten.ProductOp, tile: Tile) -> None:
+    def __init__(self, elements: Elements, op: ten.ProductOp, tile: RegisterTile) -> None:
         super().__init__(elements, op.lhs, tile)
         self.is_patches = any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
         is_plain = self.strides[1] == 1 or isinstance(op, ten.PartialDotOp)
@@ -74,9 +75,9 @@ class Left(_Factor):
         has_whole_words = length % tile.group == 0
         if not has_whole_words and not algebra.proves_le(self.shape[-1], DEPTH_BLOCK):
             self.run = None  # or a step would end inside a word
-        self.place = None
+        self.layout = None
         if self.can_load and has_whole_words and (self.run or self.strides[1] == 1):
-            self.place = self.split(-1, length)
+            self.layout = self.split(-1, length)
 
     def word(self, buffer: Buffer, offset: Expr) -> Val:
         loaded = buffer.load(offset, self.tile.group)
@@ -87,10 +88,10 @@ class Left(_Factor):
             strip[end] = self.k.const(0, self.dtype).spread(self.tile.group)
 
     def single_row(self, batch: Index) -> Callable[[Expr], Val]:
-        """The first row, by the term."""
-        place, depth = self.place, self.shape[-1]
-        if place is not None and self.run is None:
-            return lambda t: self.word(self.buffer(place), place.at((*batch, ZERO, ZERO, ZERO)) + t)
+        """A function from a term's number to that term of the first row."""
+        layout, depth = self.layout, self.shape[-1]
+        if layout is not None and self.run is None:
+            return lambda t: self.word(self.buffer(layout), layout.at((*batch, ZERO, ZERO, ZERO)) + t)
         row = self.k.scratch(depth + self.tile.group, self.dtype)
         with self.k.parallel(0, depth) as t:
             row[t] = self.element((*batch, ZERO, t))
@@ -99,20 +100,20 @@ class Left(_Factor):
 
     def rows(self, batch: Index, step: Step, top: Expr, is_needed: Expr) -> tuple[Rows, Step]:
         """The rows of a tile, and the step with the runs that they are to be read by. `is_needed` is 1 or 0."""
-        k, height, place, group = self.k, self.tile.rows, self.place, self.tile.group
+        k, height, layout, group = self.k, self.tile.rows, self.layout, self.tile.group
 
         def row(r: Expr | int) -> Expr:
             return minimum(top + r, self.shape[-2] - 1) if self.shape[-2] % height != 0 else top + r
 
-        if place is not None:  # past the edge, the last row is repeated
+        if layout is not None:  # past the edge, the last row is repeated
             rows = [row(r) if self.run is None else k.let(row(r)) for r in range(height)]
 
             def in_place(r: int, run: Expr, t: Expr) -> Val:
-                start = place.at((*batch, rows[r], step.first_run + run, ZERO))
-                return self.word(self.buffer(place), start + step.skipped + t)
+                start = layout.at((*batch, rows[r], step.first_run + run, ZERO))
+                return self.word(self.buffer(layout), start + step.skipped + t)
 
             return in_place, step
-        terms, pitch = step.runs * step.terms, step.most + group * (group > 1)
+        terms, pitch = step.runs * step.terms, step.most + (group if group > 1 else 0)
         strip = k.scratch(height * pitch, self.dtype)
         is_transposed = self.strides[0] == 1 and self.strides[1] != 1
         if is_transposed and group == 1 and algebra.proves_le(height, self.shape[-2]):
@@ -129,57 +130,60 @@ class Left(_Factor):
 
 
 class Right(_Factor):
-    """Read as panels, each [term, column] and as wide as a tile. Narrow integers are [word, column, term]."""
+    """The right side, which is read as panels: each is [term, column], and as wide as a tile.
 
-    def __init__(self, elements: Elements, op: ten.ProductOp, tile: Tile, run: int | None) -> None:
-        """`run` is that of the left side."""
+    A panel of narrow integers is [word, column, term], so that the terms of one instruction lie side by side.
+    """
+
+    def __init__(self, elements: Elements, op: ten.ProductOp, tile: RegisterTile, run: int | None) -> None:
+        """`run` is the length of the left side's contiguous runs, if it has such."""
         super().__init__(elements, op.rhs, tile)
         self.word_dtype = types.dtype_of(op.lhs)  # of the terms in a word
-        place = self.split(-1, algebra.expr(tile.columns))
-        self.place = place if self.can_load and self.lies_in_panels(place) else None
+        layout = self.split(-1, algebra.expr(tile.columns))
+        self.layout = layout if self.can_load and self.lies_in_panels(layout) else None
         is_decoded = not self.can_load and tile.group == 1
         is_decoded = is_decoded and decoding.is_in_panels(op.rhs, elements.sizes, tile.columns)
         self.decoder = Decoder(elements, tile.lanes) if is_decoded else None
-        self.is_in_panels = self.place is not None or is_decoded
+        self.is_in_panels = self.layout is not None or is_decoded
         length = op.block.data if isinstance(op, ten.PartialDotOp) else run or 0
         is_unrolled = is_decoded and self.shape[-2] % UNROLLED_TERMS == 0 and length % UNROLLED_TERMS == 0
         self.unit = UNROLLED_TERMS if is_unrolled else tile.group  # that the terms of a step must be a multiple of
         self.loads: list[tuple[Buffer, Expr]] = [] if self.decoder is None else self.decoder.loaded
-        down, _, across = place.strides[-3:]
-        is_far = self.can_load and estimate(place.count) * self.dtype.itemsize > NEAR_BYTES
+        down, _, across = layout.strides[-3:]
+        is_far = self.can_load and estimate(layout.count) * self.dtype.itemsize > NEAR_BYTES
         is_even = across == 1 and down is not None and tile.group == 1
-        self.distant = place if is_far and (is_even or self.place is not None) else None
+        self.distant = layout if is_far and (is_even or self.layout is not None) else None
 
-    def lies_in_panels(self, place: Place) -> bool:
+    def lies_in_panels(self, layout: Layout) -> bool:
         group, width, depth = self.tile.group, self.tile.columns, self.shape[-2]
         if group == 1:
-            down, _, across = place.strides[-3:]
+            down, _, across = layout.strides[-3:]
             is_small = down is not None and (down * depth * self.tile.itemsize).bounds[1] <= COMPACT_BYTES
-            return across == 1 and (down == width or is_small) and place.is_inside
-        *batch, _, panel, column = (counter.expr for counter in place.counters)
+            return across == 1 and (down == width or is_small) and layout.is_inside
+        *batch, _, panel, column = (counter.expr for counter in layout.counters)
         word, term = (Var.counter(None, ZERO, algebra.expr(size)).expr for size in (ceildiv(depth, group), group))
-        offset = place.at((*batch, word * group + term, panel, column))
-        is_packed = offset == place.at((*batch, ZERO, panel, ZERO)) + (word * width + column) * group + term
-        return is_packed and offset.bounds[1] < place.count.bounds[0]
+        offset = layout.at((*batch, word * group + term, panel, column))
+        is_packed = offset == layout.at((*batch, ZERO, panel, ZERO)) + (word * width + column) * group + term
+        return is_packed and offset.bounds[1] < layout.count.bounds[0]
 
-    def offset(self, place: Place, batch: Index, t: Expr, panel: Expr, column: int) -> Expr:
+    def offset(self, layout: Layout, batch: Index, t: Expr, panel: Expr, column: int) -> Expr:
         if self.tile.group == 1:
-            return place.at((*batch, t, panel, algebra.expr(column)))
-        return place.at((*batch, ZERO, panel, ZERO)) + t * self.tile.columns + column * self.tile.group
+            return layout.at((*batch, t, panel, algebra.expr(column)))
+        return layout.at((*batch, ZERO, panel, ZERO)) + t * self.tile.columns + column * self.tile.group
 
     def vector(self, batch: Index, t: Expr, panel: Expr, column: int) -> Val:
-        """Of a side that is in panels: a term, or a word of them, for the lanes from a column of a panel on."""
-        if self.place is None:
+        """One term, or one word of terms, for a vector of columns of a panel. The side must be in panels."""
+        if self.layout is None:
             assert self.decoder is not None
             return self.decoder.vector(self.value, (*batch, t, panel * self.tile.columns + column)).astype(self.dtype)
-        buffer, offset = self.buffer(self.place), self.offset(self.place, batch, t, panel, column)
+        buffer, offset = self.buffer(self.layout), self.offset(self.layout, batch, t, panel, column)
         self.loads.append((buffer, offset))
         loaded = buffer.load(offset, self.tile.lanes * self.tile.group)
         return loaded if self.tile.group == 1 else loaded.astype(self.word_dtype).words()
 
     @contextmanager
     def noting_loads(self) -> Generator[list[tuple[Buffer, Expr]]]:
-        """Gives a list of the places that `vector` loads from meanwhile."""
+        """Yield a list, to which `vector` adds each address that it loads from meanwhile."""
         self.loads.clear()
         yield self.loads
 
@@ -210,9 +214,13 @@ class Right(_Factor):
         return fetch
 
     def panels(self, batch: Index, step: Step, left: Expr, columns: Expr, most: int) -> Panels:
-        """Of `columns` columns from `left` on, which are `most` at most."""
+        """The panels of one step, for `columns` columns from `left` on. They are packed now, unless they lie so
+        already.
+
+        `most` is a static bound on `columns`.
+        """
         width, lanes, group = self.tile.columns, self.tile.lanes, self.tile.group
-        if self.place is not None:
+        if self.layout is not None:
             return lambda panel, t, c: self.vector(batch, step.first + t, left // width + panel, c)
         words = -(-step.most // group)
         packed = self.k.scratch(words * most, self.dtype if group == 1 else I32)
@@ -234,7 +242,10 @@ class Right(_Factor):
                     packed[(panel * step.most + t) * width + c] = vector
 
     def pack_words(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
-        """Past the last term, a word repeats that term. The left side has zeros there."""
+        """Like `pack`, for narrow integers.
+
+        Past the last term a word repeats that term, where the left side has zeros.
+        """
         k, width, group = self.k, self.tile.columns, self.tile.group
         bits, words = dtypes.bits(self.word_dtype), -(-step.most // group)
         with k.range(0, ceildiv(columns, width)) as panel, k.range(0, ceildiv(step.runs * step.terms, group)) as word:
@@ -248,7 +259,7 @@ class Right(_Factor):
                 packed[start + c] = functools.reduce(Val.__or__, fields)
 
     def pack(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
-        """The last panel is filled up with zeros."""
+        """Copy one step of the side into panels. The last panel is filled up with zeros."""
         k, width, terms = self.k, self.tile.columns, step.runs * step.terms
 
         def offset(t: Expr, panel: Expr, c: Expr) -> Expr:
@@ -260,11 +271,11 @@ class Right(_Factor):
 
         whole, rest, done = columns // width, columns % width, ZERO
         if whole != 0 and self.can_load and self.strides[0] == 1 and self.strides[1] != 1:
-            side, place = min(self.tile.lanes, 8), self.split()  # transposed, so a square of vectors at a time
+            side, layout = min(self.tile.lanes, 8), self.split()  # transposed, so a square of vectors at a time
             done = terms // side * side
             with k.range(0, whole) as panel, k.range(0, width // side) as part, k.range(0, terms // side) as i:
                 t, column = step.first + i * side, left + panel * width + part * side
-                square = [self.load(place, (*batch, t, column + c, ZERO), side) for c in range(side)]
+                square = [self.load(layout, (*batch, t, column + c, ZERO), side) for c in range(side)]
                 for r, vector in enumerate(transposed(square)):
                     packed[offset(i * side + r, panel, part * side)] = vector
         if whole != 0 and done != terms:

@@ -21,7 +21,7 @@ AHEAD_BYTES = 2048  # about what memory delivers to one core while a request is 
 
 
 def suits(op: ten.ProductOp, left: Left, right: Right) -> bool:
-    """Whether the code is worth having, for the calls in which the product has one row."""
+    """Whether the product is worth a second kernel, for the calls in which it has one row."""
     if isinstance(op, ten.PartialDotOp) or left.is_patches:
         return False
     return right.is_in_panels or is_float(op.dtype)
@@ -39,9 +39,8 @@ def multiply(op: ten.ProductOp, left: Left, right: Right, batch: Index, first: E
             sums[c] = k.reduce(Combiner.ADD, 0, left.shape[-1], term)[0]
         return
     with k.range(0, ceildiv(count, tile.columns)) as panel:
-        for c, total in zip(
-            tile.starts, _panel_sums(op, row, right, batch, first // tile.columns + panel), strict=True
-        ):
+        totals = _panel_sums(op, row, right, batch, first // tile.columns + panel)
+        for c, total in zip(tile.starts, totals, strict=True):
             sums[panel * tile.columns + c] = total
 
 

@@ -7,7 +7,7 @@ from mlc.lowering.kernels.ordering.records import Record, choose, in_order
 
 
 def sort_scalars(precedes: Callable[[Record, Record], Val], items: Sequence[Record]) -> list[Record]:
-    """A few elements, each with whatever travels with it. Only neighbours change places, so it is stable."""
+    """Sort a few records by odd-even transposition. Only neighbours change places, so the sort is stable."""
     items = list(items)
     for turn in range(len(items)):
         for i in range(turn % 2, len(items) - 1, 2):
@@ -29,7 +29,7 @@ def sort_lanes(record: Record) -> Record:
 
 
 def sort_bitonic_lanes(record: Record) -> Record:
-    """The last round of that sort, which is enough for lanes that rise and then fall."""
+    """Sort a vector whose lanes rise and then fall. That takes only the last round of `sort_lanes`."""
     network = _Network(record, _bits(record))
     for bit in reversed(_bits(record)):
         network.exchange(1 << bit)

@@ -13,7 +13,7 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import I32, I64, U32, DType, is_float, widened
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
-from mlc.lowering.dsl import Buffer, Kernel, Val
+from mlc.lowering.dsl import Buffer, KernelBuilder, Val
 
 Record: TypeAlias = tuple[Val, ...]  # the most significant word first
 
@@ -53,11 +53,11 @@ class Order:
         return ~(a <= b if self.descending else a >= b) & a.eq(a)
 
     def leads(self, a: Record, b: Record) -> Val:
-        """The same for records that begin with the element itself."""
+        """Like `precedes`, for records whose first word is the element itself."""
         return self.precedes(a[0], b[0])
 
     def key(self, x: Val) -> Val:
-        """It keeps all of an element but a NaN's own bits, so -0 and 0 get neighbouring keys."""
+        """An integer that sorts as the element does. The element can be got back from it, but for a NaN's own bits."""
         key = self._flipped(x.view(self.key_dtype) if is_float(self.dtype) else x.astype(self.key_dtype))
         key = ~key if self.descending else key
         return x.is_nan().select(self._highest, key) if is_float(self.dtype) else key
@@ -68,8 +68,8 @@ class Order:
         key = self.key(x + 0 if is_float(self.dtype) else x)  # which makes -0 tie with 0
         return (key, position) if self.key_dtype == I64 else (key.astype(I64) << 32 | position,)
 
-    def last_record(self, k: Kernel) -> Record:
-        """One that no other comes after."""
+    def last_record(self, k: KernelBuilder) -> Record:
+        """A record that sorts at or after every other."""
         return tuple(k.const(dtypes.limits(word)[1], word) for word in self.words)
 
     def element(self, record: Record) -> Val:
@@ -108,7 +108,7 @@ class Records:
             buffer[offset] = word
 
 
-def first_where(k: Kernel, low: Expr, high: Expr, holds: Callable[[Expr], Val], dtype: DType = I64) -> Expr:
+def first_where(k: KernelBuilder, low: Expr, high: Expr, holds: Callable[[Expr], Val], dtype: DType = I64) -> Expr:
     """Binary search: the first position in [low, high) from which a test holds, or else `high`."""
     start, stop = k.var(Val.of_index(k, low, dtype)), k.var(Val.of_index(k, high, dtype))
     with k.while_(lambda: start.value < stop.value):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mlc.base import algebra
 from mlc.base.algebra import ZERO, Expr, ceildiv, minimum
 from mlc.base.dtypes import I64
-from mlc.lowering.dsl import Kernel, Val
+from mlc.lowering.dsl import KernelBuilder, Val
 from mlc.lowering.kernels.ordering import networks
 from mlc.lowering.kernels.ordering.records import Order, Records, choose, first_where, precedes
 
@@ -30,14 +30,17 @@ class Level(NamedTuple):
 class Runs:
     """Two halves of scratch memory, each of `size` records, for each of some rows."""
 
-    def __init__(self, k: Kernel, order: Order, lanes: int, size: Expr, rows: Expr | int = 1) -> None:
+    def __init__(self, k: KernelBuilder, order: Order, lanes: int, size: Expr, rows: Expr | int = 1) -> None:
         self.k, self.lanes, self.size = k, lanes, size
         self.records = Records(k.scratch(2 * size * rows, word) for word in order.words)
         self.end = tuple(word.spread(lanes) for word in order.last_record(k))
         self.front = ZERO  # where the half begins that the last level wrote
 
     def sort(self, count: Expr, at_most: Expr) -> Expr:
-        """Sort the first records of the second half, and give their new offset. A half must hold twice as many."""
+        """Sort the first `count` records of the second half, and return their new offset.
+
+        A half must hold twice as many.
+        """
         k, lanes, vectors = self.k, self.lanes, self.k.let(ceildiv(count, self.lanes))
         self.records[self.size + count] = self.end
         with k.range(0, vectors) as i:

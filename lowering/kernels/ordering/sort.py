@@ -45,19 +45,18 @@ class Rows:
         self.length, self.wanted = elements.sizes.shape(op.operands[0])[axis], self.shape[axis]
 
     def read(self, row: Index, i: Expr) -> Val:
-        return self.elements.at(self.op.operands[0], interleave(row, [self.op.axis.data], (i,))).astype(
-            self.order.dtype
-        )
+        index = interleave(row, [self.op.axis.data], (i,))
+        return self.elements.at(self.op.operands[0], index).astype(self.order.dtype)
 
     def write(self, row: Index, i: Expr, value: Val) -> None:
-        self.out[algebra.linearize(interleave(row, [self.op.axis.data], (i,)), self.shape)] = value.astype(
-            self.op.dtype
-        )
+        index = interleave(row, [self.op.axis.data], (i,))
+        self.out[algebra.linearize(index, self.shape)] = value.astype(self.op.dtype)
 
     def sort_in_registers(self) -> None:
         k, positions = self.k, [algebra.expr(i) for i in range(self.length.bounds[1])]
         with k.grid(self.others) as row:
-            items = [(self.read(row, i), Val.of_index(k, i, I32))[: 1 + self.order.has_positions] for i in positions]
+            words = 2 if self.order.has_positions else 1
+            items = [(self.read(row, i), Val.of_index(k, i, I32))[:words] for i in positions]
             for i, item in zip(positions, sort_scalars(self.order.leads, items), strict=True):
                 if less(i, self.wanted) != 0:
                     with k.provided(less(i, self.wanted)):
@@ -130,7 +129,11 @@ class _MergeSort:
             self.rows.write(row, first + i, self.order.result(records[start + first + i]))
 
     def sort_chunk(self, runs: Runs, row: Index, first: Expr, size: Expr) -> Expr:
-        """Gives the offset of a run that begins with the best of these elements."""
+        """Sort some elements of a row, and return the offset of a run that begins with the best of them.
+
+        For a top-k, the scratch memory fills with the elements that beat the k-th best so far, and is sorted each time
+        it is full.
+        """
         k, order, records, unsorted = self.k, self.order, runs.records, runs.size
         taken = k.let(minimum(size, self.capacity))
         with k.parallel(0, taken) as i:
@@ -151,9 +154,9 @@ class _MergeSort:
                     at = seen.value.min(end - BLOCK)  # the last block overlaps the one before it
                     with k.parallel(0, BLOCK) as i:
                         block[i] = self.rows.read(row, first + at.as_index() + i)
-                    hits = k.var(
-                        order.precedes(block.load(0, BLOCK), worst).bits() & k.const(-1, I64) << seen.value - at
-                    )
+                    better = order.precedes(block.load(0, BLOCK), worst).bits()
+                    unseen = k.const(-1, I64) << (seen.value - at)
+                    hits = k.var(better & unseen)
                     with k.while_(lambda: hits.value.ne(0)):
                         lane = hits.value.trailing_zeros()
                         record = order.record(block[lane.as_index()], Val.of_index(k, first) + at + lane)
@@ -164,7 +167,10 @@ class _MergeSort:
         return start.value.as_index()
 
     def merge_chunks(self, runs: Runs, count: Expr) -> None:
-        """Each item is one chunk's worth of the result, wherever its records come from."""
+        """Merge the sorted chunks of each row.
+
+        A thread takes one chunk's worth of the result, wherever that comes from.
+        """
         k, rows, length = self.k, self.rows, self.run_length
         with runs.levels(length, self.chunks * length) as level, k.parallel(0, count * self.chunks) as item:
             base, first = 2 * runs.size * (item // self.chunks), k.let(item % self.chunks * length)

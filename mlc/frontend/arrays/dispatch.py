@@ -176,7 +176,7 @@ class _Scratch(Trace):
 
     def refuse(self, tracer: Tracer) -> None:
         if tracer.scope.is_open:
-            raise _Redirect(tracer.scope.trace)
+            raise _Redirect(cast(Trace, tracer.scope.trace))
         super().refuse(tracer)
 
     def evaluate(self, nest: Any, watch: Watch | None) -> Any:

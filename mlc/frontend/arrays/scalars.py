@@ -20,7 +20,8 @@ from mlc.frontend.arrays import complex_scalars
 from mlc.frontend.arrays.dispatch import DEFINITIONS
 from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES, Operand, convert, dtype_of, weak_scalar
-from mlc.frontend.tracing.trace import Scope, check, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import SMALL, Tracer, is_small, number
 
 OVERFLOW = "this Python integer overflows 64 bits. For arithmetic that wraps, use np.int64"

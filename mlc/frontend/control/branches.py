@@ -11,11 +11,12 @@ from mlc.base.errors import ArgumentError, ShapeError
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.frontend.arrays.dispatch import calls_back, traced
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.promotion import ArrayLike, Operand, array, operand, truth
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
 from mlc.frontend.tracing.variables import Journal
 
@@ -95,8 +96,8 @@ def branch(
     return structure.build([slot.take(result) for slot, result in zip(slots, op.results, strict=False)])
 
 
-def _join(name: str, what: str, values: Sequence[Operand], first: Scope) -> Slot:
-    slot, *others = map(Slot.of, values)
+def _join(name: str, what: str, values: Sequence[Operand], first: Scope) -> TensorForm:
+    slot, *others = map(TensorForm.of, values)
     slot = slot.outside(first)
     for other in others:
         if len(slot.sizes) != len(other.sizes):

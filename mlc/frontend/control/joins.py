@@ -17,12 +17,13 @@ from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 from mlc.frontend.tracing import ops, promotion
 from mlc.frontend.tracing.promotion import Operand
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import ANY_INT, SMALL, Tracer, is_small
 
 
 @dataclass(frozen=True)
-class Slot:
+class TensorForm:
     sizes: tuple[Expr | None, ...]  # None where the paths differ
     dtype: DType
     weak: bool
@@ -30,12 +31,12 @@ class Slot:
     bounds: tuple[int, int] = ANY_INT  # of a Python int, in a few coarse steps so that a loop soon finds them
 
     @staticmethod
-    def of(x: Operand) -> "Slot":
+    def of(x: Operand) -> "TensorForm":
         if not isinstance(x, Tracer):
-            return Slot((), promotion.dtype_of(x), True, None, _coarse(x, x) if type(x) is int else ANY_INT)
+            return TensorForm((), promotion.dtype_of(x), True, None, _coarse(x, x) if type(x) is int else ANY_INT)
         owner = None if x.value is None else x.value.owner
         place = place_of(owner) if isinstance(owner, Operation) else None
-        return Slot(x.sizes, x.dtype, x.weak, place, _coarse(*x.bounds) if x.weak and x.dtype == I64 else ANY_INT)
+        return TensorForm(x.sizes, x.dtype, x.weak, place, _coarse(*x.bounds) if x.weak and x.dtype == I64 else ANY_INT)
 
     @property
     def static_shape(self) -> types.StaticShape:
@@ -49,13 +50,13 @@ class Slot:
     def dtype_name(self) -> str:
         return f"Python {type(self.dtype.type().item()).__name__}" if self.weak else self.dtype.name
 
-    def absorbs(self, other: "Slot") -> bool:
+    def absorbs(self, other: "TensorForm") -> bool:
         """Whether values of the other slot can take this one's dtype."""
         if not other.weak:
             return not self.weak and self.dtype == other.dtype
         return bool(np.result_type(self.dtype, other.dtype.type().item()) == self.dtype)
 
-    def joined(self, other: "Slot") -> "Slot":
+    def joined(self, other: "TensorForm") -> "TensorForm":
         """This slot's dtype, with the sizes that both have."""
         sizes = tuple(a if a == b else None for a, b in zip(self.sizes, other.sizes, strict=True))
         if self.bounds == ANY_INT or other.dtype != I64:
@@ -63,14 +64,14 @@ class Slot:
         bounds = min(self.bounds[0], other.bounds[0]), max(self.bounds[1], other.bounds[1])
         return replace(self, sizes=sizes, bounds=bounds)
 
-    def like(self, earlier: "Slot") -> "Slot":
+    def like(self, earlier: "TensorForm") -> "TensorForm":
         """What this widened to when the loop was traced before, if it was that slot. Its sizes were other variables."""
         if len(self.sizes) != len(earlier.sizes):
             return earlier
         sizes = tuple(None if old is None else new for new, old in zip(self.sizes, earlier.sizes, strict=True))
         return replace(earlier, sizes=sizes).joined(replace(self, sizes=sizes))
 
-    def outside(self, scope: Scope) -> "Slot":
+    def outside(self, scope: Scope) -> "TensorForm":
         """Without the sizes that only a block knows."""
         return replace(self, sizes=tuple(None if size is None or scope.defines(size) else size for size in self.sizes))
 

@@ -19,12 +19,13 @@ from mlc.dialects import control as ctl
 from mlc.dialects import types
 from mlc.frontend.arrays.dispatch import calls_back, traced
 from mlc.frontend.control.branches import cond, condition, require_callable
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.control.sites import LoopSite
 from mlc.frontend.tracing import arguments, ops, promotion, trees
 from mlc.frontend.tracing.promotion import Operand, array, operand
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.frontend.tracing.variables import Journal
 
@@ -131,7 +132,9 @@ def scan(
         leaves, structure = trees.flatten(ys)
         with trace.inside(body):
             rows = [array(y) for y in leaves]
-            slots = [Slot((trips, *(None if body.defines(n) else n for n in y.sizes)), y.dtype, False) for y in rows]
+            slots = [
+                TensorForm((trips, *(None if body.defines(n) else n for n in y.sizes)), y.dtype, False) for y in rows
+            ]
             stacked = [_store_row(slot, y, position, counter) for slot, y in zip(slots, rows, strict=True)]
             trace.add(ctl.YieldOp([*yielded, *stacked]))
         blanks = [slot.put(ops.empty(tuple(n or ZERO for n in slot.sizes), slot.dtype)) for slot in slots]
@@ -151,7 +154,7 @@ def _scan_length(inputs: Sequence[Tracer], length: arguments.IntLike) -> Expr:
     return arguments.common_size(lengths, "scan's inputs differ in length: {0} and {1}")
 
 
-def _store_row(slot: Slot, row: Tracer, position: Expr, counter: Expr) -> SSAValue:
+def _store_row(slot: TensorForm, row: Tracer, position: Expr, counter: Expr) -> SSAValue:
     """Add a carry to the current loop, and give its next value: itself with one row replaced."""
     block = current().scope.block
     stack = slot.take(block.insert_arg(slot.type, len(block.args)))
@@ -171,7 +174,7 @@ class _Carries:
         self.loop = loop
         leaves, self.structure = trees.flatten(init)
         self.starts = [operand(leaf) for leaf in leaves]
-        self.slots = [Slot.of(x) for x in self.starts]
+        self.slots = [TensorForm.of(x) for x in self.starts]
         self.memory = WrittenMemory()
         self.adopted: set[tuple[int, DType, bool]] = set()  # so that the search for a carry's dtype ends
 
@@ -212,7 +215,7 @@ class _Carries:
             with journal.opened(), site.attempt():
                 returned = trip(scope, self.take(scope.block.args[len(leading) :]))
                 values = [operand(leaf) for leaf in trees.flatten_like(self.structure, returned, self._complaint)]
-            self.slots = [self._widened(position, Slot.of(x)) for position, x in enumerate(values)]
+            self.slots = [self._widened(position, TensorForm.of(x)) for position, x in enumerate(values)]
             self.memory.add_alone(journal.changes, f"the body of {self.loop}")
             if (self.slots, len(self.memory)) == assumed:
                 with journal.opened():
@@ -223,7 +226,7 @@ class _Carries:
     def _put(self, values: Sequence[Operand]) -> list[SSAValue]:
         return [*(slot.put(x) for slot, x in zip(self.slots, values, strict=True)), *self.memory.put()]
 
-    def _widened(self, position: int, found: Slot) -> Slot:
+    def _widened(self, position: int, found: TensorForm) -> TensorForm:
         slot, start = self.slots[position], self.starts[position]
         if len(found.sizes) != len(slot.sizes):
             message = self._change("rank", position, str(len(slot.sizes)), str(len(found.sizes)))
@@ -244,9 +247,9 @@ class _Carries:
         return f"{self.loop}'s body changes {trees.subscripted('carry', path)} from {expected} to {found}"
 
 
-def _can_become(start: Operand, slot: Slot) -> bool:
+def _can_become(start: Operand, slot: TensorForm) -> bool:
     """Whether a carry began as a Python scalar that the slot can hold."""
-    if promotion.is_weak(start) and slot.absorbs(Slot.of(start)):
+    if promotion.is_weak(start) and slot.absorbs(TensorForm.of(start)):
         return True
     with np.errstate(all="ignore"):
         return not isinstance(start, Tracer) and bool(np.asarray(start).astype(slot.dtype) == start)

@@ -22,7 +22,8 @@ from mlc.frontend.control.branches import cond, require_callable, traced_if_arra
 from mlc.frontend.tracing import arguments, ops, trees
 from mlc.frontend.tracing.places import placing
 from mlc.frontend.tracing.promotion import array
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.frontend.tracing.variables import Journal
 from mlc.reference.ops import enforce

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 from mlc.base.errors import UnsupportedError
 from mlc.frontend.arrays.array import Contents
 from mlc.frontend.arrays.storage import Staleness
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.tracing import promotion
 from mlc.frontend.tracing.variables import Changes, assign_all, now
 
@@ -15,7 +15,7 @@ from mlc.frontend.tracing.variables import Changes, assign_all, now
 class WrittenMemory:
     def __init__(self) -> None:
         self._start = now()  # what is younger belongs to one attempt at a loop, and is of no concern to the next
-        self._slots: dict[Contents, Slot] = {}
+        self._slots: dict[Contents, TensorForm] = {}
         self._stale: Changes = {}  # what is stale after one path is stale after the join
 
     def __len__(self) -> int:
@@ -29,7 +29,7 @@ class WrittenMemory:
             if variable.birth > self._start:
                 continue
             if isinstance(variable, Contents):
-                self._slots.setdefault(variable, Slot(variable.sizes, variable.dtype, False))
+                self._slots.setdefault(variable, TensorForm(variable.sizes, variable.dtype, False))
             elif isinstance(variable, Staleness):
                 self._stale.setdefault(variable, value)
             else:

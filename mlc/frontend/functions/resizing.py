@@ -67,7 +67,7 @@ def resize(
         is_unscaled = new == given.sizes[axis] and (scale is None or (not isinstance(scale, Tracer) and scale == 1))
         if not is_unscaled or transformation in ("tf_crop_and_resize", "tf_half_pixel_for_nn"):
             grids.append(Grid(axis, given.sizes[axis], new, scale, transformation, region, precision))
-    kernel = Kernel(radius, cubic_coeff_a, antialias, exclude_outside)
+    kernel = Filter(radius, cubic_coeff_a, antialias, exclude_outside)
     for grid in grids:
         values = kernel.interpolate(values, grid) if radius else grid.pick(values, grid.nearest(rounding))
     values = extrapolated(values, grids, extrapolation_value)
@@ -174,7 +174,7 @@ def extrapolated(x: Tracer, grids: Sequence[Grid], value: float) -> Tracer:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Filter:
     """The weights of a linear or a cubic interpolation."""
 
     radius: int

@@ -19,7 +19,8 @@ from mlc.frontend.functions.user_level import Callback
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.places import placing
 from mlc.frontend.tracing.promotion import ArrayLike, array, convert, operand
-from mlc.frontend.tracing.trace import Scope, check, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
 from mlc.frontend.tracing.variables import Journal
 

@@ -13,7 +13,8 @@ from mlc.frontend.python.joining import Joined, Traded, holds_array
 from mlc.frontend.python.session import NotPure, Unreachable, session
 from mlc.frontend.python.values import DEAD, Choice, Range, Unusable, type_of
 from mlc.frontend.tracing import trees
-from mlc.frontend.tracing.trace import Scope, current, library_code
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.frontend.tracing.variables import Journal, Variable
 

@@ -72,7 +72,7 @@ HANDLERS.add(len, operations.length)
 
 @HANDLERS.handles(type)
 def _type(value: Any, *bases_and_members: Any) -> Any:
-    mixed.keep_apart([value])
+    mixed.are_independent([value])
     return NotImplemented if bases_and_members else operations.kind_of(value)
 
 

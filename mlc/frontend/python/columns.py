@@ -17,21 +17,21 @@ from mlc.base.algebra import MAX_SIZE, ONE, ZERO, Expr, Shape
 from mlc.base.dtypes import I64
 from mlc.dialects import tensor as ten
 from mlc.frontend.control.branches import cond
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.tracing import arguments, ops, promotion
 from mlc.frontend.tracing.promotion import Operand
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 
 _FIRST_CAPACITY = 8
-_COUNT = Slot.of(0)
+_COUNT = TensorForm.of(0)
 
 
 @dataclass(frozen=True)
 class Column:
     """Tensors of one shape, as the rows of an array."""
 
-    slot: Slot
+    slot: TensorForm
     data: Tracer
 
     @property
@@ -195,21 +195,25 @@ def _patch(old: Operand, new: Operand) -> _Patch | None:
     return _Patch(trace.tensor(op.update), trace.sizes.read(op)[0], op.steps.data)
 
 
-def part_slots(slot: Slot) -> list[Slot]:
+def part_slots(slot: TensorForm) -> list[TensorForm]:
     """The types of the `parts` of a column."""
     if None not in slot.sizes:
-        return [Slot((None, *slot.sizes), slot.dtype, False)]
-    return [Slot((None,), slot.dtype, False), Slot((None, algebra.expr(1 + len(slot.sizes))), I64, False), _COUNT]
+        return [TensorForm((None, *slot.sizes), slot.dtype, False)]
+    return [
+        TensorForm((None,), slot.dtype, False),
+        TensorForm((None, algebra.expr(1 + len(slot.sizes))), I64, False),
+        _COUNT,
+    ]
 
 
-def from_parts(slot: Slot, parts: Iterator[Tracer]) -> Column:
+def from_parts(slot: TensorForm, parts: Iterator[Tracer]) -> Column:
     """The column that the next of these tensors hold."""
     if None not in slot.sizes:
         return Column(slot, next(parts))
     return RaggedColumn(slot, next(parts), next(parts), next(parts))
 
 
-def holding(slot: Slot, values: Sequence[Operand]) -> Column:
+def holding(slot: TensorForm, values: Sequence[Operand]) -> Column:
     """A new column with these values."""
     if values and None not in slot.sizes:
         if not any(isinstance(value, Tracer) for value in values):
@@ -222,7 +226,7 @@ def holding(slot: Slot, values: Sequence[Operand]) -> Column:
     return column
 
 
-def items_of(slot: Slot, parts: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
+def items_of(slot: TensorForm, parts: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
     """The tensors of a column that a call has returned. They share no memory with each other."""
     data = next(parts)
     if None not in slot.sizes:

@@ -11,19 +11,19 @@ from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.errors import Error, UnsupportedError
 from mlc.frontend.arrays.storage import Copying, Lineage, Storage
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.python import columns, forms, heap
 from mlc.frontend.python.columns import Column
 from mlc.frontend.python.forms import NOTHING, Array, Composite, Either, Failed, Fit, Form, Outcome, Reference
 from mlc.frontend.python.heap import Growing, Listed
 from mlc.frontend.python.values import Same
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.promotion import Operand
-from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
 
-_LENGTH = Slot.of(0)
+_LENGTH = TensorForm.of(0)
 IN_A_LIST = Copying(
     None,
     "a list that changes at run time holds copies of its items",
@@ -125,7 +125,7 @@ class Rows(Growing):
         return Rows(item, self.length, _columns_of(item, iter(filled)), self.storage)
 
 
-def _without_bounds(slots: Sequence[Slot]) -> list[Slot]:
+def _without_bounds(slots: Sequence[TensorForm]) -> list[TensorForm]:
     """The slots with the same bounds for all, as bounds make no difference to how a column is stored."""
     return [replace(slot, bounds=_LENGTH.bounds) for slot in slots]
 
@@ -231,7 +231,7 @@ class GrowingItems(Form):
         return Listed
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         held = [part for slot in self.item.slots for part in columns.part_slots(slot)]
         return [_LENGTH, *held] if self.length is None else held
 
@@ -284,7 +284,7 @@ class Container(Form):
         return self.value if self.is_exact and self.value else (self.type, self.keys)
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         return [] if self.value else self.contents.slots
 
     def fit(self, value: Any) -> int:

@@ -17,7 +17,7 @@ from mlc.base.dtypes import is_signed
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.storage import Copying, Lineage, Storage
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.python import forms, heap, mixed
 from mlc.frontend.python.containers import Container, GrowingItems, Rows, StaticItems, contents_of, keys_of
 from mlc.frontend.python.forms import NOTHING, Array, Composite, Failed, Fit, Fixed, Form, Reference, Scalar
@@ -28,7 +28,7 @@ from mlc.frontend.python.session import session
 from mlc.frontend.python.values import ATOMS, Choice, Deferred, Method, Range, Same, Transient, Unusable, type_of
 from mlc.frontend.tracing import trees
 from mlc.frontend.tracing.promotion import PYTHON_DTYPES
-from mlc.frontend.tracing.trace import Scope
+from mlc.frontend.tracing.scopes import Scope
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.frontend.tracing.variables import now
 
@@ -119,7 +119,7 @@ class Describer:
     def _is_outside(self, e: Expr) -> bool:
         return self.region is None or not self.region.defines(e)
 
-    def _slot(self, slot: Slot) -> Slot:
+    def _slot(self, slot: TensorForm) -> TensorForm:
         return slot if self.region is None else slot.outside(self.region)
 
     def _item(self, form: Form) -> Form:
@@ -130,18 +130,18 @@ class Describer:
     def _tracer(self, x: Tracer) -> Form:
         is_outside = self.region is None or x.scope.depth < self.region.depth
         extent = x.bounds if is_signed(x.dtype) else (0, 1)
-        return self._marked(Scalar(Slot.of(x), Same(x) if is_outside else None, extent), x)
+        return self._marked(Scalar(TensorForm.of(x), Same(x) if is_outside else None, extent), x)
 
     def _number(self, value: Any) -> Form | None:
         """The form of a known number that a tensor can hold, or None for any other value."""
         kind = type_of(value)
         if issubclass(kind, np.generic) and dtypes.is_supported(value.dtype):
-            return Scalar(Slot((), dtypes.as_dtype(value.dtype), False), Same(value))
+            return Scalar(TensorForm((), dtypes.as_dtype(value.dtype), False), Same(value))
         is_too_large = kind is int and not INT_MIN <= value <= INT_MAX
         if kind not in PYTHON_DTYPES or is_too_large:
             return None
         extent = (value, value) if kind is int else (0, 0)
-        return self._marked(Scalar(Slot.of(value), Same(value), extent), value)
+        return self._marked(Scalar(TensorForm.of(value), Same(value), extent), value)
 
     def _marked(self, form: Scalar, value: Any) -> Scalar:
         """A branch remembers that it mixes Python's numbers with NumPy's. A loop gives them NumPy's dtype for good."""
@@ -203,7 +203,7 @@ class Describer:
 
     def copy_of(self, x: TracedArray) -> Array:
         """The form that holds a copy of an array."""
-        slot = self._slot(Slot(x.sizes, x.dtype, False))
+        slot = self._slot(TensorForm(x.sizes, x.dtype, False))
         return Array(slot, self._lineage(x.cell), self._copying, x.layout == Layout.dense(x.sizes), x.writeable)
 
     def array(self, x: TracedArray) -> Form:

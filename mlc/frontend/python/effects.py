@@ -16,7 +16,7 @@ from mlc.base.algebra import ZERO, Expr
 from mlc.base.dtypes import F64, I64, U64, DType, is_complex, is_float, is_unsigned, part_dtype
 from mlc.base.errors import RUNTIME_ERRORS, Error, Place, UnsupportedError
 from mlc.dialects import control as ctl
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.control.loops import fori_loop
 from mlc.frontend.python import errors, forms
 from mlc.frontend.python.forms import Form, Outcome
@@ -84,7 +84,7 @@ def receiver(effects: Sequence[Form], objects: Mapping[Source, Any]) -> Generato
         form.build(Outcome(iter(tensors), objects))
 
 
-def _receive_tensor(slot: Slot) -> Generator[None, int, Any]:
+def _receive_tensor(slot: TensorForm) -> Generator[None, int, Any]:
     if is_complex(slot.dtype):
         part = replace(slot, dtype=part_dtype(slot.dtype))
         parts = (yield from _receive_tensor(part)), (yield from _receive_tensor(part))

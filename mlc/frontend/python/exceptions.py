@@ -90,7 +90,7 @@ def _kinds_of(op: Operation) -> Iterator[type[BaseException]]:
     if isinstance(op, ten.FUNCTION_OPS["pow"]) and is_signed(op.dtype):  # whose exponent may be negative
         keywords.append("domain")
     yield from (RUNTIME_ERRORS[keyword] for keyword in keywords if keyword not in _NEVER_CAUGHT)
-    if isinstance(op, ten.LookupOp | ctl.SwitchOp):
+    if isinstance(op, ten.GatherScatterOp | ctl.SwitchOp):
         yield BoundsError
 
 

@@ -39,7 +39,7 @@ from mlc.frontend.python.values import (
     type_of,
 )
 from mlc.frontend.tracing import trees
-from mlc.frontend.tracing.provenance import Provenance
+from mlc.frontend.tracing.provenance import provenance_of
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
 _FUNCTIONS = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc, type_of(np.sum))
@@ -84,7 +84,7 @@ def _can_be_compiled_in(value: Any) -> bool:
     if not isinstance(value, Traced):
         return False
     state = session()
-    provenance = Provenance(value.read() if isinstance(value, TracedArray) else cast(Tracer, value))
+    provenance = provenance_of(value.read() if isinstance(value, TracedArray) else cast(Tracer, value))
     if provenance.bodies or not state.can_fix(provenance):
         return False
     positions = provenance.inputs | {position for position, _ in provenance.sizes}

@@ -29,7 +29,7 @@ from mlc.frontend.arrays.layouts import Layout
 from mlc.frontend.arrays.storage import Copying, Lineage
 from mlc.frontend.arrays.views import View, Window
 from mlc.frontend.control.branches import condition
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.python import heap, mixed
 from mlc.frontend.python.guards import Source
 from mlc.frontend.python.mixed import UNMIXED, Mixed
@@ -37,12 +37,13 @@ from mlc.frontend.python.session import session
 from mlc.frontend.python.values import DEAD, Choice, Deferred, Same, Unusable, type_of
 from mlc.frontend.tracing import ops, promotion
 from mlc.frontend.tracing.promotion import Operand
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
 
 MAX_CASES = 64  # names that trade arrays have a case for each way to hold them
-TAG = Slot((), I64, False)
-_INDEX = Slot((), I64, True)
+TAG = TensorForm((), I64, False)
+_INDEX = TensorForm((), I64, True)
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Form:
         raise NotImplementedError
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         """The types of the tensors that stand for a value."""
         return []
 
@@ -180,7 +181,7 @@ class Failed(Form):
 class Scalar(Form):
     """A Python number or a NumPy scalar. It needs no tensor if it is the same on every path."""
 
-    slot: Slot
+    slot: TensorForm
     value: Same | None = None  # if it is the same on every path
     extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
     mixed: Mixed = UNMIXED  # for a Python number, what it becomes if it is joined with a NumPy scalar
@@ -191,14 +192,14 @@ class Scalar(Form):
         return Scalar, self.slot.dtype, self.is_apart
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         return [] if self.value else [self.slot]
 
     def fit(self, value: Any) -> int:
         if isinstance(value, np.generic):
-            slot = Slot((), cast(Any, value).dtype, False)
+            slot = TensorForm((), cast(Any, value).dtype, False)
         elif isinstance(value, Tracer) or type(value) in promotion.PYTHON_DTYPES:
-            slot = Slot.of(value)
+            slot = TensorForm.of(value)
         else:
             return Fit.NONE
         if (slot.dtype, slot.weak) == (self.slot.dtype, self.slot.weak):
@@ -243,7 +244,7 @@ class Scalar(Form):
 class Array(Form):
     """A new array that holds a copy. The compiler moves the elements instead if the original is not needed again."""
 
-    slot: Slot
+    slot: TensorForm
     lineage: Lineage
     copying: Copying
     is_row_major: bool
@@ -255,7 +256,7 @@ class Array(Form):
         return Array, self.slot.dtype, len(self.slot.sizes)
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         return [self.slot]
 
     def fit(self, value: Any) -> int:
@@ -320,7 +321,7 @@ class Reference(Form):
         return self.target if self.is_exact else self.copy.kind
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         return [_INDEX for e in self.exprs if e is None]
 
     def fit(self, value: Any) -> int:
@@ -379,7 +380,7 @@ class Composite(Form):
         return self.shape, len(self.members)
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         return [slot for member in self.members for slot in member.slots]
 
     def fit(self, value: Any) -> int:
@@ -417,7 +418,7 @@ class Either(Form):
         return Either
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[TensorForm]:
         return [TAG, *(slot for case in self.cases for slot in case.slots)]
 
     def parts(self, value: Any) -> list[Operand]:
@@ -520,7 +521,7 @@ def _put_by_selecting(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]
     """`put` for a choice whose tensors are all scalars. Those of every option are computed, and the tag selects."""
     parts = {case: put(form, option) for case, option in options}
 
-    def selected(slot: Slot, by_case: dict[int, Operand]) -> Operand:
+    def selected(slot: TensorForm, by_case: dict[int, Operand]) -> Operand:
         if slot is TAG and all(type(part) is int and part == case for case, part in by_case.items()):
             return tag
         *others, (_, found) = by_case.items()
@@ -542,6 +543,6 @@ def _put_in_branches(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]
     scopes = [Scope(trace), Scope(trace)]
     for scope, part in zip(scopes, (options[:1], options[1:]), strict=True):
         with trace.inside(scope):
-            trace.add(ctl.YieldOp(list(map(Slot.put, slots, _put_in_branches(form, tag, part)))))
+            trace.add(ctl.YieldOp(list(map(TensorForm.put, slots, _put_in_branches(form, tag, part)))))
     results = trace.add(ctl.IfOp(is_first, [scope.block for scope in scopes])).results
-    return list(map(Slot.take, slots, results))
+    return list(map(TensorForm.take, slots, results))

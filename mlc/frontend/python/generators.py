@@ -24,9 +24,9 @@ from mlc.frontend.python.handlers import Handlers
 from mlc.frontend.python.session import call, session
 from mlc.frontend.python.values import Drawing
 from mlc.frontend.tracing import arguments, ops, variables
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.places import placing
 from mlc.frontend.tracing.promotion import array
-from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.storage import PendingResult
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.python import forms
 from mlc.frontend.python.describing import Together
@@ -26,7 +26,7 @@ class Joined:
         self.forms: dict[Variable, Form] = {}
 
     @property
-    def _slots(self) -> list[Slot]:
+    def _slots(self) -> list[TensorForm]:
         return [slot for form in self.forms.values() for slot in form.slots]
 
     @property

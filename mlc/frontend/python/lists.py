@@ -16,7 +16,7 @@ from mlc.frontend.arrays import indexing
 from mlc.frontend.arrays.array import TracedArray, thawed
 from mlc.frontend.arrays.methods import plain_value
 from mlc.frontend.arrays.storage import Storage
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.python import branching, errors, heap
 from mlc.frontend.python.columns import Column
 from mlc.frontend.python.containers import Container, Rows, StaticItems, is_mutable, item_form, lineage_of
@@ -26,7 +26,8 @@ from mlc.frontend.python.members import Member, form_of
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import Choice, type_of
 from mlc.frontend.tracing import arguments, ops, promotion
-from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
+from mlc.frontend.tracing.dependencies import UnknownValueError
+from mlc.frontend.tracing.provenance import provenance_of
 from mlc.frontend.tracing.trace import check, current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer, number
 
@@ -120,7 +121,7 @@ def _picked(items: Sequence[Any], position: Expr) -> Any:
     state = session()
     with library_code():
         tag = ops.from_expr(position)
-    provenance = Provenance(tag)
+    provenance = provenance_of(tag)
     counts = [count for body, _, count in state.loops if body in provenance.bodies]
     is_short = all(count is not None and count <= MAX_UNROLLED_FOR_ITEMS for count in counts)
     can_be_known = state.can_fix(provenance) and is_short
@@ -216,7 +217,7 @@ def repeated(items: list[Any], times: Any) -> list[Any]:
 
 def rows_of(vector: Tracer, *, is_weak: bool) -> Rows:
     """The elements of a vector as the items of a list."""
-    slot = Slot((), vector.dtype, is_weak)
+    slot = TensorForm((), vector.dtype, is_weak)
     return Rows(Scalar(slot), vector.sizes[0], (Column(slot, vector),), Storage())
 
 

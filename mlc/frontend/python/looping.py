@@ -26,7 +26,7 @@ from mlc.frontend.arrays.array import Contents
 from mlc.frontend.arrays.methods import plain_value
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.control.branches import condition
-from mlc.frontend.control.joins import Slot
+from mlc.frontend.control.joins import TensorForm
 from mlc.frontend.control.memory import WrittenMemory
 from mlc.frontend.control.sites import LoopSite
 from mlc.frontend.python import branching, errors, forms
@@ -40,8 +40,9 @@ from mlc.frontend.python.session import NotPure, Unreachable, session
 from mlc.frontend.python.status import Exit, Status
 from mlc.frontend.python.values import DEAD, Choice
 from mlc.frontend.tracing import ops, places
-from mlc.frontend.tracing.provenance import UnknownValueError
-from mlc.frontend.tracing.trace import Scope, current, library_code
+from mlc.frontend.tracing.dependencies import UnknownValueError
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import number
 from mlc.frontend.tracing.variables import Journal, Variable, assign_all, now
 
@@ -51,7 +52,7 @@ MAX_UNROLLED_ARRAY_OPS = 1500  # in all iterations of a short loop over whole ar
 MAX_UNROLLED_OTHER_OPS = 64  # in those of any other short loop
 MAX_LAST_RESORT = 1024  # iterations
 _MAX_ATTEMPTS = 40
-_COUNTER = Slot((), I64, False)
+_COUNTER = TensorForm((), I64, False)
 
 
 @dataclass

@@ -45,7 +45,7 @@ def note(value: Tracer, mixed: Mixed) -> Tracer:
     return value
 
 
-def keep_apart(values: Iterable[Any]) -> None:
+def are_independent(values: Iterable[Any]) -> None:
     """Trace again without mixing any of these values, because a use could tell which kind of scalar it has."""
     session().separate(_joins(values))
 
@@ -62,7 +62,7 @@ def before_promotion(operands: Sequence[Any]) -> None:
         if of(x).joins:
             number = x.dtype.type().item()
             if any(np.result_type(dtype, number) != np.result_type(dtype, x.dtype) for dtype in dtypes):
-                keep_apart([x])
+                are_independent([x])
 
 
 def _may_all_be_pythons(operands: Sequence[Any]) -> bool:
@@ -78,7 +78,7 @@ def before_operator(name: str, a: Any, b: Any) -> None:
     may_raise = (name in ("truediv", "floordiv", "mod") and may_be_zero) or (name == "pow" and not is_plain_power)
     counts_bools = name in ("add", "sub", "mul") and (_is_mixed_bool(a) or _is_mixed_bool(b))
     if may_raise or counts_bools:
-        keep_apart((a, b))
+        are_independent((a, b))
 
 
 def _is_mixed_bool(value: Any) -> bool:

@@ -38,7 +38,8 @@ from mlc.frontend.python.sequences import Indexed, Lazy
 from mlc.frontend.python.session import call, session
 from mlc.frontend.python.values import type_of
 from mlc.frontend.tracing import arguments
-from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
+from mlc.frontend.tracing.dependencies import Provenance, UnknownValueError
+from mlc.frontend.tracing.provenance import provenance_of
 from mlc.frontend.tracing.trace import library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
@@ -275,7 +276,7 @@ def _constant(value: Any) -> Any:
     if exports.is_known(value):
         return value
     elements = value.read() if isinstance(value, TracedArray) else value
-    provenance = Provenance(elements) if isinstance(elements, Tracer) else None
+    provenance = provenance_of(elements) if isinstance(elements, Tracer) else None
     if provenance is None or not _is_from_captured_state(provenance):
         raise ArgumentError("mlc.constant takes a captured array, not one that depends on the function's arguments")
     inputs = {k: state.inputs[k] for k in provenance.inputs}

@@ -286,7 +286,7 @@ def _identical(a: Any, b: Any) -> Any:
         return _are_same_input(a, b) or a is b
     if a is not b and (isinstance(a, Tracer) or isinstance(b, Tracer)):
         if isinstance(a, bool) or isinstance(b, bool):
-            mixed.keep_apart((a, b))
+            mixed.are_independent((a, b))
         are_singletons = kind_of(a) is kind_of(b) and kind_of(a) in (bool, np.bool_, int)
         return truth(a == b) if are_singletons else False
     records = [session().records.get(id(value)) for value in (a, b)]

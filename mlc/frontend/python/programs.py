@@ -24,7 +24,7 @@ from mlc.frontend.python.session import History, Plan, Retrace, Session, Unreach
 from mlc.frontend.python.stores import pending_stores
 from mlc.frontend.python.values import DEAD, Choice
 from mlc.frontend.tracing import places, promotion, trees
-from mlc.frontend.tracing.provenance import UnknownValueError
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.trace import Trace, current, library_code
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.frontend.tracing.variables import Journal, assign_all, outside_regions
@@ -176,7 +176,7 @@ def _run(call: Call) -> Any:
 def _may_fail_or_print() -> bool:
     """Whether the program so far may raise or have an effect, which must then come before a later error."""
     ops = (inner for op in current().root.block.ops for inner in op.walk())
-    return any(isinstance(op, ctl.CheckOp | ctl.SendOp | ten.LookupOp) for op in ops)
+    return any(isinstance(op, ctl.CheckOp | ctl.SendOp | ten.GatherScatterOp) for op in ops)
 
 
 def _read_in_full(value: Any) -> None:

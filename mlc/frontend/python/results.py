@@ -16,7 +16,7 @@ from mlc.frontend.python.forms import Captured, Failed, Fixed, Form, Reference, 
 from mlc.frontend.python.guards import Source
 from mlc.frontend.python.session import session
 from mlc.frontend.python.values import Drawing, Method, Same, Transient
-from mlc.frontend.tracing.provenance import UnknownValueError
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.tracer import Tracer
 
 

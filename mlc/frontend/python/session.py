@@ -13,7 +13,7 @@ from mlc.base.errors import Place, UnsupportedError
 from mlc.frontend.arrays.storage import Storage
 from mlc.frontend.builder import Builder
 from mlc.frontend.python.guards import Guard, Input, Source
-from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
+from mlc.frontend.tracing.dependencies import Provenance, UnknownValueError
 from mlc.frontend.tracing.trace import Host, current
 
 CHANGES_ALLOWED = 2  # values of a size or a captured number that are compiled in, before it becomes an input

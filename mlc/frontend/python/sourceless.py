@@ -20,7 +20,7 @@ from mlc.frontend.python.frames import Frame
 from mlc.frontend.python.session import call
 from mlc.frontend.python.values import ATOMS, UNBOUND, Absent, type_of
 from mlc.frontend.tracing import places, trees
-from mlc.frontend.tracing.provenance import UnknownValueError
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.tracer import Traced, Tracer
 
 _NO_SOURCE = (

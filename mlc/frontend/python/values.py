@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mlc.base.errors import Error, UnsupportedError
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.places import placed
-from mlc.frontend.tracing.provenance import UnknownValueError
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 

@@ -14,6 +14,7 @@ from mlc.base.errors import ArgumentError, AxisError, DomainError, RangeError, S
 from mlc.base.functions import Combiner
 from mlc.dialects import control as ctl
 from mlc.frontend.tracing import ops, provenance
+from mlc.frontend.tracing.dependencies import UnknownValueError
 from mlc.frontend.tracing.promotion import ArrayLike, array
 from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import Tracer, format_shape
@@ -30,7 +31,7 @@ def static_int(value: Any, what: str) -> int:
         hint = "If it is an argument of a jitted function, name it in static_argnames."
         try:
             value = provenance.value_of(value, what, hint)[()]
-        except provenance.UnknownValueError as error:
+        except UnknownValueError as error:
             error.message = f"{what} must be known while tracing, but is {value!r}"
             raise
     try:

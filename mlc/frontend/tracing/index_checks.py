@@ -14,7 +14,8 @@ from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.frontend.tracing import ops
-from mlc.frontend.tracing.trace import Scope, Trace, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import Trace, current
 from mlc.frontend.tracing.tracer import Tracer
 
 

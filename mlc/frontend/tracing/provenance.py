@@ -1,82 +1,17 @@
 """What a traced value is computed from, and the value itself where that is nothing but constants."""
 
-from collections.abc import Mapping
-from typing import cast
-
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from mlc.base.dtypes import Array
-from mlc.base.errors import UnsupportedError
-from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
+from mlc.frontend.tracing.dependencies import Provenance, UnknownValueError
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.reference import evaluate
 
 
-class Provenance:
-    """Everything that one value depends on."""
-
-    def __init__(self, x: Tracer) -> None:
-        trace = current()
-        self.value = trace.value(x)
-        self.inputs: set[int] = set()
-        """The positions of the inputs whose elements reach it."""
-        self.sizes: set[tuple[int, int]] = set()
-        """The input and the axis of each dynamic size that does."""
-        self.bodies: set[Block] = set()
-        """The loops and maps, still being traced, whose counters or carries do."""
-        self.ops: dict[Operation, None] = {}
-        """The ops that compute it, each after those that it needs."""
-        self._visit(trace.root.block)
-
-    def _visit(self, root: Block) -> None:
-        seen: set[SSAValue] = set()
-        pending: list[SSAValue | Operation] = [self.value]  # an op is taken once the values above it have been
-        while pending:
-            item = pending.pop()
-            if isinstance(item, Operation):
-                self.ops[item] = None
-            elif item not in seen:
-                seen.add(item)
-                pending += self._sources(item, root)
-
-    def _sources(self, value: SSAValue, root: Block) -> list[SSAValue | Operation]:
-        if isinstance(value, BlockArgument):
-            if value.block is root:
-                self.inputs.add(value.index)
-            else:
-                self.bodies.add(value.block)
-            return []
-        if value in current().differentiated:  # whose derivative would be lost with it, even if it is a constant
-            self.bodies.add(root)
-            return []
-        op = cast(Operation, value.owner)
-        if isinstance(op, ten.DimOp) and op.input.owner is root:
-            self.sizes.add((cast(BlockArgument, op.input).index, op.axis.data))
-            return [op]
-        operands = [operand for inner in op.walk() for operand in inner.operands]
-        return [op, *(operand for operand in operands if not op.is_ancestor(operand.owner))]
-
-    @property
-    def is_constant(self) -> bool:
-        return not (self.inputs or self.sizes or self.bodies)
-
-    def evaluate(self, inputs: Mapping[int, Array] | None = None) -> Array:
-        """The value, given those of the inputs that it depends on."""
-        given = inputs or {}
-        arguments = [current().root.block.args[position] for position in given]
-        block = Block(arg_types=[argument.type for argument in arguments])
-        copies: dict[SSAValue, SSAValue] = dict(zip(arguments, block.args, strict=True))
-        block.add_ops([op.clone(copies) for op in self.ops])
-        block.add_op(ctl.YieldOp([copies[self.value]]))
-        return evaluate(block, list(given.values()))[0]
-
-
-class UnknownValueError(UnsupportedError):
-    """Python needs a value that exists only at run time. Unrolling one of `bodies`, if there are any, may reveal it."""
-
-    bodies: frozenset[Block] = frozenset()
+def provenance_of(x: Tracer) -> Provenance:
+    trace = current()
+    return Provenance(trace.value(x), trace)
 
 
 def inputs_behind(x: Tracer) -> frozenset[int]:
@@ -99,7 +34,7 @@ def value_of(x: Tracer, wanted: str, hint: str = "") -> Array:
     again with that fixed, and this call does not return.
     """
     trace = current()
-    provenance = Provenance(x)
+    provenance = provenance_of(x)
     if provenance.is_constant:
         return provenance.evaluate()
     error = UnknownValueError(f"{x!r} has no value until the program runs, so cannot be used as {wanted}", hint=hint)

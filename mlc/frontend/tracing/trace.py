@@ -1,13 +1,13 @@
-"""A program under construction: its blocks, the symbolic shape of each tensor, and the trace of each thread."""
+"""A program under construction, and the one that each thread is adding to."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from mlc.base import algebra
@@ -15,61 +15,19 @@ from mlc.base.algebra import Expr, Shape, Var
 from mlc.base.constants import Constant
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError, ShapeError, UnsupportedError
-from mlc.base.limits import FRAMES_PER_LEVEL, MAX_NESTING, MAX_OPS, MAX_RANK, deeper_stack
+from mlc.base.limits import MAX_OPS, MAX_RANK
 from mlc.dialects import control as ctl
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 from mlc.dialects.index import MAX_WEIGHT
+from mlc.frontend.tracing.dependencies import Provenance, UnknownValueError
 from mlc.frontend.tracing.places import current_location
+from mlc.frontend.tracing.scopes import Recording
 from mlc.frontend.tracing.tracer import ANY_INT, Tracer
 from mlc.reference.ops import enforce
 
-if TYPE_CHECKING:
-    from mlc.frontend.tracing.provenance import Provenance, UnknownValueError
-
 _Op = TypeVar("_Op", bound=Operation)
-
-
-class Scope:
-    """A block. The values defined in it can be used while it is open, which includes the regions nested in it."""
-
-    def __init__(self, trace: Trace, arguments: Sequence[Attribute] = (), *, is_root: bool = False) -> None:
-        self.depth: int = 0 if is_root else trace.scope.depth + 1
-        if self.depth > MAX_NESTING:
-            raise UnsupportedError(
-                f"loops, branches and maps are nested too deeply: the limit is {MAX_NESTING}",
-                hint="Every branch is traced, so recursion on run-time values never ends. Write it as a loop.",
-            )
-        self.trace = trace
-        self.block = Block(arg_types=arguments)
-        self._is_open = False
-        self._host: Scope | None = None  # that has taken over its ops
-        self.in_map: bool = not is_root and trace.scope.in_map  # where iterations run at once, so can have no effect
-        self.memo: dict[Hashable, Tracer] = {}  # constants and the like, so that each is emitted once
-        self.extracted: dict[SSAValue, Expr] = {}  # integer scalars that serve as sizes or bounds
-        self.counts: dict[SSAValue, Expr] = {}  # of the elements that each mask keeps
-
-    @property
-    def is_open(self) -> bool:
-        return self._is_open if self._host is None else self._host.is_open
-
-    @is_open.setter
-    def is_open(self, is_open: bool) -> None:
-        self._is_open = is_open
-
-    def merge_into(self, outer: Scope) -> None:
-        self.block, self._host = outer.block, outer
-
-    def counter(self, start: Expr, stop: Expr) -> Expr:
-        """The block's first argument, as the counter of a loop over [start, stop)."""
-        argument = self.block.args[0]
-        return self.trace.sizes.known.setdefault(argument, Var.counter(argument, start, stop).expr)
-
-    def defines(self, size: Expr) -> bool:
-        """Whether the expression depends on a value of this very block."""
-        owners = (var.payload.owner for var in size.vars)
-        return any(self.block in (owner, owner.parent) for owner in owners)
 
 
 class Host:
@@ -91,8 +49,11 @@ class Host:
         """Is told of each op before the trace takes it."""
 
 
-class Trace:
+class Trace(Recording):
+    """Adds ops to a recording, and gives tracers for their results."""
+
     def __init__(self) -> None:
+        super().__init__()
         self.host = Host()
         self.learns_from_checks = False  # whether the sizes after a check are simplified by what it has ensured
         self.is_trusted = True  # until it takes in the ops of a module that is not
@@ -103,50 +64,8 @@ class Trace:
         self.copies: list[Any] | None = None  # see `collecting_copies`
         self.written: list[Any] | None = None  # the memory that the write in progress has changed so far
         self.derivative_order = 0  # how many derivatives are being taken of what is traced now
-        self.differentiated: set[SSAValue] = set()  # the inputs of those derivatives
         self.rules: dict[str, Callable[..., Any]] = {}  # the user's own derivatives, by their names in `ten.with_rule`
-        self.sizes = ten.Sizes()
-        self.root = self.scope = Scope(self, is_root=True)
-        self.root.is_open = True
         self.added = 0  # ops, with those of bodies that were traced again, which can take exponential time
-
-    @property
-    def is_nested(self) -> bool:
-        """Whether ops now go into a loop or a branch, which might never run."""
-        return self.scope is not self.root
-
-    @contextmanager
-    def inside(self, scope: Scope) -> Generator[None]:
-        """Record into a block, which may be one around the current block."""
-        before = self.scope, scope.is_open
-        self.scope, scope.is_open = scope, True
-        try:
-            with deeper_stack(FRAMES_PER_LEVEL):
-                yield
-        finally:
-            self.scope, scope.is_open = before
-
-    @contextmanager
-    def discarding_on_error(self, *scopes: Scope) -> Generator[None]:
-        """A builder outlives an error, so blocks that never join it must not stay users of its values."""
-        try:
-            yield
-        except BaseException:
-            for scope in scopes:
-                scope.block.drop_all_references()
-            raise
-
-    @contextmanager
-    def tentatively(self) -> Generator[None]:
-        """Record into a block of its own, whose ops join the current one only if nothing is raised."""
-        outer, scope = self.scope, Scope(self)
-        scope.depth = outer.depth
-        with self.discarding_on_error(scope), self.inside(scope):
-            yield
-        for op in list(scope.block.ops):
-            op.detach()
-            outer.block.add_op(op)
-        scope.merge_into(outer)
 
     def close(self) -> None:
         """End the trace, and drop the sizes and the constants that were made ready but never needed."""

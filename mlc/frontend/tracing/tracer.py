@@ -10,9 +10,7 @@ from xdsl.ir import SSAValue
 from mlc.base import algebra
 from mlc.base.algebra import INT_MAX, INT_MIN, Expr, Shape
 from mlc.base.dtypes import I64, DType
-
-if TYPE_CHECKING:
-    from mlc.frontend.tracing.trace import Scope
+from mlc.frontend.tracing.scopes import Scope
 
 ANY_INT = (INT_MIN, INT_MAX)
 SMALL = 2**60 - 3

@@ -14,7 +14,8 @@ from mlc.frontend import functions as fn
 from mlc.frontend.control import loops
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.provenance import inputs_behind
-from mlc.frontend.tracing.trace import Scope, current
+from mlc.frontend.tracing.scopes import Scope
+from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import flow, values
 from mlc.importers.lists import Stack

@@ -11,7 +11,7 @@ import numpy as np
 from mlc.base.dtypes import BOOL, F32, F64, I64, is_float
 from mlc.base.errors import ArgumentError, DomainError, ShapeError
 from mlc.frontend import functions as fn
-from mlc.frontend.functions.resizing import RADII, ROUNDINGS, TRANSFORMATIONS, Grid, Kernel, extrapolated
+from mlc.frontend.functions.resizing import RADII, ROUNDINGS, TRANSFORMATIONS, Filter, Grid, extrapolated
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
@@ -106,7 +106,7 @@ def _grids(
     return sorted(grids, key=lambda grid: grid.axis)
 
 
-def _interpolated(x: Tracer, grids: Sequence[Grid], kernel: Kernel) -> Tracer:
+def _interpolated(x: Tracer, grids: Sequence[Grid], kernel: Filter) -> Tracer:
     if x.dtype == BOOL:
         raise ArgumentError("an interpolation is not defined for bool")
     if is_float(x.dtype):
@@ -118,7 +118,7 @@ def _interpolated(x: Tracer, grids: Sequence[Grid], kernel: Kernel) -> Tracer:
     return x
 
 
-def _linear_of_integers(x: Tracer, grids: Sequence[Grid], kernel: Kernel) -> Tracer:
+def _linear_of_integers(x: Tracer, grids: Sequence[Grid], kernel: Filter) -> Tracer:
     """A float32 sum over the corners of each cell, rounded towards zero.
 
     The order of the terms and of their factors is ONNX Runtime's: a sum that is a hair below a whole number loses 1.
@@ -140,7 +140,7 @@ def _linear_of_integers(x: Tracer, grids: Sequence[Grid], kernel: Kernel) -> Tra
     return total.astype(x.dtype)
 
 
-def _cell_sides(grid: Grid, kernel: Kernel, is_in_plane: bool) -> list[tuple[Tracer, Tracer]]:
+def _cell_sides(grid: Grid, kernel: Filter, is_in_plane: bool) -> list[tuple[Tracer, Tracer]]:
     """The old positions before and after each centre, each with its weight."""
     positions, weights = kernel.taps(grid)
     if grid.is_kept is not None and not is_in_plane:
@@ -158,7 +158,7 @@ def resize(node: Node, x: Tracer, roi: Value | None = None, scales: Value | None
     regions = _regions(_given(roi) if transformation == "tf_crop_and_resize" else None, len(axes))
     grids = _grids(x, axes, new, factors, transformation, regions)
     rounding = node.choice("nearest_mode", *ROUNDINGS)
-    kernel = Kernel(
+    kernel = Filter(
         radius=RADII[node.choice("mode", *RADII)],
         cubic_coefficient=node.real("cubic_coeff_a", -0.75),
         antialias=bool(node.integer("antialias", 0)),
@@ -182,7 +182,7 @@ def upsample(node: Node, x: Tracer, scales: Value | None = None) -> Tracer:
     sizes = list(map(_scaled, x.shape, factors))
     grids = _grids(x, range(x.ndim), sizes, factors, "asymmetric", [None] * x.ndim)
     if node.choice("mode", "nearest", "linear", "bilinear") != "nearest":
-        return _interpolated(x, grids, Kernel(radius=1, cubic_coefficient=0, antialias=False, exclude_outside=False))
+        return _interpolated(x, grids, Filter(radius=1, cubic_coefficient=0, antialias=False, exclude_outside=False))
     for grid in grids:
         x = grid.pick(x, fn.where(grid.scale < 1, grid.nearest("ceil"), grid.nearest("floor")))
     return x

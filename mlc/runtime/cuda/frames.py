@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlc.base import abi
-from mlc.base.abi import MAX_CHECK_VALUES, WORD, FrameLayout, Header, Site, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, WORD, FrameLayout, Header, Site, SlotField
 from mlc.base.dtypes import Array
 from mlc.base.errors import AllocationError, Error
 from mlc.lowering.llvm.gpu import NO_MEMORY
@@ -51,7 +51,7 @@ class Frame(Resource):
         self.device, self._code, self._installation = (device := installation.device), code, installation
         inputs, self._mailbox = code.layout.inputs, None
         slots = code.slots + len(inputs)
-        self.state, size = _words([*[0] * State.SIZE, *inputs]), code.layout.slots + slots * Slot.SIZE
+        self.state, size = _words([*[0] * State.SIZE, *inputs]), code.layout.slots + slots * SlotField.SIZE
         self.words = (ctypes.c_int64 * size).from_buffer(_words([ctypes.addressof(self.state), *[0] * size]), WORD)
         self.address = ctypes.addressof(self.words)
         self.words[Header.CONSTANTS] = ctypes.addressof(installation.constants)

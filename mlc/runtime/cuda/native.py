@@ -7,7 +7,7 @@ driver's narrower parameters are passed as words too, which is the same on every
 from collections.abc import Callable
 from enum import IntEnum
 
-from mlc.base.abi import MAX_CHECK_VALUES, MAX_KERNEL_ARGUMENTS, WORD, Header, Slot
+from mlc.base.abi import MAX_CHECK_VALUES, MAX_KERNEL_ARGUMENTS, WORD, Header, SlotField
 from mlc.base.dtypes import I8, I32, I64, U64
 from mlc.lowering.dsl import Buffer, Val
 from mlc.runtime import interrupts, memory, sending
@@ -73,11 +73,11 @@ class _Call:
         self.driver(name, *arguments, self.state[State.STREAM])
 
     def slot(self, number: Val) -> Buffer:
-        return self.k.words_at(self.state[State.FIRST_SLOT], number * int(Slot.SIZE))
+        return self.k.words_at(self.state[State.FIRST_SLOT], number * int(SlotField.SIZE))
 
     def empty(self, slot: Buffer) -> None:
-        with self.k.when(slot[Slot.DATA].ne(0)):
-            self.enqueue("cuMemFreeAsync", slot[Slot.DATA])
+        with self.k.when(slot[SlotField.DATA].ne(0)):
+            self.enqueue("cuMemFreeAsync", slot[SlotField.DATA])
         memory.clear(self.k, self.k.address(slot))
 
 
@@ -85,7 +85,7 @@ def grow(k: Native, frame: Val, address: Val, wanted: Val) -> None:
     """If memory is short, take back what the pool holds, and ask for no more than is needed."""
     call, slot, data = _Call(k, frame), k.memory(address), k.scratch(1, I64)
     exact = (wanted + (GRANULE - 1) & -GRANULE).max(GRANULE)
-    capacity = k.var((slot[Slot.CAPACITY] * 2).min(exact + memory.MAX_GROWTH).max(exact))
+    capacity = k.var((slot[SlotField.CAPACITY] * 2).min(exact + memory.MAX_GROWTH).max(exact))
     pool, status = call.state[State.POOL], k.var(k.const(Status.OUT_OF_MEMORY, I32))
 
     def allocate() -> None:
@@ -101,7 +101,7 @@ def grow(k: Native, frame: Val, address: Val, wanted: Val) -> None:
             capacity.value = exact
             allocate()
     with k.when(status.value.eq(0)):
-        slot[Slot.DATA], slot[Slot.CAPACITY] = data[0], capacity.value
+        slot[SlotField.DATA], slot[SlotField.CAPACITY] = data[0], capacity.value
         call.state[State.HOLDS_MUCH] |= (capacity.value > MAX_KEPT).astype(I64)
     with k.when(status.value.ne(Status.OUT_OF_MEMORY)):
         call.check("cuMemAllocFromPoolAsync", status.value)
@@ -110,9 +110,9 @@ def grow(k: Native, frame: Val, address: Val, wanted: Val) -> None:
 def reserve(k: Native, frame: Val, address: Val, wanted: Val) -> Val:
     """Running out of memory is for the caller to record, which knows the user's line."""
     slot = k.memory(address)
-    with k.when((wanted.astype(U64) > slot[Slot.CAPACITY].astype(U64)) | slot[Slot.DATA].eq(0)):
+    with k.when((wanted.astype(U64) > slot[SlotField.CAPACITY].astype(U64)) | slot[SlotField.DATA].eq(0)):
         k.call("mlc_gpu_grow", frame, address, wanted)
-    return _Call(k, frame).failures | slot[Slot.DATA].eq(0).astype(I64)
+    return _Call(k, frame).failures | slot[SlotField.DATA].eq(0).astype(I64)
 
 
 def copy(k: Native, frame: Val, target: Val, source: Val, size: Val) -> Val:
@@ -167,8 +167,8 @@ def _upload_inputs(k: Native, call: _Call) -> None:
             with k.when(k.call("mlc_gpu_reserve", call.frame, k.address(slot), size).ne(0)):
                 call.fail(Failure.NO_MEMORY, size)
             with k.when(call.failures.eq(0) & (size > 0)):
-                call.enqueue("cuMemcpyHtoDAsync_v2", slot[Slot.DATA], source, size)
-            words[0] = slot[Slot.DATA]
+                call.enqueue("cuMemcpyHtoDAsync_v2", slot[SlotField.DATA], source, size)
+            words[0] = slot[SlotField.DATA]
 
 
 def run(k: Native, frame: Val) -> Val:
@@ -195,7 +195,7 @@ def trim(k: Native, frame: Val, limit: Val) -> Val:
     call.header[Header.FAILURES] = call.state[State.HOLDS_MUCH] = 0
     with k.range(0, call.state[State.SLOTS].as_index()) as i:
         slot = call.slot(Val.of_index(k, i))
-        with k.when(slot[Slot.CAPACITY] > limit):
+        with k.when(slot[SlotField.CAPACITY] > limit):
             call.empty(slot)
     return call.failures
 

@@ -15,7 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from mlc.base import abi, forking
-from mlc.base.abi import WORD, FrameLayout, Slot
+from mlc.base.abi import WORD, FrameLayout, SlotField
 from mlc.base.dtypes import Array, DType
 from mlc.base.errors import ArgumentError
 from mlc.base.spec import Port, in_order
@@ -30,7 +30,7 @@ from mlc.runtime.cuda.frames import Code, Frame, Installation
 MAX_WASTE = 1 << 20  # bytes; a result that leaves more of its slot unused, and more than half, is copied out of it
 
 # The members of an enum are slow to look up.
-_DATA, _CAPACITY, _HOLDS_MUCH = int(Slot.DATA), int(Slot.CAPACITY), int(native.State.HOLDS_MUCH)
+_DATA, _CAPACITY, _HOLDS_MUCH = int(SlotField.DATA), int(SlotField.CAPACITY), int(native.State.HOLDS_MUCH)
 _FAILURES = int(abi.Header.FAILURES)
 
 _programs = weakref.WeakSet["DeviceProgram"]()

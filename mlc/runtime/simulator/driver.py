@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mlc.dialects.gpx import MAX_SHARED_BYTES, MAX_THREADS, WARP
 from mlc.runtime.simulator import kernels
-from mlc.runtime.simulator.kernels import Kernel
+from mlc.runtime.simulator.kernels import SimulatedKernel
 from mlc.runtime.simulator.memory import DeviceMemory, HostMemory, poison
 from mlc.runtime.simulator.observation import Observation, default_order
 from mlc.runtime.simulator.status import Refusal, Status, require
@@ -337,7 +337,7 @@ class Driver:
     @exported("cuLaunchKernel", pointer, *[c_uint] * 7, pointer, pointer, pointer)
     def launch(self, function: int, *arguments: int) -> None:
         grid, grid_y, grid_z, block, block_y, block_z, shared, stream, parameters, extra = arguments
-        kernel = self.get(function, Kernel)
+        kernel = self.get(function, SimulatedKernel)
         self.get(stream, Stream)
         name, limit = kernel.description.name, kernel.description.max_threads
         require(0 < grid <= MAX_BLOCKS, f"{name} cannot have {grid} blocks: a grid has from 1 to {MAX_BLOCKS}")

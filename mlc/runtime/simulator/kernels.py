@@ -33,7 +33,7 @@ def _support() -> dict[str, int]:
     return functions | {layout.STATE_SYMBOL: state.ctypes.data}
 
 
-class Kernel:
+class SimulatedKernel:
     def __init__(self, description: Description, code: engine.Loaded) -> None:
         self.description, self.code = description, code
         self.sizes = dict.fromkeys(_ALIGNMENTS, 0)  # for a block, and for a thread
@@ -90,7 +90,7 @@ class Kernel:
         return Access(point.action, space, point.width, trace[Trace.COUNT], addresses, point.place)
 
 
-def load(image: bytes) -> dict[str, Kernel]:
+def load(image: bytes) -> dict[str, SimulatedKernel]:
     require(image.startswith(printer.MAGIC), "the simulator cannot load PTX or a cubin", Status.INVALID_IMAGE)
     with _building:
         imports = _support()
@@ -100,7 +100,7 @@ def load(image: bytes) -> dict[str, Kernel]:
         code = engine.Loaded([engine.quick_object_code(text, target.host())], exports, imports)
     except (IRError, ValueError) as error:
         raise Refusal(Status.INVALID_IMAGE, f"the image cannot be loaded: {error}") from None
-    return {kernel.name: Kernel(kernel, code) for kernel in kernels}
+    return {kernel.name: SimulatedKernel(kernel, code) for kernel in kernels}
 
 
 def _round_up(size: int, alignment: int) -> int:
