@@ -38,12 +38,15 @@ class CallLikeOp(IndexedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
-        callee, names, reader = parser.parse_symbol_name(), parser.parse_op_args_list(), ExprParser(parser)
+        callee = parser.parse_symbol_name()
+        names = parser.parse_op_args_list()
+        reader = ExprParser(parser)
         groups: list[tuple[Expr, ...]] = []
         while (group := parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, reader.expr)) is not None:
             groups.append(tuple(group))
         parser.parse_punctuation(":")
-        start, signature = parser.pos, parser.parse_function_type()
+        start = parser.pos
+        signature = parser.parse_function_type()
         return cls.create(
             operands=[*parser.resolve_operands(names, signature.inputs.data, start), *reader.resolve()],
             result_types=signature.outputs.data,

@@ -84,7 +84,8 @@ def parse_constant(parser: AttrParser) -> Constant:
     tensor = parser.parse_type()
     if not isa(tensor, TensorType) or not tensor.has_static_shape():
         parser.raise_error(f"a constant needs a tensor type with static sizes, not {tensor}", start)
-    shape, dtype = tensor.get_shape(), types.dtype_of(tensor)
+    shape = tensor.get_shape()
+    dtype = types.dtype_of(tensor)
     if len(shape) > MAX_RANK:
         parser.raise_error(f"a tensor has at most {MAX_RANK} axes, not {len(shape)}", start)
     if math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:

@@ -180,7 +180,9 @@ class IfOp(BranchOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> IfOp:
-        selector, results, then = parser.parse_operand(i1), parse_result_types(parser), parse_body(parser)
+        selector = parser.parse_operand(i1)
+        results = parse_result_types(parser)
+        then = parse_body(parser)
         otherwise = parse_body(parser) if parser.parse_optional_keyword("else") else Region(Block([YieldOp()]))
         return cls.create(operands=[selector], result_types=results, regions=[then, otherwise])
 
@@ -212,7 +214,8 @@ class SwitchOp(BranchOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> SwitchOp:
-        selector, results = parser.parse_operand(types.index), parse_result_types(parser)
+        selector = parser.parse_operand(types.index)
+        results = parse_result_types(parser)
         cases: list[Region] = []
         while parser.parse_optional_keyword("case"):
             cases.append(parse_body(parser))

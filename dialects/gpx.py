@@ -209,7 +209,8 @@ class AtomicOp(loop.AccessOp, DeviceOp):
 
     def verify_(self) -> None:
         self.verify_exprs(1)
-        kind, dtype = self.kind.data, types.dtype_of(self.result)
+        kind = self.kind.data
+        dtype = types.dtype_of(self.result)
         if kind not in self.KINDS:
             raise VerifyException(f"unknown kind '{kind}': choose from {', '.join(self.KINDS)}")
         count = 2 if kind == "cas" else 1
@@ -228,7 +229,9 @@ class AtomicOp(loop.AccessOp, DeviceOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> AtomicOp:
-        kind, buffer, reader = parser.parse_identifier(), parser.parse_unresolved_operand(), ExprParser(parser)
+        kind = parser.parse_identifier()
+        buffer = parser.parse_unresolved_operand()
+        reader = ExprParser(parser)
         offset = reader.list()
         parser.parse_punctuation(",")
         values = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)

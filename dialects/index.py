@@ -106,7 +106,8 @@ class ExprParser:
         return [cast(Parser, self.parser).resolve_operand(operand, types.index) for operand in self.operands]
 
     def _sum(self) -> Expr:
-        start, result = self.parser.pos, self._term()
+        start = self.parser.pos
+        result = self._term()
         while sign := self.parser.parse_optional_punctuation("+") or self.parser.parse_optional_punctuation("-"):
             result = result + self._term() if sign == "+" else result - self._term()
         if not _fits(result):
@@ -114,12 +115,14 @@ class ExprParser:
         return result
 
     def _term(self) -> Expr:
-        first, result = self.parser.pos, self._factor()
+        first = self.parser.pos
+        result = self._factor()
         while result.weight <= _MAX_PARSED_WEIGHT:
             if self.parser.parse_optional_punctuation("*"):
                 result *= self._factor()
             elif name := self.parser.parse_optional_keyword_in(("floordiv", "mod")):
-                start, divisor = self.parser.pos, self._factor()
+                start = self.parser.pos
+                divisor = self._factor()
                 if divisor.bounds[1] < 1:
                     self.parser.raise_error(f"the divisor of {name} must be positive", start)
                 result = algebra.FUNCTIONS[name](result, divisor)
@@ -156,7 +159,8 @@ class ExprParser:
 
 class _GenericExprParser(ExprParser):
     def _symbol(self) -> Expr:
-        start, name = self.parser.pos, self.parser.parse_identifier()
+        start = self.parser.pos
+        name = self.parser.parse_identifier()
         if not (name[0] == "s" and name[1:].isdigit() and len(name) < 6):
             self.parser.raise_error("expected a symbol such as s0", start)
         return placeholder(int(name[1:]))
@@ -268,10 +272,12 @@ class IndexedOp(Op):
         if len(e.vars) > 1 and isinstance(printer, ModulePrinter):  # terms go by the age of their values
             ordered = sorted(dict.fromkeys(values), key=lambda value: printer.ages.get(value, -1))
             if (positions := [ordered.index(value) for value in values]) != list(range(len(values))):
-                e, values = e.substitute(lambda var: placeholder(positions[int(var.payload)])), ordered
+                e = e.substitute(lambda var: placeholder(positions[int(var.payload)]))
+                values = ordered
 
         def name(var: Var) -> str:
-            stream, printer.stream = printer.stream, io.StringIO()
+            stream = printer.stream
+            printer.stream = io.StringIO()
             try:
                 return f"%{printer.print_ssa_value(values[int(var.payload)])}"
             finally:
@@ -313,7 +319,8 @@ class Exprs(CustomDirective):
         for label, group in zip(op.LABELS, op.exprs.data, strict=True):
             prefix = f" {label} " if label else "" if op.plain_operands else " "
             printer.print_string(f"{prefix}[{', '.join(op.format(e, printer) for e in group)}]")
-        state.should_emit_space, state.last_was_punctuation = True, False
+        state.should_emit_space = True
+        state.last_was_punctuation = False
 
 
 class ExprOp(IndexedOp):

@@ -30,7 +30,7 @@ INTRINSICS = (
     *("masked.load", "masked.store", "masked.gather", "masked.scatter"),
     *(f"vector.reduce.{name}" for name in ("add", "mul", "and", "or", "smin", "smax", "umin", "umax")),
     *DOT_PRODUCTS,
-    "lookup",  # (base, offsets, room for them on the stack): a gather without a mask, as one load for each lane
+    "gather_by_lane",  # (base, offsets, room for them on the stack): an unmasked gather, as one load for each lane
     "watch",  # (address): whether a word that another thread may write is not 0, which is seldom so
     "prefetch",  # (address), for reading, into the second-level cache
     "opaque",  # (i64): the same number, of which LLVM's strength reduction knows nothing

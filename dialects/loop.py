@@ -175,7 +175,8 @@ class ReduceOp(ctl.CountedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> ReduceOp:
-        combiner, sign = parser.parse_identifier(), parser.parse_optional_keyword("unsigned") or "signed"
+        combiner = parser.parse_identifier()
+        sign = parser.parse_optional_keyword("unsigned") or "signed"
         counter, exprs, symbols = cls.parse_range(parser)
         return cls.create(
             operands=symbols,

@@ -89,7 +89,9 @@ class ModuleParser(Parser):
         self.source = Input(text, name)
         self.resources = resources
         self.decoded: dict[tuple[str, DType], Constant] = {}
-        self.cursor, self.line, self.line_start = 0, first_line, 0  # where `place` was last asked about
+        self.cursor = 0  # the position that `place` was last asked about
+        self.line = first_line  # its line
+        self.line_start = 0  # and where that begins
         self.depth = self.attribute_depth = 0
         self.stated: dict[Operation, LocationAttr] = {}
         self.argument_names: dict[SSAValue, str] = {}
@@ -102,7 +104,8 @@ class ModuleParser(Parser):
         """The line and column of a position. It counts from the last one, as a table of lines could dwarf the text."""
         text = self.source.content
         if passed := text.count("\n", self.cursor, position) - text.count("\n", position, self.cursor):
-            self.line, self.line_start = self.line + passed, text.rfind("\n", 0, position) + 1
+            self.line = self.line + passed
+            self.line_start = text.rfind("\n", 0, position) + 1
         self.cursor = position
         return Place(self.source.name, self.line, position - self.line_start + 1)
 
@@ -134,7 +137,8 @@ class ModuleParser(Parser):
         raise IRSyntaxError(cause, self.place(self.op_start))
 
     def parse_operation(self) -> Operation:
-        outer, self.op_start = self.op_start, self.pos
+        outer = self.op_start
+        self.op_start = self.pos
         if self.depth > MAX_REGION_DEPTH + 2:  # inside a module and a function
             self.raise_error(REGIONS_TOO_DEEP)
         place = self.place(self.op_start)
@@ -155,7 +159,8 @@ class ModuleParser(Parser):
             self._keep_input_names(op)
         elif isinstance(op, llvm.FuncOp):
             _restore_properties(op)
-        self.op_start, self.last_location = outer, None
+        self.op_start = outer
+        self.last_location = None
         return op
 
     def parse_optional_attribute(self) -> Attribute | None:
@@ -166,7 +171,8 @@ class ModuleParser(Parser):
 
     def parse_optional_type(self) -> TypeAttribute | None:
         start = self.pos
-        is_of_dense, self.is_in_dense = self.is_in_dense, False
+        is_of_dense = self.is_in_dense
+        self.is_in_dense = False
         found = self._nested(super().parse_optional_type)
         if is_of_dense and isinstance(found, ShapedType):
             self.builtin_elements += math.prod(found.get_shape())

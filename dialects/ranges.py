@@ -1,4 +1,4 @@
-"""The range of an integer, from the arithmetic that makes it. A lookup whose index is in range needs no check."""
+"""The range of an integer, from the arithmetic that makes it. A gather whose index is in range needs no check."""
 
 from collections.abc import Callable
 

@@ -31,8 +31,13 @@ from mlc.base.spec import Port, Size
 from mlc.dialects import types
 from mlc.dialects.attributes import place_of
 
-NAME, SHAPE, INPUTS, OUTPUTS = "mlc.name", "mlc.shape", "mlc.inputs", "mlc.outputs"
-LABELS, WRITES, STATE = "mlc.labels", "mlc.writes", "mlc.state"
+NAME = "mlc.name"
+SHAPE = "mlc.shape"
+INPUTS = "mlc.inputs"
+OUTPUTS = "mlc.outputs"
+LABELS = "mlc.labels"
+WRITES = "mlc.writes"
+STATE = "mlc.state"
 
 INTERLEAVED = "mlc.interleaved"  # on a tensor of reals whose last axis holds the two parts of a complex number
 SIZES_CHECKED = "mlc.sizes_checked"  # on a function that has the run-time checks which its ops need
@@ -104,7 +109,8 @@ def outputs(function: Operation) -> tuple[Port, ...]:
 
 def labels(function: Operation) -> dict[str, tuple[str, ...]]:
     """The table of each result that has one, by the result's name."""
-    ports, tables = outputs(function), dict[str, tuple[str, ...]]()
+    ports = outputs(function)
+    tables = dict[str, tuple[str, ...]]()
     described = function.attributes.get(OUTPUTS) or function.properties.get("res_attrs")
     for port, entry in zip(ports, cast(ArrayAttr[DictionaryAttr], described or ()), strict=False):
         if (table := entry.data.get(LABELS)) is not None:
@@ -117,7 +123,8 @@ def labels(function: Operation) -> dict[str, tuple[str, ...]]:
 def writes(function: Operation) -> dict[str, str]:
     """For each result that is the new contents of an input, by name, that input's name."""
     described = function.attributes.get(OUTPUTS) or function.properties.get("res_attrs")
-    given, found = {port.name: port for port in inputs(function)}, dict[str, str]()
+    given = {port.name: port for port in inputs(function)}
+    found = dict[str, str]()
     for port, entry in zip(outputs(function), cast(ArrayAttr[DictionaryAttr], described or ()), strict=False):
         if (name := entry.data.get(WRITES)) is not None:
             target = given.get(name.data) if isinstance(name, StringAttr) else None
@@ -223,7 +230,8 @@ def _ports(
         if INTERLEAVED in described:
             if shape[-1:] != (2,) or dtype not in (F32, F64):
                 raise refuse(f"{INTERLEAVED} needs f32 or f64 and a last axis of size 2, not {port_type}")
-            shape, dtype = shape[:-1], complex_dtype(dtype)
+            shape = shape[:-1]
+            dtype = complex_dtype(dtype)
         if (named := described.get(SHAPE)) is not None:
             if not isa(named, ArrayAttr[StringAttr | IntegerAttr]):
                 raise refuse(f"{SHAPE} must be a list of sizes and names, not {named}")

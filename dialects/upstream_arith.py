@@ -110,9 +110,11 @@ class Select(OnTensors):
         names = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        condition, chosen = i1, parser.parse_type()
+        condition = i1
+        chosen = parser.parse_type()
         if parser.parse_optional_punctuation(","):
-            condition, chosen = chosen, parser.parse_type()
+            condition = chosen
+            chosen = parser.parse_type()
         operands = parser.resolve_operands(names, [condition, chosen, chosen], start)
         return cls.create(operands=operands, result_types=[chosen], attributes=attributes)
 

@@ -184,7 +184,8 @@ class _FunctionVerifier:
 
 
 def _verify_function(function: func.FuncOp) -> None:
-    blocks, function_type = function.body.blocks, function.function_type
+    blocks = function.body.blocks
+    function_type = function.function_type
     if function.sym_visibility is not None and function.sym_visibility.data not in ("public", "private"):
         raise VerifyException(f"a function is public or private, not '{function.sym_visibility.data}'")
     if not blocks and signature.is_public(function):

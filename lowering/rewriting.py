@@ -33,7 +33,8 @@ def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) ->
     pending = deque(walk(root.regions[0]))
     if not pending:
         return
-    queued, op = set(pending), pending[0]
+    queued = set(pending)
+    op = pending[0]
 
     def revisit(changed: Operation) -> None:
         if repeat and changed not in queued:
@@ -52,7 +53,8 @@ def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = False) ->
         queued.remove(op := pending.popleft())
         if op.parent is None:  # erased meanwhile
             continue
-        rewriter.has_done_action, rewriter.insertion_point = False, InsertPoint(op.parent, op)
+        rewriter.has_done_action = False
+        rewriter.insertion_point = InsertPoint(op.parent, op)
         for pattern in patterns:
             pattern.match_and_rewrite(op, rewriter)
             if rewriter.has_done_action:

@@ -32,7 +32,7 @@ _dumps = itertools.count()
 
 
 def binary(module: Module, target: str, *, in_place: bool) -> Binary:
-    """With `in_place`, the results that are marked as writes are left in the inputs."""
+    """Compile a module to machine code. With `in_place`, the results that are marked as writes stay in the inputs."""
     check_stage(module, target)
     steps = pipelines.TO_LLVM if target == "cpu" else _gpu_pipeline()
     ir = lower(module, pipelines.with_timers(pipelines.in_place(steps) if in_place else [step() for step in steps]))
@@ -40,7 +40,7 @@ def binary(module: Module, target: str, *, in_place: bool) -> Binary:
 
 
 def _gpu_pipeline() -> Sequence[type[ModulePass]]:
-    """Its passes and kernels are imported only for a program that needs them."""
+    """The passes for a GPU. They are imported here, so that a program for a CPU does not pay for them."""
     from mlc.lowering.gpu.pipelines import TO_NVVM
 
     return TO_NVVM
@@ -48,7 +48,7 @@ def _gpu_pipeline() -> Sequence[type[ModulePass]]:
 
 @deeper_stack()
 def explain(module: Module, *, writes_in_place: bool = False) -> str:
-    """By source line, which loops get lanes or threads on a CPU, and why the others do not."""
+    """A report, by source line, of which loops get lanes or threads on a CPU, and why the others do not."""
     check_stage(module, "cpu")
     text.require_data(module.ir)
     steps = pipelines.TO_LLVM[: pipelines.TO_LLVM.index(Parallelize) + 1]
@@ -93,7 +93,8 @@ def emit(module: Module, format: str, *, arch: str | None = None) -> str:
     if arch is not None:
         raise DomainError(f"arch={arch!r} names a GPU, and {format!r} is for this CPU")
     with without_cycle_collection(), progress.shown("compiling"):
-        ir, machine = lower(module), targets.current()
+        ir = lower(module)
+        machine = targets.current()
         if format == "llvm":
             return to_llvm_ir(ir, machine).text
         return engine.units_assembly(to_units(ir, machine, threads=1)[0], machine)
@@ -116,10 +117,11 @@ def lower(module: Module, passes: Iterable[ModulePass] | None = None) -> ModuleO
 
 
 def _dumper(ir: ModuleOp) -> Callable[[ModulePass], None] | None:
-    """With MLC_DUMP_IR, each compilation writes every stage into a folder of its own there."""
+    """A callback that writes the IR after each pass into a new folder under MLC_DUMP_IR, if that is set."""
     if not (setting := os.environ.get("MLC_DUMP_IR")):
         return None
-    folder, stages = Path(setting, f"{os.getpid()}-{next(_dumps)}"), itertools.count()
+    folder = Path(setting, f"{os.getpid()}-{next(_dumps)}")
+    stages = itertools.count()
 
     def dump(name: str) -> None:
         try:

@@ -48,7 +48,8 @@ class Executable(Compiled):
         self._link(program)
 
     def _hold(self, module: Module, target: str, state: State | None = None) -> None:
-        self._module, self._target = module, target
+        self._module = module
+        self._target = target
         self._state = state
         self._input_names = dict.fromkeys(port.name for port in self.inputs)
         self._output_names = [port.name for port in self.outputs]
@@ -56,7 +57,8 @@ class Executable(Compiled):
         self._profiler: Profiler | None = None
 
     def _link(self, program: Program | DeviceProgram) -> None:
-        self._program, names = program, self._output_names
+        self._program = program
+        names = self._output_names
         if self._state is None:
             function = program.function(as_tuple=len(names) != 1)
         else:
@@ -65,7 +67,7 @@ class Executable(Compiled):
 
     @staticmethod
     def _deferred(module: Module, target: str, state: State | None = None) -> Executable:
-        """One that compiles when it is first called, so not in a scheduler that only passes it on."""
+        """An executable that compiles at its first call, so that a scheduler which only passes it on never does."""
         executable = Executable.__new__(Executable)
         executable._hold(module, target, state)
         executable.__call__ = executable._first_call

@@ -147,7 +147,8 @@ def read(
 
 def _read(held: list[bytes], request: _Request) -> Module:
     """The bytes are taken out of the list, so that they can be freed once a parser has its own copy of the weights."""
-    data, name = held.pop(), request.name
+    data = held.pop()
+    name = request.name
     found = recognise(data, name, request.format)
     disk.require_size(len(data), name, max_bytes(found))
     if found not in IMPORTERS:

@@ -40,7 +40,8 @@ class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
     def __init__(self, model: ModelProto, target: str) -> None:
-        self._reader, self._target = _reader(model), target
+        self._reader = _reader(model)
+        self._target = target
         self._results = base.namedtupledict("Outputs", self._reader.graph.outputs)
         self._deciding: tuple[str, ...] = ()
         self._specialised = functools.lru_cache(_MAX_SPECIALISATIONS)(self._specialise)
@@ -83,7 +84,10 @@ class BackendRep(base.BackendRep):
         return compile(self._reader.module(specs, constants), target=self._target)
 
     def _may_decide(self, name: str, value: Any) -> bool:
-        """Only a few integers or flags can decide axes. Anything else is data, which is never compiled in."""
+        """Whether an input may be compiled in to decide axes.
+
+        Only a few integers or flags may, and never other data.
+        """
         return family(self._dtype(name)) in "bi" and np.size(value) <= MAX_RANK
 
     def _dtype(self, name: str) -> np.dtype[Any]:

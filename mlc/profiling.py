@@ -45,7 +45,7 @@ class Profile:
 
         rows = [["ms", "%", "calls", "kernel", "computes", "shape", "place"]]
         for kernel in sorted(self.kernels, key=lambda kernel: -kernel.seconds):
-            ops = ", ".join([*kernel.ops[:_MAX_OPS], *["..."] * (len(kernel.ops) > _MAX_OPS)])
+            ops = ", ".join([*kernel.ops[:_MAX_OPS], *(["..."] if len(kernel.ops) > _MAX_OPS else [])])
             shapes = " ".join(dict.fromkeys(str(list(shape)).replace("None", "?") for shape in kernel.shapes))
             rows.append([*spent(kernel.seconds), str(kernel.calls), kernel.name, ops, shapes, printable(kernel.place)])
         rows += [[*spent(self.outside), "", "outside", "", "", ""], [*spent(self.seconds), "", "total", "", "", ""]]
@@ -61,7 +61,8 @@ def _table(rows: list[list[str]], numbers: int) -> str:
 
 class Profiler:
     def __init__(self, program: Program | DeviceProgram, target: str) -> None:
-        binary, self._kernels = with_ticks(program.binary), program.binary.timed
+        binary = with_ticks(program.binary)
+        self._kernels = program.binary.timed
         gpu = None if target == "cpu" else backend(target)
         self._timer = Timer(len(self._kernels), 0 if gpu is None else gpu.driver.addresses["cuCtxSynchronize"])
         timed = Program(binary, self._timer.imports) if gpu is None else DeviceProgram(binary, gpu, self._timer.imports)

@@ -45,7 +45,7 @@ def shared_program(module: Module, target: str, *, writes_in_place: bool = False
 
 
 def new_program(module: Module, target: str = "cpu", *, writes_in_place: bool = False) -> Program | DeviceProgram:
-    """With `writes_in_place`, a CPU leaves the results that are marked as writes in the inputs, and gives none."""
+    """Compile a module for a target. With `writes_in_place`, a CPU leaves written arguments' results in the inputs."""
     check_module(module)
     if target == "cpu":
         compile_for_cpu = functools.partial(_cpu_program, writes_in_place=writes_in_place)
@@ -67,7 +67,7 @@ def _cpu_program(module: Module, *, writes_in_place: bool) -> Program:
 
 @deeper_stack()
 def _binary(module: Module, target: str, *, in_place: bool = False) -> Binary:
-    kind = target + ", in place" * in_place + ", untrusted" * (not module.is_trusted)
+    kind = target + ", in place" * in_place + ("" if module.is_trusted else ", untrusted")
 
     def compiled() -> Binary:
         from mlc import compiler

@@ -23,11 +23,13 @@ _ERASE = "\r\x1b[K"
 class _Line(threading.Thread):
     def __init__(self, activity: str) -> None:
         super().__init__(name="mlc-progress", daemon=True)
-        self.activity, self.step = activity, ""
+        self.activity = activity
+        self.step = ""
         self.finished = threading.Event()
 
     def run(self) -> None:
-        started, stream = time.monotonic(), sys.stderr
+        started = time.monotonic()
+        stream = sys.stderr
         if self.finished.wait(DELAY):
             return
         with suppress(OSError, ValueError):  # the terminal may go away
@@ -59,7 +61,8 @@ def shown(activity: str) -> Generator[None]:
 
 def counted(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
     """The passes, each named on the line while it runs."""
-    line, steps = _line.get() or _Line(""), list(passes)
+    line = _line.get() or _Line("")
+    steps = list(passes)
     for number, step in enumerate(steps, 1):
         line.step = f"pass {number} of {len(steps)}, {step.name}"
         yield step

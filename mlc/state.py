@@ -64,14 +64,16 @@ class State:
 
     def completed(self, inputs: Sequence[Any]) -> list[Any]:
         """All of the module's inputs, given the visible ones."""
-        arrays, given = self._arrays, iter(inputs)
+        arrays = self._arrays
+        given = iter(inputs)
         if not any(hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) for x in inputs):
             arrays = self.on_host()  # or state on a GPU would keep the results there too
         return [arrays[port.name] if port.name in arrays else next(given) for port in self._module.inputs]
 
     def threaded_through(self, function: Callable[..., Sequence[Any]], *, as_tuple: bool) -> Callable[..., Any]:
         """Turn a function of all the module's inputs and results into one of the visible ones. Calls take turns."""
-        inputs, paired = visible_inputs(self._module), self._module.state
+        inputs = visible_inputs(self._module)
+        paired = self._module.state
         names = [port.name for port in self._module.outputs]
         returned = [position for position, name in enumerate(names) if name not in paired]
         kept = {paired[name]: position for position, name in enumerate(names) if name in paired}

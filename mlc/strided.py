@@ -19,7 +19,7 @@ Layouts: TypeAlias = tuple[tuple[int, tuple[int, ...]], ...]  # the position of 
 
 
 def _strides(array: Array) -> tuple[int, ...]:
-    """In elements. An axis with one element has none."""
+    """An array's strides in elements. That of an axis of size 1 is 0."""
     pairs = zip(array.shape, array.strides, strict=True)
     return tuple(0 if size == 1 else stride // array.itemsize for size, stride in pairs)
 

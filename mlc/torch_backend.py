@@ -135,7 +135,7 @@ def _random_state() -> list[np.generic]:
 
 
 def _converter(fake: Any, order: list[int]) -> Callable[[Any], Any]:
-    """From a tensor to the array that the module takes."""
+    """A function from a tensor like `fake` to the array that the module takes."""
     convert = tensors.numpy_converter(fake.dtype)
     return convert if order == sorted(order) else lambda tensor: convert(tensor).transpose(order)
 
@@ -146,7 +146,7 @@ def _in_memory_order(value: Any, fake: Any) -> Any:
 
 
 def _restorer(fake: Any) -> Callable[[Any], Any]:
-    """From one of the module's results to what PyTorch would give."""
+    """A function from one of the module's results to the value like `fake` that PyTorch would give."""
     if not is_tensor(fake):
         return lambda scalar: scalar.item()
     convert = tensors.tensor_converter(fake.dtype)

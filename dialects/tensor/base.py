@@ -87,7 +87,8 @@ class TensorOp(Op):
             if required.is_broken:
                 values = [str(e) if e.value is not None else "?" for e in (required.value, *required.details)]
                 raise VerifyException(fill_message(required.message, values))
-        inferred, declared = self.shape(shapes, exprs), types.static_shape(self.result)
+        inferred = self.shape(shapes, exprs)
+        declared = types.static_shape(self.result)
         sizes_agree = all(n in (None, e.value) for n, e in zip(declared, inferred, strict=False))
         if len(inferred) != len(declared) or not sizes_agree:
             raise VerifyException(f"the result is {shaped_type(inferred, self.dtype)}, not {self.result.type}")

@@ -130,7 +130,8 @@ class PartialReduceOp(AxisOp):
         self.infer([tensor], dtype, axis=NumberAttr(axis), block=NumberAttr(block), combiner=WordAttr(kind.value))
 
     def shape(self, shapes: Sequence[Shape], exprs: Groups) -> Shape:
-        shape, axis = shapes[0], self.axis.data
+        shape = shapes[0]
+        axis = self.axis.data
         return (*shape[:axis], algebra.ceildiv(shape[axis], self.block.data), *shape[axis + 1 :])
 
     def verify_form(self) -> None:

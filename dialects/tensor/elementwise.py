@@ -66,7 +66,8 @@ class FunctionOp(TensorOp):
     def parse(cls, parser: Parser) -> Any:
         names = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
         parser.parse_punctuation(":")
-        start, operand_type = parser.pos, parser.parse_type()
+        start = parser.pos
+        operand_type = parser.parse_type()
         if not isa(operand_type, TensorType):
             parser.raise_error(f"expected a tensor type, found {operand_type}", start)
         return cls(*(parser.resolve_operand(name, operand_type) for name in names))

@@ -38,7 +38,7 @@ class MapOp(ctl.CountedOp):
 
     @staticmethod
     def shapes(exprs: Groups) -> list[Shape]:
-        """Of the results."""
+        """The shape of each result: the count, and then the shape of its rows."""
         (_, count), *rows = exprs
         return [(count, *row) for row in rows]
 
@@ -83,7 +83,8 @@ class MapOp(ctl.CountedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> MapOp:
-        counter, reader = parser.parse_argument(expect_type=False).resolve(types.index), ExprParser(parser)
+        counter = parser.parse_argument(expect_type=False).resolve(types.index)
+        reader = ExprParser(parser)
         parser.parse_keyword("to")
         count = reader.expr()
         parser.parse_keyword("rows")

@@ -80,7 +80,8 @@ class ArgsortOp(OrderingOp, IndexedOp):
         self.infer([tensor], I64, [[count]], axis=NumberAttr(axis), order=_order(descending))
 
     def shape(self, shapes: Sequence[Shape], exprs: Groups) -> Shape:
-        shape, axis = shapes[0], self.axis.data
+        shape = shapes[0]
+        axis = self.axis.data
         return (*shape[:axis], exprs[0][0], *shape[axis + 1 :])
 
     def requirements(self, shapes: Sequence[Shape], exprs: Groups) -> Iterable[Requirement]:

@@ -76,7 +76,8 @@ class Sizes(Symbols):
         return op.tensors if isinstance(op, TensorOp) and not isinstance(op, SizedOp) else []
 
     def _infer(self, value: SSAValue) -> Shape:
-        static, op = types.static_shape(value), value.owner
+        static = types.static_shape(value)
+        op = value.owner
         if None not in static:
             return tuple([algebra.expr(cast(int, size)) for size in static])
         shapes = [self.shapes[source] for source in self._sources(value)]

@@ -94,7 +94,8 @@ def unreshape(index: Index, shape: Shape, source: Shape) -> Index:
 
 def interleave(kept: Index, axes: Sequence[int], inserted: Index) -> Index:
     """An index with `inserted` on `axes`, and `kept` on the others."""
-    on_axis, others = dict(zip(axes, inserted, strict=True)), iter(kept)
+    on_axis = dict(zip(axes, inserted, strict=True))
+    others = iter(kept)
     return tuple(on_axis[axis] if axis in on_axis else next(others) for axis in range(len(kept) + len(inserted)))
 
 
@@ -146,7 +147,8 @@ def reads(op: ten.TensorOp, demand: Demand, sizes: ten.Sizes) -> Iterator[tuple[
             inner = Demand.whole(tuple(sizes.shape(op.input)[axis] for axis in op.axes.data), demand.loops)
             yield op.input, inner.at(interleave(index, op.axes.data, inner.index))
         case ten.PartialReduceOp():
-            axis, inner = op.axis.data, Demand.whole((algebra.expr(op.block.data),), demand.loops)
+            axis = op.axis.data
+            inner = Demand.whole((algebra.expr(op.block.data),), demand.loops)
             yield op.input, inner.at((*index[:axis], index[axis] * op.block.data + inner.index[0], *index[axis + 1 :]))
         case ten.KeepRowOp():
             inner = Demand.whole(sizes.shape(op.input)[-1:], demand.at(index[:-1]).loops)

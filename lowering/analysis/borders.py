@@ -32,7 +32,9 @@ def bordered_pieces(op: Operation, sizes: ten.Sizes) -> list[Piece]:
     An element comes from the first piece that it lies in.
     """
     if isinstance(op, ten.ConcatOp):
-        axis, start, pieces = op.axis.data, ZERO, list[Piece]()
+        axis = op.axis.data
+        start = ZERO
+        pieces = list[Piece]()
         for tensor in op.inputs:
             shape = sizes.shape(tensor)
             pieces.append(Piece(tensor, tuple(start if other == axis else ZERO for other in range(len(shape)))))

@@ -51,7 +51,8 @@ class Layout:
         if length is not None:
             index = (*index[:axis], index[axis] * length + index[axis + 1], *index[axis + 2 :])
         for op in views(value):
-            index, value = operand_index(op, op.input, index, sizes), op.input
+            index = operand_index(op, op.input, index, sizes)
+            value = op.input
         whole = sizes.shape(value)
         return Layout(value, algebra.product(whole), shape, counters, algebra.linearize(index, whole))
 
@@ -73,7 +74,8 @@ class Layout:
 
 def contiguous_run(value: SSAValue, sizes: ten.Sizes) -> int | None:
     """The length of the longest pieces of the last axis that are contiguous in memory, if it merges several axes."""
-    length, merged = sizes.shape(value)[-1].value, value
+    length = sizes.shape(value)[-1].value
+    merged = value
     while isinstance(op := merged.owner, Reshaping):
         merged = op.input
     shape = sizes.shape(merged)

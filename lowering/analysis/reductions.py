@@ -95,7 +95,9 @@ def _kinds_of_use(
 
 def _extremum(select: arith.SelectOp, chain: Container[SSAValue]) -> Combiner | None:
     """MIN for `term if term < best else best`, and MAX likewise. Either keeps `best` if the term is NaN."""
-    comparison, term, best = select.cond.owner, select.lhs, select.rhs
+    comparison = select.cond.owner
+    term = select.lhs
+    best = select.rhs
     if not isinstance(comparison, arith.CmpiOp | arith.CmpfOp) or term in chain or best not in chain:
         return None
     predicate = comparison.properties["predicate"]

@@ -15,7 +15,8 @@ from mlc.lowering.analysis.access import Elementwise
 
 Term: TypeAlias = int
 Facts: TypeAlias = dict[Term, Term]  # the value of each bool that is assumed to have one
-ZERO, TRUE = 0, 1  # they are also False and the integer 1. Neither is ever a float.
+ZERO = 0  # the term for False, and for the integer 0. It is never a float
+TRUE = 1  # the term for True, and for the integer 1
 _MAX_DEPTH = 32  # ops to look back through
 
 
@@ -37,7 +38,8 @@ class Terms:
 
     def implied(self, term: Term, value: Term) -> Facts:
         """The facts that follow from a bool having this value: a true `and`, say, makes both of its operands true."""
-        facts, pending = Facts(), [(term, value)]
+        facts = Facts()
+        pending = [(term, value)]
         while pending:
             term, value = pending.pop()
             name, *parts = self._keys[term]
@@ -49,7 +51,8 @@ class Terms:
     def of(self, value: SSAValue, known: dict[SSAValue, Term], facts: Facts, depth: int = 0) -> Term:
         """The formula of a value, simplified under the facts. `known` holds those that have been found already."""
         if value not in known:
-            op, term = value.owner, self.named("value", value)
+            op = value.owner
+            term = self.named("value", value)
             if isinstance(op, ten.ConstantOp):
                 term = self._constant(op)
             elif isinstance(op, Operation) and (operands := _operands(op)) is not None and depth < _MAX_DEPTH:
@@ -72,7 +75,8 @@ class Terms:
             return operands[0]
         if not isinstance(op, Elementwise):
             return self.named(op, None, *operands)
-        name, kind = op.name.removeprefix("ten."), family(op.dtype)
+        name = op.name.removeprefix("ten.")
+        kind = family(op.dtype)
         if name in ("eq", "ne") and all(map(self._is_integer, operands)):
             return int((operands[0] == operands[1]) == (name == "eq"))
         if name == "gt" and set(operands) <= {ZERO, TRUE}:

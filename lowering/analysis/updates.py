@@ -130,7 +130,8 @@ def _is_safe(update: Update, value: SSAValue, demand: Demand | None, domain: Dem
     """Whether the read is of the very element that is about to be written, or of one that is never written."""
     if demand is None or domain is None or not isinstance(update, ten.UpdateSliceOp):
         return False
-    shape, written = sizes.shape(update.input), window_index(update, domain.index, sizes)
+    shape = sizes.shape(update.input)
+    written = window_index(update, domain.index, sizes)
     if algebra.linearize(demand.index, sizes.shape(value)) == algebra.linearize(written, shape):
         return True
     if sizes.shape(value) != shape:

@@ -39,7 +39,7 @@ class Derivation(NamedTuple):
 
     @staticmethod
     def of(value: SSAValue) -> "Derivation | None":
-        """None unless the value follows from constants and iotas by a few steps, on static sizes."""
+        """How a value follows from constants and iotas, or None unless it does by a few steps on static sizes."""
         found: dict[ten.TensorOp, None] = {}
 
         def visit(value: SSAValue, depth: int) -> bool:
@@ -108,7 +108,8 @@ class Read(NamedTuple):
 
 def reads_behind(value: SSAValue, index: Index, sizes: ten.Sizes) -> Iterator[Read]:
     """The elements that one element of a tensor is decoded from."""
-    pending, seen = [Read(value, index, None)], set[Read]()
+    pending = [Read(value, index, None)]
+    seen = set[Read]()
     while pending:
         if not is_step(op := (read := pending.pop()).source.owner):
             yield read

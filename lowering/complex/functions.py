@@ -47,14 +47,16 @@ def _without_nan(z: Pair) -> Pair:
 def _whole_power(base: Pair, exponent: Real) -> Pair:
     """A power by repeated squaring. The first factor is taken as it is, since 1 times an infinity has a NaN part."""
     one = Pair(exponent.formula.tensor(1), exponent.formula.tensor(0))
-    product, remaining = base, abs(exponent)
+    product = base
+    remaining = abs(exponent)
     is_started = remaining < 0
     for _ in range(_MAX_WHOLE_EXPONENT.bit_length()):
         halved = (remaining * 0.5).floor()
         is_odd = halved + halved < remaining
         product = product.replaced(is_odd, *base.replaced(is_started, *multiply(product, base)))
         is_started |= is_odd
-        base, remaining = multiply(base, base), halved
+        base = multiply(base, base)
+        remaining = halved
     return product.replaced(exponent < 0, *divide(one, product))
 
 
@@ -187,7 +189,8 @@ def _is_huge(z: Pair) -> Real:
 def _arcsine_parts(z: Pair) -> tuple[Real, Real, Real]:
     """The real parts of asin(z) and of acos(z), and the imaginary part of the first, which the other negates."""
     x, y = z
-    below, above = sqrt(Pair(1 - x, -y)), sqrt(Pair(1 + x, y))
+    below = sqrt(Pair(1 - x, -y))
+    above = sqrt(Pair(1 + x, y))
     is_huge = _is_huge(z)
     arcsine = x.atan2(where(is_huge, abs(y), below.x * above.x - below.y * above.y))
     arccosine = where(is_huge, abs(y).atan2(x), 2 * below.x.atan2(above.x))
@@ -212,7 +215,8 @@ def acosh(z: Pair) -> Pair:
 
 
 def atanh(z: Pair) -> Pair:
-    x, y = abs(z.x), z.y
+    x = abs(z.x)
+    y = z.y
     gap = 1 - x
     at_the_pole = (y.hypot(2).log() - abs(y).log()) * 0.5  # where the square of y may be lost
     real = where(gap.equals(0) & (abs(y) < 1), at_the_pole, (4 * x / (gap * gap + y * y)).log1p() * 0.25)

@@ -171,7 +171,8 @@ class _Splitter:
         def product(a: SSAValue, b: SSAValue) -> SSAValue:
             return self.add(ten.DotOp.create(operands=[a, b], result_types=[_part_type(op.result)]))
 
-        (a, b), (c, d) = _parts(op.lhs), _parts(op.rhs)
+        a, b = _parts(op.lhs)
+        c, d = _parts(op.rhs)
         real = self.add(ten.FUNCTION_OPS["sub"](product(a, c), product(b, d)))
         imaginary = self.add(ten.FUNCTION_OPS["add"](product(a, d), product(b, c)))
         self.replace(op, real, imaginary)

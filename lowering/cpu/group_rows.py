@@ -88,7 +88,8 @@ class GroupReductions(RewritePattern):
         rewriter.erase(op)
 
     def group(self, k: KernelBuilder, op: loop.ParallelOp, inner: loop.ReduceOp, rewriter: PatternRewriter) -> None:
-        (start, stop), length = k.symbols.read(op)[0], k.symbols.read(inner)[0][1]
+        start, stop = k.symbols.read(op)[0]
+        length = k.symbols.read(inner)[0][1]
         groups = ceildiv(stop - start, GROUP)
 
         def term(row: Expr, column: Expr) -> Val:

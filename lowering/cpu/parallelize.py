@@ -52,7 +52,8 @@ def _lanes(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
 
 def _least_piece(op: loop.ParallelOp | loop.ReduceOp, symbols: Symbols) -> int:
     """How many iterations are worth handing to a thread."""
-    each, lanes = estimate(work(op, symbols)) // expected_trip_count(op, symbols), _lanes(op, symbols)
+    each = estimate(work(op, symbols)) // expected_trip_count(op, symbols)
+    lanes = _lanes(op, symbols)
     return max(PARALLEL_WORK // (8 * lanes * max(each, 1)), 1) * lanes
 
 
@@ -62,7 +63,8 @@ class ChunkReduction(RewritePattern):
         k = KernelBuilder.before(op)
         if not _is_worth_sharing(op, k.symbols):
             return
-        (start, stop), lanes = k.symbols.read(op)[0], _lanes(op, k.symbols)
+        start, stop = k.symbols.read(op)[0]
+        lanes = _lanes(op, k.symbols)
         length = algebra.maximum(ceildiv(stop - start, CHUNKS * lanes) * lanes, _least_piece(op, k.symbols))
         chunks = minimum(ceildiv(stop - start, length), CHUNKS)
         partials = [k.scratch(CHUNKS, value.dtype) for value in partial_results(k, op, op.results)]
@@ -83,15 +85,18 @@ class ShareInnerLoop(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
-        k, inner = KernelBuilder.before(op), sole_inner_loop(op)
+        k = KernelBuilder.before(op)
+        inner = sole_inner_loop(op)
         if not isinstance(inner, loop.ParallelOp) or not _is_worth_sharing(op, k.symbols):
             return
-        rows, (start, stop) = trip_count(op, k.symbols), k.symbols.read(inner)[0]
+        rows = trip_count(op, k.symbols)
+        start, stop = k.symbols.read(inner)[0]
         if rows.bounds[0] >= CHUNKS // 2 or work(inner, k.symbols).bounds[1] < PARALLEL_WORK // 8:
             return
         if _lanes(op, k.symbols) > 1 or any(op.is_ancestor(var.payload.owner) for var in start.vars | stop.vars):
             return
-        length, top = _least_piece(inner, k.symbols), k.symbols.read(op)[0][0]
+        length = _least_piece(inner, k.symbols)
+        top = k.symbols.read(op)[0][0]
         pieces = ceildiv(stop - start, length)
         with k.parallel(0, rows * pieces) as item:
             inline_body(k, op, top + item // pieces, until=inner)
@@ -111,8 +116,10 @@ class LaunchLoop(RewritePattern):
         symbols = Symbols()
         if not _is_worth_sharing(op, symbols):
             return
-        (start, stop), lanes = symbols.read(op)[0], _lanes(op, symbols)
-        items, total = ceildiv(stop - start, lanes), work(op, symbols)
+        start, stop = symbols.read(op)[0]
+        lanes = _lanes(op, symbols)
+        items = ceildiv(stop - start, lanes)
+        total = work(op, symbols)
         if items.bounds[1] <= 1:
             return
         outliner = Outliner()

@@ -76,7 +76,7 @@ MINIMAL: tuple[ModulePass, ...] = (
 
 
 def for_any_cpu(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
-    """The same text on every machine: no weights are packed, and no tile has the size of this CPU's registers."""
+    """A pipeline that gives the same text on every machine: it packs no weights, and fits no tile to this CPU."""
     return [
         step(portable=True) if step is NarrowProducts or step is ConvertTensorToLoops else step()
         for step in pipeline
@@ -85,12 +85,12 @@ def for_any_cpu(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
 
 
 def in_place(pipeline: Sequence[type[ModulePass]]) -> list[ModulePass]:
-    """For a caller that wants the program's writes in its own arrays."""
+    """A pipeline that leaves the program's writes in the caller's own arrays."""
     return [Bufferize(in_place=True) if step is Bufferize else step() for step in pipeline]
 
 
 def with_timers(passes: Sequence[ModulePass]) -> list[ModulePass]:
-    """For a program that may be profiled."""
+    """The passes, with the one that describes kernels for a profile."""
     position = next(position for position, step in enumerate(passes, 1) if isinstance(step, Bufferize))
     return [*passes[:position], TimeKernels(), *passes[position:]]
 

@@ -48,8 +48,10 @@ def _rows(outer: ctl.CountedOp, inner: ctl.ForOp, symbols: Symbols) -> Iterator[
     if not isinstance(down, Var) or not isinstance(along, Var):
         return
     for access, lanes in _vector_accesses(inner):
-        buffer, offset = access.operands[0], symbols.read(access)[0][0]
-        start, stride = offset.substitute({along: ZERO}.get), offset.stride(down)
+        buffer = access.operands[0]
+        offset = symbols.read(access)[0][0]
+        start = offset.substitute({along: ZERO}.get)
+        stride = offset.stride(down)
         is_local = any(outer.is_ancestor(value.owner) for value in (buffer, *(v.payload for v in start.vars - {down})))
         if offset.stride(along) == lanes and stride is not None and not is_local:
             yield _Row(buffer, start, stride), isinstance(access, loop.StoreOp)

@@ -19,13 +19,15 @@ from mlc.lowering.rewriting import KernelPass, rewrite
 
 
 class TileInCache(TileNest):
-    ROWS, COLUMNS = 128, 256
+    ROWS = 128
+    COLUMNS = 256
     PITCH = COLUMNS + 16  # so that the rows do not compete for the same cache sets
 
     def fill(
         self, k: KernelBuilder, tile: Buffer, source: Buffer, offset: Callable[[Expr, Expr], Expr], part: TileExtent
     ) -> None:
-        n, (rows, columns) = min(target.current().vector_bytes // max(source.dtype.itemsize, 4), 8), part
+        n = min(target.current().vector_bytes // max(source.dtype.itemsize, 4), 8)
+        rows, columns = part
         fits = algebra.less(n - 1, minimum(rows, columns))
         with k.range(0, ceildiv(columns, n) * fits) as across, k.range(0, ceildiv(rows, n)) as down:
             row, column = minimum(down * n, rows - n), minimum(across * n, columns - n)  # the last squares overlap

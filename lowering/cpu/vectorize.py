@@ -71,12 +71,15 @@ class WidenLoop(RewritePattern):
     def match_and_rewrite(self, op: loop.ParallelOp | loop.ReduceOp, rewriter: PatternRewriter) -> None:
         if op in self.leftovers:
             return
-        plan, symbols = self.planner.plan(op), self.planner.symbols
+        plan = self.planner.plan(op)
+        symbols = self.planner.symbols
         if plan.lanes == 1:
             return
-        k, variation = KernelBuilder.before(op, symbols), Variation(op, symbols)
+        k = KernelBuilder.before(op, symbols)
+        variation = Variation(op, symbols)
         start, stop = symbols.read(op)[0]
-        count, lanes = algebra.maximum(stop - start, 0), plan.lanes
+        count = algebra.maximum(stop - start, 0)
+        lanes = plan.lanes
         while lanes >= 2 * count.bounds[1] and lanes > 2:
             lanes //= 2
         totals = accumulator(k, op, lanes) if isinstance(op, loop.ReduceOp) else None
@@ -97,7 +100,8 @@ class WidenLoop(RewritePattern):
                 vectors = k.range(0, whole, rolled=is_unrolled)
             with vectors as i:
                 run(start + i * lanes, lanes)
-        done, is_scalar = start + whole * lanes, rest == 1 or (rest.value is None and plan.tail_lanes == 1)
+        done = start + whole * lanes
+        is_scalar = rest == 1 or (rest.value is None and plan.tail_lanes == 1)
         if rest.value is None and not is_scalar:
             width = min(plan.tail_lanes, lanes)
             with k.range(0, algebra.ceildiv(rest, width), rolled=True) as i:

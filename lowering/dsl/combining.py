@@ -46,7 +46,8 @@ def combine(kind: Combiner, earlier: Sequence[Val], later: Sequence[Val]) -> lis
 def combine_unordered(kind: Combiner, a: Sequence[Val], b: Sequence[Val]) -> list[Val]:
     """Like `combine`, for partial results whose positions may come in either order."""
     if kind.finds_position:
-        swaps, pairs = b[1] < a[1], list(zip(a, b, strict=True))
+        swaps = b[1] < a[1]
+        pairs = list(zip(a, b, strict=True))
         a, b = [swaps.select(y, x) for x, y in pairs], [swaps.select(x, y) for x, y in pairs]
     return combine(kind, a, b)
 

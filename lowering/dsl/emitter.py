@@ -112,7 +112,8 @@ class Emitter:
     @contextmanager
     def hoisted(self, depth: int) -> Generator[None]:
         """Build in an enclosing scope, before the loops that are still open."""
-        suspended, self.scopes = self.scopes, self.scopes[: depth + 1]
+        suspended = self.scopes
+        self.scopes = self.scopes[: depth + 1]
         try:
             yield
         finally:

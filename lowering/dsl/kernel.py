@@ -37,7 +37,8 @@ class Buffer:
         self.fixed = fixed
 
     def load(self, offset: Expr | int, lanes: int = 1) -> Val:
-        at, result = algebra.expr(offset), types.register_type(self.dtype, lanes)
+        at = algebra.expr(offset)
+        result = types.register_type(self.dtype, lanes)
         if self.fixed:
             value = self.k.pure(("load", lanes), lambda: loop.LoadOp(self.ssa, at, result), [self.ssa], [at])
         else:
@@ -163,7 +164,9 @@ class KernelBuilder(Emitter):
     @contextmanager
     def while_(self, condition: Callable[[], Val]) -> Generator[None]:
         """A loop that runs while a scalar bool is true. `condition` builds that bool, and must assign no variable."""
-        test, body, carries = Block(), Block(), _Carries(self)
+        test = Block()
+        body = Block()
+        carries = _Carries(self)
         with carries.region(test, guarded=True):
             self.insert(ctl.ConditionOp(condition().ssa))
         with carries.region(body, guarded=True):
@@ -174,7 +177,9 @@ class KernelBuilder(Emitter):
     @contextmanager
     def when(self, condition: Val) -> Generator[None]:
         """Statements that run only if a scalar bool is true."""
-        selector, block, variables = condition.ssa, Block(), self.live_variables()
+        selector = condition.ssa
+        block = Block()
+        variables = self.live_variables()
         before = [variable.value for variable in variables]
         with self.inside(block, guarded=True):
             yield
@@ -195,7 +200,9 @@ class KernelBuilder(Emitter):
         self, condition: Val, if_true: Callable[[], Sequence[Val]], if_false: Callable[[], Sequence[Val]]
     ) -> list[Val]:
         """The values of one of two computations, which assign no variable."""
-        selector, blocks, values = condition.ssa, [Block(), Block()], list[Val]()
+        selector = condition.ssa
+        blocks = [Block(), Block()]
+        values = list[Val]()
         for block, compute in zip(blocks, (if_true, if_false), strict=True):
             with self.inside(block, guarded=True):
                 values = list(compute())

@@ -32,9 +32,12 @@ class Threads:
     """One thread's view of a launch."""
 
     def __init__(self, k: KernelBuilder, block: Expr, thread: Expr, count: Expr) -> None:
-        self.k, self.block, self.thread = k, block, thread
+        self.k = k
+        self.block = block
+        self.thread = thread
         self.count = count  # of threads in the block
-        self.warp, self.lane = thread // WARP, thread % WARP
+        self.warp = thread // WARP
+        self.lane = thread % WARP
 
     def shared(self, count: int, dtype: DType) -> Buffer:
         memory = self.k.insert(gpx.SharedOp(count * dtype.itemsize, loop.buffer_type(dtype)))
@@ -86,7 +89,8 @@ class Threads:
 
     def combine(self, kind: Combiner, values: Sequence[Val]) -> list[Val]:
         """Merge a partial result from each thread of a block of whole warps. They all get the very same total."""
-        k, totals = self.k, list(values)
+        k = self.k
+        totals = list(values)
         for distance in (16, 8, 4, 2, 1):
             others = [self.shuffle(total, self.thread + distance) for total in totals]
             totals = combining.combine_unordered(kind, totals, others)
@@ -103,19 +107,21 @@ class Threads:
             totals = combining.combine_unordered(kind, [v.value for v in merged], [p[warp] for p in partials])
             for variable, total in zip(merged, totals, strict=True):
                 variable.value = total
-        self.barrier()  # before the next trip of a loop writes them again
+        self.barrier()  # before the next iteration of a loop writes them again
         return [variable.value for variable in merged]
 
 
 @contextmanager
 def launch(k: KernelBuilder, blocks: Expr | int, threads: Expr | int = BLOCK) -> Generator[Threads]:
     """What is built inside runs on the device. It may use the host's values, but assigns none of its variables."""
-    body, location = Block(arg_types=[types.index] * 2), k.location
+    body = Block(arg_types=[types.index] * 2)
+    location = k.location
     ids: list[Expr] = []
     for argument, count in zip(body.args, (blocks, threads), strict=True):
         k.symbols.known[argument] = Var.counter(argument, ZERO, algebra.expr(count)).expr
         ids.append(ZERO if count == 1 else k.symbols.known[argument])
-    body.args[0].name_hint, body.args[1].name_hint = "block", "thread"
+    body.args[0].name_hint = "block"
+    body.args[1].name_hint = "thread"
     with k.inside(body, guarded=True):
         yield Threads(k, ids[0], ids[1], algebra.expr(threads))
         k.insert(ctl.YieldOp())

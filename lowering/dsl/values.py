@@ -25,7 +25,7 @@ class Val:
     """A value of a dtype, which gives integers their sign.
 
     An integer that is known to equal an index expression keeps that, and is computed only if it is needed as data.
-    So a lookup at `arange(n) + 1` is a plain offset, whose bounds the algebra can prove.
+    So a gather at `arange(n) + 1` is a plain offset, whose bounds the algebra can prove.
     """
 
     def __init__(self, k: Emitter, dtype: DType, source: SSAValue | Expr) -> None:
@@ -92,7 +92,8 @@ class Val:
         if lanes == self.lanes:
             return self
         assert self.lanes == 1
-        scalar, vector = self.ssa, types.register_type(self.dtype, lanes)
+        scalar = self.ssa
+        vector = types.register_type(self.dtype, lanes)
         return Val(self.k, self.dtype, self.k.pure(lanes, lambda: llx.SplatOp(scalar, vector), [scalar]))
 
     def apply(
@@ -100,7 +101,8 @@ class Val:
     ) -> Val:
         """An `arith` or `math` op with this as its first operand."""
         operands = [self, *map(self.like, others)]
-        lanes, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
+        lanes = max(operand.lanes for operand in operands)
+        dtype = dtype or self.dtype
         if is_bfloat16(self.dtype) and kind is not arith.BitcastOp:  # no machine computes with it
             first, *rest = (operand.astype(F32) for operand in operands)
             return first.apply(kind, *rest, dtype=widened(dtype), predicate=predicate).astype(dtype)
@@ -109,7 +111,8 @@ class Val:
 
     def intrinsic(self, name: str, *others: Operand, dtype: DType | None = None, lanes: int | None = None) -> Val:
         operands = [self, *map(self.like, others)]
-        widest, dtype = max(operand.lanes for operand in operands), dtype or self.dtype
+        widest = max(operand.lanes for operand in operands)
+        dtype = dtype or self.dtype
         values = [operand.spread(widest).ssa for operand in operands]
         result = types.register_type(dtype, lanes or widest)
         called = self.k.pure((name, id(result)), lambda: llx.IntrinsicOp(name, values, [result]), values)
@@ -312,7 +315,8 @@ class Val:
 
     def words(self) -> Val:
         """The bits of a vector of narrow integers as int32s, of which there may be just one."""
-        vector, result = self.ssa, types.register_type(I32, self.lanes * self.dtype.itemsize // I32.itemsize)
+        vector = self.ssa
+        result = types.register_type(I32, self.lanes * self.dtype.itemsize // I32.itemsize)
         return Val(self.k, I32, self.k.pure("words", lambda: llx.CastOp("bitcast", vector, result), [vector]))
 
     def any(self) -> Val:
@@ -321,7 +325,8 @@ class Val:
 
     def bits(self) -> Val:
         """8, 16, 32 or 64 lanes of bool as the bits of an int64, the first lane lowest."""
-        vector, packed = self.ssa, dtypes.sized("u", self.lanes // 8)
+        vector = self.ssa
+        packed = dtypes.sized("u", self.lanes // 8)
         cast = self.k.pure("bits", lambda: llx.CastOp("bitcast", vector, types.scalar_type(packed)), [vector])
         return Val(self.k, packed, cast).astype(I64)
 
@@ -335,7 +340,8 @@ class Val:
     def lane(self, number: Val | int) -> Val:
         if self.lanes == 1:
             return self
-        vector, position = self.ssa, number.ssa if isinstance(number, Val) else self.k.constant(number, I32)
+        vector = self.ssa
+        position = number.ssa if isinstance(number, Val) else self.k.constant(number, I32)
         return Val(self.k, self.dtype, self.k.pure("lane", lambda: llx.LaneOp(vector, position), [vector, position]))
 
     def shuffle(self, lanes: Sequence[int], other: Operand | None = None) -> Val:

@@ -60,7 +60,8 @@ class ConvertTensorToGPU(ModulePass):
     name = "convert-tensor-to-gpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        kernels, names = {signature.symbol_name(function): function for function in functions(op)}, Names(op)
+        kernels = {signature.symbol_name(function): function for function in functions(op)}
+        names = Names(op)
         calls = [call for call in walk(op) if isinstance(call, loop.CallOp)]
         mapped = [call for call in calls if any(isinstance(outer, loop.ParallelOp) for outer in ancestors(call))]
         on_host = {call.callee.data for call in set(calls).difference(mapped)}

@@ -36,7 +36,8 @@ class Grid:
     """Builds launches before an op. Each begins by computing `prelude`, the ops on the device's data that it needs."""
 
     def __init__(self, anchor: Operation, prelude: Sequence[Operation]) -> None:
-        self.k, self.prelude = KernelBuilder.before(anchor), prelude
+        self.k = KernelBuilder.before(anchor)
+        self.prelude = prelude
         self.reductions = list(order_free_loops(prelude))
 
     @contextmanager
@@ -45,7 +46,8 @@ class Grid:
 
         Ops that are added to `team_ops` meanwhile are run by whole blocks.
         """
-        k, copies = self.k, dict[SSAValue, SSAValue]()
+        k = self.k
+        copies = dict[SSAValue, SSAValue]()
         self.team_ops: list[Operation] = []
         self.wide: list[OrderFree] = []
         with launch(k, blocks, threads) as t:
@@ -53,7 +55,8 @@ class Grid:
             for op in self.prelude:
                 k.location = op.location
                 self.team_ops.append(k.insert(op.clone(copies)))
-            k.location, body = location, k.scopes[-1].block
+            k.location = location
+            body = k.scopes[-1].block
             yield t, copies
         built = cast(gpx.LaunchOp, body.parent_op())
         if threads != 1:
@@ -65,7 +68,8 @@ class Grid:
 
     def run_once(self, ops: Sequence[Operation]) -> None:
         """Launch sequential code: on one thread, or on one block if it has loops to share."""
-        k, loops = self.k, [*self.reductions, *order_free_loops(ops)]
+        k = self.k
+        loops = [*self.reductions, *order_free_loops(ops)]
         is_small = not loops and not any(has_large_scratch(op, k.symbols) for op in ops)
         with self._launch(ONE, ONE if is_small else algebra.expr(BLOCK)) as (_, copies):
             for op in ops:
@@ -87,7 +91,8 @@ class Grid:
         space.use_lanes(_MIN_WIDE_ITEMS)
         threads = BLOCK if self.reductions else min(max(-(-space.items.bounds[1] // gpx.WARP), 1) * gpx.WARP, BLOCK)
         with self._turns(ceildiv(space.items, threads), algebra.expr(threads), op) as (t, copy, turn):
-            own, item = Space(copy, self.k.symbols), turn * threads + t.thread
+            own = Space(copy, self.k.symbols)
+            item = turn * threads + t.thread
             own.lanes = space.lanes
             with self.k.provided(less(item, space.items) if space.items % threads != 0 else ONE):
                 own.run(self.k, item, self.wide)
@@ -108,7 +113,8 @@ class Grid:
         self, count: Expr, threads: Expr, op: loop.ParallelOp
     ) -> Generator[tuple[Threads, loop.ParallelOp, Expr]]:
         """A launch in which some block takes each turn from 0 to count, with a copy of the loop to take apart."""
-        k, count = self.k, self.k.let(count)
+        k = self.k
+        count = self.k.let(count)
         limit = FEW_BLOCKS if self.reductions or _needs_device_scratch(op, k.symbols) else MAX_BLOCKS
         blocks = k.let(algebra.minimum(count, limit))
         with self._launch(blocks, threads) as (t, copies):
@@ -134,8 +140,8 @@ def _prefers_threads(space: Space) -> Expr:
         return ZERO
     if not (inner := space.inner_spaces()):
         return ONE
-    trips = algebra.maximum(*(_longest(nested, space.op) for nested in inner))
-    is_short = less(trips, MIN_SHARED_LOOP)
+    trip_count = algebra.maximum(*(_longest(nested, space.op) for nested in inner))
+    is_short = less(trip_count, MIN_SHARED_LOOP)
     along_rows = sum(len(nested.contiguous_accesses()) for nested in inner)
     if along_rows >= sum(op.parent is not space.body for op, _ in space.contiguous_accesses()):
         return is_short

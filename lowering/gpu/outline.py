@@ -35,7 +35,9 @@ class OutlineLaunch(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: gpx.LaunchOp, rewriter: PatternRewriter) -> None:
-        k, body, outliner = KernelBuilder.before(op), op.body.block, Outliner()
+        k = KernelBuilder.before(op)
+        body = op.body.block
+        outliner = Outliner()
         blocks, threads = k.symbols.read(op)[0]
         op.rebind([[0, 0]])  # so that only what the body uses counts as captured
         for value in captured(op):
@@ -44,7 +46,8 @@ class OutlineLaunch(RewritePattern):
             if argument.first_use is not None:
                 outliner.block.add_op(number := kind(_X))
                 number.attributes[SIZE_ARGUMENT] = IntegerAttr(min(max(count.bounds[1] - 1, 0), 2**31), i64)
-                number.result.name_hint, outliner.inner[argument] = argument.name_hint, number.result
+                number.result.name_hint = argument.name_hint
+                outliner.inner[argument] = number.result
         outliner.adopt(list(body.ops)[:-1])
         name = self.kernel(outliner.finish("", [], op), min(max(threads.bounds[1], 1), gpx.MAX_THREADS))
         one = k.insert(arith.ConstantOp(IntegerAttr(1, types.index))).result

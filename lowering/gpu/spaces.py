@@ -37,10 +37,12 @@ def order_free_loops(ops: Iterable[Operation]) -> Iterator[OrderFree]:
 
 class Space:
     def __init__(self, op: OrderFree, symbols: Symbols) -> None:
-        self.symbols, self.loops = symbols, [op]
+        self.symbols = symbols
+        self.loops = [op]
         while isinstance(inner := sole_inner_loop(self.loops[-1]), OrderFree) and self._continues(inner):
             self.loops.append(inner)
-        self.op, self.body = op, self.loops[-1].body.block
+        self.op = op
+        self.body = self.loops[-1].body.block
         ranges = [symbols.read(level)[0] for level in self.loops]
         self.starts = [start for start, _ in ranges]
         self.extents = [algebra.maximum(stop - start, 0) for start, stop in ranges]
@@ -79,7 +81,8 @@ class Space:
 
     def use_lanes(self, at_least: int) -> None:
         """Make an item several iterations, if most accesses are then aligned, and that many items are left."""
-        accesses, innermost = self.contiguous_accesses(), self.loops[-1]
+        accesses = self.contiguous_accesses()
+        innermost = self.loops[-1]
         widest = max((loop.stored_dtype(op.operands[0]).itemsize for op, _ in accesses), default=ACCESS_BYTES)
         lanes = min(ACCESS_BYTES // widest, _MAX_LANES)
         aligned = sum(offset % lanes == 0 for _, offset in accesses)

@@ -58,7 +58,8 @@ class SplitLongAxis(SizedPattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.ReduceOp, rewriter: PatternRewriter) -> None:
-        shape, results = self.sizes.shape(op.input), algebra.product(self.sizes.shape(op.result))
+        shape = self.sizes.shape(op.input)
+        results = algebra.product(self.sizes.shape(op.result))
         if not op.axes.data or results.bounds[1] <= 1 or op.is_bool_arithmetic or op.is_ordered or _is_mapped(op):
             return
         axis = max(reversed(op.axes.data), key=lambda axis: estimate(shape[axis]))
@@ -67,7 +68,8 @@ class SplitLongAxis(SizedPattern):
             may_be_few = results.bounds[0] < ENOUGH_BLOCKS
             is_wanted = may_be_few and (shape[axis].value is not None or not _is_spread_again(op.result))
         else:
-            piece, is_wanted = COLUMN_PIECE, results.bounds[0] < ENOUGH_THREADS
+            piece = COLUMN_PIECE
+            is_wanted = results.bounds[0] < ENOUGH_THREADS
         if not is_wanted or shape[axis].bounds[1] <= 4 * piece or isinstance(op.input.owner, ten.PartialReduceOp):
             return
         if op.kind.finds_position:
@@ -84,7 +86,8 @@ class SplitLongAxis(SizedPattern):
         self, op: ten.ReduceOp, shape: Shape, long: int, piece: int, rewriter: PatternRewriter
     ) -> None:
         """Replace an argmin or an argmax by two reductions: the extreme, and then the least position that holds it."""
-        axes, like = op.axes.data, types.static_shape(op.input)
+        axes = op.axes.data
+        like = types.static_shape(op.input)
 
         def add(new: ten.TensorOp) -> SSAValue:
             return rewriter.insert(new).result

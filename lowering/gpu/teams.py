@@ -63,7 +63,8 @@ def team_size(spaces: Iterable[Space], root: Operation) -> Expr:
 
 class Team:
     def __init__(self, launch: gpx.LaunchOp, wide: list[OrderFree]) -> None:
-        self.launch, self.wide = launch, wide
+        self.launch = launch
+        self.wide = wide
         self.shared_bytes = 0
         accesses = (op for op in walk(launch) if isinstance(op, loop.AccessOp | loop.CopyOp))
         self.accesses = Counter(buffer for op in accesses for buffer in _buffers(op))
@@ -89,7 +90,8 @@ class Team:
 
     def run_loops(self, op: OrderFree) -> None:
         t = self.before(op)
-        k, space = t.k, Space(op, t.k.symbols)
+        k = t.k
+        space = Space(op, t.k.symbols)
         if not _is_shared_out(space):
             self.run(space.body.ops)
             return
@@ -97,8 +99,10 @@ class Team:
             return
         space.use_lanes(gpx.WARP)
         if isinstance(op, loop.ReduceOp):
-            trips = ceildiv(space.items - t.thread, t.count) if space.items % t.count != 0 else space.items // t.count
-            own = k.reduce(op.kind, 0, trips, lambda turn: space.run(k, turn * t.count + t.thread, self.wide))
+            trip_count = (
+                ceildiv(space.items - t.thread, t.count) if space.items % t.count != 0 else space.items // t.count
+            )
+            own = k.reduce(op.kind, 0, trip_count, lambda turn: space.run(k, turn * t.count + t.thread, self.wide))
             for result, total in zip(op.results, t.combine(op.kind, own), strict=True):
                 result.replace_all_uses_with(total.ssa)
         else:
@@ -126,7 +130,8 @@ class Team:
 
     def place_scratch(self, op: loop.ScratchOp) -> None:
         """Put scratch memory in shared memory while that lasts, and then in a part of the device's for each block."""
-        t, dtype = self.before(op), loop.stored_dtype(op.result)
+        t = self.before(op)
+        dtype = loop.stored_dtype(op.result)
         ((count,),) = t.k.symbols.read(op)
         if self.shared_bytes + (most := max(count.bounds[1], 1)) * dtype.itemsize <= _SHARED_BYTES:
             self.shared_bytes += -(-most * dtype.itemsize // 16) * 16
@@ -137,7 +142,8 @@ class Team:
                 if most > _MAX_SCRATCH:
                     raise IRError("a GPU must know the size of scratch memory before the launch", place_of(op))
                 count = algebra.expr(most)
-            host, pitch = KernelBuilder.before(self.launch, t.k.symbols), ceildiv(count, 16) * 16
+            host = KernelBuilder.before(self.launch, t.k.symbols)
+            pitch = ceildiv(count, 16) * 16
             memory = host.scratch(pitch * t.k.symbols.read(self.launch)[0][0], dtype).ssa
             for use in list(op.result.uses):
                 if not isinstance(access := use.operation, loop.AccessOp):

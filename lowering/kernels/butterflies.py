@@ -54,7 +54,8 @@ def transform(points: Sequence[Point]) -> list[Point]:
 
 def _of_prime(points: Sequence[Point]) -> list[Point]:
     """The transform of a prime number of points. Points q and -q share a cosine, which halves the multiplications."""
-    first, n = points[0], len(points)
+    first = points[0]
+    n = len(points)
     if n == 2:
         return [first.plus(points[1]), first.minus(points[1])]
     half = range(1, (n + 1) // 2)
@@ -63,7 +64,8 @@ def _of_prime(points: Sequence[Point]) -> list[Point]:
     spectrum = [first] * n
     for k in half:
         spectrum[0] = spectrum[0].plus(sums[k])
-        even, sine = first, math.sin(math.tau * k / n)
+        even = first
+        sine = math.sin(math.tau * k / n)
         odd = Point(differences[1].x * sine, differences[1].y * sine)
         for q in half:
             angle = math.tau * (q * k % n) / n
@@ -75,7 +77,8 @@ def _of_prime(points: Sequence[Point]) -> list[Point]:
 
 
 def butterflies(elements: Elements, op: ten.ButterfliesOp, out: Buffer) -> None:
-    axis, shape = op.axis.data, elements.sizes.shape(op.real)
+    axis = op.axis.data
+    shape = elements.sizes.shape(op.real)
     if 0 in shape:
         return
     with elements.k.grid((*shape[:axis], *shape[axis + 1 :])) as others:

@@ -14,8 +14,10 @@ CHUNK = 2048  # elements, which fit the stack and the first-level cache
 
 def compress(elements: Elements, op: ten.CompressOp, out: Buffer) -> None:
     """Build the loops of a `ten.compress`. A long row is counted first, so that each chunk knows where to write."""
-    k, shape = elements.k, elements.sizes.shape(op.result)
-    (*outer, length), size = elements.sizes.shape(op.input), shape[-1]
+    k = elements.k
+    shape = elements.sizes.shape(op.result)
+    *outer, length = elements.sizes.shape(op.input)
+    size = shape[-1]
     if 0 in shape:
         return
 
@@ -40,7 +42,8 @@ def compress(elements: Elements, op: ten.CompressOp, out: Buffer) -> None:
             fill_up(row, ZERO if length == 0 else pack(row, ZERO, length, ZERO))
         return
 
-    rows, chunks = algebra.product(outer), algebra.ceildiv(length, CHUNK)
+    rows = algebra.product(outer)
+    chunks = algebra.ceildiv(length, CHUNK)
     counts, starts = k.scratch(rows * chunks, I32), k.scratch(rows * chunks, I64)
 
     def chunk_of(item: Expr) -> tuple[Index, Expr, Expr]:

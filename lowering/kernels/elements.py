@@ -44,7 +44,9 @@ class Elements:
         return self.k.shared((value, index), depth, lambda: self._build(value, index, depth))
 
     def _build(self, value: SSAValue, index: Index, depth: int) -> Val:
-        op, k, location = value.owner, self.k, self.k.location
+        op = value.owner
+        k = self.k
+        location = self.k.location
         assert isinstance(op, ten.TensorOp)
         self._nesting += 1
         with k.hoisted(depth):
@@ -56,7 +58,9 @@ class Elements:
 
     def _build_chain(self, value: SSAValue, index: Index) -> None:
         """Build an element from the far end of what it needs, because a long chain would overflow Python's stack."""
-        pending, nesting, self._nesting = [(value, index)], self._nesting, 0
+        pending = [(value, index)]
+        nesting = self._nesting
+        self._nesting = 0
         while pending:
             needed = () if self.k.has(pending[-1]) else self._needs(*pending[-1])
             if missing := [element for element in needed if not self.k.has(element)]:
@@ -152,7 +156,8 @@ class Elements:
         """The positions that the index tensors hold at an index, checked and wrapped."""
         positions: list[Expr] = []
         for axis, tensor in zip(op.axes.data, op.index_tensors, strict=True):
-            position, size = self.at(tensor, index).as_index(), self.sizes.shape(op.operands[0])[axis]
+            position = self.at(tensor, index).as_index()
+            size = self.sizes.shape(op.operands[0])[axis]
             self.k.check(required := ctl.index_in_range(position, size, f"axis {axis}"))
             positions.append(ZERO if required.is_broken else self.wrapped(position, size))
         return tuple(positions)
@@ -188,7 +193,9 @@ class Elements:
     def keep_row(self, op: ten.KeepRowOp, index: Index) -> Val:
         if not self.keeps_row(op):
             return self.at(op.input, index)
-        k, outer, length = self.k, index[:-1], self.sizes.shape(op.input)[-1]
+        k = self.k
+        outer = index[:-1]
+        length = self.sizes.shape(op.input)[-1]
         depth = k.outermost(exprs=outer)
 
         def fill() -> Buffer:
@@ -244,7 +251,8 @@ class Elements:
 
     @rule.register
     def partial_reduction(self, op: ten.PartialReduceOp, index: Index) -> Val:
-        axis, start = op.axis.data, index[op.axis.data] * op.block.data
+        axis = op.axis.data
+        start = index[op.axis.data] * op.block.data
         count = algebra.minimum(op.block.data, self.sizes.shape(op.input)[axis] - start)
 
         def element(i: Expr) -> list[Val]:

@@ -32,17 +32,20 @@ class Box(NamedTuple):
 
 
 def nms(elements: Elements, op: ten.NmsOp, out: Buffer) -> None:
-    k, shape = elements.k, elements.sizes.shape(op.result)
+    k = elements.k
+    shape = elements.sizes.shape(op.result)
     if 0 in shape:
         return
     limit = algebra.maximum(algebra.minimum(elements.sizes.read(op)[0][0], shape[-1]), 0)
     threshold = elements.at(op.threshold, ())
     with k.grid(shape[:-1]) as batch:
-        kept, count = [k.scratch(limit, types.dtype_of(op.boxes)) for _ in Box._fields], k.var(k.const(0, I64))
+        kept = [k.scratch(limit, types.dtype_of(op.boxes)) for _ in Box._fields]
+        count = k.var(k.const(0, I64))
         with k.range(0, shape[-1]) as i:
             keep = k.var(k.const(0, BOOL))
             with k.when(count.value < Val.of_index(k, limit)):
-                box, end = Box.at(elements, op, (*batch, i)), algebra.minimum(count.value.as_index(), limit)
+                box = Box.at(elements, op, (*batch, i))
+                end = algebra.minimum(count.value.as_index(), limit)
                 (hit,) = k.reduce(Combiner.OR, 0, end, lambda j: [box.overlap(Box(*(a[j] for a in kept))) > threshold])
                 for array, value in zip(kept, box, strict=True):
                     array[end] = value

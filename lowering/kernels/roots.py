@@ -18,7 +18,8 @@ from mlc.lowering.dsl import Buffer, Val, combining
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul import matmul
 
-LONG_ROW_BYTES, STRIP_BYTES = 1024, 16 * 1024
+LONG_ROW_BYTES = 1024
+STRIP_BYTES = 16 * 1024
 ROWS_AT_ONCE = 4  # more streams than this compete for the same cache sets
 
 
@@ -39,7 +40,9 @@ def _copy_box(elements: Elements, value: SSAValue, out: Buffer, starts: Shape, e
 
 
 def concat(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
-    axis, shape, start = op.axis.data, elements.sizes.shape(op.result), ZERO
+    axis = op.axis.data
+    shape = elements.sizes.shape(op.result)
+    start = ZERO
     if axis == len(shape) - 1 and 0 not in shape and all(elements.sizes.shape(x)[-1] == 1 for x in op.inputs):
         _interleave(elements, op, out)
         return
@@ -63,7 +66,9 @@ def _interleave(elements: Elements, op: ten.ConcatOp, out: Buffer) -> None:
 def _copy_surroundings(elements: Elements, op: ten.UpdateSliceOp, out: Buffer) -> None:
     """Copy the elements that an update leaves as they are."""
     sizes = elements.sizes
-    shape, starts, extents = sizes.shape(op.result), sizes.read(op)[0], sizes.shape(op.update)
+    shape = sizes.shape(op.result)
+    starts = sizes.read(op)[0]
+    extents = sizes.shape(op.update)
     for axis, (start, extent, size) in enumerate(zip(starts, extents, shape, strict=True)):
         for low, high in ((ZERO, start), (start + extent, size)):
             corner = (*starts[:axis], low, *[ZERO] * (len(shape) - axis - 1))
@@ -78,7 +83,8 @@ def product(elements: Elements, op: ten.ProductOp, end: ten.TensorOp, out: Buffe
         value = end.update
 
     def finish(position: Index, total: Val) -> None:
-        elements.finished, index = total, unreshape(position, sizes.shape(op.result), sizes.shape(value))
+        elements.finished = total
+        index = unreshape(position, sizes.shape(op.result), sizes.shape(value))
         placed = window_index(end, index, sizes) if isinstance(end, ten.UpdateSliceOp) else index
         out[algebra.linearize(placed, sizes.shape(end.result))] = elements.at(value, index)
 
@@ -98,7 +104,9 @@ def update_slice(elements: Elements, op: ten.UpdateSliceOp, out: Buffer, in_plac
 
 
 def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) -> None:
-    k, shape, extents = elements.k, elements.sizes.shape(op.result), elements.sizes.shape(op.update)
+    k = elements.k
+    shape = elements.sizes.shape(op.result)
+    extents = elements.sizes.shape(op.update)
     if not in_place:
         elementwise(elements, [op.input], [out])
     if 0 in extents:
@@ -125,10 +133,13 @@ def has_long_rows(value: SSAValue, axis: int, sizes: ten.Sizes) -> bool:
 
 def partial_reduction(elements: Elements, op: ten.PartialReduceOp, out: Buffer) -> None:
     """Reduce blocks of long rows. A few at a time are added to the result's row, so memory is read nearly in order."""
-    k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
+    k = elements.k
+    axis = op.axis.data
+    shape = elements.sizes.shape(op.result)
     if 0 in shape:
         return
-    rows, width = elements.sizes.shape(op.input)[axis], STRIP_BYTES // op.dtype.itemsize
+    rows = elements.sizes.shape(op.input)[axis]
+    width = STRIP_BYTES // op.dtype.itemsize
     is_even = rows % ROWS_AT_ONCE == 0 and op.block.data % ROWS_AT_ONCE == 0
     with k.grid((*shape[:-1], ceildiv(shape[-1], width))) as (*index, strip):
         top = index[axis] * op.block.data
@@ -137,11 +148,13 @@ def partial_reduction(elements: Elements, op: ten.PartialReduceOp, out: Buffer) 
             k.range(0, ceildiv(height, ROWS_AT_ONCE)) as group,
             k.parallel(0, minimum(width, shape[-1] - strip * width)) as c,
         ):
-            first, column = group * ROWS_AT_ONCE, strip * width + c
+            first = group * ROWS_AT_ONCE
+            column = strip * width + c
 
             def element(r: Expr) -> list[Val]:
                 return [elements.at(op.input, (*index[:axis], top + first + r, *index[axis + 1 :], column))]
 
             count = algebra.expr(ROWS_AT_ONCE) if is_even else minimum(ROWS_AT_ONCE, height - first)
-            part, offset = elements.reduce(op.kind, ZERO, count, element)[0], algebra.linearize((*index, column), shape)
+            part = elements.reduce(op.kind, ZERO, count, element)[0]
+            offset = algebra.linearize((*index, column), shape)
             out[offset] = Val.of_index(k, group).eq(0).select(part, combining.merge(op.kind, out[offset], part))

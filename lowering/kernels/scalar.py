@@ -95,7 +95,8 @@ def _integer_divmod(a: Val, b: Val, *, floor: bool) -> tuple[Val, Val]:
         quotient = negates.select(-a, quotient)
         if floor:
             overshot = remainder.ne(0) & ((remainder ^ b) < 0)
-            quotient, remainder = quotient - overshot.astype(a.dtype), overshot.select(remainder + b, remainder)
+            quotient = quotient - overshot.astype(a.dtype)
+            remainder = overshot.select(remainder + b, remainder)
     return b.eq(0).select(0, quotient), remainder
 
 
@@ -126,7 +127,9 @@ def _power(k: KernelBuilder, base: Val, exponent: Val) -> Val:
         required = Requirement(exponent.as_index(), 0, INT_MAX, "domain", NEGATIVE_POWER)
         if not required.is_proved:  # not hoisted, because with no elements nothing is raised to that power
             k.insert(CheckOp(required))
-    result, square, rest = k.var(base.like(1)), k.var(base), k.var(exponent)
+    result = k.var(base.like(1))
+    square = k.var(base)
+    rest = k.var(exponent)
     with k.range(0, dtypes.bits(base.dtype) if exponent.number is None else max(int(exponent.number).bit_length(), 1)):
         result.value = (rest.value & 1).ne(0).select(result.value * square.value, result.value)
         square.value *= square.value
@@ -135,7 +138,8 @@ def _power(k: KernelBuilder, base: Val, exponent: Val) -> Val:
 
 
 def _shift(x: Val, count: Val, *, left: bool) -> Val:
-    last, wide_count = dtypes.bits(x.dtype) - 1, count.astype(dtypes.unsigned(x.dtype))
+    last = dtypes.bits(x.dtype) - 1
+    wide_count = count.astype(dtypes.unsigned(x.dtype))
     if not left and is_signed(x.dtype):
         return x >> wide_count.min(last).astype(x.dtype)
     return (wide_count > last).select(0, x << (count & last) if left else x >> (count & last))

@@ -19,7 +19,9 @@ LONG_ROW = 4 * GROUP
 
 
 def scan(elements: Elements, op: ten.ScanOp, out: Buffer, *, has_vectors: bool) -> None:
-    k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
+    k = elements.k
+    axis = op.axis.data
+    shape = elements.sizes.shape(op.result)
     if 0 in shape:
         return
     is_float_sum = op.kind == Combiner.ADD and is_float(op.dtype)
@@ -38,7 +40,8 @@ def scan(elements: Elements, op: ten.ScanOp, out: Buffer, *, has_vectors: bool) 
         identity = k.const(-0.0, dtype) if is_float_sum else combining.identities(k, op.kind, [dtype])[0]
         total = k.var(identity)
         if groups != 0:
-            lanes, before = k.scratch(GROUP, dtype), k.var(identity.spread(GROUP))
+            lanes = k.scratch(GROUP, dtype)
+            before = k.var(identity.spread(GROUP))
             with k.range(0, groups) as group:
                 with k.parallel(0, GROUP) as lane:
                     lanes[lane] = term(group * GROUP + lane)

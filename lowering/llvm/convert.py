@@ -39,13 +39,16 @@ class ConvertFunction(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
-        role, results = self.linkage.role(op), [native_type(result) for result in op.function_type.outputs]
-        arguments, region = [native_type(argument) for argument in op.function_type.inputs], None
+        role = self.linkage.role(op)
+        results = [native_type(result) for result in op.function_type.outputs]
+        arguments = [native_type(argument) for argument in op.function_type.inputs]
+        region = None
         updates_memory = role != Role.PLAIN and _updates_memory(self.linkage.bodies[op.sym_name.data])
         is_glue = role == Role.ENTRY and _is_glue(self.linkage.bodies[op.sym_name.data])
         if not op.is_declaration:
             converter = self.converter(op, self.linkage)
-            arguments, region = converter.argument_types, converter.k.region
+            arguments = converter.argument_types
+            region = converter.k.region
         result: Attribute | None = next(iter(results), None) if role in (Role.PLAIN, Role.DEVICE) else i32
         is_library = self.linkage.entry is None and self.converter is not DeviceConverter
         is_visible = role in (Role.ENTRY, Role.DEVICE) or op.is_declaration or is_library
@@ -110,7 +113,8 @@ class ConvertLoopsToLLVM(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not any(isinstance(function, func.FuncOp) for function in op.ops):
             return
-        linkage, device = Linkage(op), gpx.device_module(op)
+        linkage = Linkage(op)
+        device = gpx.device_module(op)
         if linkage.entry is not None and signature.INPUTS not in linkage.entry.attributes:
             raise IRError("the program must be lowered to loops before it can become LLVM", place_of(linkage.entry))
         is_bounded = linkage.entry is not None and device is None and not linkage.polls

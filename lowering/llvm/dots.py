@@ -59,7 +59,8 @@ class DotProduct:
         return f"add {self.words} {sums}, {self._on_x86(a, b) or self._spelled_out(a, b)}"
 
     def _accumulating_intrinsic(self) -> str | None:
-        target, bits = self.target, 32 * self.lanes
+        target = self.target
+        bits = 32 * self.lanes
         if self.name == "dot.s8s8" and target.has_signed_dot and bits == 128:
             return "aarch64.neon.sdot.v4i32.v16i8"
         if self.name.startswith("dot.u8") and target.has_vnni and bits in (128, 256, 512):
@@ -73,13 +74,15 @@ class DotProduct:
         if self.name == "dot.u8s7":
             shorts = f"<{2 * self.lanes} x i16>"
             pairs = self.step(f"call {shorts} @llvm.x86.{x86.of_bytes}({a}, {b})")
-            a, b = f"{shorts} {pairs}", f"{shorts} splat (i16 1)"
+            a = f"{shorts} {pairs}"
+            b = f"{shorts} splat (i16 1)"
         return self.step(f"call {self.words} @llvm.x86.{x86.of_shorts}({a}, {b})")
 
     def _spelled_out(self, a: str, b: str) -> str:
         group = 32 // self.groups.bits
         wide = f"<{self.lanes * group} x i32>"
-        left, right = self.step(f"{self.groups.first_extension} {a} to {wide}"), self.step(f"sext {b} to {wide}")
+        left = self.step(f"{self.groups.first_extension} {a} to {wide}")
+        right = self.step(f"sext {b} to {wide}")
         products = self.step(f"mul {wide} {left}, {right}")
 
         def members(position: int) -> str:

@@ -43,8 +43,10 @@ class FailureConverter(MemoryConverter):
 
     def require_index(self, required: ctl.Requirement, is_negative: Call) -> None:
         """Check an index that may be negative. One comparison passes the usual ones, and a side block the others."""
-        k, size = self.k, algebra.expr(required.high) + 1
-        index, length = self.index(required.value), self.index(algebra.maximum(size, 0))
+        k = self.k
+        size = algebra.expr(required.high) + 1
+        index = self.index(required.value)
+        length = self.index(algebra.maximum(size, 0))
         after = Block(arg_types=[i64])
         k.jump_if((index.astype(U64) >= length.astype(U64)).ssa, unusual := Block(), usual := Block(), is_rare=True)
         with k.side_block(usual):
@@ -71,7 +73,8 @@ class FailureConverter(MemoryConverter):
 
     @conversion
     def call(self, op: loop.CallOp) -> None:
-        name, arguments = op.callee.data, self.operands(op.arguments)
+        name = op.callee.data
+        arguments = self.operands(op.arguments)
         role = self.linkage.role(self.linkage.functions[name])
         if role == Role.PLAIN:
             result = native_type(op.result_types[0]) if op.results else None
@@ -90,7 +93,8 @@ class FailureConverter(MemoryConverter):
 
         A request to stop is not such a failure, and is passed on as it is.
         """
-        k, replay = self.k, op.attributes[loop.REPLAY]
+        k = self.k
+        replay = op.attributes[loop.REPLAY]
         if not isinstance(replay, StringAttr) or replay.data not in self.linkage.functions:
             raise IRError(f"{loop.REPLAY} must name a kernel", place_of(op))
         with k.failing_if(k.wrap(status.results[0]).ne(0)):
@@ -101,7 +105,8 @@ class FailureConverter(MemoryConverter):
 
     @conversion
     def launch(self, op: loop.LaunchOp) -> None:
-        k, arguments = self.k, [self.word(0), *self.operands(op.arguments)]
+        k = self.k
+        arguments = [self.word(0), *self.operands(op.arguments)]
         block = k.stack(len(arguments) * abi.WORD)
         for number, argument in enumerate(arguments):
             k.store(k.offset(block, number), argument)

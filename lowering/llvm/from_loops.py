@@ -28,7 +28,8 @@ from mlc.lowering.loops.nests import partial_results
 class Converter(FailureConverter):
     @conversion
     def branch(self, op: ctl.BranchOp) -> None:
-        k, cases = self.k, [Block() for _ in op.regions]
+        k = self.k
+        cases = [Block() for _ in op.regions]
         after = Block(arg_types=map(native_type, op.result_types))
         if isinstance(op, ctl.IfOp):
             k.jump_if(op.selector, *cases, is_rare=ctl.RARE in op.attributes or _only_checks(op))
@@ -74,13 +75,15 @@ class Converter(FailureConverter):
         To poll, the loop is left and then started again, so that no call disturbs its registers.
         """
         k = self.k
-        watched, restart = k.load(self.word(Header.WATCHED), llx.pointer), k.loop_header(inits)
+        watched = k.load(self.word(Header.WATCHED), llx.pointer)
+        restart = k.loop_header(inits)
 
         def is_asked() -> SSAValue:
             return k.insert(llx.IntrinsicOp("watch", [watched], [types.scalar_type(BOOL)])).results[0]
 
         def step_and_poll(carries: Values) -> Values:
-            values, iterations = step(carries[1:]), k.wrap(carries[0]) + 1
+            values = step(carries[1:])
+            iterations = k.wrap(carries[0]) + 1
             k.jump_if(is_asked() if every == 1 else iterations.eq(every).ssa, due := Block(), onward := Block())
             with k.side_block(due):
                 if every > 1:
@@ -108,9 +111,11 @@ class Converter(FailureConverter):
 
     @conversion
     def counted(self, op: ctl.CountedOp) -> None:
-        k, block = self.k, op.body.block
+        k = self.k
+        block = op.body.block
         start, stop = map(self.index, self.symbols.read(op)[0])
-        stride, strip = step_of(op), self.linkage.polls.get(op, 0)
+        stride = step_of(op)
+        strip = self.linkage.polls.get(op, 0)
         self.hoist_addresses(block)
         if isinstance(op, loop.ReduceOp):
             parts = partial_results(k, op, op.results)
@@ -128,9 +133,11 @@ class Converter(FailureConverter):
 
         def step(carries: Sequence[SSAValue]) -> list[SSAValue]:
             self.receive(block.args, carries[: len(block.args)])
-            values, counter = self.convert_block(block), k.wrap(carries[0])
+            values = self.convert_block(block)
+            counter = k.wrap(carries[0])
             if isinstance(op, loop.ReduceOp):
-                earlier, later = partial_results(k, op, carries[1:]), partial_results(k, op, values)
+                earlier = partial_results(k, op, carries[1:])
+                later = partial_results(k, op, values)
                 values = [value.ssa for value in combining.combine(op.kind, earlier, later)]
             return [onward(counter, stride).ssa, *values]
 

@@ -55,7 +55,9 @@ class FunctionConverter:
     """Builds the native version of one function, as it is constructed. Subclasses add the rules for most ops."""
 
     def __init__(self, function: func.FuncOp, linkage: Linkage) -> None:
-        self.function, self.linkage, self.role = function, linkage, linkage.role(function)
+        self.function = function
+        self.linkage = linkage
+        self.role = linkage.role(function)
         written = [native_type(argument.type) for argument in function.args]
         signatures: dict[Role, list[Attribute]] = {
             Role.ENTRY: [llx.pointer],
@@ -87,7 +89,8 @@ class FunctionConverter:
         k = self.k
         if self.role == Role.TASK:
             block, begin, end, worker = k.arguments
-            self.frame, self.worker = k.load(block, llx.pointer), k.wrap(worker)
+            self.frame = k.load(block, llx.pointer)
+            self.worker = k.wrap(worker)
             return [begin, end, *(k.load(k.offset(block, 1 + n), kind) for n, kind in enumerate(written[2:]))]
         if self.role == Role.ENTRY:
             words: list[int] = []
@@ -178,7 +181,8 @@ class FunctionConverter:
 
     @conversion
     def return_(self, op: func.ReturnOp) -> None:
-        k, values = self.k, self.operands(op.operands[:])
+        k = self.k
+        values = self.operands(op.operands[:])
         if self.role == Role.ENTRY:
             first = self.linkage.layout.outputs[0] if self.linkage.layout.outputs else self.linkage.layout.slots
             if first + len(values) != self.linkage.layout.slots:

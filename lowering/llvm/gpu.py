@@ -25,7 +25,8 @@ class HostConverter(Converter):
             case gpu.LaunchFuncOp():
                 self.launch_kernel(op)
             case gpx.ReadOp():
-                (source, dtype), landing = self.address(op), k.stack(abi.WORD)
+                source, dtype = self.address(op)
+                landing = k.stack(abi.WORD)
                 self.call_runtime("mlc_gpu_read", landing, source, dtype.itemsize)
                 value = k.load(landing, types.scalar_type(dtype))
                 self.receive(op.results, [k.wrap(value).ne(0).ssa if types.dtype_of(op.result) == BOOL else value])
@@ -41,7 +42,8 @@ class HostConverter(Converter):
                 super().convert(op)
 
     def launch_kernel(self, op: gpu.LaunchFuncOp) -> None:
-        k, arguments = self.k, self.operands(op.kernelOperands)
+        k = self.k
+        arguments = self.operands(op.kernelOperands)
         if len(arguments) > abi.MAX_KERNEL_ARGUMENTS:
             raise IRError(f"a kernel takes at most {abi.MAX_KERNEL_ARGUMENTS} arguments", place_of(op))
         words = k.stack(max(len(arguments), 1) * abi.WORD)

@@ -22,7 +22,8 @@ from mlc.lowering.llvm.polls import Polls
 TAPE_REMEDY = ". A gradient records values in every iteration: mlc.checkpoint(f) recomputes those of f instead"
 MAX_STACK_BYTES = 16 * 1024  # for one scratch buffer
 
-i32, i64 = types.scalar_type(I32), types.scalar_type(I64)
+i32 = types.scalar_type(I32)
+i64 = types.scalar_type(I64)
 _Failing = ctl.CheckOp | ctl.SwitchOp | ctl.SendOp | loop.ReserveOp | loop.LaunchOp
 
 RUNTIME_FUNCTIONS: dict[str, tuple[list[Attribute], Attribute]] = {

@@ -62,8 +62,9 @@ class MemoryConverter(FunctionConverter):
         lanes = types.lanes_of(op.result)
         stored = types.register_type(dtype, lanes)
         if isinstance(op, loop.GatherOp) and self.gathers_by_lane(op):
-            base, room = cast(llx.OffsetOp, pointer.owner).base, k.stack(lanes * types.dtype_of(op.offsets).itemsize)
-            value = k.insert(llx.IntrinsicOp("lookup", [base, op.offsets, room], [stored])).results[0]
+            base = cast(llx.OffsetOp, pointer.owner).base
+            room = k.stack(lanes * types.dtype_of(op.offsets).itemsize)
+            value = k.insert(llx.IntrinsicOp("gather_by_lane", [base, op.offsets, room], [stored])).results[0]
         elif isinstance(op, loop.LoadOp):
             value = k.load(pointer, stored, self.alignment(op, lanes, dtype.itemsize))
         else:
@@ -97,7 +98,8 @@ class MemoryConverter(FunctionConverter):
 
     @conversion
     def constant(self, op: loop.ConstantOp) -> None:
-        k, constants = self.k, self.linkage.constants
+        k = self.k
+        constants = self.linkage.constants
         table = k.load(self.word(Header.CONSTANTS), llx.pointer)
         number = constants.setdefault(op.value.data, len(constants))
         self.native[op.result] = k.load(k.offset(table, number), llx.pointer)
@@ -138,7 +140,9 @@ class MemoryConverter(FunctionConverter):
 
     @conversion
     def swap(self, op: loop.SwapOp) -> None:
-        k, first, second = self.k, self.native[op.first], self.native[op.second]
+        k = self.k
+        first = self.native[op.first]
+        second = self.native[op.second]
         for word in range(SlotField.SIZE):
             a, b = k.offset(first, word), k.offset(second, word)
             kind = llx.pointer if word == SlotField.DATA else i64

@@ -96,7 +96,8 @@ class DevicePrinter(Printer):
                 return super().other(op)
 
     def atomic(self, op: gpx.AtomicOp) -> str:
-        operands, kind = self.typed(op.buffer, *op.values), op.kind.data
+        operands = self.typed(op.buffer, *op.values)
+        kind = op.kind.data
         if kind == "cas":
             pair = self.step(f"cmpxchg {operands} monotonic monotonic")
             return f"extractvalue {{ {self.type_of(op.result)}, i1 }} {pair}, 0"

@@ -28,7 +28,9 @@ class Polls:
     def __init__(self, functions: Mapping[str, func.FuncOp]) -> None:
         self.intervals: dict[Operation, int] = {}
         """For each loop that polls, the iterations from one poll to the next."""
-        self._functions, self._symbols, self._lengths = functions, Symbols(), dict[str, float]()
+        self._functions = functions
+        self._symbols = Symbols()
+        self._lengths = dict[str, float]()
         for name in functions:
             self._function_length(name)
 
@@ -56,7 +58,8 @@ class Polls:
         return math.inf if isinstance(op, ctl.WhileOp | loop.LaunchOp | gpu.LaunchFuncOp | gpx.ReadOp) else inner
 
     def _counted_length(self, op: ctl.CountedOp, each: float) -> float:
-        most, strip = trip_count(op, self._symbols).bounds[1], max(int(STRIP_OPS / each), 1)
+        most = trip_count(op, self._symbols).bounds[1]
+        strip = max(int(STRIP_OPS / each), 1)
         if most > strip and not (each <= CHEAP_OPS * step_of(op) and self._walks_a_buffer(op)):
             self.intervals[op] = strip
         return each * min(max(most, 1), 2**64)

@@ -156,7 +156,7 @@ class Printer:
             self.lines.append(self.declaration(function))
             return
         self.names.clear()
-        self.lines.append(f"\ndefine {self.header(function)} nounwind {{")
+        self.lines.append(f"\ndefine {self.header(function)} nounwind{self.metadata(function)} {{")
         for block in blocks:
             self.lines.append(f"{self.name(block)[1:]}:")
             if block is not blocks[0]:
@@ -170,17 +170,23 @@ class Printer:
                     self.lines.append(f"  {self.name(op.results[0])} = {text}" if op.results else f"  {text}")
         self.lines.append("}")
 
+    def metadata(self, function: llvm.FuncOp) -> str:
+        """What follows a function's attributes. There is nothing, unless a subclass adds debug information."""
+        return ""
+
     def declaration(self, function: llvm.FuncOp) -> str:
         result = self.type(function.function_type.output)
         arguments = ", ".join(map(self.type, function.function_type.inputs))
         return f"\ndeclare {result} {self.symbols[function.sym_name.data]}({arguments})"
 
     def header(self, function: llvm.FuncOp) -> str:
-        is_internal, result = function.linkage.linkage.data == "internal", self.type(function.function_type.output)
+        is_internal = function.linkage.linkage.data == "internal"
+        result = self.type(function.function_type.output)
         inlining = " noinline" if function.no_inline else " alwaysinline" if is_internal else ""
         if abi.GLUE in function.attributes:
             inlining = " noinline optnone"
-        symbol, arguments = self.symbols[function.sym_name.data], self.typed(*function.body.blocks[0].args)
+        symbol = self.symbols[function.sym_name.data]
+        arguments = self.typed(*function.body.blocks[0].args)
         return f"{'internal ' if is_internal else ''}{result} {symbol}({arguments}){inlining}"
 
     def phis(self, block: Block) -> None:
@@ -285,7 +291,7 @@ class Printer:
         self.marks.update(marks)
         return "".join(f", {_HINTS[mark].reference}" for mark in marks)
 
-    def lookup(self, op: llx.IntrinsicOp) -> str:
+    def gather_by_lane(self, op: llx.IntrinsicOp) -> str:
         """The offsets go through memory, and are volatile there, since a load is quicker than taking out a lane."""
         base, offsets, room = op.arguments
         vector = self.type_of(op.results[0])
@@ -306,7 +312,10 @@ class Printer:
             yield self.step(f"load volatile {element}, ptr {place}")
 
     def paired_lanes(self, vector: SSAValue, room: SSAValue) -> Iterator[str]:
-        """The same for i32, stored eight and loaded two at a time, which saves a sixth of a tree walk."""
+        """Each lane of a vector of i32.
+
+        They are stored eight and loaded two at a time, which is quicker than singly.
+        """
         lanes, whole = types.lanes_of(vector), self.type_of(vector)
         for first in range(0, lanes, 8):
             picked = ", ".join(f"i32 {lane}" for lane in range(first, first + 8))
@@ -320,9 +329,10 @@ class Printer:
             yield self.step(f"trunc i64 {self.step(f'ashr i64 {pair}, 32')} to i32")
 
     def intrinsic(self, op: llx.IntrinsicOp) -> str:
-        name, arguments = op.intrinsic.data, [self.typed(argument) for argument in op.arguments]
-        if name == "lookup":
-            return self.lookup(op)
+        name = op.intrinsic.data
+        arguments = [self.typed(argument) for argument in op.arguments]
+        if name == "gather_by_lane":
+            return self.gather_by_lane(op)
         if name in llx.DOT_PRODUCTS:
             product = DotProduct(name, types.lanes_of(op.results[0]), self.target, self.step)
             return product.instruction(*map(self.name, op.arguments))
@@ -349,9 +359,12 @@ class Printer:
         LLVM 22 merges it into a user that has the same mask, and may part the two again with no mask on the load, which
         then reads past the end of a buffer. A fence stops the merge, but takes only floats.
         """
-        vector, bits = self.type_of(value), types.lanes_of(value) * dtypes.bits(types.dtype_of(value))
+        vector = self.type_of(value)
+        bits = types.lanes_of(value) * dtypes.bits(types.dtype_of(value))
         words = -(-bits // 32)
-        exact, whole, floats = f"i{bits}", f"i{32 * words}", f"<{words} x float>"
+        exact = f"i{bits}"
+        whole = f"i{32 * words}"
+        floats = f"<{words} x float>"
         widen, narrow = ("bitcast", "bitcast") if exact == whole else ("zext", "trunc")
         name = self.step(f"{widen} {exact} {self.step(f'bitcast {vector} {loaded} to {exact}')} to {whole}")
         name = self.step(f"bitcast {whole} {name} to {floats}")

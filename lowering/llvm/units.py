@@ -29,7 +29,7 @@ class _Function:
     needs_all_passes: bool
 
 
-class _UnitPrinter(Printer):
+class UnitPrinter(Printer):
     """Keeps the text of each function apart, and lets other units call the kernels."""
 
     def __init__(self, target: Target) -> None:
@@ -87,7 +87,10 @@ def _shares(sizes: dict[str, int], most: int) -> list[list[str]]:
 
 def to_units(module: ModuleOp, target: Target, threads: int) -> tuple[list[Unit], tuple[Site, ...]]:
     """All that runs on the CPU, and the checks in it. The units that take longest come first."""
-    printer = _UnitPrinter(target)
+    return print_units(module, UnitPrinter(target), threads)
+
+
+def print_units(module: ModuleOp, printer: UnitPrinter, threads: int) -> tuple[list[Unit], tuple[Site, ...]]:
     sites = printer.print([op for op in module.ops if not isinstance(op, gpu.ModuleOp)]).sites
     units: list[Unit] = []
     for needs_all_passes in (True, False):

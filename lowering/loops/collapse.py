@@ -29,7 +29,8 @@ class CollapseNest(RewritePattern):
 
     def collapse(self, outer: ctl.CountedOp, inner: ctl.CountedOp) -> bool:
         symbols = Symbols()
-        (outer_start, rows), (inner_start, columns) = symbols.read(outer)[0], symbols.read(inner)[0]
+        outer_start, rows = symbols.read(outer)[0]
+        inner_start, columns = symbols.read(inner)[0]
         i, j = symbols.variable(outer.counter), symbols.variable(inner.counter)
         if inner is not outer.body.block.first_op or (outer_start, inner_start) != (0, 0) or i in columns.vars:
             return False

@@ -35,8 +35,11 @@ class CallPolynomial(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if type(op) not in EXPANSIONS:
             return
-        k, dtype, lanes = KernelBuilder.before(op), types.dtype_of(op.results[0]), types.lanes_of(op.results[0])
-        wide, padded = max(dtype, F32, key=lambda d: d.itemsize), 1 << (lanes - 1).bit_length()
+        k = KernelBuilder.before(op)
+        dtype = types.dtype_of(op.results[0])
+        lanes = types.lanes_of(op.results[0])
+        wide = max(dtype, F32, key=lambda d: d.itemsize)
+        padded = 1 << (lanes - 1).bit_length()
         arguments = [k.wrap(operand).astype(wide).padded(padded, 1).ssa for operand in op.operands]
         call = k.insert(loop.CallOp(self.function(op, wide, padded), arguments, [arguments[0].type]))
         result = Val(k, wide, call.results[0])

@@ -104,7 +104,8 @@ class KernelWriter:
 
 
 def _convert_kernel(kernel: func.FuncOp, writes: list[ten.WriteOp], writer: type[KernelWriter]) -> None:
-    block, sizes = kernel.body.block, ten.Sizes()
+    block = kernel.body.block
+    sizes = ten.Sizes()
     whole = (writes[0].input.owner if len(writes) == 1 else None, _fused_product(kernel, writes, sizes))
     for op in list(block.ops):
         if isinstance(op, ten.TensorOp):

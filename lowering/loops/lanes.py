@@ -51,7 +51,10 @@ class Lanes:
         self, k: KernelBuilder, variation: Variation, first: Expr, lanes: int, mask: Val | None = None
     ) -> None:
         """`first` is the counter's value in lane 0. Wherever code runs, at least one lane of the mask is on."""
-        self.k, self.variation, self.lanes, self.mask = k, variation, lanes, mask
+        self.k = k
+        self.variation = variation
+        self.lanes = lanes
+        self.mask = mask
         self.values: dict[SSAValue, Val] = {}
         self.private: dict[SSAValue, Buffer] = {}
         self.uniform: dict[Var, Expr] = {variation.counter: first}  # the indices in lane 0, of those that are linear
@@ -63,7 +66,8 @@ class Lanes:
 
     @contextmanager
     def masked(self, mask: Val) -> Generator[None]:
-        outer, self.mask = self.mask, mask
+        outer = self.mask
+        self.mask = mask
         yield
         self.mask = outer
 
@@ -89,7 +93,10 @@ class Lanes:
             if self.variation.varies(offset):
                 return self._gather(self.private[source], ZERO, self._interleaved(offset), self.active())
             return self.private[source].load(self.in_lane_zero(offset) * self.lanes, self.lanes)
-        k, buffer, lanes, stride = self.k, Buffer(self.k, source), self.lanes, self.variation.stride(offset)
+        k = self.k
+        buffer = Buffer(self.k, source)
+        lanes = self.lanes
+        stride = self.variation.stride(offset)
         if stride == 0:
             return buffer[self.in_lane_zero(offset)]
         if stride is not None and (stride.value in (1, -1) or stride.bounds == (0, 1)):
@@ -113,7 +120,10 @@ class Lanes:
         return self._gather(buffer, base, self.mask.select(k.wrap(own), 0).ssa, k.const(1, BOOL).spread(lanes))
 
     def store(self, target: SSAValue, offset: Expr, value: Val) -> None:
-        k, stride, mask, value = self.k, self.variation.stride(offset), self.mask, value.spread(self.lanes)
+        k = self.k
+        stride = self.variation.stride(offset)
+        mask = self.mask
+        value = value.spread(self.lanes)
         if target in self.private:
             buffer = self.private[target]
             if self.variation.varies(offset):
@@ -126,7 +136,9 @@ class Lanes:
         else:
             first = self.in_lane_zero(offset)
             if stride == -1:
-                first, value, mask = first - (self.lanes - 1), value.reversed(), self._reversed_mask()
+                first = first - (self.lanes - 1)
+                value = value.reversed()
+                mask = self._reversed_mask()
             if mask is None:
                 Buffer(k, target)[first] = value
             else:
@@ -134,7 +146,8 @@ class Lanes:
 
     def store_interleaved(self, target: SSAValue, offset: Expr, fields: Sequence[Val]) -> None:
         """Store a record for each lane, as one vector. All lanes must be on."""
-        lanes, width = self.lanes, len(fields) * self.lanes
+        lanes = self.lanes
+        width = len(fields) * self.lanes
         joined = fields[0].spread(lanes).padded(width, 0)
         for count, field in enumerate(fields[1:], 1):
             picks = [*range(count * lanes), *range(width, 2 * width - count * lanes)]
@@ -173,7 +186,8 @@ class Lanes:
         return self.in_lane_zero(linear), sum(parts[1:], parts[0]).spread(self.lanes).ssa
 
     def check(self, required: ctl.Requirement) -> None:
-        k, exprs = self.k, [*map(algebra.expr, required[:3]), *required.details]
+        k = self.k
+        exprs = [*map(algebra.expr, required[:3]), *required.details]
         if not any(map(self.variation.varies, exprs)):
             self._check_scalars(required, [self.in_lane_zero(e) for e in exprs])
             return

@@ -19,7 +19,8 @@ def inline_body(
     k: KernelBuilder, op: ctl.CountedOp, counter: Expr, until: Operation | None = None
 ) -> Sequence[SSAValue]:
     """Move a loop's body, or its ops before `until`, to where `k` builds. Return what the body yields."""
-    block, location = op.body.block, k.location
+    block = op.body.block
+    location = k.location
     op.counter.replace_all_uses_with(index_value(k, counter))
     end = ctl.terminator(block)
     while (inner := block.first_op) is not None and inner is not end and inner is not until:

@@ -47,10 +47,12 @@ class TileNest(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: loop.ParallelOp, rewriter: PatternRewriter) -> None:
-        k, nest = KernelBuilder.before(op), list[ctl.CountedOp]([op])
+        k = KernelBuilder.before(op)
+        nest = list[ctl.CountedOp]([op])
         while (inner := sole_inner_loop(nest[-1])) is not None:
             nest.append(inner)
-        symbols, innermost = k.symbols, nest[-1]
+        symbols = k.symbols
+        innermost = nest[-1]
         ranges = [symbols.read(level)[0] for level in nest]
         counters = [symbols.variable(level.counter) for level in nest]
 
@@ -59,7 +61,8 @@ class TileNest(RewritePattern):
 
         if any(start != 0 or is_from_inside(stop) for start, stop in ranges):
             return
-        i, j = counters[0], counters[-1]
+        i = counters[0]
+        j = counters[-1]
         offsets = {load: symbols.read(load)[0][0] for load in innermost.body.block.ops if isinstance(load, loop.LoadOp)}
         loads = [load for load, offset in offsets.items() if self.is_transposed(op, offset, i, j, counters)]
         loads = [load for load in loads if load.buffer not in stored_buffers(op)]

@@ -78,7 +78,8 @@ class Widener(Lanes):
         self.values.update(zip(old, [variable.value for variable in variables], strict=True))
 
     def widen(self, op: Operation) -> None:
-        k, symbols = self.k, self.k.symbols
+        k = self.k
+        symbols = self.k.symbols
         match op:
             case ctl.YieldOp() | ctl.ConditionOp():
                 pass
@@ -92,7 +93,8 @@ class Widener(Lanes):
                     if op.result not in self.variation.varying:
                         self.uniform[var] = source.as_index()
             case arith.IndexCastOp():
-                e, dtype = symbols(op.input), types.dtype_of(op.result)
+                e = symbols(op.input)
+                dtype = types.dtype_of(op.result)
                 wraps_harmlessly = dtype == I32 and not any(e.calls())
                 self.values[op.result] = self.index(e, I32 if wraps_harmlessly else None).astype(dtype)
             case loop.ScratchOp():
@@ -142,7 +144,8 @@ class Widener(Lanes):
                 self.uniform[var] = self.in_lane_zero(e)
 
     def define_position(self, op: loop.PositionOp) -> None:
-        k, ((index,), (size,)) = self.k, self.k.symbols.read(op)
+        k = self.k
+        (index,), (size,) = self.k.symbols.read(op)
         position = k.symbols.variable(op.result)
         if op.result not in self.variation.varying:
             self.uniform[position] = k.symbols(k.insert(loop.PositionOp(*map(self.in_lane_zero, (index, size)))).result)
@@ -170,7 +173,8 @@ class Widener(Lanes):
         """The lanes that choose each region."""
         if isinstance(op, ctl.IfOp):
             return [self.value(op.selector), ~self.value(op.selector)]
-        selector, count = self.k.symbols(op.operands[0]), len(op.regions)
+        selector = self.k.symbols(op.operands[0])
+        count = len(op.regions)
         self.check(ctl.index_in_range(selector, count, "a switch"))
         return [self.index(ctl.wrapped(selector, count)).eq(number) for number in range(count)]
 
@@ -179,7 +183,8 @@ class Widener(Lanes):
     @contextmanager
     def carrying(self, op: Operation) -> Generator[tuple[list[Variable], Callable[[], None]]]:
         """Yield a loop's carries, and a function that builds one iteration. A lane that is off keeps its results."""
-        body, k = op.regions[-1].block, self.k
+        body = op.regions[-1].block
+        k = self.k
         arguments = body.args[len(body.args) - len(op.results) :]
         carries = [k.var(value) for value in self.shaped(op.operands[: len(op.results)], arguments)]
         kept: dict[int, Variable] = {}
@@ -232,8 +237,10 @@ class Widener(Lanes):
     @contextmanager
     def inner_range(self, op: ctl.CountedOp) -> Generator[None]:
         """The iterations of an inner loop, in order: as many as the lane that takes the most."""
-        k, step = self.k, op.step.data if isinstance(op, ctl.ForOp) else 1
-        (start, stop), counter = k.symbols.read(op)[0], k.symbols.variable(op.counter)
+        k = self.k
+        step = op.step.data if isinstance(op, ctl.ForOp) else 1
+        start, stop = k.symbols.read(op)[0]
+        counter = k.symbols.variable(op.counter)
         if op not in self.variation.divergent:
             with k.range(self.in_lane_zero(start), self.in_lane_zero(stop), step) as i:
                 self.uniform[counter] = i
@@ -242,7 +249,8 @@ class Widener(Lanes):
         dtype = max(map(offsets.narrowest_dtype, (start, stop, stop - start)), key=lambda dtype: dtype.itemsize)
         first, last = self.index(start, dtype), self.index(stop, dtype)
         # The distance may not fit; no lane can live to see the end of such a loop.
-        unsigned, limit = dtypes.unsigned(dtype), dtypes.limits(dtype)[1]
+        unsigned = dtypes.unsigned(dtype)
+        limit = dtypes.limits(dtype)[1]
         spans = self.active(first < last).select((last - first).astype(unsigned).min(limit).astype(dtype), 0)
         with k.range(0, spans.intrinsic("vector.reduce.smax", lanes=1).as_index(), step) as i:
             done = Val.of_index(k, i, dtype)
@@ -264,7 +272,8 @@ class Widener(Lanes):
 
     def accumulate(self, op: loop.ReduceOp, totals: Accumulator, *, masked: bool, fresh: bool = False) -> None:
         """Merge what the body yielded into the totals, which are `fresh` if they still hold the identity."""
-        lanes, factors = totals.values[0].lanes, [_factors(op, value) for value in ctl.yielded(op.body.block)]
+        lanes = totals.values[0].lanes
+        factors = [_factors(op, value) for value in ctl.yielded(op.body.block)]
         if fresh and op.kind != Combiner.ADD:  # a sum still adds its 0, which turns -0 into 0
             totals.assign(self.terms(op, lanes, masked=masked))
         elif all(factors) and lanes == self.lanes and not (masked and self.mask is not None):

@@ -505,7 +505,9 @@ class _Bufferizer:
             self.slots = Slots(self.k)
             self.convert_body(op.body.block, {}, buffers)
             self.k.insert(ctl.YieldOp())
-        self.owned, self.slots, self.k.location = owned, shared, op.location
+        self.owned = owned
+        self.slots = shared
+        self.k.location = op.location
         raised = self.k.insert(loop.ParallelOp(start, stop, block))
         if ctl.REPLAYED in op.attributes:
             raised.attributes[ctl.REPLAYED] = ctl.MARK
@@ -513,7 +515,8 @@ class _Bufferizer:
     @convert.register
     def map_(self, op: ten.MapOp) -> None:
         """Build a `loop.parallel`. Each iteration has slots of its own, and copies its rows into the results."""
-        shapes, shared = op.shapes(self.k.symbols.read(op)), self.slots
+        shapes = op.shapes(self.k.symbols.read(op))
+        shared = self.slots
         outs = [self.allocate(result, shape) for result, shape in zip(op.results, shapes, strict=True)]
         block, counter = self.k.counted_block(0, shapes[0][0])
         op.counter.replace_all_uses_with(block.args[0])
@@ -522,7 +525,8 @@ class _Bufferizer:
             for row, out in zip(self.convert_body(op.body.block, {}), outs, strict=True):
                 self.write(row, out.buffer, counter * algebra.product(out.shape[1:]))
             self.k.insert(ctl.YieldOp())
-        self.slots, self.k.location = shared, op.location
+        self.slots = shared
+        self.k.location = op.location
         self.k.insert(loop.ParallelOp(0, shapes[0][0], block))
 
 

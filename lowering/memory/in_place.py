@@ -28,7 +28,8 @@ def overwritable(kernel: func.FuncOp) -> list[list[int]]:
         return [[cast(BlockArgument, target).index] if is_safe else []]
     ops = [op for op in kernel.body.block.ops if isinstance(op, ten.TensorOp)]
     if isinstance(root, ten.SortOp):  # which reads all of a row before it writes any of it
-        results, ops = [root.input], ops[:-1]
+        results = [root.input]
+        ops = ops[:-1]
     elif isinstance(root, ten.PartialReduceOp) or (isinstance(root, ten.TensorOp) and is_root(root)):
         return [[] for _ in results]
 

@@ -55,9 +55,11 @@ class BufferizedKernels:
 
 
 def _bufferize(kernel: func.FuncOp, in_place: bool) -> None:
-    block, symbols = kernel.body.block, Symbols()
+    block = kernel.body.block
+    symbols = Symbols()
     for parameter in filter(types.is_tensor, block.args):
-        dtype, stated = types.dtype_of(parameter), stated_shape(parameter)
+        dtype = types.dtype_of(parameter)
+        stated = stated_shape(parameter)
         statement = stated.owner if isinstance(stated.owner, ten.AsShapeOp) else None
         if statement is None and None in types.static_shape(parameter):
             raise IRError("a kernel must state the sizes of a dynamic parameter with ten.as_shape", place_of(kernel))

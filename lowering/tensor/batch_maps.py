@@ -55,7 +55,8 @@ class _Analysis:
     """Finds what varies in a map's body, and whether the map should be batched."""
 
     def __init__(self, op: ten.MapOp, sizes: ten.Sizes) -> None:
-        self.map, self.sizes = op, sizes
+        self.map = op
+        self.sizes = sizes
         self.count = sizes.read(op)[0][1]
         self.varying: set[SSAValue] = {op.counter}
         self.ops: list[Operation] = []  # the varying ones
@@ -144,13 +145,17 @@ def _outgrows(temporary: Expr, held: Expr) -> bool:
 class _Batcher:
     def __init__(self, analysis: _Analysis) -> None:
         self.analysis = analysis
-        self.map, self.sizes, self.count = analysis.map, analysis.sizes, analysis.count
+        self.map = analysis.map
+        self.sizes = analysis.sizes
+        self.count = analysis.count
         self.varying_ops = set(analysis.ops)
         self.batches: dict[SSAValue, SSAValue] = {}  # of each varying value
         self.current: Operation = self.map  # new ops go before it, and take its location
 
     def run(self) -> None:
-        op, body, is_guarded = self.map, self.map.body.block, self.analysis.needs_guard()
+        op = self.map
+        body = self.map.body.block
+        is_guarded = self.analysis.needs_guard()
         self.check(op)
         self.block(body)
         end = self.current = ctl.terminator(body)
@@ -199,7 +204,9 @@ class _Batcher:
 
     def rule(self, op: ten.TensorOp) -> SSAValue:
         """The op for every index at once."""
-        count, batch, shape = self.count, self.batch, self.analysis.shape(op.result)
+        count = self.count
+        batch = self.batch
+        shape = self.analysis.shape(op.result)
         match op:
             case ten.FromElementsOp():
                 positions = self.tensor(ten.IotaOp(shape, 0, I64))
@@ -223,7 +230,8 @@ class _Batcher:
                 (starts,) = self.sizes.read(op)
                 batched = ten.UpdateSliceOp(batch(op.input), batch(op.update), [0, *starts], [1, *op.steps.data])
             case ten.WindowOp():
-                axes, (extents,) = _shifted(op.axes.data), self.sizes.read(op)
+                axes = _shifted(op.axes.data)
+                (extents,) = self.sizes.read(op)
                 batched = ten.WindowOp(batch(op.input), axes, extents, op.steps.data, op.dilations.data)
             case ten.ConcatOp():
                 batched = ten.ConcatOp(list(map(batch, op.inputs)), op.axis.data + 1)
@@ -279,7 +287,8 @@ class _Batcher:
         return self.tensor(ten.DotOp(self.batch(op.lhs), self.batch(op.rhs)))
 
     def stacked_product(self, batch: SSAValue, matrix: SSAValue) -> SSAValue:
-        (count, *outer, m, depth), n = self.sizes.shape(batch), self.sizes.shape(matrix)[-1]
+        count, *outer, m, depth = self.sizes.shape(batch)
+        n = self.sizes.shape(matrix)[-1]
         rows = self.tensor(ten.ReshapeOp(self.moved(batch, 0, len(outer)), [*outer, count * m, depth]))
         product = self.tensor(ten.DotOp(rows, matrix))
         return self.moved(self.tensor(ten.ReshapeOp(product, [*outer, count, m, n])), len(outer), 0)
@@ -304,7 +313,8 @@ class _Batcher:
 
     def aligned(self, value: SSAValue, rank: int) -> SSAValue:
         """A value's batch at this rank. The axes of size 1 that broadcasting adds go after the batch axis."""
-        batch, missing = self.batch(value), rank - 1 - types.rank(value)
+        batch = self.batch(value)
+        missing = rank - 1 - types.rank(value)
         shape = [self.count, *[1] * missing, *self.sizes.shape(value)]
         return self.tensor(ten.ReshapeOp(batch, shape)) if missing else batch
 

@@ -54,7 +54,8 @@ class _Chain:
     """
 
     def __init__(self, last: ten.DotOp | ten.ReduceOp, sizes: ten.Sizes) -> None:
-        self.sizes, self.leading_shape = sizes, sizes.shape(last.operands[0])[:-1]
+        self.sizes = sizes
+        self.leading_shape = sizes.shape(last.operands[0])[:-1]
         self.last = last
         self.ops: dict[ten.TensorOp, None] = {}  # last first
         self.products: list[ten.DotOp] = []  # that it starts from
@@ -109,12 +110,14 @@ class _Chain:
     def _static_blocking(self) -> _Blocking | None:
         """Blocks that fit the cache, are enough to share among threads, and if possible divide the rows evenly."""
         *batch, rows = map(estimate, self.leading_shape)
-        matrices, widest = math.prod(batch), max(estimate(self.row_bytes(op)) for op in self.products)
+        matrices = math.prod(batch)
+        widest = max(estimate(self.row_bytes(op)) for op in self.products)
         if widest < 2 * estimate(self.row_bytes(self.last)) or rows * widest < LEAST_BYTES:
             return None
         least = max(LEAST_ROWS, LEAST_BYTES // widest)
         needed = -(-rows // max(BLOCK_BYTES // widest, 2 * least))
-        wanted, most = max(needed, -(-ENOUGH_TASKS // matrices)), max(needed, rows // least)
+        wanted = max(needed, -(-ENOUGH_TASKS // matrices))
+        most = max(needed, rows // least)
         even = (count for count in range(wanted, min(2 * wanted, most + 1)) if rows % count == 0)
         height = -(-rows // next(even, min(wanted, most)))
         count = -(-rows // height)  # so that only the last block overlaps another
@@ -150,7 +153,9 @@ class _Mapper:
     """Builds the chain for one block. The last block of a matrix overlaps the one before it, so all are as high."""
 
     def __init__(self, chain: _Chain, height: Expr) -> None:
-        self.chain, self.sizes, self.last = chain, chain.sizes, chain.last
+        self.chain = chain
+        self.sizes = chain.sizes
+        self.last = chain.last
         *self.batch, self.rows = chain.leading_shape
         k = KernelBuilder.before(
             chain.last, self.sizes
@@ -191,7 +196,8 @@ class _Mapper:
         return self.parts[value]
 
     def copy(self, op: ten.TensorOp) -> ten.TensorOp:
-        first, shape = self.part(op.tensors[0], op), self.shape(op.result)
+        first = self.part(op.tensors[0], op)
+        shape = self.shape(op.result)
         match op:
             case ten.DotOp():
                 whole = (*[ONE] * len(self.batch), *self.sizes.shape(op.rhs)[-2:])
@@ -224,7 +230,8 @@ class _Mapper:
                 pack(op, self.sizes, add)
             self.parts[op.result] = self.add(self.copy(op), op)
         self.body.add_op(ctl.YieldOp([self.parts[self.last.result]]))
-        whole, axis = self.sizes.shape(self.last.result), len(self.batch)
+        whole = self.sizes.shape(self.last.result)
+        axis = len(self.batch)
 
         def rows(first: Expr, count: Expr) -> SSAValue:
             starts = [first if i == axis else ZERO for i in range(len(whole))]
@@ -250,7 +257,8 @@ def _blocked(chain: _Chain, height: Expr, point: InsertPoint) -> SSAValue:
 
 def _blocked_if_large(chain: _Chain, blocking: _Blocking) -> SSAValue:
     """The chain's result, from a branch that takes either the blocks or a copy of the chain as it was."""
-    result, sizes = chain.last.result, chain.sizes
+    result = chain.last.result
+    sizes = chain.sizes
     copies: dict[SSAValue, SSAValue] = {}
     whole = Block([op.clone(copies) for op in reversed(chain.ops)])
     whole.add_op(ctl.YieldOp([copies[result]]))

@@ -35,7 +35,8 @@ def _sink_free_ops(function: func.FuncOp) -> None:
             continue
         copies: dict[Block, Operation] = {}
         for use in list(op.results[0].uses):
-            user, block = use.operation, use.operation.parent
+            user = use.operation
+            block = use.operation.parent
             if block is not None and block is not op.parent and is_fusible(user):
                 if block not in copies:
                     assert block.first_op is not None
@@ -50,7 +51,8 @@ def _wrap(group: FusionGroup) -> ten.FusionOp:
         body.add_op(op.clone_without_regions(copies))
         if op.result in group.kept_rows:
             body.add_op(kept := ten.KeepRowOp(copies[op.result]))
-            kept.location, copies[op.result] = op.location, kept.result
+            kept.location = op.location
+            copies[op.result] = kept.result
     body.add_op(end := ctl.YieldOp([copies[result] for result in reversed(group.results)]))
     fusion = ten.FusionOp(body)
     fusion.location = end.location = group.ops[0].location
@@ -84,5 +86,6 @@ class Fuse(TensorPass):
         if not any(isinstance(op, ten.FusionOp | ten.CallOp) for op in walk(function)):
             check_sizes(function)
             _sink_free_ops(function)
-            sizes, widening = ten.Sizes(), widening_ops(function)
+            sizes = ten.Sizes()
+            widening = widening_ops(function)
             _fuse_block(function.body.block, sizes, lambda block: self.PLAN(block, sizes, widening, merge=self.merge))

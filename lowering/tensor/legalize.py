@@ -45,7 +45,8 @@ class BroadcastWhereOperands(RewritePattern):
     def match_and_rewrite(self, op: ten.WhereOp, rewriter: PatternRewriter) -> None:
         if op.is_uniform:
             return
-        shape, like = self.sizes.shape(op.result), types.static_shape(op.result)
+        shape = self.sizes.shape(op.result)
+        like = types.static_shape(op.result)
         for position, operand in enumerate(op.operands):
             if types.static_shape(operand) != like:
                 op.operands[position] = rewriter.insert(ten.BroadcastOp(operand, shape, like)).result

@@ -134,7 +134,8 @@ class _Mapper:
     """Builds the loop for one element."""
 
     def __init__(self, analysis: _Analysis, rewriter: PatternRewriter) -> None:
-        self.analysis, self.rewriter = analysis, rewriter
+        self.analysis = analysis
+        self.rewriter = rewriter
         self.count = algebra.product(analysis.shape)
         self.body = Block(arg_types=[types.index])
         self.counter: Expr = Var.counter(self.body.args[0], algebra.ZERO, self.count).expr
@@ -184,7 +185,9 @@ class _Mapper:
 
     def results(self) -> list[SSAValue]:
         """The values that replace the loop's results. An unused one becomes its initial value, which has its shape."""
-        loop, shape, used = self.analysis.loop, self.analysis.shape, self.analysis.used
+        loop = self.analysis.loop
+        shape = self.analysis.shape
+        used = self.analysis.used
         own = self.copy(loop, self.body)
         self.add(ctl.YieldOp([own.results[position] for position in used]), self.body)
         mapped = self.rewriter.insert(ten.MapOp(self.count, [()] * len(used), self.body))

@@ -38,7 +38,9 @@ def _selecting_mask(op: ten.ScatterOp, sizes: ten.Sizes) -> SSAValue | None:
         return None
     if types.rank(positions.result) != 1 or not isinstance(positions.input.owner, ten.IotaOp) or positions.dtype != I64:
         return None
-    mask, (length,), (count,) = positions.keep, sizes.shape(op.input), sizes.shape(positions.result)
+    mask = positions.keep
+    (length,) = sizes.shape(op.input)
+    (count,) = sizes.shape(positions.result)
     takes_all = any(_counts(var.payload, mask) and count == algebra.minimum(var.expr, length) for var in count.vars)
     return mask if takes_all and sizes.shape(mask) == (length,) else None
 
@@ -77,7 +79,8 @@ class ChooseInPlaceOfScattering(RewritePattern):
         if (keep := _selecting_mask(op, self.sizes)) is None or (ops := _computation(op.update, keep)) is None:
             return
         mask = flat.input if isinstance(flat := keep.owner, ten.ReshapeOp) else keep
-        shape, like = self.sizes.shape(mask), types.static_shape(mask)
+        shape = self.sizes.shape(mask)
+        like = types.static_shape(mask)
 
         def add(new: Operation) -> SSAValue:
             return rewriter.insert(new).results[0]

@@ -122,7 +122,8 @@ class _Builder:
         """A zero point with size 1 on these axes, if it is the same all along them."""
         if not types.rank(zero):
             return zero
-        shape, strides = self.sizes.shape(zero), Layout.of(zero, self.sizes).strides
+        shape = self.sizes.shape(zero)
+        strides = Layout.of(zero, self.sizes).strides
         if not all(strides[axis] == 0 and algebra.proves_le(1, shape[axis]) for axis in axes):
             return None
         first: Shape = tuple(ONE if axis in axes else size for axis, size in enumerate(shape))
@@ -139,7 +140,8 @@ class _Builder:
 
         It is None if the zero point changes along the axis that is summed, or along one that is padded.
         """
-        value, shift = centred.stored, dtypes.limits(dtype)[0] - dtypes.limits(types.dtype_of(centred.stored))[0]
+        value = centred.stored
+        shift = dtypes.limits(dtype)[0] - dtypes.limits(types.dtype_of(centred.stored))[0]
         if shift:
             value = self.apply("xor", self.add(ten.BitcastOp(value, dtype)), self.constant(_SIGN, dtype))
         zero = self.shifted(centred.zero, shift)
@@ -260,7 +262,8 @@ class SumBytes(SizedPattern):
         centred = _Centred.of(activations)
         if centred is None or not centred.steps or not isinstance(spread.owner, ten.BroadcastOp):
             return
-        source, shape = spread.owner.input, self.sizes.shape(spread)
+        source = spread.owner.input
+        shape = self.sizes.shape(spread)
         weights = _elements(source.owner.input if isinstance(source.owner, ten.KeepOp) else source)
         if weights is None or (weights.astype(I16) != weights).any():
             return

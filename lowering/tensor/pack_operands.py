@@ -59,17 +59,23 @@ def pack(op: ten.ProductOp, sizes: ten.Sizes, insert: Callable[[ten.TensorOp], o
         insert(new)
         return new.result
 
-    shape, tile, value = sizes.shape(op.rhs), _tile(op, sizes), op.rhs
+    shape = sizes.shape(op.rhs)
+    tile = _tile(op, sizes)
+    value = op.rhs
     *batch, depth, n = shape
     groups, panels = algebra.ceildiv(depth, tile.group), algebra.ceildiv(n, tile.columns)
-    filled, corner, steps = (*batch, groups * tile.group, panels * tile.columns), [0] * len(shape), [1] * len(shape)
+    filled = (*batch, groups * tile.group, panels * tile.columns)
+    corner = [0] * len(shape)
+    steps = [1] * len(shape)
     if filled != shape:
         zero = add(ten.ConstantOp(Constant.of(np.zeros((), types.dtype_of(value)))))
         value = add(ten.UpdateSliceOp(add(ten.BroadcastOp(zero, filled)), value, corner, steps))
     if tile.group == 1:
-        split, order = (depth, panels, tile.columns), (1, 0, 2)
+        split = (depth, panels, tile.columns)
+        order = (1, 0, 2)
     else:
-        split, order = (groups, tile.group, panels, tile.columns), (2, 0, 3, 1)
+        split = (groups, tile.group, panels, tile.columns)
+        order = (2, 0, 3, 1)
     there = [*range(len(batch)), *(len(batch) + axis for axis in order)]
     kept = add(ten.KeepOp(add(ten.TransposeOp(add(ten.ReshapeOp(value, (*batch, *split))), there))))
     value = add(ten.ReshapeOp(add(ten.TransposeOp(kept, np.argsort(there).tolist())), filled))
@@ -109,7 +115,8 @@ class PackWidenedWeights(SizedPattern):
         if n % width:
             moved = np.pad(moved, [*[(0, 0)] * len(others), (0, -n % width)])
         panels = np.moveaxis(moved.reshape(*others, -1, width), -2, 0)
-        axis, last = order[-1], len(order)
+        axis = order[-1]
+        last = len(order)
         back = [k for old in range(last) for k in ((0, last) if old == axis else (1 + order.index(old),))]
         filled = [moved.shape[-1] if k == axis else size for k, size in enumerate(array.shape)]
         value = add(ten.ReshapeOp(add(ten.TransposeOp(add(ten.ConstantOp(Constant.of(panels))), back)), filled))
@@ -134,7 +141,8 @@ def _period(e: Expr, term: Var) -> int:
 class PackRightSide(SizedPattern):
     def is_worth_packing(self, op: ten.ProductOp) -> bool:
         """Whether one packing serves many uses: of a constant, in a loop, or by many blocks of a tall left side."""
-        source, chain = viewed(op.rhs).owner, list(views(op.rhs))
+        source = viewed(op.rhs).owner
+        chain = list(views(op.rhs))
         if isinstance(source, ten.ConstantOp):
             return not is_free(source) and all(None not in types.static_shape(view.result) for view in chain)
         loop = next((outer for outer in ancestors(op) if isinstance(outer, ctl.LoopOp)), None)
@@ -154,7 +162,8 @@ class FoldKept(SizedPattern):
     """Rearrange a constant now, in place of a `ten.keep` that would do so at run time."""
 
     def evaluated(self, value: SSAValue) -> Array | None:
-        chain, source = list(views(value)), viewed(value).owner
+        chain = list(views(value))
+        source = viewed(value).owner
         if (derivation := Derivation.of(viewed(value))) is not None and derivation.is_computable(self.sizes):
             array = derivation.evaluated()
         elif isinstance(source, ten.UpdateSliceOp) and is_pad(source, source.update):
@@ -166,7 +175,8 @@ class FoldKept(SizedPattern):
         return array
 
     def computed(self, op: Movement | ten.UpdateSliceOp, operands: list[Array | None]) -> Array | None:
-        arrays, groups = [array for array in operands if array is not None], self.sizes.exprs(op)
+        arrays = [array for array in operands if array is not None]
+        groups = self.sizes.exprs(op)
         if len(arrays) < len(operands) or any(e.value is None for group in groups for e in group):
             return None
         if self.sizes.requirements(op):

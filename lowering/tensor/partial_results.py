@@ -57,7 +57,8 @@ class Regrouper:
         return self.k.insert(ctl.ForOp(0, stop, inits, block))
 
     def block(self, block: Expr, carries: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        k, done = self.k, block * self.length
+        k = self.k
+        done = block * self.length
 
         def iteration(number: Expr, values: Sequence[SSAValue]) -> Sequence[SSAValue]:
             for carry, value in zip(self.loop.carries, values, strict=True):
@@ -74,14 +75,16 @@ class Regrouper:
 
     def first_partials(self, position: int) -> SSAValue:
         """A sum or a product starts from its identity. An extreme starts from the carry, which keeps a NaN there."""
-        k, kind = self.k, self.kinds[position]
+        k = self.k
+        kind = self.kinds[position]
         init = k.wrap(self.loop.inits[position])
         first = init if kind in _EXTREMES else combining.identities(k, kind, [init.dtype])[0]
         scalar = k.insert(ten.FromElementsOp([first.ssa], (), init.dtype)).result
         return k.insert(ten.BroadcastOp(scalar, [self.blocks])).result
 
     def total(self, position: int, partials: SSAValue) -> SSAValue:
-        k, kind = self.k, self.kinds[position]
+        k = self.k
+        kind = self.kinds[position]
         reduced = k.insert(ten.ReduceOp(partials, [0], kind)).result
         value = k.insert(ten.ExtractOp(reduced)).result
         if kind in _EXTREMES:

@@ -42,7 +42,8 @@ def _is_read_afterwards(loop: ctl.ForOp, position: int) -> bool:
 
     A result that the enclosing loops only carry back to the start of this loop does not count as read.
     """
-    users, outer = _users(loop.results[position]), loop.parent_op()
+    users = _users(loop.results[position])
+    outer = loop.parent_op()
     if not users:
         return False
     (user, passed), *others = users
@@ -86,7 +87,8 @@ class _Filling:
 
     def _through_loop(self, loop: ctl.ForOp, position: int, filled: Expr) -> tuple[SSAValue, Expr] | None:
         """The version after a loop that starts where the filling has got to, and fills one element each time."""
-        (start, stop), counter = self.sizes.read(loop)[0], self.sizes(loop.counter)
+        start, stop = self.sizes.read(loop)[0]
+        counter = self.sizes(loop.counter)
         step = self._step(loop.carries[position], counter) if start == filled and loop.step.data == 1 else None
         if step is None or step[1] != counter + 1:
             return None
@@ -95,7 +97,8 @@ class _Filling:
 
 
 def _privatize(loop: ctl.ForOp, position: int, sizes: ten.Sizes) -> bool:
-    carry, passed_on = loop.carries[position], ctl.yielded(loop.body.block)[position]
+    carry = loop.carries[position]
+    passed_on = ctl.yielded(loop.body.block)[position]
     if not types.is_tensor(carry) or types.rank(carry) != 1 or _is_read_afterwards(loop, position):
         return False
     shape = sizes.shape(loop.inits[position])

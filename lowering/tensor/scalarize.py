@@ -77,7 +77,8 @@ class Registers(Elements):
         self.k.location = op.location
 
     def at(self, value: SSAValue, index: Index) -> Val:
-        op, dtype = value.owner, types.dtype_of(value)
+        op = value.owner
+        dtype = types.dtype_of(value)
         if 0 in types.static_shape(value):  # a check has failed before this point
             return self.k.const(0, dtype)
         if isinstance(op, ten.ConstantOp) and op.value.data.stored is not None and _within(index, value):
@@ -129,7 +130,8 @@ class Registers(Elements):
         """Like `rule`, and also for the ops that kernels compute only as a whole."""
         match op:
             case ten.ConcatOp():
-                axis, position = op.axis.data, cast(int, index[op.axis.data].value)
+                axis = op.axis.data
+                position = cast(int, index[op.axis.data].value)
                 pieces = iter(op.inputs)
                 while position >= (length := _tiny_shape(piece := next(pieces))[axis]):
                     position -= length
@@ -139,7 +141,8 @@ class Registers(Elements):
             case ten.DotOp():
 
                 def term(i: Expr) -> list[Val]:
-                    a, b = self.at(op.lhs, (*index[:-1], i)), self.at(op.rhs, (*index[:-2], i, index[-1]))
+                    a = self.at(op.lhs, (*index[:-1], i))
+                    b = self.at(op.rhs, (*index[:-2], i, index[-1]))
                     return [a.astype(widened(op.dtype)) * b.astype(widened(op.dtype))]
 
                 return self.reduce(Combiner.ADD, algebra.ZERO, self.sizes.shape(op.lhs)[-1], term)[0].astype(op.dtype)
@@ -175,7 +178,7 @@ class ScalarizeOp(ScalarPattern):
             return
         self.registers.move_before(op)
         elements = [self.registers.compute(op, index) for index in _indices(op.result)]
-        # An element that is an index expression stays one, so that a lookup with it can be proved in range.
+        # An element that is an index expression stays one, so that a gather with it can be proved in range.
         k = self.registers.k
         scalars = [index_value(k, e.expr) if e.expr is not None and e.number is None else e.ssa for e in elements]
         rewriter.replace(op, ten.FromElementsOp(scalars, _tiny_shape(op.result), op.dtype))
@@ -189,7 +192,8 @@ class StoreElements(ScalarPattern):
         if op.result in self.in_memory or not is_tiny(op.update) or op.result.type != op.input.type:
             return
         self.registers.move_before(op)
-        sizes, tensor = self.registers.sizes, op.input
+        sizes = self.registers.sizes
+        tensor = op.input
         for index, element in zip(_indices(op.update), self.registers.scalars(op.update), strict=True):
             shape = sizes.shape(tensor)
             tensor = rewriter.insert(ten.InsertOp(tensor, element, window_index(op, index, sizes))).result
@@ -274,7 +278,8 @@ class AvoidStores(RewritePattern):
     def match_and_rewrite(self, op: ten.FromElementsOp, rewriter: PatternRewriter) -> None:
         if len(op.elements) == 1 or not any(isinstance(use.operation, ten.TensorOp) for use in op.result.uses):
             return
-        k, shape = KernelBuilder.before(op), _tiny_shape(op.result)
+        k = KernelBuilder.before(op)
+        shape = _tiny_shape(op.result)
         if len(set(op.elements)) == 1:
             one = ten.FromElementsOp(op.elements[:1], (), op.dtype)
             rewriter.replace(op, [one, ten.BroadcastOp(one.result, shape)])
@@ -319,9 +324,11 @@ class Scalarize(TensorPass):
         check_sizes(function)
         if any(isinstance(op, ten.FusionOp | ten.CallOp) for op in walk(function)):
             return
-        in_memory, split = self.prepare(function), dict[Block, list[bool]]()
+        in_memory = self.prepare(function)
+        split = dict[Block, list[bool]]()
         indexed = _indexed_at_run_time(function) - in_memory
-        sizes, body = ten.Sizes(), function.body.block
+        sizes = ten.Sizes()
+        body = function.body.block
         # Constants go before an anchor of their own, since any other op may be replaced.
         body.insert_op_before(anchor := ten.SizeOp(0), cast(Operation, body.first_op))
         registers = Registers(KernelBuilder.before(anchor, sizes), sizes)

@@ -60,13 +60,15 @@ def _constant(value: SSAValue) -> Array | None:
 
 def _try_edit(op: Operation, edit: Callable[[], None], rewriter: PatternRewriter) -> None:
     """Edit an op, and undo that if it is then bound to fail. Such a failure is for its check to report at run time."""
-    operands, properties = op.operands[:], dict(op.properties)
+    operands = op.operands[:]
+    properties = dict(op.properties)
     edit()
     try:
         if isinstance(op, ten.TensorOp):
             op.verify_()
     except VerifyException:
-        op.operands, op.properties = operands, properties
+        op.operands = operands
+        op.properties = properties
     else:
         rewriter.notify_op_modified(op)
 
@@ -129,7 +131,8 @@ class FoldConstants(SizedPattern):
             return
         if isinstance(op.parent_op(), ten.FusionOp):  # a kernel gets its constants as operands
             return
-        known, count = cast(list[Derivation], sources), math.prod(cast(tuple[int, ...], shape))
+        known = cast(list[Derivation], sources)
+        count = math.prod(cast(tuple[int, ...], shape))
         if not self._is_worth_folding(op, known, count):
             return
         if count > MAX_FOLDED and not self._may_keep(op, known, count):
@@ -221,7 +224,8 @@ class ComputeBeforeBroadcasting(SizedPattern):
         if len(sources) < len(op.operands) or (isinstance(op, ten.FunctionOp) and op.FUNCTION.name == "pow"):
             return  # pow can raise, and the result may have no elements
         largest = max(sources, key=types.rank)
-        shape, like = self.sizes.shape(largest), types.static_shape(largest)
+        shape = self.sizes.shape(largest)
+        like = types.static_shape(largest)
         if any(types.rank(s) and (self.sizes.shape(s) != shape or s.type != largest.type) for s in sources):
             return
         operands = [
@@ -239,8 +243,10 @@ class RankOnlyWhatIsRead(SizedPattern):
     def match_and_rewrite(self, op: ten.SliceOp, rewriter: PatternRewriter) -> None:
         if not isinstance(ranking := op.input.owner, ten.ArgsortOp) or not op.input.has_one_use():
             return
-        axis, (starts, extents) = ranking.axis.data, self.sizes.read(op)
-        count, ranked = starts[axis] + extents[axis], self.sizes.shape(op.input)[axis]
+        axis = ranking.axis.data
+        starts, extents = self.sizes.read(op)
+        count = starts[axis] + extents[axis]
+        ranked = self.sizes.shape(op.input)[axis]
         is_fewer = count != ranked and algebra.proves_le(0, count) and algebra.proves_le(count, ranked)
         if is_fewer and op.steps.data[axis] == 1:
             fewer = rewriter.insert(ten.ArgsortOp(ranking.input, axis, ranking.is_descending, count))

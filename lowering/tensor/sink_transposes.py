@@ -52,14 +52,16 @@ class _Rebuilder:
     """Builds an op again, on operands whose axes are in another order."""
 
     def __init__(self, sizes: ten.Sizes, rewriter: PatternRewriter) -> None:
-        self.sizes, self.rewriter = sizes, rewriter
+        self.sizes = sizes
+        self.rewriter = rewriter
 
     def add(self, op: ten.TensorOp) -> SSAValue:
         return self.rewriter.insert(op).result
 
     def transposed(self, value: SSAValue, order: Order) -> SSAValue:
         if isinstance(first := value.owner, ten.TransposeOp):
-            value, order = first.input, _picked(first.axes.data, order)
+            value = first.input
+            order = _picked(first.axes.data, order)
         return value if list(order) == sorted(order) else self.add(ten.TransposeOp(value, order))
 
     def arranged(self, value: SSAValue, shape: Shape, order: Order) -> SSAValue:
@@ -69,7 +71,8 @@ class _Rebuilder:
         own = (*[ONE] * (len(shape) - types.rank(value)), *self.sizes.shape(value))
         if any(size != 1 for size in own):
             whole = value if types.rank(value) == len(own) else self.add(ten.ReshapeOp(value, own))
-            value, long = self.transposed(whole, order), [axis for axis in order if own[axis] != 1]
+            value = self.transposed(whole, order)
+            long = [axis for axis in order if own[axis] != 1]
             is_reused = estimate(algebra.product(shape)) >= REUSES * estimate(algebra.product(own))
             if is_reused and long != sorted(long) and isinstance(value.owner, ten.TransposeOp):
                 value = self.add(ten.KeepOp(value))
@@ -78,8 +81,10 @@ class _Rebuilder:
 
     def rebuild(self, op: ten.TensorOp, order: Order) -> tuple[SSAValue, Order] | None:
         """The result with its axes in some order, and that order."""
-        sizes, position = self.sizes, _inverse(order)
-        shape, operands = sizes.shape(op.result), (self.transposed(tensor, order) for tensor in op.tensors)
+        sizes = self.sizes
+        position = _inverse(order)
+        shape = sizes.shape(op.result)
+        operands = (self.transposed(tensor, order) for tensor in op.tensors)
         match op:
             case ten.TransposeOp():
                 return next(operands), [op.axes.data.index(axis) for axis in order]
@@ -99,7 +104,8 @@ class _Rebuilder:
                 starts, extents = (_picked(group, order) for group in sizes.read(op))
                 new = ten.SliceOp(next(operands), starts, extents, _picked(op.steps.data, order))
             case ten.UpdateSliceOp() if _is_computed_here(op.input):
-                whole, update = self.arranged(op.input, shape, order), self.transposed(op.update, order)
+                whole = self.arranged(op.input, shape, order)
+                update = self.transposed(op.update, order)
                 new = ten.UpdateSliceOp(whole, update, _picked(sizes.read(op)[0], order), _picked(op.steps.data, order))
             case ten.ConcatOp() if all(map(_is_computed_here, op.inputs)):
                 new = ten.ConcatOp(list(operands), position[op.axis.data])
@@ -113,7 +119,8 @@ class _Rebuilder:
 
     def window(self, op: ten.WindowOp, operand: SSAValue, order: Order) -> tuple[SSAValue, Order]:
         """The windows of a rearranged operand. Its last axis stays last, since loops should run along that."""
-        rank, axes = len(order), _picked(_inverse(order), op.axes.data)
+        rank = len(order)
+        axes = _picked(_inverse(order), op.axes.data)
         slides = sorted(range(len(axes)), key=axes.__getitem__)
         steps, dilations = _picked(op.steps.data, slides), _picked(op.dilations.data, slides)
         found = self.add(ten.WindowOp(operand, sorted(axes), _picked(self.sizes.read(op)[0], slides), steps, dilations))

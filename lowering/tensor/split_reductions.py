@@ -37,7 +37,8 @@ STREAMED_ROWS = 64  # long ones, which the kernel takes a few at a time
 
 
 def is_too_small_for_tiles(op: ten.DotOp, sizes: ten.Sizes) -> bool:
-    (m, depth), n = sizes.shape(op.lhs)[-2:], sizes.shape(op.rhs)[-1]
+    m, depth = sizes.shape(op.lhs)[-2:]
+    n = sizes.shape(op.rhs)[-1]
     return n == 1 or (m * depth * n).bounds[1] <= SMALL_PRODUCT or depth.bounds[1] <= 4
 
 
@@ -58,7 +59,8 @@ class ThinProductIsReduction(SizedPattern):
     def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
         if not self.is_thin(op):
             return
-        (*batch, m, depth), n = self.sizes.shape(op.lhs), self.sizes.shape(op.rhs)[-1]
+        *batch, m, depth = self.sizes.shape(op.lhs)
+        n = self.sizes.shape(op.rhs)[-1]
 
         def spread(operand: SSAValue, shape: list[algebra.Expr | int]) -> SSAValue:
             if is_half(op.dtype):
@@ -77,8 +79,10 @@ class SplitDeepProduct(SizedPattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ten.DotOp, rewriter: PatternRewriter) -> None:
-        shape, depth = self.sizes.shape(op.result), self.sizes.shape(op.lhs)[-1]
-        count, is_convolution = algebra.product(shape), any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
+        shape = self.sizes.shape(op.result)
+        depth = self.sizes.shape(op.lhs)[-1]
+        count = algebra.product(shape)
+        is_convolution = any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
         is_small = count.bounds[1] <= SMALL_SIDE**2 and shape[-1].bounds[1] <= 2 * SMALL_SIDE
         if not is_half(op.dtype) and is_small and not is_convolution and depth.bounds[1] >= 8 * DEPTH_BLOCK:
             block = DEPTH_BLOCK * (1 if count.bounds[1] <= 4 * DEPTH_BLOCK else 4)
@@ -95,7 +99,8 @@ class SplitColumnReduction(SizedPattern):
         if not op.axes.data or op.kind.finds_position or is_half(op.dtype) or op.is_bool_arithmetic or op.is_ordered:
             return
         axis = op.axes.data[-1]
-        rows, columns = estimate(shape[axis]), estimate(algebra.product(shape[axis + 1 :]))
+        rows = estimate(shape[axis])
+        columns = estimate(algebra.product(shape[axis + 1 :]))
         block = max(BLOCK_ROWS, BLOCK_ELEMENTS // max(columns, 1))
         if has_long_rows(op.input, axis, self.sizes) and rows >= 8 * STREAMED_ROWS:
             block = STREAMED_ROWS

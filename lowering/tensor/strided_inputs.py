@@ -87,7 +87,8 @@ def take_strided(function: func.FuncOp, position: int, strides: Sequence[int]) -
     """Change an input into a span, and add the input for its shape behind all others. The view must not be empty."""
     block = function.body.block
     ports = list(signature.inputs(function))
-    port, old = ports[position], block.args[position]
+    port = ports[position]
+    old = block.args[position]
     span = block.insert_arg(types.tensor_type((None,), port.dtype), position)
     holder = block.insert_arg(types.tensor_type((0, *types.static_shape(old)), port.dtype), len(block.args))
     views: dict[Block | None, SSAValue] = {}  # a view that is made in another block would be stored

@@ -15,7 +15,8 @@ from typing import Any, TypeAlias
 
 from mlc.base.lazy import cached_property
 
-INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+INT_MIN = -(2**63)
+INT_MAX = 2**63 - 1
 MAX_SIZE = 2**48  # of one axis
 MAX_ELEMENTS = 2**60  # of one tensor, so that no offset in bytes overflows
 
@@ -256,7 +257,8 @@ def _constant(value: int) -> Expr:
     return Expr({(): value} if value else {})
 
 
-ZERO, ONE = expr(0), expr(1)
+ZERO = expr(0)
+ONE = expr(1)
 
 
 def total(terms: Iterable[Expr]) -> Expr:

@@ -32,7 +32,8 @@ class Constant:
     @staticmethod
     def of(array: Array) -> "Constant":
         """Later changes to the array do not reach it."""
-        dtype, shape = as_dtype(array.dtype), array.shape
+        dtype = as_dtype(array.dtype)
+        shape = array.shape
         if array.size and (not any(array.strides) or _is_uniform(array)):
             array = np.asarray(array[(0,) * array.ndim])
         stored = frozen(array)
@@ -71,7 +72,8 @@ class Constant:
 
 def frozen(array: Array) -> Array:
     """An aligned, read-only copy. All of an array that came from here is shared instead, so a weight is held once."""
-    dtype, memory = as_dtype(array.dtype), _frozen.get(id(array.base))
+    dtype = as_dtype(array.dtype)
+    memory = _frozen.get(id(array.base))
     is_whole = memory is not None and array.flags.c_contiguous and array.nbytes + ALIGNMENT == memory.nbytes
     if is_whole and dtype == array.dtype and dtype != BOOL:
         return array

@@ -29,7 +29,7 @@ def of_bytes(data: bytes) -> str:
 
 
 def of_file(path: str | Path, offset: int = 0, length: int | None = None) -> str | None:
-    """The same as `of_bytes` for a part of a regular file, which is never all in memory. None if it cannot be read."""
+    """The digest that `of_bytes` gives for a part of a regular file, or None if that cannot be read. It is streamed."""
     try:
         if not os.path.isfile(path):  # a pipe can be read only once
             return None
@@ -80,7 +80,7 @@ _noted: ContextVar[set[External] | None] = ContextVar("mlc.external", default=No
 
 @contextmanager
 def noting_external() -> Generator[set[External]]:
-    """Gives the set of what is passed to `note_external` meanwhile."""
+    """Yield a set, which collects what is passed to `note_external` meanwhile."""
     token = _noted.set(found := set[External]())
     try:
         yield found

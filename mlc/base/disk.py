@@ -13,7 +13,8 @@ from mlc.base.limits import MAX_FILE_BYTES, MAX_STREAM_BYTES, in_units
 
 Path: TypeAlias = str | os.PathLike[str]
 
-_START, _CHUNK = 1 << 12, 1 << 20  # bytes
+_START = 1 << 12  # bytes
+_CHUNK = 1 << 20  # bytes
 
 
 def path_name(path: Any) -> str:
@@ -86,7 +87,7 @@ def replacing(path: str) -> Generator[BinaryIO]:
 
 @contextlib.contextmanager
 def _explaining(verb: str, path: str) -> Generator[None]:
-    shown = path if path.isprintable() and 0 < len(path) <= 300 else repr(path[:60]) + "..." * (len(path) > 60)
+    shown = path if path.isprintable() and 0 < len(path) <= 300 else repr(path[:60]) + ("..." if len(path) > 60 else "")
     if "\0" in path:
         raise FileError(f"cannot {verb} {shown}: a path cannot contain a null character")
     try:

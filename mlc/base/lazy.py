@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class cached_property(functools.cached_property[T]):
-    """As in Python 3.12. Before that, each has one lock for all instances: slow, and lost in a child of fork."""
+    """The lock-free `cached_property` of Python 3.12. The earlier one's lock is slow, and is lost in a forked child."""
 
     if not TYPE_CHECKING:  # which has the base class's types
 

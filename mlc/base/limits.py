@@ -16,7 +16,8 @@ MAX_LANES = 256  # of a vector in IR; LLVM takes minutes to split a loop of wide
 MAX_FILE_BYTES = 16 << 30
 MAX_STREAM_BYTES = 2 << 30  # of a pipe or a device, which shows its length only by being read
 MAX_PROTO_BYTES = (2 << 30) - 1  # of an ONNX or TensorFlow file, which is one protocol buffer
-UNPACKED_BYTES, UNPACKED_RATIO = 512 << 20, 32
+UNPACKED_BYTES = 512 << 20
+UNPACKED_RATIO = 32
 
 MAX_WIDENED_BYTES = 64 << 10  # of a constant that is folded to a wider dtype
 

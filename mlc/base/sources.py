@@ -34,7 +34,7 @@ def are_unchanged() -> bool:
 
 @cache
 def digest() -> str | None:
-    """None if the files have changed since they were imported, or if mlc is installed without them."""
+    """A hash of mlc's source, or None if the files have changed since they were imported or are not installed."""
     whole = hashlib.sha256()
     try:
         for path in _AS_IMPORTED:

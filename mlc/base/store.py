@@ -35,7 +35,8 @@ MAX_BYTES = 8 << 30
 _MIN_MAPPED = 4 << 20  # bytes of an entry; each mapping keeps a file open
 _KEPT = 0.75  # of the limit, after the oldest entries have been dropped
 _BLOCK = 4096
-_LENGTH, _CHECKSUM = 8, 4  # bytes
+_LENGTH = 8  # bytes
+_CHECKSUM = 4  # bytes
 _LEDGER = "ledger"
 _OURS = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.tmp)?")
 _PLAIN_FILE = os.O_NOFOLLOW | os.O_NONBLOCK  # so that a link is not followed, and a pipe not waited for
@@ -82,7 +83,7 @@ class Unchecked:
             raise OSError("the entry is damaged")
 
     def blobs(self, positions: Sequence[int] | None = None) -> list[Array] | None:
-        """Those at these positions, or all. They are aligned and read-only. None if one is damaged."""
+        """The blobs at these positions, or all, as aligned read-only arrays. It is None if one of them is damaged."""
         chosen = range(len(self._blobs)) if positions is None else positions
         blobs = [self._blobs[position] for position in chosen]
         return blobs if _checksums(blobs) == [self._checksums[position] for position in chosen] else None
@@ -168,7 +169,7 @@ def _checksums(blobs: Sequence[Array]) -> list[int]:
 
 
 def _make_folder(path: str) -> None:
-    """Not inside another user's, where under sudo it would leave what that user cannot remove."""
+    """Make a private folder, but not inside another user's: under sudo, that user could not remove it."""
     if not os.path.isdir(path):
         _make_folder(parent := os.path.dirname(path))
         if os.stat(parent).st_uid not in (0, os.geteuid()):
@@ -229,7 +230,7 @@ def _make_room(folder: int, blocks: int) -> None:
 
 
 def _drop_oldest(folder: int, allowed: int) -> int:
-    """Gives the blocks that remain. What a writer left when it was killed ages like any entry."""
+    """Delete the oldest files until the rest fit, and return their blocks. A killed writer's file ages like any."""
     found: list[tuple[int, int, str]] = []
     for name in filter(_OURS.fullmatch, os.listdir(folder)):
         with suppress(FileNotFoundError):  # another process is doing the same

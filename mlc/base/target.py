@@ -34,7 +34,7 @@ class Target:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
     def has_feature(self, name: str) -> bool:
-        """By LLVM's name for it."""
+        """Whether the CPU has the feature that LLVM knows by this name."""
         return f"+{name}" in self.features.split(",")
 
     @property
@@ -58,9 +58,10 @@ class Target:
 
     @property
     def has_fast_gather(self) -> bool:
-        """On AMD and on Ice Lake a load for each lane is quicker, and code for x86-64-v3 may meet either.
+        """Whether the gather instruction beats a load for each lane.
 
-        Ice Lake's instruction does win a lone lookup of 32-bit elements, but loses with 64 bits and in tree walks.
+        It does not on AMD or on Ice Lake, and code for x86-64-v3 may meet either. On Ice Lake it does win a lone gather
+        of 32-bit elements, but loses with 64 bits and in tree walks.
         """
         return self.masked_bytes > 0 and not self.cpu.startswith(("znver", "icelake", "x86-64-v3"))
 
@@ -110,7 +111,7 @@ def current() -> Target:
 
 @contextmanager
 def lowering_for(cpu: Target) -> Generator[None]:
-    """It holds for the calling thread alone."""
+    """Make this the CPU that passes lower for, in the calling thread alone."""
     token = _current.set(cpu)
     try:
         yield

@@ -113,7 +113,7 @@ def _elements(node: ast.expr, dtype: DType) -> Any:
 
 
 def _complex(node: ast.expr, dtype: DType) -> complex:
-    """As Python prints one: `1.5`, `2j` or `(1.5-infj)`."""
+    """Parse a complex number as Python prints one: `1.5`, `2j` or `(1.5-infj)`."""
     try:
         number = complex(ast.unparse(node).replace(" ", "").replace("1e309", "?"))  # which stands for one too large
     except ValueError:

@@ -68,7 +68,8 @@ class Command:
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         except Error as error:
-            status, problem = 1, error
+            status = 1
+            problem = error
         except RecursionError:
             status, problem = 1, IRError(TOO_DEEP)
         except MemoryError:

@@ -49,7 +49,9 @@ class Opt(Command, xDSLOptMain):
     version_format: ClassVar[str] = f"mlc-opt {__version__} (xDSL {{xdsl_version}})"
 
     def __init__(self) -> None:  # xDSL's would read the command line, and load every dialect that is installed
-        self.available_frontends, self.available_passes, self.available_targets = {}, {}, {}
+        self.available_frontends = {}
+        self.available_passes = {}
+        self.available_targets = {}
         self.ctx = text.context()
         self.pass_started = 0.0
 
@@ -153,7 +155,8 @@ class Opt(Command, xDSLOptMain):
         if formats.recognise(data, name, self.args.frontend) != "mlir":
             yield data, name, 1
             return
-        source, line = disk.text(data, name), 1
+        source = disk.text(data, name)
+        line = 1
         for piece in _SEPARATOR.split(source) if self.args.split_input_file else [source]:
             yield piece, name, line
             line += piece.count("\n")
@@ -218,7 +221,8 @@ def _list_passes() -> str:
         "Passes": {name: (step.__doc__ or "").strip().partition("\n")[0] for name, step in PASSES.items()},
         "Pipelines": {name: pipeline.description for name, pipeline in PIPELINES.items()},
     }
-    width, listing = max(map(len, [*PASSES, *PIPELINES])), io.StringIO()
+    width = max(map(len, [*PASSES, *PIPELINES]))
+    listing = io.StringIO()
     for title, rows in sections.items():
         listing.write(f"{title}:\n")
         listing.writelines(f"  {name:{width}}  {description}\n" for name, description in rows.items())

@@ -30,7 +30,7 @@ class Data:
         self._size = 0
 
     def add(self, array: Array, alignment: int = ALIGNMENT) -> int:
-        """Gives its offset from the symbol."""
+        """Append an array, and return its offset from the symbol."""
         offset = self._size + -self._size % alignment
         self._pieces.append((offset, array))
         self._size = offset + array.nbytes
@@ -44,7 +44,8 @@ class Data:
 
     def write_object(self, code: bytes, stream: BinaryIO) -> None:
         """`code` is an object file with the placeholder."""
-        patched, end = bytearray(code) + bytes(-len(code) % ALIGNMENT), 0
+        patched = bytearray(code) + bytes(-len(code) % ALIGNMENT)
+        end = 0
         struct.pack_into("<QQ", patched, _section_header(code) + _CONTENTS, len(patched), self._size)
         stream.write(patched)
         for offset, array in self._pieces:
@@ -56,5 +57,6 @@ class Data:
 def _section_header(code: bytes) -> int:
     table, size, count, with_names = _FILE_HEADER.unpack_from(code)
     names = _SECTION_HEADER.unpack_from(code, table + with_names * size)[1]
-    headers, name = range(table, table + count * size, size), f"{_SECTION}\0".encode()
+    headers = range(table, table + count * size, size)
+    name = f"{_SECTION}\0".encode()
     return next(at for at in headers if code.startswith(name, names + _SECTION_HEADER.unpack_from(code, at)[0]))

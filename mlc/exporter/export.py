@@ -39,7 +39,8 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
         raise DomainError(f"cannot export to '{name}': the name must end in .o or .so")
     if not machine.is_linux:
         raise DomainError("only code for Linux can be exported", hint="Name a cpu other than 'host'.")
-    stem, linker = os.path.splitext(name)[0], _linker(machine) if suffix == "so" else None
+    stem = os.path.splitext(name)[0]
+    linker = _linker(machine) if suffix == "so" else None
     _protect_header(f"{stem}.h")
     with target.lowering_for(machine), progress.shown("exporting"):
         lowered = compiler.lower_for_cpu(module)
@@ -96,14 +97,14 @@ class _Part(Printer):
 
 
 class _Runtime(_Part):
-    """Its functions run before the CPU has been tested, so they use no optional feature."""
+    """Prints the runtime's functions. They run before the CPU has been tested, so they use no optional feature."""
 
     def header(self, function: llvm.FuncOp) -> str:
         text = super().header(function)
         return f"{text} {features.BASELINE}" if self.target.is_x86 else text
 
     def hints(self, branch: Operation) -> str:
-        """None, because the program's part of the module has the numbers of the metadata."""
+        """Print no hints, because the program's part of the module has taken the numbers of the metadata."""
         return ""
 
 
@@ -130,7 +131,8 @@ def _joined(program: ModuleOp, stem: str) -> tuple[native.Model, str]:
 
 
 def _linker(machine: Target) -> list[str]:
-    architecture, chosen = machine.triple.partition("-")[0], os.environ.get("CC", "").strip()
+    architecture = machine.triple.partition("-")[0]
+    chosen = os.environ.get("CC", "").strip()
     is_native = target.host().is_linux and target.host().triple.startswith(architecture)
     usual = ["cc", "gcc", "clang"] if is_native else [f"{architecture}-linux-gnu-gcc"]
     try:

@@ -11,7 +11,10 @@ BASELINE = '"target-cpu"="x86-64" "target-features"="+sse2"'
 """The attributes of a function that every x86-64 can run."""
 
 _EAX, _EBX, _ECX, _EDX = range(4)
-_AVX_STATE, _AVX512_STATE, _APX_STATE = 0x6, 0xE6, 1 << 19  # the registers that the system must save, as bits of XCR0
+# The registers that the system must save, as bits of XCR0.
+_AVX_STATE = 0x6
+_AVX512_STATE = 0xE6
+_APX_STATE = 1 << 19
 _OSXSAVE = 27  # the bit of leaf 1 that says whether XCR0 can be read
 _EXTENDED = 0x8000_0000  # the first of the second range of leaves
 

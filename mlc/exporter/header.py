@@ -137,18 +137,20 @@ def _inputs(interface: Interface) -> Iterator[tuple[str, str]]:
 
 def _result(prefix: str, result: Result) -> Iterator[tuple[str, str]]:
     code, comment = _data(result, [str(size) if isinstance(size, int) else "?" for size in result.port.shape])
-    yield code, comment + f", indices for {prefix}_{result.data.name}_text" * bool(result.labels)
+    yield code, comment + (f", indices for {prefix}_{result.data.name}_text" if result.labels else "")
     if result.shape is not None:
         yield f"int64_t {result.shape.name}[{len(result.port.shape)}];", f"the sizes of {result.data.name}"
 
 
 def _data(member: Input | Result, sizes: Sequence[str]) -> tuple[str, str]:
-    port, name = member.port, member.data.name
+    port = member.port
+    name = member.data.name
     comment = f"{port.dtype}[{', '.join(sizes)}]" if sizes else str(port.dtype)
     comment += {"float16": ", as IEEE bits", "bfloat16": ", as the upper half of a float"}.get(port.dtype.name, "")
     comment += ", as real and imaginary parts in turn" if is_complex(port.dtype) else ""
-    comment += f", named {_string(port.name)}" * (name != port.name)
-    element, parts = _type(part_dtype(port.dtype)), "[2]" if is_complex(port.dtype) else ""
+    comment += f", named {_string(port.name)}" if name != port.name else ""
+    element = _type(part_dtype(port.dtype))
+    parts = "[2]" if is_complex(port.dtype) else ""
     return f"const {element} *{name};" if sizes else f"{element} {name}{parts};", comment
 
 

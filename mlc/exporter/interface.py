@@ -72,12 +72,14 @@ class _Struct:
     """Lays fields out as C does, under names that are all different."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._end, self._taken = 0, set[str]()
+        self._end = 0
+        self._taken = set[str]()
         self._own = set(names)  # a port whose name needs no change keeps it
 
     def add(self, name: str, kind: str, size: int, count: int = 1) -> Field:
-        spelt, is_own = identifier(name, kind), kind != "size"
-        first = unique = spelt + "_" * bool(_IS_RESERVED(spelt))
+        spelt = identifier(name, kind)
+        is_own = kind != "size"
+        first = unique = spelt + ("_" if _IS_RESERVED(spelt) else "")
         number = 1
         while unique in self._taken or (unique in self._own and not (is_own and unique == name)):
             unique = f"{first.rstrip('_')}_{(number := number + 1)}"
@@ -103,7 +105,9 @@ class Interface:
     def of(
         stem: str, inputs: Sequence[Port], outputs: Sequence[Port], labels: Mapping[str, Sequence[str]]
     ) -> "Interface":
-        given, sizes, described = _Struct(port.name for port in inputs), dict[object, Field](), list[Input]()
+        given = _Struct(port.name for port in inputs)
+        sizes = dict[object, Field]()
+        described = list[Input]()
         for port, data in [(port, given.add_data(port, "input")) for port in inputs]:
             own: dict[int, Field] = {}
             for axis in dynamic_axes(port):
@@ -111,7 +115,8 @@ class Interface:
                     sizes[key] = given.add(key if isinstance(key, str) else f"{data.name}_size{axis}", "size", WORD)
                 own[axis] = sizes[key]
             described.append(Input(port, data, own))
-        returned, results = _Struct(port.name for port in outputs), list[Result]()
+        returned = _Struct(port.name for port in outputs)
+        results = list[Result]()
         for port in outputs:
             data = returned.add_data(port, "result")
             shape = returned.add(f"{data.name}_shape", "size", WORD, len(port.shape)) if port.shape else None

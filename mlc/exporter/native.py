@@ -36,9 +36,11 @@ class Model:
     """`sites` are the checks of the program whose entry function is `main`."""
 
     def __init__(self, interface: Interface, main: Operation, sites: Sequence[Site]) -> None:
-        self.interface, self.data = interface, data.Data()
+        self.interface = interface
+        self.data = data.Data()
         self.layout = FrameLayout.of([given.port for given in interface.inputs], [r.port for r in interface.results])
-        self.slots, self.worker_slots = codegen.count_of(main, abi.SLOTS), codegen.count_of(main, abi.WORKER_SLOTS)
+        self.slots = codegen.count_of(main, abi.SLOTS)
+        self.worker_slots = codegen.count_of(main, abi.WORKER_SLOTS)
         self.errors = [(Status.STOPPED, "the run was stopped")]
         self.errors += [(Status.of_check(site.error), _text_of(site)) for site in sites]
         self.refusals = {name: self._add_error(status, text) for name, status, text in self._refusals()}
@@ -49,7 +51,8 @@ class Model:
         self.error_table = self.data.add(np.array(texts, np.int64))
         self.no_context, self.setting = map(self.data.add_text, ["the context is null", "MLC_NUM_THREADS"])
         weights = [self.data.add(constant.array) for constant in codegen.constants_of(main)]
-        self.weights, self.weight_count = self.data.add(np.array(weights, np.int64)), len(weights)
+        self.weights = self.data.add(np.array(weights, np.int64))
+        self.weight_count = len(weights)
         longest = max(len(text.encode(errors="replace")) + _DIGITS * _values_in(text) for _, text in self.errors)
         self.table = _TEXT + longest // WORD + 1
         self.kept = self.table + len(weights)
@@ -62,7 +65,8 @@ class Model:
     def _refusals(self) -> list[tuple[str, Status, str]]:
         """What can be wrong with the arguments, by the name of the field."""
         arrays = [given.data.name for given in self.interface.inputs if given.port.shape]
-        sizes, limit = [size.name for size in self.interface.sizes], f"must be from 0 to {MAX_SIZE}, not {_MARKS[0]}"
+        sizes = [size.name for size in self.interface.sizes]
+        limit = f"must be from 0 to {MAX_SIZE}, not {_MARKS[0]}"
         return [
             ("", Status.ARGUMENT, "the pointer to the inputs or to the results is null"),
             *((name, Status.ARGUMENT, f"input '{name}' is null") for name in arrays),
@@ -91,7 +95,8 @@ class Model:
         pool_start = self._slot_count(count) * int(SlotField.SIZE) + (self.frame + self.layout.slots + pool.LINE)
         context = k.call("calloc", pool_start + _pool_words(count), WORD)
         with k.when(context.ne(0)):
-            words, frame = k.memory(context), k.words_at(context, self.frame)
+            words = k.memory(context)
+            frame = k.words_at(context, self.frame)
             words[_THREADS], frame[_POOL] = count, context + pool_start * WORD & -pool.LINE * WORD
             words[_CPU_ERROR] = self._test_cpu(k)
             k.memory(frame[_POOL])[Pool.THREADS] = count
@@ -126,7 +131,8 @@ class Model:
             with k.when(frame.atomic("load", Header.FAILURES).eq(0)):
                 _forget_a_parents_workers(k, context, frame)
                 k.call(abi.ENTRY, k.address(frame), returns=I32)
-            status.value, k.memory(context)[_TEXT] = k.word(Status.OK), 0
+            status.value = k.word(Status.OK)
+            k.memory(context)[_TEXT] = 0
             has_failed = frame.atomic("load", Header.FAILURES).ne(0)
             with k.when(has_failed):
                 error = k.words_at(self._data(k, self.error_table), frame[Header.ERROR] * 2)
@@ -146,7 +152,8 @@ class Model:
         for field, size in sizes.items():
             self._refuse_if(k, frame, size.astype(U64) > MAX_SIZE, field.name, size)
         for given, start in zip(self.interface.inputs, self.layout.inputs, strict=True):
-            address, is_empty = inputs + given.data.offset, k.word(0 in given.port.shape).ne(0)
+            address = inputs + given.data.offset
+            is_empty = k.word(0 in given.port.shape).ne(0)
             for word, field in enumerate(given.sizes.values(), start + 2):
                 frame[word] = sizes[field]
                 is_empty |= sizes[field].eq(0)
@@ -157,14 +164,16 @@ class Model:
 
     def _write_results(self, k: Native, context: Val, frame: Buffer, results: Val) -> None:
         for position, (result, start) in enumerate(zip(self.interface.results, self.layout.outputs, strict=True)):
-            slot, field = k.memory(frame[start]), results + result.data.offset
+            slot = k.memory(frame[start])
+            field = results + result.data.offset
             if result.shape is None:
                 k.call("memcpy", field, slot[SlotField.DATA], result.port.dtype.itemsize)
                 continue
             k.memory(field)[0], kept = slot[SlotField.DATA], k.words_at(context, self.kept + position * SlotField.SIZE)
             for word in range(SlotField.SIZE):
                 slot[word], kept[word] = kept[word], slot[word]
-            shape, dynamic = k.memory(results + result.shape.offset), abi.dynamic_axes(result.port)
+            shape = k.memory(results + result.shape.offset)
+            dynamic = abi.dynamic_axes(result.port)
             for axis, size in enumerate(result.port.shape):
                 shape[axis] = size if isinstance(size, int) else frame[start + 1 + dynamic.index(axis)]
 
@@ -177,7 +186,8 @@ class Model:
 
     def free(self, k: Native, context: Val) -> None:
         with k.when(context.ne(0)):
-            frame, slots = k.words_at(context, self.frame), self._slot_count(k.memory(context)[_THREADS])
+            frame = k.words_at(context, self.frame)
+            slots = self._slot_count(k.memory(context)[_THREADS])
             _forget_a_parents_workers(k, context, frame)
             pool.close(k, frame[_POOL])
             k.call("mlc_free_slots", k.address(frame) + self.layout.slots * WORD, slots)
@@ -192,7 +202,7 @@ def _lacking(feature: features.Feature) -> str:
 
 def _text_of(site: Site) -> str:
     message, place = (re.sub("[\0-\10]", "?", str(part)) for part in (site.message, site.place))
-    return fill_message(message, _MARKS) + f"\n  at {place}" * (site.place is not None)
+    return fill_message(message, _MARKS) + ("" if site.place is None else f"\n  at {place}")
 
 
 def _values_in(text: str) -> int:
@@ -205,7 +215,8 @@ def _pool_words(threads: Val) -> Val:
 
 def _forget_a_parents_workers(k: Native, context: Val, frame: Buffer) -> None:
     """A child of fork has none of them."""
-    state, threads = k.memory(frame[_POOL]), k.memory(context)[_THREADS]
+    state = k.memory(frame[_POOL])
+    threads = k.memory(context)[_THREADS]
     owner = state[Pool.STARTED_BY]
     with k.when(owner.ne(0)), k.when(k.call("getpid", returns=I32).astype(I64).ne(owner)):
         k.call("memset", frame[_POOL], 0, _pool_words(threads) * WORD)
@@ -229,7 +240,8 @@ def format(k: Native, output: Val, text: Val, values: Val) -> None:
             value = k.words_at(values, character - 1)[0]
             with k.when(value < 0):
                 put(ord("-"))
-            rest, power = k.var((value < 0).select(0 - value, value).astype(U64)), k.var(k.const(1, U64))
+            rest = k.var((value < 0).select(0 - value, value).astype(U64))
+            power = k.var(k.const(1, U64))
             with k.while_(lambda: rest.value / power.value >= 10):
                 power.value *= 10
             with k.while_(lambda: power.value.ne(0)):

@@ -52,7 +52,8 @@ class Builder:
         """Add an input. A size is an int, None, or a name; sizes with the same name are equal."""
         with placing():
             self._require_open()
-            spec, block = Spec(shape, dtype), self._trace.root.block
+            spec = Spec(shape, dtype)
+            block = self._trace.root.block
             _require_new_name(name, self._inputs, "input")
             static = tuple(size if isinstance(size, int) else None for size in spec.shape)
             for required in addressable(tuple(algebra.expr(size or 1) for size in static)):
@@ -89,7 +90,8 @@ class Builder:
         self, named: Mapping[str, Any], following: Mapping[str, Tracer], written: Mapping[int, Tracer] | None = None
     ) -> Module:
         """Internal. The inputs that `following` names are state, and it has their values for the next call."""
-        results, paired = dict(named), dict[str, str]()
+        results = dict(named)
+        paired = dict[str, str]()
         for target, value in following.items():
             name = f"{target}.next"
             while name in results:

@@ -74,7 +74,8 @@ class Cotangent:
 
     def total(self, shape: Callable[[], Shape], dtype: DType) -> Tracer:
         """The shape is asked for only if no term has it."""
-        boxes, found = dict(self.boxes), self.dense
+        boxes = dict(self.boxes)
+        found = self.dense
         for whole, box, inside in self.holed:
             filling = boxes.pop(box) if box in boxes else ops.full(box.sizes, 0, dtype)
             found = _plus(found, whole if filling is inside else box.write(whole, filling))

@@ -58,13 +58,16 @@ def _reciprocal_gaps(values: Tracer) -> Tracer:
 
 
 def _solve(kind: str, site: Site) -> Tangents:
-    (a, _, *factors), (da, db, *_), [x] = site.operands, site.tangents, site.results
+    a, _, *factors = site.operands
+    da, db, *_ = site.tangents
+    [x] = site.results
     rhs = total([None if db is None else ops.broadcast(db, x.sizes), None if da is None else -(da @ x)])
     return [None if rhs is None else _solution(site, kind, a, ops.as_shape(rhs, x.sizes), factors)]
 
 
 def _slogdet(site: Site) -> Tangents:
-    (a, *factors), sign = site.operands, site.results[0]
+    a, *factors = site.operands
+    sign = site.results[0]
     inverse = systems.solved("general", a, fn.eye(a.shape[-1], dtype=a.dtype), factors)
     change = (site.tangent(0) * inverse.mT).sum((-2, -1))
     return [sign * 1j * change.imag if is_complex(a.dtype) else None, change.real]
@@ -76,24 +79,28 @@ def _det(site: Site) -> Tangents:
 
 
 def _adjugate(site: Site) -> Tangents:
-    [adjugate], change = site.results, site.results[0] @ site.tangent(0)
+    [adjugate] = site.results
+    change = site.results[0] @ site.tangent(0)
     trace = _diagonal(change).sum(-1)[..., None, None]
     return [(trace * adjugate - change @ adjugate) / factorizations.det(site.operands[0])[..., None, None]]
 
 
 def _lu(site: Site) -> Tangents:
-    (a, pivots), [factors] = site.operands, site.results
+    a, pivots = site.operands
+    [factors] = site.results
     arguments.require(a.shape[-2] == a.shape[-1], "lu_factor has a derivative only for a square matrix", "unsupported")
     is_below = fn.tri(a.shape[-1], k=-1, dtype=BOOL)
-    lower, upper = fn.where(is_below, factors, _is_diagonal(a)), fn.triu(factors)
+    lower = fn.where(is_below, factors, _is_diagonal(a))
+    upper = fn.triu(factors)
     permuted = fn.take_along_axis(site.tangent(0), systems.permutation(pivots), -2)
     change = _over_upper(site, _solution(site, "lower", lower, ops.as_shape(permuted, a.sizes)), upper)
     return [lower @ _masked(change, is_below) + _masked(change, ~is_below) @ upper]
 
 
 def _cholesky(site: Site) -> Tangents:
-    """Only the upper triangle of the operand is read, so only that counts."""
-    [upper], is_diagonal = site.results, _is_diagonal(site.results[0])
+    """The tangent of a Cholesky factor. Only the operand's upper triangle is read, so only that counts."""
+    [upper] = site.results
+    is_diagonal = _is_diagonal(site.results[0])
     weights = fn.where(is_diagonal, 0.5, ~fn.tri(upper.shape[-1], dtype=BOOL))
     half = site.tangent(0) * weights
     change = _over_upper(site, _solution(site, "lower", adjoint(upper), half + adjoint(half)), upper)
@@ -106,7 +113,9 @@ def _require_square(a: Tracer, what: str) -> None:
 
 
 def _qr(site: Site) -> Tangents:
-    [a], (q, r), da = site.operands, site.results, site.tangent(0)
+    [a] = site.operands
+    q, r = site.results
+    da = site.tangent(0)
     count = algebra.minimum(*a.sizes[-2:])
     if q.sizes[-1] != count:
         _require_square(q[..., : a.shape[-1]], "the complete Q")
@@ -146,11 +155,15 @@ def _singular_values(site: Site) -> Tangents:
 
 
 def _svd(site: Site) -> Tangents:
-    [a], (whole_u, s, whole_vh), da = site.operands, site.results, site.tangent(0)
-    (m, n), count = a.sizes[-2:], s.sizes[-1]
+    [a] = site.operands
+    whole_u, s, whole_vh = site.results
+    da = site.tangent(0)
+    m, n = a.sizes[-2:]
+    count = s.sizes[-1]
     u, v = (ops.narrow(x, a.ndim - 1, 0, count) for x in (whole_u, adjoint(whole_vh)))
     change = adjoint(u) @ da @ v
-    row, gaps = s[..., None, :], _reciprocal_gaps(s * s)
+    row = s[..., None, :]
+    gaps = _reciprocal_gaps(s * s)
     reciprocals = fn.where(row == 0, 0, 1 / fn.where(row == 0, 1, row))
     tangents: Tangents = [None, _diagonal(change).real, None]
     if site.is_wanted[0]:
@@ -179,9 +192,12 @@ def _pinv(site: Site) -> Tangents:
 
 
 def _lstsq(site: Site) -> Tangents:
-    """The same formula, with each matrix applied to vectors, so that none is as large as the square of a long side."""
-    (a, b, cutoff), x, da = site.operands, site.results[0], site.tangent(0)
-    inverse, misfit = factorizations.pinv(a, cutoff), b - a @ x
+    """The tangents of a least-squares solution. Matrices are only applied to vectors, so no large square is formed."""
+    a, b, cutoff = site.operands
+    x = site.results[0]
+    da = site.tangent(0)
+    inverse = factorizations.pinv(a, cutoff)
+    misfit = b - a @ x
     change = site.tangent(1) - da @ x
     free = adjoint(da) @ (adjoint(inverse) @ x)
     dx = inverse @ (change + adjoint(inverse) @ (adjoint(da) @ misfit) - a @ free) + free

@@ -21,7 +21,7 @@ class Stretch:
     """The ops to differentiate: all that are traced into the current block from the moment that this is made."""
 
     def __init__(self, given: Sequence[Tracer]) -> None:
-        """Its inputs are copies of these tensors, so that no other use of them counts."""
+        """Start a stretch of ops. Its inputs are copies of these tensors, so that no other use of them counts."""
         trace = current()
         self._start = trace.add(ten.SizeOp(0))
         self.inputs = list(map(editing.copy_of, given))

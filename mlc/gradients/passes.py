@@ -67,7 +67,7 @@ class _Derivative(ModulePass):
 
 @dataclass(frozen=True)
 class ForwardDerivative(_Derivative):
-    """Also take a tangent for each input, and give one for each result."""
+    """Make the program also take a tangent for each input, and give one for each result."""
 
     name = "forward-derivative"
 
@@ -80,7 +80,7 @@ class ForwardDerivative(_Derivative):
 
 @dataclass(frozen=True)
 class ReverseDerivative(_Derivative):
-    """Also take a cotangent for each result, and give one for each input."""
+    """Make the program also take a cotangent for each result, and give one for each input."""
 
     name = "reverse-derivative"
 

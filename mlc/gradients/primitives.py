@@ -47,13 +47,14 @@ def function(op: ten.FunctionOp, site: Site) -> Tracer | None:
 
 @tangent_of.register
 def dot(op: ten.DotOp, site: Site) -> Tracer | None:
-    (a, b), (da, db) = site.operands, site.tangents
+    a, b = site.operands
+    da, db = site.tangents
     terms = [None if da is None else ops.dot(da, b), None if db is None else ops.dot(a, db)]
     return total(None if term is None else ops.as_shape(term, site.results[0].sizes) for term in terms)
 
 
 def _product_of_earlier(x: Tracer, axis: int) -> Tracer:
-    """For each element, that of the elements before it."""
+    """For each element, the product of those before it along the axis."""
     padded = ops.concat([ops.full(ops.resized(x.sizes, axis, 1), 1, x.dtype), x], axis)
     return ops.scan(ops.narrow(padded, axis, 0, x.sizes[axis]), axis, Combiner.MUL)
 
@@ -61,7 +62,9 @@ def _product_of_earlier(x: Tracer, axis: int) -> Tracer:
 @tangent_of.register
 def reduce(op: ten.ReduceOp, site: Site) -> Tracer:
     """Elements that tie for an extreme share its derivative evenly. That of a product needs no division by a factor."""
-    [x], [y], axes = site.operands, site.results, op.axes.data
+    [x] = site.operands
+    [y] = site.results
+    axes = op.axes.data
     if op.kind == Combiner.MUL:
         rows = ops.as_rows(x, axes)
         others = _product_of_earlier(rows, 0) * fn.flip(_product_of_earlier(fn.flip(rows, 0), 0), 0)
@@ -92,15 +95,18 @@ def scan(op: ten.ScanOp, site: Site) -> Tracer:
 
 @tangent_of.register
 def sort(op: ten.SortOp, site: Site) -> Tracer:
-    [x], axis = site.operands, op.axis.data
+    [x] = site.operands
+    axis = op.axis.data
     order = ops.argsort(x, axis, op.is_descending, x.sizes[axis])
     return fn.take_along_axis(site.tangent(0), order, axis)
 
 
 @tangent_of.register
 def scatter(op: ten.ScatterOp, site: Site) -> Tracer:
-    """The same as for a reduction, in which each element of the result has its own terms."""
-    (x, update, *indices), [y], axes = site.operands, site.results, op.axes.data
+    """The tangent of a scatter, which is a reduction in which each element of the result has terms of its own."""
+    x, update, *indices = site.operands
+    [y] = site.results
+    axes = op.axes.data
 
     def combined(first: Tracer, others: Tracer, kind: Combiner = Combiner.ADD) -> Tracer:
         return ops.scatter(first, indices, axes, others, kind)

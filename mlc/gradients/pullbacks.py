@@ -32,7 +32,8 @@ class Linearized(Derived):
 
     def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         evaluation = self.evaluate(args, kwargs, self._argnums)
-        trace, slots = current(), [TensorForm(y.sizes, y.dtype, False) for y in evaluation.results]
+        trace = current()
+        slots = [TensorForm(y.sizes, y.dtype, False) for y in evaluation.results]
         with library_code():
             linearization = Linearization(evaluation.stretch, evaluation.results)
             scope = Scope(trace, [slot.type for slot in slots])
@@ -100,7 +101,7 @@ def _fitted(cotangent: Tracer, parameter: SSAValue) -> Tracer:
 
 
 class Pullback:
-    """From a cotangent of a function's result, to a tuple with one for each of its arguments."""
+    """The function that `vjp` returns. It takes a cotangent of the result, and gives one for each argument."""
 
     def __init__(self, reverse: Jitted, primals: tuple[Any, ...], residuals: tuple[Any, ...]) -> None:
         self._reverse = reverse

@@ -84,7 +84,8 @@ class Reverse(Transposer):
     @contextmanager
     def region(self, scope: Scope) -> Generator[None]:
         """Trace into a block that starts with no cotangents."""
-        outer, self.cotangents = self.cotangents, defaultdict(Cotangent)
+        outer = self.cotangents
+        self.cotangents = defaultdict(Cotangent)
         with current().discarding_on_error(scope), current().inside(scope):
             yield
         self.cotangents = outer
@@ -99,30 +100,37 @@ class Reverse(Transposer):
 
     def counted(
         self,
-        trips: Expr,
+        trip_count: Expr,
         outside: Sequence[SSAValue],
         carries: Sequence[tuple[TensorForm, Tracer]],
         body: Callable[[Expr, Sequence[Tracer]], Sequence[Tracer]],
     ) -> list[Tracer]:
         """A loop from the last iteration to the first. It also carries the cotangents of values from outside."""
-        trace, count = current(), len(carries)
+        trace = current()
+        count = len(carries)
         pairs = [*carries, *((self.slot(value), self.take(value)) for value in outside)]
-        slots, inits = [slot for slot, _ in pairs], [slot.put(x) for slot, x in pairs]
+        slots = [slot for slot, _ in pairs]
+        inits = [slot.put(x) for slot, x in pairs]
         scope = Scope(trace, [types.index, *(slot.type for slot in slots)])
         with self.region(scope):
             taken = list(map(TensorForm.take, slots, scope.block.args[1:]))
             for value, so_far in zip(outside, taken[count:], strict=True):
                 self.add(value, so_far)
-            following = [*body(trips - 1 - scope.counter(ZERO, trips), taken[:count]), *map(self.take, outside)]
+            following = [
+                *body(trip_count - 1 - scope.counter(ZERO, trip_count), taken[:count]),
+                *map(self.take, outside),
+            ]
             trace.add(ctl.YieldOp(list(map(TensorForm.put, slots, following))))
-        results = list(map(TensorForm.take, slots, trace.add(ctl.ForOp(0, trips, inits, scope.block)).results))
+        results = list(map(TensorForm.take, slots, trace.add(ctl.ForOp(0, trip_count, inits, scope.block)).results))
         for value, found in zip(outside, results[count:], strict=True):
             self.add(value, found, may_be_unused=True)
         return results[:count]
 
     def loop(self, op: ctl.LoopOp) -> None:
-        block, tape = op.body.block, self.tape
-        steps, yielded = list(block.ops), ctl.yielded(block)
+        block = op.body.block
+        tape = self.tape
+        steps = list(block.ops)
+        yielded = ctl.yielded(block)
         linear = [result.index for result in op.results if result in self.linear]
         undone = [result.index for result in op.results if result in self.undone]
         may_be_unused = self.leaves_out(op)
@@ -142,7 +150,7 @@ class Reverse(Transposer):
 
         starts = [*(self.take(op.results[k]) for k in linear), *(tape.restored(op.results[k]) for k in undone)]
         carries = list(zip(map(slot, [*linear, *undone]), starts, strict=True))
-        firsts = self.counted(tape.trips(op), self.linear_inside(op), carries, body)
+        firsts = self.counted(tape.trip_count(op), self.linear_inside(op), carries, body)
         for position, x in zip(linear, firsts, strict=False):
             self.add(op.inits[position], x, may_be_unused=may_be_unused)
         for position, x in zip(undone, firsts[len(linear) :], strict=True):
@@ -158,7 +166,8 @@ class Reverse(Transposer):
 
     def branch(self, op: ctl.BranchOp) -> None:
         """A cotangent that has a dense term goes through the arms, so that they can update it in place."""
-        trace, tape = current(), self.tape
+        trace = current()
+        tape = self.tape
         outside = self.linear_inside(op)
         given = {
             k: (self.cotangents[y].may_be_unused, self.take(y))
@@ -169,7 +178,8 @@ class Reverse(Transposer):
         written = {result.index: tape.restored(result) for result in op.results if result in self.undone}
         originals = [cast(SSAValue, undoing.earlier_version(op, position, set())) for position in written]
         slots = [*map(self.slot, outside), *(TensorForm(x.sizes, x.dtype, False) for x in written.values())]
-        selector, arms = tape.value(op.operands[0]), list[Block]()
+        selector = tape.value(op.operands[0])
+        arms = list[Block]()
         for block in blocks(op):
             with self.region(scope := Scope(trace)), tape.reversing(block):
                 for value, x in so_far.items():
@@ -199,7 +209,8 @@ class Reverse(Transposer):
 
     def repeated(self, op: Operation, index: Expr | None = None) -> tuple[list[Operation], dict[SSAValue, SSAValue]]:
         """A copy of the ops of a region, without what they print, and the copy of each value."""
-        trace, block = current(), op.regions[0].block
+        trace = current()
+        block = op.regions[0].block
         copies = {value: self.tape.value(value) for value in editing.used_inside(op) if value not in self.linear}
         if index is not None:
             copies[block.args[0]] = trace.index(index)
@@ -220,7 +231,8 @@ class Reverse(Transposer):
 
     def map(self, op: ten.MapOp) -> None:
         """The reverse is a map too, unless its rows would each need a large cotangent for a value that they share."""
-        count, outside = self.tape.exprs(op)[0][1], self.linear_inside(op)
+        count = self.tape.exprs(op)[0][1]
+        outside = self.linear_inside(op)
         given = {
             k: (self.cotangents[y].may_be_unused, self.take(y))
             for k, y in enumerate(op.results)
@@ -246,7 +258,8 @@ class Reverse(Transposer):
         if any(element_count(value) > _MAX_SHARED for value in shared):
             self.counted(count, outside, [], in_turn)
             return
-        trace, reads = current(), [read for each in own_rows.values() for read in each]
+        trace = current()
+        reads = [read for each in own_rows.values() for read in each]
         shapes = [self.tape.shape(value) for value in (*shared, *(read.result for read in reads))]
         scope = Scope(trace, [types.index])
         scope.in_map = True

@@ -21,7 +21,8 @@ def _scaled(site: Site) -> list[Tracer | None]:
 
 
 def _xlogy(site: Site) -> list[Tracer | None]:
-    (x, y), (dx, dy) = site.operands, site.tangents
+    x, y = site.operands
+    dx, dy = site.tangents
     return [total([None if dx is None else dx * fn.log(y), None if dy is None else dy * fn.where(x == 0, 0, x / y)])]
 
 
@@ -29,7 +30,8 @@ def _sum_of_powers(power: Callable[[Tracer], Tracer]) -> Rule:
     """The logarithm of such a sum is smooth where the terms tie, though its formula has a kink there."""
 
     def rule(site: Site) -> list[Tracer | None]:
-        [y], pairs = site.results, zip(site.operands, site.tangents, strict=True)
+        [y] = site.results
+        pairs = zip(site.operands, site.tangents, strict=True)
         return [total(None if d is None else d * power(fn.where(fn.isinf(x) & (x == y), 0, x - y)) for x, d in pairs)]
 
     return rule

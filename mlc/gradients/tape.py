@@ -43,7 +43,8 @@ _CHEAP = 8  # additions, which admits a division and a square root
 _MAX_DEPTH = 8  # of the ops that are recomputed for one value
 _SLACK = 1.25  # so that the slices of a stencil share one record of their array
 _SMALL = 64  # elements, for which the other arms of a branch may as well leave room
-_LARGE, _FEW = 1 << 16, 16  # guesses at a dynamic size, and at a number of iterations that the data decide
+_LARGE = 1 << 16  # a guess at a dynamic size
+_FEW = 16  # a guess at a trip count that the data decide
 
 
 @dataclass
@@ -101,7 +102,8 @@ class Tape:
     @contextmanager
     def reversing(self, block: Block, iteration: Expr | None = None) -> Generator[None]:
         """The current scope is the reverse of this block, and for a loop's body of that iteration."""
-        op, runs = block.parent_op(), self._innermost.runs
+        op = block.parent_op()
+        runs = self._innermost.runs
         if isinstance(op, ctl.LoopOp):
             runs *= _guess(_counted_trips(op), _FEW) if isinstance(op, ctl.ForOp) else _FEW
         self._frames[block] = _Frame(current().scope, runs, iteration)
@@ -135,7 +137,7 @@ class Tape:
             lambda var: sizes(self.value(var.payload)) if block_of(var.payload) in self._frames else None
         )
 
-    def trips(self, loop: ctl.LoopOp) -> Expr:
+    def trip_count(self, loop: ctl.LoopOp) -> Expr:
         if isinstance(loop, ctl.ForOp):
             return self.size(_counted_trips(loop))
         if loop not in self._while_trips:
@@ -162,7 +164,8 @@ class Tape:
         return next((frame.known[value] for frame in reversed(self._frames.values()) if value in frame.known), None)
 
     def _obtained(self, value: SSAValue, frame: _Frame) -> SSAValue:
-        trace, op = current(), value.owner
+        trace = current()
+        op = value.owner
         if _is_counter(value):
             loop = cast(ctl.ForOp, block_of(value).parent_op())
             return trace.index(self.exprs(loop)[0][0] + cast(Expr, frame.iteration) * loop.step.data)
@@ -202,7 +205,8 @@ class Tape:
 
     def recorded(self, value: SSAValue) -> SSAValue:
         """Make the forward pass record a value, and read that. The current scope must be the reverse of its block."""
-        trace, block = current(), block_of(value)
+        trace = current()
+        block = block_of(value)
         op = cast(Operation, block.parent_op())
         shape = trace.sizes.shape(value) if types.is_tensor(value) else ()
         if isinstance(op, ctl.BranchOp):

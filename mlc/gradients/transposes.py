@@ -75,7 +75,9 @@ class Transposer:
 
     @transpose.register
     def function(self, op: ten.FunctionOp, ct: Tracer) -> None:
-        name, first, last = op.FUNCTION.name, op.inputs[0], op.inputs[-1]
+        name = op.FUNCTION.name
+        first = op.inputs[0]
+        last = op.inputs[-1]
         if name in ("add", "sub"):
             self.add(first, ct)
         if name in ("add", "sub", "neg"):
@@ -94,7 +96,8 @@ class Transposer:
 
     @transpose.register
     def where(self, op: ten.WhereOp, ct: Tracer) -> None:
-        condition, zero = ops.broadcast(self.tape.tensor(op.condition), ct.sizes), ops.scalar(0, ct.dtype)
+        condition = ops.broadcast(self.tape.tensor(op.condition), ct.sizes)
+        zero = ops.scalar(0, ct.dtype)
         for operand, choices in ((op.if_true, (ct, zero)), (op.if_false, (zero, ct))):
             if operand in self.linear:
                 term = _summed_to(ops.where(condition, *choices), self.tape.shape(operand))
@@ -150,7 +153,8 @@ class Transposer:
 
     @transpose.register
     def concat(self, op: ten.ConcatOp, ct: Tracer) -> None:
-        axis, start = op.axis.data, ZERO
+        axis = op.axis.data
+        start = ZERO
         for piece in op.inputs:
             length = self.tape.size(current().sizes.shape(piece)[axis])
             if piece in self.linear:
@@ -185,7 +189,8 @@ class Transposer:
 
     @transpose.register
     def scatter(self, op: ten.ScatterOp, ct: Tracer) -> None:
-        shape, axes = self.tape.shape(op.update), op.axes.data
+        shape = self.tape.shape(op.update)
+        axes = op.axes.data
         if op.kind == Combiner.SET and (box := self.single_box(op)) is not None:
             self.overwritten(op.input, op.update, ct, box, shape)
             return
@@ -205,7 +210,8 @@ class Transposer:
 
     @transpose.register
     def compress(self, op: ten.CompressOp, ct: Tracer) -> None:
-        keep, size = self.tape.tensor(op.keep), ops.from_expr(ct.sizes[-1])
+        keep = self.tape.tensor(op.keep)
+        size = ops.from_expr(ct.sizes[-1])
         positions = fn.where(keep, fn.minimum(keep.cumsum(-1) - 1, size), size)
         padded = ops.concat([ct, ops.full((*ct.sizes[:-1], ONE), 0, ct.dtype)], ct.ndim - 1)
         self.add(op.input, fn.take_along_axis(padded, positions, -1), may_be_unused=True)
@@ -238,7 +244,7 @@ class Transposer:
 
 
 def _with_sizes(value: SSAValue) -> SSAValue:
-    """For a tangent that a region gets or gives, the op behind it that says what its sizes are."""
+    """The `ten.as_shape` that states the sizes of a tangent which comes from a region, or else the tangent itself."""
     user = value.get_user_of_unique_use()
     is_from_region = not isinstance(value.owner, ten.TensorOp)
     return user.result if is_from_region and isinstance(user, ten.AsShapeOp) else value
@@ -274,7 +280,8 @@ def _summed_if_stretched(ct: Tracer, axis: int, size: Expr) -> Tracer:
 def _overlapped(base: Tracer, ct: Tracer, op: ten.WindowOp, box: Box) -> Tracer:
     """Add the cotangent of a box of sliding windows, one position in the window at a time."""
     rank = base.ndim
-    counts, extents = box.sizes[:rank], box.sizes[rank:]
+    counts = box.sizes[:rank]
+    extents = box.sizes[rank:]
 
     def add_position(i: Tracer, total: Tracer) -> Tracer:
         position = algebra.delinearize(current().expr(i), extents)

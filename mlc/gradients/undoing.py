@@ -86,14 +86,16 @@ def versions_to_undo(steps: Sequence[Operation], linear: Container[SSAValue]) ->
 
 def undone(op: ten.TensorOp, tape: Tape) -> Tracer:
     """The operand of a write or a reshape, from its result."""
-    trace, written = current(), tape.tensor(op.result)
+    trace = current()
+    written = tape.tensor(op.result)
     if not isinstance(op, Update):
         return ops.reshape(written, tape.shape(op.operands[0])) if isinstance(op, ten.ReshapeOp) else written
     with inserting(InsertPoint.before(op), op):
         if isinstance(op, ten.ScatterOp):
             old = trace.value(ops.gather(as_tracer(op.input), list(map(as_tracer, op.indices)), op.axes.data))
         else:
-            starts, sizes = trace.sizes.read(op)[0], trace.sizes.shape(op.update)
+            starts = trace.sizes.read(op)[0]
+            sizes = trace.sizes.shape(op.update)
             old = trace.add(ten.SliceOp(op.input, starts, sizes, op.steps.data)).result
     elements = trace.tensor(tape.recorded(old))
     if isinstance(op, ten.ScatterOp):

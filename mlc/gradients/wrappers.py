@@ -85,7 +85,8 @@ class CustomVjp(_Transparent):
             if isinstance(self._held.function, FunctionType):
                 bound = inspect.signature(self).bind(*args, **kwargs)
                 bound.apply_defaults()
-                args, kwargs = exports.adopted(bound.args), bound.kwargs
+                args = exports.adopted(bound.args)
+                kwargs = bound.kwargs
             if kwargs:
                 raise ArgumentError(f"{self._name} must be passed {', '.join(kwargs)} by position")
             call = _Call(self._name, args, self._fixed)

@@ -19,7 +19,8 @@ _Graph = TypeVar("_Graph", bound=Hashable)
 
 class Budget:
     def __init__(self, source: Any, file: str) -> None:
-        self._source, self._file = source, file
+        self._source = source
+        self._file = file
         self._other_files: dict[Hashable, int] = {}
         self._unpacked = self._folded = self._nodes = self._depth = 0
 
@@ -28,7 +29,7 @@ class Budget:
         self._other_files[identity] = size
 
     def unpack(self, size: int, what: str) -> None:
-        """Before making a constant of so many bytes."""
+        """Charge for a constant of this many bytes before it is made, and raise if that passes the limit."""
         self._unpacked += size
         if not self._allows(self._unpacked):
             raise AllocationError(
@@ -80,7 +81,7 @@ _file_size: ContextVar[int | None] = ContextVar("mlc.file_size", default=None)
 
 @contextmanager
 def from_file(size: int) -> Generator[None]:
-    """For a proto that was parsed from so many bytes. Measuring it would take as long as writing it out."""
+    """State the size of the file that a proto came from, since measuring the proto would take as long as writing it."""
     token = _file_size.set(size)
     try:
         yield
@@ -108,7 +109,7 @@ def too_deep(file: str) -> UnsupportedError:
 
 
 def require_table(rows: int, columns: int) -> None:
-    """Before making one from a node's attributes, a few of which can ask for any size."""
+    """Charge for a table before it is made from a node's attributes, a few of which can ask for any size."""
     current().unpack(8 * rows * columns, f"a table of {rows} by {columns}")
 
 

@@ -17,14 +17,17 @@ def while_loop(
     test: Callable[[list[Any]], Any], body: Callable[[list[Any]], Sequence[Any]], init: Sequence[Any]
 ) -> list[Any]:
     return _loop(
-        init, lambda forms, trip: loops.while_loop(lambda c: tensor(test(_unpack(forms, c))), trip(body), _pack(forms))
+        init,
+        lambda forms, iteration: loops.while_loop(
+            lambda c: tensor(test(_unpack(forms, c))), iteration(body), _pack(forms)
+        ),
     )
 
 
 def fori_loop(
     lower: Any, upper: Any, body: Callable[[Any, list[Any]], Sequence[Any]], init: Sequence[Any]
 ) -> list[Any]:
-    return _loop(init, lambda forms, trip: loops.fori_loop(lower, upper, trip(body), _pack(forms)))
+    return _loop(init, lambda forms, iteration: loops.fori_loop(lower, upper, iteration(body), _pack(forms)))
 
 
 def cond(pred: Any, if_true: Callable[[], Sequence[Any]], if_false: Callable[[], Sequence[Any]]) -> list[Any]:
@@ -42,7 +45,7 @@ class _RetraceError(Exception):
 def _loop(init: Sequence[Any], build: Callable[[list[Any], Callable[..., Any]], Any]) -> list[Any]:
     forms = list(init)
 
-    def trip(body: Callable[..., Sequence[Any]]) -> Callable[..., Any]:
+    def iteration(body: Callable[..., Sequence[Any]]) -> Callable[..., Any]:
         def wrapped(*arguments: Any) -> Any:
             carries = _unpack(forms, arguments[-1])
             results = list(body(*arguments[:-1], carries))
@@ -54,7 +57,7 @@ def _loop(init: Sequence[Any], build: Callable[[list[Any], Callable[..., Any]], 
 
     while True:
         try:
-            return _unpack(forms, build(forms, trip))
+            return _unpack(forms, build(forms, iteration))
         except _RetraceError as retrace:
             forms = _joined(forms, retrace.args[0])
 

@@ -72,7 +72,8 @@ class Stack:
     def _rows_for(self, element: Sequence[Expr], dtype: DType) -> Tracer:
         """The rows, with this shape of element. A list that holds no data yet takes any."""
         _require_dtype(self.dtype, dtype)
-        rows, sizes = self.rows, (self.rows.sizes[0], *element)
+        rows = self.rows
+        sizes = (self.rows.sizes[0], *element)
         if not self.is_shaped or (rows.ndim == len(sizes) and ZERO in rows.sizes):
             return ops.full(sizes, 0, dtype)
         if rows.ndim == len(sizes) and rows.sizes != sizes:
@@ -143,7 +144,8 @@ class Ragged:
         _require_dtype(self.dtype, element.dtype)
         items = self._widened(tuple(size.value for size in element.sizes))
         entry = [ops.reshape(ops.from_expr(size), [ONE, ONE]) for size in (items.flat.sizes[0], *element.sizes)]
-        row, table = ops.concat(entry, 1), items.table
+        row = ops.concat(entry, 1)
+        table = items.table
         if index is not None:
             arguments.require(
                 (-self.length <= index) & (index <= self.length), "the position is out of range", "bounds"
@@ -167,7 +169,8 @@ class Ragged:
         if self.pattern is None:
             raise UnsupportedError(_NO_SHAPE)
         axis = arguments.axis(axis, len(self.pattern) + new_axis)
-        starts, sizes = self.table[:, 0], self.table[:, 1:]
+        starts = self.table[:, 0]
+        sizes = self.table[:, 1:]
         pattern = list(self.pattern)
         if new_axis:
             sizes = fn.concatenate([sizes[:, :axis], fn.ones((self.length, 1), I64), sizes[:, axis:]], 1)
@@ -181,12 +184,14 @@ class Ragged:
         # For each position along the axis: the element that it lies in, and the position within that element.
         if (extent := pattern[axis]) is not None:
             positions = fn.arange(self.length * extent)
-            owner, within = positions // max(extent, 1), positions % max(extent, 1)
+            owner = positions // max(extent, 1)
+            within = positions % max(extent, 1)
         else:
             owner = fn.repeat(fn.arange(self.length), sizes[:, axis])
             within = fn.arange(owner.shape[0]) - (fn.cumsum(sizes[:, axis]) - sizes[:, axis])[owner]
         outer, inner = (algebra.product(arguments.shape(part)) for part in (shape[:axis], shape[axis + 1 :]))
-        before, after = ops.iota((outer, ONE, ONE)), ops.iota((inner,))
+        before = ops.iota((outer, ONE, ONE))
+        after = ops.iota((inner,))
         offsets = (before * sizes[owner, axis][:, None] + within[:, None]) * ops.from_expr(inner) + after
         return self.flat[starts[owner][:, None] + offsets].reshape((*shape[:axis], owner.shape[0], *shape[axis + 1 :]))
 

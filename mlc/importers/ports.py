@@ -19,12 +19,14 @@ _MAX_LISTED = 20
 def unknown_name(file: str, what: str, name: str, known: Iterable[str]) -> DomainError:
     """The error for an input or an output that the model lacks, which shows those that it has."""
     names = [printable(other) for other in known]
-    listed = ", ".join(names[:_MAX_LISTED]) + (f" and {len(names) - _MAX_LISTED} more" * (len(names) > _MAX_LISTED))
+    listed = ", ".join(names[:_MAX_LISTED]) + (
+        f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    )
     return DomainError(f"{file} has no {what} named {name!r}: its {what}s are {listed or 'none'}")
 
 
 def input_types(file: str, declared: Mapping[str, Spec], inputs: Inputs) -> dict[str, Spec]:
-    """For a program that cannot be cut: its own inputs, with the sizes that the user has fixed."""
+    """The input types of a program that cannot be cut: its own, with the sizes that the user has fixed."""
     types = dict(declared)
     for name, spec in (inputs or {}).items():
         if name not in declared:
@@ -44,7 +46,7 @@ def _narrows(spec: Spec, declared: Spec) -> bool:
 
 
 def chosen_outputs(file: str, results: Mapping[str, _Result], outputs: Outputs) -> dict[str, _Result]:
-    """For a program that cannot be cut: those of its own results that the user has named."""
+    """The results that the user has named, of a program that cannot be cut. By default they are all."""
     for name in outputs or ():
         if name not in results:
             raise unknown_name(file, "output", name, results)

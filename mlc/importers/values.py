@@ -25,7 +25,8 @@ from mlc.importers import budget
 
 MAX_SYMBOLIC = 64  # elements
 _MAX_FOLDED_GROWTH = 1024  # elements that a folded result may have beyond those of its operands
-_MAX_TEMPORARY, _MAX_TEMPORARY_GROWTH = 1 << 20, 16  # on the way to it: so many elements, or so many times its limit
+_MAX_TEMPORARY = 1 << 20  # elements that a value on the way to it may have
+_MAX_TEMPORARY_GROWTH = 16  # or else this many times its limit
 _MAX_FOLDING_STEPS = 20_000
 
 
@@ -84,7 +85,8 @@ def known(value: Any, what: str) -> Array:
 def symbolic(items: Any, dtype: DType = I64) -> Array | Symbolic:
     """A tensor of ints, expressions or traced integer scalars: one of them, a flat list, or an array of objects."""
     if isinstance(items, np.ndarray):
-        shape, flat = cast(Array, items).shape, list(cast(Array, items).flat)
+        shape = cast(Array, items).shape
+        flat = list(cast(Array, items).flat)
     else:
         shape, flat = ((-1,), list(cast(Any, items))) if isinstance(items, list | tuple) else ((), [items])
     exprs = [_expr(item) for item in flat]

@@ -159,7 +159,7 @@ class Jitted(Inlined):
         raise own.with_traceback(traceback)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
-        """By source line, which loops of such a call get lanes or threads, and why the others do not. Nothing runs."""
+        """Say, by source line, which loops of such a call get lanes or threads, and why others do not. Nothing runs."""
         if self._target != "cpu":
             raise UnsupportedError(f"explain describes loops on a CPU, and the target is {self._target!r}")
         try:
@@ -187,7 +187,10 @@ class Jitted(Inlined):
         return converted.args, converted.kwargs
 
     def __reduce__(self) -> Any:
-        """By name if it decorates a function that a worker can import. Compiled code is not pickled."""
+        """Pickle by name if a worker can import the decorated function, and else by source.
+
+        Compiled code is left out.
+        """
         name = getattr(self, "__qualname__", "")
         function = self._function
         if pickling.find(self.__module__, name) is self:
@@ -210,7 +213,7 @@ class Jitted(Inlined):
                 source.add_text(file, text)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        """As a method, it takes the instance like any other object, so instances that are alike share their code."""
+        """Bind a method. It takes the instance like any other object, so instances that are alike share their code."""
         return self if instance is None else _Method(self, instance)
 
     @functools.cached_property

@@ -18,7 +18,9 @@ from mlc.dialects import text
 FORMAT_VERSION = 1
 MAGIC = b"PK\x03\x04"
 
-_MANIFEST, _PROGRAM, _WEIGHTS = "manifest.json", "module.mlir", "weights/"
+_MANIFEST = "manifest.json"
+_PROGRAM = "module.mlir"
+_WEIGHTS = "weights/"
 _MAX_MANIFEST = 1 << 20  # bytes
 
 

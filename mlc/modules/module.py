@@ -59,19 +59,20 @@ class Module:
         """The name, shape and dtype of each result."""
         from mlc.dialects import signature
 
-        ports, tables = signature.outputs(signature.entry_function(self.ir)), self.label_tables
+        ports = signature.outputs(signature.entry_function(self.ir))
+        tables = self.label_tables
         return tuple(port._replace(dtype=tables[port.name].dtype) if port.name in tables else port for port in ports)
 
     @cached_property
     def writes(self) -> dict[str, str]:
-        """For each result that holds what the function wrote to an argument, by name, the name of that input."""
+        """Maps the name of each result that holds a written argument's new value to the name of that input."""
         from mlc.dialects import signature
 
         return signature.writes(signature.entry_function(self.ir))
 
     @cached_property
     def state(self) -> dict[str, str]:
-        """For each result that is state, by name, the name of the input that takes it in the next call."""
+        """Maps the name of each result that is state to the name of the input that takes it in the next call."""
         from mlc.dialects import signature, state
 
         return state.pairs(signature.entry_function(self.ir))

@@ -16,7 +16,8 @@ def keep_outputs(module: ModuleOp, names: Sequence[str]) -> ModuleOp:
     positions = output_positions([port.name for port in signature.outputs(function)], names)
     if not isinstance(function, func.FuncOp) or signature.OUTPUTS in function.attributes:
         raise UnsupportedError("outputs= needs IR whose results are still tensors, and this has been lowered further")
-    ports, returned = signature.outputs(function), cast(func.ReturnOp, function.body.block.last_op)
+    ports = signature.outputs(function)
+    returned = cast(func.ReturnOp, function.body.block.last_op)
     paired = state.pairs(function)
     positions += [k for k, port in enumerate(ports) if port.name in paired and k not in positions]
     described = [entry.data for entry in function.res_attrs] if function.res_attrs else None

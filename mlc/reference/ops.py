@@ -122,7 +122,8 @@ def butterflies(op: ten.ButterfliesOp, arrays: Sequence[Array], numbers: Numbers
 
 @rule.register
 def iota(op: ten.IotaOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
-    shape, axis = numbers[0], op.axis.data
+    shape = numbers[0]
+    axis = op.axis.data
     return np.broadcast_to(np.arange(shape[axis]).astype(op.dtype).reshape(-1, *[1] * (len(shape) - axis - 1)), shape)
 
 
@@ -156,7 +157,8 @@ def update_slice(op: ten.UpdateSliceOp, arrays: Sequence[Array], numbers: Number
 
 @rule.register
 def window(op: ten.WindowOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
-    x, sizes = arrays[0], tuple(map(algebra.expr, numbers[0]))
+    x = arrays[0]
+    sizes = tuple(map(algebra.expr, numbers[0]))
     shape = [size.value or 0 for size in op.shape([tuple(map(algebra.expr, x.shape))], (sizes,))]
     strides = [*x.strides, *(x.strides[axis] * dilation for axis, _, dilation in op.slides)]
     for axis, step, _ in op.slides:
@@ -199,7 +201,8 @@ def _accumulator(op: ten.CombiningOp) -> DType:
 
 @rule.register
 def reduce(op: ten.ReduceOp, arrays: Sequence[Array], numbers: Numbers) -> Any:
-    array, axes = _widened(arrays[0]), op.axes.data
+    array = _widened(arrays[0])
+    axes = op.axes.data
     if op.kind.finds_position:
         moved = np.moveaxis(array, axes, range(len(axes)))
         flat = moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
@@ -225,7 +228,8 @@ def partial_reduce(op: ten.PartialReduceOp, arrays: Sequence[Array], numbers: Nu
 
 @rule.register
 def partial_dot(op: ten.PartialDotOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
-    (lhs, rhs), block = arrays, op.block.data
+    lhs, rhs = arrays
+    block = op.block.data
     parts = [lhs[..., k : k + block] @ rhs[..., k : k + block, :] for k in range(0, lhs.shape[-1], block)]
     return np.array(parts, op.dtype).reshape(len(parts), *lhs.shape[:-1], rhs.shape[-1])
 
@@ -247,7 +251,8 @@ def argsort(op: ten.ArgsortOp, arrays: Sequence[Array], numbers: Numbers) -> Arr
 
 @rule.register
 def compress(op: ten.CompressOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
-    (array, keep), (size,) = arrays, numbers[0]
+    array, keep = arrays
+    (size,) = numbers[0]
     result = np.zeros((*array.shape[:-1], size), op.dtype)
     for row in np.ndindex(array.shape[:-1]):
         kept = array[row][keep[row]][:size]
@@ -257,9 +262,11 @@ def compress(op: ten.CompressOp, arrays: Sequence[Array], numbers: Numbers) -> A
 
 @rule.register
 def nms(op: ten.NmsOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
-    (boxes, threshold), (limit,) = arrays, numbers[0]
+    boxes, threshold = arrays
+    (limit,) = numbers[0]
     lows, highs = np.minimum(boxes[..., :2], boxes[..., 2:]), np.maximum(boxes[..., :2], boxes[..., 2:])
-    areas, keep = (highs - lows).prod(-1), np.zeros(boxes.shape[:-1], BOOL)
+    areas = (highs - lows).prod(-1)
+    keep = np.zeros(boxes.shape[:-1], BOOL)
     for box in np.ndindex(keep.shape):
         kept = (*box[:-1], keep[box[:-1]])
         shared = np.maximum(np.minimum(highs[kept], highs[box]) - np.maximum(lows[kept], lows[box]), 0).prod(-1)

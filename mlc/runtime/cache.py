@@ -54,7 +54,7 @@ def binary(module: Module, target: str, generate: Callable[[], Binary]) -> Binar
 
 
 def code(generate: Callable[[], tuple[bytes, ...]], *inputs: object) -> tuple[bytes, ...]:
-    """The same for files of code that follow from the compiler, the CPU and the `repr` of these inputs alone."""
+    """Object files from the cache, or else from `generate`. They may depend only on mlc, the CPU and these inputs."""
     if not is_in_use():
         return generate()
     if (entry := store.read(name := key("code", *inputs))) is not None:

@@ -23,7 +23,9 @@ _ENTRY_DEFINITION = re.compile(rf"^define .*@{abi.ENTRY}\(", re.MULTILINE)
 def generate(module: ModuleOp) -> Binary:
     """All that runs on the CPU of a module in the llvm dialect."""
     main = signature.entry_function(module)
-    inputs, outputs, constants = signature.inputs(main), signature.outputs(main), constants_of(main)
+    inputs = signature.inputs(main)
+    outputs = signature.outputs(main)
+    constants = constants_of(main)
     units, sites = to_units(module, target.host(), cpus.thread_count())
     entry = next(position for position, unit in enumerate(units) if _ENTRY_DEFINITION.search(unit.text))
     return Binary(

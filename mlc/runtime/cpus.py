@@ -57,7 +57,7 @@ def _unescaped(path: str) -> str:
 
 
 def _quota(group: Path) -> int | None:
-    """In whole CPUs. No limit is spelt `max` in version 2, and -1 in version 1."""
+    """A control group's limit in whole CPUs, or None. No limit is spelt `max` in version 2, and -1 in version 1."""
     words = " ".join(_read(group / name) for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")).split()
     if len(words) != 2 or not all(word.isdecimal() and int(word) for word in words):
         return None

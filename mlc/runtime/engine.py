@@ -111,7 +111,7 @@ def _optimized_unit(unit: Unit, machine: Any) -> Any:
 
 
 def object_code(text: str, target: Target) -> bytes:
-    """One object file, with all of LLVM's passes."""
+    """Compile LLVM IR to one object file, with all of LLVM's passes."""
     return object_files([Unit(text, needs_all_passes=True)], target, threads=1)[0]
 
 
@@ -128,7 +128,7 @@ def object_files(units: Sequence[Unit], target: Target, threads: int) -> tuple[b
 
 
 def quick_object_code(text: str, target: Target) -> bytes:
-    """Without optimisation, for code that will not run for long."""
+    """Compile LLVM IR without optimising it, for code that will not run for long."""
     with _lock:
         module = _parsed(text, machine := _machine(target, level=0))
         _run_passes(module, machine, level=0)

@@ -103,8 +103,12 @@ class _Cursor:
         return word
 
     def read_input(self, argument: Val, matches: Variable) -> None:
-        k, port, fields = self.k, self.next_port(), self.k.memory(argument)
-        data, cell, kind = self.next_word(), self.next_word(), port[Port.TYPE]
+        k = self.k
+        port = self.next_port()
+        fields = self.k.memory(argument)
+        data = self.next_word()
+        cell = self.next_word()
+        kind = port[Port.TYPE]
         matches.value &= fields[objects.HEAD - 1].eq(kind)
         data[0] = k.address(cell)
         with k.when(matches.value & kind.eq(k.word(objects.NDARRAY))):
@@ -115,7 +119,8 @@ class _Cursor:
                 & fields[objects.RANK].astype(I32).eq(port[Port.RANK].astype(I32))
             )
             with k.range(0, matches.value.select(port[Port.RANK], 0).as_index()) as axis:
-                size, wanted = k.memory(fields[objects.SIZES])[axis], k.var(port[axis + Port.SIZE])
+                size = k.memory(fields[objects.SIZES])[axis]
+                wanted = k.var(port[axis + Port.SIZE])
                 with k.when(wanted.value < 0):
                     self.next_word()[0] = size
                     earlier = k.words_at(self.frame, -wanted.value)[0]
@@ -132,8 +137,11 @@ class _Cursor:
 
     def wrap_output(self) -> Val:
         """A new array or scalar, or null."""
-        k, port, slot = self.k, self.next_port(), self.k.memory(self.next_word()[0])
-        is_array, result = port[Port.TYPE].eq(k.word(objects.NDARRAY)), k.var(k.word(0))
+        k = self.k
+        port = self.next_port()
+        slot = self.k.memory(self.next_word()[0])
+        is_array = port[Port.TYPE].eq(k.word(objects.NDARRAY))
+        result = k.var(k.word(0))
         with k.when(is_array):
             result.value = self._new_array(port, slot)
         with k.when(~is_array):
@@ -142,14 +150,16 @@ class _Cursor:
 
     def _new_array(self, port: Buffer, slot: Buffer) -> Val:
         k = self.k
-        sizes, size = k.scratch(MAX_RANK, port.dtype), k.var(port[Port.ITEM_BYTES])
+        sizes = k.scratch(MAX_RANK, port.dtype)
+        size = k.var(port[Port.ITEM_BYTES])
         with k.range(0, port[Port.RANK].as_index()) as axis:
             sizes[axis] = port[axis + Port.SIZE]
             with k.when(sizes[axis] < 0):
                 sizes[axis] = self.next_word()[0]
             size.value *= sizes[axis]
         takes_buffer = (size.value > MAX_COPIED) & (slot[SlotField.CAPACITY] <= size.value * 2)
-        data, flags = takes_buffer.select(slot[SlotField.DATA], 0), takes_buffer.select(k.word(objects.WRITEABLE), 0)
+        data = takes_buffer.select(slot[SlotField.DATA], 0)
+        flags = takes_buffer.select(k.word(objects.WRITEABLE), 0)
         k.call("Py_IncRef", port[Port.DTYPE])
         array = k.var(
             k.call(
@@ -186,7 +196,9 @@ def drop_result(k: Native, capsule: Val) -> None:
 
 def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
     """The results, or null after recording an error."""
-    frame, is_long, thread = k.memory(cursor.frame), descriptor[Descriptor.KEEPS_GIL].eq(0), k.var(k.word(0))
+    frame = k.memory(cursor.frame)
+    is_long = descriptor[Descriptor.KEEPS_GIL].eq(0)
+    thread = k.var(k.word(0))
     frame[Header.CONSTANTS], frame[Header.FAILURES] = descriptor[Descriptor.CONSTANTS], 0
     with k.when(is_long):
         interrupts.watch(k, cursor.frame)
@@ -194,7 +206,8 @@ def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
     k.call(descriptor[Descriptor.MAIN], cursor.frame, returns=I32)
     with k.when(is_long):
         k.call("PyEval_RestoreThread", thread.value)
-    result, count = k.var(k.word(0)), descriptor[Descriptor.OUTPUTS]
+    result = k.var(k.word(0))
+    count = descriptor[Descriptor.OUTPUTS]
     as_tuple = descriptor[Descriptor.RESULTS].eq(Results.TUPLE)
     with k.when(frame[Header.FAILURES].eq(0)):
         with k.when(descriptor[Descriptor.RESULTS].eq(Results.NONE)):
@@ -228,7 +241,8 @@ def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Va
             k.call("Py_DecRef", result.value)
             result.value = k.word(0)
             with k.when(k.call("mlc_reraise").eq(0)):
-                error, size = frame + Header.ERROR * WORD, (1 + MAX_CHECK_VALUES) * WORD
+                error = frame + Header.ERROR * WORD
+                size = (1 + MAX_CHECK_VALUES) * WORD
                 report.value = k.call("PyBytes_FromStringAndSize", error, size)
     idle.put_frame(k, descriptor[Descriptor.FRAMES], frame)
     with k.when(report.value.ne(0)):

@@ -121,12 +121,13 @@ def _ask(k: Native, predicate: Val, first: Val, second: Val, holds: Variable) ->
 
 def _are_apart(k: Native, a: Val, b: Val, holds: Variable) -> None:
     with k.when(objects.is_array(k, a) & objects.is_array(k, b)):
-        (a_start, a_end), (b_start, b_end) = objects.extent(k, a), objects.extent(k, b)
+        a_start, a_end = objects.extent(k, a)
+        b_start, b_end = objects.extent(k, b)
         holds.value = (a_end <= b_start) | (b_end <= a_start)
 
 
 def _test(k: Native, opcode: Val, value: Val, other: Val, operand: Val, registers: Buffer, holds: Variable) -> None:
-    """For a value that is there."""
+    """Build the test of one guard, on a value that has been found."""
     with k.when(opcode.eq(Opcode.IS)):
         holds.value = value.eq(operand)
     with k.when(opcode.eq(Opcode.EQUALS)):
@@ -149,10 +150,13 @@ def _test(k: Native, opcode: Val, value: Val, other: Val, operand: Val, register
 
 def _check(k: Native, header: Buffer, registers: Buffer, filled: Variable) -> Val:
     """Whether all tests hold. `filled` counts the registers that have been given a value."""
-    holds, position = k.var(k.word(1).eq(1)), k.var(k.word(0))
+    holds = k.var(k.word(1).eq(1))
+    position = k.var(k.word(0))
     with k.while_(lambda: holds.value & (position.value < header[_Header.INSTRUCTIONS])):
         words = k.words_at(k.address(header), position.value * _INSTRUCTION_WORDS + _Header.SIZE)
-        opcode, other, operand = words[0], words[2], words[3]
+        opcode = words[0]
+        other = words[2]
+        operand = words[3]
         value = registers[words[1].as_index()]
         with k.when(opcode < Opcode.IS_ABSENT):
             registers[other.as_index()] = found = _fetch(k, opcode, value, operand)
@@ -180,13 +184,16 @@ def forget_error(k: Native) -> Val:
 def call_guarded(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
     """METH_FASTCALL | METH_KEYWORDS. The registers keep what they hold alive until the target has returned."""
     array, target, otherwise = (objects.item(k, bound, position) for position in range(3))
-    header, result = k.memory(k.memory(array)[objects.DATA]), k.var(k.word(_DECLINED))
-    size, stack = header[_Header.REGISTERS] + header[_Header.GATHERED] + 1, k.address(k.scratch(_ON_STACK, count.dtype))
+    header = k.memory(k.memory(array)[objects.DATA])
+    result = k.var(k.word(_DECLINED))
+    size = header[_Header.REGISTERS] + header[_Header.GATHERED] + 1
+    stack = k.address(k.scratch(_ON_STACK, count.dtype))
     room = k.var(stack)
     with k.when(size > _ON_STACK):
         room.value = k.call("malloc", size * WORD)
     with k.when(count.eq(header[_Header.ARGUMENTS]) & keywords.eq(0) & room.value.ne(0)):
-        registers, filled = k.memory(room.value), k.var(count)
+        registers = k.memory(room.value)
+        filled = k.var(count)
         registers[0] = 0
         with k.range(0, count.as_index()) as position:
             registers[position] = k.memory(arguments)[position]

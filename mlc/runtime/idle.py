@@ -57,7 +57,8 @@ class Frames(IntEnum):
 
 def _shelve(k: Native, shelf: Buffer, item: Val) -> Val:
     """Put an item first, and move the others along up to a gap. Gives the one that drops off the end, or null."""
-    moving, position = k.var(item), k.var(k.word(0))
+    moving = k.var(item)
+    position = k.var(k.word(0))
     with k.while_(lambda: moving.value.ne(0) & (position.value < SHELF)):
         moving.value = shelf.atomic("xchg", position.value.as_index(), moving.value)
         position.value += 1
@@ -165,7 +166,7 @@ def give_up_buffers(k: Native, frames: Val, frame: Val) -> None:
 
 
 def keep_within_budget(k: Native, frames: Val, frame: Val) -> None:
-    """After a call: count the frame's large buffers, and give them up if the frames hold too much."""
+    """Count a frame's large buffers after a call, and give them up if all frames together hold too much."""
     size = k.var(k.word(0))
 
     def add(slot: Buffer) -> None:

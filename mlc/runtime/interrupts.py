@@ -77,7 +77,8 @@ def timer(k: Native, state: Val) -> None:
 
 
 def _set_timer(k: Native) -> None:
-    state, semaphore = k.memory(_STATE), _address(k, State.SEMAPHORE)
+    state = k.memory(_STATE)
+    semaphore = _address(k, State.SEMAPHORE)
     with k.when(state[State.HAS_TIMER].eq(0)):
         state[State.HAS_TIMER], handle = 1, k.address(k.scratch(1, I64))
         k.call("sem_init", semaphore, 0, 0, returns=I32)
@@ -101,7 +102,7 @@ def poll(k: Native, frame: Val) -> Val:
 
 
 def reraise(k: Native) -> Val:
-    """After a call has failed: whether a handler raised, in which case that is now the thread's exception."""
+    """If a signal handler raised during a failed call, make that the thread's exception. Return whether one did."""
     state = k.memory(_STATE)
     has_raised = _is_main_thread(k) & state[State.EXCEPTION].ne(0)
     with k.when(has_raised):
@@ -117,8 +118,9 @@ DEFINITIONS: dict[str, Callable[..., Val | None]] = {
 
 @contextmanager
 def held_back(header: ctypes.Array[ctypes.c_int64]) -> Generator[None]:
-    """For a call that calls back into Python, where ctypes would drop what Ctrl-C raises: stop it, and raise after."""
-    handler, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
+    """Let Ctrl-C stop a call that calls back into Python, and raise afterwards. Inside, ctypes would drop the error."""
+    handler = signal.getsignal(signal.SIGINT)
+    raised = list[BaseException]()
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -47,7 +47,7 @@ def build(definitions: Definitions, imports: Mapping[str, int]) -> dict[str, int
 
 
 def build_cached(definitions: Definitions, imports: Mapping[str, int], *settings: object) -> dict[str, int]:
-    """The same through the cache, for functions that depend on nothing of this process but symbols and `settings`."""
+    """Like `build`, through the cache. The functions may depend on this process only by symbols and `settings`."""
 
     def generate() -> tuple[bytes, ...]:
         units = _units(definitions)

@@ -44,13 +44,14 @@ class Native(KernelBuilder):
         return self.memory(self.word(address) + self.word(count) * WORD)
 
     def address(self, of: Buffer | str) -> Val:
-        """Of a buffer, or of a function of the same library."""
+        """The address of a buffer, or of a function of the same library."""
         pointer = of.ssa if isinstance(of, Buffer) else self.insert(llvm.AddressOfOp(of, llx.pointer)).result
         return self.wrap(self.insert(llx.CastOp("ptrtoint", pointer, types.scalar_type(I64))).result)
 
     def call(self, callee: str | Val, *arguments: Word, returns: DType = I64) -> Val:
         """A function by name or by address. C lets the caller ignore a result, or ask for one that does not exist."""
-        operands, results = [self.word(argument).ssa for argument in arguments], [types.scalar_type(returns)]
+        operands = [self.word(argument).ssa for argument in arguments]
+        results = [types.scalar_type(returns)]
         if isinstance(callee, Val):
             return self.wrap(self.insert(llx.CallOp(callee.ssa, operands, results)).results[0])
         if callee not in self.functions:

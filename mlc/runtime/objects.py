@@ -21,11 +21,13 @@ LENGTH = HEAD  # of a list
 TUPLE_ITEMS = tuple.__basicsize__ // WORD
 DATA, RANK, SIZES, DTYPE, FLAGS = (HEAD + word for word in (0, 1, 2, 5, 6))  # of an ndarray
 ITEM_BYTES = HEAD + 3  # of a dtype
-CONTIGUOUS_AND_ALIGNED, WRITEABLE = 0x101, 0x400
+CONTIGUOUS_AND_ALIGNED = 0x101
+WRITEABLE = 0x400
 NDARRAY, FLOAT, INT, BOOL, EXCEPTION = (
     Symbol(kind.__name__, id(kind)) for kind in (np.ndarray, float, int, bool, Exception)
 )
-TRUE, NONE = Symbol("true", id(True)), Symbol("none", id(None))
+TRUE = Symbol("true", id(True))
+NONE = Symbol("none", id(None))
 
 _METH_FASTCALL_WITH_KEYWORDS = 0x82
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -38,7 +40,7 @@ def type_of(k: Native, value: Val) -> Val:
 
 
 def item(k: Native, items: Val, position: int) -> Val:
-    """Of a tuple."""
+    """An item of a Python tuple."""
     return k.memory(items)[TUPLE_ITEMS + position]
 
 

@@ -32,7 +32,10 @@ _AFFINITY_WORDS = 128  # for 8,192 CPUs
 
 
 class Pool(IntEnum):
-    """It starts as zeros, but for THREADS. Words that different threads write lie on different cache lines."""
+    """The words of the thread pool.
+
+    All but THREADS start as 0. Those that different threads write share no cache line.
+    """
 
     JOB = 0  # counts up, and is odd while a job may be joined
     TASK = 1
@@ -68,7 +71,8 @@ def take_part(k: Native, address: Val, worker: Val) -> None:
     with k.range(0, (worker < participants).select(participants, 0).as_index()) as turn:
         owner = worker + k.word(turn)
         owner = (owner < participants).select(owner, owner - participants)
-        next_item, stop = k.words_at(address, owner * LINE + Pool.NEXT_ITEM), _share(k, pool, owner + 1)
+        next_item = k.words_at(address, owner * LINE + Pool.NEXT_ITEM)
+        stop = _share(k, pool, owner + 1)
         start = k.var(next_item.atomic("add", 0, chunk))
         with k.while_(lambda: (start.value < stop) & pool.atomic("load", Pool.STATUS).eq(0)):
             end = (start.value + chunk).min(stop)
@@ -79,17 +83,21 @@ def take_part(k: Native, address: Val, worker: Val) -> None:
 
 def _step_aside(k: Native, pool: Buffer) -> None:
     """Leave the caller's CPU. Linux often wakes a worker there in a virtual machine, and keeps both there for long."""
-    size, mask = _AFFINITY_WORDS * WORD, k.scratch(_AFFINITY_WORDS, I64)
+    size = _AFFINITY_WORDS * WORD
+    mask = k.scratch(_AFFINITY_WORDS, I64)
     cpu = k.call("sched_getcpu", returns=I32).astype(I64)
     with k.when(cpu.eq(pool.atomic("load", Pool.CALLERS_CPU)) & (cpu.astype(U64) < 8 * size)):
-        word, bit = (cpu >> 6).as_index(), k.word(1) << (cpu & 63)
+        word = (cpu >> 6).as_index()
+        bit = k.word(1) << (cpu & 63)
         with k.when(_count_cpus(k, mask) >= pool[Pool.THREADS]), k.range(0, 2):  # out of the mask, and back into it
             mask[word] ^= bit
             k.call("sched_setaffinity", 0, size, k.address(mask), returns=I32)
 
 
 def serve(k: Native, address: Val) -> None:
-    pool, done, mutex = k.memory(address), k.var(k.word(0)), address + Pool.MUTEX * WORD
+    pool = k.memory(address)
+    done = k.var(k.word(0))
+    mutex = address + Pool.MUTEX * WORD
     worker = pool.atomic("add", Pool.WORKERS, 1) + 1
 
     def is_idle() -> Val:
@@ -119,7 +127,7 @@ def serve(k: Native, address: Val) -> None:
 
 
 def _start_workers(k: Native, address: Val) -> None:
-    """If the system refuses a thread, the others take its share."""
+    """Start the pool's threads. If the system refuses one, the others take its share."""
     pool = k.memory(address)
     pool[Pool.STARTED_BY] = k.call("getpid", returns=I32).astype(I64)
     k.call("pthread_mutex_init", address + Pool.MUTEX * WORD, 0, returns=I32)
@@ -138,7 +146,8 @@ def _wake_workers(k: Native, address: Val) -> None:
 
 
 def _await_workers(k: Native, pool: Buffer, frame: Val) -> None:
-    spins, watched = k.var(k.word(0)), k.memory(k.memory(frame)[Header.WATCHED])
+    spins = k.var(k.word(0))
+    watched = k.memory(k.memory(frame)[Header.WATCHED])
     with k.while_(lambda: pool.atomic("load", Pool.INSIDE).ne(0)):
         k.spin()
         spins.value += 1
@@ -150,7 +159,9 @@ def _await_workers(k: Native, pool: Buffer, frame: Val) -> None:
 
 def run_job(k: Native, address: Val, task: Val, arguments: Val, items: Val, work: Val) -> Val:
     """The first of the task's arguments is the frame."""
-    pool, status, alone = k.memory(address), k.var(k.const(0, I32)), k.var(items > 0)
+    pool = k.memory(address)
+    status = k.var(k.const(0, I32))
+    alone = k.var(items > 0)
     parts = work / (PARALLEL_WORK // 2)
     participants = parts.min(items).min(pool[Pool.THREADS])
     with k.when(participants > 1), k.when(pool.atomic("xchg", Pool.BUSY, 1).eq(0)):
@@ -194,8 +205,9 @@ def allowed_cpus(k: Native) -> Val:
 
 
 def _count_cpus(k: Native, mask: Buffer) -> Val:
-    """Also fills in the mask of them. The count is 1 if the system does not say."""
-    size, count = _AFFINITY_WORDS * WORD, k.var(k.word(1))
+    """Fill in the mask of the CPUs that this process may use, and count them. It is 1 if the system does not say."""
+    size = _AFFINITY_WORDS * WORD
+    count = k.var(k.word(1))
     with k.when(k.call("sched_getaffinity", 0, size, k.address(mask), returns=I32).eq(0)):
         count.value = k.call("__sched_cpucount", size, k.address(mask), returns=I32).astype(I64)  # CPU_COUNT_S
     return count.value

@@ -52,9 +52,11 @@ class Program:
     def __init__(self, binary: Binary, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
         self.binary = binary
-        self.inputs, self.outputs = binary.inputs, binary.outputs
+        self.inputs = binary.inputs
+        self.outputs = binary.outputs
         self.for_views: ForViews = lambda arrays: None
-        self._constants, self._sites = binary.constant_arrays(), binary.sites
+        self._constants = binary.constant_arrays()
+        self._sites = binary.sites
         with library.building:
             imports = {**_support(), **(_threads() if binary.uses_threads else {}), **(imports or {})}
         self._code = engine.Loaded(binary.objects, [abi.ENTRY], imports)
@@ -107,7 +109,8 @@ class Program:
         A kind is ndarray, or for a rank-0 input the Python or NumPy scalar of its dtype. An array must also be
         contiguous and aligned, and have its input's dtype and shape. With `has_scalars`, rank-0 results are scalars.
         """
-        words, named = [*self._header, results], dict[str, int]()
+        words = [*self._header, results]
+        named = dict[str, int]()
         for port, kind, start in zip(self.inputs, kinds, self._layout.inputs, strict=True):
             sizes = _sizes(port)
             for word, axis in enumerate(abi.dynamic_axes(port), start + 2):

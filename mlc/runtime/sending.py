@@ -30,7 +30,8 @@ _state = _State()
 @contextmanager
 def to(receiver: Callable[[int], None]) -> Generator[None]:
     """Let a function have the words that this thread's programs send. If it raises, so does the call."""
-    outer, _state.receiver = _state.receiver, receiver
+    outer = _state.receiver
+    _state.receiver = receiver
     try:
         yield
     finally:
@@ -47,7 +48,7 @@ _DELIVER = Symbol("deliver", id(immortal(_deliver)))
 
 
 def send(k: Native, frame: Val, word: Val) -> Val:
-    """Gives 0, or else has recorded the receiver's exception in the frame."""
+    """Call the Python receiver with a word, and return 0. If it raises, record that in the frame and return 1."""
     gil = k.call("PyGILState_Ensure", returns=I32).astype(I64)
     number = k.call("PyLong_FromLongLong", word)
     result = k.var(number)

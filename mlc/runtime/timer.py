@@ -31,7 +31,8 @@ class State(IntEnum):
 
 
 def tick(k: Native, address: Val, number: Val) -> None:
-    state, clock = k.memory(address), k.scratch(2, I64)
+    state = k.memory(address)
+    clock = k.scratch(2, I64)
     with k.when(state[State.WAIT].ne(0)):
         k.call(state[State.WAIT], returns=I32)  # a fault stays, and the program's own wait reports it
     k.call("clock_gettime", time.CLOCK_MONOTONIC, k.address(clock), returns=I32)
@@ -59,7 +60,7 @@ def with_ticks(binary: Binary) -> Binary:
 
 
 class Timer:
-    """For a program with this many kernels, and one call of it at a time."""
+    """The clock for a profile of a program with this many kernels. It serves one call at a time."""
 
     def __init__(self, kernels: int, wait: int) -> None:
         self._words = np.zeros(State.TOTALS + 2 * (1 + kernels), np.int64)

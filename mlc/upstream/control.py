@@ -61,13 +61,13 @@ def _counted(
     interpreter: Interpreter, body: Block, start: Expr, stop: Expr, step: Expr, inits: Sequence[Tracer]
 ) -> Any:
     arguments.require_at_least(step, algebra.ONE, "the step of a loop must be positive, not {0}")
-    trips = algebra.maximum(algebra.ceildiv(stop - start, algebra.maximum(step, 1)), 0)
+    trip_count = algebra.maximum(algebra.ceildiv(stop - start, algebra.maximum(step, 1)), 0)
 
     def iteration(done: Tracer, carries: list[Tracer]) -> list[Tracer]:
         counter = ops.from_expr(start + size(done) * step, dtype_of(body.args[0].type))
         return interpreter.run(body, [counter, *carries])
 
-    return loops.fori_loop(0, number(current().scope, trips), iteration, list(inits))
+    return loops.fori_loop(0, number(current().scope, trip_count), iteration, list(inits))
 
 
 @rule("scf.for")

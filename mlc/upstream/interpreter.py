@@ -34,7 +34,7 @@ rule = OPERATORS.register
 
 
 def dtype_of(given: Attribute) -> DType:
-    """Of a tensor or a scalar. An index is an int64."""
+    """The dtype of a tensor type or a scalar type. An index is an int64."""
     element = cast(TensorType, given).element_type if isinstance(given, TensorType) else given
     if isinstance(element, IndexType):
         return I64

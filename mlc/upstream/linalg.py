@@ -102,7 +102,7 @@ def _elementwise(interpreter: Interpreter, op: Operation, *operands: Tracer) -> 
 
 
 def _maps(op: Operation, indices: str) -> list[AffineMap]:
-    """Those that the op states, or else those of its name."""
+    """The indexing maps that a named op states, or else those that its name implies."""
     if (stated := op.get_attr_or_prop("indexing_maps")) is not None:
         return [each.data for each in cast(Any, stated)]
     letters = list(dict.fromkeys(filter(str.isalpha, indices)))
@@ -267,7 +267,7 @@ class _Generic:
         return self._inputs[elements.index(value)] if value in elements else None
 
     def _in_order(self) -> list[Tracer]:
-        """For each element of the results, a loop through the reduced dimensions."""
+        """Compute each element of the results by a loop through the reduced dimensions, in order."""
         space = self._space
         kept = sorted(self._dims[0])
         if any(sorted(dims) != kept for dims in self._dims):

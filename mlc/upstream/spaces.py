@@ -32,7 +32,7 @@ _OPERATORS: dict[AffineBinaryOpKind, Callable[[Any, Any], Any]] = {
 
 
 def _evaluated(e: AffineExpr, dims: Sequence[Any]) -> Any:
-    """On expressions of the algebra, or on arrays."""
+    """The value of an affine expression, where the dimensions are expressions of the algebra or arrays."""
     if isinstance(e, AffineConstantExpr):
         return e.value
     if isinstance(e, AffineDimExpr):
@@ -102,7 +102,7 @@ class Space:
         return Labelled(ops.gather(x, indices, range(x.ndim)), list(range(len(self.sizes))))
 
     def spread(self, operand: Labelled) -> Tracer:
-        """With an axis for every dimension, of size 1 where the operand does not vary."""
+        """The operand with an axis for every dimension, of size 1 where it does not vary."""
         ordered = ops.transpose(operand.array, sorted(range(len(operand.dims)), key=operand.dims.__getitem__))
         return ops.reshape(ordered, self._along(*operand.dims))
 

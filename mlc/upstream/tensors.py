@@ -59,7 +59,7 @@ def _dim(interpreter: Interpreter, op: Any, x: Tracer, axis: Tracer) -> Tracer:
 
 @rule("tensor.extract")
 def _extract(interpreter: Interpreter, op: Any, x: Tracer, *indices: Tracer) -> Tracer:
-    """In the body of a `linalg.generic`, the indices are arrays."""
+    """Read one element. In the body of a `linalg.generic` the indices are arrays, which makes it a gather."""
     if any(index.ndim for index in indices):
         return ops.gather(x, indices, range(x.ndim))
     return ops.reshape(ops.window(x, list(map(size, indices)), (ONE,) * x.ndim, [1] * x.ndim), ())

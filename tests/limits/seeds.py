@@ -44,7 +44,7 @@ _ONNX_CONSTANTS = """g (float[6] x) => (float[?] y)
 <int64[2] s = {2, 3}, int64[2] r = {1, 2}, int64[4] p = {0, 1, 0, 1}, int64[1] f = {-1}, int64 a = {0}, int64 b = {6},
  int64 c = {2}, float[2] v = {0, 1}> {
     full = ConstantOfShape (s)
-    tiled = BlockTile (full, r)
+    tiled = Tile (full, r)
     padded = Pad (tiled, p)
     steps = Range (a, b, c)
     hot = OneHot (steps, b, v)

@@ -27,7 +27,8 @@ from mlc.lowering.kernels.gpu.vectors import Run
 def compress(elements: Elements, op: ten.CompressOp, out: Buffer) -> None:
     if 0 in elements.sizes.shape(op.result):
         return
-    k, rows = elements.k, _Rows(elements, op)
+    k = elements.k
+    rows = _Rows(elements, op)
     counts = None
     if rows.pieces != 1:
         counts = k.scratch(less(1, rows.pieces) * rows.pieces * rows.count, I64)
@@ -41,9 +42,11 @@ class _Rows:
     """The pieces cover the longer of a row and its result, so that the zeros are shared out too."""
 
     def __init__(self, elements: Elements, op: ten.CompressOp) -> None:
-        self.elements, self.op = elements, op
+        self.elements = elements
+        self.op = op
         self.k = k = elements.k
-        (*self.outer, self.length), self.size = elements.sizes.shape(op.input), elements.sizes.shape(op.result)[-1]
+        *self.outer, self.length = elements.sizes.shape(op.input)
+        self.size = elements.sizes.shape(op.result)[-1]
         self.count, extent = k.let(algebra.product(self.outer)), k.let(maximum(self.length, self.size))
         self.team = power_of_two(k, runs_to_plan_for(self.count, extent), WARP)
         self.pieces, self.turns = cut(k, self.count * self.team, ceildiv(extent, self.team * LANES))
@@ -60,9 +63,11 @@ class _Rows:
             yield
 
     def read(self, tensor: SSAValue, turn: Expr) -> Val:
-        k, row = self.k, algebra.delinearize(self.row, self.outer)
+        k = self.k
+        row = algebra.delinearize(self.row, self.outer)
         first = k.let((self.piece * self.turns + turn) * self.team + self.member) * LANES
-        run, zero = Run(LANES, self.length - first, self.exists), k.const(0, types.dtype_of(tensor))
+        run = Run(LANES, self.length - first, self.exists)
+        zero = k.const(0, types.dtype_of(tensor))
         return vectors.read(self.elements, run, tensor, lambda lane: (*row, first + lane), zero)
 
     def tally(self, keep: Val) -> tuple[Val, Val]:
@@ -109,7 +114,8 @@ class _Rows:
                 self.fill_up(out, kept.value.as_index())
 
     def fill_up(self, out: Buffer, kept: Expr) -> None:
-        k, length = self.k, self.turns * self.team * LANES
+        k = self.k
+        length = self.turns * self.team * LANES
         start = k.let(maximum(kept, self.piece * length) + self.member)
         stop = k.let(minimum(self.size, (self.piece + 1) * length))
         with k.range(0, ceildiv(stop - start, self.team)) as turn:

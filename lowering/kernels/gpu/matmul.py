@@ -24,12 +24,12 @@ from mlc.lowering.dsl.threads import BLOCK, each, launch
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.gpu import vectors
 from mlc.lowering.kernels.gpu.mma import MmaTile
-from mlc.lowering.kernels.gpu.tiles import MOST_TERMS, Panel, ScalarTile, BlockTile
+from mlc.lowering.kernels.gpu.tiles import MOST_TERMS, BlockTile, Panel, ScalarTile
 from mlc.lowering.kernels.gpu.vectors import Run
 
 ENOUGH_TILES = 128  # about one for each multiprocessor of a large card
 SHORTEST_PART = 256  # terms
-SMALL, MEDIUM, LARGE = 32, 64, 128  # sides of a tile
+SMALL, MEDIUM, LARGE = 32, 64, 128  # the sides that a tile can have
 
 Store: TypeAlias = Callable[[Run, Index, Val], None]
 """Takes a run of results along a row, and the (*batch, row, column) where it begins."""
@@ -39,7 +39,8 @@ class Factor:
     """Matrices whose elements a function gives, at (*batch, row, column). It is never asked for one out of range."""
 
     def __init__(self, k: KernelBuilder, at: Callable[[Index], Val], *, along_rows: bool = True) -> None:
-        self.k, self.at = k, at
+        self.k = k
+        self.at = at
         self.along_rows = along_rows  # whether the neighbours in a row are close in memory, or those in a column
 
     def read(self, run: Run, index: Callable[[Expr], Index], fill: Val) -> Val:
@@ -50,7 +51,8 @@ class TensorFactor(Factor):
     def __init__(self, elements: Elements, tensor: SSAValue) -> None:
         along_rows = vectors.is_contiguous(elements, tensor, -1) or not vectors.is_contiguous(elements, tensor, -2)
         super().__init__(elements.k, lambda index: elements.at(tensor, index), along_rows=along_rows)
-        self.elements, self.tensor = elements, tensor
+        self.elements = elements
+        self.tensor = tensor
 
     def read(self, run: Run, index: Callable[[Expr], Index], fill: Val) -> Val:
         return vectors.read(self.elements, run, self.tensor, index, fill)
@@ -59,7 +61,8 @@ class TensorFactor(Factor):
 def matmul(elements: Elements, op: ten.ProductOp, out: Buffer) -> None:
     if isinstance(op, ten.IntegerDotOp):
         raise IRError(f"{op.name} is for a CPU: start from the module as it was before it was lowered", place_of(op))
-    k, shape = elements.k, elements.sizes.shape(op.result)
+    k = elements.k
+    shape = elements.sizes.shape(op.result)
     if 0 in shape:
         return
     *batch, m, depth = elements.sizes.shape(op.lhs)
@@ -94,7 +97,8 @@ class Product:
     depth: Expr
 
     def compute(self, store: Store) -> None:
-        k, is_large = self.k, ZERO
+        k = self.k
+        is_large = ZERO
         if self.dtype.itemsize < 8 and self.sides(LARGE) != self.sides(MEDIUM):
             is_large = k.let(self.suits(LARGE, ONE))
         if is_large != 0:
@@ -105,7 +109,8 @@ class Product:
                 self.share_inner_axis(store)
 
     def share_inner_axis(self, store: Store) -> None:
-        k, count = self.k, algebra.product(self.shape)
+        k = self.k
+        count = algebra.product(self.shape)
         most = floordiv(ENOUGH_TILES, k.let(maximum(self.tiles(self.sides(MEDIUM)), 1)))
         if (wanted := k.let(maximum(minimum(most, self.depth // SHORTEST_PART), 1))) == 1:
             self.in_parts(ONE, self.depth, _without_part(store))
@@ -132,7 +137,7 @@ class Product:
         self.launch_tiles(self.sides(SMALL if self.suits(MEDIUM, parts) == 0 else MEDIUM), parts, length, store)
 
     def sides(self, limit: int) -> tuple[int, int]:
-        """Of a tile: powers of two, no longer than the result needs."""
+        """The height and width of a tile. They are powers of two, and no longer than the result needs."""
         least = (MmaTile if self.dtype == F16 else ScalarTile).LEAST_SIDE
         m, n = (min(max(1 << (size.bounds[1] - 1).bit_length(), least), limit) for size in self.shape[-2:])
         return m, n
@@ -148,7 +153,8 @@ class Product:
         return less(ENOUGH_TILES - 1, parts * self.tiles(sides)) * algebra.product(are_used)
 
     def launch_tiles(self, sides: tuple[int, int], parts: Expr, length: Expr, store: Store) -> None:
-        k, (*batch, m, n) = self.k, self.shape
+        k = self.k
+        *batch, m, n = self.shape
         grid = [k.let(size) for size in (parts, *batch, ceildiv(m, sides[0]), ceildiv(n, sides[1]))]
         panels = Panel(sides[0], self.lhs.along_rows), Panel(sides[1], not self.rhs.along_rows)
         with launch(k, algebra.product(grid)) as t:
@@ -162,13 +168,16 @@ class Product:
             sums = self.sum_tile(tile, corner, part * length, count)
             with vectors.pieces(k, tile.results(sums), tile.width) as (number, results):
                 down, across = tile.result_start(number)
-                row, column = k.let(corner[-2] + down), corner[-1] + across
+                row = k.let(corner[-2] + down)
+                column = corner[-1] + across
                 store(Run(tile.width, n - column, less(row, m)), (part, *outer, row, column), results)
 
     def sum_tile(self, tile: BlockTile, corner: Index, first: Expr, count: Expr) -> list[Val]:
-        """Of `count` terms from `first`. A long sum of floats is made of short ones, as on a CPU."""
-        k, sizes = self.k, [tile.size(panel) for panel in tile.panels]
-        memory, steps = tile.t.shared(2 * sum(sizes), tile.dtype), ceildiv(count, tile.terms) + 1
+        """A tile's sums over `count` terms from `first`. A long sum of floats is made of short ones, as on a CPU."""
+        k = self.k
+        sizes = [tile.size(panel) for panel in tile.panels]
+        memory = tile.t.shared(2 * sum(sizes), tile.dtype)
+        steps = ceildiv(count, tile.terms) + 1
 
         def bases(step: Expr) -> tuple[Expr, Expr]:
             base = k.let(step % 2) * sum(sizes)
@@ -193,7 +202,8 @@ class Product:
 
         if not is_float(self.dtype) or count.bounds[1] <= 2 * tile.CHAIN:
             return chain(ZERO, steps)
-        totals, in_chain = [k.var(zero) for zero in tile.sums], tile.CHAIN // tile.terms
+        totals = [k.var(zero) for zero in tile.sums]
+        in_chain = tile.CHAIN // tile.terms
         with k.range(0, steps, in_chain) as start:
             for total, value in zip(totals, chain(start, minimum(start + in_chain, steps)), strict=True):
                 total.value += value
@@ -203,12 +213,17 @@ class Product:
         self, tile: BlockTile, side: int, corner: Index, first: Expr, left: Expr
     ) -> list[tuple[Expr, Expr, Expr, Val]]:
         """This thread's runs of a panel, with zeros past the factor's edges: whether it has one, where, and what."""
-        panel, factor = tile.panels[side], (self.lhs, self.rhs)[side]
-        origin, size, count = corner[side - 2], self.shape[side - 2], panel.places * tile.terms // tile.LANES
+        panel = tile.panels[side]
+        factor = (self.lhs, self.rhs)[side]
+        origin = corner[side - 2]
+        size = self.shape[side - 2]
+        count = panel.places * tile.terms // tile.LANES
 
         def fetch_run(number: Expr) -> tuple[Expr, Expr, Expr, Val]:
-            is_own, (place, term) = less(number, count), tile.run_start(panel, number)
-            ahead, beside = left - term, size - origin - place
+            is_own = less(number, count)
+            place, term = tile.run_start(panel, number)
+            ahead = left - term
+            beside = size - origin - place
             if not panel.along_terms:
                 ahead, beside = beside, ahead
 

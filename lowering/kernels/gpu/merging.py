@@ -52,7 +52,8 @@ class _SharedRecords:
     """A block's records in shared memory. Each thread owns ITEMS neighbours."""
 
     def __init__(self, t: Threads, keys: Keys) -> None:
-        self.t, self.keys = t, keys
+        self.t = t
+        self.keys = keys
         # A thread with nothing left to merge still reads on.
         self.records = Records(t.shared(t.count.bounds[1] * ITEMS + ITEMS + 1, word) for word in keys.words)
 
@@ -62,14 +63,17 @@ class _SharedRecords:
 
     def sort(self, width: Expr) -> None:
         """Each `width` threads sort what they own between them."""
-        t, k, member = self.t, self.t.k, self.t.k.let(self.t.thread % width)
+        t = self.t
+        k = self.t.k
+        member = self.t.k.let(self.t.thread % width)
         t.barrier()
         self.store_own(sort_scalars(self.keys.precedes, [self.records[t.thread * ITEMS + i] for i in range(ITEMS)]))
         t.barrier()
         owners = k.var(k.const(1, I32))  # of a run
         with k.while_(lambda: owners.value < Val.of_index(k, width, I32)):
             before = (Val.of_index(k, member, I32) & 2 * owners.value - 1).as_index()  # threads of the same pair
-            left, remaining = k.let((t.thread - before) * ITEMS), (width - member + before) * ITEMS
+            left = k.let((t.thread - before) * ITEMS)
+            remaining = (width - member + before) * ITEMS
             on_left = k.let(minimum(owners.value.as_index() * ITEMS, remaining))
             on_right = k.let(minimum(on_left, remaining - on_left))
             self.merge(_Pair(left, on_left, left + on_left, on_right), before * ITEMS)
@@ -77,11 +81,14 @@ class _SharedRecords:
 
     def merge(self, pair: _Pair, skipped: Expr) -> None:
         """Each thread replaces its own records by those of a merge that come after the first `skipped`."""
-        k, records = self.t.k, self.records
+        k = self.t.k
+        records = self.records
         split = first_where(k, *pair.split(records, self.keys, skipped), I32)
         i, j = (Val.of_index(k, e, I32) for e in (pair.left + split, pair.right + skipped - split))
         left_end, right_end = (Val.of_index(k, e, I32) for e in (pair.left + pair.on_left, pair.right + pair.on_right))
-        a, b, merged = records[i.as_index()], records[j.as_index()], list[Record]()
+        a = records[i.as_index()]
+        b = records[j.as_index()]
+        merged = list[Record]()
         for number in range(ITEMS):
             takes_right = (j < right_end) & ((i >= left_end) | self.keys.precedes(b, a))
             merged.append(choose(takes_right, b, a))
@@ -109,7 +116,8 @@ class MergeSort:
     rows_are_adjacent: bool  # in memory, rather than a row's elements
 
     def run(self) -> None:
-        k, is_long = self.k, self.k.let(less(TILE, self.length))
+        k = self.k
+        is_long = self.k.let(less(TILE, self.length))
         if is_long == 0:
             self.sort_tiles(ONE, lambda row, tile, i, record: self.write(row, i, record))
             return
@@ -122,11 +130,13 @@ class MergeSort:
             self.write_if_last(1 - is_long, row, i, record, runs, row * pitch + tile * kept + i)
 
         self.sort_tiles(tiles, write_tile)
-        span, source = k.var(k.const(TILE, I64)), k.var(k.const(0, I64))
+        span = k.var(k.const(TILE, I64))
+        source = k.var(k.const(0, I64))
         with k.while_(lambda: span.value < Val.of_index(k, self.length)):
             start = source.value.as_index()
             self.merge_runs(k.let(maximum(span.value.as_index(), TILE)), runs, start, half - start, pitch)
-            span.value, source.value = span.value * 2, Val.of_index(k, half - start)
+            span.value = span.value * 2
+            source.value = Val.of_index(k, half - start)
 
     def write_if_last(self, is_last: Expr, row: Expr, i: Expr, record: Record, runs: Records, offset: Expr) -> None:
         if is_last != 0:
@@ -137,9 +147,11 @@ class MergeSort:
                 runs[offset] = record
 
     def sort_tiles(self, tiles: Expr, write: Callable[[Expr, Expr, Expr, Record], None]) -> None:
-        k, count = self.k, self.k.let(self.rows * tiles)
+        k = self.k
+        count = self.k.let(self.rows * tiles)
         width = k.let(minimum(maximum(ceildiv(self.length, ITEMS), 1), BLOCK))  # the threads of one piece
-        pieces, size = k.let(floordiv(BLOCK, width)), width * ITEMS  # in a block: short rows, or tiles of long ones
+        pieces = k.let(floordiv(BLOCK, width))  # in a block: short rows, or tiles of long ones
+        size = width * ITEMS
         with launch(k, ceildiv(count, pieces), minimum(pieces * width, BLOCK)) as t:
             tile = _SharedRecords(t, self.keys)
 
@@ -165,25 +177,31 @@ class MergeSort:
     def merge_runs(self, span: Expr, runs: Records, source: Expr, target: Expr, pitch: Expr) -> None:
         """One level. Each run holds the best of `span` elements, and a block writes one tile of a longer run."""
         k, wanted = self.k, self.wanted
-        kept, keeps = k.let(minimum(span, wanted)), k.let(minimum(2 * span, wanted))  # by a run, before and after
-        pairs, tiles = k.let(ceildiv(self.length, 2 * span)), k.let(ceildiv(keeps, TILE))
+        kept = k.let(minimum(span, wanted))
+        keeps = k.let(minimum(2 * span, wanted))  # what a run keeps after this merge
+        pairs = k.let(ceildiv(self.length, 2 * span))
+        tiles = k.let(ceildiv(keeps, TILE))
         is_last = k.let(less(pairs, 2))
         with launch(k, self.rows * pairs * tiles) as t:
-            row, number = k.let(t.block // tiles // pairs), k.let(t.block // tiles % pairs)
-            left, remaining = k.let(source + row * pitch + 2 * number * kept), k.let(self.length - 2 * number * span)
+            row = k.let(t.block // tiles // pairs)
+            number = k.let(t.block // tiles % pairs)
+            left = k.let(source + row * pitch + 2 * number * kept)
+            remaining = k.let(self.length - 2 * number * span)
             pair = _Pair(
                 left, k.let(minimum(kept, remaining)), left + kept, k.let(maximum(minimum(kept, remaining - span), 0))
             )
             first = k.let(t.block % tiles * TILE)
             count = k.let(minimum(minimum(pair.on_left + pair.on_right, keeps) - first, TILE))
             with k.provided(less(0, count)):
-                tile, splits = _SharedRecords(t, self.keys), t.shared(2, I64)
+                tile = _SharedRecords(t, self.keys)
+                splits = t.shared(2, I64)
                 with k.provided(less(t.warp, 2)):
                     split = _first_where_in_warp(t, *pair.split(runs, self.keys, k.let(first + t.warp * count)))
                     with k.provided(less(t.lane, 1)):
                         splits[t.warp] = split
                 t.barrier()
-                skipped, on_left = splits[0].as_index(), (splits[1] - splits[0]).astype(I32).as_index()
+                skipped = splits[0].as_index()
+                on_left = (splits[1] - splits[0]).astype(I32).as_index()
                 jump = k.let(pair.right + first - 2 * skipped - on_left - pair.left)  # from the one piece to the other
                 with k.range(0, ITEMS) as turn:
                     i = k.let(minimum(turn * BLOCK + t.thread, count - 1))
@@ -196,7 +214,7 @@ class MergeSort:
 
 
 def _first_where_in_warp(t: Threads, low: Expr, high: Expr, holds: Callable[[Expr], Val]) -> Val:
-    """Like `first_where`, but each lane tests a position, so that a long range takes a few trips to memory."""
+    """Like `first_where`, but each lane tests a position, so that a long range takes a few iterations to memory."""
     k = t.k
     start, stop = k.var(Val.of_index(k, low)), k.var(Val.of_index(k, high))
     with k.while_(lambda: start.value < stop.value):

@@ -10,23 +10,31 @@ from mlc.base.algebra import Expr
 from mlc.base.dtypes import F16, F32
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.threads import Threads
-from mlc.lowering.kernels.gpu.tiles import Panel, BlockTile
+from mlc.lowering.kernels.gpu.tiles import BlockTile, Panel
 from mlc.lowering.kernels.gpu.vectors import joined
 
-_GROUPS, _MEMBERS = 8, 4
-_WARP_ROWS, _WARP_COLUMNS = 2, 4
+_GROUPS = 8
+_MEMBERS = 4
+_WARP_ROWS = 2
+_WARP_COLUMNS = 4
 
 
 class MmaTile(BlockTile):
-    LANES, LEAST_SIDE, CHAIN = 8, 32, 4096
+    LANES = 8
+    LEAST_SIDE = 32
+    CHAIN = 4096
 
     def __init__(self, t: Threads, left: Panel, right: Panel) -> None:
         super().__init__(t, left, right)
         k = t.k
-        self.dtype, self.terms = F16, _MEMBERS * self.LANES
-        self.rows, self.columns = left.places // (_WARP_ROWS * _GROUPS), right.places // (_WARP_COLUMNS * _GROUPS)
-        self.group, self.member = k.let(t.lane // _MEMBERS), k.let(t.lane % _MEMBERS)
-        self.y, self.x = k.let(t.warp // _WARP_COLUMNS) * _GROUPS, k.let(t.warp % _WARP_COLUMNS) * _GROUPS
+        self.dtype = F16
+        self.terms = _MEMBERS * self.LANES
+        self.rows = left.places // (_WARP_ROWS * _GROUPS)
+        self.columns = right.places // (_WARP_COLUMNS * _GROUPS)
+        self.group = k.let(t.lane // _MEMBERS)
+        self.member = k.let(t.lane % _MEMBERS)
+        self.y = k.let(t.warp // _WARP_COLUMNS) * _GROUPS
+        self.x = k.let(t.warp % _WARP_COLUMNS) * _GROUPS
         self.sums = [k.const(0, F32).spread(4)] * (self.rows // 2 * self.columns)  # for each pair of rows, and column
         self.width = 2 * self.columns
 
@@ -50,7 +58,8 @@ class MmaTile(BlockTile):
 
     def patch(self, panel: Panel, memory: Buffer, base: Expr, number: Expr) -> list[Val]:
         """This lane's 8 terms, for each place of a patch."""
-        count, terms = self.patch_places(panel), range(self.LANES)
+        count = self.patch_places(panel)
+        terms = range(self.LANES)
         start = base + self.offset(panel, number * count, self.member * self.LANES)
         if panel.along_terms:
             return [memory.load(start + place * self.terms, self.LANES) for place in range(count)]

@@ -33,9 +33,13 @@ def nms(elements: Elements, op: ten.NmsOp, out: Buffer) -> None:
 
 class _Bands:
     def __init__(self, elements: Elements, op: ten.NmsOp) -> None:
-        self.elements, self.op, self.k = elements, op, (k := elements.k)
-        self.shape, self.dtype = elements.sizes.shape(op.result), types.dtype_of(op.boxes)
-        self.images, self.length = k.let(algebra.product(self.shape[:-1])), self.shape[-1]
+        self.elements = elements
+        self.op = op
+        self.k = (k := elements.k)
+        self.shape = elements.sizes.shape(op.result)
+        self.dtype = types.dtype_of(op.boxes)
+        self.images = k.let(algebra.product(self.shape[:-1]))
+        self.length = self.shape[-1]
         self.limit = k.let(maximum(minimum(elements.sizes.read(op)[0][0], self.length), 0))
         self.words = k.let(minimum(ceildiv(self.length, WARP), BAND // WARP))  # of a box's mask
         self.band = self.words * WARP
@@ -49,7 +53,7 @@ class _Bands:
         return Box(*(field[image * self.length + i] for field in self.fields))
 
     def mask_offset(self, image: Expr, word: Expr, i: Expr) -> Expr:
-        """Of the word that says which of 32 boxes of the band overlap its box i."""
+        """The offset of the word that says which of 32 boxes of the band overlap its box i."""
         return (image * self.words + word) * self.band + i
 
     def read_boxes(self) -> None:
@@ -64,13 +68,16 @@ class _Bands:
 
     def test_overlaps(self, start: Expr) -> None:
         """A block tests some of the band's boxes against 32 others: at first the band's own, then the kept ones."""
-        k, threads = self.k, self.k.let(minimum(self.band, BLOCK))
+        k = self.k
+        threads = self.k.let(minimum(self.band, BLOCK))
         size = k.let(minimum(self.length - start, BAND))
         own = k.let(ceildiv(size, WARP))
         grid = (self.images, k.let(own + ceildiv(minimum(start, self.limit), WARP)), k.let(ceildiv(size, threads)))
         with launch(k, algebra.product(grid), threads) as t:
             image, word, part = map(k.let, algebra.delinearize(t.block, grid))
-            i, count, is_own = k.let(part * threads + t.thread), self.counts[image].as_index(), k.let(less(word, own))
+            i = k.let(part * threads + t.thread)
+            count = self.counts[image].as_index()
+            is_own = k.let(less(word, own))
             first = k.let((word - (1 - is_own) * own) * WARP)
             end = k.let(is_own * minimum(size, (part + 1) * threads) + (1 - is_own) * count)
             with k.provided(less(count, self.limit) * less(first, end)):
@@ -93,7 +100,8 @@ class _Bands:
                         t.atomic("or", self.is_struck, image * self.length + start + i, k.const(1, I32))
 
     def overlaps(self, box: Box, others: list[Buffer]) -> Val:
-        k, threshold = self.k, self.elements.at(self.op.threshold, ())
+        k = self.k
+        threshold = self.elements.at(self.op.threshold, ())
         bits = k.var(k.const(0, U32))
         with k.range(0, WARP) as j:
             is_hit = box.overlap(Box(*(field[j] for field in others))) > threshold
@@ -102,13 +110,20 @@ class _Bands:
 
     def choose(self, start: Expr, out: Buffer) -> None:
         """The warps take turns. Each tells the later ones which of its boxes it keeps."""
-        k, size = self.k, self.k.let(minimum(self.length - start, BAND))
-        words, limit = k.let(ceildiv(size, WARP)), Val.of_index(k, self.limit)
+        k = self.k
+        size = self.k.let(minimum(self.length - start, BAND))
+        words = k.let(ceildiv(size, WARP))
+        limit = Val.of_index(k, self.limit)
         with launch(k, self.images, minimum(words * WARP, BAND)) as t:
-            image, i, chosen = t.block, k.let(minimum(t.thread, size - 1)), t.shared(BAND // WARP, U32)
-            exists, before = less(t.thread, size), (k.const(1, U32) << Val.of_index(k, t.lane, U32)) - 1
+            image = t.block
+            i = k.let(minimum(t.thread, size - 1))
+            chosen = t.shared(BAND // WARP, U32)
+            exists = less(t.thread, size)
+            before = (k.const(1, U32) << Val.of_index(k, t.lane, U32)) - 1
             is_alive = k.var(self.is_struck[image * self.length + start + i].eq(0) & Val.of_index(k, exists).ne(0))
-            count, turn, rank = k.var(self.counts[image]), k.var(k.const(0, I64)), k.var(limit)
+            count = k.var(self.counts[image])
+            turn = k.var(k.const(0, I64))
+            rank = k.var(limit)
             mask = k.var(self.masks[self.mask_offset(image, algebra.ZERO, i)])
             with k.while_(lambda: (turn.value < Val.of_index(k, words)) & (count.value < limit)):
                 word = turn.value.as_index()
@@ -133,7 +148,8 @@ class _Bands:
 def _choose_in_warp(t: Threads, is_alive: Val, overlapping: Val) -> tuple[Val, Val]:
     """Whether this lane's box is kept, and all the lanes' answers. Each round settles at least one more lane."""
     k = t.k
-    bits, is_changing = k.var(t.ballot(is_alive)), k.var(k.const(1, BOOL))
+    bits = k.var(t.ballot(is_alive))
+    is_changing = k.var(k.const(1, BOOL))
     with k.while_(lambda: is_changing.value):
         voted = t.ballot(is_alive & (overlapping & bits.value).eq(0))
         bits.value, is_changing.value = voted, voted.ne(bits.value)

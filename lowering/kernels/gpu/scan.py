@@ -54,10 +54,13 @@ def cut(k: KernelBuilder, threads: Expr, turns: Expr) -> tuple[Expr, Expr]:
 
 
 def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
-    k, axis, shape = elements.k, op.axis.data, elements.sizes.shape(op.result)
+    k = elements.k
+    axis = op.axis.data
+    shape = elements.sizes.shape(op.result)
     if 0 in shape:
         return
-    others, stride = (*shape[:axis], *shape[axis + 1 :]), algebra.product(shape[axis + 1 :])
+    others = (*shape[:axis], *shape[axis + 1 :])
+    stride = algebra.product(shape[axis + 1 :])
     dtype = F64 if op.kind == Combiner.ADD and is_float(op.dtype) else widened(op.dtype)  # as on a CPU
     lines = _Lines(k, op.kind, dtype, algebra.product(others), shape[axis], stride)
 
@@ -112,8 +115,11 @@ class _Lines:
     """The host's plan for `count` lines, of which `stride` lie side by side."""
 
     def __init__(self, k: KernelBuilder, kind: Combiner, dtype: DType, count: Expr, length: Expr, stride: Expr) -> None:
-        self.k, self.kind, self.identity = k, kind, _identity(k, kind, dtype)
-        self.count, self.length = k.let(count), length
+        self.k = k
+        self.kind = kind
+        self.identity = _identity(k, kind, dtype)
+        self.count = k.let(count)
+        self.length = length
         self.abreast = power_of_two(k, stride, WARP)  # teams whose members alternate
         # With many lines, no team needs to be larger than its share of a warp.
         wanted = maximum(floordiv(ENOUGH_THREADS, k.let(maximum(self.count, 1))), floordiv(WARP, self.abreast))
@@ -157,7 +163,8 @@ class _Team:
         write: Callable[[Run, Expr, Expr, Val], None] | None,
     ) -> Val:
         """Scan the piece, and give its last total."""
-        k, lines = self.t.k, self.lines
+        k = self.t.k
+        lines = self.lines
         carry = k.var(start)
         with k.range(0, turns) as turn:
             first = k.let((self.piece * turns + turn) * lines.team + self.member) * LANES
@@ -174,10 +181,14 @@ class _Team:
 
     def across_members(self, value: Val) -> tuple[Val, Val]:
         """The total of the values that earlier members pass, and of all."""
-        t, k, lines = self.t, self.t.k, self.lines
+        t = self.t
+        k = self.t.k
+        lines = self.lines
         if lines.team == 1:
             return lines.identity, value
-        abreast, span, seat = lines.abreast, lines.span, k.let(self.seat % WARP)
+        abreast = lines.abreast
+        span = lines.span
+        seat = k.let(self.seat % WARP)
         for distance in (1, 2, 4, 8, 16):
             if (is_teammate := less(abreast, distance + 1) * less(distance - 1, seat)) != 0:
                 merged = self.merge(t.shuffle(value, t.thread - distance), value)
@@ -189,7 +200,8 @@ class _Team:
         total = k.var(t.shuffle(value, last) if span.bounds[0] <= WARP else lines.identity)
         if (has_warps := less(WARP, span)) != 0:
             with k.provided(has_warps):
-                totals, earlier = t.shared(BLOCK, value.dtype), k.var(lines.identity)
+                totals = t.shared(BLOCK, value.dtype)
+                earlier = k.var(lines.identity)
                 totals[t.thread], total.value = value, lines.identity
                 t.barrier()
                 with k.range(0, span // WARP) as warp:

@@ -22,23 +22,27 @@ _ABSORBING = 2.0**-100
 
 
 def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) -> None:
-    k, shape, extents = elements.k, elements.sizes.shape(op.result), elements.sizes.shape(op.update)
+    k = elements.k
+    shape = elements.sizes.shape(op.result)
+    extents = elements.sizes.shape(op.update)
     if not in_place and 0 not in shape:
         _copy(elements, op, out)
     if 0 in extents:
         return
     rank = types.rank(op.indices[0])
-    lookups, width = extents[:rank], algebra.product(extents[rank:])
+    index_shape = extents[:rank]
+    width = algebra.product(extents[rank:])
     if op.kind == Combiner.MUL and is_float(op.dtype):
         _multiply_in_order(elements, op, out)
         return
-    is_last = _last_update_test(elements, op, lookups) if op.kind == Combiner.SET else None
+    is_last = _last_update_test(elements, op, index_shape) if op.kind == Combiner.SET else None
     with each(k, algebra.product(extents)) as (t, item):
         number = k.let(item // width)
-        lookup, rest = algebra.delinearize(number, lookups), algebra.delinearize(item % width, extents[rank:])
-        positions = elements.checked_positions(op, lookup)
+        counters = algebra.delinearize(number, index_shape)
+        rest = algebra.delinearize(item % width, extents[rank:])
+        positions = elements.checked_positions(op, counters)
         offset = k.let(algebra.linearize(interleave(rest, op.axes.data, positions), shape))
-        update = elements.at(op.update, (*lookup, *rest))
+        update = elements.at(op.update, (*counters, *rest))
         if is_last is None:
             _combine(t, op.kind, out, offset, update)
         else:
@@ -51,36 +55,42 @@ def _multiply_in_order(elements: Elements, op: ten.ScatterOp, out: Buffer) -> No
     k = elements.k
     rank = types.rank(op.indices[0])
     extents = elements.sizes.shape(op.update)
-    lookups, columns = extents[:rank], extents[rank:]
-    with each(k, algebra.product(columns)) as (_, column), k.range(0, algebra.product(lookups)) as number:
-        lookup = algebra.delinearize(number, lookups)
+    index_shape = extents[:rank]
+    columns = extents[rank:]
+    with each(k, algebra.product(columns)) as (_, column), k.range(0, algebra.product(index_shape)) as number:
+        counters = algebra.delinearize(number, index_shape)
         rest = algebra.delinearize(column, columns)
-        index = interleave(rest, op.axes.data, elements.checked_positions(op, lookup))
+        index = interleave(rest, op.axes.data, elements.checked_positions(op, counters))
         offset = k.let(algebra.linearize(index, elements.sizes.shape(op.result)))
-        factor = elements.at(op.update, (*lookup, *rest)).astype(widened(op.dtype))
+        factor = elements.at(op.update, (*counters, *rest)).astype(widened(op.dtype))
         out[offset] = (out[offset].astype(factor.dtype) * factor).astype(op.dtype)
 
 
 def _copy(elements: Elements, op: ten.ScatterOp, out: Buffer) -> None:
-    k, shape = elements.k, elements.sizes.shape(op.input)
-    count, lanes = algebra.product(shape), min(ACCESS_BYTES // op.dtype.itemsize, 8)
+    k = elements.k
+    shape = elements.sizes.shape(op.input)
+    count = algebra.product(shape)
+    lanes = min(ACCESS_BYTES // op.dtype.itemsize, 8)
     with each(k, ceildiv(count, lanes)) as (_, item):
         first = k.let(item) * lanes
-        run, zero = Run(lanes, count - first), k.const(0, op.dtype)
+        run = Run(lanes, count - first)
+        zero = k.const(0, op.dtype)
         values = vectors.read(elements, run, op.input, lambda lane: algebra.delinearize(first + lane, shape), zero)
         vectors.write(k, run, out, first, values)
 
 
-def _last_update_test(elements: Elements, op: ten.ScatterOp, lookups: Shape) -> Callable[[Expr, Index], Val]:
+def _last_update_test(elements: Elements, op: ten.ScatterOp, index_shape: Shape) -> Callable[[Expr, Index], Val]:
     """Whether no later update has the same positions. Among many, the highest number wins a place in a table."""
-    k, count = elements.k, algebra.product(lookups)
+    k = elements.k
+    count = algebra.product(index_shape)
     sizes = [elements.sizes.shape(op.input)[axis] for axis in op.axes.data]
 
     def place_of(number: Expr) -> Expr:
-        return algebra.linearize(elements.checked_positions(op, algebra.delinearize(number, lookups)), sizes)
+        return algebra.linearize(elements.checked_positions(op, algebra.delinearize(number, index_shape)), sizes)
 
     def differs_from_later(number: Expr, positions: Index) -> Val:
-        is_last, own = k.var(k.const(1, BOOL)), Val.of_index(k, algebra.linearize(positions, sizes))
+        is_last = k.var(k.const(1, BOOL))
+        own = Val.of_index(k, algebra.linearize(positions, sizes))
         if count != 1:
             with k.range(1, count) as other, k.provided(less(number, other)):
                 is_last.value &= Val.of_index(k, place_of(other)).ne(own)
@@ -117,10 +127,14 @@ def _combine(t: Threads, kind: Combiner, out: Buffer, offset: Expr, update: Val)
 
 def _compare_and_swap(t: Threads, kind: Combiner, out: Buffer, offset: Expr, update: Val) -> None:
     """It compares bits, because a NaN equals nothing. An update that changes nothing takes no atomic."""
-    k, dtype, word = t.k, update.dtype, dtypes.sized("i", update.dtype.itemsize)
-    seen, is_pending = k.var(out[offset].view(word)), k.var(k.const(1, BOOL))
+    k = t.k
+    dtype = update.dtype
+    word = dtypes.sized("i", update.dtype.itemsize)
+    seen = k.var(out[offset].view(word))
+    is_pending = k.var(k.const(1, BOOL))
     with k.while_(lambda: is_pending.value):
-        old, wide = seen.value, widened(dtype)
+        old = seen.value
+        wide = widened(dtype)
         new = combining.merge(kind, old.view(dtype).astype(wide), update.astype(wide)).astype(dtype).view(word)
         with k.when(new.ne(old)):
             seen.value = t.atomic("cas", out, offset, old, new)

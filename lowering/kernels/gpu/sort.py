@@ -55,7 +55,9 @@ class _Sort(Rows):
         self.write(self.index(row), i, self.order.position(record) if self.order.has_positions else record[0])
 
     def run(self) -> None:
-        k, length, wanted = self.k, self.length, self.wanted
+        k = self.k
+        length = self.length
+        wanted = self.wanted
         is_grouped = ZERO if wanted == length else k.let(less(maximum(GROUPS[0] ** 2 * wanted, MIN_GROUPED), length))
         if is_grouped == 0:
             MergeSort(
@@ -65,10 +67,14 @@ class _Sort(Rows):
             self.select(is_grouped)
 
     def select(self, is_grouped: Expr) -> None:
-        """The sorts are trips of a loop, so that they share their code. Without groups, only the second is made."""
-        k, length, wanted, words = self.k, self.length, self.wanted, self.keys.words
+        """A loop runs both sorts, so that they share their code. Without groups, only the second is made."""
+        k = self.k
+        length = self.length
+        wanted = self.wanted
+        words = self.keys.words
         size = k.let(maximum(1, *(is_grouped * g * less(g * g * wanted, length) for g in GROUPS)))
-        groups, grouped = k.let(ceildiv(length, size)), k.let(is_grouped * self.count)
+        groups = k.let(ceildiv(length, size))
+        grouped = k.let(is_grouped * self.count)
         winners, best = (Records(k.scratch(grouped * n, word) for word in words) for n in (groups, wanted))
         self.find_winners(winners, is_grouped, groups, size)
 
@@ -97,11 +103,13 @@ class _Sort(Rows):
 
     def find_winners(self, winners: Records, is_grouped: Expr, groups: Expr, size: Expr) -> None:
         """Element i is in group i mod `groups`, so that a warp's loads are neighbours."""
-        k, axis = self.k, self.op.axis.data
+        k = self.k
+        axis = self.op.axis.data
         shape = (*self.others[:axis], groups, *self.others[axis:])
         with each(k, is_grouped * self.count * groups) as (_, item):
             index = tuple(map(k.let, algebra.delinearize(item, shape)))
-            row, group = k.let(algebra.linearize((*index[:axis], *index[axis + 1 :]), self.others)), index[axis]
+            row = k.let(algebra.linearize((*index[:axis], *index[axis + 1 :]), self.others))
+            group = index[axis]
             winner = [k.var(word) for word in self.keys.last]
             with k.range(0, size) as i:
                 better, _ = in_order(tuple(word.value for word in winner), self.record_or_last(row, group + i * groups))

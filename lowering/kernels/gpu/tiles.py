@@ -34,7 +34,9 @@ class BlockTile(ABC):
     width: int  # of a run of results
 
     def __init__(self, t: Threads, left: Panel, right: Panel) -> None:
-        self.t, self.k, self.panels = t, t.k, (left, right)
+        self.t = t
+        self.k = t.k
+        self.panels = (left, right)
 
     @abstractmethod
     def size(self, panel: Panel) -> int:
@@ -43,7 +45,8 @@ class BlockTile(ABC):
     def run_start(self, panel: Panel, number: Expr) -> tuple[Expr, Expr]:
         """The place and the term where a run of the panel begins."""
         runs = (self.terms if panel.along_terms else panel.places) // self.LANES
-        line, along = self.k.let(number // runs), self.k.let(number % runs) * self.LANES
+        line = self.k.let(number // runs)
+        along = self.k.let(number % runs) * self.LANES
         return (line, along) if panel.along_terms else (along, line)
 
     @abstractmethod
@@ -70,7 +73,9 @@ class ScalarTile(BlockTile):
     warp is 4 x 8 threads: so each of its reads takes at most 128 bytes, from different banks.
     """
 
-    LANES, LEAST_SIDE, CHAIN = 4, 16, 256
+    LANES = 4
+    LEAST_SIDE = 16
+    CHAIN = 256
     SIDE = 16  # threads
 
     def __init__(self, t: Threads, left: Panel, right: Panel, dtype: DType, depth: Expr) -> None:
@@ -80,8 +85,10 @@ class ScalarTile(BlockTile):
         while self.terms > 8 and algebra.proves_le(depth, self.terms // 2):
             self.terms //= 2
         self.group = ACCESS_BYTES // self.dtype.itemsize
-        self.rows, self.columns = left.places // self.SIDE, right.places // self.SIDE
-        self.y, self.x = t.k.let(t.warp // 2 * 4 + t.lane // 8), t.k.let(t.warp % 2 * 8 + t.lane % 8)
+        self.rows = left.places // self.SIDE
+        self.columns = right.places // self.SIDE
+        self.y = t.k.let(t.warp // 2 * 4 + t.lane // 8)
+        self.x = t.k.let(t.warp % 2 * 8 + t.lane % 8)
         self.sums = [t.k.const(0, self.dtype).spread(self.rows * self.columns)]
         self.width = min(self.columns, self.group)
 
@@ -108,7 +115,7 @@ class ScalarTile(BlockTile):
             memory[start] = run
 
     def place(self, thread: Expr, count: int, number: Expr | int) -> Expr:
-        """Of one of the `count` rows or columns that a thread has."""
+        """The position in the tile of one of the `count` rows or columns that a thread has."""
         width = min(count, self.group)
         return (algebra.floordiv(number, width) * self.SIDE + thread) * width + algebra.mod(number, width)
 
@@ -117,7 +124,8 @@ class ScalarTile(BlockTile):
             width = min(count, self.group)
             return joined([memory.load(start + self.place(thread, count, i), width) for i in range(0, count, width)])
 
-        total, cells = self.k.var(sums[0]), range(sums[0].lanes)
+        total = self.k.var(sums[0])
+        cells = range(sums[0].lanes)
         with self.k.range(0, self.terms) as term:
             left, right = (base + term * self.pitch(panel) for base, panel in zip(bases, self.panels, strict=True))
             a, b = own(left, self.y, self.rows), own(right, self.x, self.columns)
@@ -131,5 +139,6 @@ class ScalarTile(BlockTile):
 
     def result_start(self, number: Expr) -> tuple[Expr, Expr]:
         runs = self.columns // self.width
-        row, column = number // runs, number % runs * self.width
+        row = number // runs
+        column = number % runs * self.width
         return self.place(self.y, self.rows, row), self.place(self.x, self.columns, column)

@@ -36,7 +36,8 @@ def joined(parts: Sequence[Val]) -> Val:
     """The lanes of equal vectors, or scalars, one after the other. Their number is a power of two."""
     if len(parts) == 1:
         return parts[0]
-    first, second = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+    first = joined(parts[: len(parts) // 2])
+    second = joined(parts[len(parts) // 2 :])
     return (
         first.spread(2).shuffle([0, 2], second) if first.lanes == 1 else first.shuffle(range(2 * first.lanes), second)
     )
@@ -68,7 +69,8 @@ def gather(k: KernelBuilder, run: Run, element: Callable[[Expr], Val], fill: Val
 
 def read(elements: Elements, run: Run, tensor: SSAValue, index: Callable[[Expr], Index], fill: Val) -> Val:
     """Like `gather`, for a tensor at `index(lane)`, converted to the dtype of `fill`."""
-    k, wide = elements.k, _WideElements(elements, run.lanes)
+    k = elements.k
+    wide = _WideElements(elements, run.lanes)
 
     def one_by_one() -> Val:
         return gather(k, run, lambda lane: elements.at(tensor, index(lane)).astype(fill.dtype), fill)
@@ -96,7 +98,8 @@ def write(k: KernelBuilder, run: Run, out: Buffer, start: Expr, vector: Val, str
 
 def is_contiguous(elements: Elements, tensor: SSAValue, axis: int) -> bool:
     """Whether neighbours on an axis are known to come from neighbours in memory."""
-    wide, shape = _WideElements(elements, 2), elements.sizes.shape(tensor)
+    wide = _WideElements(elements, 2)
+    shape = elements.sizes.shape(tensor)
     index = [Var.counter(None, ZERO, size).expr for size in shape]
     index[axis] = index[axis] * 2 + wide.lane.expr
     return bool(wide.starts(tensor, tuple(index)))
@@ -112,7 +115,8 @@ class _WideElements(Elements):
 
     def __init__(self, elements: Elements, lanes: int) -> None:
         super().__init__(elements.k, elements.sizes)
-        self.lanes, self.lane = lanes, Var(None, 0, lanes - 1)
+        self.lanes = lanes
+        self.lane = Var(None, 0, lanes - 1)
 
     def varies(self, value: SSAValue, index: Index) -> bool:
         return not isinstance(value.owner, ten.ConstantOp) and any(self.lane in e.vars for e in index)
@@ -123,7 +127,9 @@ class _WideElements(Elements):
 
     def starts(self, value: SSAValue, index: Index) -> set[Expr] | None:
         """Where each vector load would begin. None if the lanes cannot be computed together."""
-        starts, pending, seen = set[Expr](), [(value, index)], set[tuple[SSAValue, Index]]()
+        starts = set[Expr]()
+        pending = [(value, index)]
+        seen = set[tuple[SSAValue, Index]]()
         while pending:
             value, index = element = pending.pop()
             if element in seen or not self.varies(value, index):
@@ -140,5 +146,6 @@ class _WideElements(Elements):
     def at(self, value: SSAValue, index: Index) -> Val:
         if not isinstance(view := value.owner, ten.ViewOp) or (start := self.start(view, index)) is None:
             return super().at(value, index)
-        k, buffer = self.k, Buffer(self.k, view.buffer, view.dtype, fixed=True)
+        k = self.k
+        buffer = Buffer(self.k, view.buffer, view.dtype, fixed=True)
         return k.shared((value, index), k.depth, lambda: buffer.load(_aligned(k, start, self.lanes), self.lanes))

@@ -68,7 +68,8 @@ def reduce(x: Val, offset: int) -> tuple[Val, Val]:
 def _scaled(r: Val, slope: Val, exponent: Val) -> Val:
     """(1 + r slope) 2^n, from n plus twice the bias. Both ways give the same bits."""
     if target.current().has_ldexp:
-        form, fraction = FORMATS[r.dtype], r.fma(slope, 1)
+        form = FORMATS[r.dtype]
+        fraction = r.fma(slope, 1)
         n = (exponent - bits(r.like(form.magic + 2 * form.bias))).view(form.signed).astype(I32)
         scaled = r.k.insert(llx.IntrinsicOp("ldexp", [fraction.ssa, n.ssa], [fraction.ssa.type]))
         return Val(r.k, r.dtype, scaled.results[0])

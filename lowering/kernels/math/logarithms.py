@@ -83,7 +83,8 @@ def decompose(k: KernelBuilder, x: Val) -> tuple[Val, Val]:
 
 def _decompose_normal(x: Val) -> tuple[Val, Val]:
     form = FORMATS[x.dtype]
-    one, unit = form.bias << form.fraction, 1 << form.fraction
+    one = form.bias << form.fraction
+    unit = 1 << form.fraction
     gap = round((2 - math.sqrt(2)) * unit)  # from the bits of sqrt(1/2) to those of 1
     if x.dtype == F32:
         offset = bits(x) - (one - gap)

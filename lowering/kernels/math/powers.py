@@ -28,7 +28,8 @@ def power(k: KernelBuilder, x: Val, y: Val) -> Val:
     with k.when((sign_bit(x) | high.is_nan()).any()):
         one = y.eq(0) | x.eq(1) | (x.eq(-1) & ~y.is_nan())
         size = one.select(1, result.value)
-        whole, half = y.trunc().eq(y), y * 0.5
+        whole = y.trunc().eq(y)
+        half = y * 0.5
         signed = (whole & half.trunc().ne(half)).select(with_sign(size, x), size)
         result.value = (~whole & (x < 0) & (x > -math.inf)).select(math.nan, signed)
     return result.value
@@ -39,7 +40,8 @@ def cbrt(k: KernelBuilder, x: Val) -> Val:
     e, f = decompose(k, abs(x))
     n, exponent = nearest(e, 1 / 3, FORMATS[x.dtype].bias)
     j = n.fma(-3, e)
-    cube, root = (f + 1) * _small_power(2, j), polynomial(f, CBRT) * _small_power(2 ** (1 / 3), j)
+    cube = (f + 1) * _small_power(2, j)
+    root = polynomial(f, CBRT) * _small_power(2 ** (1 / 3), j)
     for _ in range(_NEWTON_STEPS[x.dtype]):
         square, square_low = two_product(root, root)
         root -= square_low.fma(root, square.fma(root, -cube)) / (square * 3)

@@ -8,8 +8,11 @@ from mlc.lowering.kernels.math.floats import FORMATS, bits, with_sign
 
 def fmod(k: KernelBuilder, x: Val, y: Val) -> Val:
     """Long division: while the quotient is too long for a float, divide by y times a power of two."""
-    form, a, b = FORMATS[x.dtype], abs(x), abs(y)
-    scaled, fraction_bits = b * 2.0**form.fraction, (1 << form.fraction) - 1
+    form = FORMATS[x.dtype]
+    a = abs(x)
+    b = abs(y)
+    scaled = b * 2.0**form.fraction
+    fraction_bits = (1 << form.fraction) - 1
     limit = ((b > 0) & (a < math.inf)).select(scaled, math.nan)
     rest = k.var(a)
     with k.while_(lambda: (rest.value >= limit).any()):

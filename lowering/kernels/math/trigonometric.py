@@ -23,12 +23,14 @@ def cos(k: KernelBuilder, x: Val) -> Val:
 
 def tan(k: KernelBuilder, x: Val) -> Val:
     r, quadrant = _reduce(k, x)
-    c, odd = polynomial(r * r, COT).fma(r * r, 1), sign_bit(_bit_as_sign(quadrant, 0, r))
+    c = polynomial(r * r, COT).fma(r * r, 1)
+    odd = sign_bit(_bit_as_sign(quadrant, 0, r))
     return odd.select(-c, r) / odd.select(r, c)
 
 
 def _sine(r: Val, quadrant: Val) -> Val:
-    sine, cosine = polynomial(r * r, SIN).fma(r * r, 1) * r, polynomial(r * r, COS).fma(r * r, 1)
+    sine = polynomial(r * r, SIN).fma(r * r, 1) * r
+    cosine = polynomial(r * r, COS).fma(r * r, 1)
     return with_sign(sign_bit(_bit_as_sign(quadrant, 0, r)).select(cosine, sine), _bit_as_sign(quadrant, 1, r))
 
 

@@ -37,13 +37,17 @@ class _Product:
     def __init__(
         self, elements: Elements, op: ten.ProductOp, finish: Callable[[Index, Val], None], target: Target
     ) -> None:
-        self.k, self.op, self.finish, self.dtype = elements.k, op, finish, widened(op.dtype)
+        self.k = elements.k
+        self.op = op
+        self.finish = finish
+        self.dtype = widened(op.dtype)
         *self.outer, self.m, self.n = elements.sizes.shape(op.result)
         self.depth = elements.sizes.shape(op.lhs)[-1]
         self.tile = RegisterTile.of(op, elements.sizes, target)
         self.left = Left(elements, op, self.tile)
         self.right = Right(elements, op, self.tile, self.left.run)
-        packs, has_weights = self.right.layout is None, self.right.is_in_panels and self.n.value is not None
+        packs = self.right.layout is None
+        has_weights = self.right.is_in_panels and self.n.value is not None
         self.blocks = Blocks.of(self.outer, self.m, self.n, self.tile, packs=packs, has_weights=has_weights)
         self.is_single = algebra.less(self.m, 2) if single_row.suits(op, self.left, self.right) else ZERO
 
@@ -54,7 +58,8 @@ class _Product:
         """
         k, blocks = self.k, self.blocks
         width = k.let(blocks.width // self.tile.columns) * self.tile.columns
-        down, across = blocks.row_blocks, ceildiv(self.n, width)
+        down = blocks.row_blocks
+        across = ceildiv(self.n, width)
         is_wide = algebra.proves_le(self.m + 1, self.n)
         grid = (*self.outer, *((across, down) if is_wide else (down, across)))
         with k.parallel(0, algebra.product(grid)) as task:
@@ -72,7 +77,10 @@ class _Product:
 
     def block(self, outer: Index, down: Expr, left: Expr, columns: Expr) -> None:
         """Build one block: the one in row `down` of the grid, which has `columns` columns from `left` on."""
-        k, tile, blocks, steps = self.k, self.tile, self.blocks, self.steps(outer)
+        k = self.k
+        tile = self.tile
+        blocks = self.blocks
+        steps = self.steps(outer)
         batch = outer[1:] if isinstance(self.op, ten.PartialDotOp) else outer
         is_single = self.is_single
         first_tile, tiles = map(k.let, blocks.tiles(down))
@@ -113,7 +121,8 @@ class _Product:
     def multiply(self, rows: Rows, panels: Panels, panel: Expr, step: Step, fetch: Fetch) -> dict[tuple[int, int], Val]:
         """One step's sums for a tile, by the row and the first column of each vector."""
         k, tile = self.k, self.tile
-        zero, groups = k.const(0, self.dtype).spread(tile.lanes), ceildiv(step.terms, tile.group)
+        zero = k.const(0, self.dtype).spread(tile.lanes)
+        groups = ceildiv(step.terms, tile.group)
         totals = {(r, c): k.var(zero) for r in range(tile.rows) for c in tile.starts}
         with k.range(0, step.runs) as run, k.range(0, groups) as group:
             t = group * tile.group

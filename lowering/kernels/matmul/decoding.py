@@ -21,7 +21,8 @@ def is_in_panels(value: SSAValue, sizes: ten.Sizes, width: int) -> bool:
     *outer, panel, column = (Var.counter(None, ZERO, size) for size in (*leading, panels, algebra.expr(width)))
     index = (*(counter.expr for counter in outer), (ZERO if panels == 1 else panel.expr) * width + column.expr)
     for source, position, _ in reads_behind(value, index, sizes):
-        op, shape = source.owner, sizes.shape(source)
+        op = source.owner
+        shape = sizes.shape(source)
         if isinstance(op, ten.IotaOp) and column not in position[op.axis.data].vars:
             continue
         if isinstance(op, ten.ConstantOp) and is_free(op):

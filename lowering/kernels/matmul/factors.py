@@ -39,8 +39,12 @@ UNROLLED_TERMS = 4  # of weights that are decoded, so that it is known where in 
 
 class _Factor:
     def __init__(self, elements: Elements, value: SSAValue, tile: RegisterTile) -> None:
-        self.elements, self.k, self.value, self.tile = elements, elements.k, value, tile
-        self.shape, self.dtype = elements.sizes.shape(value), widened(types.dtype_of(value))
+        self.elements = elements
+        self.k = elements.k
+        self.value = value
+        self.tile = tile
+        self.shape = elements.sizes.shape(value)
+        self.dtype = widened(types.dtype_of(value))
         self.strides = Layout.of(value, elements.sizes).strides[-2:]
         self.can_load = self.dtype == types.dtype_of(value) and isinstance(viewed(value).owner, ten.ViewOp)
 
@@ -89,7 +93,8 @@ class Left(_Factor):
 
     def single_row(self, batch: Index) -> Callable[[Expr], Val]:
         """A function from a term's number to that term of the first row."""
-        layout, depth = self.layout, self.shape[-1]
+        layout = self.layout
+        depth = self.shape[-1]
         if layout is not None and self.run is None:
             return lambda t: self.word(self.buffer(layout), layout.at((*batch, ZERO, ZERO, ZERO)) + t)
         row = self.k.scratch(depth + self.tile.group, self.dtype)
@@ -100,7 +105,10 @@ class Left(_Factor):
 
     def rows(self, batch: Index, step: Step, top: Expr, is_needed: Expr) -> tuple[Rows, Step]:
         """The rows of a tile, and the step with the runs that they are to be read by. `is_needed` is 1 or 0."""
-        k, height, layout, group = self.k, self.tile.rows, self.layout, self.tile.group
+        k = self.k
+        height = self.tile.rows
+        layout = self.layout
+        group = self.tile.group
 
         def row(r: Expr | int) -> Expr:
             return minimum(top + r, self.shape[-2] - 1) if self.shape[-2] % height != 0 else top + r
@@ -113,7 +121,8 @@ class Left(_Factor):
                 return self.word(self.buffer(layout), start + step.skipped + t)
 
             return in_place, step
-        terms, pitch = step.runs * step.terms, step.most + (group if group > 1 else 0)
+        terms = step.runs * step.terms
+        pitch = step.most + (group if group > 1 else 0)
         strip = k.scratch(height * pitch, self.dtype)
         is_transposed = self.strides[0] == 1 and self.strides[1] != 1
         if is_transposed and group == 1 and algebra.proves_le(height, self.shape[-2]):
@@ -155,7 +164,9 @@ class Right(_Factor):
         self.distant = layout if is_far and (is_even or self.layout is not None) else None
 
     def lies_in_panels(self, layout: Layout) -> bool:
-        group, width, depth = self.tile.group, self.tile.columns, self.shape[-2]
+        group = self.tile.group
+        width = self.tile.columns
+        depth = self.shape[-2]
         if group == 1:
             down, _, across = layout.strides[-3:]
             is_small = down is not None and (down * depth * self.tile.itemsize).bounds[1] <= COMPACT_BYTES
@@ -176,7 +187,8 @@ class Right(_Factor):
         if self.layout is None:
             assert self.decoder is not None
             return self.decoder.vector(self.value, (*batch, t, panel * self.tile.columns + column)).astype(self.dtype)
-        buffer, offset = self.buffer(self.layout), self.offset(self.layout, batch, t, panel, column)
+        buffer = self.buffer(self.layout)
+        offset = self.offset(self.layout, batch, t, panel, column)
         self.loads.append((buffer, offset))
         loaded = buffer.load(offset, self.tile.lanes * self.tile.group)
         return loaded if self.tile.group == 1 else loaded.astype(self.word_dtype).words()
@@ -193,10 +205,15 @@ class Right(_Factor):
         Many requests in a row would stall the processor. So if the panel is contiguous they are left to the result,
         which makes a few at each term.
         """
-        k, distant, width, line = self.k, self.distant, self.tile.columns, LINE_BYTES // self.dtype.itemsize
+        k = self.k
+        distant = self.distant
+        width = self.tile.columns
+        line = LINE_BYTES // self.dtype.itemsize
         if distant is None or tiles.bounds[1] < PREFETCHING_TILES:
             return lambda _: None
-        buffer, group, sharers = self.buffer(distant), self.tile.group, algebra.maximum(tiles, 1)
+        buffer = self.buffer(distant)
+        group = self.tile.group
+        sharers = algebra.maximum(tiles, 1)
         if group == 1 and distant.strides[-3] != width:
             share = k.let(ceildiv(terms, algebra.maximum(tiles - 1, 1)))
             with k.range(0, share) as t:
@@ -219,7 +236,9 @@ class Right(_Factor):
 
         `most` is a static bound on `columns`.
         """
-        width, lanes, group = self.tile.columns, self.tile.lanes, self.tile.group
+        width = self.tile.columns
+        lanes = self.tile.lanes
+        group = self.tile.group
         if self.layout is not None:
             return lambda panel, t, c: self.vector(batch, step.first + t, left // width + panel, c)
         words = -(-step.most // group)
@@ -233,7 +252,8 @@ class Right(_Factor):
         return lambda panel, t, c: packed.load((panel * words + t // group) * width + c, lanes)
 
     def decode(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
-        k, width = self.k, self.tile.columns
+        k = self.k
+        width = self.tile.columns
         units = step.runs * step.terms // self.unit
         with k.range(0, ceildiv(columns, width)) as panel, k.range(0, units, rolled=True) as i:
             for t in (i * self.unit + term for term in range(self.unit)):
@@ -246,8 +266,11 @@ class Right(_Factor):
 
         Past the last term a word repeats that term, where the left side has zeros.
         """
-        k, width, group = self.k, self.tile.columns, self.tile.group
-        bits, words = dtypes.bits(self.word_dtype), -(-step.most // group)
+        k = self.k
+        width = self.tile.columns
+        group = self.tile.group
+        bits = dtypes.bits(self.word_dtype)
+        words = -(-step.most // group)
         with k.range(0, ceildiv(columns, width)) as panel, k.range(0, ceildiv(step.runs * step.terms, group)) as word:
             start = (panel * words + word) * width
             with k.parallel(0, width) as c:
@@ -260,7 +283,9 @@ class Right(_Factor):
 
     def pack(self, packed: Buffer, batch: Index, step: Step, left: Expr, columns: Expr) -> None:
         """Copy one step of the side into panels. The last panel is filled up with zeros."""
-        k, width, terms = self.k, self.tile.columns, step.runs * step.terms
+        k = self.k
+        width = self.tile.columns
+        terms = step.runs * step.terms
 
         def offset(t: Expr, panel: Expr, c: Expr) -> Expr:
             return (panel * step.most + t) * width + c
@@ -269,12 +294,16 @@ class Right(_Factor):
             with k.parallel(0, count) as c:
                 packed[offset(t, panel, c)] = self.element((*batch, step.first + t, left + panel * width + c))
 
-        whole, rest, done = columns // width, columns % width, ZERO
+        whole = columns // width
+        rest = columns % width
+        done = ZERO
         if whole != 0 and self.can_load and self.strides[0] == 1 and self.strides[1] != 1:
-            side, layout = min(self.tile.lanes, 8), self.split()  # transposed, so a square of vectors at a time
+            side = min(self.tile.lanes, 8)
+            layout = self.split()  # transposed, so a square of vectors at a time
             done = terms // side * side
             with k.range(0, whole) as panel, k.range(0, width // side) as part, k.range(0, terms // side) as i:
-                t, column = step.first + i * side, left + panel * width + part * side
+                t = step.first + i * side
+                column = left + panel * width + part * side
                 square = [self.load(layout, (*batch, t, column + c, ZERO), side) for c in range(side)]
                 for r, vector in enumerate(transposed(square)):
                     packed[offset(i * side + r, panel, part * side)] = vector

@@ -29,7 +29,9 @@ def suits(op: ten.ProductOp, left: Left, right: Right) -> bool:
 
 def multiply(op: ten.ProductOp, left: Left, right: Right, batch: Index, first: Expr, count: Expr, sums: Buffer) -> None:
     """Store the sums for `count` columns from the `first` on."""
-    k, tile, row = left.k, left.tile, left.single_row(batch)
+    k = left.k
+    tile = left.tile
+    row = left.single_row(batch)
     if not right.is_in_panels:  # the vectoriser finds the direction in which its elements are neighbours
         with k.parallel(0, count) as c:
 
@@ -45,9 +47,12 @@ def multiply(op: ten.ProductOp, left: Left, right: Right, batch: Index, first: E
 
 
 def _panel_sums(op: ten.ProductOp, row: Callable[[Expr], Val], right: Right, batch: Index, panel: Expr) -> list[Val]:
-    k, tile, depth = right.k, right.tile, right.shape[-2]
+    k = right.k
+    tile = right.tile
+    depth = right.shape[-2]
     chains = next((count for count in (CHAINS, 2) if depth % (count * tile.group) == 0), 1)
-    unit, zero = chains * tile.group, k.const(0, widened(op.dtype)).spread(tile.lanes)
+    unit = chains * tile.group
+    zero = k.const(0, widened(op.dtype)).spread(tile.lanes)
     steps = Steps(ZERO, depth, unit=unit, most=DEPTH_BLOCK * unit)
     totals = [k.var(zero) for _ in tile.starts]
     with k.range(0, steps.count) as number:

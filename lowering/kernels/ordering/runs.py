@@ -31,7 +31,9 @@ class Runs:
     """Two halves of scratch memory, each of `size` records, for each of some rows."""
 
     def __init__(self, k: KernelBuilder, order: Order, lanes: int, size: Expr, rows: Expr | int = 1) -> None:
-        self.k, self.lanes, self.size = k, lanes, size
+        self.k = k
+        self.lanes = lanes
+        self.size = size
         self.records = Records(k.scratch(2 * size * rows, word) for word in order.words)
         self.end = tuple(word.spread(lanes) for word in order.last_record(k))
         self.front = ZERO  # where the half begins that the last level wrote
@@ -41,7 +43,9 @@ class Runs:
 
         A half must hold twice as many.
         """
-        k, lanes, vectors = self.k, self.lanes, self.k.let(ceildiv(count, self.lanes))
+        k = self.k
+        lanes = self.lanes
+        vectors = self.k.let(ceildiv(count, self.lanes))
         self.records[self.size + count] = self.end
         with k.range(0, vectors) as i:
             self.records[2 * lanes * i] = networks.sort_lanes(self.records.load(self.size + lanes * i, lanes))
@@ -57,7 +61,8 @@ class Runs:
     def levels(self, length: Expr, total: Expr) -> Generator[Level]:
         """Repeat the body, from runs of that length in the first half, until there is one run."""
         k = self.k
-        lengths, front = k.var(Val.of_index(k, length)), k.var(k.const(0, I64))
+        lengths = k.var(Val.of_index(k, length))
+        front = k.var(k.const(0, I64))
         with k.while_(lambda: lengths.value < Val.of_index(k, total)):
             source = front.value.as_index()
             yield Level(total, lengths.value.as_index(), source, self.size - source)
@@ -67,7 +72,9 @@ class Runs:
 
     def merge(self, level: Level, base: Expr, pair: Expr, skipped: Expr, wanted: Expr) -> None:
         """Write up to `wanted` records of the merge of two runs, after the first `skipped`. `base` is the row's."""
-        k, lanes, records = self.k, self.lanes, self.records
+        k = self.k
+        lanes = self.lanes
+        records = self.records
         both = k.let(minimum(2 * level.length, level.total - 2 * level.length * pair))
         on_left = k.let(minimum(level.length, both))
         left = k.let(base + level.source + 2 * pair * (level.length + lanes))
@@ -82,7 +89,8 @@ class Runs:
             split = first_where(
                 k, algebra.maximum(skipped - both + on_left, 0), minimum(skipped, on_left), is_past_split
             )
-        i, j = k.var(Val.of_index(k, left + split)), k.var(Val.of_index(k, right + skipped - split))
+        i = k.var(Val.of_index(k, left + split))
+        j = k.var(Val.of_index(k, right + skipped - split))
         with k.range(0, minimum(wanted, both - skipped), lanes) as written:
             ours = records.load(i.value.as_index(), lanes)
             theirs = tuple(word.reversed() for word in records.load(j.value.as_index(), lanes))

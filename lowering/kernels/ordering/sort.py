@@ -38,11 +38,16 @@ class Rows:
     """The operand and the result, as rows along the sorted axis."""
 
     def __init__(self, elements: Elements, op: ten.OrderingOp, out: Buffer) -> None:
-        self.elements, self.k, self.op, self.out = elements, elements.k, op, out
-        self.order, axis = Order(op), op.axis.data
+        self.elements = elements
+        self.k = elements.k
+        self.op = op
+        self.out = out
+        self.order = Order(op)
+        axis = op.axis.data
         self.shape = elements.sizes.shape(op.result)
         self.others = (*self.shape[:axis], *self.shape[axis + 1 :])
-        self.length, self.wanted = elements.sizes.shape(op.operands[0])[axis], self.shape[axis]
+        self.length = elements.sizes.shape(op.operands[0])[axis]
+        self.wanted = self.shape[axis]
 
     def read(self, row: Index, i: Expr) -> Val:
         index = interleave(row, [self.op.axis.data], (i,))
@@ -53,7 +58,8 @@ class Rows:
         self.out[algebra.linearize(index, self.shape)] = value.astype(self.op.dtype)
 
     def sort_in_registers(self) -> None:
-        k, positions = self.k, [algebra.expr(i) for i in range(self.length.bounds[1])]
+        k = self.k
+        positions = [algebra.expr(i) for i in range(self.length.bounds[1])]
         with k.grid(self.others) as row:
             words = 2 if self.order.has_positions else 1
             items = [(self.read(row, i), Val.of_index(k, i, I32))[:words] for i in positions]
@@ -79,8 +85,12 @@ class Rows:
 
 class _MergeSort:
     def __init__(self, rows: Rows, target: Target) -> None:
-        self.rows, self.k, self.order = rows, rows.k, rows.order
-        k, length, wanted = self.k, rows.length, rows.wanted
+        self.rows = rows
+        self.k = rows.k
+        self.order = rows.order
+        k = self.k
+        length = rows.length
+        wanted = rows.wanted
         lanes = min(8 * target.vector_bytes // sum(word.itemsize for word in self.order.words), 64)
         self.lanes = lanes = min(lanes, max(1 << (length.bounds[1] - 1).bit_length(), 8))
         limit = CHUNK_VECTORS * lanes
@@ -99,14 +109,18 @@ class _MergeSort:
         return ceildiv(count, self.lanes) * self.lanes
 
     def run(self) -> None:
-        k, rows, lanes = self.k, self.rows, self.lanes
+        k = self.k
+        rows = self.rows
+        lanes = self.lanes
         count = algebra.product(rows.others) * less(0, rows.wanted)
         shared = None
         if self.is_split != 0:
             shared = Runs(k, self.order, lanes, self.chunks * (self.run_length + lanes), count * self.is_split)
         with k.parallel(0, count * self.chunks) as item:
-            number, chunk = k.let(item // self.chunks), k.let(item % self.chunks)
-            row, first = algebra.delinearize(number, rows.others), k.let(chunk * self.chunk)
+            number = k.let(item // self.chunks)
+            chunk = k.let(item % self.chunks)
+            row = algebra.delinearize(number, rows.others)
+            first = k.let(chunk * self.chunk)
             size = k.let(minimum(self.chunk, rows.length - first))
             own = Runs(k, self.order, lanes, 2 * self.capacity)
             start = self.sort_chunk(own, row, first, size)
@@ -134,14 +148,19 @@ class _MergeSort:
         For a top-k, the scratch memory fills with the elements that beat the k-th best so far, and is sorted each time
         it is full.
         """
-        k, order, records, unsorted = self.k, self.order, runs.records, runs.size
+        k = self.k
+        order = self.order
+        records = runs.records
+        unsorted = runs.size
         taken = k.let(minimum(size, self.capacity))
         with k.parallel(0, taken) as i:
             records[unsorted + i] = order.record(self.rows.read(row, first + i), Val.of_index(k, first + i))
         if self.filters == 0:
             return runs.sort(taken, self.capacity)
         seen, filled, start = (k.var(Val.of_index(k, e)) for e in (taken, taken, ZERO))
-        end, wanted, is_open = Val.of_index(k, size), self.rows.wanted, k.var(k.const(1, BOOL))
+        end = Val.of_index(k, size)
+        wanted = self.rows.wanted
+        is_open = k.var(k.const(1, BOOL))
         block = k.scratch(BLOCK, order.dtype)
         with k.while_(lambda: is_open.value):
             best = runs.sort(filled.value.as_index(), self.capacity)
@@ -149,7 +168,8 @@ class _MergeSort:
             with k.when(is_open.value):
                 with k.range(0, wanted, self.lanes) as i:
                     records[unsorted + i] = records.load(best + i, self.lanes)
-                filled.value, worst = Val.of_index(k, wanted), order.element(records[best + wanted - 1])
+                filled.value = Val.of_index(k, wanted)
+                worst = order.element(records[best + wanted - 1])
                 with k.while_(lambda: (seen.value < end) & (filled.value <= Val.of_index(k, self.capacity - BLOCK))):
                     at = seen.value.min(end - BLOCK)  # the last block overlaps the one before it
                     with k.parallel(0, BLOCK) as i:
@@ -171,9 +191,12 @@ class _MergeSort:
 
         A thread takes one chunk's worth of the result, wherever that comes from.
         """
-        k, rows, length = self.k, self.rows, self.run_length
+        k = self.k
+        rows = self.rows
+        length = self.run_length
         with runs.levels(length, self.chunks * length) as level, k.parallel(0, count * self.chunks) as item:
-            base, first = 2 * runs.size * (item // self.chunks), k.let(item % self.chunks * length)
+            base = 2 * runs.size * (item // self.chunks)
+            first = k.let(item % self.chunks * length)
             runs.merge(level, base, first // (2 * level.length), first % (2 * level.length), length)
         if not self.order.has_positions and is_float(self.order.dtype):
             with k.parallel(0, count) as number:
@@ -181,6 +204,8 @@ class _MergeSort:
                 rows.restore_zeros(row, runs.records, 2 * runs.size * number + runs.front)
         pieces = k.let(ceildiv(rows.wanted, length))
         with k.parallel(0, count * pieces) as item:
-            number, first = item // pieces, k.let(item % pieces * length)
-            row, start = algebra.delinearize(number, rows.others), 2 * runs.size * number + runs.front
+            number = item // pieces
+            first = k.let(item % pieces * length)
+            row = algebra.delinearize(number, rows.others)
+            start = 2 * runs.size * number + runs.front
             self.write(row, runs.records, start, first, minimum(length, rows.wanted - first))

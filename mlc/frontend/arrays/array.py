@@ -214,7 +214,7 @@ class TracedArray(Traced):
         return TracedArray(self.cell, self.path.then(step), dtype, layout, writeable)
 
     def is_contiguous(self, order: str) -> bool | None:
-        """In order "C" or "F". None if that is known only at run time."""
+        """Whether the array is contiguous in order "C" or "F", or None if that is known only at run time."""
         current().has_asked_layout = True
         return layouts.is_contiguous(self.layout, self.sizes, order)
 

@@ -114,7 +114,7 @@ def array_function(function: Callable[_P, Any]) -> Callable[_P, Any]:
 
 
 def calls_back(*parameters: str) -> Callable[[_F], _F]:
-    """For a function that calls the user's functions in these parameters. They get arrays of their own to write."""
+    """Decorate a function that calls the user's functions in these parameters, so that those get writable arrays."""
 
     def decorate(function: _F) -> _F:
         signature = inspect.signature(function)

@@ -91,7 +91,8 @@ def slice_window(cut: slice, size: Expr) -> tuple[Expr, Expr, Expr]:
     backwards = algebra.less(step, 0)
     if step.value is None:
         check(ctl.Requirement(backwards + algebra.less(0, step), 1, 1, "domain", "the step of a slice cannot be zero"))
-    first, last = -backwards, size - backwards
+    first = -backwards
+    last = size - backwards
 
     def bound(value: Any, default: Expr) -> Expr:
         if value is None:
@@ -215,7 +216,8 @@ class _Selection:
 
 def _are_adjacent(positions: list[int], empty_ellipsis: int | None) -> bool:
     """Whether nothing lies between the entries at these positions, not even an ellipsis that stands for no axis."""
-    first, last = positions[0], positions[-1]
+    first = positions[0]
+    last = positions[-1]
     has_ellipsis_between = empty_ellipsis is not None and first < empty_ellipsis <= last
     return last - first < len(positions) and not has_ellipsis_between
 
@@ -303,7 +305,7 @@ class Updater:
     index: Any
 
     def set(self, value: ArrayLike) -> Tracer:
-        """With repeated indices, the last one wins."""
+        """A copy of the array with these elements replaced. If an index repeats, the last value wins."""
         return _update(self.x, self.index, value, Combiner.SET)
 
     def add(self, value: ArrayLike) -> Tracer:

@@ -376,7 +376,7 @@ def _require_convertible(x: Tracer) -> None:
 
 
 def python_dtype(dtype: DType) -> DType:
-    """That of the Python scalars which `item` gives."""
+    """The dtype of the Python scalars that `item` gives for an array of this dtype."""
     return C128 if is_complex(dtype) else F64 if is_float(dtype) else BOOL if dtype == BOOL else I64
 
 

@@ -44,7 +44,7 @@ class Holder(Protocol):
     """The place in a list that some memory was copied from, and to which its writes are passed on."""
 
     def prepare(self, stored: Any) -> Callable[[], None] | None:
-        """Before a write: what passes it on afterwards, or None if that cannot be done."""
+        """Called before a write. It returns a function that passes the write on afterwards, or None if none can."""
         ...
 
     def unaffected(self) -> set[Storage]:

@@ -33,7 +33,8 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
 @traced
 def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
     """`branches[index](*operands)`. A negative index counts from the end, and one out of range raises."""
-    functions, chosen = arguments.sequence(branches, "switch's branches"), array(index)
+    functions = arguments.sequence(branches, "switch's branches")
+    chosen = array(index)
     position = arguments.integer(ops.cast(chosen, I64) if chosen.dtype == BOOL else chosen, "switch's index")
     selector = current().index(position)
     return branch("switch", functions, operands, lambda blocks: ctl.SwitchOp(selector, blocks))
@@ -43,7 +44,8 @@ def condition(value: ArrayLike, what: str) -> SSAValue:
     """The truth of an array of one element, as an i1."""
     if value is None or isinstance(value, tuple):
         raise ArgumentError(f"{what} must be one value, not {trees.flatten(value)[1].describe()}")
-    trace, flag = current(), truth(value)
+    trace = current()
+    flag = truth(value)
     if algebra.product(flag.sizes).value not in (None, 1):
         hint = "Reduce it with any() or all(), or choose element by element with mlc.where."
         raise ShapeError(f"{what} must have one element, but has shape {format_shape(flag.sizes)}", hint=hint)

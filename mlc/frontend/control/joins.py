@@ -24,6 +24,8 @@ from mlc.frontend.tracing.tracer import ANY_INT, SMALL, Tracer, is_small
 
 @dataclass(frozen=True)
 class TensorForm:
+    """What is known of a tensor where paths meet: its dtype, and the sizes on which all paths agree."""
+
     sizes: tuple[Expr | None, ...]  # None where the paths differ
     dtype: DType
     weak: bool
@@ -72,7 +74,7 @@ class TensorForm:
         return replace(earlier, sizes=sizes).joined(replace(self, sizes=sizes))
 
     def outside(self, scope: Scope) -> "TensorForm":
-        """Without the sizes that only a block knows."""
+        """The form as seen from outside a block, which loses the sizes that only the block knows."""
         return replace(self, sizes=tuple(None if size is None or scope.defines(size) else size for size in self.sizes))
 
     def blank(self) -> Tracer:
@@ -82,7 +84,8 @@ class TensorForm:
 
     def put(self, x: Operand) -> SSAValue:
         """A value of exactly this type."""
-        trace, x = current(), promotion.convert(x, self.dtype)
+        trace = current()
+        x = promotion.convert(x, self.dtype)
         value = trace.value(x)
         if types.static_shape(value) == self.static_shape:
             return value

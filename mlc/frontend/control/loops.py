@@ -1,8 +1,9 @@
 """while_loop, fori_loop and scan.
 
-A carry has one type on every trip, but which is known only once the body has been traced. So the body is traced on the
-assumption that the carries keep the types they start with. If it changes a size, or gives a Python scalar a dtype, the
-assumption is widened and the body is traced again. So it is if it writes an array around it, which becomes a carry too.
+A carry has one type on every iteration, but which is known only once the body has been traced. So the body is traced on
+the assumption that the carries keep the types they start with. If it changes a size, or gives a Python scalar a dtype,
+the assumption is widened and the body is traced again. So it is if it writes an array around it, which becomes a carry
+too.
 """
 
 from collections.abc import Callable, Sequence
@@ -41,7 +42,8 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     ```"""
     require_callable(cond_fun, "while_loop's condition")
     require_callable(body_fun, "while_loop's body")
-    trace, carries = current(), _Carries("while_loop", init)
+    trace = current()
+    carries = _Carries("while_loop", init)
     body, yielded = carries.settle([], lambda scope, carry: body_fun(carry))
     test = Scope(trace, carries.types)
     with trace.discarding_on_error(body, test):
@@ -71,7 +73,8 @@ def fori_loop(
     require_callable(body_fun, "fori_loop's body")
     start, stop = (arguments.integer(bound, "a bound of fori_loop") for bound in (lower, upper))
     keys = [_bound_key(lower), _bound_key(upper)]
-    dtype, weak = promotion.promote_keys(keys), all(key is int for key in keys)
+    dtype = promotion.promote_keys(keys)
+    weak = all(key is int for key in keys)
     if is_inexact(dtype):
         raise ArgumentError(f"no integer dtype holds both bounds of fori_loop, which are {keys[0]} and {keys[1]}")
     for bound, key in zip((start, stop), keys, strict=True):
@@ -80,11 +83,12 @@ def fori_loop(
         elif key == U64:  # which saturates as an index
             current().check(ctl.Requirement(bound, 0, INT_MAX - 1, "range", "a bound of fori_loop must fit in int64"))
 
-    def trip(scope: Scope, carry: Any) -> Any:
+    def iteration(scope: Scope, carry: Any) -> Any:
         return body_fun(Tracer(scope, None, (), dtype, weak, scope.counter(start, stop)), carry)
 
-    trace, carries = current(), _Carries("fori_loop", init)
-    body, yielded = carries.settle([types.index], trip)
+    trace = current()
+    carries = _Carries("fori_loop", init)
+    body, yielded = carries.settle([types.index], iteration)
     with trace.discarding_on_error(body):
         with trace.inside(body):
             trace.add(ctl.YieldOp(yielded))
@@ -110,14 +114,14 @@ def scan(
     require_callable(f, "scan's body")
     leaves, layout = trees.flatten(xs)
     inputs = [arguments.require_rank(array(x), "scan", 1) for x in leaves]
-    trips = _scan_length(inputs, length)
+    trip_count = _scan_length(inputs, length)
     counter = position = ZERO
     ys: Any = None
 
-    def trip(scope: Scope, carry: Any) -> Any:
+    def iteration(scope: Scope, carry: Any) -> Any:
         nonlocal counter, position, ys
-        counter = scope.counter(ZERO, trips)
-        position = trips - 1 - counter if reverse else counter
+        counter = scope.counter(ZERO, trip_count)
+        position = trip_count - 1 - counter if reverse else counter
         returned = f(carry, layout.build([ops.gather(x, [ops.from_expr(position)], [0]) for x in inputs]))
         structure = trees.flatten(returned)[1]
         if structure.kind is dict or len(structure.keys) != 2:
@@ -126,19 +130,21 @@ def scan(
         carry, ys = returned
         return carry
 
-    trace, carries = current(), _Carries("scan", init)
-    body, yielded = carries.settle([types.index], trip)
+    trace = current()
+    carries = _Carries("scan", init)
+    body, yielded = carries.settle([types.index], iteration)
     with trace.discarding_on_error(body):
         leaves, structure = trees.flatten(ys)
         with trace.inside(body):
             rows = [array(y) for y in leaves]
             slots = [
-                TensorForm((trips, *(None if body.defines(n) else n for n in y.sizes)), y.dtype, False) for y in rows
+                TensorForm((trip_count, *(None if body.defines(n) else n for n in y.sizes)), y.dtype, False)
+                for y in rows
             ]
             stacked = [_store_row(slot, y, position, counter) for slot, y in zip(slots, rows, strict=True)]
             trace.add(ctl.YieldOp([*yielded, *stacked]))
         blanks = [slot.put(ops.empty(tuple(n or ZERO for n in slot.sizes), slot.dtype)) for slot in slots]
-        loop = trace.add(ctl.ForOp(0, trips, [*carries.inits(), *blanks], body.block))
+        loop = trace.add(ctl.ForOp(0, trip_count, [*carries.inits(), *blanks], body.block))
     final = carries.take(loop.results[: len(yielded)])
     return final, structure.build([slot.take(y) for slot, y in zip(slots, loop.results[len(yielded) :], strict=True)])
 
@@ -158,8 +164,9 @@ def _store_row(slot: TensorForm, row: Tracer, position: Expr, counter: Expr) -> 
     """Add a carry to the current loop, and give its next value: itself with one row replaced."""
     block = current().scope.block
     stack = slot.take(block.insert_arg(slot.type, len(block.args)))
-    if None in slot.sizes:  # the first trip decides the size of a row
-        kept, sizes = stack, (stack.sizes[0], *row.sizes)
+    if None in slot.sizes:  # the first iteration decides the size of a row
+        kept = stack
+        sizes = (stack.sizes[0], *row.sizes)
         stack = cond(ops.from_expr(counter), lambda: kept, lambda: ops.empty(sizes, row.dtype))
         for first, later in zip(stack.sizes[1:], row.sizes, strict=True):
             arguments.require_equal(first, later, "scan cannot stack results that differ in size: {0} and {1}")
@@ -168,7 +175,7 @@ def _store_row(slot: TensorForm, row: Tracer, position: Expr, counter: Expr) -> 
 
 
 class _Carries:
-    """What a loop passes from one trip to the next."""
+    """What a loop passes from one iteration to the next."""
 
     def __init__(self, loop: str, init: Any) -> None:
         self.loop = loop
@@ -189,23 +196,27 @@ class _Carries:
         self.memory.take(values[len(self.slots) :])
         return self.structure.build([slot.take(value) for slot, value in zip(self.slots, values, strict=False)])
 
-    def settle(self, leading: Sequence[Attribute], trip: Callable[[Scope, Any], Any]) -> tuple[Scope, list[SSAValue]]:
-        """Trace a trip until the types hold. Gives the body, which has no terminator yet, and the next carries."""
-        site, starts = LoopSite.here(), self.slots
+    def settle(
+        self, leading: Sequence[Attribute], iteration: Callable[[Scope, Any], Any]
+    ) -> tuple[Scope, list[SSAValue]]:
+        """Trace the body until its types hold. Return it, still without a terminator, and the next carries."""
+        site = LoopSite.here()
+        starts = self.slots
         kinds = [(len(slot.sizes), slot.dtype, slot.weak) for slot in starts]
         if site.learnt is not None and site.learnt[0] == kinds:
             self.slots = [slot.like(earlier) for slot, earlier in zip(starts, site.learnt[1], strict=True)]
             with suppress(Error):  # the types around the loop have changed, which only a fresh start can tell
-                if (settled := self._attempt(site, leading, trip)) is not None:
+                if (settled := self._attempt(site, leading, iteration)) is not None:
                     return settled
-            self.slots, self.adopted = starts, set()
-        while (settled := self._attempt(site, leading, trip)) is None:
+            self.slots = starts
+            self.adopted = set()
+        while (settled := self._attempt(site, leading, iteration)) is None:
             pass
         site.learnt = kinds, self.slots
         return settled
 
     def _attempt(
-        self, site: LoopSite, leading: Sequence[Attribute], trip: Callable[[Scope, Any], Any]
+        self, site: LoopSite, leading: Sequence[Attribute], iteration: Callable[[Scope, Any], Any]
     ) -> tuple[Scope, list[SSAValue]] | None:
         """Trace the body once. If the types do not hold, widen them and give None."""
         trace, journal = current(), Journal()
@@ -213,7 +224,7 @@ class _Carries:
         assumed = self.slots, len(self.memory)
         with trace.discarding_on_error(scope), trace.inside(scope):
             with journal.opened(), site.attempt():
-                returned = trip(scope, self.take(scope.block.args[len(leading) :]))
+                returned = iteration(scope, self.take(scope.block.args[len(leading) :]))
                 values = [operand(leaf) for leaf in trees.flatten_like(self.structure, returned, self._complaint)]
             self.slots = [self._widened(position, TensorForm.of(x)) for position, x in enumerate(values)]
             self.memory.add_alone(journal.changes, f"the body of {self.loop}")

@@ -49,7 +49,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, *, out_axes: Any = 0) -> Calla
 @calls_back("f")
 @traced
 def _map(f: Callable[..., Any], in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    trace, elements = current(), _Elements(in_axes, args, kwargs)
+    trace = current()
+    elements = _Elements(in_axes, args, kwargs)
     body = Scope(trace, [types.index])
     body.in_map = True
     with trace.discarding_on_error(body):
@@ -99,7 +100,8 @@ class _Elements:
             self.leaves[k] = ops.as_shape(self.leaves[k], ops.resized(self.leaves[k].sizes, axis, self.count))
 
     def _axis(self, position: int, given: Any) -> int:
-        rank, axis = self.leaves[position].ndim, arguments.static_int(given, "each of vmap's in_axes")
+        rank = self.leaves[position].ndim
+        axis = arguments.static_int(given, "each of vmap's in_axes")
         if not -rank <= axis < rank:
             is_keyword, *path = self.structure.paths()[position]
             name = trees.subscripted("kwargs" if is_keyword else "args", tuple(path))

@@ -37,7 +37,7 @@ class WrittenMemory:
         return others
 
     def add_alone(self, changes: Changes, where: str) -> None:
-        """For a region that can write arrays, but can change nothing else."""
+        """Like `add`, for a region that may write arrays but must change nothing else."""
         for variable in self.add(changes):
             hint = "Pass it as a carry or a result, or write the loop or the branch in plain Python."
             raise UnsupportedError(f"{variable.name} cannot be changed inside {where}", hint=hint)

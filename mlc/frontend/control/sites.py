@@ -32,7 +32,8 @@ class LoopSite:
 
     @staticmethod
     def here() -> LoopSite:
-        outer, place = _innermost.get(), current_place()
+        outer = _innermost.get()
+        place = current_place()
         if outer is None:
             return LoopSite()
         outer._seen[place] += 1

@@ -82,10 +82,11 @@ def absolute(x: Tracer) -> Tracer:
 
 @ufunc
 def sign(x: Tracer) -> Tracer:
-    """That of a complex number is its direction. An infinite part decides that alone."""
+    """The sign of each element. For a complex number that is its direction, which an infinite part decides alone."""
     if not is_complex(x.dtype):
         return ops.apply("sign", x)
-    length, parts = abs(x), (ops.real(x), ops.imag(x))
+    length = abs(x)
+    parts = (ops.real(x), ops.imag(x))
     is_infinite = [abs(part) == math.inf for part in parts]
     zero, nan = (ops.scalar(value, length.dtype) for value in (0, math.nan))
     far = [ops.where(own, ops.apply("sign", part), zero) for own, part in zip(is_infinite, parts, strict=True)]
@@ -173,6 +174,19 @@ def _repeated_product(x: Tracer, exponent: int) -> Tracer:
 
 power = on_operands("power", 2, _power)
 
-abs, conj, mod, pow, true_divide = absolute, conjugate, remainder, power, divide
-asin, acos, atan, atan2, asinh, acosh, atanh = arcsin, arccos, arctan, arctan2, arcsinh, arccosh, arctanh
-bitwise_not, bitwise_invert, bitwise_left_shift, bitwise_right_shift = invert, invert, left_shift, right_shift
+abs = absolute
+conj = conjugate
+mod = remainder
+pow = power
+true_divide = divide
+asin = arcsin
+acos = arccos
+atan = arctan
+atan2 = arctan2
+asinh = arcsinh
+acosh = arccosh
+atanh = arctanh
+bitwise_not = invert
+bitwise_invert = invert
+bitwise_left_shift = left_shift
+bitwise_right_shift = right_shift

@@ -37,7 +37,7 @@ def identity(kind: Combiner) -> complex:
 
 
 def _position(rows: Tracer, kind: Combiner) -> Tracer:
-    """Of the first extreme in each column, or of the first NaN."""
+    """The row of the first extreme in each column, or that of its first NaN."""
     is_tied = rows.real == ops.reduce(rows.real, [0], kind)
     heights = ops.where(is_tied, rows.imag, ops.scalar(identity(kind).real, rows.imag.dtype))
     is_extreme = is_tied & (heights == ops.reduce(heights, [0], kind))
@@ -62,7 +62,7 @@ def nan_class(z: Tracer) -> Tracer:
 
 
 def argsort(z: Tracer, axis: int, descending: bool, count: Expr) -> Tracer:
-    """One stable sort for each key, and the last decides."""
+    """An argsort that also takes complex numbers, by one stable sort for each key. The last key decides first."""
     if not is_complex(z.dtype):
         return ops.argsort(z, axis, descending, count)
     order = ops.argsort(z.imag, axis, descending, z.sizes[axis])

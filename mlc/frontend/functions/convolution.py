@@ -85,7 +85,8 @@ def _correlate(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> Trac
     The product is taken with the channels last, so that a patch is a few runs of memory and a pixel's results are a
     row. The transposes between two layers cancel.
     """
-    (groups, outputs, inputs), rank = filters.sizes[:3], len(slides)
+    groups, outputs, inputs = filters.sizes[:3]
+    rank = len(slides)
     if outputs == 1 or (inputs == 1 and groups != 1):
         return _sum_of_terms(images, filters, slides)
     patches = windows.channels_last_patches(images, slides)
@@ -100,8 +101,10 @@ def _correlate(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> Trac
 
 
 def _sum_of_terms(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> Tracer:
-    """With one filter for each group, or one channel, no patch is used often enough for a matrix product to pay."""
-    batch, (groups, outputs, inputs), rank = images.sizes[0], filters.sizes[:3], len(slides)
+    """A convolution as a multiply and a sum. With one filter a group, or one channel, a product would not pay."""
+    batch = images.sizes[0]
+    groups, outputs, inputs = filters.sizes[:3]
+    rank = len(slides)
     patches = windows.patches(images, slides, 0)
     patches, positions = ops.reshape(patches, (batch, groups, 1, inputs, *patches.sizes[2:])), patches.sizes[-rank:]
     terms = at_least_float32(patches) * ops.reshape(at_least_float32(filters), (*filters.sizes, *[1] * rank))
@@ -115,7 +118,8 @@ def _overlap_and_add(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -
     Where the stride divides the kernel, each phase of the output is a convolution with its own part of the kernel, and
     the phases are interleaved. On other axes, zeros go between the elements of the input.
     """
-    rank, (groups, inputs, outputs) = len(slides), filters.sizes[:3]
+    rank = len(slides)
+    groups, inputs, outputs = filters.sizes[:3]
     phases = [s.stride if s.dilation == 1 and s.size % s.stride == 0 else 1 for s in slides]
     taps = [slide.size // phase for slide, phase in zip(slides, phases, strict=True)]
     filters = ops.reshape(filters, (groups, inputs, outputs, *_interleaved(taps, phases)))
@@ -129,7 +133,8 @@ def _overlap_and_add(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -
     full = [Slide(n, 1, s.dilation, *[(n - 1) * s.dilation] * 2) for n, s in zip(taps, slides, strict=True)]
     result = _correlate(images, filters, full)
 
-    leading, lengths = (images.sizes[0], groups * outputs), result.sizes[2:]
+    leading = (images.sizes[0], groups * outputs)
+    lengths = result.sizes[2:]
     result = ops.reshape(result, (*leading, *phases, *lengths))
     result = ops.move_axes(result, range(2, 2 + rank), range(3, result.ndim, 2))
     return ops.reshape(result, (*leading, *(n * phase for n, phase in zip(lengths, phases, strict=True))))

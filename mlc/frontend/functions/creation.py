@@ -69,7 +69,8 @@ def copy(a: ArrayLike) -> Tracer:
 @array_function
 def astype(x: ArrayLike, /, dtype: Any, *, casting: str = "unsafe") -> Tracer:
     """A cast. To bool it means "not zero"; from a float to an integer it saturates, and NaN gives 0."""
-    source, target = promotion.array(x), as_dtype(dtype)
+    source = promotion.array(x)
+    target = as_dtype(dtype)
     rule: Any = arguments.choice(casting, "casting", ("no", "equiv", "safe", "same_kind", "unsafe"))
     if not np.can_cast(source.dtype, target, rule):
         raise ArgumentError(f"cannot cast {source.dtype} to {target} under the rule {casting!r}")
@@ -141,7 +142,8 @@ def _float_range(given: list[Any], bounds: list[Operand], dtype: DType) -> Trace
             if not np.isfinite(count := np.ceil((np.float64(given[1]) - given[0]) / given[2])):
                 raise DomainError(message)
         length = arguments.integer(int(count), "arange's length", saturate=True)
-    start, second = ops.cast(first, dtype), ops.cast(first + stride, dtype)  # NumPy steps by their difference
+    start = ops.cast(first, dtype)
+    second = ops.cast(first + stride, dtype)  # NumPy steps by their difference
     return start + ops.iota((algebra.maximum(length, 0),), 0, dtype) * (second - start)
 
 
@@ -233,7 +235,8 @@ def tri(N: IntLike, M: IntLike = None, k: IntLike = 0, dtype: Any = None) -> Tra
 
 @array_function
 def indices(dimensions: ShapeLike, dtype: Any = None, sparse: bool = False) -> Any:
-    sizes, element = arguments.shape(dimensions), _or(dtype, I64)
+    sizes = arguments.shape(dimensions)
+    element = _or(dtype, I64)
     if sparse:
         return meshgrid(*(ops.iota((size,), 0, element) for size in sizes), sparse=True, indexing="ij")
     grids = [ops.iota((ONE, *sizes), axis + 1, element) for axis in range(len(sizes))]

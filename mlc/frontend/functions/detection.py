@@ -48,7 +48,8 @@ def non_max_suppression(
     A box is two opposite corners. It is dropped if its score does not exceed `score_threshold`, or if its intersection
     over union with a box that is kept exceeds `iou_threshold`.
     """
-    corners, merits = _coordinates(array(boxes)), array(scores)
+    corners = _coordinates(array(boxes))
+    merits = array(scores)
     if corners.ndim != 2 or merits.ndim != 1:
         shapes = f"{format_shape(corners.sizes)} and {format_shape(merits.sizes)}"
         message = f"non_max_suppression needs boxes of shape (n, 4) and scores of shape (n,), not {shapes}"
@@ -109,23 +110,26 @@ def proposal(
     Where too few regions are left, they repeat.
     """
     stride = _positive(feature_stride, "feature_stride")
-    sides, wanted = _anchor_sides(scales, ratios, stride), _positive(rpn_post_nms_top_n, "rpn_post_nms_top_n")
-    considered, least = (
-        arguments.static_int(rpn_pre_nms_top_n, "rpn_pre_nms_top_n"),
-        _threshold(rpn_min_size, "rpn_min_size"),
-    )
+    sides = _anchor_sides(scales, ratios, stride)
+    wanted = _positive(rpn_post_nms_top_n, "rpn_post_nms_top_n")
+    considered = arguments.static_int(rpn_pre_nms_top_n, "rpn_pre_nms_top_n")
+    least = _threshold(rpn_min_size, "rpn_min_size")
     predicted = arguments.require_rank(inexact(array(bbox_pred)), "proposal's bbox_pred", 4, 4)
-    (batch, _, height, width), a, deltas = predicted.sizes, len(sides), _coordinates(predicted)
+    batch, _, height, width = predicted.sizes
+    a = len(sides)
+    deltas = _coordinates(predicted)
 
     def checked(x: ArrayLike, name: str, *sizes: Expr | int) -> Tracer:
         shape = tuple(map(algebra.expr, sizes))
         return arguments.with_shape(array(x), shape, f"{name} and what proposal needs for {a} anchors")
 
     cells = stack(ops.broadcast_all([ops.iota((width,)), ops.iota((height,))[:, None]]), -1)[:, :, None]  # as (x, y)
-    centres, reach = ops.cast(cells * stride, deltas.dtype) + (stride - 1) / 2, array((sides - 1) / 2, deltas.dtype)
+    centres = ops.cast(cells * stride, deltas.dtype) + (stride - 1) / 2
+    reach = array((sides - 1) / 2, deltas.dtype)
 
     def regions(scores: Tracer, deltas: Tracer, info: Tracer) -> Tracer:
-        image, min_size = info[1::-1], info[2] * convert(least, info.dtype)
+        image = info[1::-1]
+        min_size = info[2] * convert(least, info.dtype)
         deltas = ops.reshape(deltas, (a, 4, height, width)).transpose(2, 3, 0, 1)
         low, high = (end.clip(None, image - 1).clip(0) for end in _decoded(centres, reach, deltas, iou_loss))
         is_small = (high - low + 1 < min_size).any(-1)
@@ -167,12 +171,14 @@ def _decoded(centres: Tracer, reach: Tracer, deltas: Tracer, moves_corners: bool
     if moves_corners:
         return centres - reach + deltas[..., :2], centres + reach + deltas[..., 2:]
     sides = 2 * reach + 1
-    centres, reach = deltas[..., :2] * sides + centres, (ops.apply("exp", deltas[..., 2:]) * sides - 1) / 2
+    centres = deltas[..., :2] * sides + centres
+    reach = (ops.apply("exp", deltas[..., 2:]) * sides - 1) / 2
     return centres - reach, centres + reach
 
 
 def _survivors(boxes: Tracer, scores: Tracer, threshold: ArrayLike, count: int) -> Tracer:
-    """So many boxes, by going round those that suppression keeps. A box includes its last pixel, unless it is empty."""
-    low, high = boxes[:, :2], boxes[:, 2:]
+    """Exactly `count` boxes: those that suppression keeps, repeated as needed. A box includes its last pixel."""
+    low = boxes[:, :2]
+    high = boxes[:, 2:]
     kept = non_max_suppression(concatenate([low, (high + 1).clip(low)], 1), scores, threshold, count)
     return cond(kept.size, lambda: boxes[kept[arange(count) % kept.size]], lambda: zeros((count, 4), boxes.dtype))

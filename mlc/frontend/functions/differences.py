@@ -35,7 +35,8 @@ def _cut(x: Tracer, axis: int, start: int | None, stop: int | None) -> Tracer:
 
 @array_function
 def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None) -> Tracer:
-    x, order = arguments.require_rank(array(a), "diff", 1), arguments.static_int(n, "the order of diff")
+    x = arguments.require_rank(array(a), "diff", 1)
+    order = arguments.static_int(n, "the order of diff")
     along = arguments.axis(axis, x.ndim)
     if order < 0:
         raise DomainError(f"the order of diff cannot be negative: {order}")
@@ -60,9 +61,11 @@ def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None
 @array_function
 def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = 2 * math.pi) -> Tracer:
     """Add multiples of the period, so that each jump of at least `discont` becomes one of at most half a period."""
-    x, cycle = arguments.require_real(array(p), "unwrap"), operand(period)
+    x = arguments.require_real(array(p), "unwrap")
+    cycle = operand(period)
     jumps = diff(x, axis=axis)
-    along, dtype = arguments.axis(axis, x.ndim), result_type([jumps, cycle])
+    along = arguments.axis(axis, x.ndim)
+    dtype = result_type([jumps, cycle])
     half = cycle / 2 if is_float(dtype) else cycle // 2
     shortest = (jumps - -half) % cycle + -half
     has_ties = True if is_float(dtype) else cycle % 2 == 0
@@ -78,7 +81,8 @@ def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: A
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
     """Each axis has a scalar spacing or an array of coordinates. One scalar can serve for all."""
     x = inexact(array(f))
-    axes, spacings = arguments.axes(axis, x.ndim), [operand(spacing) for spacing in varargs or [1.0]]
+    axes = arguments.axes(axis, x.ndim)
+    spacings = [operand(spacing) for spacing in varargs or [1.0]]
     if len(spacings) == 1 and not _is_coordinates(spacings[0]):
         spacings *= len(axes)
     if len(spacings) != len(axes):
@@ -94,7 +98,8 @@ def _is_coordinates(spacing: Operand) -> bool:
 
 
 def _slope(x: Tracer, axis: int, spacing: Operand, order: int) -> Tracer:
-    n, h = x.sizes[axis], spacing if isinstance(spacing, Tracer) else weak_scalar(spacing)
+    n = x.sizes[axis]
+    h = spacing if isinstance(spacing, Tracer) else weak_scalar(spacing)
     check(ctl.Requirement(n, order + 1, INT_MAX, "shape", f"gradient needs {order + 1} elements on an axis, not {{0}}"))
     if not h.ndim:
         return _even_slope(x, axis, h, order)
@@ -131,7 +136,8 @@ def _even_slope(x: Tracer, axis: int, h: Tracer, order: int) -> Tracer:
 
 def _uneven_slope(x: Tracer, axis: int, gaps: Tracer, order: int) -> Tracer:
     """The slope of the parabola through each element and its neighbours. At order 1, the ends take that of a line."""
-    left, right = _cut(gaps, axis, None, -1), _cut(gaps, axis, 1, None)
+    left = _cut(gaps, axis, None, -1)
+    right = _cut(gaps, axis, 1, None)
     span = left + right
     inside = (
         -right / (left * span) * _cut(x, axis, None, -2)
@@ -160,7 +166,8 @@ def _end_terms(values: list[Tracer], near: Tracer, far: Tracer) -> list[Tracer]:
 @array_function
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tracer:
     heights = array(y)
-    along, widths = arguments.axis(axis, heights.ndim), operand(dx)
+    along = arguments.axis(axis, heights.ndim)
+    widths = operand(dx)
     if x is not None:
         points = array(x)
         widths = (

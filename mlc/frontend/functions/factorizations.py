@@ -87,7 +87,7 @@ def square_matrices(a: ArrayLike) -> Tracer:
 
 
 def right_sides(b: ArrayLike, rows: Expr, error: str = "shape") -> Tracer:
-    """As matrices in double precision with so many rows. A vector is one column."""
+    """The right sides of a system as matrices in double precision, with this many rows. A vector is one column."""
     x = _in_double(arguments.require_rank(array(b), "the right side", 1))
     x = x[:, None] if x.ndim == 1 else x
     check(ctl.Requirement(x.sizes[-2], rows, rows, error, "the right side has {0} rows, and the matrix {1}", (rows,)))
@@ -103,7 +103,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tracer:
 
 
 def inverse(a: Tracer) -> tuple[Tracer, Tracer]:
-    """Also whether each matrix has one."""
+    """The inverse of each matrix, and whether each has one."""
     return systems.solved_if_regular(a, eye(a.shape[-1]))
 
 
@@ -197,7 +197,8 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tracer:
 @traced
 def complex_eig(a: ArrayLike, wants_vectors: bool) -> EigResult:
     """NumPy's `eig`, but complex even if every eigenvalue is real."""
-    x, dtype = square_matrices(a), complex_dtype(result_dtype(a))
+    x = square_matrices(a)
+    dtype = complex_dtype(result_dtype(a))
     n = x.sizes[-1]
     arguments.require(isfinite(x), "Array must not contain infs or NaNs", "linalg")
     shapes = [(n,), (n if wants_vectors else ZERO, n), ()]
@@ -300,12 +301,14 @@ def matrix_rank(A: ArrayLike, tol: Any = None, hermitian: bool = False, *, rtol:
 
 @defines("linalg.lstsq")
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> tuple[Tracer, Tracer, Tracer, Tracer]:
-    """As in LAPACK's `gelss`: a QR factorisation makes the matrix small, and its singular values decide the rank."""
+    """Solve least squares as LAPACK's `gelss` does: QR makes the matrix small, and its SVD gives the rank."""
     if array(a).ndim != 2 or array(b).ndim not in (1, 2):
         raise LinAlgError("lstsq takes one matrix, and a vector or a matrix of right sides")
-    x, dtype = matrices(a), result_dtype(a, b)
+    x = matrices(a)
+    dtype = result_dtype(a, b)
     m, n = x.sizes
-    sides, count = right_sides(b, m, "linalg"), algebra.minimum(m, n)
+    sides = right_sides(b, m, "linalg")
+    count = algebra.minimum(m, n)
     r, rotated = routines.on_stacks(reflections.reduced, promote([x, sides]), [(count, n), sides.sizes])
     u, values, vt = svd(r, full_matrices=False)
     asked = _longer_side(x) * _EPSILON if rcond is None else array(rcond, F64)

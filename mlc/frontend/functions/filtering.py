@@ -50,11 +50,13 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Tracer:
 
 @array_function
 def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Tracer:
-    x, ends = array(filt), arguments.choice(str(trim).lower(), "trim", ("fb", "bf", "f", "b"))
+    x = array(filt)
+    ends = arguments.choice(str(trim).lower(), "trim", ("fb", "bf", "f", "b"))
     cuts = [slice(None)] * x.ndim
     for along in arguments.axes(axis, x.ndim):
         is_used = x.any(tuple(k for k in range(x.ndim) if k != along))
         places = ops.iota(is_used.sizes)
-        start, stop = places.min(initial=is_used.size, where=is_used), places.max(initial=-1, where=is_used) + 1
+        start = places.min(initial=is_used.size, where=is_used)
+        stop = places.max(initial=-1, where=is_used) + 1
         cuts[along] = slice(start if "f" in ends else None, stop if "b" in ends else None)
     return x[tuple(cuts)]

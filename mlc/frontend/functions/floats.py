@@ -108,7 +108,8 @@ def imag(val: ArrayLike) -> Tracer:
 @defines("round", "around")
 def round(a: ArrayLike, decimals: int = 0) -> Tracer:
     """Halves go to the even neighbour."""
-    x, places = array(a), arguments.static_int(decimals, "decimals")
+    x = array(a)
+    places = arguments.static_int(decimals, "decimals")
     if is_complex(x.dtype):
         return ops.complex_(round(x.real, places), round(x.imag, places))
     if is_integer(x.dtype) and places >= 0:
@@ -137,7 +138,8 @@ def modf(x: Tracer) -> tuple[Tracer, Tracer]:
 @in_float32
 def frexp(x: Tracer) -> tuple[Tracer, Tracer]:
     limits = _limits(x)
-    width, half = int(limits.nmant), int(limits.maxexp) - 2  # the exponent field of 0.5
+    width = int(limits.nmant)
+    half = int(limits.maxexp) - 2  # the exponent field of 0.5
     field = (1 << int(limits.nexp)) - 1 << width
     is_subnormal = abs(x) < limits.smallest_normal
     bits = _bits(where(is_subnormal, x * 2.0**width, x))

@@ -215,7 +215,8 @@ def _frequencies(cycles: Tracer, n: Expr, d: ArrayLike) -> Tracer:
 @defines("fft.fftfreq")
 def fftfreq(n: IntLike, d: ArrayLike = 1.0) -> Tracer:
     count = arguments.count(n, "the number of points")
-    positions, length = ops.iota((count,)), ops.from_expr(count)
+    positions = ops.iota((count,))
+    length = ops.from_expr(count)
     return _frequencies(ops.where(2 * positions < length, positions, positions - length), count, d)
 
 

@@ -43,7 +43,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: IntLike = 0)
     bins = arguments.require_rank(array(x, I64 if isinstance(x, list) and not x else None), "bincount", 1, 1)
     if is_inexact(bins.dtype):
         raise ArgumentError(f"bincount counts integers, not {bins.dtype}")
-    trace, bins = current(), ops.cast(bins, U8) if bins.dtype == BOOL else bins
+    trace = current()
+    bins = ops.cast(bins, U8) if bins.dtype == BOOL else bins
     if weights is not None:
         weights = arguments.with_shape(_real_weights(weights), bins.sizes, "bincount's array and its weights")
     message = "bincount cannot count a negative number: {0}"
@@ -64,7 +65,8 @@ def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights
         return edges
     x = _ordered(a)
     given = _extent(x) if range is None else [operand(end) for end in arguments.items(range)]
-    edges, dtype = _even_edges(given, bins), result_type([x, *given])
+    edges = _even_edges(given, bins)
+    dtype = result_type([x, *given])
     edges = ops.cast(edges, dtype if is_float(dtype) else F64)
     arguments.require(edges[:-1] < edges[1:], "a histogram's range is too narrow for its number of bins")
     return edges
@@ -99,11 +101,13 @@ def _slots(x: Tracer, edges: Tracer) -> Tracer:
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Tracer, Tracer]:
-    x, dtype = _ordered(a), I64
+    x = _ordered(a)
+    dtype = I64
     edges = histogram_bin_edges(x, bins, range)
     if weights is not None:
         given = ops.flatten(arguments.with_shape(array(weights), x.sizes, "a histogram's array and its weights"))
-        weights, dtype = ops.cast(given, F64) if is_float(given.dtype) else given, given.dtype
+        weights = ops.cast(given, F64) if is_float(given.dtype) else given
+        dtype = given.dtype
     counts = ops.cast(_totals(_slots(ops.flatten(x), edges), edges.sizes[0] + 1, weights)[1:-1], dtype)
     return counts / ops.cast(edges[1:] - edges[:-1], F64) / counts.sum() if density else counts, edges
 

@@ -71,7 +71,8 @@ def unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[Tracer, ...]:
 
 @array_function
 def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Tracer:
-    sizes, positions = arguments.shape(dims), arguments.sequence(multi_index, "the indices")
+    sizes = arguments.shape(dims)
+    positions = arguments.sequence(multi_index, "the indices")
     if len(positions) != len(sizes):
         raise ShapeError(f"ravel_multi_index has {len(positions)} indices for {len(sizes)} axes")
     flat = ops.scalar(0, I64)

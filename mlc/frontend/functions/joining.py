@@ -40,7 +40,8 @@ def _require_same_rank(pieces: Sequence[Tracer], function: str) -> None:
 def concatenate(arrays: Sequence[ArrayLike], /, axis: int | None = 0, *, dtype: Any = None) -> Tracer:
     pieces = _pieces(arrays, "concatenate")
     if axis is None:
-        pieces, axis = [ops.flatten(x) for x in pieces], 0
+        pieces = [ops.flatten(x) for x in pieces]
+        axis = 0
     _require_same_rank(pieces, "concatenate")
     along = arguments.axis(axis, arguments.require_rank(pieces[0], "concatenate", 1).ndim)
     if (target := optional_dtype(dtype)) is None:
@@ -104,9 +105,11 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     x, along = arguments.along(arr, axis)
     if _is_several(obj):
         return _inserted(x, along, _insertion_points(obj, x.sizes[along], along), array(values, x.dtype))
-    n, position = x.sizes[along], arguments.integer(obj, "the position")
+    n = x.sizes[along]
+    position = arguments.integer(obj, "the position")
     check(ctl.index_in_range(position, n, f"axis {along}")._replace(high=n))
-    new, cut = array(values, x.dtype), ctl.wrapped(position, n)
+    new = array(values, x.dtype)
+    cut = ctl.wrapped(position, n)
     new = ops.move_axes(ops.expand(new, range(x.ndim - new.ndim)), [0], [along])
     new = ops.broadcast(new, ops.resized(x.sizes, along, new.sizes[along]))
     return ops.concat([ops.narrow(x, along, 0, cut), new, ops.narrow(x, along, cut, n - cut)], along)
@@ -197,7 +200,8 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
         cuts = pairwise([None, *indices_or_sections, None])
         return [x[(*[slice(None)] * along, slice(*cut))] for cut in cuts]
     sections = _section_count(indices_or_sections)
-    each, extra = x.sizes[along] // sections, x.sizes[along] % sections
+    each = x.sizes[along] // sections
+    extra = x.sizes[along] % sections
     return [
         ops.narrow(x, along, each * k + algebra.minimum(extra, k), each + algebra.less(k, extra))
         for k in range(sections)
@@ -229,12 +233,15 @@ def _split_along(name: str, axis: int, rank: int) -> Callable[..., Any]:
     return defines(name)(function)
 
 
-vsplit, hsplit, dsplit = _split_along("vsplit", 0, 2), _split_along("hsplit", 1, 1), _split_along("dsplit", 2, 3)
+vsplit = _split_along("vsplit", 0, 2)
+hsplit = _split_along("hsplit", 1, 1)
+dsplit = _split_along("dsplit", 2, 3)
 
 
 @array_function
 def tile(A: ArrayLike, reps: ShapeLike) -> Tracer:
-    x, counts = array(A), arguments.shape(reps)
+    x = array(A)
+    counts = arguments.shape(reps)
     rank = max(x.ndim, len(counts))
     pairs = list(zip((*[ONE] * (rank - len(counts)), *counts), (*[ONE] * (rank - x.ndim), *x.sizes), strict=True))
     spread = ops.reshape(x, [n for _, size in pairs for n in (ONE, size)])
@@ -244,7 +251,8 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Tracer:
 @defines("resize")
 def numpy_resize(a: ArrayLike, new_shape: ShapeLike) -> Tracer:
     """The elements over and over until they fill the shape, or zeros if there are none. `mlc.resize` is for images."""
-    x, sizes = ops.flatten(array(a)), arguments.shape(new_shape)
+    x = ops.flatten(array(a))
+    sizes = arguments.shape(new_shape)
     for size in sizes:
         check(ctl.Requirement(size, 0, INT_MAX, "shape", "a size cannot be negative: {0}"))
     period = algebra.maximum(x.sizes[0], 1)
@@ -273,7 +281,8 @@ def _repeated_positions(counts: Tracer, n: Expr) -> Tracer:
     """Each position below n, as often as it counts: the number of runs that have ended before each place."""
     if is_inexact(arguments.require_rank(counts, "repeat's counts", 1, 1).dtype):
         raise ArgumentError(f"the number of repeats must be an integer, not {counts.dtype}")
-    trace, (given,) = current(), counts.sizes
+    trace = current()
+    (given,) = counts.sizes
     if given != n:
         fits = (ops.from_expr(given) == 1) | (ops.from_expr(given) == ops.from_expr(n))
         message = "repeat has {1} counts for {2} elements"

@@ -84,10 +84,12 @@ def cond(x: ArrayLike, p: Any = None) -> Tracer:
 
 @defines("linalg.matrix_power")
 def matrix_power(a: ArrayLike, n: int) -> Tracer:
-    x, exponent = arguments.require_rank(array(a), "matrix_power", 2), arguments.static_int(n, "the exponent")
+    x = arguments.require_rank(array(a), "matrix_power", 2)
+    exponent = arguments.static_int(n, "the exponent")
     arguments.require_equal(x.sizes[-2], x.sizes[-1], "matrix_power needs square matrices, not {0} by {1}")
     if exponent < 0:
-        x, exponent = factorizations.inv(x), -exponent
+        x = factorizations.inv(x)
+        exponent = -exponent
     result = x if exponent else ops.broadcast(eye(x.shape[-1], dtype=x.dtype), x.sizes)
     for bit in format(exponent, "b")[1:]:
         result = result @ result @ x if bit == "1" else result @ result

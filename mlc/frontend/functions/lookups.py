@@ -62,9 +62,11 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -
 
 @array_function
 def diagonal(a: ArrayLike, offset: IntLike = 0, axis1: int = 0, axis2: int = 1) -> Tracer:
-    x, k = arguments.require_rank(array(a), "diagonal", 2), arguments.integer(offset, "the offset")
+    x = arguments.require_rank(array(a), "diagonal", 2)
+    k = arguments.integer(offset, "the offset")
     axes = arguments.axes([axis1, axis2], x.ndim)
-    row, column = algebra.maximum(-k, 0), algebra.maximum(k, 0)
+    row = algebra.maximum(-k, 0)
+    column = algebra.maximum(k, 0)
     steps = ops.iota((algebra.maximum(algebra.minimum(x.sizes[axes[0]] - row, x.sizes[axes[1]] - column), 0),))
     lines = {
         axis: steps if first == 0 else steps + ops.from_expr(first)
@@ -87,8 +89,10 @@ def diag(v: ArrayLike, k: IntLike = 0) -> Tracer:
 
 @array_function
 def diagflat(v: ArrayLike, k: IntLike = 0) -> Tracer:
-    x, offset = ops.flatten(array(v)), arguments.integer(k, "k")
-    above, below = algebra.maximum(offset, 0), algebra.maximum(-offset, 0)
+    x = ops.flatten(array(v))
+    offset = arguments.integer(k, "k")
+    above = algebra.maximum(offset, 0)
+    below = algebra.maximum(-offset, 0)
     n = x.sizes[0] + above + below
     columns = ops.update_window(ops.full((n,), 0, x.dtype), x, [above], [1])
     return ops.where(diagonal_offsets(n, n) == ops.from_expr(offset), columns, ops.scalar(0, x.dtype))
@@ -114,7 +118,8 @@ def triu(m: ArrayLike, k: IntLike = 0) -> Tracer:
 
 @defines("lib.stride_tricks.sliding_window_view")
 def sliding_window_view(x: ArrayLike, window_shape: Any, axis: Axes = None) -> Tracer:
-    result, widths = array(x), arguments.shape(window_shape)
+    result = array(x)
+    widths = arguments.shape(window_shape)
     rank = result.ndim
     axes = list(range(rank)) if axis is None else [arguments.axis(k, rank) for k in arguments.items(axis)]
     if len(axes) != len(widths):

@@ -14,7 +14,7 @@ __all__ = ["erf", "sigmoid", "softmax"]
 
 
 def _floating(x: ArrayLike) -> Tracer:
-    """In the dtype that exp would give."""
+    """The array in the float dtype that `exp` would give for it."""
     return converted("exp", [array(x)], None)[0]
 
 
@@ -39,7 +39,8 @@ def sigmoid(x: ArrayLike, /) -> Tracer:
 def softmax(x: ArrayLike, /, axis: Axes = -1) -> Tracer:
     """exp(x) / sum(exp(x)) along the axes, computed without overflow."""
     given = _floating(x)
-    z, axes = at_least_float32(given), arguments.axes(axis, given.ndim)
+    z = at_least_float32(given)
+    axes = arguments.axes(axis, given.ndim)
     if any(z.sizes[k] == 0 for k in axes):
         return given
     weights = ops.apply("exp", z - reduce(z, Combiner.MAX, axes, True))

@@ -35,7 +35,9 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tracer:
 def _slide(name: str, a: ArrayLike, v: ArrayLike, mode: str) -> Tracer:
     """The part of the full convolution that the mode asks for."""
     x, kernel = (ops.flatten(arguments.require_rank(z, name, 0, 1)) for z in promote([array(a), array(v)]))
-    (n,), (m,), dtype = x.sizes, kernel.sizes, x.dtype
+    (n,) = x.sizes
+    (m,) = kernel.sizes
+    dtype = x.dtype
     short, long = algebra.minimum(n, m), algebra.maximum(n, m)
     check(ctl.Requirement(short, 1, INT_MAX, "shape", f"{name} needs arrays that are not empty"))
     centre = (short - 1 + (algebra.less(n, m) if name == "correlate" else 0)) // 2

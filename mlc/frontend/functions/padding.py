@@ -196,7 +196,8 @@ def _with_odd_mirrors(x: Tracer, axis: int, before: Expr, after: Expr, mode: str
 
 def _extended(x: Tracer, axis: int, before: Expr, after: Expr, mode: str) -> Tracer:
     """Borders that x certainly covers are slices of it. Wider or dynamic ones are looked up."""
-    n, skip = x.sizes[axis], int(mode == "reflect")
+    n = x.sizes[axis]
+    skip = int(mode == "reflect")
     if mode == "edge" and algebra.proves_le(1, n):
         return _between(x, axis, before, after, ops.narrow(x, axis, ZERO, 1), ops.narrow(x, axis, n - 1, 1))
     if mode != "edge" and algebra.proves_le(algebra.maximum(before, after) + skip, n):

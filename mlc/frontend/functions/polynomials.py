@@ -54,7 +54,8 @@ def polyfit(
     powers = (points + np.float64(0))[:, None] ** np.arange(terms - 1, -1, -1)
     if w is not None:
         weights = arguments.with_shape(array(w) + 0.0, points.sizes, "polyfit's w and x")
-        powers, values = powers * weights[:, None], (values.T * weights).T
+        powers = powers * weights[:, None]
+        values = (values.T * weights).T
     lengths = (powers * powers.conj()).real.sum(0) ** 0.5
     scaled = powers / lengths
     cutoff = array(points.shape[0], part_dtype(points.dtype)) * np.finfo(points.dtype).eps if rcond is None else rcond
@@ -129,7 +130,8 @@ def polymul(a1: ArrayLike, a2: ArrayLike) -> Tracer:
 def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Tracer, Tracer]:
     """The quotient and the remainder of a long division."""
     dividend, divisor = promote([inexact(_coefficients(p, "polydiv")) for p in (u, v)])
-    (n,), (m,) = dividend.sizes, divisor.sizes
+    (n,) = dividend.sizes
+    (m,) = divisor.sizes
     check(ctl.Requirement(algebra.minimum(n, m), 1, INT_MAX, "bounds", "polydiv needs coefficients to divide"))
     steps = algebra.maximum(n - m + 1, 0)
     scale = 1 / divisor[0]
@@ -141,7 +143,8 @@ def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Tracer, Tracer]:
         reduced = ops.narrow(rest, 0, start, m) - factor * divisor
         return quotient.at[k].set(factor), ops.update_window(rest, reduced, [start], [1])
 
-    quotient, rest = ops.full((algebra.maximum(steps, 1),), 0, dividend.dtype), dividend
+    quotient = ops.full((algebra.maximum(steps, 1),), 0, dividend.dtype)
+    rest = dividend
     if steps != 0:
         quotient, rest = fori_loop(0, ops.from_expr(steps), eliminate, (quotient, rest))
     return quotient, _trimmed(rest, ~(abs(rest) <= NEGLIGIBLE))

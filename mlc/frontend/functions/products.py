@@ -16,7 +16,8 @@ __all__ = ["cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensor
 
 def contract(a: Tracer, b: Tracer, batch: int, summed: int) -> Tracer:
     """[batch..., rows..., summed...] times [batch..., summed..., columns...] is [batch..., rows..., columns...]."""
-    rows, columns = a.sizes[batch : a.ndim - summed], b.sizes[batch + summed :]
+    rows = a.sizes[batch : a.ndim - summed]
+    columns = b.sizes[batch + summed :]
     lhs = ops.reshape(a, (*a.sizes[:batch], algebra.product(rows), algebra.product(a.sizes[a.ndim - summed :])))
     rhs = ops.reshape(b, (*b.sizes[:batch], algebra.product(b.sizes[batch:][:summed]), algebra.product(columns)))
     return ops.reshape(ops.dot(lhs, rhs), (*a.sizes[:batch], *rows, *columns))
@@ -30,7 +31,8 @@ def _mismatch(name: str, a: Tracer, b: Tracer) -> str:
 @defines("matmul", "linalg.matmul")
 def matmul(x1: ArrayLike, x2: ArrayLike, /, *, dtype: Any = None) -> Tracer:
     a, b = (arguments.require_rank(x, "matmul", 1) for x in converted("matmul", [array(x1), array(x2)], dtype))
-    depth, other = a.sizes[-1], b.sizes[max(b.ndim - 2, 0)]
+    depth = a.sizes[-1]
+    other = b.sizes[max(b.ndim - 2, 0)]
     if depth.value is not None and other.value is not None:  # else ten.dot has its own check
         arguments.require_equal(depth, other, _mismatch("matmul", a, b))
     if b.ndim <= 2:  # a's batches are just more rows
@@ -60,7 +62,8 @@ def _sum_over(name: str, a: Tracer, b: Tracer, a_axes: Sequence[int], b_axes: Se
         arguments.require_equal(a.sizes[a_axis], b.sizes[b_axis], _mismatch(name, a, b))
     if not count:
         return ops.expand(a, range(a.ndim, a.ndim + b.ndim)) * b
-    a, b = ops.move_axes(a, a_axes, range(a.ndim - count, a.ndim)), ops.move_axes(b, b_axes, range(count))
+    a = ops.move_axes(a, a_axes, range(a.ndim - count, a.ndim))
+    b = ops.move_axes(b, b_axes, range(count))
     return contract(a, b, 0, count)
 
 

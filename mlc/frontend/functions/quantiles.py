@@ -63,7 +63,8 @@ def median(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer
 @array_function
 def nanmedian(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
     rows = _sorted_rows(a, axis, keepdims)
-    n, place = (rows == rows).sum(-1, keepdims=True), ops.iota(rows.sizes[-1:])
+    n = (rows == rows).sum(-1, keepdims=True)
+    place = ops.iota(rows.sizes[-1:])
     return rows.mean(-1, where=((n - 1) // 2 <= place) & (place <= n // 2))
 
 
@@ -95,7 +96,7 @@ def _blend(low: Tracer, high: Tracer, weight: Tracer, dtype: DType) -> Tracer:
 
 
 def _quantiles(rows: Tracer, n: Tracer, q: Tracer, method: str, dtype: DType | None) -> Tracer:
-    """Of the first n elements of each row, along the last axis. Without a dtype they are elements, not blends."""
+    """The quantiles of the first n elements of each sorted row. Without a dtype they are elements, and not blends."""
     place = _place(method, ops.cast(n, q.dtype), q)
     below = ops.apply("floor", place)
 
@@ -106,12 +107,14 @@ def _quantiles(rows: Tracer, n: Tracer, q: Tracer, method: str, dtype: DType | N
 
 
 def _quantile_function(name: str) -> Callable[..., Any]:
-    skips_nan, whole = name.startswith("nan"), 100 if name.endswith("percentile") else 1
+    skips_nan = name.startswith("nan")
+    whole = 100 if name.endswith("percentile") else 1
 
     def function(
         a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
     ) -> Tracer:
-        rows, given = _sorted_rows(arguments.require_real(array(a), name), axis, keepdims), operand(q)
+        rows = _sorted_rows(arguments.require_real(array(a), name), axis, keepdims)
+        given = operand(q)
         arguments.choice(method, "method", _METHODS)
         arguments.require((given >= 0) & (given <= whole), f"{name} needs q from 0 to {whole}")
         levels = array(given) if whole == 1 else array(given) / whole

@@ -45,7 +45,8 @@ def reduce(
     x: Tracer, kind: Combiner, axis: Axes, keepdims: bool, initial: ArrayLike = None, where: ArrayLike = True
 ) -> Tracer:
     """A reduction in x's own dtype, with NumPy's options."""
-    axes, has_identity = reduced_axes(x, axis), kind not in (Combiner.MIN, Combiner.MAX)
+    axes = reduced_axes(x, axis)
+    has_identity = kind not in (Combiner.MIN, Combiner.MAX)
     if where is not True:
         if initial is None and not has_identity:
             raise DomainError(f"{kind.value} has no identity, so where= needs initial=")
@@ -135,14 +136,18 @@ def _cumulative(kind: Combiner, name: str) -> Callable[..., Any]:
 
 
 # mlc.sum and mlc.prod keep bools as they are; np.sum(x) and x.sum() count them, as NumPy does.
-sum, prod = _arithmetic(Combiner.ADD, "sum", counts_bools=False), _arithmetic(Combiner.MUL, "prod", counts_bools=False)
+sum = _arithmetic(Combiner.ADD, "sum", counts_bools=False)
+prod = _arithmetic(Combiner.MUL, "prod", counts_bools=False)
 numpy_sum = _arithmetic(Combiner.ADD, "sum", counts_bools=True)
 numpy_prod = _arithmetic(Combiner.MUL, "prod", counts_bools=True)
 min = amin = _extremum(Combiner.MIN)
 max = amax = _extremum(Combiner.MAX)
-argmin, argmax = _position(Combiner.ARGMIN), _position(Combiner.ARGMAX)
-any, all = _quantifier(Combiner.OR, "any"), _quantifier(Combiner.AND, "all")
-cumsum, cumprod = _running(Combiner.ADD, "cumsum"), _running(Combiner.MUL, "cumprod")
+argmin = _position(Combiner.ARGMIN)
+argmax = _position(Combiner.ARGMAX)
+any = _quantifier(Combiner.OR, "any")
+all = _quantifier(Combiner.AND, "all")
+cumsum = _running(Combiner.ADD, "cumsum")
+cumprod = _running(Combiner.MUL, "cumprod")
 cumulative_sum = _cumulative(Combiner.ADD, "cumulative_sum")
 cumulative_prod = _cumulative(Combiner.MUL, "cumulative_prod")
 

@@ -52,7 +52,8 @@ def resize(
 
     `scales` has a factor for each of these axes, to use in place of new size / old size, and `roi` a (start, end) pair.
     """
-    given, sizes = array(x), arguments.shape(size)
+    given = array(x)
+    sizes = arguments.shape(size)
     arguments.require_rank(given, f"resize to {len(sizes)} sizes", len(sizes))
     radius = RADII[arguments.choice(mode, "mode", list(RADII))]
     rounding = arguments.choice(nearest_mode, "nearest_mode", ROUNDINGS)
@@ -183,7 +184,8 @@ class Filter:
     exclude_outside: bool
 
     def weights(self, distance: Tracer) -> Tracer:
-        d, a = abs(distance), self.cubic_coefficient
+        d = abs(distance)
+        a = self.cubic_coefficient
         if self.radius == 1:
             return (1 - d).clip(0, None)
         return ops.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a * (d < 2))

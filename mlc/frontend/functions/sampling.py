@@ -41,7 +41,7 @@ def _float_dtype(dtype: Any) -> DType:
 
 
 def _shape(size: Any, *parameters: Tracer) -> Shape:
-    """Of the samples. A size that is given must hold the shapes of the parameters."""
+    """The shape of the samples. If a size is given, the parameters must broadcast to it."""
     if size is None:
         return ops.common_shape([x.sizes for x in parameters]) if parameters else ()
     shape = arguments.shape(size)
@@ -96,7 +96,8 @@ class Sampler:
         return self._normal(_shape(size), _float_dtype(dtype))
 
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tracer:
-        mean, deviation = _real(loc), _not_negative(scale, "scale")
+        mean = _real(loc)
+        deviation = _not_negative(scale, "scale")
         return mean + deviation * self._normal(_shape(size, mean, deviation))
 
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Any = None) -> Tracer:
@@ -135,7 +136,8 @@ class Sampler:
         return self._fill(_shape(size, mean), I64, discrete.poisson, mean)
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Any = None) -> Tracer:
-        trials, chance = array(n, I64), _real(p)
+        trials = array(n, I64)
+        chance = _real(p)
         if is_float(array(n).dtype) and trials.ndim:
             raise ArgumentError("binomial's n must be integers")
         arguments.require((chance >= 0) & (chance <= 1), "p < 0, p > 1 or p is NaN")
@@ -150,7 +152,8 @@ class Sampler:
             raise ArgumentError(f"integers cannot be of {kind}")
         low, high = (0, low) if high is None else (low, high)
         if type(high) is int and not endpoint:  # which may be 2 ** 63 or 2 ** 64
-            high, endpoint = high - 1, True
+            high = high - 1
+            endpoint = True
         first, end = _whole(low), _whole(high)
         shape = _shape(size, first, end)
         least, greatest = (0, 1) if kind == BOOL else dtypes.limits(kind)
@@ -180,7 +183,8 @@ class Sampler:
             raise DomainError("choice takes an integer or an array")
         along = arguments.axis(axis, max(items.ndim, 1))
         population = items.sizes[along] if items.ndim else arguments.integer(a, "the population")
-        total, count = ops.from_expr(population), ops.from_expr(algebra.product(shape))
+        total = ops.from_expr(population)
+        count = ops.from_expr(algebra.product(shape))
         arguments.require((total > 0) | (count == 0), "choice has nothing to choose from")
         chances = None if p is None else _chances(p, population)
         if not replace:

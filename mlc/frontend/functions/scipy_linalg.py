@@ -21,7 +21,7 @@ _IS_TRANSPOSED = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
 
 
 def _dtype(*given: ArrayLike) -> DType:
-    """Of single precision if that holds every value of each."""
+    """The dtype that SciPy computes in: single precision if that holds every value of each array, and else double."""
     return promote_keys([F32, *(widened(array(x).dtype) for x in given)])
 
 
@@ -70,7 +70,8 @@ def solve_triangular(
     if not unit_diagonal:
         arguments.require(matrix.diagonal(0, -2, -1) != 0, "singular matrix: its diagonal has a zero", "linalg")
     if _is_transposed(trans):
-        matrix, lower = adjoint(matrix) if _is_conjugated(trans) else matrix.mT, not lower
+        matrix = adjoint(matrix) if _is_conjugated(trans) else matrix.mT
+        lower = not lower
     return _like(b, _substituted(matrix, sides, is_lower=bool(lower), has_unit_diagonal=bool(unit_diagonal)), a)
 
 

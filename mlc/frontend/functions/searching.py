@@ -23,12 +23,14 @@ __all__ = ["digitize", "interp", "searchsorted"]
 @array_function
 def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Tracer:
     """Every query takes the same number of steps and no branch, so that many run side by side."""
-    table, queries = arguments.require_rank(array(a), "searchsorted", 1, 1), array(v)
+    table = arguments.require_rank(array(a), "searchsorted", 1, 1)
+    queries = array(v)
     is_left = arguments.choice(side, "side", ("left", "right")) == "left"
     order = None if sorter is None else arguments.with_shape(array(sorter), table.sizes, "the array and its sorter")
     if order is not None and not is_integer(order.dtype):
         raise ArgumentError(f"a sorter must hold integers, not {order.dtype}")
-    queries, (n,) = ops.cast(queries, result_type([table, queries])), table.sizes
+    queries = ops.cast(queries, result_type([table, queries]))
+    (n,) = table.sizes
     steps = frexp(ops.from_expr(n, F64))[1] if n.value is None else n.value.bit_length()
 
     def search(query: Tracer) -> Tracer:
@@ -57,7 +59,8 @@ def _precedes(a: Tracer, b: Tracer) -> Tracer:
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tracer:
     arguments.require_real(array(x), "digitize")
     edges = arguments.require_rank(arguments.require_real(array(bins), "digitize"), "digitize", 1, 1)
-    rises, falls = (edges[:-1] < edges[1:]).any(), (edges[:-1] > edges[1:]).any()
+    rises = (edges[:-1] < edges[1:]).any()
+    falls = (edges[:-1] > edges[1:]).any()
     arguments.require(~(rises & falls), "digitize's bins must be in increasing or decreasing order")
     found = searchsorted(ops.where(falls, edges[::-1], edges), x, "left" if right else "right")
     return ops.where(falls, edges.size - found, found)
@@ -92,15 +95,20 @@ def interp(
     arguments.require(length != 0, "interp's period cannot be zero")
     order = argsort(xs := xs % length)
     xs, ys = xs[order], ys[order]
-    xs, ys = ops.concat([xs[-1:] - length, xs, xs[:1] + length], 0), ops.concat([ys[-1:], ys, ys[:1]], 0)
+    xs = ops.concat([xs[-1:] - length, xs, xs[:1] + length], 0)
+    ys = ops.concat([ys[-1:], ys, ys[:1]], 0)
     return _between(at % length, xs, ys)
 
 
 def _between(at: Tracer, xs: Tracer, ys: Tracer) -> Tracer:
     """The line through the points on either side. Where one end is infinite, it is drawn from the other."""
     after = searchsorted(xs, at, "right")
-    low, high = (after - 1).clip(0), after.clip(None, xs.size - 1)
-    x0, x1, y0, y1 = xs[low], xs[high], ys[low], ys[high]
+    low = (after - 1).clip(0)
+    high = after.clip(None, xs.size - 1)
+    x0 = xs[low]
+    x1 = xs[high]
+    y0 = ys[low]
+    y1 = ys[high]
     slope = (y1 - y0) / (x1 - x0)
     forwards, backwards = slope * (at - x0) + y0, slope * (at - x1) + y1
     backwards = ops.where((backwards != backwards) & (y0 == y1) & (at == at), y0, backwards)

@@ -42,8 +42,9 @@ class UniqueInverseResult(NamedTuple):
 
 
 def _starts(ordered: Tracer, equal_nan: bool) -> Tracer:
-    """Which elements or rows differ from the one before. The first does."""
-    earlier, later = ordered[:-1], ordered[1:]
+    """A mask of the elements or rows that differ from the one before. It is true for the first."""
+    earlier = ordered[:-1]
+    later = ordered[1:]
     differs = earlier != later
     if equal_nan and is_inexact(ordered.dtype):
         differs = differs & (earlier == earlier)  # only NaN follows NaN
@@ -65,7 +66,8 @@ def unique(
 ) -> Any:
     whole = array(ar)
     x, along = arguments.along(whole, axis)
-    n, order = x.sizes[along], None
+    n = x.sizes[along]
+    order = None
     if x.ndim == 1:
         order = argsort(x) if return_index or return_inverse else None
         ordered = sort(x) if order is None else x[order]
@@ -111,7 +113,8 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
 
 @array_function
 def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False) -> Tracer:
-    x, tests = array(element), ops.flatten(array(test_elements))
+    x = array(element)
+    tests = ops.flatten(array(test_elements))
     if tests.sizes[0].bounds[1] <= _FEW:
         found = (x[..., None] == tests).any(-1)
     else:
@@ -120,7 +123,7 @@ def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = Fal
 
 
 def _is_among(x: Tracer, tests: Tracer) -> Tracer:
-    """By a binary search in test elements, of which there must be some."""
+    """Whether each element is among the tests, by a binary search. There must be at least one test."""
     dtype = result_type([x, tests])
     if is_float(dtype) and "f" not in (x.dtype.kind, tests.dtype.kind):  # no integer dtype holds both
         return _is_among(signed := ops.cast(x, I64), ops.cast(tests, I64)) & (signed >= 0)
@@ -155,8 +158,10 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
     if not return_indices:
         both = sort(concatenate([_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)]))
         return both[:-1][both[:-1] == both[1:]]
-    (a, a_indices), (b, b_indices) = unique(ar1, True), unique(ar2, True)
+    a, a_indices = unique(ar1, True)
+    b, b_indices = unique(ar2, True)
     order = argsort(both := concatenate([a, b]))
-    both, indices = both[order], concatenate([a_indices, b_indices])[order]
+    both = both[order]
+    indices = concatenate([a_indices, b_indices])[order]
     is_pair = both[:-1] == both[1:]
     return both[:-1][is_pair], indices[:-1][is_pair], indices[1:][is_pair]

@@ -53,7 +53,8 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 @array_function
 def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C") -> Tracer:
-    x, wanted = array(a), [arguments.integer(size, "a size") for size in arguments.items(shape)]
+    x = array(a)
+    wanted = [arguments.integer(size, "a size") for size in arguments.items(shape)]
     sizes = _with_inferred_size(x, wanted)
     if arguments.choice(order or "C", "order", ("C", "F")) == "F":
         return ops.reshape(x.T, sizes[::-1]).T
@@ -62,7 +63,8 @@ def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C") -> Tracer:
 
 def _with_inferred_size(x: Tracer, wanted: list[Expr]) -> Shape:
     unknown = [axis for axis, size in enumerate(wanted) if size.value is not None and size.value < 0]
-    total, known = algebra.product(x.sizes), algebra.product(n for axis, n in enumerate(wanted) if axis not in unknown)
+    total = algebra.product(x.sizes)
+    known = algebra.product(n for axis, n in enumerate(wanted) if axis not in unknown)
     problem = f"cannot reshape an array of shape {format_shape(x.sizes)} into {format_shape(tuple(wanted))}"
     if len(unknown) > 1 or (unknown and known == 0):
         raise ShapeError(f"{problem}: the size to infer is ambiguous")
@@ -118,14 +120,16 @@ def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Seque
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tracer:
     """Move an axis to just before the one that is now at `start`."""
     x = array(a)
-    source, before = arguments.axis(axis, x.ndim), arguments.static_int(start, "start")
+    source = arguments.axis(axis, x.ndim)
+    before = arguments.static_int(start, "start")
     before = before if before == x.ndim else arguments.axis(before, x.ndim)
     return ops.move_axes(x, [source], [before - 1 if source < before else before])
 
 
 @array_function
 def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Tracer:
-    x, new = array(a), arguments.items(axis)
+    x = array(a)
+    new = arguments.items(axis)
     return ops.expand(x, arguments.axes(new, x.ndim + len(new)))
 
 
@@ -198,7 +202,8 @@ def fliplr(m: ArrayLike) -> Tracer:
 
 @array_function
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tracer:
-    x, turns = array(m), arguments.static_int(k, "k") % 4
+    x = array(m)
+    turns = arguments.static_int(k, "k") % 4
     if len(plane := arguments.axes(axes, x.ndim)) != 2:
         raise ShapeError(f"rot90 needs two axes, not {axes}")
     x = flip(x, [[], plane[1:], plane, plane[:1]][turns])
@@ -214,7 +219,8 @@ def roll(a: ArrayLike, shift: IntLike | Sequence[IntLike], axis: Axes = None) ->
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ShapeError(f"roll has {len(shifts)} shifts for {len(axes)} axes")
     for step in range(len(axes) if len(shifts) == 1 else len(shifts)):
-        along, sizes = arguments.axis(axes[step % len(axes)], x.ndim), x.sizes
+        along = arguments.axis(axes[step % len(axes)], x.ndim)
+        sizes = x.sizes
         n = sizes[along]
         moved = algebra.minimum(arguments.integer(shifts[step % len(shifts)], "a shift") % algebra.maximum(n, 1), n)
         if moved != 0:

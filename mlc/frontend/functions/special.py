@@ -57,7 +57,7 @@ def _ufunc(name: str, *, has_derivative: bool = False) -> Callable[[Rule], Rule]
 
 
 def _chebyshev(x: Tracer, low: float, high: float, terms: Sequence[float]) -> Tracer:
-    """By Clenshaw's recurrence."""
+    """The sum of a Chebyshev series on [low, high], by Clenshaw's recurrence."""
     t = (x - (low + high) / 2) / ((high - low) / 2)
     twice = 2 * t
     latest: Any = terms[-1]
@@ -172,7 +172,8 @@ def _sine_of_turns(x: Tracer) -> Tracer:
 @_ufunc("gamma", has_derivative=True)
 def _gamma(x: Tracer) -> Tracer:
     """Left of -1/2 it follows from the reflection formula. A factorial is exact."""
-    is_reflected, is_whole = x < -0.5, x == _nearest(x)
+    is_reflected = x < -0.5
+    is_whole = x == _nearest(x)
     y = where(is_reflected, -x, x)
     logarithm, above, below = _from_two(y)
     capped = where(y > 200, 200, y)

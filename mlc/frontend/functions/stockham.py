@@ -39,7 +39,8 @@ def roots(exponents: Any, n: Any, dtype: DType) -> Tracer:
     quarters = (8 * exponents + n) // (2 * n)
     angles = (4 * exponents - quarters * n) / n * (math.pi / 2)
     cosines, sines = np.cos(angles), np.sin(angles)
-    is_odd, sign = quarters & 1 == 1, 1 - (quarters & 2)
+    is_odd = quarters & 1 == 1
+    sign = 1 - (quarters & 2)
     parts: list[Any] = [sign * np.where(is_odd, -sines, cosines), -sign * np.where(is_odd, cosines, sines)]
     if isinstance(angles, Tracer):
         return ops.cast(ops.complex_(*parts), dtype)
@@ -67,7 +68,8 @@ def _merged(z: Tracer, sizes: _Signals, radix: int, coarse: Expr, fine: Expr, le
     split = ops.reshape(z, (sizes.before, coarse, fine, radix, left * sizes.after))
     points = ops.transpose(split, [0, 3, 1, 2, 4])
     if fine != 1:
-        rates, length = np.arange(radix)[:, None], _number(coarse * fine * radix)
+        rates = np.arange(radix)[:, None]
+        length = _number(coarse * fine * radix)
         twiddles = roots(rates * counting(fine), length, z.dtype)[:, None, :, None]
         if coarse != 1:
             twiddles *= roots(rates * counting(coarse) * _number(fine), length, z.dtype)[:, :, None, None]
@@ -76,7 +78,7 @@ def _merged(z: Tracer, sizes: _Signals, radix: int, coarse: Expr, fine: Expr, le
 
 
 def _radices(n: int) -> list[int] | None:
-    """Those of the passes for a length, or None if it has a large prime factor."""
+    """The radix of each pass of a transform of this length, or None if the length has a large prime factor."""
     last = [_LAST_RADIX] if n % _LAST_RADIX == 0 else []
     found: list[int] = []
     n //= math.prod(last)
@@ -102,7 +104,8 @@ def _in_static_passes(z: Tracer, sizes: _Signals, radices: list[int]) -> Tracer:
 
 def _in_dynamic_passes(z: Tracer, sizes: _Signals, radices: tuple[int, ...]) -> Tracer:
     """The length must be a product of the radices. Twiddle factors come from two tables of about its root."""
-    n, trace = ops.from_expr(sizes.n), current()
+    n = ops.from_expr(sizes.n)
+    trace = current()
 
     def merge(radix: int, z: Tracer, coarse: Tracer, fine: Tracer, left: Tracer) -> tuple[Tracer, ...]:
         counts = [algebra.maximum(trace.expr(count), 1) for count in (coarse, fine, left // radix)]
@@ -151,7 +154,8 @@ def _by_convolution(z: Tracer, sizes: _Signals) -> Tracer:
         return roots(positions * positions % _number(2 * n), _number(2 * n), z.dtype)
 
     def spectrum(x: Tracer) -> Tracer:
-        flat, padded = ops.flatten(x), _Signals(*x.sizes)
+        flat = ops.flatten(x)
+        padded = _Signals(*x.sizes)
         radices = _radices(length.value) if length.value else None
         found = _in_static_passes(flat, padded, radices) if radices else _in_dynamic_passes(flat, padded, (4,))
         return ops.reshape(found, padded)

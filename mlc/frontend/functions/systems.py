@@ -30,7 +30,8 @@ def shared_factors(a: Tracer) -> list[Tracer]:
     """What `factorized` gives for one matrix, and nothing for a stack."""
     if a.ndim > 2:
         return []
-    memo, value = current().scope.memo, current().value(a)
+    memo = current().scope.memo
+    value = current().value(a)
     keys = [("factors", value), ("pivots", value)]
     if keys[0] not in memo:
         memo.update(zip(keys, factorized(a), strict=True))
@@ -58,7 +59,7 @@ def solved(kind: str, a: Tracer, b: Tracer, factors: Sequence[Tracer] = ()) -> T
 
 
 def solved_if_regular(a: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
-    """Also whether each matrix is regular."""
+    """The solution of each system, and whether its matrix is regular."""
     if factors := shared_factors(a):
         return solved("general", a, b, factors), (factors[0].diagonal() != 0).all()
     x, is_regular = routines.on_stacks(lu.solve, promote([a, b]), [b.sizes[-2:], ()])
@@ -79,5 +80,5 @@ def adjugate(a: Tracer, factors: Sequence[Tracer]) -> Tracer:
 
 
 def permutation(pivots: Tracer) -> Tracer:
-    """From a column of pivots, a column of the rows of the matrix that the rows of its factors stand for."""
+    """The permutation that a column of pivots describes: for each row of the factors, its row of the matrix."""
     return routines.on_stacks(lu.permutation, [pivots], [pivots.sizes[-2:-1]])[0][..., None]

@@ -91,7 +91,8 @@ class _Fold(NamedTuple):
             harmless = ops.scalar(1, rows.dtype)  # an element that is left out must not raise, as a negative power does
             return ops.where(keep[i], self.step(total, ops.where(keep[i], rows[i], harmless)), total)
 
-        lower, upper = ops.from_expr(algebra.expr(first)), ops.from_expr(stop)
+        lower = ops.from_expr(algebra.expr(first))
+        upper = ops.from_expr(stop)
         return fori_loop(lower, upper, take_row, ops.cast(start, self.total_dtype))
 
 

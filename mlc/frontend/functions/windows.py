@@ -32,13 +32,16 @@ class Slide(NamedTuple):
         return (self.size - 1) * self.dilation + 1
 
     def keeping_size(self, length: Expr) -> "Slide":
-        """With the least padding that gives length / stride windows, rounded up. An odd element goes at the end."""
+        """This slide with the least padding that gives ceil(length / stride) windows.
+
+        An odd element goes at the end.
+        """
         count = algebra.ceildiv(length, self.stride)
         total = algebra.maximum((count - 1) * self.stride + self.span - length, 0)
         return self._replace(low=total // 2, high=total - total // 2, number=count)
 
     def rounded_up(self, length: Expr) -> "Slide":
-        """With more padding at the end, for a last window that sticks out but does not start in the padding."""
+        """This slide with more padding at the end, for a last window that sticks out but starts before the padding."""
         if self.number is not None:
             return self
         whole = self.low + length + self.high
@@ -73,7 +76,7 @@ def is_same(padding: Padding) -> bool:
 
 
 def widths(padding: Padding, rank: int) -> list[Pair]:
-    """Of any padding but "same"."""
+    """The (low, high) widths on each axis, for any padding but "same"."""
     pairs = [arguments.items(item) for item in per_axis(0 if isinstance(padding, str) else padding, rank, "padding")]
     if any(len(pair) not in (1, 2) for pair in pairs):
         raise ShapeError("the padding of an axis is one width or a (low, high) pair")
@@ -89,7 +92,7 @@ def laid_out(x: Tracer, sizes: Sequence[Expr], stride: PerAxis, padding: Padding
 
 
 def padded(x: Tracer, pairs: Sequence[Pair], fill: float) -> Tracer:
-    """With borders on its last axes."""
+    """The array with a border of `fill` on each of its last axes."""
     pairs = [*[(ZERO, ZERO)] * (x.ndim - len(pairs)), *pairs]
     sizes = tuple(low + size + high for size, (low, high) in zip(x.sizes, pairs, strict=True))
     if sizes == x.sizes:
@@ -115,7 +118,8 @@ def _require_room(x: Tracer, slides: Sequence[Slide]) -> None:
     for axis, slide in enumerate(slides, x.ndim - len(slides)):
         if slide.number is not None:  # whoever counted the windows has made room for them
             continue
-        length, span = x.sizes[axis], slide.span
+        length = x.sizes[axis]
+        span = slide.span
         message = f"a kernel that spans {{1}} elements does not fit axis {axis}, which has {{0}} with its padding"
         least = span * algebra.less(0, length)
         check(ctl.Requirement(slide.low + length + slide.high, least, INT_MAX, "shape", message, (span,)))

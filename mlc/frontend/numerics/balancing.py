@@ -18,12 +18,14 @@ def balance(a: Array) -> tuple[Array, Array]:
 
 def _isolate(a: Array, order: Array) -> tuple[int, int]:
     """Move each eigenvalue that can be read off the diagonal to an end. Gives the range of the other rows."""
-    first, stop = 0, len(a)
+    first = 0
+    stop = len(a)
     for takes_rows in (True, False):
         has_moved = True
         while has_moved:
             has_moved = False
-            start, count = stop - 1 if takes_rows else first, stop - first
+            start = stop - 1 if takes_rows else first
+            count = stop - first
             for step in range(count):
                 i = start - step if takes_rows else start + step
                 if _is_alone(a if takes_rows else a.T, i, first, stop):

@@ -32,7 +32,9 @@ def conquer(diagonal: Array, beside: Array) -> Array:
             parts *= 2
     while parts > 0:
         for part in range(parts):
-            start, middle, stop = part * n // parts, (2 * part + 1) * n // (2 * parts), (part + 1) * n // parts
+            start = part * n // parts
+            middle = (2 * part + 1) * n // (2 * parts)
+            stop = (part + 1) * n // parts
             if start < middle < stop:
                 _merge(diagonal[start:stop], vectors[start:stop, start:stop], middle - start, beside[middle - 1])
         parts //= 2
@@ -60,7 +62,8 @@ def _deflate(d: Array, z: Array, vectors: Array, rho: float, scale: float) -> Ar
         if rho * abs(z[j]) > _NEGLIGIBLE:
             i = kept[max(count - 1, 0)]
             length = np.hypot(z[i], z[j])
-            cosine, sine = z[j] / length, -z[i] / length
+            cosine = z[j] / length
+            sine = -z[i] / length
             if count > 0 and abs((d[j] - d[i]) * cosine * sine) <= _NEGLIGIBLE * scale:
                 shift = (d[j] - d[i]) * sine * sine
                 d[i], d[j], z[j] = d[i] + shift, d[j] - shift, length
@@ -80,12 +83,16 @@ def _roots(poles: Array, weights: Array) -> tuple[Array, Array]:
         is_last = i + 1 == len(poles)
         following = poles[min(i + 1, len(poles) - 1)]
         gap = np.float64(4) if is_last else following - poles[i]  # the weights add up to 1 at most
-        origin, side = poles[i], np.float64(1)
-        low, distance, high = np.float64(0), gap / 2, gap
+        origin = poles[i]
+        side = np.float64(1)
+        low = np.float64(0)
+        distance = gap / 2
+        high = gap
         for step in range(_MAX_STEPS):
             value, size, near_slope, far_slope = _secular(poles, weights, origin, side, distance)
             if step == 0 and value < 0 and not is_last:  # from the other pole, the function is its mirror image
-                origin, side = following, -side
+                origin = following
+                side = -side
                 value, near_slope, far_slope = -value, far_slope, near_slope
             low, high = (distance, high) if value < 0 else (low, distance)
             better = _model_root(value, near_slope, far_slope, distance, gap)
@@ -98,7 +105,10 @@ def _roots(poles: Array, weights: Array) -> tuple[Array, Array]:
 
 def _secular(poles: Array, weights: Array, origin: float, side: float, distance: float) -> tuple[float, ...]:
     """The function times `side`, the size of its terms, and the slopes of those with poles behind and ahead."""
-    value, size, near_slope, far_slope = side, np.float64(1), np.float64(0), np.float64(0)
+    value = side
+    size = np.float64(1)
+    near_slope = np.float64(0)
+    far_slope = np.float64(0)
     for j in range(len(poles)):
         reciprocal = 1 / (side * (poles[j] - origin) - distance)
         term = weights[j] * reciprocal
@@ -111,7 +121,8 @@ def _secular(poles: Array, weights: Array, origin: float, side: float, distance:
 
 def _model_root(value: float, near_slope: float, far_slope: float, distance: float, gap: float) -> float:
     """The root of c - near / x + far / (gap - x), which has the function's value and both of its slopes."""
-    near, far = near_slope * distance**2, far_slope * (gap - distance) ** 2
+    near = near_slope * distance**2
+    far = far_slope * (gap - distance) ** 2
     c = value + near_slope * distance - far_slope * (gap - distance)
     b = c * gap + near + far
     root = np.sqrt(abs(b * b - 4 * c * near * gap))

@@ -22,12 +22,13 @@ def _is_under(stream: Stream, density: Any, heights: Any, layer: Any) -> Any:
 
 
 def normal(stream: Stream, tables: Tables) -> Any:
-    """By Marsaglia and Tsang's ziggurat."""
+    """A standard normal sample, by Marsaglia and Tsang's ziggurat."""
     widths, limits, heights, tail = tables
     is_single = widths.dtype == np.float32
     while True:
         bits = stream.half_word() if is_single else stream.word()
-        layer, position = np.int64(bits & 0xFF), bits >> 9 & 2**52 - 1
+        layer = np.int64(bits & 0xFF)
+        position = bits >> 9 & 2**52 - 1
         x = np.int64(position).astype(widths.dtype) * widths[layer]
         x = np.where(bits & 0x100, -x, x)[()]
         if position < limits[layer]:
@@ -51,7 +52,8 @@ def exponential(stream: Stream, tables: Tables) -> Any:
     widths, limits, heights, tail = tables
     while True:
         bits = stream.half_word() >> 1 if widths.dtype == np.float32 else stream.word() >> 3
-        layer, position = np.int64(bits & 0xFF), bits >> 8
+        layer = np.int64(bits & 0xFF)
+        position = bits >> 8
         x = np.int64(position).astype(widths.dtype) * widths[layer]
         if position < limits[layer]:
             return x
@@ -62,7 +64,7 @@ def exponential(stream: Stream, tables: Tables) -> Any:
 
 
 def gamma(stream: Stream, shape: Any, normal_tables: Tables, exponential_tables: Tables) -> Any:
-    """By Marsaglia and Tsang's squeeze, for a shape above 1."""
+    """A standard gamma sample. For a shape above 1 it uses Marsaglia and Tsang's squeeze."""
     if shape == 0:
         return np.float64(0)
     if shape <= 1:
@@ -74,7 +76,8 @@ def gamma(stream: Stream, shape: Any, normal_tables: Tables, exponential_tables:
         root = 1 + c * x
         if root <= 0:
             continue
-        v, u = root * root * root, stream.uniform()
+        v = root * root * root
+        u = stream.uniform()
         if u < 1 - 0.0331 * (x * x) * (x * x) or np.log(u) < 0.5 * x * x + b * (1 - v + np.log(v)):
             return b * v
 
@@ -92,11 +95,12 @@ def _small_gamma(stream: Stream, shape: Any, tables: Tables) -> Any:
 
 
 def beta(stream: Stream, a: Any, b: Any, normal_tables: Tables, exponential_tables: Tables) -> Any:
-    """From two gamma variates, or for small parameters by Jöhnk's method."""
+    """A beta sample, from two gamma samples, or for small parameters by Jöhnk's method."""
     if not (a <= 1 and b <= 1):
         first = second = np.float64(0)
         for turn in range(2):
-            first, second = second, gamma(stream, b if turn else a, normal_tables, exponential_tables)
+            first = second
+            second = gamma(stream, b if turn else a, normal_tables, exponential_tables)
         return first / (first + second)
     if a < _TOO_SMALL and b < _TOO_SMALL:
         return np.float64((a + b) * stream.uniform() < a)

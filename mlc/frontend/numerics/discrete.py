@@ -23,7 +23,8 @@ def up_to(stream: Stream, most: Any, width: int = 64) -> Any:
 
 def _scaled(stream: Stream, most: Any, width: int) -> Any:
     """Lemire's method: the upper half of a product, unless its lower half shows one of the few that would bias it."""
-    ones, count = np.uint64(2**width - 1), most + 1
+    ones = np.uint64(2**width - 1)
+    count = most + 1
     while True:
         bits = stream.bits(width)
         if most == ones:
@@ -59,7 +60,8 @@ def distinct(stream: Stream, population: Any, count: Any, is_shuffled: bool) -> 
         everyone = np.arange(population)
         _shuffle_end(stream, everyone, max(population - count, 1))
         return everyone[population - count :].copy()
-    chosen, table = np.zeros(count, np.int64), np.full(2 * count + 1, _EMPTY)
+    chosen = np.zeros(count, np.int64)
+    table = np.full(2 * count + 1, _EMPTY)
     for k in range(count):
         newest = population - count + k
         pick = np.int64(up_to(stream, np.uint64(newest)))
@@ -79,7 +81,8 @@ def _place(table: Array, key: Any) -> Any:
 
 def distinct_by_chances(stream: Stream, chances: Array, count: Any) -> Array:
     """Each round draws as many as are missing, from those that no earlier round has chosen."""
-    left, chosen = chances.copy(), np.zeros(count, np.int64)
+    left = chances.copy()
+    chosen = np.zeros(count, np.int64)
     found = 0
     while found < count:
         totals = np.cumsum(left)
@@ -96,7 +99,9 @@ def poisson(stream: Stream, mean: Any) -> Any:
     """A small mean counts the factors of a product. A large one takes Hörmann's transformed rejection."""
     if mean >= 10:
         return _large_poisson(stream, mean)
-    count, product, least = np.int64(0), np.float64(1), np.exp(-mean)
+    count = np.int64(0)
+    product = np.float64(1)
+    least = np.exp(-mean)
     while mean > 0:
         product *= stream.uniform()
         if product <= least:
@@ -108,9 +113,11 @@ def poisson(stream: Stream, mean: Any) -> Any:
 def _large_poisson(stream: Stream, mean: Any) -> Any:
     b = 0.931 + 2.53 * np.sqrt(mean)
     a = -0.059 + 0.02483 * b
-    inverse_alpha, squeeze = 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2)
+    inverse_alpha = 1.1239 + 1.1328 / (b - 3.4)
+    squeeze = 0.9277 - 3.6224 / (b - 2)
     while True:
-        u, v = stream.uniform() - 0.5, stream.uniform()
+        u = stream.uniform() - 0.5
+        v = stream.uniform()
         margin = 0.5 - abs(u)
         k = np.floor((2 * a / margin + b) * u + mean + 0.43)
         if margin >= 0.07 and v <= squeeze:
@@ -124,14 +131,15 @@ def _large_poisson(stream: Stream, mean: Any) -> Any:
 
 def _log_factorial(k: Any) -> Any:
     """Stirling's series, from a number that is large enough for it."""
-    x, product = k + 1, np.float64(1)
+    x = k + 1
+    product = np.float64(1)
     while x < 16:
         x, product = x + 1, product * x
     return (x - 0.5) * np.log(x) - x + 0.5 * math.log(math.tau) + _stirling(x) - np.log(product)
 
 
 def binomial(stream: Stream, n: Any, p: Any) -> Any:
-    """It counts whichever outcome is the rarer."""
+    """A binomial sample. It counts the rarer of the two outcomes."""
     if n == 0 or p == 0:
         return np.int64(0)
     rare = p if p <= 0.5 else 1 - p
@@ -143,7 +151,9 @@ def _inverted_binomial(stream: Stream, n: Any, p: Any) -> Any:
     q = 1 - p
     most = min(np.float64(n), n * p + 10 * np.sqrt(n * p * q + 1))
     while True:
-        count, chance, u = np.int64(0), np.exp(n * np.log1p(-p)), stream.uniform()
+        count = np.int64(0)
+        chance = np.exp(n * np.log1p(-p))
+        u = stream.uniform()
         while u > chance and count <= most:
             count += 1
             u -= chance
@@ -154,16 +164,22 @@ def _inverted_binomial(stream: Stream, n: Any, p: Any) -> Any:
 
 def _large_binomial(stream: Stream, n: Any, p: Any) -> Any:
     """Kachitvichyanukul and Schmeiser's BTPE: a triangle, two parallelograms and two exponential tails."""
-    q, peak = 1 - p, n * p + p
+    q = 1 - p
+    peak = n * p + p
     mode = np.floor(peak)
-    middle, radius = mode + 0.5, np.floor(2.195 * np.sqrt(n * p * q) - 4.6 * q) + 0.5
-    left, right, height = middle - radius, middle + radius, 0.134 + 20.5 / (15.3 + mode)
-    left_slope, right_slope = (peak - left) / (peak - left * p), (right - peak) / (right * q)
+    middle = mode + 0.5
+    radius = np.floor(2.195 * np.sqrt(n * p * q) - 4.6 * q) + 0.5
+    left = middle - radius
+    right = middle + radius
+    height = 0.134 + 20.5 / (15.3 + mode)
+    left_slope = (peak - left) / (peak - left * p)
+    right_slope = (right - peak) / (right * q)
     left_rate, right_rate = left_slope * (1 + left_slope / 2), right_slope * (1 + right_slope / 2)
     inner_area = radius * (1 + 2 * height)
     with_left_tail = inner_area + height / left_rate
     while True:
-        u, v = stream.uniform() * (with_left_tail + height / right_rate), stream.uniform()
+        u = stream.uniform() * (with_left_tail + height / right_rate)
+        v = stream.uniform()
         if u <= radius:
             return np.floor(middle - radius * v + u).astype(np.int64)
         if u <= inner_area:
@@ -172,17 +188,20 @@ def _large_binomial(stream: Stream, n: Any, p: Any) -> Any:
             is_inside = v <= 1
         elif u <= with_left_tail:
             x = left + np.log(v) / left_rate
-            is_inside, v = x >= 0, v * (u - inner_area) * left_rate
+            is_inside = x >= 0
+            v = v * (u - inner_area) * left_rate
         else:
             x = right - np.log(v) / right_rate
-            is_inside, v = np.floor(x) <= n, v * (u - with_left_tail) * right_rate
+            is_inside = np.floor(x) <= n
+            v = v * (u - with_left_tail) * right_rate
         if is_inside and _is_below_binomial(v, np.floor(x), mode, n, p):
             return np.floor(x).astype(np.int64)
 
 
 def _is_below_binomial(v: Any, y: Any, mode: Any, n: Any, p: Any) -> Any:
     """Whether v is at most the chance of y over that of the mode."""
-    q, distance = 1 - p, abs(y - mode)
+    q = 1 - p
+    distance = abs(y - mode)
     variance = n * p * q
     if distance <= 20 or distance >= variance / 2 - 1:
         ratio = np.float64(1)
@@ -191,7 +210,8 @@ def _is_below_binomial(v: Any, y: Any, mode: Any, n: Any, p: Any) -> Any:
             ratio = ratio * factor if mode < y else ratio / factor
         return v <= ratio
     slack = distance / variance * ((distance * (distance / 3 + 0.625) + 1 / 6) / variance + 0.5)
-    normal, logarithm = -distance * distance / (2 * variance), np.log(v)
+    normal = -distance * distance / (2 * variance)
+    logarithm = np.log(v)
     if abs(logarithm - normal) > slack:
         return logarithm < normal
     bound = (mode + 0.5) * np.log((mode + 1) / (y + 1)) + (n - mode + 0.5) * np.log((n + 1 - mode) / (n - y + 1))

@@ -25,7 +25,8 @@ def exponential(matrix: Array) -> Array:
     size = np.fmin(_norm(matrix), np.maximum(_norm(fourth) ** (1 / 4), _norm(fourth @ square) ** (1 / 6)))
     squarings = 0
     while size > _REACH and squarings < _MAX_SQUARINGS:
-        size, squarings = size / 2, squarings + 1
+        size = size / 2
+        squarings = squarings + 1
     a = matrix * np.ldexp(1.0, -squarings)
     square = a @ a
     power = np.eye(len(a), dtype=a.dtype)

@@ -13,7 +13,7 @@ from mlc.frontend.numerics.reflections import reflect_back, reflection, triangul
 
 
 def packed_qr(a: Array) -> tuple[Array, Array]:
-    """As `geqrf`."""
+    """The QR factorisation, packed as LAPACK's `geqrf` gives it."""
     columns = a.T.copy()
     vs, taus = triangularize(columns, min(a.shape))
     columns[: len(vs)] += np.triu(vs, 1)
@@ -21,7 +21,7 @@ def packed_qr(a: Array) -> tuple[Array, Array]:
 
 
 def pivoted_qr(a: Array) -> tuple[Array, Array, Array]:
-    """As `geqp3`: each step takes the longest column that is left. Also gives the order of the columns."""
+    """The QR factorisation of `geqp3`, which takes the longest remaining column first, and the columns' order."""
     columns = a.T.copy()
     order = np.arange(len(columns))
     taus = np.zeros(min(a.shape), a.dtype)
@@ -50,7 +50,7 @@ def times_q(packed: Array, taus: Array, c: Array) -> Array:
 
 
 def packed_hessenberg(a: Array) -> tuple[Array, Array]:
-    """As `gehrd`."""
+    """The reduction to Hessenberg form, packed as LAPACK's `gehrd` gives it."""
     h = a.copy()
     vs, taus = schur.hessenberg(h)
     return h + np.tril(vs.T, -2), taus[:-1].conj()

@@ -40,10 +40,12 @@ def _eliminate(columns: Array, pivots: Array) -> None:
     """Factor a matrix whose columns are the rows of this one. A column of zeros is left as it is."""
     width, height = columns.shape
     for k in range(len(pivots)):
-        best, pivot = k, columns[k, k]
+        best = k
+        pivot = columns[k, k]
         for i in range(k + 1, height):
             if _size(columns[k, i]) > _size(pivot):
-                best, pivot = i, columns[k, i]
+                best = i
+                pivot = columns[k, i]
         pivots[k] = best
         for j in range(width):
             columns[j, k], columns[j, best] = columns[j, best], columns[j, k]
@@ -94,13 +96,14 @@ def solve(a: Array, b: Array) -> tuple[Array, np.bool]:
 
 
 def determinant(a: Array) -> tuple[Any, float]:
-    """Its sign, and the logarithm of its magnitude."""
+    """The sign of the determinant, and the logarithm of its magnitude."""
     factors, pivots = factor(a)
     return determinant_of_factors(factors, pivots[:, None])
 
 
 def determinant_of_factors(factors: Array, pivots: Array) -> tuple[Any, float]:
-    sign, logarithm = factors.dtype.type(1), np.float64(0)
+    sign = factors.dtype.type(1)
+    logarithm = np.float64(0)
     for k in range(len(pivots)):
         pivot = factors[k, k]
         if pivot == 0:

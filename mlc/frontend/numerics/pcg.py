@@ -8,14 +8,18 @@ import numpy as np
 
 from mlc.base.dtypes import Array
 
-_MULTIPLIER_LOW, _MULTIPLIER_HIGH = 0x4385DF649FCCF645, 0x2360ED051FC65DA4
+_MULTIPLIER_LOW = 0x4385DF649FCCF645
+_MULTIPLIER_HIGH = 0x2360ED051FC65DA4
 _HALF = 0xFFFFFFFF
 _NO_BITS = np.uint64(0)
 
 
 def high_product(a: Any, b: Any) -> Any:
     """The upper 64 bits of the product of two uint64."""
-    a_low, a_high, b_low, b_high = a & _HALF, a >> 32, b & _HALF, b >> 32
+    a_low = a & _HALF
+    a_high = a >> 32
+    b_low = b & _HALF
+    b_high = b >> 32
     middle = a_high * b_low + (a_low * b_low >> 32)
     other = a_low * b_high + (middle & _HALF)
     return a_high * b_high + (middle >> 32) + (other >> 32)
@@ -42,7 +46,8 @@ class Stream:
 
     def word(self) -> Any:
         self.step()
-        mixed, turn = self.high ^ self.low, self.high >> 58
+        mixed = self.high ^ self.low
+        turn = self.high >> 58
         return mixed >> turn | mixed << (-turn & 63)
 
     def half_word(self) -> Any:
@@ -50,7 +55,8 @@ class Stream:
             self.has_half = np.uint32(0)
             return np.uint64(self.half)
         word = self.word()
-        self.has_half, self.half = np.uint32(1), np.uint32(word >> 32)
+        self.has_half = np.uint32(1)
+        self.half = np.uint32(word >> 32)
         return word & _HALF
 
     def bits(self, width: int) -> Any:
@@ -58,7 +64,8 @@ class Stream:
         if width >= 32:
             return self.word() if width == 64 else self.half_word()
         if self.narrow_count == 0:
-            self.narrow, self.narrow_count = self.half_word(), 32
+            self.narrow = self.half_word()
+            self.narrow_count = 32
         result = self.narrow & 2**width - 1
         self.narrow >>= width
         self.narrow_count -= width
@@ -84,11 +91,13 @@ def seeded(seed: Any) -> tuple[Array, Array]:
                 hashed, key = _hashed(pool[source], key, 0x931E8875)
                 mixed = pool[i] * 0xCA01F9DD - hashed * 0x4973F715
                 pool[i] = mixed ^ mixed >> 16
-    words, key = np.zeros(4, np.uint64), np.uint32(0x8B51F9DD)
+    words = np.zeros(4, np.uint64)
+    key = np.uint32(0x8B51F9DD)
     for i in range(8):
         hashed, key = _hashed(pool[i % 4], key, 0x58F38DED)
         words[i // 2] |= np.uint64(hashed) << np.uint64(32 * (i % 2))
-    increment_low, increment_high = words[3] << 1 | 1, words[2] << 1 | words[3] >> 63
+    increment_low = words[3] << 1 | 1
+    increment_high = words[2] << 1 | words[3] >> 63
     low = increment_low + words[1]
     high = increment_high + words[0] + np.uint64(low < increment_low)
     stream = Stream(low, high, increment_low, increment_high, np.uint32(0), np.uint32(0))

@@ -47,7 +47,8 @@ def reflect_back(rows: Array, vs: Array, taus: Array) -> None:
 
 def triangularize(columns: Array, count: int) -> tuple[Array, Array]:
     """Reflect all the columns so that the first `count` become those of R. Gives the reflections."""
-    vs, taus = np.zeros((count, columns.shape[1]), columns.dtype), np.zeros(count, columns.dtype)
+    vs = np.zeros((count, columns.shape[1]), columns.dtype)
+    taus = np.zeros(count, columns.dtype)
     for start in range(0, count, BLOCK):
         stop = min(start + BLOCK, count)
         end = stop if len(columns) > BLOCK else len(columns)

@@ -30,7 +30,9 @@ def rotate(rows: Array, turns: Array, first: int, last: int) -> None:
     for j in range(rows.shape[1]):
         upper = rows[first, j]
         for k in range(first, last):
-            cosine, sine, lower = turns[k, 0], turns[k, 1], rows[k + 1, j]
+            cosine = turns[k, 0]
+            sine = turns[k, 1]
+            lower = rows[k + 1, j]
             rows[k, j] = cosine * upper + sine * lower
             upper = cosine * lower - sine * upper
         rows[last, j] = upper
@@ -48,7 +50,8 @@ def diagonalize(diagonal: Array, beside: Array, sweep: Callable[[int, int], None
             break
         first = _start_of_block(diagonal, beside, last, sweeps)
         if first == last:
-            last, sweeps = last - 1, 0
+            last = last - 1
+            sweeps = 0
         elif np.isnan(beside[last - 1]):
             break
         else:

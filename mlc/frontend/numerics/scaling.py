@@ -22,5 +22,6 @@ def divided(x: Any, scale: Array) -> Array:
     if not np.iscomplexobj(x):
         return x / scale
     quotient = np.empty_like(x)
-    quotient.real, quotient.imag = x.real / scale, x.imag / scale
+    quotient.real = x.real / scale
+    quotient.imag = x.imag / scale
     return quotient

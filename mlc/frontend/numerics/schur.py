@@ -79,7 +79,8 @@ def _standardize_blocks(t: Array, basis: Array) -> None:
 def hessenberg(a: Array) -> tuple[Array, Array]:
     """Clear all below the subdiagonal, in place. Gives the reflections."""
     n = len(a)
-    vs, taus = np.zeros((n, n), a.dtype), np.zeros(n, a.dtype)
+    vs = np.zeros((n, n), a.dtype)
+    taus = np.zeros(n, a.dtype)
     for k in range(n - 1):
         v, tau, beta = reflection(a[k + 1 :, k])
         vs[k, k + 1 :], taus[k] = v, tau
@@ -95,11 +96,13 @@ def hessenberg(a: Array) -> tuple[Array, Array]:
 def _iterate(h: Array, basis: Array) -> bool:
     """Sweep until only blocks of one row are left, or for a real matrix of two. Returns whether that has happened."""
     largest_block = 1 if np.iscomplexobj(h) else 2
-    last, sweeps = len(h) - 1, 0
+    last = len(h) - 1
+    sweeps = 0
     while last > 0 and sweeps < _MAX_SWEEPS:
         first = _start_of_block(h, last)
         if last - first < largest_block:
-            last, sweeps = first - 1, 0
+            last = first - 1
+            sweeps = 0
         else:
             sweeps += 1
             _sweep(h, basis, first, last, _bulge(h, first, _shift(h, first, last, sweeps)))
@@ -109,7 +112,8 @@ def _iterate(h: Array, basis: Array) -> bool:
 def _start_of_block(h: Array, last: int) -> int:
     """A subdiagonal element is negligible if it changes no eigenvalue beside it (Ahues and Tisseur)."""
     for k in range(last, 0, -1):
-        below, above = abs(h[k, k - 1]), abs(h[k - 1, k])
+        below = abs(h[k, k - 1])
+        above = abs(h[k - 1, k])
         around = abs(h[k - 1, k - 1]) + abs(h[k, k])
         if around == 0:
             around = abs(h[k - 1, max(k - 2, 0)]) + abs(h[min(k + 1, last), k])
@@ -161,7 +165,9 @@ def _sweep(h: Array, basis: Array, first: int, last: int, bulge: tuple[Any, Any,
     for k in range(first, last):
         third = min(k + 2, last)
         if k > first:
-            x, y, z = h[k, k - 1], h[k + 1, k - 1], h[third, k - 1] * (third > k + 1)
+            x = h[k, k - 1]
+            y = h[k + 1, k - 1]
+            z = h[third, k - 1] * (third > k + 1)
         _reflect_similarly(h, basis, k, third, x, y, z)
         if k > first:
             h[k + 1, k - 1] = h[third, k - 1] = 0
@@ -171,7 +177,9 @@ def _reflect_similarly(h: Array, basis: Array, k: int, third: int, x: Any, y: An
     """Apply on both sides the reflection of rows k, k + 1 and `third` that takes (x, y, z) to the first axis."""
     length = np.copysign(np.hypot(abs(x), np.hypot(abs(y), abs(z))), x.real)
     if abs(length) > _TINY:
-        tau, y, z = ((x + length) / length).conj(), y / (x + length), z / (x + length)
+        tau = ((x + length) / length).conj()
+        y = y / (x + length)
+        z = z / (x + length)
         _reflect_rows(h, k, third, range(max(k - 1, 0), len(h)), tau, y, z)
         _reflect_rows(h.T, k, third, range(min(third + 2, len(h))), tau.conj(), y.conj(), z.conj())
         _reflect_rows(basis, k, third, range(basis.shape[1]), tau.conj(), y.conj(), z.conj())

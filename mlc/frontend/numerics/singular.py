@@ -31,11 +31,13 @@ def decompose(a: Array, wants_vectors: bool, is_complete: bool) -> tuple[Array, 
 
 
 def _bidiagonal(columns: Array) -> tuple[Array, Array, tuple[Array, Array], tuple[Array, Array]]:
-    """For a tall matrix: the diagonal, the elements above it, and the reflections from the left and from the right."""
+    """Reduce a tall matrix to bidiagonal form. Return both diagonals, and the reflections from each side."""
     n, m = columns.shape
     diagonal, beside = np.zeros(n), np.zeros(n)
-    vs, v_taus = np.zeros((n, m), columns.dtype), np.zeros(n, columns.dtype)
-    ws, w_taus = np.zeros((n, n), columns.dtype), np.zeros(n, columns.dtype)
+    vs = np.zeros((n, m), columns.dtype)
+    v_taus = np.zeros(n, columns.dtype)
+    ws = np.zeros((n, n), columns.dtype)
+    w_taus = np.zeros(n, columns.dtype)
     for k in range(n):
         v, tau, beta = reflection(columns[k, k:])
         vs[k, k:], v_taus[k], diagonal[k] = v, tau, beta
@@ -66,7 +68,8 @@ def _diagonalize(diagonal: Array, beside: Array, left: Array, right: Array) -> b
 def _is_nearly_singular(d: Array, e: Array, first: int, last: int) -> bool:
     least = greatest = abs(d[last])
     for k in range(first, last):
-        least, greatest = min(least, abs(d[k])), max(greatest, abs(d[k]), abs(e[k]))
+        least = min(least, abs(d[k]))
+        greatest = max(greatest, abs(d[k]), abs(e[k]))
     return least <= EPSILON * greatest
 
 
@@ -75,7 +78,9 @@ def _sweep(d: Array, e: Array, left: Array, right: Array, first: int, last: int)
 
     It notes the cosine and the sine of each rotation in `left` and `right`.
     """
-    upper, corner, lower = abs(d[last - 1]), e[last - 1], abs(d[last])
+    upper = abs(d[last - 1])
+    corner = e[last - 1]
+    lower = abs(d[last])
     greater = (np.hypot(upper + lower, corner) + np.hypot(upper - lower, corner)) / 2
     shift = upper * (lower / greater)
     kept = (abs(d[first]) - shift) * (np.copysign(1, d[first]) + shift / d[first])
@@ -85,11 +90,13 @@ def _sweep(d: Array, e: Array, left: Array, right: Array, first: int, last: int)
         right[k, 0], right[k, 1] = cosine, sine
         if k > first:
             e[k - 1] = length
-        kept, above = cosine * d[k] + sine * e[k], cosine * e[k] - sine * d[k]
+        kept = cosine * d[k] + sine * e[k]
+        above = cosine * e[k] - sine * d[k]
         bulge, following = sine * d[k + 1], cosine * d[k + 1]
         cosine, sine, d[k] = rotation(kept, bulge)
         left[k, 0], left[k, 1] = cosine, sine
-        kept, d[k + 1] = cosine * above + sine * following, cosine * following - sine * above
+        kept = cosine * above + sine * following
+        d[k + 1] = cosine * following - sine * above
         bulge = sine * e[k + 1]
         e[k + 1] *= cosine
     e[last - 1] = kept

@@ -31,7 +31,9 @@ def eigen(a: Array, wants_vectors: bool, is_small: bool) -> tuple[Array, Array, 
 def tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
     """The diagonal, the elements beside it, and the reflections that lead there. It overwrites a."""
     n = len(a)
-    beside, vs, taus = np.zeros(n), np.zeros((n, n), a.dtype), np.zeros(n, a.dtype)
+    beside = np.zeros(n)
+    vs = np.zeros((n, n), a.dtype)
+    taus = np.zeros(n, a.dtype)
     for k in range(n - 1):
         v, tau, beta = reflection(a[k, k + 1 :].conj())
         vs[k, k + 1 :], taus[k], beside[k] = v, tau, beta
@@ -55,9 +57,11 @@ def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
 
 def _sweep(d: Array, e: Array, turns: Array, first: int, last: int) -> None:
     """One implicit QR step: the first rotation makes a bulge, and the others chase it off the end."""
-    half_gap, corner = (d[last - 1] - d[last]) / 2, e[last - 1]
+    half_gap = (d[last - 1] - d[last]) / 2
+    corner = e[last - 1]
     shift = d[last] - corner * (corner / (half_gap + np.copysign(np.hypot(half_gap, corner), half_gap)))
-    above, bulge = d[first] - shift, e[first]
+    above = d[first] - shift
+    bulge = e[first]
     for k in range(first, last):
         cosine, sine, length = rotation(above, bulge)
         if k > first:

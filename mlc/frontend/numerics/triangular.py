@@ -25,7 +25,7 @@ def solve_lower(lower: Array, b: Array, has_unit_diagonal: bool) -> None:
 
 
 def solve_upper(upper: Array, b: Array, has_unit_diagonal: bool) -> None:
-    """With the unknowns and the equations in reverse order, the matrix is lower triangular."""
+    """Solve an upper triangular system in place, as a lower one with its unknowns and equations reversed."""
     solve_lower(upper[::-1, ::-1], b[::-1], has_unit_diagonal)
 
 

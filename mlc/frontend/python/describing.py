@@ -105,7 +105,7 @@ class Describer:
                 return self._composite(value) or self._number(value) or self.object(value)
 
     def _choice(self, value: Choice) -> Form:
-        """Only one option holds, so an array that is in several is not held several times."""
+        """The form of a choice. Only one option holds at a time, so an array in several options counts once."""
         before = self._seen
         most = Counter[Storage]()
         found: list[Form] = []

@@ -216,7 +216,7 @@ class Loan:
         raise changes_state(f"this may change an object of type {name} that outlives the jitted function")
 
     def settle(self, result: Any) -> Any:
-        """After the call: make its changes to arrays, refuse those to other objects, and adopt its result."""
+        """End the call: apply its changes to arrays, refuse those to other objects, and adopt its result."""
         for original, lent, before in self._copies:
             if fingerprint(lent) != before:
                 self._refuse_change(original)

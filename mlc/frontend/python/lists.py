@@ -117,7 +117,7 @@ def _is_made_of_numbers(form: Form) -> bool:
 
 
 def _picked(items: Sequence[Any], position: Expr) -> Any:
-    """One of some arrays or objects. A short loop is unrolled to know which, and otherwise it is a choice."""
+    """The array or object at a run-time position. A short loop is unrolled to know which; else it is a choice."""
     state = session()
     with library_code():
         tag = ops.from_expr(position)

@@ -258,7 +258,7 @@ class _Rolling:
         self._finish(body)
 
     def _attempt_from_learnt(self) -> Scope | None:
-        """If a carry has another type than was learnt, the types around the loop have changed. Then start afresh."""
+        """Trace the body with the forms of an earlier attempt, and start afresh if a carry's type has since changed."""
         kinds = {variable: _kinds(form) for variable, form in self.carried.forms.items()}
         body = self._attempt()
         if any(_kinds(self.carried.forms[variable]) != kind for variable, kind in kinds.items()):
@@ -517,7 +517,7 @@ class _Rolling:
         return scope
 
     def _drop_starting_cases(self) -> None:
-        """After a loop that has run, a variable cannot have a type that it has only before the first iteration."""
+        """Drop the types that a variable has only before the first iteration, after a loop that is sure to have run."""
         for variable, leaving in self.leaving.items():
             value = variable.load()
             form = self.carried.forms[variable]

@@ -53,7 +53,7 @@ class Member:
         return other.has_left.load() is None and (algebra.proves_le(1, gap) or algebra.proves_le(gap, -1))
 
     def prepare(self, stored: Any) -> Callable[[], None] | None:
-        """Before a write: what makes it in the list afterwards, or None if that cannot be done."""
+        """Called before a write. It returns a function that repeats the write in the list, or None if none can."""
         if self.has_left.load() is not None or is_mutable(form_of(stored)):
             return None
         with library_code():

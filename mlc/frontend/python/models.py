@@ -28,7 +28,7 @@ _TENSOR_LEVEL = ("ten", "ctl", "arith", "math")  # dialects
 
 
 def call(model: Module | Compiled, /, *positional: Any, **named: Any) -> Any:
-    """As an executable is called: one result is an array, and several are a tuple."""
+    """Call a model inside `jit`. As from an executable, one result is an array, and several are a tuple."""
     results = _results(model, positional, named)
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -28,7 +28,8 @@ def add_up_exactly(items: Any, /) -> float:
     """`math.fsum`. The partial sums do not overlap and add up to the exact total, which is rounded at the end."""
     partials = []
     for item in items:
-        x, kept = float(item), 0
+        x = float(item)
+        kept = 0
         for position in range(len(partials)):
             y = partials[position]
             rounded = x + y
@@ -44,7 +45,8 @@ def add_up_exactly(items: Any, /) -> float:
     while partials and error == 0:
         y = partials.pop()
         rounded = total + y
-        error, total = y - (rounded - total), rounded
+        error = y - (rounded - total)
+        total = rounded
     is_past_a_tie = partials and error * partials[-1] > 0 and (total + 2 * error) - total == 2 * error
     return total + 2 * error if is_past_a_tie else total
 
@@ -118,7 +120,7 @@ def in_range(value: Any, start: int, stop: int, step: int) -> bool:
 
 
 def compare(a: Any, b: Any, comparison: Any) -> Any:
-    """Of two tuples or two lists: by their first items that differ, or else by their lengths."""
+    """Compare two tuples or two lists, by their first items that differ, or else by their lengths."""
     if comparison(0, 1) == comparison(1, 0) and len(a) != len(b):
         return comparison(0, 1)
     for x, y in zip(a, b):  # noqa: B905
@@ -177,12 +179,15 @@ def reverse(items: list[Any]) -> None:
 def sort(items: list[Any], *, key: Any = None, reverse: bool = False) -> None:
     """A stable merge sort of the positions, from runs of one item upwards."""
     keys = items if key is None else [key(item) for item in items]
-    order, width = list(range(len(items))), 1
+    order = list(range(len(items)))
+    width = 1
     while width < len(items):
         merged = []
         for start in range(0, len(items), 2 * width):
-            left, middle = start, min(start + width, len(items))
-            right, stop = middle, min(middle + width, len(items))
+            left = start
+            middle = min(start + width, len(items))
+            right = middle
+            stop = min(middle + width, len(items))
             while left < middle or right < stop:
                 if left < middle and (right == stop or not _precedes(keys[order[right]], keys[order[left]], reverse)):
                     merged.append(order[left])
@@ -190,7 +195,8 @@ def sort(items: list[Any], *, key: Any = None, reverse: bool = False) -> None:
                 else:
                     merged.append(order[right])
                     right += 1
-        order, width = merged, 2 * width
+        order = merged
+        width = 2 * width
     unsorted = items.copy()
     for k in range(len(items)):
         items[k] = unsorted[order[k]]
@@ -252,9 +258,11 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
     if modulus == 0:
         raise ValueError("the third argument of pow cannot be 0")
     size = abs(modulus)
-    base, result = base % size, 1 % size
+    base = base % size
+    result = 1 % size
     if exponent < 0:
-        base, exponent = _inverse(base, size), -exponent
+        base = _inverse(base, size)
+        exponent = -exponent
     while exponent:
         if exponent & 1:
             result = _modular_product(result, base, size)
@@ -276,7 +284,9 @@ def _modular_product(a: int, b: int, modulus: int) -> int:
 
 
 def _inverse(a: int, modulus: int) -> int:
-    b, x, y = modulus, 1, 0
+    b = modulus
+    x = 1
+    y = 0
     while b:
         a, b, x, y = b, a % b, y, x - a // b * y
     if a != 1:
@@ -344,7 +354,8 @@ def heap_pop(heap: list[Any]) -> Any:
     last = heap.pop()
     if not heap:
         return last
-    top, hole = heap[0], 0
+    top = heap[0]
+    hole = 0
     while (child := 2 * hole + 1) < len(heap):
         if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
             child += 1
@@ -403,10 +414,11 @@ def _require_no_pole(x: float) -> None:
 
 
 def _positive_gamma(x: float) -> float:
-    """For x up to 171.7. The recurrence takes x to where Stirling's series holds."""
+    """The gamma function for 0 < x <= 171.7. The recurrence takes x to where Stirling's series holds."""
     divisor = 1.0
     while x < _LARGE:
-        divisor, x = divisor * x, x + 1
+        divisor = divisor * x
+        x = x + 1
     root = math.pow(x, x / 2 - 0.25)  # in two halves, so that neither overflows
     return root * math.exp(-x) * root * math.sqrt(math.tau) * math.exp(_stirling_series(x)) / divisor
 

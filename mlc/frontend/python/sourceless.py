@@ -120,7 +120,7 @@ def is_bridged(function: Any) -> bool:
 
 
 class _Run:
-    """One call of such a function."""
+    """One call of a function whose source cannot be read."""
 
     def __init__(self, code: types.CodeType, frame: Frame) -> None:
         self.code = code

@@ -154,7 +154,7 @@ def is_one(size: Expr, message: str) -> bool:
 
 
 def common_size(sizes: Sequence[Expr], message: str) -> Expr:
-    """One of sizes that must all be equal: a static one, if there is any."""
+    """Require these sizes to be equal, and return one of them: a static one, if there is any."""
     chosen = min(sizes, key=lambda size: size.value is None)
     for other in sizes:
         require_equal(chosen, other, message)

@@ -20,7 +20,7 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def prepare(gathered: Tracer) -> None:
-    """For the result of indexing with arrays."""
+    """Keep a check of a gather's indices ready, in case the program does not use all of its result."""
     trace = current()
     gather = trace.value(gathered).owner
     while isinstance(gather, ten.ReshapeOp | ten.TransposeOp | ten.AsShapeOp):

@@ -57,7 +57,8 @@ def bitcast(x: Tracer, dtype: DType) -> Tracer:
 
 def apply(function: str, *operands: Tracer) -> Tracer:
     """A scalar function of operands that broadcast."""
-    trace, sizes = current(), common_shape([x.sizes for x in operands])
+    trace = current()
+    sizes = common_shape([x.sizes for x in operands])
     if is_complex(operands[0].dtype) and "c" not in SCALAR_FUNCTIONS[function].kinds:
         raise ArgumentError(f"{SCALAR_FUNCTIONS[function].numpy} is not defined for {operands[0].dtype}")
     op = ten.FUNCTION_OPS[function](*[trace.value(broadcast(x, sizes)) for x in operands])
@@ -91,7 +92,8 @@ def dft(z: Tracer, axis: int) -> Tracer:
 
 
 def where(condition: Tracer, if_true: Tracer, if_false: Tracer) -> Tracer:
-    trace, operands = current(), (condition, if_true, if_false)
+    trace = current()
+    operands = (condition, if_true, if_false)
     common_shape([x.sizes for x in operands])
     return trace.emit(ten.WhereOp(*map(trace.value, operands)))
 
@@ -129,7 +131,8 @@ def broadcast_all(operands: Sequence[Tracer]) -> list[Tracer]:
 
 
 def reshape(x: Tracer, sizes: Iterable[Expr | int]) -> Tracer:
-    trace, sizes = current(), tuple(map(algebra.expr, sizes))
+    trace = current()
+    sizes = tuple(map(algebra.expr, sizes))
     return x if x.sizes == sizes else trace.emit(ten.ReshapeOp(trace.value(x), sizes))
 
 
@@ -150,7 +153,8 @@ def expand(x: Tracer, axes: Sequence[int]) -> Tracer:
 
 
 def transpose(x: Tracer, axes: Iterable[int]) -> Tracer:
-    trace, axes = current(), list(axes)
+    trace = current()
+    axes = list(axes)
     return x if axes == sorted(axes) else trace.emit(ten.TransposeOp(trace.value(x), axes))
 
 
@@ -217,7 +221,8 @@ def scatter(x: Tracer, indices: Sequence[Tracer], axes: Sequence[int], update: T
 
 
 def reduce(x: Tracer, axes: Iterable[int], kind: Combiner, *, or_identity: bool = False) -> Tracer:
-    trace, axes = current(), sorted(axes)
+    trace = current()
+    axes = sorted(axes)
     needs_elements = kind.finds_position or (kind in (Combiner.MIN, Combiner.MAX) and not or_identity)
     if needs_elements and trace.is_nested and any(x.sizes[axis] == 0 for axis in axes):
         # The op would not verify, yet this is an error only if it is reached.

@@ -204,7 +204,7 @@ def inexact(x: Tracer) -> Tracer:
 
 
 def at_least_float32(x: Tracer) -> Tracer:
-    """For a computation of several steps on floats of 16 bits, which should round only once."""
+    """Widen floats of 16 bits, so that a computation of several steps rounds to them only once."""
     return ops.cast(x, widened(x.dtype)) if is_half(x.dtype) else x
 
 

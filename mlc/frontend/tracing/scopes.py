@@ -42,7 +42,8 @@ class Scope:
         self._is_open = is_open
 
     def merge_into(self, outer: Scope) -> None:
-        self.block, self._host = outer.block, outer
+        self.block = outer.block
+        self._host = outer
 
     def counter(self, start: Expr, stop: Expr) -> Expr:
         """The block's first argument, as the counter of a loop over [start, stop)."""
@@ -73,7 +74,8 @@ class Recording:
     def inside(self, scope: Scope) -> Generator[None]:
         """Record into a block, which may be one around the current block."""
         before = self.scope, scope.is_open
-        self.scope, scope.is_open = scope, True
+        self.scope = scope
+        scope.is_open = True
         try:
             with deeper_stack(FRAMES_PER_LEVEL):
                 yield
@@ -93,7 +95,8 @@ class Recording:
     @contextmanager
     def tentatively(self) -> Generator[None]:
         """Record into a block of its own, whose ops join the current one only if nothing is raised."""
-        outer, scope = self.scope, Scope(self)
+        outer = self.scope
+        scope = Scope(self)
         scope.depth = outer.depth
         with self.discarding_on_error(scope), self.inside(scope):
             yield

@@ -46,7 +46,7 @@ class Host:
         """Whether a dynamic size is 1 decides a rank. Raise to trace again with static sizes, or return to check it."""
 
     def will_add(self, op: Operation) -> None:
-        """Is told of each op before the trace takes it."""
+        """Called with each op before the trace takes it."""
 
 
 class Trace(Recording):
@@ -176,7 +176,8 @@ class Trace(Recording):
     @contextmanager
     def collecting_copies(self, copies: list[Any]) -> Generator[None]:
         """Add to a list the memory of each array, list or object that is copied where Python would share it."""
-        outer, self.copies = self.copies, copies
+        outer = self.copies
+        self.copies = copies
         try:
             yield
         finally:
@@ -250,8 +251,9 @@ def recording(trace: Trace) -> Generator[None]:
 
 @contextmanager
 def library_code(in_library: bool = True) -> Generator[None]:
-    """For mlc's own code, whose arrays are immutable tracers. Those of users have views, and can be written."""
-    before, state.in_library = state.in_library, in_library
+    """Mark code as mlc's own, whose arrays are immutable tracers. Those of users have views, and can be written."""
+    before = state.in_library
+    state.in_library = in_library
     try:
         yield
     finally:

@@ -79,7 +79,7 @@ def mapped(function: Callable[[Any], Any], nest: Any, depth: int = 0) -> Any:
 
 
 def mapped_once(function: Callable[[Any], Any], nest: Any) -> Any:
-    """The same for the items of one tuple, list, dict or slice, whatever they are."""
+    """Apply a function to each item of one tuple, list, dict or slice, without going further inside."""
     kind = cast(type[Any], type(nest))
     old = (nest.start, nest.stop, nest.step) if kind is slice else nest.values() if issubclass(kind, dict) else nest
     new = [function(item) for item in old]

@@ -22,7 +22,8 @@ def now() -> int:
 @contextmanager
 def from_the_start() -> Generator[None]:
     """What is made inside counts as older than every region. It existed before the call, and is only found now."""
-    before, _state.is_early = _state.is_early, True
+    before = _state.is_early
+    _state.is_early = True
     try:
         yield
     finally:
@@ -86,8 +87,9 @@ def assign_all(changes: Mapping[Variable, Any]) -> None:
 
 @contextmanager
 def outside_regions() -> Generator[None]:
-    """For a trace that starts while another is in a loop or a branch."""
-    journals, _state.journals = _state.journals, []
+    """Suspend the open journals, for a trace that starts while another is inside a loop or a branch."""
+    journals = _state.journals
+    _state.journals = []
     try:
         yield
     finally:

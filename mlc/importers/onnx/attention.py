@@ -23,7 +23,8 @@ def _heads(node: Node, x: Tracer, attribute: str) -> Tracer:
 
 def _bias(node: Node, scores: Tracer, mask: Tracer | None, offset: Any, lengths: Tracer | None) -> Tracer | None:
     """What is added to the scores, which is -inf for a key that a query may not see. `offset` is the first query's."""
-    (queries, keys), zero = scores.shape[2:], fn.zeros((), scores.dtype)
+    queries, keys = scores.shape[2:]
+    zero = fn.zeros((), scores.dtype)
     key = fn.arange(keys)
     ahead = key - (fn.arange(queries)[:, None] + offset)
     left, right = node.integer("left_window_size", -1), node.integer("right_window_size", -1)
@@ -52,10 +53,14 @@ def attention(
     lengths: Tracer | None = None,
 ) -> tuple[Tracer, ...]:
     """Every step is in the query's dtype, the softmax too unless `softmax_precision` says otherwise."""
-    q, k, v = _heads(node, query, "q_num_heads"), _heads(node, key, "kv_num_heads"), _heads(node, value, "kv_num_heads")
+    q = _heads(node, query, "q_num_heads")
+    k = _heads(node, key, "kv_num_heads")
+    v = _heads(node, value, "kv_num_heads")
     offset: Any = 0
     if past_key is not None and past_value is not None and lengths is None:
-        k, v, offset = fn.concatenate([past_key, k], 2), fn.concatenate([past_value, v], 2), past_key.shape[2]
+        k = fn.concatenate([past_key, k], 2)
+        v = fn.concatenate([past_value, v], 2)
+        offset = past_key.shape[2]
     elif past_key is not None or past_value is not None:
         raise DomainError("past_key and past_value go together, and not with nonpad_kv_seqlen")
     elif lengths is not None:

@@ -96,7 +96,8 @@ def at(node: Node, items: Any, position: Value) -> Value:
 
 @rule("SequenceInsert", values=ALL)
 def insert(node: Node, items: Any, x: Value, position: Value | None = None) -> List:
-    items, index = as_list(items), None if position is None else scalar_integer(position)
+    items = as_list(items)
+    index = None if position is None else scalar_integer(position)
     if x.dtype != items.dtype:
         raise ArgumentError(f"a sequence of {items.dtype} cannot take an element of {x.dtype}")
     if (k := _static_position(items, items.length if index is None else index, 1)) is not None:
@@ -106,7 +107,8 @@ def insert(node: Node, items: Any, x: Value, position: Value | None = None) -> L
 
 @rule("SequenceErase", values=ALL)
 def erase(node: Node, items: Any, position: Value | None = None) -> List:
-    items, index = as_list(items), -1 if position is None else scalar_integer(position)
+    items = as_list(items)
+    index = -1 if position is None else scalar_integer(position)
     if (k := _static_position(items, index)) is not None:
         return Items((*items.elements[:k], *items.elements[k + 1 :]), items.dtype)
     return ragged(items).erase(index)
@@ -114,7 +116,9 @@ def erase(node: Node, items: Any, position: Value | None = None) -> List:
 
 @rule("ConcatFromSequence", values=ALL)
 def concatenate(node: Node, items: Any) -> Tracer:
-    items, axis, stacks = as_list(items), node.integer("axis"), bool(node.integer("new_axis", 0))
+    items = as_list(items)
+    axis = node.integer("axis")
+    stacks = bool(node.integer("new_axis", 0))
     if isinstance(items, Items):
         return (fn.stack if stacks else fn.concatenate)([values.tensor(x) for x in items.elements], axis)
     return items.concatenated(axis, new_axis=stacks)
@@ -125,7 +129,8 @@ def split(node: Node, x: Tracer, sizes: Value | None = None) -> List:
     """`sizes` has that of each piece, or is a scalar for all of them but a shorter last one."""
     axis = arguments.axis(node.integer("axis", 0), x.ndim)
     keeps = node.integer("keepdims", 1)  # it counts only without the sizes
-    before, whole = [slice(None)] * axis, x.shape[axis]
+    before = [slice(None)] * axis
+    whole = x.shape[axis]
     if sizes is None:
         return _collected(whole, x.dtype, lambda k: x[(*before, slice(k, k + 1) if keeps else k)])
     if not sizes.ndim:
@@ -151,7 +156,8 @@ def _collected(count: Any, dtype: DType, element: Callable[[Any], Tracer]) -> Li
 
 @rule("SequenceMap", values=ALL)
 def map_(node: Node, first: Any, *others: Any) -> list[List]:
-    body, count = node.graph("body"), as_list(first).length
+    body = node.graph("body")
+    count = as_list(first).length
     operands = [first, *others]
     for other in (x for x in others if isinstance(x, Items | Ragged)):
         arguments.require(other.length == count, "the sequences differ in length", "shape")
@@ -163,10 +169,10 @@ def map_(node: Node, first: Any, *others: Any) -> list[List]:
         return [Items(column, column[0].dtype) for column in zip(*map(results, range(count)), strict=True)]
     empties = [Ragged.empty(dtype_of(declared.code, "an output of the body")) for declared in body.outputs]
 
-    def trip(k: Any, lists: list[Ragged]) -> list[Ragged]:
+    def iteration(k: Any, lists: list[Ragged]) -> list[Ragged]:
         return [items.insert(as_tensor(x, "an output of the body")) for items, x in zip(lists, results(k), strict=True)]
 
-    return list(empties if isinstance(count, int) else flow.fori_loop(0, count, trip, empties))
+    return list(empties if isinstance(count, int) else flow.fori_loop(0, count, iteration, empties))
 
 
 def _stand_in(declared: Declared) -> Any:

@@ -89,14 +89,14 @@ class _Loop:
     dtypes: list[DType]  # of the scan outputs
     is_counted: bool  # there is a trip count, and the body never ends the loop early
 
-    def counted(self, trips: Any) -> list[Any]:
-        def trip(counter: Any, state: list[Any]) -> list[Any]:
+    def counted(self, trip_count: Any) -> list[Any]:
+        def iteration(counter: Any, state: list[Any]) -> list[Any]:
             return self._trip(counter, state)[1:]
 
-        return self._results(flow.fori_loop(0, trips, trip, self._start(trips)), None)
+        return self._results(flow.fori_loop(0, trip_count, iteration, self._start(trip_count)), None)
 
     def conditional(self, limit: Any, flag: Tracer) -> list[Any]:
-        def trip(state: list[Any]) -> list[Any]:
+        def iteration(state: list[Any]) -> list[Any]:
             counter, _, *rest = state
             rest = [_with_room(x, counter) if isinstance(x, Stack) else x for x in rest]
             proceeds, *rest = self._trip(counter, rest)
@@ -105,18 +105,19 @@ class _Loop:
         def test(state: list[Any]) -> Tracer:
             return state[1] if isinstance(limit, int) and limit == INT_MAX else state[1] & (state[0] < limit)
 
-        trips, _, *state = flow.while_loop(test, trip, [np.zeros((), I64), flag, *self._start(0)])
-        return self._results(state, trips)
+        trip_count, _, *state = flow.while_loop(test, iteration, [np.zeros((), I64), flag, *self._start(0)])
+        return self._results(state, trip_count)
 
     def _start(self, capacity: Any) -> list[Any]:
         return [*packed(self.carries), *(Stack.reserve(capacity, dtype) for dtype in self.dtypes)]
 
     def _trip(self, counter: Any, state: list[Any]) -> list[Any]:
-        """The condition for another trip, then the next state."""
-        count, declared = len(self.carries), [*self.body.inputs, Declared(), Declared()]
+        """The condition for another iteration, then the next state."""
+        count = len(self.carries)
+        declared = [*self.body.inputs, Declared(), Declared()]
         number = values.symbolic([counter] if declared[0].shape else counter)
         proceeds, *results = self.body(
-            number, np.ones([1] * bool(declared[1].shape), BOOL), *unpacked(state[: 2 * count]), iteration=counter
+            number, np.ones([1] if declared[1].shape else [], BOOL), *unpacked(state[: 2 * count]), iteration=counter
         )
         rows = [as_tensor(y, "a scan output") for y in results[count:]]
         found = replace(self, dtypes=[y.dtype for y in rows], is_counted=self.is_counted and _is_true(proceeds))
@@ -128,13 +129,13 @@ class _Loop:
         stacks = [_with_row(stack, counter, y) for stack, y in zip(state[2 * count :], rows, strict=True)]
         return [proceeds, *packed(carries), *stacks]
 
-    def _results(self, state: list[Any], trips: Tracer | None) -> list[Any]:
+    def _results(self, state: list[Any], trip_count: Tracer | None) -> list[Any]:
         split = 2 * len(self.carries)
-        return [*unpacked(state[:split]), *(stack.stacked()[:trips] for stack in state[split:])]
+        return [*unpacked(state[:split]), *(stack.stacked()[:trip_count] for stack in state[split:])]
 
 
 def _with_row(stack: Stack, position: Tracer, row: Tracer) -> Stack:
-    """The first trip decides the sizes of a row, even if it has no elements."""
+    """The first iteration decides the sizes of a row, even if it has no elements."""
     for held, given in zip(stack.rows.sizes[1:] if stack.is_shaped else (), row.sizes, strict=False):
         if held != given:
             fits = (position == 0) | (ops.from_expr(held) == ops.from_expr(given))
@@ -152,25 +153,28 @@ def loop(node: Node, limit: Value | None = None, flag: Value | None = None, *car
     body = node.graph("body")
     if (scanned := len(body.outputs) - 1 - len(carries)) < 0:
         raise DomainError(f"Loop's body has {len(body.outputs)} outputs for a condition and {len(carries)} carries")
-    trips, starts = INT_MAX if limit is None else scalar_integer(limit), np.array(True) if flag is None else flag
-    plan = _Loop(body, list(carries), [F32] * scanned, is_counted=not isinstance(trips, int) or trips <= MAX_SIZE)
+    trip_count = INT_MAX if limit is None else scalar_integer(limit)
+    starts = np.array(True) if flag is None else flag
+    plan = _Loop(
+        body, list(carries), [F32] * scanned, is_counted=not isinstance(trip_count, int) or trip_count <= MAX_SIZE
+    )
     if scanned:  # a rehearsal, so that no stack is left behind that was reserved for a limit and not for a count
         rehearsal = Scope(trace := current())
         try:
             with trace.inside(rehearsal):
-                plan = _traced(plan, trips, starts)[0]
+                plan = _traced(plan, trip_count, starts)[0]
         finally:
             rehearsal.block.drop_all_references()
-    return _traced(plan, trips, starts)[1]
+    return _traced(plan, trip_count, starts)[1]
 
 
-def _traced(plan: _Loop, trips: Any, starts: Value) -> tuple[_Loop, list[Any]]:
+def _traced(plan: _Loop, trip_count: Any, starts: Value) -> tuple[_Loop, list[Any]]:
     """The assumptions that hold, and the loop's results."""
     while True:
         try:
             if plan.is_counted:
-                return plan, plan.counted(_trip_count(trips, starts))
-            return plan, plan.conditional(trips, _truth(starts))
+                return plan, plan.counted(_trip_count(trip_count, starts))
+            return plan, plan.conditional(trip_count, _truth(starts))
         except _MisjudgedError as misjudged:
             plan = misjudged.args[0]
 
@@ -188,7 +192,7 @@ def scan(node: Node, *operands: Tracer) -> list[Tracer]:
     if not 0 <= (count := len(operands) - scanned) <= min(len(operands) - 1, len(body.outputs)):
         raise DomainError(f"num_scan_inputs={scanned} does not fit Scan's inputs and its body's outputs")
 
-    def trip(state: list[Tracer], rows: list[Tracer]) -> tuple[list[Tracer], list[Tracer]]:
+    def iteration(state: list[Tracer], rows: list[Tracer]) -> tuple[list[Tracer], list[Tracer]]:
         iteration = rows[scanned] if body.is_random else None
         results = [as_tensor(y, "an output of the body") for y in body(*state, *rows[:scanned], iteration=iteration)]
         return results[:count], results[count:]
@@ -196,7 +200,7 @@ def scan(node: Node, *operands: Tracer) -> list[Tracer]:
     xs = [fn.moveaxis(x, axis, 0)[::step] for x, axis, step in _layouts(node, "input", operands[count:])]
     if body.is_random:
         xs.append(ops.iota(xs[0].sizes[:1]))
-    state, ys = loops.scan(trip, list(operands[:count]), xs)
+    state, ys = loops.scan(iteration, list(operands[:count]), xs)
     return [*state, *(fn.moveaxis(y[::step], 0, axis) for y, axis, step in _layouts(node, "output", ys))]
 
 

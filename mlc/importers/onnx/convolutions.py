@@ -54,7 +54,8 @@ def spatial_rank(node: Node, x: Tracer, kernel: Sequence[Any]) -> int:
 def layout(node: Node, x: Tracer, kernel: Sequence[Any]) -> dict[str, Any]:
     """The stride, dilation and padding, as the front end takes them."""
     rank = spatial_rank(node, x, kernel)
-    steps, mode = steps_of(node, rank), auto_pad(node)
+    steps = steps_of(node, rank)
+    mode = auto_pad(node)
     if mode == "SAME_LOWER":
         slides = windows.laid_out(x, arguments.shape(kernel), padding="same", **steps)
         return {**steps, "padding": [integers(symbolic([slide.high, slide.low])) for slide in slides]}
@@ -136,8 +137,10 @@ def qlinear_conv(
 
 @rule("ConvTranspose")
 def conv_transpose(node: Node, x: Tracer, w: Tracer, bias: Tracer | None = None) -> Tracer:
-    rank, mode = arguments.require_rank(x, node.operator, 3).ndim - 2, auto_pad(node)
-    steps, extras = steps_of(node, rank), _per_axis(node, "output_padding", rank, 0)
+    rank = arguments.require_rank(x, node.operator, 3).ndim - 2
+    mode = auto_pad(node)
+    steps = steps_of(node, rank)
+    extras = _per_axis(node, "output_padding", rank, 0)
     kernel = arguments.shape(kernel_of(node, w))
     padding: list[Any] = pads_of(node, rank) if mode == "NOTSET" else [0] * rank
     if "output_shape" in node or mode.startswith("SAME"):
@@ -162,8 +165,10 @@ def flat_positions(sizes: Sequence[Expr]) -> Tracer:
 @rule("Col2Im", values=[1, 2])
 def col2im(node: Node, columns: Tracer, image_shape: Value, block_shape: Value) -> Tracer:
     """Adds each element to the pixel that it would be read from, and those of the padding to a spare one."""
-    image, block = arguments.shape(integers(image_shape)), integers(block_shape)
-    pixels, grid = algebra.product(image), flat_positions((algebra.ONE, algebra.ONE, *image))
+    image = arguments.shape(integers(image_shape))
+    block = integers(block_shape)
+    pixels = algebra.product(image)
+    grid = flat_positions((algebra.ONE, algebra.ONE, *image))
     slides = windows.laid_out(grid, arguments.shape(block), **layout(node, grid, block))
     targets = windows.patches(grid, slides, -1).ravel()
     planes = arguments.require_rank(columns, "Col2Im", 3, 3).reshape(columns.shape[0], -1, targets.shape[0])

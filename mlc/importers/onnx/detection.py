@@ -28,7 +28,8 @@ def non_max_suppression(
     images, classes, _ = arguments.require_rank(scores, "NonMaxSuppression's scores", 3, 3).shape
     boxes = arguments.with_shape(boxes, arguments.shape([images, scores.shape[2], 4]), "the boxes and their scores")
     if node.integer("center_point_box", 0):
-        centres, reach = boxes[..., :2], boxes[..., 2:] / 2
+        centres = boxes[..., :2]
+        reach = boxes[..., 2:] / 2
         boxes = fn.concatenate([centres - reach, centres + reach], -1)
     limit = 0 if max_output is None else fn.maximum(max_output.reshape(()), 0)
     overlap = 0.0 if iou_threshold is None else iou_threshold.reshape(())
@@ -58,17 +59,20 @@ def roi_align(node: Node, x: Tracer, rois: Tracer, batch_indices: Tracer) -> Tra
     bins = [windows.positive(node.integer(name, 1), name) for name in ("output_height", "output_width")]
     choices = ("half_pixel", "output_half_pixel")
     is_centred = node.opset >= 16 and node.choice("coordinate_transformation_mode", *choices) == "half_pixel"
-    averages, ratio = node.choice("mode", "avg", "max") == "avg", node.integer("sampling_ratio", 0)
+    averages = node.choice("mode", "avg", "max") == "avg"
+    ratio = node.integer("sampling_ratio", 0)
     channels = ops.expand(fn.arange(arguments.require_rank(x, "RoiAlign", 4, 4).shape[1]), range(1, 5))
 
     def pooled(box: Tracer, image: Tracer) -> Tracer:
         box, taps, is_empty = box * node.real("spatial_scale", 1.0) - 0.5 * is_centred, list[Taps](), False
         for axis, (count, size) in enumerate(zip(bins, x.shape[2:], strict=True)):
-            start, extent = box[1 - axis], box[3 - axis] - box[1 - axis]
+            start = box[1 - axis]
+            extent = box[3 - axis] - box[1 - axis]
             side = (extent if is_centred else fn.maximum(extent, 1)) / count
             samples = ratio
             if ratio <= 0:
-                samples, is_empty = fn.maximum(fn.ceil(side), 1).astype(I64), is_empty | (side <= 0)
+                samples = fn.maximum(fn.ceil(side), 1).astype(I64)
+                is_empty = is_empty | (side <= 0)
             within = (fn.arange(samples).astype(box.dtype) + 0.5) * side / fn.asarray(samples, box.dtype)
             position = ops.expand(
                 start + fn.arange(count, dtype=box.dtype)[:, None] * side + within, [1 - axis, 3 - axis]
@@ -91,10 +95,13 @@ def max_roi_pool(node: Node, x: Tracer, rois: Tracer) -> Tracer:
 
     def pooled(roi: Tracer) -> Tracer:
         scaled = roi[1:] * node.real("spatial_scale", 1.0)
-        box, planes, has_pixels = fn.trunc(scaled + fn.copysign(0.5, scaled)), x[roi[0].astype(I64)], fn.asarray(True)
+        box = fn.trunc(scaled + fn.copysign(0.5, scaled))
+        planes = x[roi[0].astype(I64)]
+        has_pixels = fn.asarray(True)
         for axis, (count, size) in enumerate(zip(bins, x.shape[2:], strict=True)):  # each takes axis 1, and adds a last
             side = fn.maximum(box[3 - axis] - box[1 - axis] + 1, 1) / count
-            edges, offsets = fn.arange(count + 1, dtype=box.dtype) * side, fn.arange(size)[:, None] - box[1 - axis]
+            edges = fn.arange(count + 1, dtype=box.dtype) * side
+            offsets = fn.arange(size)[:, None] - box[1 - axis]
             is_inside = (offsets >= fn.floor(edges[:-1])) & (offsets < fn.ceil(edges[1:]))
             planes = fn.where(is_inside[:, None], planes[..., None], lowest).max(1, initial=lowest)
             has_pixels = has_pixels[..., None] & is_inside.any(0)

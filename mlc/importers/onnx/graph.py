@@ -39,7 +39,8 @@ class Graph:
         self, proto: GraphProto, file: str, inputs: Collection[str] = (), outputs: Sequence[str] | None = None
     ) -> None:
         budget.require_size(file, len(proto.node))
-        self.proto, self._file = proto, file
+        self.proto = proto
+        self._file = file
         self.outputs = [value.name for value in proto.output] if outputs is None else list(outputs)
         self.initializers: Mapping[str, TensorProto | SparseTensorProto] = {
             **{tensor.name: tensor for tensor in proto.initializer},
@@ -81,7 +82,8 @@ class Graph:
         if len(chain) == 1 or any(len(s.proto.input) != 1 or len(s.proto.output) != 1 for s in chain[::2]):
             return step
         total, exp = chain[1].proto, chain[2].proto
-        inputs, name = [*exp.input, *total.input[1:]], step.proto.name
+        inputs = [*exp.input, *total.input[1:]]
+        name = step.proto.name
         fused = Step(
             NodeProto(
                 op_type=total.op_type, name=name, input=inputs, output=step.proto.output, attribute=total.attribute

@@ -9,12 +9,12 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def split(x: Tracer, heads: Expr | int) -> Tracer:
-    """From [batch, position, head * feature]."""
+    """Rearrange [batch, position, head * feature] to [batch, head, position, feature]."""
     return ops.reshape(x, (*x.sizes[:2], heads, x.sizes[2] // heads)).swapaxes(1, 2)
 
 
 def joined(x: Tracer) -> Tracer:
-    """To [batch, position, head * feature]."""
+    """Rearrange [batch, head, position, feature] to [batch, position, head * feature]."""
     batch, heads, positions, features = x.sizes
     return ops.reshape(x.swapaxes(1, 2), (batch, positions, heads * features))
 

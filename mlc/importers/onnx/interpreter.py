@@ -190,7 +190,8 @@ class _Closure:
 
     def __call__(self, *operands: Any, iteration: Any = None) -> list[Any]:
         if len(operands) != len(self.graph.inputs):
-            name, count = self.graph.proto.name, len(self.graph.inputs)
+            name = self.graph.proto.name
+            count = len(self.graph.inputs)
             raise DomainError(f"the subgraph {name!r} has {count} inputs, but is given {len(operands)}")
         frame = self.frame if iteration is None else replace(self.frame, iterations=(*self.frame.iterations, iteration))
         return frame.run(self.graph, dict(zip(self.graph.inputs, operands, strict=True)))

@@ -51,7 +51,7 @@ def gather_nd(node: Node, x: Tracer, indices: Tracer) -> Tracer:
 def _scattered_extremes(
     x: Tracer, updates: Tracer, reduction: str, scatter: Callable[[Tracer, Tracer, str], Tracer]
 ) -> Tracer:
-    """In ONNX Runtime an update wins unless the element beats it, so a NaN stays only if no update follows it."""
+    """Scatter a minimum or a maximum as ONNX Runtime does, where a NaN stays only if no update follows it."""
     worst = math.inf if reduction == "min" else -math.inf
     extremes = scatter(fn.where(fn.isnan(x), worst, x), fn.where(fn.isnan(updates), worst, updates), reduction)
     return fn.where(scatter(fn.isnan(x), fn.isnan(updates), "set"), math.nan, extremes)
@@ -107,7 +107,8 @@ def tensor_scatter(node: Node, cache: Tracer, update: Tracer, starts: Tracer | N
 @rule("OneHot", values=[1])
 def one_hot(node: Node, indices: Tracer, depth: Value, choices: Tracer) -> Tracer:
     count: Any = scalar_integer(values.folded(lambda: ops.cast(values.tensor(depth), I64), [depth]))
-    positions, (off, on) = ops.cast(indices, I64), ops.reshape(choices, [2])
+    positions = ops.cast(indices, I64)
+    off, on = ops.reshape(choices, [2])
     positions = fn.where(positions < 0, positions + count, positions)
     return lookups.one_hot(positions, count, on, off, node.integer("axis", -1))
 

@@ -60,7 +60,8 @@ def batch_normalization(node: Node, given: Tracer, *parameters: Value) -> Tracer
         y = _channels_scaled(x - per_channel(mean, x.ndim), factor, bias)
         return y.astype(given.dtype).reshape(given.shape)
     scale, bias, *running = map(tensor, parameters)
-    axes, momentum = [0, *range(2, x.ndim)], node.real("momentum", 0.9)
+    axes = [0, *range(2, x.ndim)]
+    momentum = node.real("momentum", 0.9)
     y = _channels_scaled(_standardized(node, x, axes)[0], scale, bias).astype(given.dtype).reshape(given.shape)
     pairs = zip(running, _moments(x, axes), strict=True)
     return y, *((old * momentum + new.ravel() * (1 - momentum)).astype(old.dtype) for old, new in pairs)

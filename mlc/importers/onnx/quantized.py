@@ -59,7 +59,8 @@ def _spread(node: Node, parameter: Tracer, x: Tracer) -> Tracer:
     if is_single(parameter):
         node.ignore("axis", "block_size")
         return parameter.reshape(())
-    axis, block = _axis(node, x), node.integer("block_size", 0)
+    axis = _axis(node, x)
+    block = node.integer("block_size", 0)
     what = "a scale or a zero point, and the tensor that it is for,"
     if not block:
         return ops.expand(arguments.with_shape(parameter, x.sizes[axis : axis + 1], what), range(1, x.ndim - axis))
@@ -93,7 +94,8 @@ def widened(stored: Value, packed_axis: int | None = None) -> Tracer:
     if not is_known(stored) or dtypes.is_supported(stored.dtype):
         x = as_tensor(stored, "the quantised tensor")
         return x.astype(F32 if is_float(x.dtype) else I32)
-    array, name = np.asarray(stored), stored.dtype.name
+    array = np.asarray(stored)
+    name = stored.dtype.name
     if is_text(array.dtype) or is_complex(array.dtype):
         raise UnsupportedError(f"a tensor of {name} cannot be dequantised")
     if name not in _FEW_BITS:
@@ -126,7 +128,7 @@ def dequantize_linear(node: Node, stored: Value, given_scale: Value, zero_point:
 
 
 class _Product(Dequantized):
-    """One whose steps are the sums of an integer product. Quantising it takes one multiplication."""
+    """A dequantised value whose steps are the sums of an integer product. Quantising it takes one multiplication."""
 
     __slots__ = ()
 
@@ -148,9 +150,11 @@ def product_in_integers(
     def per_channel(vector: Tracer) -> Tracer:
         return along(ops.flatten(vector), -1 - result_axis)
 
-    sums, scale = multiply(x.steps, w.steps), x.scale * per_channel(w.scale)
+    sums = multiply(x.steps, w.steps)
+    scale = x.scale * per_channel(w.scale)
     if isinstance(bias, Dequantized) and _is_in_units_of(bias, x, w):
-        sums, bias = sums + ops.broadcast(per_channel(bias.steps), sums.sizes), None
+        sums = sums + ops.broadcast(per_channel(bias.steps), sums.sizes)
+        bias = None
     result = _Product(sums, scale, None if w.axis is None else sums.ndim + result_axis)
     return result if bias is None else result + ops.broadcast(per_channel(bias), sums.sizes)
 

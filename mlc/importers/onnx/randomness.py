@@ -62,7 +62,7 @@ def bernoulli(node: Node, chances: Tracer) -> Tracer:
 
 @rule("Multinomial", folds=False)
 def multinomial(node: Node, logits: Tracer) -> Tracer:
-    """As in ONNX Runtime, a class whose logit is not finite is never drawn."""
+    """Draw classes by their logits. As in ONNX Runtime, one whose logit is not finite is never drawn."""
     wide = arguments.require_rank(logits, "Multinomial", 2, 2).astype(F64)
     finite = fn.where(fn.isfinite(wide), wide, -math.inf)
     totals = fn.cumsum(fn.exp(finite - fn.max(finite, 1, keepdims=True)), 1)

@@ -42,7 +42,9 @@ class _Layer:
         """Without a `product`, rows are multiplied by `w` and `r`."""
         self.product = product
         direction = node.choice("direction", "forward", "reverse", "bidirectional")
-        self.node, self.dtype, self.is_batch_first = node, x.dtype, bool(node.integer("layout", 0))
+        self.node = node
+        self.dtype = x.dtype
+        self.is_batch_first = bool(node.integer("layout", 0))
         self.reverses = [False, True] if direction == "bidirectional" else [direction == "reverse"]
         self.x = self._time_first(at_least_float32(arguments.require_rank(x, node.operator, 3, 3)))
         self.hidden = arguments.require_rank(r, f"{node.operator}'s R", 3, 3).shape[2]
@@ -62,8 +64,9 @@ class _Layer:
         return at_least_float32(arguments.with_shape(given, arguments.shape(shape), f"{name} and what it must be"))
 
     def activations(self, *defaults: str) -> list[list[Activation]]:
-        """For each direction. They take their alphas and betas in turn."""
-        count, needed = len(defaults), len(defaults) * len(self.reverses)
+        """The activation functions of each direction. They take the node's alphas and betas in turn."""
+        count = len(defaults)
+        needed = len(defaults) * len(self.reverses)
         if len(names := self.node.texts("activations", defaults * len(self.reverses))) < needed:
             raise DomainError(f"{self.node.operator} needs {needed} activations, not {len(names)}")
         given = [iter(self.node.reals(name, [])) for name in ("activation_alpha", "activation_beta")]
@@ -139,11 +142,13 @@ def rnn(
 def gru(
     node: Node, x: Tracer, w: Tracer, r: Tracer, b: Tracer | None = None, lengths: Any = None, initial_h: Any = None
 ) -> tuple[Tracer, ...]:
-    layer, resets_last = _Layer(node, 3, x, w, r, b), node.integer("linear_before_reset", 0)
+    layer = _Layer(node, 3, x, w, r, b)
+    resets_last = node.integer("linear_before_reset", 0)
     split = 2 * layer.hidden
 
     def cell(direction: int, f: Activation, g: Activation) -> Cell:
-        first, second = layer.recurrence(direction, 0, 3 if resets_last else 2), layer.recurrence(direction, 2)
+        first = layer.recurrence(direction, 0, 3 if resets_last else 2)
+        second = layer.recurrence(direction, 2)
 
         def step(given: Tracer, h: Tracer) -> tuple[Tracer]:
             mixed = first(h)

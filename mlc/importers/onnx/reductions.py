@@ -102,7 +102,8 @@ _REDUCTIONS: dict[str, _Reduction] = {
 
 @rule(*_REDUCTIONS, values=[0, 1])
 def reduce(node: Node, x: Value, axes: Value | None = None) -> Value:
-    chosen, keeps = _reduced_axes(node, x, axes), node.integer("keepdims", 1)
+    chosen = _reduced_axes(node, x, axes)
+    keeps = node.integer("keepdims", 1)
     if node.operator == "ReduceProd" and isinstance(x, Symbolic) and x.ndim == len(chosen) == 1 and are_sizes([x]):
         product = algebra.product(x.exprs)
         return values.symbolic([product] if keeps else product, x.dtype)
@@ -171,7 +172,7 @@ _NORMALISERS: dict[str, Callable[[Tracer, int], Tracer]] = {
 
 @rule(*_NORMALISERS)
 def normalise(node: Node, x: Tracer) -> Tracer:
-    """Before opset 13, the axis and all that follow it count as one."""
+    """Softmax and its relatives. Before opset 13, the axis and all that follow it count as one."""
     axis = arguments.axis(node.integer("axis", -1 if node.opset >= 13 else 1), x.ndim)
     rows = x if node.opset >= 13 else ops.reshape(x, [*x.sizes[:axis], algebra.product(x.sizes[axis:])])
     return ops.reshape(_NORMALISERS[node.operator](rows, axis), x.sizes)

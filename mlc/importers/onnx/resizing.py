@@ -22,7 +22,7 @@ _MAX_DENOMINATOR = 1024  # of a scale that is applied to a size in the algebra
 
 
 def _given(value: Value | None) -> Value | None:
-    """Before opset 13, an input that is left out is an empty tensor."""
+    """An optional input, or None if it is left out, which before opset 13 is said by an empty tensor."""
     return None if value is None or (isinstance(value.size, int) and value.size == 0) else value
 
 
@@ -177,7 +177,7 @@ def resize(node: Node, x: Tracer, roi: Value | None = None, scales: Value | None
 
 @rule("Upsample", values=[1])
 def upsample(node: Node, x: Tracer, scales: Value | None = None) -> Tracer:
-    """Also Resize of opset 10, whose nearest pixel is the later one on an axis that shrinks."""
+    """Upsample, and Resize of opset 10, whose nearest pixel is the later one on an axis that shrinks."""
     factors = _numbers(np.array(node.reals("scales")) if scales is None else scales, x.ndim, "scales")
     sizes = list(map(_scaled, x.shape, factors))
     grids = _grids(x, range(x.ndim), sizes, factors, "asymmetric", [None] * x.ndim)

@@ -63,10 +63,8 @@ def _reflected(index: Tracer, size: Any, aligned: bool) -> Tracer:
 @rule("GridSample")
 def grid_sample(node: Node, x: Tracer, grid: Tracer) -> Tracer:
     mode = node.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
-    padding, aligned = (
-        node.choice("padding_mode", "zeros", "border", "reflection"),
-        bool(node.integer("align_corners", 0)),
-    )
+    padding = node.choice("padding_mode", "zeros", "border", "reflection")
+    aligned = bool(node.integer("align_corners", 0))
     rank = arguments.require_rank(x, "GridSample", 3).ndim - 2
     points = arguments.with_shape(grid, (x.sizes[0], *grid.sizes[1:][:rank], *arguments.shape(rank)), "grid and image")
     taps: list[Taps] = []
@@ -92,13 +90,15 @@ def deform_conv(
     kernel = kernel_of(node, w)
     options = layout(node, x, kernel)
     rank = x.ndim - 2
-    (batch, channels), slides = x.shape[:2], windows.laid_out(x, w.sizes[2:], **options)
+    batch, channels = x.shape[:2]
+    slides = windows.laid_out(x, w.sizes[2:], **options)
     groups = windows.positive(node.integer("offset_group", 1), "offset_group")
     outputs = windows.patches(x, slides, 0).shape[-rank:]
     shifts = offset.reshape(batch, groups, 1, *kernel, rank, *outputs)
     taps: list[Taps] = []
     for axis, (slide, size) in enumerate(zip(slides, x.shape[2:], strict=True)):
-        within, window = _counting(kernel[axis], 2 * rank - 1 - axis), _counting(outputs[axis], rank - 1 - axis)
+        within = _counting(kernel[axis], 2 * rank - 1 - axis)
+        window = _counting(outputs[axis], rank - 1 - axis)
         regular = within * slide.dilation + window * slide.stride - ops.from_expr(slide.low)
         shift = at_least_float32(fn.take(shifts, axis, 3 + rank))
         taps.append(_zero_outside(linear_taps(regular.astype(shift.dtype) + shift), size))
@@ -112,12 +112,14 @@ def deform_conv(
 
 @rule("AffineGrid", values=[1])
 def affine_grid(node: Node, theta: Tracer, size: Value) -> Tracer:
-    (batch, _, *lengths), aligned = integers(size), node.integer("align_corners", 0)
+    batch, _, *lengths = integers(size)
+    aligned = node.integer("align_corners", 0)
     shape = arguments.shape([batch, rank := len(lengths), rank + 1])
     matrices = ops.expand(at_least_float32(arguments.with_shape(theta, shape, "theta and size")), range(1, 1 + rank))
     grid = matrices[..., rank]
     for axis, length in enumerate(lengths):
-        steps, count = _counting(length, rank - axis).astype(grid.dtype), fn.asarray(length, grid.dtype)
+        steps = _counting(length, rank - axis).astype(grid.dtype)
+        count = fn.asarray(length, grid.dtype)
         spread = fn.where(count == 1, 2, 2 * steps / (count - 1))  # ONNX Runtime puts a single point at the end
         unit = spread if aligned else (2 * steps + 1) / count
         grid = grid + matrices[..., rank - 1 - axis] * (unit - 1)

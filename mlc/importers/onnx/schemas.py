@@ -20,7 +20,8 @@ NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}  # that the rules were written for
 
 class Schema:
     def __init__(self, schema: Any, opset: int) -> None:
-        self._schema, self._opset = schema, opset
+        self._schema = schema
+        self._opset = opset
         self.since = schema.since_version
         self._formals = [
             (formal.name, formal.type_str, formal.types, formal.is_homogeneous) for formal in schema.inputs
@@ -34,7 +35,8 @@ class Schema:
         return self._schema.has_function or self._schema.has_context_dependent_function
 
     def check(self, node: NodeProto, operands: Sequence[Any]) -> None:
-        schema, operator = self._schema, f"{node.op_type} of opset {self._opset}"
+        schema = self._schema
+        operator = f"{node.op_type} of opset {self._opset}"
         for what, count, low, high in (
             ("inputs", len(operands), schema.min_input, schema.max_input),
             ("outputs", len(node.output), schema.min_output, schema.max_output),

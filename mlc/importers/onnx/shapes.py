@@ -167,7 +167,8 @@ def _must_stay_simple(x: Tracer, stated: Sequence[Expr], axis: int) -> bool:
 
 def _with_inferred(x: Tracer, sizes: list[Expr]) -> Tracer:
     """Sizes on both sides cancel first, so that an empty batch leaves the inferred size defined."""
-    remaining, divisors = list(x.sizes), [n for n in sizes if n != -1]
+    remaining = list(x.sizes)
+    divisors = [n for n in sizes if n != -1]
     for n in [n for n in divisors if n.value is None or n == 0]:
         if n in remaining:
             remaining.remove(n)
@@ -180,14 +181,15 @@ def _with_inferred(x: Tracer, sizes: list[Expr]) -> Tracer:
 
 @rule("Flatten", values=ALL)
 def flatten(node: Node, x: Value) -> Value:
-    sizes, axis = sizes_of(x), node.integer("axis", 1)
+    sizes = sizes_of(x)
+    axis = node.integer("axis", 1)
     axis = axis if axis == x.ndim else arguments.axis(axis, x.ndim)
     return rearranged(x, lambda x: ops.reshape(x, [algebra.product(sizes[:axis]), algebra.product(sizes[axis:])]))
 
 
 @rule("Squeeze", values=ALL)
 def squeeze(node: Node, x: Value, axes: Value | None = None) -> Value:
-    """Without axes it drops every size of 1, so for each dynamic size it guesses whether that is one."""
+    """Drop axes of size 1. Without `axes` all such go, so for each dynamic size it guesses whether that is 1."""
     chosen = axes_of(node, axes)
     if chosen:
         return rearranged(x, lambda x: fn.squeeze(x, chosen))
@@ -242,8 +244,10 @@ def _channels_by_block(x: Tracer, *leading: Expr | int) -> Tracer:
 
 @rule("DepthToSpace", "SpaceToDepth")
 def move_blocks(node: Node, x: Tracer) -> Tracer:
-    block, is_channel_major = node.integer("blocksize"), node.choice("mode", "DCR", "CRD") == "CRD"
-    x, area = fn.moveaxis(arguments.require_rank(x, node.operator, 4, 4), 1, 3), block * block
+    block = node.integer("blocksize")
+    is_channel_major = node.choice("mode", "DCR", "CRD") == "CRD"
+    x = fn.moveaxis(arguments.require_rank(x, node.operator, 4, 4), 1, 3)
+    area = block * block
     if node.operator == "DepthToSpace":
         x = blocks.depth_to_space(_channels_by_block(x, x.sizes[3] // area, area) if is_channel_major else x, block)
     else:

@@ -82,7 +82,8 @@ def _external(proto: TensorProto, model: Path | None) -> bytes:
     location = entries.get("location", "")
     subject = f"the external data of tensor {proto.name!r}, {location!r},"
     path = contents.external_path(location, model, subject)
-    offset, length = int(entries.get("offset", 0)), int(entries.get("length", _byte_count(proto)))
+    offset = int(entries.get("offset", 0))
+    length = int(entries.get("length", _byte_count(proto)))
     try:
         if not path.is_file():  # opening a pipe would wait for ever
             raise FileError(f"{subject} is {'not a regular file' if path.exists() else 'missing'}")

@@ -41,7 +41,8 @@ def _clamped(e: Expr, limit: Expr) -> Expr:
 
 @rule("Split", values=ALL)
 def split(node: Node, x: Value, sizes: Value | None = None) -> list[Value]:
-    axis, count = arguments.axis(node.integer("axis", 0), x.ndim), len(node.outputs)
+    axis = arguments.axis(node.integer("axis", 0), x.ndim)
+    count = len(node.outputs)
     if sizes is not None or "split" in node:
         stated = listed(np.array(node.integers("split"), I64) if sizes is None else sizes)
     else:
@@ -60,7 +61,8 @@ def split(node: Node, x: Value, sizes: Value | None = None) -> list[Value]:
 def slice_(node: Node, x: Value, *operands: Any) -> Value:
     if node.opset < 10:
         operands = tuple(np.array(node.integers(name), I64) for name in ("starts", "ends"))
-    (starts, ends), (axes, steps) = operands[:2], (*operands[2:], None, None)[:2]
+    starts, ends = operands[:2]
+    axes, steps = (*operands[2:], None, None)[:2]
     firsts, lasts = listed(starts), listed(ends)
     chosen = axes_of(node, axes) if axes is not None or "axes" in node else range(len(firsts))
     strides = [algebra.ONE] * len(firsts) if steps is None else listed(steps)
@@ -112,9 +114,12 @@ def pad(node: Node, x: Tracer, pads: Value | None = None, fill: Any = None, axes
         if algebra.proves_le(0, before) and algebra.proves_le(0, after):
             widths[axis] = (_number(before), _number(after))
             continue
-        start, stop = _clamped(-before, whole), _clamped(whole + after, whole)
-        kept, low = _clamped(stop - start, whole), _clamped(before, size)
-        x, widths[axis] = ops.narrow(x, axis, start, kept), (_number(low), _number(_clamped(size - low - kept, size)))
+        start = _clamped(-before, whole)
+        stop = _clamped(whole + after, whole)
+        kept = _clamped(stop - start, whole)
+        low = _clamped(before, size)
+        x = ops.narrow(x, axis, start, kept)
+        widths[axis] = (_number(low), _number(_clamped(size - low - kept, size)))
     if mode != "constant":
         node.ignore("value")
         return fn.pad(x, widths, mode) if x.ndim else x

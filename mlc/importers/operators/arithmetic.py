@@ -26,7 +26,7 @@ def truncated_quotient(a: Tracer, b: Tracer) -> Tracer:
 
 
 def integer_power(base: Tracer, exponent: Tracer) -> Tracer:
-    """With a negative exponent the result is rounded towards zero, which leaves 0 unless the base is 1 or -1."""
+    """An integer power. A negative exponent rounds towards zero, which leaves 0 unless the base is 1 or -1."""
     if not dtypes.is_signed(base.dtype):
         return ops.apply("pow", base, exponent)
     is_negative = exponent < 0
@@ -35,7 +35,7 @@ def integer_power(base: Tracer, exponent: Tracer) -> Tracer:
 
 
 def rounded_away(x: Tracer) -> Tracer:
-    """To the nearest whole number, with halves away from zero."""
+    """Round to the nearest whole number, with halves away from zero."""
     whole = ops.apply("trunc", x)
     return fn.where(abs(x - whole) >= 0.5, whole + ops.apply("sign", x), whole)
 

@@ -23,7 +23,8 @@ def space_to_batch(x: Tracer, block: Sequence[int], paddings: Sequence[Sequence[
     count = len(block)
     arguments.require_rank(x, "space_to_batch", count + 1)
     x = fn.pad(x, [(0, 0), *paddings, *[(0, 0)] * (x.ndim - count - 1)])
-    batch, rest = x.sizes[0], x.sizes[count + 1 :]
+    batch = x.sizes[0]
+    rest = x.sizes[count + 1 :]
     outer = [_divided(size, n) for size, n in zip(x.sizes[1:], block, strict=False)]
     split = ops.reshape(x, [batch, *(n for pair in zip(outer, block, strict=True) for n in pair), *rest])
     moved = ops.move_axes(split, range(2, 2 * count + 1, 2), range(count))
@@ -34,7 +35,9 @@ def batch_to_space(x: Tracer, block: Sequence[int], crops: Sequence[Sequence[Int
     """The inverse of `space_to_batch`."""
     count = len(block)
     arguments.require_rank(x, "batch_to_space", count + 1)
-    batch, outer, rest = x.sizes[0], x.sizes[1 : count + 1], x.sizes[count + 1 :]
+    batch = x.sizes[0]
+    outer = x.sizes[1 : count + 1]
+    rest = x.sizes[count + 1 :]
     for n in block:
         batch = _divided(batch, n)
     moved = ops.move_axes(ops.reshape(x, [*block, batch, *outer, *rest]), range(count), range(2, 2 * count + 1, 2))

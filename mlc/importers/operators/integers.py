@@ -12,7 +12,8 @@ _ROUNDER = 1.5 * 2**23  # a float32 near it has no fraction, so adding it leaves
 
 def saturated(steps: Tracer, zero_point: Tracer) -> Tracer:
     """Rounded to even, shifted, and clipped to the zero point's dtype. NaN gives the lowest integer."""
-    steps, dtype = at_least_float32(steps), zero_point.dtype
+    steps = at_least_float32(steps)
+    dtype = zero_point.dtype
     lowest, highest = dtypes.limits(dtype)
     if steps.dtype != F32 or dtype.itemsize > 2:
         shifted = fn.rint(steps) + zero_point

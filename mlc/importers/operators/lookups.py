@@ -37,7 +37,8 @@ def _batch_grids(x: Tracer, indices: Tracer, batch_dims: int, rank: int) -> list
 
 def gather(x: Tracer, indices: Tracer, axis: int = 0, batch_dims: int = 0) -> Tracer:
     """`take` along an axis, done separately for each position on the first `batch_dims` axes."""
-    axis, batch_dims = arguments.axis(axis, x.ndim), batch_dims + indices.ndim * (batch_dims < 0)
+    axis = arguments.axis(axis, x.ndim)
+    batch_dims = batch_dims + indices.ndim * (batch_dims < 0)
     if not batch_dims:
         return fn.take(x, indices, axis)
     if batch_dims > axis:

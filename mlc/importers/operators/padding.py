@@ -15,7 +15,7 @@ def padded(
     highs: Sequence[Expr | int],
     steps: Sequence[int] | None = None,
 ) -> Tracer:
-    """With so many fills before and after each axis, and the elements `steps` apart. A negative width crops."""
+    """The array with fills before and after each axis, and its elements `steps` apart. A negative width crops."""
     steps = steps or [1] * x.ndim
     spans = [algebra.maximum((size - 1) * step + 1, 0) for size, step in zip(x.sizes, steps, strict=True)]
     axes = list(zip(lows, spans, highs, strict=True))

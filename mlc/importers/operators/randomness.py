@@ -62,18 +62,18 @@ class Stream:
 
 
 def bits(key: Tracer, sizes: Shape, count: int = 1) -> list[Tracer]:
-    """So many independent arrays of 64-bit words."""
+    """`count` independent arrays of random 64-bit words."""
     positions = ops.reshape(ops.iota((algebra.product(sizes),)), sizes) * count
     return [_hashed(key, positions + number) for number in range(count)]
 
 
 def uniform(key: Tracer, sizes: Shape, dtype: DType, count: int = 1) -> list[Tracer]:
-    """So many independent arrays of numbers from 0 up to 1, in float32 or float64."""
+    """`count` independent arrays of uniform numbers in [0, 1), in float32 or float64."""
     real, integer, digits = (F64, I64, 53) if dtype == F64 else (F32, I32, 24)
     return [(word >> 64 - digits).astype(integer).astype(real) * 2.0**-digits for word in bits(key, sizes, count)]
 
 
 def normal(key: Tracer, sizes: Shape, dtype: DType) -> Tracer:
-    """By the Box-Muller transform, in float32 or float64."""
+    """An array of standard normal numbers in float32 or float64, by the Box-Muller transform."""
     first, second = uniform(key, sizes, dtype, count=2)
     return fn.sqrt(-2 * fn.log(1 - first)) * fn.cos(2 * math.pi * second)

@@ -29,7 +29,8 @@ def _overlaps(boxes: Tracer, box: Tracer) -> Tracer:
         sides = fn.maximum(high - low, 0)
         return sides[..., 0] * sides[..., 1]
 
-    (lows, highs), (low, high) = corners(boxes), corners(box)
+    lows, highs = corners(boxes)
+    low, high = corners(box)
     common = area(fn.maximum(lows, low), fn.minimum(highs, high))
     return fn.where(common > 0, common / (area(lows, highs) + area(low, high) - common), 0)
 
@@ -63,7 +64,8 @@ def soft_suppression(
         # Decay raises a negative score. The frameworks notice that only when the box reaches the head of the queue.
         count, indices, kept, queued, decayed = state
         best = fn.argmax(queued)
-        is_selected, overlap = queued[best] == decayed[best], _overlaps(boxes, boxes[best])
+        is_selected = queued[best] == decayed[best]
+        overlap = _overlaps(boxes, boxes[best])
         indices, kept = indices.at[count].set(best), kept.at[count].set(decayed[best])
         after = surviving(decayed * fn.exp(-0.5 / sigma * overlap * overlap).astype(scores.dtype))
         after = fn.where((positions == best) | (overlap > iou_threshold), -np.inf, after)

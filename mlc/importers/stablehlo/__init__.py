@@ -27,9 +27,8 @@ from mlc.modules.module import Module
 
 __all__ = ["OPERATORS", "read"]
 
-_NAMED_RESULT = re.compile(
-    r"(?:result)?(?=\['|\.)(.+)"
-)  # a path that starts with a key or a field, as in result['y'][0]
+# A path that starts with a key or a field, as in result['y'][0].
+_NAMED_RESULT = re.compile(r"(?:result)?(?=\['|\.)(.+)")
 _PATH_STEP = re.compile(r"\['([^']*)'\]|\[(\d+)\]|\.(\w+)")
 
 
@@ -48,7 +47,7 @@ def read(source: bytes, name: str, *, inputs: Inputs, outputs: Outputs, folder: 
 
 
 def _result_name(path: str) -> str | None:
-    """As `jit` names a result that is returned in a dict or a named tuple."""
+    """The name that `jit` gives a result at this path of dict keys and fields, if the path starts with one."""
     named = _NAMED_RESULT.fullmatch(path)
     return named and ".".join("".join(step) for step in _PATH_STEP.findall(named[1]))
 

@@ -39,7 +39,7 @@ class Decoder:
         return Spec(shape, _DTYPES[str(given.element_type)])
 
     def attributes(self, op: Any) -> dict[str, Any]:
-        """By name. The fields of dimension numbers and of a nested dictionary stand beside the others."""
+        """An op's attributes by name. The fields of dimension numbers and of a nested dictionary are among them."""
         if op.name == "stablehlo.constant":
             return {"value": self._constant(op)}
         decoded: dict[str, Any] = {}

@@ -46,10 +46,14 @@ def _case(call: Call, index: Value) -> list[Value]:
 @OPERATORS.register("while")
 def _while(call: Call, *inits: Value) -> list[Value]:
     loop = _Loop(call, inits)
-    trips = loop.trip_count()
-    if trips is None:
+    trip_count = loop.trip_count()
+    if trip_count is None:
         return loop.while_true()
-    return loop.unrolled(trips.value) if trips.value is not None and loop.is_short(trips.value) else loop.counted(trips)
+    return (
+        loop.unrolled(trip_count.value)
+        if trip_count.value is not None and loop.is_short(trip_count.value)
+        else loop.counted(trip_count)
+    )
 
 
 class _Loop:
@@ -62,7 +66,7 @@ class _Loop:
         self.steps = {k: step for k in self.changing if (step := _step(region, k)) is not None}
 
     def trip_count(self) -> Expr | None:
-        """For a loop that runs while `counter < limit`, and adds 1 to that counter."""
+        """The trip count of a loop that runs while `counter < limit` and adds 1 to that counter, or else None."""
         test = self.test.region
         compared = test.returned[0].operands_of("compare", comparison_direction="LT")
         if not compared or compared[0] not in test.parameters:
@@ -82,14 +86,14 @@ class _Loop:
         is_outside = edge.producer not in self.test.region.nodes
         return self.test.interpreter.values[edge] if is_outside else edge.constant
 
-    def is_short(self, trips: int) -> bool:
+    def is_short(self, trip_count: int) -> bool:
         nodes = self.body.region.nodes
         is_straight = not any(node.regions for node in nodes)
-        return trips <= _MAX_UNROLLED_TRIPS and len(nodes) <= _MAX_UNROLLED_NODES and is_straight
+        return trip_count <= _MAX_UNROLLED_TRIPS and len(nodes) <= _MAX_UNROLLED_NODES and is_straight
 
-    def unrolled(self, trips: int) -> list[Value]:
+    def unrolled(self, trip_count: int) -> list[Value]:
         state = self.inits
-        for _ in range(trips):
+        for _ in range(trip_count):
             state = self.body(*state)
         return state
 
@@ -104,7 +108,7 @@ class _Loop:
         starts = [self.inits[k] for k in self.changing]
         return state(flow.while_loop(lambda carries: self.test(*state(carries))[0], step, starts))
 
-    def counted(self, trips: Expr) -> list[Value]:
+    def counted(self, trip_count: Expr) -> list[Value]:
         carried = [k for k in self.changing if k not in self.steps]
 
         def state(done: Expr, carries: Sequence[Value]) -> list[Value]:
@@ -116,7 +120,7 @@ class _Loop:
             return [following[k] for k in carried]
 
         starts = [self.inits[k] for k in carried]
-        return state(trips, flow.fori_loop(0, number(current().scope, trips), step, starts))
+        return state(trip_count, flow.fori_loop(0, number(current().scope, trip_count), step, starts))
 
     def _counter(self, position: int, done: Expr) -> Value:
         """A counter after so many iterations."""

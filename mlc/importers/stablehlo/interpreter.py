@@ -79,12 +79,12 @@ class Call:
 
     @property
     def dtype(self) -> DType:
-        """That of the first result."""
+        """The dtype of the first result."""
         return self.node.results[0].type.dtype
 
     @property
     def shape(self) -> Shape:
-        """That of the first result, for the ops that StableHLO requires to have a static one."""
+        """The shape of the first result, for the ops that StableHLO requires to have a static one."""
         return tuple(algebra.expr(cast(int, size)) for size in self.node.results[0].type.shape)
 
     @property

@@ -183,7 +183,7 @@ def _gees(call: Call, a: Tracer) -> list[Tracer | None]:
 
 
 def _block_eigenvalues(t: Tracer) -> Tracer:
-    """Of a Schur form. A real block [[a, b], [c, a]] stands for a + sqrt(b * c) and its conjugate."""
+    """The eigenvalues of a Schur form. A real block [[a, b], [c, a]] gives a + sqrt(b * c) and its conjugate."""
     diagonal = t.diagonal(0, -2, -1)
     if dtypes.is_complex(t.dtype):
         return diagonal
@@ -211,7 +211,7 @@ def _gehrd(call: Call, a: Tracer) -> list[Tracer | None]:
 
 @_lapack("sytrd", "hetrd")
 def _sytrd(call: Call, a: Tracer) -> list[Tracer | None]:
-    """On the upper triangle it is the same with the rows and the columns in reverse order."""
+    """LAPACK's reduction to tridiagonal form. That of an upper triangle is that of a lower one, in reverse order."""
     is_lower = _letter(call, "uplo") == "L"
     ordered = a if is_lower else fn.flip(a, (-2, -1))
     n = a.sizes[-1]

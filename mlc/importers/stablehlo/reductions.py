@@ -137,7 +137,7 @@ class _Windows(NamedTuple):
 
     @property
     def axes(self) -> list[int]:
-        """Those along which the windows do more than take each element alone."""
+        """The axes along which the windows do more than take each element alone."""
         return [axis for axis, described in enumerate(zip(*self, strict=True)) if described != (1, 1, 1, 1, 0, 0)]
 
     def over(self, x: Tracer, fill: Tracer) -> Tracer:

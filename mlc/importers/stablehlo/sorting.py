@@ -107,7 +107,7 @@ def _permuted(x: Tracer, order: Tracer, axis: int) -> Tracer:
 
 
 def _key_order(body: Body, keys: Sequence[_Key], operands: Sequence[Tracer], axis: int, count: Expr) -> Tracer:
-    """One stable sort for each key, the least significant first."""
+    """The order of a sort by several keys, from one stable sort for each, the least significant first."""
     paired = [x for x in operands for _ in range(2)]
     arrays = body.returning([key.edge for key in keys]).on_arrays(*paired)
     order: Tracer | None = None
@@ -175,7 +175,7 @@ def _top_k(call: Call, operand: Value, k: Value | None = None) -> list[Tracer]:
 
 @OPERATORS.register("@ApproxTopK", "@stablehlo.dynamic_approx_top_k")
 def _approximate_top_k(call: Call, *operands: Value) -> list[Tracer]:
-    """On a CPU it is exact."""
+    """An approximate top-k, which is exact here as it is in XLA on a CPU."""
     count = len(call.node.results)
     axis: int = call["reduction_dim"]
     stated = call.node.results[0].type.shape[axis]

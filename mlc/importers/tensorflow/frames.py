@@ -26,7 +26,7 @@ _Path: TypeAlias = tuple[str, ...]  # the names of the frames around a node, out
 class Variable(NamedTuple):
     merge: str
     enter: str
-    following: Port  # its value on the next trip
+    following: Port  # its value on the next iteration
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -52,7 +52,8 @@ class Library:
         self.operators: Collection[str] = {proto.op for body in bodies for proto in body}
 
     def call(self, name: str, operands: Sequence[Any], wanted: Sequence[int]) -> list[Any]:
-        function, graph = self._function(name), self._graph(name, wanted)
+        function = self._function(name)
+        graph = self._graph(name, wanted)
         if len(operands) != len(function.arguments):
             raise ArgumentError(f"function {name!r} takes {len(function.arguments)} arguments, not {len(operands)}")
         if name in self._calling:
@@ -71,12 +72,14 @@ class Library:
         return {position for position, argument in enumerate(function.arguments) if argument in reached}
 
     def passes_on(self, name: str, position: int) -> bool:
-        function, nodes = self._function(name), self._graph(name, [position]).nodes
+        function = self._function(name)
+        nodes = self._graph(name, [position]).nodes
         return origin(nodes, function.results[position]) == Port(function.arguments[position])
 
     def with_callees(self, nodes: Nodes) -> Iterator[Node]:
         """These nodes, and those of every function that they may call."""
-        pending, seen = [nodes], set[str]()
+        pending = [nodes]
+        seen = set[str]()
         while pending:
             for node in pending.pop().values():
                 yield node
@@ -87,7 +90,10 @@ class Library:
                         pending.append(needed(function.nodes, [*function.results, *function.effects]))
 
     def require_inlinable(self, main: Nodes) -> None:
-        """It raises nothing else, because a function that is damaged may never be called."""
+        """Refuse a graph that is too large once its calls are inlined.
+
+        A damaged function passes: it may never be called.
+        """
 
         def describe(name: str | None) -> tuple[int, list[str | None]]:
             callees: list[str | None] = []
@@ -148,7 +154,8 @@ class Library:
         return OPERATORS[op].results if op in OPERATORS else ()
 
     def _node(self, proto: Any, file: str, port: Callable[[str], Port]) -> Node:
-        edges, attributes = tuple(map(port, proto.input)), Attributes(proto.attr)
+        edges = tuple(map(port, proto.input))
+        attributes = Attributes(proto.attr)
         if proto.op in self._protos:  # a function can be called by its name, as if it were an operator
             return Node(proto.name, "PartitionedCall", file, edges, {"f": proto.op})
         return Node(proto.name, _SYNONYMS.get(proto.op) or proto.op, file, edges, attributes)

@@ -20,7 +20,8 @@ Pattern: TypeAlias = tuple[int | None, ...] | None
 
 _EXTRA = "tensorflow"
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_STRING, _REFERENCE = 7, 100  # codes of dtypes: a reference to a variable adds 100 to that of its elements
+_STRING = 7  # the code of that dtype
+_REFERENCE = 100  # what a reference to a variable adds to the code of its elements' dtype
 
 # For each code, the dtype and the field of a TensorProto that lists its elements.
 _DTYPES: dict[int, tuple[DType | str, str]] = {
@@ -96,7 +97,8 @@ def tensor(proto: Any) -> Array | Text:
     """A TensorProto's elements. Its last value stands for all that are left out: a lone one is not copied."""
     if proto.dtype == _STRING:
         return Text(" ".join(item.decode(errors="replace") for item in proto.string_val))
-    element, shape = dtype(proto.dtype), tuple(dim.size for dim in proto.tensor_shape.dim)
+    element = dtype(proto.dtype)
+    shape = tuple(dim.size for dim in proto.tensor_shape.dim)
     if min(shape, default=0) < 0:
         raise DomainError(f"a constant cannot have the shape {shape}")
     if len(shape) > MAX_RANK:

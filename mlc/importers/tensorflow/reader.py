@@ -71,7 +71,8 @@ def _trace(
 
 def _spec(library: Library, name: str, port: Port, fed: Mapping[str, Port], specs: Mapping[str, Spec | None]) -> Spec:
     """The type of an input. One that replaces a computed value has the type that the computation would give."""
-    node, given = library.nodes[port.node], specs.get(name)
+    node = library.nodes[port.node]
+    given = specs.get(name)
     if given is None and not node.op.startswith("Placeholder"):
         typed = {other: fed[other] for other, spec in specs.items() if spec is not None}
         with suppress(Error), building() as scratch:

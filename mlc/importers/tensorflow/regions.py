@@ -31,7 +31,9 @@ class Region:
     def __init__(
         self, graph: Graph, functions: Functions, values: ChainMap[str, Mapping[int, Any]], assumed: Guard = frozenset()
     ) -> None:
-        self.graph, self.functions, self.assumed = graph, functions, assumed
+        self.graph = graph
+        self.functions = functions
+        self.assumed = assumed
         self.values = values  # the outputs of each node that was traced here, or in a region around this one
 
     @staticmethod
@@ -52,7 +54,7 @@ class Region:
         return Region(self.graph, self.functions, self.values.new_child(), self.assumed | {choice})
 
     def _askable(self, choices: Guard) -> list[Choice]:
-        """Those whose predicates are alive here."""
+        """The choices whose predicates are alive in this region."""
         return sorted(choice for choice in choices if self.graph.guard(choice.predicate) <= self.assumed)
 
     def _insisting(self, choice: Choice, port: Port) -> Region:
@@ -151,7 +153,8 @@ class Region:
         return {0: self.fetch([merge.operands[position]])[0], 1: np.array(position, np.int32)}
 
     def _loop(self, frame: Frame, entered: Mapping[str, Any]) -> list[Any]:
-        graph, variables = self.graph.loops[frame.name], frame.variables
+        graph = self.graph.loops[frame.name]
+        variables = frame.variables
         staying, leaving = (Choice(frame.test, port, frame) for port in (1, 0))
         for port in frame.exits:
             if leaving not in graph.guard(port):

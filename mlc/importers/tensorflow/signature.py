@@ -26,7 +26,7 @@ def named_inputs(nodes: Nodes, names: Iterable[str], file: str) -> dict[str, Por
 
 
 def named_outputs(nodes: Nodes, names: Iterable[str] | None, file: str) -> dict[str, Port]:
-    """By default, the values that nothing reads."""
+    """The graph's values of these names. Without names, they are the values that no node reads."""
     if names is None and not (names := _unread(nodes)):
         ordered(needed(nodes, map(Port, nodes)))  # the cause may be a cycle
         raise DomainError(f"every value of {file} is read by some node", hint="Name the results with outputs=.")
@@ -89,7 +89,8 @@ def declared_spec(node: Node, output: int, given: Spec | None) -> Spec:
             raise DomainError(f"{node.name!r} has no output {output}")
         if given is not None and not is_placeholder:
             return given
-        dtype, shape = _recorded_dtype(node), _recorded_shape(node, output)
+        dtype = _recorded_dtype(node)
+        shape = _recorded_shape(node, output)
         if given is not None:
             return _checked(given, node.name, dtype or given.dtype, shape)
         if dtype is None or shape is None:

@@ -16,7 +16,7 @@ _UNWRITTEN = -1  # in place of an element's start
 
 
 class Slots(Ragged):
-    """It has the methods of a `Stack`. An element that was never written has no shape, so reading it is an error."""
+    """A list of tensors of differing shapes, with the methods of a `Stack`. Reading an unwritten one is an error."""
 
     @staticmethod
     def reserve(length: Any, dtype: DType) -> Slots:
@@ -25,7 +25,8 @@ class Slots(Ragged):
     @staticmethod
     def split(x: Tracer, lengths: Tracer) -> Slots:
         """Consecutive pieces of an array's first axis."""
-        lengths, inner = ops.cast(lengths, I64), x.sizes[1:]
+        lengths = ops.cast(lengths, I64)
+        inner = x.sizes[1:]
         arguments.require((fn.sum(lengths) == x.shape[0]) & (lengths >= 0), "the lengths do not add up", "shape")
         starts = (fn.cumsum(lengths) - lengths) * ops.from_expr(algebra.product(inner))
         columns = ops.broadcast_all([starts, lengths, *map(ops.from_expr, inner)])
@@ -47,7 +48,8 @@ class Slots(Ragged):
 
     def set(self, index: Any, element: Tracer) -> Slots:
         """Replace an element, or with a vector of indices several, which are then the rows of `element`."""
-        batch, sizes = element.sizes[: fn.ndim(index)], element.sizes[fn.ndim(index) :]
+        batch = element.sizes[: fn.ndim(index)]
+        sizes = element.sizes[fn.ndim(index) :]
         items = self._widened(tuple(size.value for size in sizes))
         offsets = ops.iota(batch) * ops.from_expr(algebra.product(sizes)) if batch else ops.scalar(0, I64)
         entries = fn.stack(ops.broadcast_all([offsets + items.flat.shape[0], *map(ops.from_expr, sizes)]), -1)

@@ -160,7 +160,8 @@ def bucketize(node: Node) -> Tracer:
 
 @OPERATORS.register("CAST")
 def cast(node: Node) -> Value:
-    x, dtype = node.value(0), node.outputs[0].dtype
+    x = node.value(0)
+    dtype = node.outputs[0].dtype
     if isinstance(x, Symbolic) and is_signed(dtype) and dtype.itemsize >= 4:
         return values.symbolic(x.exprs, dtype)
     return values.folded(lambda: ops.cast(node[0], dtype), [x])
@@ -220,7 +221,8 @@ for _name in _REDUCTIONS:
 
 def _position_of(function: Callable[..., Tracer], extreme: str, node: Node) -> Tracer:
     """The first position of the extreme. Any number beats NaN, even an infinity."""
-    x, axis = node[0], node.axis(1)
+    x = node[0]
+    axis = node.axis(1)
     return fn.argmax(x == function(extremes.without_nan(x, extreme), axis, keepdims=True), axis)
 
 
@@ -236,7 +238,8 @@ def arg_min(node: Node) -> Tracer:
 
 @computes("CUMSUM")
 def cumsum(node: Node) -> Tracer:
-    x, axis = node[0], arguments.axis(node.axis(1), node[0].ndim)
+    x = node[0]
+    axis = arguments.axis(node.axis(1), node[0].ndim)
     flipped = [axis] if node.option("reverse") else []
     sums = fn.cumulative_sum(
         fn.flip(x, flipped), axis=axis, dtype=x.dtype, include_initial=bool(node.option("exclusive"))

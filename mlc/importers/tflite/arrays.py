@@ -124,7 +124,8 @@ def pack(node: Node) -> Tracer:
 
 @moves("UNPACK")
 def unpack(node: Node) -> Any:
-    x, axis = node[0], arguments.axis(node.option("axis"), node[0].ndim)
+    x = node[0]
+    axis = arguments.axis(node.option("axis"), node[0].ndim)
     x = arguments.with_shape(x, ops.resized(x.sizes, axis, len(node.outputs)), "the array and its pieces")
     return fn.unstack(x, axis=axis)
 
@@ -146,7 +147,9 @@ def slice_(node: Node) -> Tracer:
 
 @moves("STRIDED_SLICE")
 def strided_slice(node: Node) -> Tracer:
-    begin, end, masks = node.sizes(1), node.sizes(2), slicing.SliceMasks(*map(node.option, _MASKS))
+    begin = node.sizes(1)
+    end = node.sizes(2)
+    masks = slicing.SliceMasks(*map(node.option, _MASKS))
     if node.option("offset"):
         end = [start + length for start, length in zip(begin, end, strict=True)]
     return node[0][slicing.strided_index(begin, end, node.ints(3, "the strides"), masks)]
@@ -155,7 +158,9 @@ def strided_slice(node: Node) -> Tracer:
 @moves("DYNAMIC_UPDATE_SLICE", data=slice(2))
 def dynamic_update_slice(node: Node) -> Tracer:
     """The start moves as far as it must for the update to fit."""
-    x, update, asked = node[0], node[1], node.exprs(2)
+    x = node[0]
+    update = node[1]
+    asked = node.exprs(2)
     room = [whole - part for whole, part in zip(x.sizes, update.sizes, strict=True)]
     starts = [algebra.maximum(algebra.minimum(start, last), 0) for start, last in zip(asked, room, strict=True)]
     return ops.update_window(x, update, starts, [1] * x.ndim)
@@ -203,7 +208,7 @@ def where(node: Node) -> Tracer:
 
 @computes("UNIQUE")
 def unique(node: Node) -> tuple[Tracer, Tracer]:
-    """In the order of first appearance."""
+    """The distinct elements in the order of their first appearance, and each element's number among them."""
     found, first, inverse = fn.unique(node[0], return_index=True, return_inverse=True)
     order = fn.argsort(first)
     return found[order], fn.argsort(order)[inverse]

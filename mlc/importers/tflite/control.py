@@ -36,7 +36,8 @@ def while_(node: Node) -> list[Value]:
     test, body = node.subgraphs
     if len(node.invariant) != len(node.operands):
         raise ShapeError(f"a loop over {len(node.operands)} values has a body for {len(node.invariant)}")
-    variables, count = node.variables.carried(), node.invariant.count(False)
+    variables = node.variables.carried()
+    count = node.invariant.count(False)
 
     def carried(items: Sequence[Any]) -> list[Any]:
         return _only_tensors([x for x, is_invariant in zip(items, node.invariant, strict=True) if not is_invariant])
@@ -63,7 +64,8 @@ def while_(node: Node) -> list[Value]:
 
 @OPERATORS.register("IF")
 def if_(node: Node) -> list[Value]:
-    (if_true, if_false), (flag, *operands) = node.subgraphs, node.operands
+    if_true, if_false = node.subgraphs
+    flag, *operands = node.operands
     if values.is_known(flag):
         return (if_true if flag.item() else if_false)(operands)
     variables = node.variables.carried()

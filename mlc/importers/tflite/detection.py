@@ -27,7 +27,9 @@ def top_k(node: Node) -> Any:
 @computes("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(node: Node) -> list[Tracer]:
     """The indices, in V5 their scores too, both padded with zeros; then their count."""
-    boxes, scores, limit = node[0], node[1], node.sizes(2)[0]
+    boxes = node[0]
+    scores = node[1]
+    limit = node.sizes(2)[0]
     overlap, least = ops.reshape(node[3], ()), ops.reshape(node[4], ())
     reached = fn.nextafter(overlap, np.float32(-1))  # here, an overlap equal to the threshold suppresses
 
@@ -65,7 +67,8 @@ def detection_postprocess(node: Node) -> list[Tracer]:
     """The end of an SSD model: one image's boxes, classes and scores, padded with zeros, and their count."""
     options = importlib.import_module("flatbuffers.flexbuffers").Loads(node.options.stored)
     codes, scores = (ops.reshape(arguments.require_rank(x, "detection", 3, 3), x.sizes[1:]) for x in node.tensors[:2])
-    boxes, limit = _decoded(codes, node[2], options), options["max_detections"]
+    boxes = _decoded(codes, node[2], options)
+    limit = options["max_detections"]
     scores = scores[:, -options["num_classes"] :]  # without the background
     if options["max_classes_per_detection"] != 1:
         raise UnsupportedError("max_classes_per_detection must be 1")
@@ -81,7 +84,8 @@ def detection_postprocess(node: Node) -> list[Tracer]:
     if options.get("use_regular_nms"):
         candidates = fn.ravel(vmap(survivors)(scores.T))
         best = fn.top_k(candidates, fn.minimum(fn.count_nonzero(candidates > -np.inf), limit))[1]
-        classes, kept = best // scores.shape[0], best % scores.shape[0]
+        classes = best // scores.shape[0]
+        kept = best % scores.shape[0]
     else:
         kept = suppress(fn.max(scores, 1), limit)
         classes = fn.argmax(scores[kept], 1)

@@ -90,12 +90,12 @@ def reciprocal_root(x: Tracer) -> Multiplier:
 
 
 def sigmoid(x: Tracer) -> Tracer:
-    """From Q3.12 to Q0.15."""
+    """The sigmoid in fixed point, from Q3.12 to Q0.15."""
     return _looked_up(_sigmoid_table(), x)
 
 
 def tanh(x: Tracer, integer_bits: int) -> Tracer:
-    """From an int16 with so many bits before the point, to Q0.15."""
+    """The tanh in fixed point, from an int16 with this many bits before the point, to Q0.15."""
     return _looked_up(_tanh_table(integer_bits), x)
 
 

@@ -22,7 +22,7 @@ class Interpreter:
         self.variables = variables
 
     def require_operators(self, main: Subgraph) -> None:
-        """In every subgraph that can be reached, none of which may call itself."""
+        """Refuse unsupported operators in any subgraph that can be reached, and a subgraph that calls itself."""
         reached: dict[Subgraph, None] = {}
 
         def visit(graph: Subgraph, callers: list[Subgraph]) -> None:

@@ -30,7 +30,9 @@ def _layer(
 
     The product is linear in both its operands, and has its output channels on the axis `channel`, which is 1 or -1.
     """
-    given, weights, result = node.inputs[positions[0]], node.inputs[positions[1]], node.outputs[0]
+    given = node.inputs[positions[0]]
+    weights = node.inputs[positions[1]]
+    result = node.outputs[0]
     node.accept("asymmetricQuantizeInputs")  # the default kernels always find a zero point
     w, has_bias = node.value(positions[1]), node.has(positions[2])
     spread = (-1, *[1] * (x.ndim - 2)) if channel == 1 else (-1,)
@@ -51,7 +53,8 @@ def _layer(
         wide = I32 if x.dtype.itemsize == 1 else I64
         totals = product(quantization.centred(x, given, wide), quantization.centred(w, weights, wide))
         if has_bias and is_signed(node.value(positions[2]).dtype):  # in the units of the totals
-            totals, has_bias = totals + per_channel(ops.cast(node[positions[2]], wide)), False
+            totals = totals + per_channel(ops.cast(node[positions[2]], wide))
+            has_bias = False
         scale = per_channel(given.quantization.scale * weights.quantization.scale)
         if result.quantization is not None and not has_bias:
             return _requantized(node, totals, scale)
@@ -64,7 +67,7 @@ def _layer(
 
 
 def _requantized(node: Node, totals: Tracer, scale: Any) -> Tracer:
-    """One multiplication and one rounding, then the activation as bounds on the integers."""
+    """Quantise a layer's sums by one multiplication and one rounding. The activation then bounds the integers."""
     result = node.outputs[0]
     y = quantization.from_steps(ops.cast(totals, F32) * (scale / result.quantization.scale), result)
     if not (activation := node.option("fusedActivationFunction")):
@@ -138,12 +141,15 @@ def _convolution(node: Node, axes: Sequence[int]) -> Tracer:
 
 def _transposed_convolution(node: Node, axes: Sequence[int]) -> Tracer:
     """`axes` transposes the weights to [in, out, kernel...]. The first operand is the shape of the result."""
-    rank, wanted = len(axes), node.exprs(0)
+    rank = len(axes)
+    wanted = node.exprs(0)
     if len(wanted) != rank:
         raise ShapeError(f"the result's shape has {len(wanted)} sizes, not {rank}")
 
     def product(x: Tracer, w: Value) -> Tracer:
-        filters, steps, gaps = _arranged(w, axes), strides(node, rank), _dilations(node, rank)
+        filters = _arranged(w, axes)
+        steps = strides(node, rank)
+        gaps = _dilations(node, rank)
         crops, extras = list[Any](), list[Any]()
         for length, size, step, gap, out in zip(x.sizes[2:], filters.sizes[2:], steps, gaps, wanted[1:-1], strict=True):
             span = (size - 1) * gap + 1

@@ -23,7 +23,12 @@ from mlc.importers.tflite.quantization import scale_of, zero_of
 from mlc.importers.tflite.weights import float_product, integer_product, real_weights
 
 # The first of an LSTM's operands for each purpose. Gates come in the order input, forget, cell, output.
-_INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _PROJECTION, _STATE, _NORMS = 1, 5, 12, 16, 18, 20
+_INPUT_WEIGHTS = 1
+_RECURRENT_WEIGHTS = 5
+_BIASES = 12
+_PROJECTION = 16
+_STATE = 18
+_NORMS = 20
 _INPUT, _FORGET, _CELL, _OUTPUT = range(4)
 _PEEPHOLES = {_INPUT: 9, _FORGET: 10, _OUTPUT: 11}
 _VARIANCE_FLOOR = 1e-8
@@ -66,7 +71,7 @@ def _clipped(x: Tracer, limit: float) -> Tracer:
 
 
 class _FloatLstm:
-    """Its weights may be int8 all the same."""
+    """An LSTM whose gates compute in floats. Its weights may still be int8."""
 
     def __init__(self, node: Node, gates: list[int]) -> None:
         self.node = node
@@ -76,7 +81,8 @@ class _FloatLstm:
         self.projection_limit = node.option("projClip")
 
     def step(self, state: list[Tracer], x: Tracer) -> list[Tracer]:
-        node, (hidden, memory) = self.node, state
+        node = self.node
+        hidden, memory = state
         sums = _by_gate(self.gates, x + self.from_hidden(hidden))
         forget = fn.sigmoid(self.gate(_FORGET, sums, memory))
         admit = fn.sigmoid(self.gate(_INPUT, sums, memory)) if _INPUT in sums else 1 - forget
@@ -89,7 +95,8 @@ class _FloatLstm:
         return [hidden, memory]
 
     def gate(self, gate: int, sums: dict[int, Tracer], memory: Tracer) -> Tracer:
-        node, total = self.node, sums[gate]
+        node = self.node
+        total = sums[gate]
         if _has_peephole(node, gate):
             total = total + memory * real_weights(node, _PEEPHOLES[gate])
         if node.has(_NORMS + gate):
@@ -124,7 +131,8 @@ class _IntegerLstm:
 
     def product(self, x: Tracer, source: int, first_weights: int, bias: Tracer | int) -> Tracer:
         """The share of an operand in the sum of every gate, in the units of those sums."""
-        node, positions = self.node, [first_weights + gate for gate in self.gates]
+        node = self.node
+        positions = [first_weights + gate for gate in self.gates]
         scale = scale_of(node.inputs[source])
         factors = [scale_of(node.inputs[first_weights + g]) * scale / self.gate_scale(g) for g in self.gates]
         totals = integer_product(node, positions, ops.cast(x, I32) - zero_of(node.inputs[source])) + bias
@@ -135,7 +143,8 @@ class _IntegerLstm:
         return ops.cast(saturated(self.product(x, 0, _INPUT_WEIGHTS, bias), I16), I16)
 
     def step(self, state: list[Tracer], x: Tracer) -> list[Tracer]:
-        hidden, memory = state[0], ops.cast(state[1], I64)
+        hidden = state[0]
+        memory = ops.cast(state[1], I64)
         sums = _by_gate(self.gates, saturated(x + self.product(hidden, _STATE, _RECURRENT_WEIGHTS, 0), I16))
         forget = fixed_point.sigmoid(self.gate(_FORGET, sums, memory))
         admit = fixed_point.sigmoid(self.gate(_INPUT, sums, memory)) if _INPUT in sums else fixed_point.ONE - forget
@@ -146,7 +155,8 @@ class _IntegerLstm:
         return [ops.cast(self.output(shown), I8), ops.cast(memory, I16)]
 
     def gate(self, gate: int, sums: dict[int, Tracer], memory: Tracer) -> Tracer:
-        node, total = self.node, sums[gate]
+        node = self.node
+        total = sums[gate]
         if _has_peephole(node, gate):
             position = _PEEPHOLES[gate]
             factor = 2.0 ** (self.memory_bits - 15) * scale_of(node.inputs[position]) / self.gate_scale(gate)
@@ -154,8 +164,10 @@ class _IntegerLstm:
         return self.normalized(gate, total) if self.is_normalized else total
 
     def normalized(self, gate: int, x: Tracer) -> Tracer:
-        node, count = self.node, arguments.static_int(x.shape[-1], "a layer's width")
-        scale, unit = scale_of(node.inputs[_NORMS + gate]), _NORM_RESOLUTION**2
+        node = self.node
+        count = arguments.static_int(x.shape[-1], "a layer's width")
+        scale = scale_of(node.inputs[_NORMS + gate])
+        unit = _NORM_RESOLUTION**2
         mean = truncated_quotient(fn.sum(x, -1, keepdims=True) * _NORM_RESOLUTION, count)
         variance = (fn.sum(x * x, -1, keepdims=True) * (unit // count) - mean * mean) // unit
         variance = fn.where(variance < 1, max(int(_VARIANCE_GUARD * scale), 1), variance)
@@ -165,8 +177,9 @@ class _IntegerLstm:
         return saturated(Multiplier.of(scale * 2.0**12).times(steps), I16)
 
     def output(self, shown: Tracer) -> Tracer:
-        """From Q0.30 to the units of the output."""
-        node, form = self.node, self.node.intermediates[-1]
+        """Rescale the hidden state from Q0.30 to the units of the output, through the projection if there is one."""
+        node = self.node
+        form = self.node.intermediates[-1]
         steps = Multiplier.of(F32.type(2.0**-30 / float(scale_of(form)))).times(shown)
         if not node.has(_PROJECTION):
             return saturated(steps + zero_of(form), I8)

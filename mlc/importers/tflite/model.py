@@ -95,7 +95,8 @@ class Tensor:
         return dense.reshape(self.shape)
 
     def _elements(self, count: int) -> Array:
-        dtype, data = self.dtype, np.zeros(0, np.uint8) if self.data is None else self.data
+        dtype = self.dtype
+        data = np.zeros(0, np.uint8) if self.data is None else self.data
         needed = (count + 1) // 2 if self.type == "INT4" else count * dtype.itemsize
         if len(stored := data[:needed]) < needed:
             raise FileError(f"the file is damaged: tensor {self.name!r} has {len(stored)} of its {needed} bytes")
@@ -127,7 +128,8 @@ class Subgraph:
 
         Tensors that are fed come first among its inputs, and the other inputs then stay only if they are needed.
         """
-        needed, kept = set(outputs), list[Operator]()
+        needed = set(outputs)
+        kept = list[Operator]()
         for operator in reversed(self.operators):
             if operator in effects or any(index in needed and index not in fed for index in operator.outputs):
                 needed.update(operator.inputs)
@@ -156,11 +158,14 @@ class _DamageError(Exception):
 
 class _Parser:
     def __init__(self, schema: Any, data: bytes, file: str) -> None:
-        self.schema, self.data, self.file = schema, data, file
+        self.schema = schema
+        self.data = data
+        self.file = file
         self.unread = _MAX_REREADS * len(data)
         self.model = schema.Model.Model.GetRootAs(data)
         self.codes = self.tables(self.model, "OperatorCodes", "OperatorCode")
-        self.types, self.builtins = _names(schema.TensorType.TensorType), _names(schema.BuiltinOperator.BuiltinOperator)
+        self.types = _names(schema.TensorType.TensorType)
+        self.builtins = _names(schema.BuiltinOperator.BuiltinOperator)
 
     def subgraphs(self) -> list[Subgraph]:
         if not (count := self.model.SubgraphsLength()):
@@ -169,7 +174,8 @@ class _Parser:
 
     def tables(self, owner: Any, field: str, kind: str) -> list[Any]:
         """The tables of a vector as objects."""
-        unpack, table = getattr(getattr(self.schema, kind), f"{kind}T").InitFromObj, getattr(owner, field)
+        unpack = getattr(getattr(self.schema, kind), f"{kind}T").InitFromObj
+        table = getattr(owner, field)
         return [self.counted(unpack(table(index))) for index in range(getattr(owner, f"{field}Length")())]
 
     def counted(self, item: Any) -> Any:
@@ -189,7 +195,8 @@ class _Parser:
             while name in tensors:
                 name += f"_{index}"
             tensors[name] = self.tensor(stored, name, is_intermediate=index in intermediates)
-        names, described = list(tensors), list(tensors.values())
+        names = list(tensors)
+        described = list(tensors.values())
         described = [
             self.with_blocks(graph.Tensors(index).Quantization(), x, described) for index, x in enumerate(described)
         ]
@@ -202,9 +209,11 @@ class _Parser:
         code = _item(self.codes, stored.opcodeIndex, "operator code")
         old = code.deprecatedBuiltinCode  # Circle's own operators are negative
         number = code.builtinCode if old in (0, _EXTENDED_CODE) else old
-        kind, options = self.builtins.get(number, f"builtin {number}"), stored.builtinOptions or stored.builtinOptions2
+        kind = self.builtins.get(number, f"builtin {number}")
+        options = stored.builtinOptions or stored.builtinOptions2
         if kind == "CUSTOM":
-            kind, options = _text(code.customCode) or kind, bytes(_items(stored.customOptions))
+            kind = _text(code.customCode) or kind
+            options = bytes(_items(stored.customOptions))
         inputs, outputs = (_indices(ports, names, "tensor", ABSENT) for ports in (stored.inputs, stored.outputs))
         called = [getattr(options, option) for option in SUBGRAPH_OPTIONS if hasattr(options, option)]
         name = next((names[index] for index in outputs if index != ABSENT), kind)
@@ -213,7 +222,8 @@ class _Parser:
         return Operator(name, kind, inputs, outputs, options, subgraphs, intermediates)
 
     def tensor(self, stored: Any, name: str, *, is_intermediate: bool) -> Tensor:
-        shape, kind = tuple(_items(stored.shape)), self.types.get(stored.type, f"number {stored.type}")
+        shape = tuple(_items(stored.shape))
+        kind = self.types.get(stored.type, f"number {stored.type}")
         if len(shape) > MAX_RANK:
             raise ShapeError(f"tensor {name!r} of {self.file} has {len(shape)} axes, and the limit is {MAX_RANK}")
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_SIZE:
@@ -238,7 +248,8 @@ class _Parser:
             return tensor
         details = self.schema.BlockwiseQuantization.BlockwiseQuantization()
         details.Init(table.Bytes, table.Pos)
-        size, scales = details.BlockSize(), _item(tensors, details.Scales(), "tensor").constant
+        size = details.BlockSize()
+        scales = _item(tensors, details.Scales(), "tensor").constant
         zeros = None if details.ZeroPoints() <= 0 else _item(tensors, details.ZeroPoints(), "tensor").constant
         if tensor.type not in ("INT4", "INT8") or tensor.data is None or (zeros is not None and zeros.any()):
             return replace(tensor, obstacle="quantized by blocks, but not as constant INT4 or INT8 around 0")
@@ -262,7 +273,8 @@ class _Parser:
 def _quantization(stored: Any, shape: tuple[int, ...], name: str) -> Quantization | None:
     if stored is None or not any(scales := _items(stored.scale)):
         return None
-    zeros, axis = _items(stored.zeroPoint) or [0], stored.quantizedDimension if len(shape) > 1 else 0
+    zeros = _items(stored.zeroPoint) or [0]
+    axis = stored.quantizedDimension if len(shape) > 1 else 0
     fits = len(scales) == 1 or (axis >= 0 and shape[axis : axis + 1] == (len(scales),))
     if not fits or len(zeros) not in (1, len(scales)) or not all(0 <= scale < math.inf for scale in scales):
         raise _DamageError(f"the scales and zero points of tensor {name!r} do not fit it")

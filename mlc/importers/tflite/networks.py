@@ -68,7 +68,8 @@ def l2_normalization(node: Node) -> Tracer:
 
 @computes("LOCAL_RESPONSE_NORMALIZATION")
 def local_response_normalization(node: Node) -> Tracer:
-    x, radius = node[0], node.option("radius")
+    x = node[0]
+    radius = node.option("radius")
     squares = fn.pad(fn.square(x), {-1: radius})
     nearby = fn.sum(sliding_window_view(squares, 2 * radius + 1, -1), -1)
     return x * (node.option("bias") + node.option("alpha") * nearby) ** -node.option("beta")

@@ -90,7 +90,7 @@ class Node:
             self.option(name)
 
     def activated(self, x: Tracer) -> Tracer:
-        """After the activation function that is fused into the operator."""
+        """Apply the activation function that is fused into the operator."""
         if (code := self.option("fusedActivationFunction")) not in _ACTIVATIONS:
             raise UnsupportedError(f"the fused activation function {code} is not supported")
         return _ACTIVATIONS[code](x)
@@ -171,7 +171,8 @@ def _quantized_alike(tensors: Sequence[Tensor]) -> bool:
 
 def _move_sizes(rule: Rule, node: Node, data: slice) -> list[Value]:
     """The rule moves the positions of the elements, which then pick their expressions."""
-    moved, operands = node.operands[data], list[Any](node.operands)
+    moved = node.operands[data]
+    operands = list[Any](node.operands)
     exprs = np.concatenate([values.expressions(x).ravel() for x in moved])
     ends = itertools.accumulate(int(x.size) for x in moved)
     operands[data] = [np.arange(end - int(x.size), end).reshape(x.shape) for x, end in zip(moved, ends, strict=True)]

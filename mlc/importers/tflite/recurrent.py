@@ -23,7 +23,8 @@ _OTHER_BATCH = "the state is of a batch of {0}, and the input of {1}: call reset
 
 def _state(node: Node, position: int, batch: Expr, width: int) -> Tracer:
     """A state operand, as a row for each item of the batch. With a dynamic batch, it has no rows at first."""
-    held, form = node[position], node.inputs[position]
+    held = node[position]
+    form = node.inputs[position]
     if not form.is_state or algebra.product(held.sizes) == batch * width:
         return ops.reshape(held, (batch, width))
     rows = arguments.require_rank(held, "the state of a layer whose batch is not the file's", 2, 2).sizes[0]
@@ -59,7 +60,8 @@ def _over_time(node: Node, cell: Cell, steps: Tracer) -> Tracer:
 def _register(name: str, make_cell: Callable[[Node], Cell]) -> None:
     @OPERATORS.register(f"UNIDIRECTIONAL_SEQUENCE_{name}")
     def sequence(node: Node) -> Tracer:
-        x, time = arguments.require_rank(node[0], "a recurrent layer", 3, 3), int(not node.option("timeMajor"))
+        x = arguments.require_rank(node[0], "a recurrent layer", 3, 3)
+        time = int(not node.option("timeMajor"))
         return fn.moveaxis(_over_time(node, make_cell(node), fn.moveaxis(x, time, 0)), 0, time)
 
     @OPERATORS.register(name)
@@ -89,11 +91,13 @@ _register("LSTM", lstm.cell)
 @OPERATORS.register("SVDF")
 def svdf(node: Node) -> Tracer:
     """Each filter remembers its last few responses to the input, and weighs them. A unit adds up `rank` filters."""
-    x, rank = arguments.require_rank(node[0], "SVDF", 2, 2), node.option("rank")
+    x = arguments.require_rank(node[0], "SVDF", 2, 2)
+    rank = node.option("rank")
     filters, memory = (arguments.static_int(size, "the size of a filter") for size in node.value(2).shape)
     if rank < 1 or filters % rank:
         raise DomainError(f"{filters} filters cannot make units of rank {rank}")
-    is_integer, batch = node.inputs[0].quantization is not None, x.sizes[0]
+    is_integer = node.inputs[0].quantization is not None
+    batch = x.sizes[0]
     latest = _integer_responses(node, x) if is_integer else float_product(node, [1])(x)
     earlier = ops.reshape(_state(node, _STATE, batch, filters * memory), (batch, filters, memory))
     responses = fn.concatenate([earlier[..., 1:], latest[..., None]], -1)
@@ -106,7 +110,9 @@ def svdf(node: Node) -> Tracer:
 
 
 def _integer_responses(node: Node, x: Tracer) -> Tracer:
-    given, weights, state = node.inputs[0], node.inputs[1], node.inputs[_STATE]
+    given = node.inputs[0]
+    weights = node.inputs[1]
+    state = node.inputs[_STATE]
     if (given.type, node.inputs[2].type, state.type) != ("INT8", "INT16", "INT16"):
         raise UnsupportedError("a quantized SVDF needs an int8 input, and int16 for its state and its time weights")
     totals = integer_product(node, [1], ops.cast(x, I32) - zero_of(given))

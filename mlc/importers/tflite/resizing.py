@@ -16,7 +16,9 @@ _FRACTION_BITS = 16
 @moves("RESIZE_NEAREST_NEIGHBOR")
 def resize_nearest(node: Node) -> Tracer:
     """An image of bytes with neither option has its positions found in fixed point."""
-    x, corners, centres = node[0], node.option("alignCorners"), node.option("halfPixelCenters")
+    x = node[0]
+    corners = node.option("alignCorners")
+    centres = node.option("halfPixelCenters")
     if corners or centres or node.inputs[0].type not in ("INT8", "UINT8"):
         return resampling.nearest(x, node.exprs(1), corners, centres)
     for axis, new in resampling.new_sizes(x, node.exprs(1)).items():
@@ -28,7 +30,9 @@ def resize_nearest(node: Node) -> Tracer:
 @computes("RESIZE_BILINEAR")
 def resize_bilinear(node: Node) -> Tracer:
     """XNNPACK takes the operator if the new size is a constant, and otherwise LiteRT's own kernel does."""
-    x, corners, centres = node[0], node.option("alignCorners"), node.option("halfPixelCenters")
+    x = node[0]
+    corners = node.option("alignCorners")
+    centres = node.option("halfPixelCenters")
     if corners and centres:
         raise DomainError("alignCorners and halfPixelCenters cannot both be set")
     along = _as_xnnpack if values.is_known(node.value(1)) else _as_builtin

@@ -18,9 +18,11 @@ def positions(sparsity: Any, shape: tuple[int, ...], stored: int) -> Array:
     count = 1
     for axis, level in levels.items():
         if level.format:
-            widths, own = np.diff(level.arraySegments.values.astype(I64)), level.arrayIndices.values.astype(I64)
+            widths = np.diff(level.arraySegments.values.astype(I64))
+            own = level.arrayIndices.values.astype(I64)
         elif count * level.denseSize <= min(math.prod(shape), most):
-            widths, own = np.full(count, level.denseSize), np.tile(np.arange(int(level.denseSize)), count)
+            widths = np.full(count, level.denseSize)
+            own = np.tile(np.arange(int(level.denseSize)), count)
         else:
             raise ValueError("more nodes than elements")
         if len(widths) != count or widths.sum() != len(own):

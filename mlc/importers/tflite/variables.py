@@ -85,7 +85,8 @@ def _handle(operator: Operator) -> Handle:
 
 def _called(subgraphs: Sequence[Subgraph], caller: Operator) -> Iterator[tuple[Subgraph, Operator]]:
     """The operators of every subgraph that this one can reach."""
-    pending, seen = list(caller.subgraphs), set[int]()
+    pending = list(caller.subgraphs)
+    seen = set[int]()
     while pending:
         if (index := pending.pop()) not in seen:
             seen.add(index)
@@ -140,7 +141,7 @@ class Variables:
         self._is_initializing = False
 
     def declare_state_tensors(self, subgraphs: Sequence[Subgraph]) -> None:
-        """One with a dynamic batch starts with no rows, and its layer adds them."""
+        """Make each layer's state an input. One with a dynamic batch starts with no rows, and its layer adds them."""
         for form in (x for graph in subgraphs for x in graph.tensors if x in self._changing):
             held = self._declared(form, form.shape, form.dtype)
             is_preset = blank(form) != 0 and None not in self._patterns[form]

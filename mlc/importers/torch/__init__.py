@@ -27,7 +27,7 @@ __all__ = ["OPERATORS", "decompositions", "read"]
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    """Those to PyTorch's core operators, and for any other operator without a rule the one that PyTorch has."""
+    """PyTorch's decomposition of each operator that has no rule here, to its core operators where it has such."""
     registry = library("_decomp")
     others = {op: function for op, function in registry.decomposition_table.items() if _is_functional_aten(op)}
     table = others | dict(registry.core_aten_decompositions())

@@ -49,7 +49,7 @@ def _attention(
     attn_mask: Tracer | None = None,
     scale: Any = None,
 ) -> list[Tracer]:
-    """Also gives the logarithm of each row's sum. A row that is masked whole gives zeros. PyTorch passes no dropout."""
+    """Attention, and the logarithm of each row's sum. A row that is masked whole gives zeros. There is no dropout."""
     scores = _scores(query, key, is_causal, attn_mask, scale)
     largest = scores.max(-1, keepdims=True)
     is_masked = largest == -math.inf

@@ -69,7 +69,7 @@ def _in_double(function: Callable[[Tracer], Tracer]) -> Callable[[Tracer], Trace
 
 
 def _sign(x: Tracer) -> Tracer:
-    """That of NaN is 0."""
+    """PyTorch's sign, which is 0 for NaN."""
     return x if x.dtype == dtypes.BOOL else ops.cast(x > 0, x.dtype) - ops.cast(x < 0, x.dtype)
 
 

@@ -54,7 +54,7 @@ class Exported:
         return self._builder.finish_with_state(chosen_outputs(self._name, returned, outputs), following, writes)
 
     def _user_inputs(self, inputs: Inputs) -> dict[str, Any]:
-        """By name. An argument that was a constant at the export stays one, and is no input."""
+        """The user's arguments by name. One that was a constant at the export stays one, and is no input."""
         fakes = {node.name: node.meta.get("val") for node, spec in self._inputs if spec.kind.name == "USER_INPUT"}
         declared = {name: declared_type(fake) for name, fake in fakes.items() if is_tensor(fake)}
         types = input_types(self._name, declared, inputs)

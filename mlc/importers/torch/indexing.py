@@ -31,7 +31,7 @@ _SUM, _MEAN, _MAX = range(3)  # the modes of an embedding bag
 
 
 def _numpy_index(indices: Sequence[Tracer | None]) -> tuple[Any, ...]:
-    """None takes a whole axis, and bytes are a mask."""
+    """PyTorch's list of indices as NumPy's. None takes a whole axis, and bytes are a mask."""
     return tuple(slice(None) if i is None else ops.cast(i, BOOL) if i.dtype == U8 else i for i in indices)
 
 

@@ -85,7 +85,7 @@ class Call:
         return tensors.dtype_of(self.fake.dtype)
 
     def key(self) -> Tracer:
-        """For the node's random numbers."""
+        """A fresh key for the node's random numbers."""
         interpreter = self.interpreter
         interpreter.draws += 1
         return interpreter.stream.key(interpreter.draws, interpreter.iterations, None)
@@ -150,7 +150,7 @@ def converted(value: Any, dtype: DType) -> Tracer:
 
 
 def wide(x: Tracer) -> Tracer:
-    """In the dtype that PyTorch computes in: float32 for a narrower float, and any other as it is."""
+    """The tensor in the dtype that PyTorch computes in, which is float32 for a narrower float."""
     return ops.cast(x, widened(x.dtype))
 
 

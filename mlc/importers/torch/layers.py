@@ -21,7 +21,7 @@ def _product(call: Call, a: Tracer, b: Tracer, *out_dtype: Any) -> Tracer:
 
 @rule("addmm")
 def _addmm(call: Call, bias: Tracer, a: Tracer, b: Tracer, *, beta: Any = 1, alpha: Any = 1) -> Tracer:
-    """With a beta of 0, not even a NaN in the bias counts."""
+    """beta * bias + alpha * (a @ b). With a beta of 0, not even a NaN in the bias counts."""
     product = wide(a) @ wide(b)
     result = product if alpha == 1 else product * converted(alpha, product.dtype)
     if beta == 0:
@@ -72,7 +72,7 @@ def _batch_norm(
     momentum: float,
     eps: float,
 ) -> list[Tracer]:
-    """With stored statistics it is one factor and one offset for each channel. The other results are empty."""
+    """A batch norm with stored statistics: one factor and one offset for each channel. The other results are empty."""
     factor = 1 / fn.sqrt(wide(variance) + eps)
     factor = factor if weight is None else factor * wide(weight)
     offset = (0 if bias is None else wide(bias)) - wide(mean) * factor

@@ -81,7 +81,7 @@ def _define_extreme(kind: Combiner) -> None:
 
     @rule(f"cum{kind.value}")
     def running(call: Call, given: Tracer, dim: int) -> list[Tracer]:
-        """Of equal elements, the position is that of the last."""
+        """The running extremes and their positions. Of equal elements, the last counts."""
         x, axis = with_axis(given, dim)
         extremes = ops.scan(x, axis, kind)
         is_record = (x == extremes) | (x != x)

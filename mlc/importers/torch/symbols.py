@@ -29,7 +29,7 @@ class Symbols:
         self.known: dict[Any, Expr] = {}  # by SymPy's expression
 
     def tensor(self, name: str, fake: Any, *, order: Sequence[int] = (), spec: Spec | None = None) -> Tracer:
-        """With an `order`, the input is the tensor with its axes in that order. A `spec` narrows its type."""
+        """Add an input for a fake tensor. It is passed with its axes in `order`, and a `spec` narrows its type."""
         spec = spec or declared_type(fake)
         order = order or range(fake.ndim)
         stored = self._builder.input(name, [spec.shape[axis] for axis in order], spec.dtype)
@@ -177,4 +177,4 @@ def _constrain(call: Call, size: Any, *, min: int | None = None, max: int | None
 
 @rule("_assert_tensor_metadata")
 def _assert_type(call: Call, *described: Any, **options: Any) -> None:
-    """It has held for the fake tensor, whose type the tensor has."""
+    """Do nothing. The assertion has held for the fake tensor, whose type the real one has."""

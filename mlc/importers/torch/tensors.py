@@ -39,7 +39,7 @@ def to_numpy(tensor: Any) -> Array:
 
 
 def numpy_converter(torch_dtype: Any) -> Callable[[Any], Array]:
-    """From a tensor of a dtype to an array on the same memory. PyTorch does not know NumPy's bfloat16."""
+    """A function from tensors of this dtype to arrays on the same memory."""
     torch = library()
     if torch_dtype == torch.bfloat16:
         return lambda tensor: tensor.view(torch.int16).numpy(force=True).view(dtypes.bfloat16())
@@ -47,7 +47,7 @@ def numpy_converter(torch_dtype: Any) -> Callable[[Any], Array]:
 
 
 def tensor_converter(torch_dtype: Any) -> Callable[[Array | np.generic], Any]:
-    """From an array to a tensor of a dtype on the same memory."""
+    """A function from arrays to tensors of this dtype on the same memory."""
     torch = library()
     if torch_dtype == torch.bfloat16:
         return lambda array: torch.from_numpy(np.asarray(array).view(dtypes.I16)).view(torch_dtype)

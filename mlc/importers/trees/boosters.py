@@ -61,7 +61,7 @@ def joined(trees: Sequence[Forest]) -> Forest:
 def with_derived_columns(
     x: Tracer, features: Array, is_derived: Array, derive: Callable[[Tracer], Tracer]
 ) -> tuple[Tracer, Array]:
-    """For splits that test a function of their feature: the rows with columns for that, and what each split reads."""
+    """Add a column for each function of a feature that splits test. Return the rows, and each split's column."""
     if not is_derived.any():
         return x, features
     sources, positions = np.unique(features[is_derived], return_inverse=True)

@@ -24,8 +24,10 @@ _Fields = dict[str, str]
 
 _ZERO = float(np.float32(1e-35))  # a value that is no larger counts as 0
 # The bits of a split's decision_type. The two above these say what stands for a missing value.
-_CATEGORICAL, _DEFAULT_LEFT = 1, 2
-_MISSING_IS_NOTHING, _MISSING_IS_ZERO = 0, 1
+_CATEGORICAL = 1
+_DEFAULT_LEFT = 2
+_MISSING_IS_NOTHING = 0
+_MISSING_IS_ZERO = 1
 
 _REGRESSIONS = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
 _RAW = ("lambdarank", "rank_xendcg", "custom")
@@ -155,13 +157,15 @@ def _linear_leaves(sections: list[_Fields], feature_count: int) -> _Linear:
     constants: list[Array] = []
     counts: list[Array] = []
     for fields in sections:
-        leaves, is_linear = int(fields["num_leaves"]), fields["is_linear"] == "1"
+        leaves = int(fields["num_leaves"])
+        is_linear = fields["is_linear"] == "1"
         constants.append(_column(fields, "leaf_const" if is_linear else "leaf_value", F64, leaves))
         counts.append(_column(fields, "num_features", I64, leaves) if is_linear else np.zeros(leaves, I64))
     terms = np.concatenate(counts)
     budget.require_table(len(terms), int(terms.max()))
     is_term: Array = np.arange(max(int(terms.max()), 1)) < terms[:, None]
-    features, coefficients = np.full(is_term.shape, -1), np.zeros(is_term.shape)
+    features = np.full(is_term.shape, -1)
+    coefficients = np.zeros(is_term.shape)
     for table, key in ((features, "leaf_features"), (coefficients, "leaf_coeff")):
         table[is_term] = np.concatenate([np.array(fields.get(key, "").split(), table.dtype) for fields in sections])
     require_within(features[is_term], feature_count, "a feature")

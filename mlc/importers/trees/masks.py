@@ -22,7 +22,7 @@ _EXPONENT_BIAS = 127
 
 
 class Masks:
-    """For a forest that shares no nodes. A tree takes whole words, and a subtree's leaves are neighbouring bits."""
+    """The leaves of a forest that shares no nodes, as bits. A tree takes whole words, and a subtree adjacent bits."""
 
     def __init__(self, forest: Forest) -> None:
         self._forest = forest

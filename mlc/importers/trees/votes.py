@@ -42,7 +42,10 @@ class Reached(NamedTuple):
 
 
 def reach(forest: Forest, x: Tracer) -> Reached:
-    """By masks where that is the quicker way, which is for small trees over few features. Otherwise by a walk."""
+    """The leaf that each row reaches in each tree.
+
+    Masks find them for small trees over few features, and else a walk.
+    """
     x = at_least_float32(x)
     forest = forest.pruned().for_values_of(x.dtype)
     if forest.split_count and not forest.shares_nodes:

@@ -53,7 +53,8 @@ class _Walk:
     def __init__(
         self, forest: Forest, columns: Array, thresholds: Array, bit_tests: tuple[int, Array] | None = None
     ) -> None:
-        self._forest, self._bit_tests = forest, bit_tests
+        self._forest = forest
+        self._bit_tests = bit_tests
         self._last_column = int(columns.max(initial=0))
         self._flag_bits = int(forest.takes_missing.any())
         self._low_bits = self._last_column.bit_length() + self._flag_bits
@@ -65,7 +66,7 @@ class _Walk:
         self._child_tables = self._places_of_children()
 
     def _places_of_children(self) -> tuple[Array, ...]:
-        """In one word if they fit, which saves a lookup. A leaf is its own child, so a walk that has arrived stays."""
+        """The tables of each child's link and threshold, in one word if they fit. A leaf is its own child."""
         forest = self._forest
         children = np.append(forest.children, np.repeat(forest.split_count + np.arange(forest.leaf_count), 2))
         links, thresholds = self._links[children], self._thresholds[children]
@@ -97,7 +98,7 @@ class _Walk:
         return (link >> self._low_bits) - forest.split_count
 
     def _descend(self, read: Callable[[Tracer], Tracer], place: _Place) -> _Place:
-        """One level down. The clips change nothing, but tell the compiler that the lookups need no checks."""
+        """Go one level down. The clips change nothing, but tell the compiler that the gathers need no checks."""
         link, threshold = place
         nodes = fn.clip(link >> self._low_bits, 0, len(self._links) - 1)
         column = fn.clip((link & (1 << self._low_bits) - 1) >> self._flag_bits, 0, self._last_column)

@@ -43,7 +43,7 @@ class View:
         return isinstance(self.owner, dlpack.Borrowed) and self.owner.is_read_only
 
     def download(self) -> Array:
-        """It must be contiguous."""
+        """Copy a contiguous view to the host."""
         array = host_array(self.shape, self.dtype)
         with self.device:
             self.device.download([array], [self.address])
@@ -59,8 +59,9 @@ class DeviceArray:
     __slots__ = ("__weakref__", "_memory", "_view")
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, target: str, memory: Allocation) -> None:
-        """Only a call makes one, and all that writes it has finished by then."""
-        self._memory, self._view = memory, View(shape, dtype, target, memory.device, memory.address, memory)
+        """Wrap a call's result. All kernels that write it have finished by then."""
+        self._memory = memory
+        self._view = View(shape, dtype, target, memory.device, memory.address, memory)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,17 +91,20 @@ class DeviceArray:
         if stream is not None and (type(stream) is not int or stream == 0 or stream < -1):
             hint = "Pass None or 1 for the legacy default stream, 2 for the thread's own, -1, or a stream's handle."
             raise DomainError(f"{stream!r} is not a CUDA stream", hint=hint)
-        own, memory = self.__dlpack_device__(), self._memory
+        own = self.__dlpack_device__()
+        memory = self._memory
         memory.device.driver.refuse_after_fork()
         if dl_device is not None and tuple(dl_device) != own:
             if tuple(dl_device) != (DeviceType.CPU, 0) or copy is False:
                 raise ExportError(f"an array on DLPack device {own} can only be copied, and only to the host")
             address = (owner := self.numpy()).ctypes.data
-            own, copy = (DeviceType.CPU, 0), True
+            own = (DeviceType.CPU, 0)
+            copy = True
         else:
             memory.settle()
             owner = self._copy() if copy else memory
-            address, owner.is_shared = owner.address, True
+            address = owner.address
+            owner.is_shared = True
         return dlpack.lend(
             dlpack.describe(address, own, self.shape, self.dtype),
             owner,
@@ -159,7 +163,8 @@ def _borrowed_view(target: str, value: Any, device_type: int, ordinal: int) -> V
     if tensor.device_type not in DEVICE_TYPES[target] or tensor.device_id != ordinal:
         found = (tensor.device_type, tensor.device_id)
         raise ArgumentError(f"it claims to be on DLPack device {(device_type, ordinal)}, but its tensor is on {found}")
-    shape, address = tuple(tensor.shape[: tensor.ndim]), (tensor.data or 0) + tensor.byte_offset
+    shape = tuple(tensor.shape[: tensor.ndim])
+    address = (tensor.data or 0) + tensor.byte_offset
     if (shape and min(shape) < 0) or not (tensor.data or 0 in shape):
         raise ArgumentError(f"its DLPack tensor is malformed: it has shape {shape} at address {address:#x}")
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None

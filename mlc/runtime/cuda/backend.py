@@ -26,7 +26,8 @@ _starting = threading.Lock()
 
 class Backend:
     def __init__(self, target: str, functions: Mapping[str, int]) -> None:
-        self.target, self.driver = target, driver.Driver(functions)
+        self.target = target
+        self.driver = driver.Driver(functions)
         self.support = library.build_cached(native.DEFINITIONS, self.driver.addresses)
         word = ctypes.c_int64
         self.run: Callable[[int], int] = ctypes.CFUNCTYPE(word, word)(self.support["mlc_gpu_run"])
@@ -76,7 +77,7 @@ def backend(target: str) -> Backend:
 
 
 def opened_devices() -> list[Device]:
-    """Those that this process can use: a child of fork has none."""
+    """The devices that this process has opened and can still use. A child of `fork` has none."""
     usable = [each for each in list(_backends.values()) if not each.driver.is_inherited]
     return [device for each in usable for device in list(each.devices.values())]
 

@@ -27,10 +27,11 @@ class Mailbox(NamedTuple):
 
 
 class Device:
-    """Its methods need the context to be current, as it is inside `with device`."""
+    """One GPU. Its methods need its context to be current, as it is inside `with device`."""
 
     def __init__(self, driver: Driver, ordinal: int) -> None:
-        self.driver, self.ordinal = driver, ordinal
+        self.driver = driver
+        self.ordinal = ordinal
         self._handle = driver.get(ctypes.c_int, "cuDeviceGet", ordinal)
         driver.call("cuDeviceGetName", name := ctypes.create_string_buffer(256), len(name), self._handle)
         self.name = f"GPU {ordinal} ({name.value.decode(errors='replace')})"
@@ -58,10 +59,11 @@ class Device:
         raise Error(f"{self.name} is sm_{major}{minor}, and mlc needs {GPU_ARCHS[0]} or later", hint=hint)
 
     def _new_pool(self) -> int:
-        """By default a pool gives its free memory back at every synchronisation, and must then map it again."""
+        """A memory pool that keeps what is freed. By default one gives that back at every synchronisation."""
         location = api.CUmemLocation(api.CU_MEM_LOCATION_TYPE_DEVICE, self.ordinal)
         properties = api.CUmemPoolProps(allocType=api.CU_MEM_ALLOCATION_TYPE_PINNED, location=location)
-        pool, never = self.driver.get(ctypes.c_void_p, "cuMemPoolCreate", ctypes.byref(properties)), ctypes.c_uint64(-1)
+        pool = self.driver.get(ctypes.c_void_p, "cuMemPoolCreate", ctypes.byref(properties))
+        never = ctypes.c_uint64(-1)
         self.driver.call("cuMemPoolSetAttribute", pool, api.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, ctypes.byref(never))
         return pool
 
@@ -85,7 +87,8 @@ class Device:
         self.driver.call("cuMemPoolTrimTo", self.pool, 0)
 
     def allocate(self, size: int) -> "Allocation":
-        rounded, address = max(size + -size % GRANULE, GRANULE), ctypes.c_uint64()
+        rounded = max(size + -size % GRANULE, GRANULE)
+        address = ctypes.c_uint64()
         request = ("cuMemAllocFromPoolAsync", ctypes.byref(address), rounded, self.pool, self.stream)
         if (status := self.driver.status(*request)) == Status.OUT_OF_MEMORY:
             self.trim_pool()
@@ -131,7 +134,8 @@ class Device:
     def load(self, image: bytes) -> "Kernels":
         log = ctypes.create_string_buffer(_LOG_BYTES)
         options = (ctypes.c_int * 2)(api.CU_JIT_ERROR_LOG_BUFFER, api.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
-        values, module = (ctypes.c_void_p * 2)(ctypes.addressof(log), _LOG_BYTES), ctypes.c_void_p()
+        values = (ctypes.c_void_p * 2)(ctypes.addressof(log), _LOG_BYTES)
+        module = ctypes.c_void_p()
         if status := self.driver.status("cuModuleLoadDataEx", ctypes.byref(module), image, 2, options, values):
             raise self.driver.error("cuModuleLoadDataEx", status, log.value.decode(errors="replace"))
         return Kernels(self, module.value or 0)
@@ -168,7 +172,9 @@ class Allocation(Resource):
     __slots__ = ("address", "is_shared")
 
     def __init__(self, device: Device, address: int) -> None:
-        self.device, self.address, self.is_shared = device, address, False
+        self.device = device
+        self.address = address
+        self.is_shared = False
 
     def settle(self) -> None:
         if self.is_shared:
@@ -186,7 +192,8 @@ class Kernels(Resource):
     __slots__ = ("_handle",)
 
     def __init__(self, device: Device, handle: int) -> None:
-        self.device, self._handle = device, handle
+        self.device = device
+        self._handle = handle
 
     def function(self, name: str) -> int:
         return self.device.driver.get(ctypes.c_void_p, "cuModuleGetFunction", self._handle, name.encode())

@@ -37,7 +37,7 @@ _DTYPES = {(_CODES[family(dtype)], 8 * dtype.itemsize, 1): dtype for dtype in DT
 
 
 class DLTensor(ctypes.Structure):
-    """With its DLDevice and DLDataType spelled out."""
+    """DLPack's tensor, with the fields of its DLDevice and DLDataType spelled out."""
 
     _fields_ = (
         ("data", c_void_p),
@@ -146,7 +146,7 @@ def row_major(shape: Sequence[int]) -> list[int]:
 
 
 def describe(address: int, device: tuple[int, int], shape: Sequence[int], dtype: DType) -> DLTensor:
-    """Of a contiguous array."""
+    """The DLPack description of a contiguous array."""
     sizes, strides = ((c_int64 * len(shape))(*numbers) for numbers in (shape, row_major(shape)))
     data = None if 0 in shape else address
     code = _BFLOAT if is_bfloat16(dtype) else _CODES[family(dtype)]
@@ -156,8 +156,11 @@ def describe(address: int, device: tuple[int, int], shape: Sequence[int], dtype:
 def lend(tensor: DLTensor, owner: object, *, is_versioned: bool, flags: int = 0) -> object:
     """A capsule that keeps the owner alive until its consumer is done, or until it dies unconsumed."""
     managed = DLManagedTensorVersioned(*VERSION, flags=flags) if is_versioned else DLManagedTensor()
-    layout, context = type(managed), (managed, tensor, owner)
-    managed.dl_tensor, managed.manager_ctx, managed.deleter = tensor, id(context), _callbacks(layout)["mlc_delete"]
+    layout = type(managed)
+    context = (managed, tensor, owner)
+    managed.dl_tensor = tensor
+    managed.manager_ctx = id(context)
+    managed.deleter = _callbacks(layout)["mlc_delete"]
     capsule = _new_capsule(ctypes.addressof(managed), _NAMES[layout][0], _callbacks(layout)["mlc_drop_capsule"])
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
     return capsule

@@ -48,10 +48,14 @@ class Frame(Resource):
     __slots__ = ("_code", "_installation", "_mailbox", "address", "state", "words")
 
     def __init__(self, code: Code, installation: Installation) -> None:
-        self.device, self._code, self._installation = (device := installation.device), code, installation
-        inputs, self._mailbox = code.layout.inputs, None
+        self.device = (device := installation.device)
+        self._code = code
+        self._installation = installation
+        inputs = code.layout.inputs
+        self._mailbox = None
         slots = code.slots + len(inputs)
-        self.state, size = _words([*[0] * State.SIZE, *inputs]), code.layout.slots + slots * SlotField.SIZE
+        self.state = _words([*[0] * State.SIZE, *inputs])
+        size = code.layout.slots + slots * SlotField.SIZE
         self.words = (ctypes.c_int64 * size).from_buffer(_words([ctypes.addressof(self.state), *[0] * size]), WORD)
         self.address = ctypes.addressof(self.words)
         self.words[Header.CONSTANTS] = ctypes.addressof(installation.constants)

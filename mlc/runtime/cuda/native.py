@@ -42,7 +42,7 @@ class State(IntEnum):
 
 
 class Failure(IntEnum):
-    """In place of a site's number."""
+    """The runtime's own errors, which a frame records in place of the number of a check."""
 
     DRIVER = -1  # with a position in DRIVER_FUNCTIONS, and the status
     NO_MEMORY = -2  # with the bytes
@@ -51,7 +51,9 @@ class Failure(IntEnum):
 
 class _Call:
     def __init__(self, k: Native, frame: Val) -> None:
-        self.k, self.frame, self.header = k, frame, k.memory(frame)
+        self.k = k
+        self.frame = frame
+        self.header = k.memory(frame)
         self.state = k.memory(self.header[-1])
 
     @property
@@ -82,11 +84,14 @@ class _Call:
 
 
 def grow(k: Native, frame: Val, address: Val, wanted: Val) -> None:
-    """If memory is short, take back what the pool holds, and ask for no more than is needed."""
-    call, slot, data = _Call(k, frame), k.memory(address), k.scratch(1, I64)
+    """Give a slot a larger buffer. If memory is short, take back what the pool holds, and ask for just enough."""
+    call = _Call(k, frame)
+    slot = k.memory(address)
+    data = k.scratch(1, I64)
     exact = (wanted + (GRANULE - 1) & -GRANULE).max(GRANULE)
     capacity = k.var((slot[SlotField.CAPACITY] * 2).min(exact + memory.MAX_GROWTH).max(exact))
-    pool, status = call.state[State.POOL], k.var(k.const(Status.OUT_OF_MEMORY, I32))
+    pool = call.state[State.POOL]
+    status = k.var(k.const(Status.OUT_OF_MEMORY, I32))
 
     def allocate() -> None:
         arguments = k.address(data), capacity.value, pool, call.state[State.STREAM]
@@ -146,14 +151,16 @@ def read(k: Native, frame: Val, target: Val, source: Val, size: Val) -> Val:
 
 
 def launch(k: Native, frame: Val, kernel: Val, blocks: Val, threads: Val, words: Val, count: Val) -> Val:
-    call, parameters = _Call(k, frame), k.scratch(1 + MAX_KERNEL_ARGUMENTS, I64)
+    call = _Call(k, frame)
+    parameters = k.scratch(1 + MAX_KERNEL_ARGUMENTS, I64)
     with k.when(blocks > api.MAX_BLOCKS):
         call.fail(Failure.TOO_MANY_BLOCKS, blocks)
     with k.when((blocks > 0) & (blocks <= api.MAX_BLOCKS) & (threads > 0)):
         parameters[0] = k.address(call.state) + State.HEADER * WORD
         with k.range(0, count.as_index()) as i:
             parameters[i + 1] = words + Val.of_index(k, i) * WORD
-        function, stream = k.words_at(call.state[State.KERNELS], kernel)[0], call.state[State.STREAM]
+        function = k.words_at(call.state[State.KERNELS], kernel)[0]
+        stream = call.state[State.STREAM]
         call.driver("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, stream, k.address(parameters), 0)
     return call.failures
 
@@ -162,7 +169,9 @@ def _upload_inputs(k: Native, call: _Call) -> None:
     count = call.state[State.INPUTS]
     with k.range(0, count.as_index()) as i:
         words = k.words_at(call.frame, call.state[i + State.SIZE])
-        source, size, slot = words[0], words[1], call.slot(call.state[State.SLOTS] - count + Val.of_index(k, i))
+        source = words[0]
+        size = words[1]
+        slot = call.slot(call.state[State.SLOTS] - count + Val.of_index(k, i))
         with k.when(size.ne(RESIDENT) & call.failures.eq(0)):
             with k.when(k.call("mlc_gpu_reserve", call.frame, k.address(slot), size).ne(0)):
                 call.fail(Failure.NO_MEMORY, size)
@@ -173,7 +182,8 @@ def _upload_inputs(k: Native, call: _Call) -> None:
 
 def run(k: Native, frame: Val) -> Val:
     """A whole call, on a frame with no failures. However it ends, the device has finished with it."""
-    call, popped = _Call(k, frame), k.scratch(1, I64)
+    call = _Call(k, frame)
+    popped = k.scratch(1, I64)
     interrupts.watch(k, frame)
     call.driver("cuCtxPushCurrent_v2", call.state[State.CONTEXT])
     with k.when(call.failures.eq(0)):

@@ -30,7 +30,9 @@ from mlc.runtime.cuda.frames import Code, Frame, Installation
 MAX_WASTE = 1 << 20  # bytes; a result that leaves more of its slot unused, and more than half, is copied out of it
 
 # The members of an enum are slow to look up.
-_DATA, _CAPACITY, _HOLDS_MUCH = int(SlotField.DATA), int(SlotField.CAPACITY), int(native.State.HOLDS_MUCH)
+_DATA = int(SlotField.DATA)
+_CAPACITY = int(SlotField.CAPACITY)
+_HOLDS_MUCH = int(native.State.HOLDS_MUCH)
 _FAILURES = int(abi.Header.FAILURES)
 
 _programs = weakref.WeakSet["DeviceProgram"]()
@@ -40,9 +42,12 @@ _listing = forking.lock()
 class DeviceProgram:
     def __init__(self, binary: Binary, backend: Backend, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
-        self.inputs, self.outputs = binary.inputs, binary.outputs
-        self.binary, self._backend = binary, backend
-        layout, slots = FrameLayout.of(self.inputs, self.outputs), binary.slots + binary.worker_slots
+        self.inputs = binary.inputs
+        self.outputs = binary.outputs
+        self.binary = binary
+        self._backend = backend
+        layout = FrameLayout.of(self.inputs, self.outputs)
+        slots = binary.slots + binary.worker_slots
         host = engine.Loaded(binary.objects, [abi.ENTRY], {**backend.support, **(imports or {})})
         main = host.addresses[abi.ENTRY]
         self._code = Code(backend, host, main, layout, slots, binary.sites, binary.kernels_can_fail)
@@ -98,20 +103,23 @@ class DeviceProgram:
                 idle.clear()
 
     def _device_of(self, inputs: Sequence[Array | View]) -> Device | None:
-        device, first = None, 0
+        device = None
+        first = 0
         for position, array in enumerate(inputs):
             if isinstance(array, View) and array.device is not device:
                 if device is not None:
                     a, b = self.inputs[first].name, self.inputs[position].name
                     message = f"input {a!r} is on {device.name}, but input {b!r} is on {array.device.name}"
                     raise ArgumentError(message, hint="Move them to one GPU.")
-                device, first = array.device, position
+                device = array.device
+                first = position
         return device
 
     def _install(self, device: Device) -> tuple[Installation, list[Frame]]:
         with self._installing:
             if device not in self._installed:
-                binary, names = self.binary, self.binary.kernel_names
+                binary = self.binary
+                names = self.binary.kernel_names
                 image = self._backend.image(binary.device_code, device.arch) if names else b""
                 self._installed[device] = Installation(device, image, names, binary.constant_arrays()), []
             return self._installed[device]
@@ -148,8 +156,9 @@ class DeviceProgram:
         return View(view.shape, view.dtype, view.target, view.device, copy.address, (copy, view))
 
     def _results(self, frame: Frame) -> list[tuple[Port, tuple[int, ...], int]]:
-        """With the shape of each, and the word at which its slot begins."""
-        words, results = frame.words, list[tuple[Port, tuple[int, ...], int]]()
+        """Each result's port, its shape, and the word of the frame at which its slot begins."""
+        words = frame.words
+        results = list[tuple[Port, tuple[int, ...], int]]()
         for port, start, sizes in self._output_words:
             shape: list[Any] = list(port.shape)
             for axis, word in sizes:
@@ -166,9 +175,12 @@ class DeviceProgram:
 
     def _take_results(self, frame: Frame) -> list[DeviceArray]:
         """A result leaves with its slot's buffer."""
-        words, device, arrays = frame.words, frame.device, list[DeviceArray]()
+        words = frame.words
+        device = frame.device
+        arrays = list[DeviceArray]()
         for port, shape, slot in self._results(frame):
-            address, size = words[slot + _DATA], math.prod(shape) * port.dtype.itemsize
+            address = words[slot + _DATA]
+            size = math.prod(shape) * port.dtype.itemsize
             if address and words[slot + _CAPACITY] - size <= max(size, MAX_WASTE):
                 words[slot + _DATA] = words[slot + _CAPACITY] = 0
                 memory = Allocation(device, address)

@@ -32,7 +32,8 @@ def plan(view: View) -> Gather:
     """The view has strides and elements. One whose elements are not even aligned is moved in smaller units."""
     assert view.strides is not None
     unit = math.gcd(view.dtype.itemsize, view.address)
-    parts, axes = view.dtype.itemsize // unit, list[tuple[int, int]]()
+    parts = view.dtype.itemsize // unit
+    axes = list[tuple[int, int]]()
     for size, stride in (*zip(view.shape, [stride * parts for stride in view.strides], strict=True), (parts, 1)):
         if size > 1 and axes and axes[-1][1] == size * stride:
             axes[-1] = (axes[-1][0] * size, stride)
@@ -57,7 +58,8 @@ def assign(view: View, contents: DeviceArray) -> None:
     """Overwrite a view's elements. One with gaps goes through the host, with all that lies between its ends."""
     if 0 in view.shape:
         return
-    source, device = cast(View, view_of(view.target, contents)), view.device
+    source = cast(View, view_of(view.target, contents))
+    device = view.device
     with device:
         if view.strides is None:
             device.enqueue("cuMemcpyDtoDAsync_v2", view.address, source.address, view.nbytes)
@@ -79,7 +81,8 @@ def gather_module(dtype: DType, rank: int) -> ModuleOp:
         block.add_op(op)
         return op.results[0]
 
-    (source, first, *axes), symbols = block.args, Symbols()
+    source, first, *axes = block.args
+    symbols = Symbols()
     shape = [algebra.maximum(symbols(emit(ten.ExtractOp(size, as_index=True))), 0) for size in axes[::2]]
     index = emit(ten.BroadcastOp(first, shape))
     for axis, stride in enumerate(axes[1::2]):

@@ -71,7 +71,8 @@ def _watch(k: Native, touch: Touch, address: Val, width: Val, point: Val, host: 
                 if other == touch != Touch.WRITE:
                     continue
                 with k.when((first := stamps[2 * other]) >= epoch):
-                    rival, start = is_rival(first).select(first, stamps[2 * other + 1]), piece << grain
+                    rival = is_rival(first).select(first, stamps[2 * other + 1])
+                    start = piece << grain
                     is_race = k.var(is_rival(rival))
                     if data is not None and other == touch:
                         with k.when(is_race.value):
@@ -79,7 +80,8 @@ def _watch(k: Native, touch: Touch, address: Val, width: Val, point: Val, host: 
                             is_race.value = k.call("memcmp", host + start, data + start, size, returns=I32).ne(0)
                     with k.when(is_race.value):
                         stop(k, Fault.RACE, point=point, address=address + start, width=width, rival=rival)
-            first, second = stamps[2 * touch], stamps[2 * touch + 1]
+            first = stamps[2 * touch]
+            second = stamps[2 * touch + 1]
             stamps[2 * touch] = (first >= epoch).select(first, own)
             stamps[2 * touch + 1] = is_rival(first).select(own, second)
 
@@ -97,7 +99,8 @@ def write(k: Native, address: Val, width: Val, alignment: Val, point: Val, data:
 
 
 def update(k: Native, address: Val, width: Val, alignment: Val, point: Val) -> Val:
-    host, state = locate(k, address, width, alignment, point), state_of(k)
+    host = locate(k, address, width, alignment, point)
+    state = state_of(k)
     _watch(k, Touch.ATOMIC, address, width, point, host)
     state[State.ATOMICS] += 1
     with k.when(state[State.ATOMICS] > MAX_ATOMICS):

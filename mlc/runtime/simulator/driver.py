@@ -70,7 +70,7 @@ class Module:
 
 
 class Pool:
-    """It keeps nothing, so that every allocation is fresh and every stale address stays invalid."""
+    """A memory pool that keeps nothing, so that every allocation is fresh and every stale address stays invalid."""
 
 
 def _give(address: int, value: int, kind: Any = pointer) -> None:
@@ -82,7 +82,8 @@ class Driver:
     def __init__(self) -> None:
         self.lock = threading.RLock()  # a finalizer may free memory in the middle of another call
         self.is_initialized = self.has_context = False
-        self.memory, self.host = DeviceMemory(), HostMemory()
+        self.memory = DeviceMemory()
+        self.host = HostMemory()
         self.observations: list[Observation] = []
         self.depths: dict[int, int] = {}  # how often each thread has pushed the context
         self.reports: dict[tuple[int | None, int], str] = {}  # the last, by thread and status
@@ -123,7 +124,7 @@ class Driver:
 
     @exported("cuGetErrorName", c_int, pointer, needs=Needs.NOTHING, is_locked=False)
     def error_name(self, status: int, result: int) -> None:
-        self.give_text(result, status, lambda known: f"CUDA_{'ERROR_' * bool(known)}{known.name}")
+        self.give_text(result, status, lambda known: f"CUDA_{'ERROR_' if known else ''}{known.name}")
 
     @exported("cuGetErrorString", c_int, pointer, needs=Needs.NOTHING, is_locked=False)
     def error_string(self, status: int, result: int) -> None:
@@ -278,7 +279,8 @@ class Driver:
     def upload(self, target: int, source: int, size: int, handle: int) -> None:
         stream = self.get(handle, Stream)
         if size:
-            device, (host, is_pinned) = self.memory.view(target, size), self.host.view(source, size)
+            device = self.memory.view(target, size)
+            host, is_pinned = self.host.view(source, size)
             if is_pinned:
                 require(stream.finish_touching(host), _CHANGED, Status.LAUNCH_FAILED)
                 stream.transfers.append(Transfer(host, host.copy(), is_download=False))
@@ -289,7 +291,8 @@ class Driver:
     def download(self, target: int, source: int, size: int, handle: int) -> None:
         stream = self.get(handle, Stream)
         if size:
-            device, (host, is_pinned) = self.memory.view(source, size), self.host.view(target, size)
+            device = self.memory.view(source, size)
+            host, is_pinned = self.host.view(target, size)
             if is_pinned:
                 require(stream.finish_touching(host), _CHANGED, Status.LAUNCH_FAILED)
                 stream.transfers.append(Transfer(poison(host), device.copy(), is_download=True))
@@ -317,7 +320,7 @@ class Driver:
 
     @exported("cuModuleLoadDataEx", pointer, pointer, c_uint, pointer, pointer, is_locked=False)
     def load_module(self, result: int, image: int, option_count: int, options: int, values: int) -> None:
-        """It takes the compiler's lock, whose holder may be in a finalizer that is waiting for the driver's."""
+        """Compile a module. That takes the compiler's lock, whose holder may be in a finalizer that waits for ours."""
         require(result and image and (not option_count or (options and values)), "a pointer is null")
         loaded = kernels.load(ctypes.string_at(image))
         _give(result, self.add(Module({name: self.add(kernel) for name, kernel in loaded.items()})))
@@ -325,7 +328,8 @@ class Driver:
     @exported("cuModuleGetFunction", pointer, pointer, pointer)
     def function(self, result: int, module: int, name: int) -> None:
         require(name, "the name is null")
-        functions, wanted = self.get(module, Module).functions, ctypes.string_at(name).decode(errors="replace")
+        functions = self.get(module, Module).functions
+        wanted = ctypes.string_at(name).decode(errors="replace")
         require(wanted in functions, f"the module has no kernel named {wanted}", Status.NOT_FOUND)
         _give(result, functions[wanted])
 
@@ -348,7 +352,8 @@ class Driver:
         require(not extra, "the simulator takes a kernel's arguments as kernelParams", Status.NOT_SUPPORTED)
         require(parameters, f"the arguments of {name} are null")
         orders = [seen.order for seen in self.observations if seen.order is not None]
-        order, races = orders[-1] if orders else default_order(), all(seen.races for seen in self.observations)
+        order = orders[-1] if orders else default_order()
+        races = all(seen.races for seen in self.observations)
         launch = kernel.run(grid, block, parameters, self.memory, order, races=races, traced=bool(self.observations))
         for seen in self.observations:
             seen.launches.append(launch)

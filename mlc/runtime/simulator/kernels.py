@@ -35,7 +35,8 @@ def _support() -> dict[str, int]:
 
 class SimulatedKernel:
     def __init__(self, description: Description, code: engine.Loaded) -> None:
-        self.description, self.code = description, code
+        self.description = description
+        self.code = code
         self.sizes = dict.fromkeys(_ALIGNMENTS, 0)  # for a block, and for a thread
         self.offsets: list[int] = []
         for space, size, _ in description.regions:
@@ -47,8 +48,9 @@ class SimulatedKernel:
     def run(
         self, grid: int, block: int, parameters: int, memory: DeviceMemory, order: Order, *, races: bool, traced: bool
     ) -> Launch:
-        """One launch at a time. It is over when this returns."""
-        kernel, functions = self.description, self.code.addresses
+        """Run one launch to its end. Launches never overlap."""
+        kernel = self.description
+        functions = self.code.addresses
         fresh = self._map_regions(block)
         traces = np.zeros((len(kernel.points) if traced else 0, Trace.SIZE), np.int64)
         state[: State.BLOCK] = (
@@ -68,7 +70,8 @@ class SimulatedKernel:
 
     def _map_regions(self, threads: int) -> Array:
         """Memory for one block, which each in turn finds poisoned."""
-        shared, stride = _round_up(self.sizes["shared"], _ALIGNMENTS["local"]), self.sizes["local"]
+        shared = _round_up(self.sizes["shared"], _ALIGNMENTS["local"])
+        stride = self.sizes["local"]
         fresh = aligned(shared + stride * threads)
         for window, (region, offset) in enumerate(zip(self.description.regions, self.offsets, strict=True)):
             is_local = region.space == "local"
@@ -83,7 +86,8 @@ class SimulatedKernel:
         return _NO_FAILURES if word is None else word
 
     def _access(self, number: int, trace: list[int]) -> Access:
-        point, regions = self.description.points[number], self.description.regions
+        point = self.description.points[number]
+        regions = self.description.regions
         addresses = tuple(filter(None, trace[Trace.ADDRESSES :]))
         window = window_of(addresses[0]) if addresses else None
         space = None if window is None else regions[window].space if window < len(regions) else "global"

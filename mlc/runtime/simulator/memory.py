@@ -43,7 +43,8 @@ def against(offset: int, width: int, size: int, what: str) -> str:
 
 class DeviceMemory:
     def __init__(self) -> None:
-        self.capacity, self.used = CAPACITY, 0
+        self.capacity = CAPACITY
+        self.used = 0
         self.allocations: dict[int, Array] = {}  # by window
         self._unused = iter(range(layout.KERNEL_WINDOWS, layout.WINDOWS - 1))  # the last is for every wild address
         self._freed: deque[int] = deque()  # taken again as late as can be, so that a stale address stays invalid

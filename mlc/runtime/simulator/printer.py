@@ -133,11 +133,14 @@ class SimulatorPrinter(DevicePrinter):
 
     def function(self, function: llvm.FuncOp) -> None:
         limit = thread_limit(function)
-        self.regions, self.points, self.grain = [], [], 16
+        self.regions = []
+        self.points = []
+        self.grain = 16
         waits = [op for block in function.body.blocks for op in block.ops if type(op) in _WAITS]
         self.waits = {op: f"%resumed{number}" for number, op in enumerate(waits)}
         self.last_labels = {op.parent: label for op, label in self.waits.items() if op.parent is not None}
-        self.is_kernel, self.is_coroutine = limit is not None, bool(waits)
+        self.is_kernel = limit is not None
+        self.is_coroutine = bool(waits)
         super().function(function)
         if limit is None:
             if self.points or self.regions:
@@ -161,7 +164,8 @@ class SimulatorPrinter(DevicePrinter):
     def header(self, function: llvm.FuncOp) -> str:
         if not self.is_kernel:
             return super().header(function).removesuffix(" alwaysinline")  # which only costs time
-        return f"void {self.symbols[function.sym_name.data]}(ptr %parameters){' presplitcoroutine' * self.is_coroutine}"
+        attribute = " presplitcoroutine" if self.is_coroutine else ""
+        return f"void {self.symbols[function.sym_name.data]}(ptr %parameters){attribute}"
 
     def failure_function(self) -> str:
         return Printer.failure_function(self)
@@ -197,7 +201,9 @@ class SimulatorPrinter(DevicePrinter):
         """A GPU gives garbage where the host would trap."""
         if isinstance(known := op.rhs.owner, arith.ConstantOp) and self.name(known.result) not in ("0", "-1"):
             return super().instruction(op)
-        kind, lanes, is_signed = self.type_of(op.rhs), types.lanes_of(op.rhs), isinstance(op, arith.DivSIOp)
+        kind = self.type_of(op.rhs)
+        lanes = types.lanes_of(op.rhs)
+        is_signed = isinstance(op, arith.DivSIOp)
         flags = "i1" if lanes == 1 else f"<{lanes} x i1>"
         one = "1" if lanes == 1 else f"splat ({self.type(types.scalar_type(types.dtype_of(op.rhs)))} 1)"
         dividend, divisor = (self.step(f"freeze {self.typed(operand)}") for operand in op.operands)
@@ -270,8 +276,10 @@ class SimulatorPrinter(DevicePrinter):
 
     def redirected(self, op: Operation, pointer: SSAValue, host: str) -> str:
         """The op as it is printed for a GPU, but at the host's address."""
-        device, self.names[pointer] = self.name(pointer), host
-        text, self.names[pointer] = super().other(op), device
+        device = self.name(pointer)
+        self.names[pointer] = host
+        text = super().other(op)
+        self.names[pointer] = device
         return text
 
     def stage(self, op: Operation, value: SSAValue) -> None:
@@ -282,7 +290,8 @@ class SimulatorPrinter(DevicePrinter):
     def masked(self, op: llx.IntrinsicOp, touch: Touch) -> str:
         """Each active lane is an access of its own."""
         pointer, mask, data = op.arguments if touch == Touch.READ else (*op.arguments[1:], op.arguments[0])
-        lanes, width = types.lanes_of(data), types.dtype_of(data).itemsize
+        lanes = types.lanes_of(data)
+        width = types.dtype_of(data).itemsize
         addresses = self.name(pointer)
         if pointer not in self.pointer_vectors:
             steps = ", ".join(f"i64 {lane * width}" for lane in range(lanes))
@@ -309,7 +318,8 @@ class SimulatorPrinter(DevicePrinter):
         return f"ptr {self.step(f'getelementptr i64, ptr {record}, i64 {word:d}')}"
 
     def wait(self, op: Operation) -> str:
-        kind, record = _WAITS[type(op)], self.step(f"load ptr, {_word(State.RECORD)}")
+        kind = _WAITS[type(op)]
+        record = self.step(f"load ptr, {_word(State.RECORD)}")
         word = int(Thread.OFFER)
         for operand in op.operands:
             lanes = types.lanes_of(operand)

@@ -28,22 +28,27 @@ def refusal(kernel: Description, memory: DeviceMemory) -> Refusal:
         waits = _waits(kernel, range(thread, thread + WARP))
         return Refusal(Status.LAUNCH_FAILED, f"divergent warp {block}: all {WARP} lanes must take part\n{waits}")
 
-    point, address, width = (
-        kernel.points[int(state[State.POINT])],
-        int(state[State.ADDRESS]) % 2**64,
-        int(state[State.WIDTH]),
-    )
-    (kind, where), status, more = _describe(kernel, memory, address, width), Status.ILLEGAL_ADDRESS, ""
+    point = kernel.points[int(state[State.POINT])]
+    address = int(state[State.ADDRESS]) % 2**64
+    width = int(state[State.WIDTH])
+    kind, where = _describe(kernel, memory, address, width)
+    status = Status.ILLEGAL_ADDRESS
+    more = ""
     if fault == Fault.RACE:
-        stamp, kind, status = int(state[State.RIVAL]), "race", Status.LAUNCH_FAILED
+        stamp = int(state[State.RIVAL])
+        kind = "race"
+        status = Status.LAUNCH_FAILED
         where = _describe(kernel, memory, address, 0)[1]
         rival = kernel.points[stamp >> layout.THREAD_BITS & (1 << layout.POINT_BITS) - 1]
         more = _at(f"No barrier separates it from thread {stamp % MAX_THREADS}'s {rival.action}", rival.place)
     elif fault == Fault.SPIN:
-        kind, status = "endless wait", Status.LAUNCH_TIMEOUT
+        kind = "endless wait"
+        status = Status.LAUNCH_TIMEOUT
         more = f"It has run {MAX_ATOMICS} atomics in a row. A thread cannot wait for one that may not have started."
     elif address % point.alignment and kind == "out of bounds":
-        kind, status, where = "misaligned", Status.MISALIGNED_ADDRESS, f"{where}, is not aligned to {point.alignment}"
+        kind = "misaligned"
+        status = Status.MISALIGNED_ADDRESS
+        where = f"{where}, is not aligned to {point.alignment}"
     report = f"{kind} {block}, thread {thread}: {point.action} of {width} bytes at {address:#x}, {where}"
     return Refusal(status, str(Error(report, point.place, more)))
 
@@ -77,7 +82,8 @@ def _waits(kernel: Description, threads: range) -> str:
 
 
 def _listed(threads: Sequence[int]) -> str:
-    """As in "threads 0-15, 32"."""
+    """A list of threads in words, such as "threads 0-15, 32"."""
     runs = [[thread for _, thread in run] for _, run in itertools.groupby(enumerate(threads), lambda p: p[1] - p[0])]
     texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return f"thread{'s' * (len(threads) > 1)} {', '.join(texts[:_MOST_RUNS])}{', ...' * (len(runs) > _MOST_RUNS)}"
+    shown = texts if len(texts) <= _MOST_RUNS else [*texts[:_MOST_RUNS], "..."]
+    return f"{'threads' if len(threads) > 1 else 'thread'} {', '.join(shown)}"

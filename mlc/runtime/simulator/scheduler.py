@@ -21,7 +21,9 @@ from mlc.runtime.simulator.layout import Fault, Shuffling, State, Thread, Wait
 
 _POISON_WORD = layout.POISON * 0x0001_0001_0001_0001
 _PAGE = 4096
-_M, _N, _K = 16, 8, 16
+_M = 16
+_N = 8
+_K = 16
 _matrices = immortal(np.zeros(_M * _K + _K * _N + _M * _N))  # an mma's a, b and c, by rows
 
 
@@ -38,7 +40,7 @@ def _kind(wait: Val) -> Val:
 
 
 def _diverge(k: Native, fault: Fault, **details: Val) -> None:
-    """It is no fault once a check has failed: that thread exits, and a card lets the others go on without it."""
+    """Report a divergence, unless a check has failed: that thread exits, and a card lets the others go on."""
     state = state_of(k)
     with k.when(k.memory(state[State.FAILURES])[0].eq(0)):
         stop(k, fault, **details)
@@ -65,7 +67,8 @@ def _shuffled(k: Native) -> Generator[Val]:
 
 def frame(k: Native, size: Val, alignment: Val) -> Val:
     """Memory for a thread's coroutine. All those of a launch are as large, so only the first can move the others."""
-    state, stride = state_of(k), size + alignment - 1 & -alignment
+    state = state_of(k)
+    stride = size + alignment - 1 & -alignment
     with k.when((needed := stride * state[State.THREADS] + _PAGE - 1 & -_PAGE) > state[State.FRAME_BYTES]):
         k.call("free", state[State.FRAMES])
         frames = state[State.FRAMES] = k.call("aligned_alloc", _PAGE, needed)
@@ -78,7 +81,8 @@ def frame(k: Native, size: Val, alignment: Val) -> Val:
 
 def _advance(k: Native, thread: Val) -> None:
     """Run a thread, if it can run, until it waits or finishes."""
-    state, record = state_of(k), _record(k, thread)
+    state = state_of(k)
+    record = _record(k, thread)
     with k.when((wait := record[Thread.WAIT]) <= Wait.READY):
         state[State.THREAD], state[State.RECORD] = thread, k.address(record)
         state[State.WORK], state[State.ATOMICS] = record[Thread.WORK], 0
@@ -113,7 +117,8 @@ def _mma(k: Native, first: Val) -> None:
 
     with k.range(0, WARP) as lane:
         offer = _field(k, _record(k, first + Val.of_index(k, lane)), Thread.OFFER, F32)
-        group, pair = lane // 4, lane % 4 * 2
+        group = lane // 4
+        pair = lane % 4 * 2
         for i in range(8):
             a[(group + i // 2 % 2 * 8) * _K + pair + i % 2 + i // 4 * 8] = offer[i].astype(F64)
         for i in range(4):
@@ -151,8 +156,10 @@ def exchange(k: Native, first: Val) -> Val:
 
 def release(k: Native) -> Val:
     """Let the block pass the barrier at which it waits. Gives 0 if it has finished."""
-    state, any_waits = state_of(k), k.var(k.word(0))
-    threads, wanted = state[State.THREADS], _record(k, k.word(0))[Thread.WAIT]
+    state = state_of(k)
+    any_waits = k.var(k.word(0))
+    threads = state[State.THREADS]
+    wanted = _record(k, k.word(0))[Thread.WAIT]
     with _each(k, threads) as thread, k.when(_record(k, thread)[Thread.WAIT].ne(wanted)):
         _diverge(k, Fault.BARRIER)
     with _each(k, threads) as thread, k.when((record := _record(k, thread))[Thread.WAIT].ne(Wait.FINISHED)):
@@ -163,7 +170,8 @@ def release(k: Native) -> Val:
 
 def block(k: Native) -> None:
     state = state_of(k)
-    threads, fresh = state[State.THREADS], k.memory(state[State.FRESH])
+    threads = state[State.THREADS]
+    fresh = k.memory(state[State.FRESH])
     with k.range(0, state[State.FRESH_WORDS].as_index()) as word:
         fresh[word] = _POISON_WORD
     with _each(k, threads + WARP - 1 & -WARP) as thread:

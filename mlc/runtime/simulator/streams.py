@@ -18,7 +18,8 @@ class Transfer:
 
     def finish(self) -> bool:
         """Whether the host left the source of an upload alone."""
-        was_done, self.is_done = self.is_done, True
+        was_done = self.is_done
+        self.is_done = True
         if self.is_download and not was_done:
             self.host[:] = self.data
         return was_done or self.is_download or np.array_equal(self.host, self.data)

@@ -145,7 +145,7 @@ class Builder:
         return self.emit("RESHAPE", [x, self.integers(shape)], shape)
 
     def _without_kept_axes(self, x: Tensor) -> Tensor | None:
-        """If a reduction has kept its axes, the same one that drops them."""
+        """For a reduction that keeps its axes, the same reduction that drops them. For any other tensor, None."""
         if x.producer is None or not x.producer.options.get("keepDims"):
             return None
         axes = x.operands[1].data
@@ -256,7 +256,7 @@ class Builder:
         return self.elementwise("MUL", multiple, self.constant(np.uint64(pow(odd, -1, 2**64)).astype(I64)))
 
     def _shifted_right(self, x: Tensor, count: int) -> Tensor:
-        """Of an int64, through its two halves."""
+        """An int64 shifted right. The format cannot shift one, so this works on its two halves."""
         halves = self.emit("BITCAST", [x], (*x.shape, algebra.expr(2)), I32)
         low, high = (self.gather(halves, self.constant(position, I32), x.rank) for position in range(2))
         low = self.elementwise("RIGHT_SHIFT", self.emit("BITCAST", [low], low.shape, U32), count)

@@ -71,7 +71,7 @@ class _Formulas:
         return self._op("SUB", -1, x)
 
     def and_(self, a: Tensor, b: Tensor) -> Tensor | None:
-        """With a mask of the low bits."""
+        """A bitwise AND with a mask of the low bits, as a remainder. The format has no other."""
         for x, mask in ((a, b.number), (b, a.number)):
             if mask is not None and 0 <= mask < dtypes.limits(x.dtype)[1] and mask & (mask + 1) == 0:
                 return self._op("FLOOR_MOD", x, mask + 1)
@@ -99,7 +99,7 @@ class _Formulas:
         return self._op("DIV", self._op("LOG", x), math.log(10))
 
     def expm1(self, x: Tensor) -> Tensor:
-        """As tanh(x / 2) * (exp(x) + 1), which has no cancellation."""
+        """exp(x) - 1 as tanh(x / 2) * (exp(x) + 1), which has no cancellation."""
         return self._op("MUL", self._op("TANH", self._op("MUL", x, 0.5)), self._op("ADD", self._op("EXP", x), 1))
 
     def log1p(self, x: Tensor) -> Tensor:
@@ -133,7 +133,7 @@ class _Formulas:
         return self.atan2(self._other_side(x), x)
 
     def _other_side(self, x: Tensor) -> Tensor:
-        """Of a right triangle whose longest side is 1."""
+        """sqrt(1 - x * x), computed so that it stays accurate near 1."""
         return self._op("SQRT", self._op("MUL", self._op("SUB", 1, x), self._op("ADD", 1, x)))
 
 

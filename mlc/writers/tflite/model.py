@@ -12,7 +12,7 @@ from mlc.base.errors import UnsupportedError
 
 @dataclass(eq=False, match_args=False)
 class Tensor:
-    """With neither data nor a producer, it is an input of its subgraph.
+    """A tensor of the file. With neither data nor a producer, it is an input of its subgraph.
 
     A pattern matches it by its producer: `case Tensor("EXP", [x])`.
     """

@@ -165,7 +165,9 @@ def _piece_of_split(translator: Translator, op: ten.SliceOp, x: Tensor, starts: 
     if len(cut_axes) != 1 or set(op.steps.data) != {1} or x.dtype not in (I32, I64, F32):
         return None
     (axis,) = cut_axes
-    start, size, whole = starts[axis].value, shape[axis].value, x.shape[axis].value
+    start = starts[axis].value
+    size = shape[axis].value
+    whole = x.shape[axis].value
     if start is None or not size or whole is None or start % size or whole % size:
         return None
     count = whole // size

@@ -42,7 +42,7 @@ class Patches:
         return [factor.axis for axis in operand_axes for factor in self.factors[axis]]
 
     def long(self, window_axes: Sequence[int | None]) -> list[int | None]:
-        """Those among some of the windows' axes that have more than one element."""
+        """The given axes of the windows, without those that have only one element."""
         present = {factor.axis for factors in self.factors for factor in factors}
         return [axis for axis in window_axes if axis is not None and axis in present]
 

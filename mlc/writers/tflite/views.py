@@ -31,7 +31,7 @@ class View:
 
     @staticmethod
     def of(tensor: Tensor, order: Order | None = None, shape: Shape | None = None) -> View:
-        """By default the tensor's axes are the view's own, in their order, and none is broadcast."""
+        """A view of a tensor. By default it has the tensor's own axes, in their order, and broadcasts none."""
         order = list(range(tensor.rank) if order is None else order)
         if shape is None:
             shape = tuple(tensor.shape[order.index(axis)] for axis in range(tensor.rank))
@@ -40,7 +40,7 @@ class View:
 
     @property
     def order(self) -> list[int | None]:
-        """That of the tensor as it is."""
+        """For each axis of the tensor as it is stored, the axis of the view that it is."""
         return [self.axes.index(k) if k in self.axes else None for k in range(self.tensor.rank)]
 
     @property

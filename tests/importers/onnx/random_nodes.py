@@ -325,7 +325,7 @@ def expand(draw):
     return draw.node(draw.data(draw.broadcastable(shape)), draw.either(draw.broadcastable(shape)))
 
 
-@generates("BlockTile")
+@generates("Tile")
 def tile(draw):
     x = draw.data(draw.shape())
     return draw.node(x, draw.either(draw.between(0, 3, x.ndim)))

@@ -101,7 +101,7 @@ PROGRAMS = {
         [(floats(n),) for n in (4, 9)],
     ),
     "ranges and tiles": (
-        """g (float a, float b, float c, int64[1] r) => (float[?] y) { line = Range (a, b, c)  y = BlockTile (line, r) }""",
+        """g (float a, float b, float c, int64[1] r) => (float[?] y) { line = Range (a, b, c)  y = Tile (line, r) }""",
         21,
         [(0, 1, 0.3, [2]), (5, 1, -1.5, [1]), (1, 0, 1, [3])],
     ),

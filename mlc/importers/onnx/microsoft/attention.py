@@ -172,7 +172,7 @@ def multi_head_attention(
 
 @rule("com.microsoft.RotaryEmbedding")
 def rotary_embedding(node: Node, x: Tracer, positions: Tracer, cos: Tracer, sin: Tracer) -> Tracer:
-    """One position stands for the first of consecutive ones."""
+    """Rotate pairs of features by their position. A single position is the first of consecutive ones."""
     node.require_default("is_packed_batching", 0)
     node.ignore("scale")  # which no kernel reads
     count, turning = node.integer("num_heads", 0), node.integer("rotary_embedding_dim", 0)

@@ -28,7 +28,7 @@ def _shaped(value: Value, *shape: int) -> Value:
 
 
 def _zero_points(stored: Value, bits: int, columns: int, blocks: int) -> Tracer:
-    """As [column, block]. Those that come packed get a byte each, which a kernel reads more quickly."""
+    """The zero points as [column, block]. Packed ones get a byte each, which a kernel reads more quickly."""
     if is_float(stored.dtype):
         return tensor(_shaped(stored, columns, blocks))
     rows = _shaped(stored, columns, -(-blocks * bits // packed.BYTE))
@@ -52,7 +52,8 @@ def matmul_n_bits(
     node.ignore("accuracy_level")  # the least that is allowed. The product is always in float32
     node.require_default("weight_prepacked", 0)
     depth, columns, size = (windows.positive(node.integer(name), name) for name in ("K", "N", "block_size"))
-    bits, blocks = _bits(node), -(-depth // size)
+    bits = _bits(node)
+    blocks = -(-depth // size)
     fields = packed.fields_of(_shaped(stored, columns, blocks, size * bits // packed.BYTE), 2, bits)
     scale = at_least_float32(tensor(_shaped(scales, columns, blocks, 1, 1)))
     zero = None if zero_points is None else ops.expand(_zero_points(zero_points, bits, columns, blocks), [2, 3])
@@ -61,7 +62,8 @@ def matmul_n_bits(
             hint = "ONNX Runtime ignores them there, against its own specification. Store the zero points as floats."
             raise UnsupportedError("g_idx cannot go with packed zero points", hint=hint)
         fields = ops.reshape(fields, (columns, blocks * size, 1, 1))[:, :depth]
-        scale, zero = scale[:, block_of_row], zero if zero is None else zero[:, block_of_row]
+        scale = scale[:, block_of_row]
+        zero = zero if zero is None else zero[:, block_of_row]
     if zero is not None and is_float(zero.dtype):
         steps = fields.astype(F32) - zero
     else:
@@ -76,7 +78,8 @@ def gather_block_quantized(
     node: Node, stored: Value, indices: Tracer, scales: Tracer, zero_points: Value | None = None
 ) -> Tracer:
     """Bytes hold several integers along their last axis, and the middle integer stands for 0 by default."""
-    rank, last = stored.ndim, stored.ndim - 1
+    rank = stored.ndim
+    last = stored.ndim - 1
     gather_axis = arguments.axis(node.integer("gather_axis", 0), rank)
     axis = arguments.axis(node.integer("quantize_axis", 1), rank)
     if stored.dtype == U8:

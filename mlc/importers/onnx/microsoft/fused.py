@@ -70,7 +70,8 @@ def fused_conv(node: Node, x: Tracer, w: Tracer, bias: Tracer | None = None, res
         y = y + ops.broadcast(residual, y.sizes)
     if not (activation := node.text("activation", "")):
         return y
-    names, numbers = _parameter_names(activation), node.reals("activation_params", [])
+    names = _parameter_names(activation)
+    numbers = node.reals("activation_params", [])
     if len(names) != len(numbers):
         raise DomainError(f"{activation} takes {len(names)} activation_params, not {len(numbers)}")
     return _activated(node, y, activation, dict(zip(names, numbers, strict=True)))

@@ -45,7 +45,7 @@ class _Lengths(NamedTuple):
 
 
 def _heads(node: Node, query: Tracer, key: Tracer | None, value: Tracer | None) -> tuple[Tracer, Tracer, Tracer]:
-    """Without keys and values, the query holds them too."""
+    """The heads of the queries, keys and values. If no keys and values are given, the query holds them too."""
     count, shared = (windows.positive(node.integer(name), name) for name in ("num_heads", "kv_num_heads"))
     if count % shared:
         raise DomainError(f"num_heads={count} is no multiple of kv_num_heads={shared}")
@@ -64,7 +64,8 @@ def _present(past: Tracer | None, new: Tracer, lengths: _Lengths) -> Tracer:
     The rows that every item keeps are only joined to the rest, so in a loop they stay where they are.
     """
     old = ops.narrow(new, 2, 0, 0) if past is None else past
-    kept, cached = lengths.least_past, old.sizes[2]
+    kept = lengths.least_past
+    cached = old.sizes[2]
     changing = algebra.maximum(algebra.maximum(lengths.most_total, cached) - kept, 0)
     offsets = (ops.iota((changing,)) + ops.from_expr(kept) - lengths.past)[:, None, :, None]  # into the new rows
     rows = fn.take_along_axis(new, fn.clip(offsets, 0, new.shape[2] - 1), 2)
@@ -75,7 +76,7 @@ def _present(past: Tracer | None, new: Tracer, lengths: _Lengths) -> Tracer:
 
 
 def _is_seen(node: Node, positions: Tracer, lengths: _Lengths) -> Tracer:
-    """For each item, query and key. A query of the padding sees what the item's last one does."""
+    """Whether each query of each item sees each key. A query in the padding sees what the item's last one does."""
     last = fn.minimum(positions, lengths.total - 1)[:, None, :, None]
     behind = last - ops.iota((lengths.most_total,))
     window = node.integer("local_window_size", -1)

@@ -157,5 +157,7 @@ def qlinear_concat(node: Node, y_scale: Tracer, y_zero: Tracer, *operands: Trace
 @rule("com.microsoft.QLinearWhere")
 def qlinear_where(node: Node, condition: Tracer, *operands: Tracer) -> Tracer:
     """The operands are each choice with its scale and its zero point, and then those two of the result."""
-    if_true, if_false, result = operands[:3], operands[3:6], operands[6:]
+    if_true = operands[:3]
+    if_false = operands[3:6]
+    result = operands[6:]
     return fn.where(condition, _requantized(*if_true, *result), _requantized(*if_false, *result))

@@ -92,7 +92,10 @@ def quantized_embed_layer_normalization(
     node: Node, ids: Tracer, segments: Tracer | None, *operands: Any
 ) -> tuple[Tracer, Tracer]:
     """The operands are the three tables, gamma and beta, then the mask, then their five scales and zero points."""
-    stored, mask, scales, zeros = operands[:5], operands[5], operands[6:11], operands[11:]
+    stored = operands[:5]
+    mask = operands[5]
+    scales = operands[6:11]
+    zeros = operands[11:]
 
     def real(position: int, indices: Any = ...) -> Tracer:
         return centred(stored[position][indices], zeros[position]).astype(F32) * scales[position].reshape(())

@@ -18,7 +18,7 @@ from mlc.importers.values import tensor
 
 
 def _per_feature(values: Array, x: Tracer, what: str) -> Tracer:
-    """One value for all features, or one for each."""
+    """A node's parameter, which has one value for all features or one for each."""
     if len(values) == 1:
         return fn.asarray(values[0])
     return arguments.with_shape(fn.asarray(values), x.sizes[-1:], f"{what} and the features")
@@ -37,9 +37,11 @@ def scaler(node: Node, x: Tracer) -> Tracer:
 def imputer(node: Node, x: Tracer) -> Tracer:
     node.ignore("replaced_value_float", "replaced_value_int64")  # the one for the other kind of input has no effect
     if is_float(x.dtype):
-        values, replaced = node.reals("imputed_value_floats"), node.real("replaced_value_float", 0.0)
+        values = node.reals("imputed_value_floats")
+        replaced = node.real("replaced_value_float", 0.0)
     else:
-        values, replaced = node.integers("imputed_value_int64s"), node.integer("replaced_value_int64", 0)
+        values = node.integers("imputed_value_int64s")
+        replaced = node.integer("replaced_value_int64", 0)
     is_missing = fn.isnan(x) if np.isnan(replaced) else x == replaced
     return fn.where(is_missing, _per_feature(np.array(values, x.dtype), x, "the imputed values"), x)
 
@@ -85,7 +87,7 @@ def one_hot_encoder(node: Node, x: Tracer) -> Tracer:
 
 @rule(f"{DOMAIN}.ZipMap")
 def zip_map(node: Node, scores: Tracer) -> Tracer:
-    """In place of a dict for each row, the array [rows, classes]."""
+    """The scores as an array [rows, classes], in place of a dict for each row."""
     rows = rows_of(node, scores)
     return arguments.with_shape(rows, arguments.shape([rows.shape[0], len(class_labels(node))]), "scores and labels")
 

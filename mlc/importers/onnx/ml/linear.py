@@ -71,7 +71,8 @@ def _kernel(node: Node, x: Tracer, vectors: Array) -> Tracer:
 
 @rule(f"{DOMAIN}.SVMRegressor")
 def svm_regressor(node: Node, x: Tracer) -> Tracer:
-    x, count = rows_of(node, x), node.integer("n_supports", 0)
+    x = rows_of(node, x)
+    count = node.integer("n_supports", 0)
     if not count:
         node.ignore(*_KERNEL_ATTRIBUTES)
     terms = _kernel(node, x, _matrix(node, "support_vectors", count)) if count else x
@@ -84,7 +85,9 @@ def svm_regressor(node: Node, x: Tracer) -> Tracer:
 @rule(f"{DOMAIN}.SVMClassifier", folds=False)
 def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
     """Each pair of classes has a machine, which votes for the first of them if its decision is positive."""
-    x, labels, counts = rows_of(node, x), class_labels(node), node.integers("vectors_per_class", [])
+    x = rows_of(node, x)
+    labels = class_labels(node)
+    counts = node.integers("vectors_per_class", [])
     if not sum(counts):
         node.ignore(*_KERNEL_ATTRIBUTES, "prob_a", "prob_b")
         return classified(node, x @ _matrix(node, "coefficients", len(labels)).T + node.reals("rho")[0])
@@ -92,10 +95,8 @@ def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
         raise DomainError(f"there are {len(labels)} class labels, and support vectors for {len(counts)} classes")
     budget.require_table(sum(map(abs, counts)) + 2, math.comb(len(labels), 2))
     first, second = np.array(list(itertools.combinations(range(len(labels)), 2))).T
-    owners, coefficients = (
-        np.repeat(range(len(labels)), counts)[:, None],
-        _matrix(node, "coefficients", len(labels) - 1),
-    )
+    owners = np.repeat(range(len(labels)), counts)[:, None]
+    coefficients = _matrix(node, "coefficients", len(labels) - 1)
     weights = (owners == first) * coefficients[second - 1].T + (owners == second) * coefficients[first].T
     scores = _kernel(node, x, _matrix(node, "support_vectors", sum(counts))) @ weights + np.array(
         node.reals("rho"), F32

@@ -48,7 +48,7 @@ def transformed(scores: Tracer, transform: str) -> Tracer:
 
 
 def _probit(p: Tracer) -> Tracer:
-    """By Winitzki's approximation of the inverse error function, on which ONNX's implementations agree."""
+    """The probit, by Winitzki's approximation of the inverse error function, on which ONNX's implementations agree."""
     x = 2 * p - 1
     log = fn.log((1 - x) * (1 + x))
     v = 2 / (math.pi * _WINITZKI) + log / 2

@@ -50,7 +50,8 @@ def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, Votes]:
     if unknown := set(names) - {"LEAF", *MODES[:MEMBER]}:
         raise DomainError(f"{min(unknown)!r} is not a mode of a node")
     is_leaf = np.array([name == "LEAF" for name in names], bool)
-    splits, order = np.flatnonzero(~is_leaf), np.argsort(is_leaf, kind="stable")
+    splits = np.flatnonzero(~is_leaf)
+    order = np.argsort(is_leaf, kind="stable")
     keys = list(zip(trees, node.integers("nodes_nodeids"), strict=True))
     numbers = {keys[int(position)]: number for number, position in enumerate(order)}
     if not len(numbers) == len(keys) == len(names):
@@ -137,7 +138,8 @@ def _pair_of_scores(sums: Tracer, base: Array, *, scores_second: bool) -> tuple[
 def _sets(node: Node, modes: Array) -> dict[int, Array]:
     """The attribute lists the sets one after another, with a NaN after each."""
     values = np.ravel(node.array("membership_values", np.zeros(0, F32)))
-    sets, users = np.split(values, np.flatnonzero(np.isnan(values)) + 1), np.flatnonzero(modes == MEMBER)
+    sets = np.split(values, np.flatnonzero(np.isnan(values)) + 1)
+    users = np.flatnonzero(modes == MEMBER)
     if len(sets) - (not sets[-1].size) != len(users):
         raise DomainError(f"membership_values does not have a set for each of the {len(users)} nodes that need one")
     return {user: members[~np.isnan(members)] for user, members in zip(users.tolist(), sets, strict=False)}
@@ -149,7 +151,8 @@ def tree_ensemble(node: Node, x: Tracer) -> Tracer:
     modes, weights = np.ravel(node.array("nodes_modes")), np.ravel(node.array("leaf_weights"))
 
     def side(name: str) -> Array:
-        numbers, is_leaf = _integers(node, f"nodes_{name}nodeids"), _integers(node, f"nodes_{name}leafs") != 0
+        numbers = _integers(node, f"nodes_{name}nodeids")
+        is_leaf = _integers(node, f"nodes_{name}leafs") != 0
         require_within(numbers[is_leaf], len(weights), "a leaf")
         require_within(numbers[~is_leaf], len(modes), "a node")
         return numbers + is_leaf * len(modes)
@@ -168,6 +171,7 @@ def tree_ensemble(node: Node, x: Tracer) -> Tracer:
         leaf_count=len(weights),
     )
     votes = Votes(np.arange(len(weights)), _integers(node, "leaf_targetids"), weights)
-    rows, aggregate = at_least_float32(rows_of(node, x)), named("aggregate_function", 1, AGGREGATES)
+    rows = at_least_float32(rows_of(node, x))
+    aggregate = named("aggregate_function", 1, AGGREGATES)
     scores = forest_scores(with_modes(forest, modes, votes), rows, votes, node.integer("n_targets", 1), aggregate)
     return regressed(scores, named("post_transform", 0, TRANSFORMS)).astype(x.dtype)

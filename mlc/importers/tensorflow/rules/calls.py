@@ -67,5 +67,5 @@ def forward(x: Any) -> Any:
 @operator("Merge", results="output value_index")
 @operator("Switch", results="output_false output_true")
 def structure(*operands: Any) -> NoReturn:
-    """These shape the graph, so `frames` and `regions` deal with them before any rule is called."""
+    """Refuse a stray node of control flow. `frames` and `regions` have taken the others before any rule is called."""
     raise DomainError("this node is not part of a loop or a branch")

@@ -28,7 +28,8 @@ def _sizes(size: Value, align_corners: bool, half_pixel_centers: bool) -> list[E
 
 @operator("ResizeBilinear")
 def resize_bilinear(x: Tracer, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tracer:
-    shift, x = 0.5 * half_pixel_centers, ops.cast(x, F32)
+    shift = 0.5 * half_pixel_centers
+    x = ops.cast(x, F32)
     for axis, new in reversed(resampling.new_sizes(x, _sizes(size, align_corners, half_pixel_centers)).items()):
         positions = resampling.source_positions(x.sizes[axis], new, align_corners, shift) - shift
         x = resampling.between(x, axis, positions, fn.ceil(positions))
@@ -43,14 +44,15 @@ def resize_nearest(x: Tracer, size: Value, *, align_corners: bool = False, half_
 @operator("ResizeBicubic")
 def resize_bicubic(x: Tracer, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tracer:
     """TensorFlow takes its weights from a table, so positions are rounded to that table's steps."""
-    a, shift, x = -0.5 if half_pixel_centers else -0.75, 0.5 * half_pixel_centers, ops.cast(x, F32)
+    a = -0.5 if half_pixel_centers else -0.75
+    shift = 0.5 * half_pixel_centers
+    x = ops.cast(x, F32)
     for axis, new in resampling.new_sizes(x, _sizes(size, align_corners, half_pixel_centers)).items():
         centres = resampling.source_positions(x.sizes[axis], new, align_corners, shift) - shift
-        below, offsets = fn.floor(centres), np.arange(-1, 3, dtype=F32)[:, None]
-        d, taps = (
-            abs(fn.rint((centres - below) * _CUBIC_STEPS) / _CUBIC_STEPS - offsets),
-            ops.cast(below + offsets, I64),
-        )
+        below = fn.floor(centres)
+        offsets = np.arange(-1, 3, dtype=F32)[:, None]
+        d = abs(fn.rint((centres - below) * _CUBIC_STEPS) / _CUBIC_STEPS - offsets)
+        taps = ops.cast(below + offsets, I64)
         weights = fn.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
         if half_pixel_centers:
             weights = fn.where((taps >= 0) & (taps < x.shape[axis]), weights, 0)
@@ -61,7 +63,8 @@ def resize_bicubic(x: Tracer, size: Value, *, align_corners: bool = False, half_
 
 def _sample_positions(first: Tracer, last: Tracer, count: Any, size: Any) -> Tracer:
     """For each box, where `count` samples lie between two relative coordinates. A single one lies in the middle."""
-    extent, steps = fn.asarray(size - 1, F32), fn.arange(count, dtype=F32)
+    extent = fn.asarray(size - 1, F32)
+    steps = fn.arange(count, dtype=F32)
     spread = first[:, None] * extent + steps * ((last - first) * extent / fn.asarray(count - 1, F32))[:, None]
     return fn.where(count > 1, spread, (0.5 * (first + last) * extent)[:, None])
 
@@ -70,7 +73,8 @@ def _sample_positions(first: Tracer, last: Tracer, count: Any, size: Any) -> Tra
 def crop_and_resize(
     x: Tracer, boxes: Tracer, images: Tracer, size: Value, *, method: str = "bilinear", extrapolation_value: float = 0
 ) -> Tracer:
-    (_, height, width, _), (row_count, column_count) = x.shape, integers(size)
+    _, height, width, _ = x.shape
+    row_count, column_count = integers(size)
     images = lookups.not_negative(images)
     ys = _sample_positions(boxes[:, 0], boxes[:, 2], row_count, height)[:, :, None]
     xs = _sample_positions(boxes[:, 1], boxes[:, 3], column_count, width)[:, None, :]
@@ -152,7 +156,8 @@ def combined_nms(
     clip_boxes: bool = True,
 ) -> tuple[Tracer, ...]:
     """Suppression within each class of each image, then the best of all classes. What is left over is zeros."""
-    (each,), (total,) = expressions(class_limit).flat, expressions(total_limit).flat
+    (each,) = expressions(class_limit).flat
+    (total,) = expressions(total_limit).flat
     total = algebra.minimum(total, each * scores.sizes[2]) if pad_per_class else total
 
     def of_class(boxes: Tracer, scores: Tracer) -> tuple[Tracer, Tracer]:

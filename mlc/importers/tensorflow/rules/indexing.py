@@ -155,7 +155,8 @@ def dynamic_partition(data: Tracer, partitions: Tracer, *, num_partitions: int, 
 
 @operator("DynamicStitch", "ParallelDynamicStitch")
 def dynamic_stitch(*operands: Tracer) -> Tracer:
-    indices, data = operands[: len(operands) // 2], operands[len(operands) // 2 :]
+    indices = operands[: len(operands) // 2]
+    data = operands[len(operands) // 2 :]
     positions = lookups.not_negative(fn.concatenate([ops.flatten(ops.cast(i, I64)) for i in indices]))
     rows = fn.concatenate([fn.reshape(x, (i.size, *x.shape[i.ndim :])) for i, x in zip(indices, data, strict=True)])
     return fn.zeros((fn.max(positions, initial=-1) + 1, *rows.shape[1:]), rows.dtype).at[positions].set(rows)
@@ -187,7 +188,8 @@ def diagonal_part(x: Tracer, k: Value | None = None, padding: Value | None = Non
 
 @operator("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
 def set_diagonal(x: Tracer, diagonal: Tracer, k: Value | None = None) -> Tracer:
-    offset, steps = _single_diagonal(k), fn.arange(diagonal.shape[-1])
+    offset = _single_diagonal(k)
+    steps = fn.arange(diagonal.shape[-1])
     return x.at[..., steps + max(-offset, 0), steps + max(offset, 0)].set(diagonal)
 
 
@@ -199,7 +201,8 @@ def matrix_diagonal(diagonal: Tracer) -> Tracer:
 @operator("MatrixDiagV2", "MatrixDiagV3")
 def matrix_diagonal_v2(diagonal: Tracer, k: Value, rows: Value, columns: Value, padding: Tracer) -> Tracer:
     """A size of -1 is the least that holds the diagonal, but the matrix is square if both are."""
-    offset, length = _single_diagonal(k), diagonal.shape[-1]
+    offset = _single_diagonal(k)
+    length = diagonal.shape[-1]
     sizes = [integers(rows)[0], integers(columns)[0]]
     is_free = [isinstance(size, int) and size < 0 for size in sizes]
     least = [length + abs(offset)] * 2 if all(is_free) else [length + max(-offset, 0), length + max(offset, 0)]

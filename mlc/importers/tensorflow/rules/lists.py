@@ -65,7 +65,8 @@ def _shortened(items: _List, length: Any) -> _List:
 
 
 def _gathered(items: _List, indices: Tracer, element: _Element) -> Tracer:
-    items, indices = _shaped(items, element), lookups.not_negative(indices)
+    items = _shaped(items, element)
+    indices = lookups.not_negative(indices)
     return items.get(indices) if isinstance(items, Stack) else items.picked(indices).stacked()
 
 

@@ -16,7 +16,8 @@ from mlc.importers.operators import extremes, lookups
 from mlc.importers.tensorflow.operators import Site, operator
 from mlc.importers.values import Value, expressions, known
 
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
 _FORMATS = ("NHWC", "NCHW", "NDHWC", "NCDHW", "CHANNELS_LAST", "CHANNELS_FIRST")
 # The attributes that `_Window` reads.
 _UNDILATED_WINDOW = "data_format explicit_paddings padding strides"
@@ -113,9 +114,12 @@ def batch_norm(
     is_training: bool = True,
 ) -> list[Tracer]:
     """Training uses the statistics of the batch. Keras computes its layer normalisation that way too."""
-    channels, z, running = _channel_axis(x, data_format), ops.cast(x, scale.dtype), [mean, variance]
+    channels = _channel_axis(x, data_format)
+    z = ops.cast(x, scale.dtype)
+    running = [mean, variance]
     if is_training:
-        axes, rate = [axis for axis in range(x.ndim) if axis != channels], exponential_avg_factor
+        axes = [axis for axis in range(x.ndim) if axis != channels]
+        rate = exponential_avg_factor
         count = ops.from_expr(algebra.product(x.sizes[axis] for axis in axes), z.dtype)
         mean, variance = fn.mean(z, axes), fn.var(z, axes)
         found = [mean, variance * (count / fn.maximum(count - 1, 1))]
@@ -136,7 +140,8 @@ def fake_quant(x: Tracer, low: Tracer, high: Tracer, *, num_bits: int = 8, narro
     """Round to evenly spaced levels, after moving the range so that zero is one of them."""
     if not 2 <= num_bits <= 16:
         raise DomainError(f"num_bits must be from 2 to 16, not {num_bits}")
-    first, last = int(narrow_range), 2**num_bits - 1
+    first = int(narrow_range)
+    last = 2**num_bits - 1
     step = (high - low) / (last - first)
     zero = fn.floor(fn.clip(first - low / step, first, last) + 0.5)
     least, most = (first - zero) * step, (last - zero) * step
@@ -155,7 +160,8 @@ class _Window:
     """The attributes of a convolution or a pool, which list every axis, as the front end's options."""
 
     def __init__(self, site: Site, x: Tracer, strides: Sequence[int] | None = None) -> None:
-        attributes, self.rank = site.node.attributes, x.ndim
+        attributes = site.node.attributes
+        self.rank = x.ndim
         self.channels = _channel_axis(x, attributes.get("data_format", "NHWC"))
         self.images: Tracer = fn.moveaxis(x, self.channels, 1)
         self.stride = self.spatial(strides or attributes["strides"], "strides")
@@ -181,7 +187,8 @@ class _Window:
         images = self.images
         if self.rank == 5 and self.padding == "same":
             for axis, (taps, stride, gap) in enumerate(zip(kernel, self.stride, self.dilation, strict=True), 2):
-                size, span = images.sizes[axis], (taps - 1) * gap + 1
+                size = images.sizes[axis]
+                span = (taps - 1) * gap + 1
                 skipped = algebra.maximum((size - 1) % max(stride, 1) + 1 - span, 0) // 2 * algebra.less(0, size)
                 images = ops.narrow(images, axis, skipped, size - skipped)
         return images
@@ -195,7 +202,7 @@ def _outputs_first(filters: Tracer) -> Tracer:
 
 
 def _groups(channels: algebra.Expr, each: algebra.Expr) -> int:
-    """Where a size is dynamic there is one group, and the convolution checks that."""
+    """The number of groups of a convolution. If a size is dynamic it is 1, which the convolution checks."""
     return max(channels.value // each.value, 1) if channels.value and each.value else 1
 
 
@@ -222,7 +229,9 @@ def depthwise_conv(x: Tracer, filters: Tracer, *, site: Site) -> Tracer:
 @operator("Conv2DBackpropInput", "Conv3DBackpropInputV2", reads=_WINDOW)
 def conv_transpose(shape: Value, filters: Tracer, x: Tracer, *, site: Site) -> Tracer:
     """`shape` is that of the result, or its spatial part. The padding is that of the convolution which this undoes."""
-    window, sizes, groups = _Window(site, x), list(expressions(shape)), 1
+    window = _Window(site, x)
+    sizes = list(expressions(shape))
+    groups = 1
     if len(sizes) == x.ndim:
         groups = _groups(sizes.pop(window.channels), filters.sizes[-2])
         del sizes[0]

@@ -26,13 +26,14 @@ def _axes(axes: Value, rank: int) -> list[int]:
 def _mean(x: Tracer, axes: list[int]) -> Tracer:
     if is_inexact(x.dtype):
         return fn.mean(x, axes)
-    total, count = fn.sum(x, axes), algebra.product(x.sizes[axis] for axis in axes)
+    total = fn.sum(x, axes)
+    count = algebra.product(x.sizes[axis] for axis in axes)
     divisor = ops.from_expr(count, total.dtype)
     return ops.cast((total - fn.fmod(total, divisor)) // divisor, x.dtype)
 
 
 def _extremum(function: Callable[..., Tracer], end: int) -> Callable[[Tracer, list[int]], Tracer]:
-    """Of no elements, it is the other end of the dtype's range."""
+    """A minimum or a maximum as TensorFlow has it, which for no elements gives the far end of the dtype's range."""
 
     def reduce(x: Tracer, axes: list[int]) -> Tracer:
         ends = (-np.inf, np.inf) if is_float(x.dtype) else dtypes.limits(x.dtype)
@@ -168,7 +169,7 @@ def in_top_k(predictions: Tracer, targets: Tracer, k: Tracer) -> Tracer:
 
 @operator("UniqueWithCounts", results="y idx count")
 def unique_with_counts(x: Tracer, *, out_idx: DType = I32) -> tuple[Tracer, Tracer, Tracer]:
-    """In the order of their first occurrence."""
+    """The distinct elements in the order of their first occurrence, each element's number, and their counts."""
     _, firsts, inverse, counts = fn.unique_all(arguments.require_rank(x, "Unique", 1, 1))
     order = fn.argsort(firsts)
     ranks = fn.zeros_like(order).at[order].set(ops.iota(order.sizes))

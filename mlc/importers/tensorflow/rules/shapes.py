@@ -146,7 +146,7 @@ def pad(x: Tracer, widths: Value, fill: Value | int = 0) -> Tracer:
 
 @operator("MirrorPad")
 def mirror_pad(x: Tracer, widths: Value, *, mode: str) -> Tracer:
-    """It mirrors once at most, where NumPy would go on."""
+    """Pad with a mirror image. It mirrors once at most, where NumPy would go on."""
     skipped = int(arguments.choice(mode, "mode", ("REFLECT", "SYMMETRIC")) == "REFLECT")
     for size, sides in zip(x.sizes, expressions(widths), strict=True):
         is_too_wide = algebra.less(algebra.maximum(size - skipped, 0), algebra.maximum(*sides))

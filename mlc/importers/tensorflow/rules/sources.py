@@ -102,7 +102,7 @@ def empty(shape: Value, *, dtype: DType) -> Tracer:
 
 
 def _filled_like(x: Value, value: int) -> Value:
-    """It is known if its shape is, as that of a list of sizes always is."""
+    """A tensor of one value in the shape of `x`. It is known at loading if that shape is static and small."""
     if all(isinstance(n, int) for n in x.shape) and x.size <= MAX_SYMBOLIC:
         return np.full(x.shape, value, x.dtype)
     return fn.full(x.shape, value, x.dtype)
