@@ -10,7 +10,12 @@ from mlc.lowering.gpu.pipelines import TO_GPU
 from mlc.lowering.tensor.check_overflow import CheckOverflow
 from mlc.lowering.time_kernels import TimeKernels
 
-__all__ = ["PASSES", "PIPELINES", "Pipeline", "run"]
+__all__ = ["PASSES", "PIPELINES", "Pipeline", "run", "summary"]
+
+
+def summary(step: type[ModulePass]) -> str:
+    """What a pass does, in one line: the first of its docstring."""
+    return (step.__doc__ or "").strip().partition("\n")[0]
 
 
 @dataclass(frozen=True)

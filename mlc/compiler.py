@@ -46,6 +46,10 @@ def _gpu_pipeline() -> Sequence[type[ModulePass]]:
     return TO_NVVM
 
 
+def gpu_passes() -> list[ModulePass]:
+    return [step() for step in _gpu_pipeline()]
+
+
 @deeper_stack()
 def explain(module: Module, *, writes_in_place: bool = False) -> str:
     """A report, by source line, of which loops get lanes or threads on a CPU, and why the others do not."""
@@ -89,7 +93,7 @@ def emit(module: Module, format: str, *, arch: str | None = None) -> str:
     if format == "ptx":
         card = targets.gpu(targets.GPU_ARCHS[0] if arch is None else arch)
         with without_cycle_collection(), progress.shown("compiling"):
-            return engine.assembly(to_nvvm_ir(lower(module, [step() for step in _gpu_pipeline()]), card).text, card)
+            return engine.assembly(to_nvvm_ir(lower(module, gpu_passes()), card).text, card)
     if arch is not None:
         raise DomainError(f"arch={arch!r} names a GPU, and {format!r} is for this CPU")
     with without_cycle_collection(), progress.shown("compiling"):

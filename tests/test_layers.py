@@ -59,6 +59,7 @@ def test_every_subpackage_has_a_layer():
         "exporter",
         "gradients",
         "jitting",
+        "report",
         "upstream",
         "writers",
     }

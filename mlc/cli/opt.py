@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -22,14 +23,17 @@ from mlc.base.errors import ArgumentError, Error, IRError
 from mlc.base.target import CPUS, GPU_ARCHS
 from mlc.base.version import __version__
 from mlc.cli.command import Command, Options, folder_of, show, suggestion
-from mlc.compiler import emit, explain
-from mlc.dialects import text
+from mlc.compiler import emit, explain, gpu_passes
+from mlc.dialects import text, upstream
 from mlc.dialects.parser import IRSyntaxError
 from mlc.dialects.printer import ModulePrinter
 from mlc.dialects.verify import verify
 from mlc.exporter.export import export
+from mlc.lowering.pipelines import summary
 from mlc.modules.module import Module
 from mlc.passes import PASSES, PIPELINES
+from mlc.report import report
+from mlc.report.sources import Sources
 from mlc.upstream import ConvertUpstream, convert
 
 TARGETS = ("mlir", "llvm", "asm", "obj", "ptx")
@@ -78,6 +82,7 @@ class Opt(Command, xDSLOptMain):
         add("-p", "--passes", action="append", default=[], help="passes and pipelines, separated by commas")
         add("--list-passes", action="store_true", help="list the passes and pipelines, and exit")
         add("--explain", action="store_true", help="say which loops get lanes or threads, and why the others do not")
+        add("--html", metavar="PAGE", help="write a web page that shows the program after every pass")
         add("--disable-verify", action="store_true", help="do not verify the input, nor between passes")
         add("--shrink", action="store_true", help=argparse.SUPPRESS)
 
@@ -111,7 +116,9 @@ class Opt(Command, xDSLOptMain):
         is_binary = disk.suffix(path or "") in _BINARY_SUFFIXES
         if self.args.explain and (self.args.target != "mlir" or is_binary):
             raise ArgumentError("--explain writes a report, so goes with neither -t nor a model file")
-        if self.args.target == "obj":
+        if self.args.html is not None:
+            self.write_page(self.args.html)
+        elif self.args.target == "obj":
             self.write_object(path)
         elif path is not None and is_binary:
             self.write_model(path)
@@ -122,6 +129,28 @@ class Opt(Command, xDSLOptMain):
             outputs = list(self.outputs())
             with disk.replacing(path) as stream:
                 stream.writelines(output.encode() for output in outputs)
+
+    def write_page(self, path: str) -> None:
+        if self.args.output_file or self.args.explain or self.args.split_input_file or self.args.arch:
+            raise ArgumentError(
+                "--html writes only the page, so takes none of -o, --arch, --explain and --split-input-file"
+            )
+        if disk.suffix(path) not in ("html", "htm"):
+            raise ArgumentError(f"--html takes the name of the page, which must end in .html, and not '{path}'")
+        ((source, name, _),) = self.chunks()
+        module = self.parse(source, name, 1)
+        passes = list(self.pipeline.passes)
+        if self.args.target == "ptx":
+            passes += gpu_passes()
+        elif self.args.target != "mlir" or not passes:
+            passes += PIPELINES["lower-to-llvm"].passes
+        if upstream.needs_converting(module) and not isinstance(passes[0], ConvertUpstream):
+            passes.insert(0, ConvertUpstream())
+        texts = {name: source} if isinstance(source, str) else {}
+        sources = Sources(texts, reads_python=True, folders=[Path.cwd(), folder_of(name) or Path.cwd()])
+        page = report(module, passes, sources, title=Path(name).name)
+        with disk.replacing(path) as stream:
+            stream.write(page.encode())
 
     def write_model(self, path: str) -> None:
         if self.args.target != "mlir" or self.args.split_input_file:
@@ -161,12 +190,15 @@ class Opt(Command, xDSLOptMain):
             yield piece, name, line
             line += piece.count("\n")
 
-    def transform(self, source: str | bytes, name: str, line: int) -> ModuleOp:
+    def parse(self, source: str | bytes, name: str, line: int) -> ModuleOp:
         if isinstance(source, bytes):
-            module = files.read(source, name, format=self.args.frontend, folder=folder_of(name), trusted=True).ir
-        else:
-            check, implicit = not self.args.disable_verify, not self.args.no_implicit_module
-            module = text.parse(source, name, first_line=line, ctx=self.ctx, check=check, implicit_module=implicit)
+            return files.read(source, name, format=self.args.frontend, folder=folder_of(name), trusted=True).ir
+        check = not self.args.disable_verify
+        implicit = not self.args.no_implicit_module
+        return text.parse(source, name, first_line=line, ctx=self.ctx, check=check, implicit_module=implicit)
+
+    def transform(self, source: str | bytes, name: str, line: int) -> ModuleOp:
+        module = self.parse(source, name, line)
         if self.pipeline.passes:
             text.require_data(module)
         if not self.keeps_upstream_ops():
@@ -218,7 +250,7 @@ def _expand(spec: str) -> Sequence[ModulePass]:
 
 def _list_passes() -> str:
     sections = {
-        "Passes": {name: (step.__doc__ or "").strip().partition("\n")[0] for name, step in PASSES.items()},
+        "Passes": {name: summary(step) for name, step in PASSES.items()},
         "Pipelines": {name: pipeline.description for name, pipeline in PIPELINES.items()},
     }
     width = max(map(len, [*PASSES, *PIPELINES]))

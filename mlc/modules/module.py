@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 SUFFIXES = ("mlc", "mlir", "tflite", "circle")
 """Those that a module can be saved with."""
-_WRITER = "mlc.writers.tflite"  # a higher layer, since it runs passes
+# These are higher layers, since they run passes.
+_WRITER = "mlc.writers.tflite"
+_REPORT = "mlc.report"
 
 
 class Module:
@@ -130,6 +132,13 @@ class Module:
             return f"<mlc.Module ({_listed(self.inputs)}) -> ({_listed(self.outputs)})>"
         except Error:
             return "<mlc.Module with no entry function>"
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows: the program after every pass. One that cannot be compiled shows its `repr`."""
+        try:
+            return importlib.import_module(_REPORT).for_notebook(self)
+        except Error:
+            return None
 
     def __setattr__(self, name: str, value: Any = None) -> NoReturn:
         raise AttributeError(f"cannot change '{name}': a Module is immutable")
