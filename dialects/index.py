@@ -391,6 +391,10 @@ class Symbols:
             self._depth -= 1
 
     def read(self, op: IndexedOp) -> Groups:
+        """The op's index expressions, with one group for each bracketed list in its syntax, in that order.
+
+        So a slice gives its starts and its sizes. A counted loop has one group: its start and its stop.
+        """
         return op.read(self)
 
     def variable(self, value: SSAValue) -> Var:

@@ -10,12 +10,15 @@ from typing import TypeVar
 from xdsl.context import Context
 from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import (
+    AnyDenseElement,
     ArrayAttr,
+    DenseIntOrFPElementsAttr,
     DictionaryAttr,
     FileLineColLoc,
     IntegerAttr,
     LocationAttr,
     ModuleOp,
+    RankedStructure,
     ShapedType,
     StringAttr,
     UnknownLoc,
@@ -40,6 +43,7 @@ _Parsed = TypeVar("_Parsed")
 
 _INTEGER_TYPE = re.compile(r"[su]?i([0-9]+)")
 _UNKNOWN_OP = re.compile(r"Operation (.*) is not registered", re.DOTALL)
+_ATTRIBUTES_TOO_DEEP = f"{TOO_DEEP}: the limit is {MAX_NESTING} attributes or types"
 _MAX_DIGITS = 1000
 _MAX_INTEGER_WIDTH = 128
 _MAX_BUILTIN_ELEMENTS = 1 << 24  # in all the attributes of a text, since xDSL writes out a splat in memory
@@ -166,8 +170,13 @@ class ModuleParser(Parser):
     def parse_optional_attribute(self) -> Attribute | None:
         if self.source.content.startswith("dense_resource", self.pos):
             self.raise_error("only ten.constant and loop.constant take a dense_resource")
-        self.is_in_dense = self.source.content.startswith("dense", self.pos)
         return self._nested(super().parse_optional_attribute)
+
+    def parse_dense_int_or_fp_elements_attr(
+        self, type: RankedStructure[AnyDenseElement] | None
+    ) -> DenseIntOrFPElementsAttr:
+        self.is_in_dense = type is None
+        return super().parse_dense_int_or_fp_elements_attr(type)
 
     def parse_optional_type(self) -> TypeAttribute | None:
         start = self.pos
@@ -183,7 +192,7 @@ class ModuleParser(Parser):
     def _nested(self, parse: Callable[[], _Parsed]) -> _Parsed:
         """Parse an attribute or a type, within the limit on their nesting."""
         if self.attribute_depth > MAX_NESTING:
-            self.raise_error(f"{TOO_DEEP}: the limit is {MAX_NESTING} attributes or types")
+            self.raise_error(_ATTRIBUTES_TOO_DEEP)
         start = self.pos
         self.attribute_depth += 1
         try:
@@ -206,10 +215,13 @@ class ModuleParser(Parser):
 
     def parse_optional_location(self) -> LocationAttr | None:
         start = self.pos
-        found = super().parse_optional_location()
+        try:
+            found = super().parse_optional_location()
+        except RecursionError:
+            self.raise_error(_ATTRIBUTES_TOO_DEEP, start)
         steps = ({"(": 1, ")": -1}.get(character, 0) for character in self.source.content[start : self.pos])
         if not isinstance(found, FileLineColLoc) and max(itertools.accumulate(steps, initial=0)) > MAX_NESTING:
-            self.raise_error(f"{TOO_DEEP}: the limit is {MAX_NESTING} attributes or types", start)
+            self.raise_error(_ATTRIBUTES_TOO_DEEP, start)
         self.last_location = UnknownLoc() if isinstance(found, UnknownLoc) else found  # never the shared default
         return self.last_location
 
@@ -223,7 +235,7 @@ class ModuleParser(Parser):
 
     def _keep_input_names(self, function: func.FuncOp) -> None:
         """An input is named after its argument, but a value's name does not keep a suffix such as that of %x_1."""
-        if function.is_declaration or not signature.is_public(function) or signature.INPUTS in function.attributes:
+        if function.is_declaration or not signature.is_public(function) or signature.is_bufferized(function):
             return
         names = [self.argument_names.get(argument, f"input{argument.index}") for argument in function.args]
         given = function.arg_attrs or [DictionaryAttr({})] * len(names)

@@ -43,9 +43,14 @@ INTERLEAVED = "mlc.interleaved"  # on a tensor of reals whose last axis holds th
 SIZES_CHECKED = "mlc.sizes_checked"  # on a function that has the run-time checks which its ops need
 
 
+def is_bufferized(op: Operation) -> bool:
+    """Whether this is a program whose tensors have become buffers, so that its ports are recorded in attributes."""
+    return INPUTS in op.attributes
+
+
 def is_public(op: Operation) -> bool:
     """Whether this is a program, as opposed to a kernel or a helper."""
-    return INPUTS in op.attributes or (
+    return is_bufferized(op) or (
         isinstance(op, func.FuncOp) and (op.sym_visibility is None or op.sym_visibility.data != "private")
     )
 
@@ -92,7 +97,7 @@ def input_attributes(ports: Sequence[Port]) -> ArrayAttr[DictionaryAttr]:
 
 
 def inputs(function: Operation) -> tuple[Port, ...]:
-    if not isinstance(function, func.FuncOp) or INPUTS in function.attributes:
+    if not isinstance(function, func.FuncOp) or is_bufferized(function):
         return _recorded(function, INPUTS)
     defaults = [argument.name_hint or f"input{argument.index}" for argument in function.args]
     if len(set(defaults)) < len(defaults):

@@ -88,7 +88,7 @@ def needs_converting(module: ModuleOp) -> bool:
     if any(map(_is_upstream, ops)):
         return True
     programs = [op for op in module.ops if isinstance(op, func.FuncOp) and signature.is_public(op)]
-    port_types = [each for op in programs if signature.INPUTS not in op.attributes for each in _port_types(op)]
+    port_types = [each for op in programs if not signature.is_bufferized(op) for each in _port_types(op)]
     has_scalar_port = any(isinstance(each, IndexType | IntegerType | AnyFloat) for each in port_types)
     return has_scalar_port and not any(isinstance(op, Op) for op in walk(module))
 

@@ -84,7 +84,7 @@ class TensorPass(FunctionPass):
     """A pass on programs whose tensors have no buffers yet. It leaves later stages alone."""
 
     def applies_to(self, function: func.FuncOp) -> bool:
-        return signature.is_public(function) and signature.INPUTS not in function.attributes
+        return signature.is_public(function) and not signature.is_bufferized(function)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class TimeKernels(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels = {signature.symbol_name(function): function for function in functions(op)}
         for program in kernels.values():
-            if signature.INPUTS in program.attributes and TIMED not in program.attributes:
+            if signature.is_bufferized(program) and TIMED not in program.attributes:
                 program.attributes[TIMED] = ArrayAttr([])  # which the conversion to LLVM fills
                 self.describe(program, kernels)
 

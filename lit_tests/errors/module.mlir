@@ -214,7 +214,7 @@ func.func private @f() {
 // -----
 
 func.func private @f(%x: f32) {
-  // CHECK: [[# @LINE + 1]]:3: error: ten.dim: operand 0 is wrong: f32 is not of the kind 'tensor'
+  // CHECK: [[# @LINE + 1]]:3: error: ten.dim: operand 'input' at position 0 does not verify: f32
   %n = "ten.dim"(%x) <{axis = #ten.number<0>}> : (f32) -> index
   func.return
 }

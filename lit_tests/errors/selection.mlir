@@ -271,7 +271,7 @@ func.func private @f(%row: tensor<3xf32>) {
 // -----
 
 func.func private @f(%row: tensor<3xf32>) {
-  // CHECK: [[# @LINE + 1]]:3: error: ten.map: result 0 is wrong: f32 is not of the kind 'tensor'
+  // CHECK: [[# @LINE + 1]]:3: error: ten.map: result 'outputs' at position 0 does not verify: f32
   %y = ten.map %i to 2 rows [3] -> f32 {
     ctl.yield %row : tensor<3xf32>
   }

@@ -105,7 +105,7 @@ func.func private @f() {
 // -----
 
 func.func private @f() {
-  // CHECK: [[# @LINE + 1]]:37: error: only ten.constant and loop.constant take a dense_resource
+  // CHECK: [[# @LINE + 1]]:23: error: only ten.constant and loop.constant take a dense_resource
   %c = arith.constant dense_resource<table> : vector<2xf32>
   func.return
 }
@@ -130,7 +130,7 @@ func.func private @f(%p: i1) {
 
 func.func private @f(%n: index) {
   %m = ten.size %n
-  // CHECK: [[# @LINE + 1]]:3: error: value %m is already defined
+  // CHECK: [[# @LINE + 1]]:3: error: SSA value %m is already defined
   %m = ten.size %n
   func.return
 }
@@ -154,7 +154,7 @@ func.func private @f(%x: tensor<2xf32>) {
 // -----
 
 func.func private @f() {
-  // CHECK: [[# @LINE + 1]]:39: error: the parameters of loop.buffer are missing or wrong
+  // CHECK: [[# @LINE + 1]]:27: error: the parameters of this type or attribute are missing or wrong
   %y = loop.scratch [4] : !loop.buffer<f32, f32>
   func.return
 }
@@ -162,7 +162,7 @@ func.func private @f() {
 // -----
 
 func.func private @f() {
-  // CHECK: [[# @LINE + 1]]:38: error: unknown type or attribute 'loop.bufer'
+  // CHECK: [[# @LINE + 1]]:38: error: 'loop.bufer' is not registered
   %y = loop.scratch [4] : !loop.bufer<f32>
   func.return
 }
@@ -170,7 +170,7 @@ func.func private @f() {
 // -----
 
 func.func private @f() {
-  // CHECK: [[# @LINE + 1]]:32: error: expected 'x' after a size
+  // CHECK: [[# @LINE + 1]]:32: error: expected 'x' in shape delimiter
   %y = ten.empty [2] : tensor<2f32>
   func.return
 }

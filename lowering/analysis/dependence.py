@@ -6,6 +6,8 @@ writes. For each write and each access of the same tensor, the algebra must find
     for i in range(k + 1, n):           Row `i` is written, and rows `i` and `k` are read. No other iteration has
         for j in range(1, m):           row `i`, and `k < i`, so the outer loop is independent.
             a[i, j] -= a[k, j] * a[i, j - 1]        `j - 1` is what the iteration before wrote, so the inner one is not.
+
+This file has the tests for tensors and for errors. `raise-loops` combines them with its own test of scalar carries.
 """
 
 from collections.abc import Container, Iterator
@@ -34,7 +36,7 @@ class Access(NamedTuple):
 
 
 class _NotAnAccessError(Exception):
-    """A tensor is used as a whole."""
+    """A use of a tensor is not one of a box of elements, so the analysis cannot follow it."""
 
 
 def versions(tensor: SSAValue, root: Operation) -> Iterator[tuple[SSAValue, Operation, int]]:
@@ -131,14 +133,15 @@ class _Iteration:
     def _variable(self, var: Var) -> Expr | None:
         if var not in self.own and self.scope.is_ancestor(var.payload.owner):
             between = var.between and (self(var.between[0]), self(var.between[1]))
-            self.own[var] = Var(var.payload, *var.bounds, between).expr
+            self.own[var] = Var(var.payload, *var.bounds, between).expr  # a new unknown, equal to no other
         return self.own.get(var)
 
 
 def are_independent(found: set[Access], loop: ctl.ForOp, sizes: ten.Sizes, scope: Operation | None = None) -> bool:
     """Whether no iteration of the loop touches an element that another one writes, among these accesses of a tensor.
 
-    With a `scope` around the loop, that must also hold from one run of the loop to another.
+    With a `scope` around the loop, two iterations with different counters may also belong to different runs of the
+    loop.
     """
     counter = sizes.variable(loop.counter)
     start, stop = sizes.read(loop)[0]

@@ -1,6 +1,6 @@
 """Decide whether to run a loop across SIMD lanes, and across how many. Nothing here changes the IR.
 
-Vectorising a loop takes everything inside it along, so exactly one loop is chosen on each path through a nest:
+Vectorising a loop takes everything inside it along, so at most one loop is chosen on each path through a nest:
 
     for i: for j: y[i] += x[i, j]       the inner loop, whose loads are contiguous
     for j: for i: y[j] += x[i, j]       the outer loop, for the same reason
@@ -46,8 +46,8 @@ _IDLING = 1.5  # how much longer the slowest lane of a loop takes than the avera
 # Unrolling
 ACCUMULATORS = 8  # the independent sums that it takes to hide the latency of an FMA
 _TINY_BODY = 12  # the cost up to which a body is four registers wide
-_SMALL_BODY = 30  # the cost above which it is never more than two wide
-_LARGE_BODY = 200  # the cost above which it is not unrolled
+_SMALL_BODY = 30  # the cost above which it is two wide at most, unless it is an activation
+_LARGE_BODY = 200  # the cost above which it is not unrolled, unless an inner loop has carries
 _LONG_LOOP = 256  # the trip count that repays twice the code
 _GATHER_CHAIN = 4  # this many gathers in one body are taken to wait for each other
 _MAX_IN_FLIGHT = 32  # the most lanes that are worth having in a while loop that gathers
@@ -196,7 +196,7 @@ class VectorPlanner:
         self, accesses: list[loop.AccessOp], variation: Variation, native_lanes: int, *, has_while: bool
     ) -> int:
         """How many vectors to keep in flight, so that dependent gathers or iterations hide each other's latency."""
-        gathers = sum(variation.stride(self._offset(access)) is None for access in accesses)
+        gathers = sum(variation.stride(self._offset(access)) is None for access in accesses)  # or scatters
         chases_pointers = has_while and gathers > 1 and 4 * native_lanes <= _MAX_IN_FLIGHT
         if gathers >= _GATHER_CHAIN or chases_pointers:
             return 4
@@ -209,7 +209,7 @@ class VectorPlanner:
         if not inner_carries and self._is_long_activation(op, inside, cost):
             return 4
         if inner_carries == 3 and any(isinstance(inner, ctl.ForOp) for inner in inside):
-            factor = 4  # twelve registers, which a chain of dependent steps needs more than a sum does
+            factor = 4  # 3 alone would round down to 2, and twelve registers still fit
         elif inner_carries:
             factor = math.ceil(ACCUMULATORS / inner_carries)
         elif cost <= _TINY_BODY:

@@ -115,7 +115,7 @@ class ConvertLoopsToLLVM(ModulePass):
             return
         linkage = Linkage(op)
         device = gpx.device_module(op)
-        if linkage.entry is not None and signature.INPUTS not in linkage.entry.attributes:
+        if linkage.entry is not None and not signature.is_bufferized(linkage.entry):
             raise IRError("the program must be lowered to loops before it can become LLVM", place_of(linkage.entry))
         is_bounded = linkage.entry is not None and device is None and not linkage.polls
         work = linkage.most_work(signature.symbol_name(signature.entry_function(op))) if is_bounded else math.inf

@@ -96,7 +96,7 @@ class Printer:
         return lines
 
     def symbol(self, function: Operation) -> str:
-        if signature.INPUTS in function.attributes:
+        if signature.is_bufferized(function):
             return f"@{abi.ENTRY}"
         name = signature.symbol_name(function)
         if name.isascii() and name.isidentifier():

@@ -131,7 +131,7 @@ def convert_function(function: func.FuncOp, writer: type[KernelWriter]) -> None:
     writes = [op for op in tensor_ops if isinstance(op, ten.WriteOp)]
     if writes:
         _convert_kernel(function, writes, writer)
-    elif tensor_ops or (signature.is_public(function) and signature.INPUTS not in function.attributes):
+    elif tensor_ops or (signature.is_public(function) and not signature.is_bufferized(function)):
         raise _refuse((*tensor_ops, function)[0], "has no buffer yet: run fuse, outline and bufferize first")
 
 

@@ -15,8 +15,11 @@ A region hands its results out by swapping slots, so
 
     %v = ctl.while carry(%v = ...) do { %next = ten.call @step(%v); ctl.yield %next }
 
-writes over %v where it can, and otherwise alternates between two buffers. Only what is borrowed, or wanted twice, is
-copied. Slots keep their buffers, so a loop stops allocating once its sizes stop growing.
+writes over %v where it can, and otherwise alternates between two buffers. It copies only what is borrowed, or wanted
+twice. Slots keep their buffers, so a loop stops allocating once its sizes stop growing.
+
+Loops that `raise-loops` has marked, and maps, become order-free loops over the buffers. A map copies each row into
+place.
 """
 
 from collections import defaultdict
@@ -132,11 +135,18 @@ class _Bufferizer:
         operands: list[SSAValue] = []
         for result, slot in zip(results, self.take_slots(results), strict=True):
             operands += [slot, *self.register_values([result])]
+        targets = {self.stored[argument].buffer for argument in written.values()}
+        copies: list[loop.CopyOp] = []
         for position, argument in written.items():
-            source = self.stored[returned[position]]
+            source = self.stored[returned[position]].buffer
             target = self.stored[argument]
-            if source.buffer is not target.buffer:
-                self.k.insert(loop.CopyOp(source.buffer, target.buffer, target.count))
+            if source is target.buffer:
+                continue
+            if source in targets:  # as in a swap, where another of these copies overwrites it
+                source = self.copy_to_new_buffer(returned[position])
+            copies.append(loop.CopyOp(source, target.buffer, target.count))
+        for copy in copies:
+            self.k.insert(copy)
         self.k.insert(func.ReturnOp(*operands))
 
     def written_arguments(self) -> dict[int, SSAValue]:
@@ -249,7 +259,11 @@ class _Bufferizer:
 
     @convert.register
     def divide(self, op: arith.DivSIOp | arith.DivUIOp) -> None:
-        """Replace a divisor that would trap by 1. IR from a file may hold a scalar division that nothing guards."""
+        """Replace a divisor that would trap by 1, so that IR from a file cannot end the process.
+
+        `arith` leaves such a division undefined, and tracing checks for it first. It is done here because every
+        pipeline has this pass, and the divisions of later passes are safe.
+        """
         is_safe = types.is_index(op.result) or (self.k.wrap(op.rhs).number or 0) > 0
         if not is_safe:
             divisor = self.k.wrap(op.rhs)
@@ -477,7 +491,10 @@ class _Bufferizer:
         return start, stop, block
 
     def reduction_loop(self, op: ctl.ForOp, buffers: Sequence[SSAValue]) -> None:
-        """Build a `loop.reduce`. Each iteration starts its scalars from the identity, so it yields its own terms."""
+        """Build a `loop.reduce`. Each iteration starts its scalars from the identity, so it yields its own terms.
+
+        Only a body of scalar code is marked as a reduction, so unlike a parallel loop it needs no slots of its own.
+        """
         k = self.k
         owned = self.owned
         positions = [position for position, carry in enumerate(op.carries) if not types.is_tensor(carry)]
@@ -492,7 +509,7 @@ class _Bufferizer:
             k.insert(ctl.YieldOp([yielded[position] for position in positions]))
         self.owned = owned
         k.location = op.location
-        totals = k.insert(loop.ReduceOp(op.reduction, False, start, stop, block)).results
+        totals = k.insert(loop.ReduceOp(op.reduction, unsigned=False, start=start, stop=stop, body=block)).results
         for position, init, total in zip(positions, inits, totals, strict=True):
             op.results[position].replace_all_uses_with(combining.keeping_ties(op.reduction, init, k.wrap(total)).ssa)
 
@@ -509,7 +526,7 @@ class _Bufferizer:
         self.slots = shared
         self.k.location = op.location
         raised = self.k.insert(loop.ParallelOp(start, stop, block))
-        if ctl.REPLAYED in op.attributes:
+        if ctl.REPLAYED in op.attributes:  # after a failure it runs again in order, to find the first error
             raised.attributes[ctl.REPLAYED] = ctl.MARK
 
     @convert.register
@@ -541,7 +558,7 @@ class Bufferize(ModulePass):
     in_place: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        programs = [f for f in functions(op) if signature.is_public(f) and signature.INPUTS not in f.attributes]
+        programs = [f for f in functions(op) if signature.is_public(f) and not signature.is_bufferized(f)]
         if programs:
             kernels = BufferizedKernels(op)
             for function in programs:

@@ -14,6 +14,8 @@ which a kernel wants the value, with the loops around that point (see `analysis.
 - kept for the length of a row, if one kernel makes several passes over the same row of it;
 - or stored: by a kernel over the same shape that comes early enough, else by a kernel of its own.
 
+Joining a later kernel delays the op, so never crosses a barrier (an op with regions) or an update of what it reads.
+
 A matrix product is the exception. Its kernel also computes its epilogue, and stores the epilogue's last value.
 
 Only cheap values are ever duplicated, and a value is cheap only if all that it would pull in is. So the code grows
@@ -50,6 +52,7 @@ MAX_ROW = 1 << 16  # elements in a row that is kept
 _COSTS: dict[type[Operation], int] = {ten.GatherOp: CHEAP + 1, ten.UpdateSliceOp: 2}
 _MAX_COST = 1000  # at which costs saturate, since they can double with each op
 _SLACK = 1.5  # by which "about once" may exceed once: estimates round up, as for the last block of a reduction
+_AT_ONCE = 0  # the position at which a value is needed in memory if it must never be inlined
 _LOOKAHEAD = 6  # how many of the following kernels a stored value may join
 
 Wanted: TypeAlias = set[Demand | None]
@@ -75,7 +78,7 @@ class FusionGroup:
     reductions: dict[Hashable, Wanted] = field(default_factory=dict[Hashable, Wanted])
     """For each pass that reduces some operand, the demands that it already serves."""
     gathers: int = 0
-    has_product: bool = False
+    has_epilogue: bool = False
     reduces_rows: bool | None = None
     """Whether its reductions run along rows or down columns. The two vectorise differently, so they do not mix."""
 
@@ -96,7 +99,7 @@ class FusionPlan:
     HAS_EPILOGUES: ClassVar[bool] = True
 
     def __init__(self, block: Block, sizes: ten.Sizes, widening: Container[Operation], *, merge: bool = True) -> None:
-        """The ops in `widening` decode weights, so are never worth storing. Without `merge`, only views are fused."""
+        """The ops in `widening` dequantise weights, so are never stored. Without `merge`, only free ops are fused."""
         self.block = block
         self.sizes = sizes
         self.merge = merge
@@ -132,7 +135,8 @@ class FusionPlan:
     def _recompute_cost(self, op: ten.TensorOp) -> int:
         """The cost of computing one element again, with all that would be inlined into it.
 
-        It is 0 for a value that is never computed twice, because its users will only read it.
+        That is what it adds to its users' costs. So a value that is stored or reduced has the cost 0, although it is
+        not cheap: it is never computed twice, and its users only read it.
         """
         if not has_elements(op, self.sizes) or isinstance(op, ten.CombiningOp) or op.result in self._must_store:
             return 0
@@ -164,8 +168,8 @@ class FusionPlan:
 
     def _first_use_in_memory(self, op: ten.TensorOp) -> int | None:
         """The position of the first op that needs the whole value in memory, or None if only kernels read it."""
-        if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:
-            return 0  # kernels then see the shape that it states, and not the vaguer one of its operand
+        if isinstance(op, ten.AsShapeOp) and op.input not in self._costs:  # no kernel of this block makes the operand
+            return _AT_ONCE  # kernels then see the shape that it states, and not the vaguer one of its operand
         users = [use.operation for use in op.result.uses]
         unfused = [user for user in users if user.parent is not self.block or not self._is_in_a_kernel(user)]
         holders = (ancestor_in(self.block, user) or op for user in unfused)
@@ -190,7 +194,7 @@ class FusionPlan:
         if not self.merge:
             return False
         is_cheap = self._costs[op.result] <= CHEAP
-        if is_root(op):  # a pad or a roll
+        if is_root(op):  # the only roots that come this far are pads and rolls with a thin border
             return is_cheap and _can_peel_border(op, demands)
         if is_cheap and not isinstance(op, ten.ReduceOp):
             return True
@@ -208,7 +212,7 @@ class FusionPlan:
         if sum(map(len, demands.values())) > 1:
             return False
         ((group, (demand,)),) = demands.items()
-        if demand is None or demand.guarded:
+        if demand is None or demand.guarded:  # the count of one inside a branch is not known
             return False
         if demand.repetitions > _SLACK * element_count(op.result, self.sizes):
             return False
@@ -224,7 +228,7 @@ class FusionPlan:
 
     def can_loop_in(self, group: FusionGroup) -> bool:
         """Whether a value that takes a loop of its own may be computed inside this kernel."""
-        return not group.has_product
+        return not group.has_epilogue
 
     def suits_reduction(self, op: ten.ReduceOp, group: FusionGroup, demand: Demand) -> bool:
         """Whether the reduction would still vectorise inside this kernel.
@@ -292,7 +296,7 @@ class FusionPlan:
 
     def _can_join(self, op: ten.TensorOp, group: FusionGroup, demands: Demands) -> bool:
         """Whether the kernel loops over the value's shape, and reads no element of it but the one just computed."""
-        if group.domain is None or group.has_product or group.shape != self.sizes.shape(op.result):
+        if group.domain is None or group.has_epilogue or group.shape != self.sizes.shape(op.result):
             return False
         reads_other_elements = group in demands and demands[group] != {group.domain}
         if reads_other_elements or len(group.results) >= MAX_RESULTS:
@@ -304,7 +308,7 @@ class FusionPlan:
     def _new_group(self, op: ten.TensorOp) -> FusionGroup:
         shape = None if is_root(op) else self.sizes.shape(op.result)
         domain = None if shape is None else Demand.whole(shape)
-        group = FusionGroup(self.positions[op], shape, domain, has_product=op in self._epilogue_ends)
+        group = FusionGroup(self.positions[op], shape, domain, has_epilogue=op in self._epilogue_ends)
         self.groups.append(group)
         return group
 
@@ -347,7 +351,7 @@ class FusionPlan:
         for position, operand in enumerate(op.tensors):
             demand = Demand.whole(self.sizes.shape(operand)) if reads_once(op, position, self.sizes) else None
             self._demands[operand][group].add(demand)
-            if isinstance(op, ten.UpdateSliceOp):
+            if isinstance(op, ten.UpdateSliceOp) and position == 1:  # the new elements
                 group.update_domain = demand
 
 

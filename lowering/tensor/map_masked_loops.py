@@ -5,8 +5,9 @@
         on = g(z)                                       z = where(on, f(z), z); on = g(z)
 
 The carries then stay in registers, and an element that is done costs nothing more. The body must be elementwise, apart
-from code on scalars that all elements share. It may ask once whether any element is still on, wherever and however it
-likes, if `analysis/settling.py` proves that an element which is done has no need to wait for the others.
+from code on scalars that all elements share and that nothing uses after the loop. It may hold one vote, which asks
+whether any element is still on, if `analysis/settling.py` proves that an element which is done need not wait for the
+others. A loop with no vote, which all elements run in lockstep, is rewritten too if it may have many elements.
 """
 
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ from mlc.lowering.rewriting import TensorPass, blocks, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
 
 FEWEST_ELEMENTS = 16  # that repay the rewrite, if the elements stop at different times
-FEWEST_IN_STEP = 4096  # that repay it otherwise. Fewer stay in the nearest cache, and hide one another's latency there
+FEWEST_IN_LOCKSTEP = 4096  # that repay it otherwise. Fewer stay in the nearest cache, and hide one another's latency
 
 _TESTS_FOR_ZERO = ("ten.eq", "ten.ne", "ten.gt")
 
@@ -44,10 +45,14 @@ def _is_vote(op: ten.ReduceOp) -> bool:
         return op.kind in (Combiner.OR, Combiner.AND)
 
     def tests_for_zero(user: Operation) -> bool:
-        zero = user.operands[1].owner if user.name in _TESTS_FOR_ZERO else None
-        return isinstance(zero, ten.ConstantOp) and zero.value.data.stored is not None and not zero.value.data.array
+        other = user.operands[1].owner if user.name in _TESTS_FOR_ZERO else None
+        if not isinstance(other, ten.ConstantOp):
+            return False
+        has_data = other.value.data.stored is not None
+        return has_data and bool(other.value.data.array == 0)
 
-    return op.dtype.itemsize == 8 and all(tests_for_zero(use.operation) for use in op.result.uses)
+    cannot_wrap_to_zero = op.dtype.itemsize == 8
+    return cannot_wrap_to_zero and all(tests_for_zero(use.operation) for use in op.result.uses)
 
 
 def _is_used(value: SSAValue) -> bool:
@@ -72,7 +77,7 @@ class _Analysis:
             return False
         most = algebra.product(self.shape).bounds[1]
         if not self.votes:
-            return most >= FEWEST_IN_STEP
+            return most >= FEWEST_IN_LOCKSTEP
         if len(self.votes) > 1 or most < FEWEST_ELEMENTS or not isinstance(self.loop, ctl.WhileOp):
             return False
         return Settling(self.loop, self.votes[0], self.used, self.checks).holds()
@@ -93,7 +98,7 @@ class _Analysis:
         if isinstance(op, ctl.CheckOp):
             if op.requirement(self.sizes.read(op)).is_proved:
                 return True
-            self.checks.add(op)  # each element will make it, so there must be one
+            self.checks.add(op)  # it moves into each element's loop, so an empty array would skip it
             return algebra.proves_le(1, algebra.product(self.shape)) and not self._reads_a_size(op)
         if self.sizes.requirements(op):
             return False
@@ -162,7 +167,7 @@ class _Mapper:
         self.elements.update(zip(old.args, new.args, strict=True))
         for op in old.ops:
             is_proved = isinstance(op, ctl.CheckOp) and op not in self.analysis.checks
-            if isinstance(op, ten.ResizeOp | ten.ReduceOp):
+            if isinstance(op, ten.ResizeOp | ten.ReduceOp):  # for one element, a broadcast or a vote is its operand
                 self.elements[op.result] = self.element(op.input)
             elif isinstance(op, ten.UpdateSliceOp):
                 self.elements[op.result] = self.element(op.update)

@@ -21,7 +21,7 @@ from mlc.dialects.walking import walk
 from mlc.lowering.analysis.cost import estimate
 from mlc.lowering.analysis.layout import views
 from mlc.lowering.analysis.weights import Derivation
-from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK
+from mlc.lowering.kernels.matmul.blocking import MAX_STEP_TERMS
 from mlc.lowering.kernels.roots import has_long_rows
 from mlc.lowering.rewriting import TensorPass, rewrite
 from mlc.lowering.tensor.check_sizes import check_sizes
@@ -84,8 +84,8 @@ class SplitDeepProduct(SizedPattern):
         count = algebra.product(shape)
         is_convolution = any(isinstance(view, ten.WindowOp) for view in views(op.lhs))
         is_small = count.bounds[1] <= SMALL_SIDE**2 and shape[-1].bounds[1] <= 2 * SMALL_SIDE
-        if not is_half(op.dtype) and is_small and not is_convolution and depth.bounds[1] >= 8 * DEPTH_BLOCK:
-            block = DEPTH_BLOCK * (1 if count.bounds[1] <= 4 * DEPTH_BLOCK else 4)
+        if not is_half(op.dtype) and is_small and not is_convolution and depth.bounds[1] >= 8 * MAX_STEP_TERMS:
+            block = MAX_STEP_TERMS * (1 if count.bounds[1] <= 4 * MAX_STEP_TERMS else 4)
             parts = rewriter.insert(ten.PartialDotOp(op.lhs, op.rhs, block)).result
             self.replace(op, rewriter.insert(ten.ReduceOp(parts, [0], Combiner.ADD)).result, rewriter)
 

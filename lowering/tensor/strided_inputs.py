@@ -30,7 +30,7 @@ OpT = TypeVar("OpT", bound=Operation)
 
 def can_take_strides(function: Operation) -> bool:
     """Whether the program is still made of public tensor ops."""
-    is_lowered = signature.INPUTS in function.attributes or any(type(op) in ten.INTERNAL_OPS for op in walk(function))
+    is_lowered = signature.is_bufferized(function) or any(type(op) in ten.INTERNAL_OPS for op in walk(function))
     return isinstance(function, func.FuncOp) and not is_lowered and not signature.has_interleaved_inputs(function)
 
 

@@ -8,6 +8,8 @@ runs. Otherwise the original does, which raises or wraps at the right iteration:
       ctl.check %i + %k in [-100, 99]       =>      ctl.for %i = 0 to %split { ten.extract %x[%i + %k] }
       ten.extract %x[... wrapped]                   ctl.for %i = %split to %n { ... as before }
     }
+
+One of the two loops takes the whole range, and the other runs no iteration.
 """
 
 from collections.abc import Container, Iterator, Sequence
@@ -29,9 +31,9 @@ from mlc.lowering.analysis.extremes import Nest, is_int64
 from mlc.lowering.rewriting import TensorPass, blocks, insert_before
 from mlc.lowering.tensor.check_sizes import check_sizes
 
-MIN_ITERATIONS = 8  # that a nest must be able to have, to repay the test
+MIN_ITERATIONS = 8  # that a loop with no other around it must be able to have, to repay the test
 MAX_OPS = 150  # of a nest that is worth compiling twice
-_ON_ELEMENTS = (ten.InsertOp, ten.AsShapeOp, ten.ReshapeOp)
+_ON_ELEMENTS = (ten.InsertOp, ten.AsShapeOp, ten.ReshapeOp)  # the ops with a tensor result that take constant time
 
 
 class _Check(NamedTuple):
@@ -67,7 +69,7 @@ def _settled(check: _Check, loops: Sequence[ctl.ForOp], nest: Nest) -> list[Expr
 
 
 def _without(e: Expr, zeros: Container[Expr]) -> Expr:
-    """The expression, given that some calls are 0."""
+    """The expression, given that some of its atoms are 0. That makes `i` of the wrapped index `i + less(i, 0) * n`."""
     total = ZERO
     for atoms, coefficient in e.terms.items():
         term = algebra.expr(coefficient)

@@ -9,7 +9,8 @@ This pass carries a buffer with room to spare instead, and the start and the len
       ctl.yield %c                                ctl.yield %next, %start + 1, %length
     }                                           }
 
-Whatever else reads the tensor reads a slice of the buffer, which fuses.
+The tensor is always `buffer[start : start + length]`. Whatever else reads it reads that slice, which fuses. The old
+carry and its concatenations are then unused, and `dce` removes them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,7 @@ from mlc.lowering.tensor.check_sizes import check_sizes
 OpT = TypeVar("OpT", bound=Operation)
 
 MIN_SPARE = 8  # rows that a new buffer has room for
-_MAX_STEPS = 100  # between a carry and its next value
+_MAX_DEPTH = 100  # between a carry and its next value
 
 
 class Window(NamedTuple):
@@ -54,37 +55,41 @@ class _Lineage:
         """Each such value, with the operand that it is made from. For a branch or a loop there is no single one."""
         self._others: set[SSAValue] = set()
         self.is_resized = False
-        self.is_found = self._follow(ctl.yielded(loop.body.block)[position], _MAX_STEPS)
+        self.grows_at_front = False
+        self.grows_at_back = False
+        self.is_found = self._follow(ctl.yielded(loop.body.block)[position], _MAX_DEPTH)
 
-    def _follow(self, value: SSAValue, steps: int) -> bool:
-        if value not in self.sources and value not in self._others and not (steps and self._admit(value, steps - 1)):
+    def _follow(self, value: SSAValue, depth: int) -> bool:
+        if value not in self.sources and value not in self._others and not (depth and self._admit(value, depth - 1)):
             self._others.add(value)
         return value in self.sources
 
-    def _admit(self, value: SSAValue, steps: int) -> bool:
+    def _admit(self, value: SSAValue, depth: int) -> bool:
         """Add the value if it comes from the carry, and say whether it does."""
         op = value.owner
         position = value.index if isinstance(value, OpResult) else -1
         if isinstance(op, ctl.IfOp):
-            arms = [self._follow(ctl.yielded(block)[position], steps) for block in blocks(op)]
+            arms = [self._follow(ctl.yielded(block)[position], depth) for block in blocks(op)]
             if any(arms):
                 self.sources[value] = None
-        elif isinstance(op, ctl.LoopOp) and self._follow(op.inits[position], steps):
+        elif isinstance(op, ctl.LoopOp) and self._follow(op.inits[position], depth):
             self.sources[op.carries[position]] = self.sources[value] = None
-            self._follow(ctl.yielded(op.body.block)[position], steps)
+            self._follow(ctl.yielded(op.body.block)[position], depth)
         elif isinstance(op, ten.TensorOp):
-            source = next((operand for operand in self._candidates(op) if self._follow(operand, steps)), None)
+            source = next((operand for operand in self._candidates(op) if self._follow(operand, depth)), None)
             if source is not None:
                 self.sources[value] = source
                 self.is_resized |= isinstance(op, ten.SliceOp | ten.ConcatOp)
+                if isinstance(op, ten.ConcatOp):
+                    self.grows_at_front |= source is not op.inputs[0]
+                    self.grows_at_back |= source is not op.inputs[-1]
         return value in self.sources
 
-    def _is_spare_room(self, piece: SSAValue) -> bool:
-        """Whether a piece is a run-time number of blank rows.
-
-        A loop that appends those already manages its own buffer.
-        """
-        return isinstance(piece.owner, ten.BroadcastOp | ten.EmptyOp) and types.static_shape(piece)[self.axis] is None
+    def _doubles(self, op: ten.ConcatOp) -> bool:
+        """Whether the op adds at least as many rows as its first input has, so that copying those costs no more."""
+        rows = self.sizes.shape(op.inputs[0])[self.axis]
+        added = self.sizes.shape(op.inputs[-1])[self.axis]
+        return rows.value is None and algebra.proves_le(rows, added)
 
     def _candidates(self, op: ten.TensorOp) -> list[SSAValue]:
         """The operands that the op may be adding rows to, dropping rows from or overwriting."""
@@ -97,19 +102,19 @@ class _Lineage:
             case ten.SliceOp() if set(op.steps.data) == {1}:
                 pairs = enumerate(zip(shape(op.input), shape(op.result), strict=True))
                 return [op.input] if all(old == new for axis, (old, new) in pairs if axis != self.axis) else []
-            case ten.ConcatOp() if op.axis.data == self.axis and not self._is_spare_room(op.inputs[-1]):
-                return list(op.inputs)
+            case ten.ConcatOp() if op.axis.data == self.axis:
+                return list(op.inputs[1:] if self._doubles(op) else op.inputs)
             case _:
                 return []
 
 
 class _Builder:
-    """Adds ops at one place, for buffers of one type."""
+    """Adds ops at one place, for buffers of one static shape."""
 
-    def __init__(self, point: InsertPoint, like: Operation, buffer_type: types.StaticShape, axis: int) -> None:
+    def __init__(self, point: InsertPoint, like: Operation, buffer_shape: types.StaticShape, axis: int) -> None:
         self.point = point
         self.like = like
-        self.buffer_type = buffer_type
+        self.buffer_shape = buffer_shape
         self.axis = axis
 
     def add(self, op: OpT) -> OpT:
@@ -128,7 +133,7 @@ class _Builder:
         return [rows if axis == self.axis else number for axis, number in enumerate(numbers)]
 
     def at_row(self, row: Expr) -> list[Expr]:
-        return self.with_rows([ZERO] * len(self.buffer_type), row)
+        return self.with_rows([ZERO] * len(self.buffer_shape), row)
 
     def retyped(self, tensor: SSAValue, like: types.StaticShape) -> SSAValue:
         if types.static_shape(tensor) == like:
@@ -137,7 +142,7 @@ class _Builder:
         return self.add(ten.AsShapeOp(tensor, shape, like)).result
 
     def whole(self, tensor: SSAValue) -> Window:
-        return Window(self.retyped(tensor, self.buffer_type), ZERO, self.shape(tensor)[self.axis])
+        return Window(self.retyped(tensor, self.buffer_shape), ZERO, self.shape(tensor)[self.axis])
 
     def read(self, window: Window) -> SSAValue:
         shape = self.with_rows(self.shape(window.buffer), window.length)
@@ -147,7 +152,7 @@ class _Builder:
         """What a region yields for a window."""
         return [window.buffer, *(self.add(ten.SizeOp(e)).result for e in (window.start, window.length))]
 
-    def with_room(self, window: Window, before: Expr, after: Expr) -> Window:
+    def with_room(self, window: Window, before: Expr, after: Expr, lineage: _Lineage) -> Window:
         """The same rows, in a buffer with room for so many more on either side."""
         capacity = self.shape(window.buffer)[self.axis]
         spare_before = window.start
@@ -155,21 +160,23 @@ class _Builder:
         is_full = algebra.maximum(algebra.less(spare_before, before), algebra.less(spare_after, after))
         flag = self.add(arith.IndexCastOp(self.add(ten.SizeOp(is_full)).result, i1)).result
         arms = [Block(), Block()]
-        moving, keeping = (_Builder(InsertPoint.at_end(arm), self.like, self.buffer_type, self.axis) for arm in arms)
-        moving.add(ctl.YieldOp(moving.values(moving.moved(window, before, after))))
+        moving, keeping = (_Builder(InsertPoint.at_end(arm), self.like, self.buffer_shape, self.axis) for arm in arms)
+        moving.add(ctl.YieldOp(moving.values(moving.moved(window, before, after, lineage))))
         keeping.add(ctl.YieldOp(keeping.values(window)))
         return _window_of(self.add(ctl.IfOp(flag, arms)).results)._replace(length=window.length)
 
-    def moved(self, window: Window, before: Expr, after: Expr) -> Window:
-        """The rows in a new buffer. Each side that grows gets room for as many again, so this is rare."""
-        start, room_after = (ZERO if rows == 0 else rows + window.length + MIN_SPARE for rows in (before, after))
+    def moved(self, window: Window, before: Expr, after: Expr, lineage: _Lineage) -> Window:
+        """The rows in a new buffer. Each side that the loop ever grows gets room for as many again, so this is rare."""
+        spare = window.length + MIN_SPARE
+        start = before + spare if lineage.grows_at_front else ZERO
+        room_after = after + spare if lineage.grows_at_back else ZERO
         shape = self.with_rows(self.shape(window.buffer), start + window.length + room_after)
         blank = self.add(ten.EmptyOp(shape, types.dtype_of(window.buffer))).result
-        filled = self.written(self.retyped(blank, self.buffer_type), self.read(window), start)
+        filled = self.written(self.retyped(blank, self.buffer_shape), self.read(window), start)
         return Window(filled, start, window.length)
 
     def written(self, buffer: SSAValue, rows: SSAValue, start: Expr) -> SSAValue:
-        return self.add(ten.UpdateSliceOp(buffer, rows, self.at_row(start), [1] * len(self.buffer_type))).result
+        return self.add(ten.UpdateSliceOp(buffer, rows, self.at_row(start), [1] * len(self.buffer_shape))).result
 
 
 def _window_of(values: Sequence[SSAValue]) -> Window:
@@ -188,14 +195,15 @@ class _Rewrite:
     """Gives each value of a lineage a window, and lets its readers read that."""
 
     def __init__(self, lineage: _Lineage, carry: SSAValue) -> None:
+        self.lineage = lineage
         self.sources = lineage.sources
         self.axis = lineage.axis
-        self.buffer_type = types.static_shape(carry)
+        self.buffer_shape = types.static_shape(carry)
         self.type = carry.type
         self.windows: dict[SSAValue, Window] = {}
 
     def before(self, op: Operation) -> _Builder:
-        return _Builder(InsertPoint.before(op), op, self.buffer_type, self.axis)
+        return _Builder(InsertPoint.before(op), op, self.buffer_shape, self.axis)
 
     def window(self, value: SSAValue, user: Operation) -> Window:
         """A value from outside the lineage is its own buffer."""
@@ -233,7 +241,7 @@ class _Rewrite:
         build = self.before(op)
         lengths = [window.length if k == own else build.shape(piece)[self.axis] for k, piece in enumerate(op.inputs)]
         before = algebra.total(lengths[:own])
-        buffer, start, _ = build.with_room(window, before, algebra.total(lengths[own + 1 :]))
+        buffer, start, _ = build.with_room(window, before, algebra.total(lengths[own + 1 :]), self.lineage)
         for k, piece in enumerate(op.inputs):
             if k != own:
                 buffer = build.written(buffer, piece, start - before + algebra.total(lengths[:k]))
@@ -306,7 +314,7 @@ class WindowCarries(TensorPass):
     name = "window-carries"
 
     def run(self, function: func.FuncOp) -> None:
-        check_sizes(function)
+        check_sizes(function)  # which writes out the checks of the ops that windows replace
         for loop in _loops(function.body.block):
             for position in range(len(loop.results)):
                 if (lineage := _resized_carry(loop, position)) is not None:

@@ -111,7 +111,7 @@ class _Runtime(_Part):
 class _Program(_Part):
     def symbol(self, function: Operation) -> str:
         """A kernel's name cannot be one of the runtime's, nor of C's."""
-        is_kernel = function.regions[0].first_block is not None and signature.INPUTS not in function.attributes
+        is_kernel = function.regions[0].first_block is not None and not signature.is_bufferized(function)
         return f"@kernel.{len(self.symbols)}" if is_kernel else super().symbol(function)
 
 

@@ -2,7 +2,11 @@
 
 The reverse of a loop is a counted loop. It carries the cotangents of the carries, and those of the values that the body
 uses from outside, which grow by a term in each iteration. The reverse of a branch takes the arm that the branch took.
-A checkpoint and a map record nothing: their reverse runs the forward ops again first.
+A checkpoint and a map record nothing: their reverse runs the forward ops again first. A checkpoint is a switch of
+one case with a mark.
+
+A transpose gets the forward values that it needs from the tape. The versions of a large array that a loop updates are
+not recorded: `undoing.py` rebuilds each from the next, as the sweep passes its update.
 """
 
 from collections import defaultdict
@@ -34,21 +38,24 @@ from mlc.lowering.rewriting import blocks, erase
 
 _MAX_SHARED = 256  # elements of a value that all rows of a map use, up to which each row has a cotangent of its own
 _LEAVING_OUT = (ten.WhereOp, ctl.BranchOp, ten.UpdateSliceOp, ten.ScatterOp)
+"""The ops that leave some elements unused. Those must add exactly 0 to a gradient, even where their slope is NaN."""
 
 
 class Reverse(Transposer):
     def __init__(self, linear: set[SSAValue], calls: Mapping[str, tuple[LinearCall, int]]) -> None:
         super().__init__(linear)
         self.calls = calls
+        """For each custom rule by name, its call and the number of its arguments that are tangents."""
         self.undone: set[SSAValue] = set()
+        """The tensors whose updates the sweep undoes, to get the versions before them. None of them is linear."""
 
-    def run(self, steps: Sequence[Operation]) -> None:
+    def run(self, forward_ops: Sequence[Operation]) -> None:
         """Transpose ops whose own values are at hand."""
-        self.undone |= undoing.versions_to_undo(steps, self.linear)
-        self.sweep(steps)
+        self.undone |= undoing.versions_to_undo(forward_ops, self.linear)
+        self.sweep(forward_ops)
 
-    def sweep(self, steps: Sequence[Operation]) -> None:
-        for op in reversed(steps):
+    def sweep(self, forward_ops: Sequence[Operation]) -> None:
+        for op in reversed(forward_ops):
             if any(result in self.cotangents or result in self.undone for result in op.results):
                 with location(place_of(op)), placing():
                     self.visit(op)
@@ -90,10 +97,11 @@ class Reverse(Transposer):
             yield
         self.cotangents = outer
 
-    def linear_inside(self, op: Operation) -> list[SSAValue]:
+    def linear_from_outside(self, op: Operation) -> list[SSAValue]:
+        """The linear values that are defined outside the op, and used inside it."""
         return [value for value in editing.used_inside(op) if value in self.linear]
 
-    def slot(self, value: SSAValue) -> TensorForm:
+    def form(self, value: SSAValue) -> TensorForm:
         return TensorForm(self.tape.shape(value), types.dtype_of(value), False)
 
     # Loops
@@ -108,20 +116,20 @@ class Reverse(Transposer):
         """A loop from the last iteration to the first. It also carries the cotangents of values from outside."""
         trace = current()
         count = len(carries)
-        pairs = [*carries, *((self.slot(value), self.take(value)) for value in outside)]
-        slots = [slot for slot, _ in pairs]
-        inits = [slot.put(x) for slot, x in pairs]
-        scope = Scope(trace, [types.index, *(slot.type for slot in slots)])
+        pairs = [*carries, *((self.form(value), self.take(value)) for value in outside)]
+        forms = [form for form, _ in pairs]
+        inits = [form.put(x) for form, x in pairs]
+        scope = Scope(trace, [types.index, *(form.type for form in forms)])
         with self.region(scope):
-            taken = list(map(TensorForm.take, slots, scope.block.args[1:]))
+            taken = list(map(TensorForm.take, forms, scope.block.args[1:]))
             for value, so_far in zip(outside, taken[count:], strict=True):
                 self.add(value, so_far)
             following = [
                 *body(trip_count - 1 - scope.counter(ZERO, trip_count), taken[:count]),
                 *map(self.take, outside),
             ]
-            trace.add(ctl.YieldOp(list(map(TensorForm.put, slots, following))))
-        results = list(map(TensorForm.take, slots, trace.add(ctl.ForOp(0, trip_count, inits, scope.block)).results))
+            trace.add(ctl.YieldOp(list(map(TensorForm.put, forms, following))))
+        results = list(map(TensorForm.take, forms, trace.add(ctl.ForOp(0, trip_count, inits, scope.block)).results))
         for value, found in zip(outside, results[count:], strict=True):
             self.add(value, found, may_be_unused=True)
         return results[:count]
@@ -129,13 +137,13 @@ class Reverse(Transposer):
     def loop(self, op: ctl.LoopOp) -> None:
         block = op.body.block
         tape = self.tape
-        steps = list(block.ops)
+        forward_ops = list(block.ops)
         yielded = ctl.yielded(block)
         linear = [result.index for result in op.results if result in self.linear]
         undone = [result.index for result in op.results if result in self.undone]
         may_be_unused = self.leaves_out(op)
 
-        def slot(position: int) -> TensorForm:
+        def form(position: int) -> TensorForm:
             sizes = tuple(None if size is None else tape.size(size) for size in editing.steady_sizes(op, position))
             return TensorForm(sizes, types.dtype_of(op.results[position]), False)
 
@@ -145,12 +153,12 @@ class Reverse(Transposer):
                     self.add(yielded[position], x, may_be_unused=may_be_unused)
                 for position, x in zip(undone, carries[len(linear) :], strict=True):
                     tape.provide(yielded[position], x)
-                self.sweep(steps)
+                self.sweep(forward_ops)
                 return [*(self.take(op.carries[k]) for k in linear), *(tape.restored(op.carries[k]) for k in undone)]
 
         starts = [*(self.take(op.results[k]) for k in linear), *(tape.restored(op.results[k]) for k in undone)]
-        carries = list(zip(map(slot, [*linear, *undone]), starts, strict=True))
-        firsts = self.counted(tape.trip_count(op), self.linear_inside(op), carries, body)
+        carries = list(zip(map(form, [*linear, *undone]), starts, strict=True))
+        firsts = self.counted(tape.trip_count(op), self.linear_from_outside(op), carries, body)
         for position, x in zip(linear, firsts, strict=False):
             self.add(op.inits[position], x, may_be_unused=may_be_unused)
         for position, x in zip(undone, firsts[len(linear) :], strict=True):
@@ -168,7 +176,7 @@ class Reverse(Transposer):
         """A cotangent that has a dense term goes through the arms, so that they can update it in place."""
         trace = current()
         tape = self.tape
-        outside = self.linear_inside(op)
+        outside = self.linear_from_outside(op)
         given = {
             k: (self.cotangents[y].may_be_unused, self.take(y))
             for k, y in enumerate(op.results)
@@ -177,7 +185,7 @@ class Reverse(Transposer):
         so_far = {x: self.take(x) for x in outside if x in self.cotangents and not self.cotangents[x].is_sparse}
         written = {result.index: tape.restored(result) for result in op.results if result in self.undone}
         originals = [cast(SSAValue, undoing.earlier_version(op, position, set())) for position in written]
-        slots = [*map(self.slot, outside), *(TensorForm(x.sizes, x.dtype, False) for x in written.values())]
+        forms = [*map(self.form, outside), *(TensorForm(x.sizes, x.dtype, False) for x in written.values())]
         selector = tape.value(op.operands[0])
         arms = list[Block]()
         for block in blocks(op):
@@ -193,13 +201,13 @@ class Reverse(Transposer):
                 trace.add(
                     ctl.YieldOp(
                         [
-                            slot.put(ops.as_shape(x, cast(tuple[Expr, ...], slot.sizes)))
-                            for slot, x in zip(slots, found, strict=True)
+                            form.put(ops.as_shape(x, cast(tuple[Expr, ...], form.sizes)))
+                            for form, x in zip(forms, found, strict=True)
                         ]
                     )
                 )
             arms.append(scope.block)
-        results = list(map(TensorForm.take, slots, trace.add(type(op)(selector, arms)).results))
+        results = list(map(TensorForm.take, forms, trace.add(type(op)(selector, arms)).results))
         for value, x in zip(outside, results, strict=False):
             self.add(value, x, may_be_unused=True)
         for value, x in zip(originals, results[len(outside) :], strict=True):
@@ -214,25 +222,25 @@ class Reverse(Transposer):
         copies = {value: self.tape.value(value) for value in editing.used_inside(op) if value not in self.linear}
         if index is not None:
             copies[block.args[0]] = trace.index(index)
-        steps = [inner.clone(copies) for inner in list(block.ops)[:-1]]
-        trace.scope.block.add_ops(steps)
-        for send in [inner for inner in editing.all_ops(steps) if isinstance(inner, ctl.SendOp)]:
+        forward_ops = [inner.clone(copies) for inner in list(block.ops)[:-1]]
+        trace.scope.block.add_ops(forward_ops)
+        for send in [inner for inner in editing.all_ops(forward_ops) if isinstance(inner, ctl.SendOp)]:
             erase(send)
         self.linear.update([copy for value, copy in copies.items() if value in self.linear])
-        return steps, copies
+        return forward_ops, copies
 
     def checkpoint(self, op: ctl.BranchOp) -> None:
         """Run the ops again, and transpose that copy. The first run stays in its switch, out of reach of `cse`."""
-        steps, copies = self.repeated(op)
+        forward_ops, copies = self.repeated(op)
         for result, yielded in zip(op.results, ctl.yielded(op.regions[0].block), strict=True):
             if result in self.cotangents:
                 self.cotangents[copies.get(yielded, yielded)].absorb(self.cotangents.pop(result))
-        self.run(steps)
+        self.run(forward_ops)
 
     def map(self, op: ten.MapOp) -> None:
         """The reverse is a map too, unless its rows would each need a large cotangent for a value that they share."""
         count = self.tape.exprs(op)[0][1]
-        outside = self.linear_inside(op)
+        outside = self.linear_from_outside(op)
         given = {
             k: (self.cotangents[y].may_be_unused, self.take(y))
             for k, y in enumerate(op.results)
@@ -242,13 +250,13 @@ class Reverse(Transposer):
         shared = [value for value in outside if value not in own_rows]
 
         def transpose_row(index: Expr, skipped: Sequence[Operation]) -> dict[SSAValue, SSAValue]:
-            steps, copies = self.repeated(op, index)
+            forward_ops, copies = self.repeated(op, index)
             for position, (may_be_unused, x) in given.items():
                 yielded = ctl.yielded(op.body.block)[position]
                 row = ops.gather(x, [ops.from_expr(index)], [0])
                 self.add(copies.get(yielded, yielded), row, may_be_unused=may_be_unused)
             left_out = {copies[each.results[0]].owner for each in skipped}
-            self.run([step for step in steps if step not in left_out])
+            self.run([step for step in forward_ops if step not in left_out])
             return copies
 
         def in_turn(index: Expr, carries: Sequence[Tracer]) -> list[Tracer]:

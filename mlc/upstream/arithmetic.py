@@ -148,10 +148,11 @@ for _name in FUNCTIONS:
 @rule("arith.constant")
 def _constant(interpreter: Interpreter, op: Any) -> Tracer:
     dtype = dtype_of(op.result.type)
-    if isinstance(op.result.type, IndexType):
-        return Tracer(current().scope, None, (), I64, expr=algebra.expr(op.value.value.data))
     if not isinstance(op.value, DenseIntOrFPElementsAttr):
-        return array(_wrapped([op.value.value.data], dtype).reshape(()))
+        number: Any = op.value.value.data
+        if isinstance(op.result.type, IndexType):
+            return Tracer(current().scope, None, (), I64, expr=algebra.expr(number))
+        return array(_wrapped([number], dtype).reshape(()))
     dense = cast(Any, op.value)
     shape = tuple(map(algebra.expr, dense.get_shape()))
     if dense.is_splat():

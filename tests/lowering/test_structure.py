@@ -117,6 +117,29 @@ def test_a_steady_loop_does_not_allocate(monkeypatch):
     assert allocated_by(lambda i, v: np.concatenate([v, v[:1]]), 1000) < 16  # it doubles
 
 
+@pytest.mark.parametrize(
+    "grow",
+    [
+        lambda i, v: np.concatenate([np.full(1, i), v]) if i % 2 else np.concatenate([v, np.full(1, -i)]),
+        lambda i, v: np.concatenate([v, np.full(i % 3, i)]),
+        lambda i, v: np.concatenate([v, np.zeros(i % 5, v.dtype)]) if i % 2 else v,
+    ],
+    ids=["at both ends", "by a run of one value", "sometimes by zeros"],
+)
+def test_an_array_that_grows_is_seldom_copied(grow):
+    def grown(v, steps):
+        for i in range(steps):
+            v = grow(i, v)
+        return v
+
+    start = np.arange(3)
+    executable = mlc.compile(mlc.jit(grown).trace(start, 1))
+    np.testing.assert_array_equal(executable(start, 2000), grown(start, 2000))
+    kernels = executable.profile(start, 2000).kernels
+    assert not any("concat" in kernel.ops for kernel in kernels)
+    assert sum(kernel.calls for kernel in kernels) < 2000 + 50  # a write in each step, and a few moves
+
+
 def diamonds(x, depth):
     for _ in range(depth):
         x = np.sin(x) * x + x

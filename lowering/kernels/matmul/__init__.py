@@ -23,7 +23,7 @@ from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul import single_row
 from mlc.lowering.kernels.matmul.arithmetic import multiply_add
-from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, Blocks, RegisterTile, Step, Steps
+from mlc.lowering.kernels.matmul.blocking import MAX_STEP_TERMS, Blocks, RegisterTile, Step, Steps
 from mlc.lowering.kernels.matmul.factors import Fetch, Left, Panels, Right, Rows
 
 
@@ -73,7 +73,7 @@ class _Product:
         if isinstance(self.op, ten.PartialDotOp):
             start = outer[0] * self.op.block.data
             return Steps(start, minimum(self.op.block.data, self.depth - start), unit=unit)
-        return Steps(ZERO, self.depth, self.left.run, unit, DEPTH_BLOCK * self.tile.group)
+        return Steps(ZERO, self.depth, self.left.run, unit, MAX_STEP_TERMS * self.tile.group)
 
     def block(self, outer: Index, down: Expr, left: Expr, columns: Expr) -> None:
         """Build one block: the one in row `down` of the grid, which has `columns` columns from `left` on."""

@@ -2,15 +2,15 @@
 
 - A register tile is the few rows and columns of the result whose sums stay in registers.
 - A step is the stretch of the inner axis that a tile adds up before it goes back to memory.
-- A block is a rectangle of tiles. It is one task for a thread, and its part of the right side stays in the cache.
+- A block is a rectangle of tiles. A thread takes one at a time, and its part of the right side stays in the cache.
 
     for each block, in parallel:
         for each step along the inner axis:
             for each tile of the block:
                 result[tile] += lhs[tile's rows, step] @ rhs[step, tile's columns]
 
-Only the steps decide the order of the additions, and they follow from the operands alone. So a result does not depend
-on the number of threads.
+Only the steps decide the order of the additions, and they follow from the operands' types alone. So a result does not
+depend on the number of threads.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from mlc.base.target import Target
 from mlc.dialects import tensor as ten
 from mlc.dialects import types
 
-DEPTH_BLOCK = 256  # the most terms in a step
+MAX_STEP_TERMS = 256  # the most terms in a step
 BLOCK_BYTES = 512  # the width of a block, at which one step of the right side fits the second-level cache
 NARROW_BYTES = 128  # the least width of a tall block that packs its right side
-BLOCK_TILES = 24  # the height of a block, in tiles
+BLOCK_TILES = 24  # the usual height of a block, in tiles
 PACKING_TILES = 48  # the height of a block that packs its right side, which more rows must pay for
 ENOUGH_TASKS = 16  # for threads to share evenly
-TILE_ROWS = (6, 5, 4)  # the heights to choose from: each row takes an address register, and 8 sums hide an FMA
+TILE_ROWS = (6, 5, 4)  # the heights to choose from: each row takes an address register, and fewer leave FMAs waiting
 PAIRED_BYTES_ROWS = 4  # the height where multiplying bytes takes two instructions, and so more registers
 _TILE_OVERHEAD = 0.2  # what a tile costs beyond its rows, in rows
 _REGISTERS_PER_VECTOR = 8  # one column of vectors takes 6 for its sums, and 2 for operands
@@ -89,7 +89,7 @@ class Step(NamedTuple):
     terms: Expr
     most: int  # a static bound on runs * terms
     first_run: Expr  # the number of its first run
-    skipped: Expr  # how many terms of that run come before `first`
+    skipped: Expr  # how many terms of that run come before `first`, plus the axis's `start`
 
 
 class Steps:
@@ -100,7 +100,7 @@ class Steps:
     """
 
     def __init__(
-        self, start: Expr, depth: Expr, run: int | None = None, unit: int = 1, most: int = DEPTH_BLOCK
+        self, start: Expr, depth: Expr, run: int | None = None, unit: int = 1, most: int = MAX_STEP_TERMS
     ) -> None:
         """The axis has `depth` terms from `start`. A step has up to about `most`, and a piece a multiple of `unit`."""
         self.start = start
@@ -161,6 +161,8 @@ class Blocks(NamedTuple):
         """
         row_tiles = self.row_tiles.value or 0
         row_blocks = self.row_blocks.value or 0
+        if not row_blocks:
+            return self
         columns = self.columns
         may_be_narrow = packs and row_tiles >= _TALL_TILES
         narrowest = max(tile.columns, NARROW_BYTES // tile.itemsize) if may_be_narrow else 2 * tile.columns

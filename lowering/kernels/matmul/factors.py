@@ -24,7 +24,7 @@ from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.shuffles import transposed
 from mlc.lowering.kernels.elements import Elements
 from mlc.lowering.kernels.matmul import decoding
-from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, RegisterTile, Step
+from mlc.lowering.kernels.matmul.blocking import MAX_STEP_TERMS, RegisterTile, Step
 from mlc.lowering.kernels.matmul.decoding import Decoder
 
 Rows: TypeAlias = Callable[[int, Expr, Expr], Val]  # (row of the tile, run, term) -> a scalar, or a word of terms
@@ -77,7 +77,7 @@ class Left(_Factor):
         self.run = None if is_plain else contiguous_run(op.lhs, elements.sizes)
         length = self.shape[-1] if self.run is None else algebra.expr(self.run)
         has_whole_words = length % tile.group == 0
-        if not has_whole_words and not algebra.proves_le(self.shape[-1], DEPTH_BLOCK):
+        if not has_whole_words and not algebra.proves_le(self.shape[-1], MAX_STEP_TERMS):
             self.run = None  # or a step would end inside a word
         self.layout = None
         if self.can_load and has_whole_words and (self.run or self.strides[1] == 1):

@@ -13,7 +13,7 @@ from mlc.dialects import tensor as ten
 from mlc.lowering.analysis.access import Index
 from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.kernels.matmul.arithmetic import multiply_add
-from mlc.lowering.kernels.matmul.blocking import DEPTH_BLOCK, Steps
+from mlc.lowering.kernels.matmul.blocking import MAX_STEP_TERMS, Steps
 from mlc.lowering.kernels.matmul.factors import Left, Right
 
 CHAINS = 4  # of sums for each vector, which hide one another's latency
@@ -53,7 +53,7 @@ def _panel_sums(op: ten.ProductOp, row: Callable[[Expr], Val], right: Right, bat
     chains = next((count for count in (CHAINS, 2) if depth % (count * tile.group) == 0), 1)
     unit = chains * tile.group
     zero = k.const(0, widened(op.dtype)).spread(tile.lanes)
-    steps = Steps(ZERO, depth, unit=unit, most=DEPTH_BLOCK * unit)
+    steps = Steps(ZERO, depth, unit=unit, most=MAX_STEP_TERMS * unit)
     totals = [k.var(zero) for _ in tile.starts]
     with k.range(0, steps.count) as number:
         step = steps.at(number)

@@ -245,7 +245,8 @@ def _with_room(array: Tracer, count: Expr) -> Tracer:
     """The array with at least so many rows."""
 
     def doubled() -> Tracer:
-        spare = ops.full((algebra.maximum(count, _FIRST_CAPACITY), *array.sizes[1:]), 0, array.dtype)
+        added = algebra.maximum(array.sizes[0], count, _FIRST_CAPACITY)
+        spare = ops.full((added, *array.sizes[1:]), 0, array.dtype)
         return ops.concat([array, spare], 0)
 
     is_full = algebra.less(array.sizes[0], count)

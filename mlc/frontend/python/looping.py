@@ -1,8 +1,9 @@
 """Python's loops.
 
 A loop is first tried as plain Python, which succeeds if it computes nothing but constants. Otherwise it is rolled: its
-body is traced once, into a `ctl.for`, or a `ctl.while` if it can be left early. It is unrolled only if it is short and
-simple, or if its body needs a Python value from each iteration.
+body is traced once, into a `ctl.for`, or a `ctl.while` if it can be left early or its end moves. It is unrolled if it
+is short and simple, if it runs over Python objects, or if it cannot be rolled, as when each iteration needs a Python
+value.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ MAX_PURE_ITERATIONS = 512  # of a nest that is run while tracing
 SHORT = 32  # iterations; a longer loop is unrolled only if it has to be
 MAX_UNROLLED_ARRAY_OPS = 1500  # in all iterations of a short loop over whole arrays, which then fuse
 MAX_UNROLLED_OTHER_OPS = 64  # in those of any other short loop
-MAX_LAST_RESORT = 1024  # iterations
+MAX_LAST_RESORT = 1024  # iterations of a loop that is unrolled to get past a refusal
 _MAX_ATTEMPTS = 40
 _COUNTER = TensorForm((), I64, False)
 
@@ -63,10 +64,10 @@ class Loop:
     status: Status
     start: Expr = algebra.ZERO
     stop: Callable[[], Expr] | None = None  # it is asked anew if the body can change it. None for no end
-    outline: Outline = UNKNOWN
-    prefers_unrolling: bool = False
+    outline: Outline = UNKNOWN  # the assignments, writes and exits that the body's source shows
+    prefers_unrolling: bool = False  # as over a list of Python objects, which has a `stop`
     is_promised: bool = False  # whether the user says that the iterations are independent
-    join: Hashable = field(default_factory=lambda: session().join)
+    join: Hashable = field(default_factory=lambda: session().join)  # identifies this loop from one trace to the next
     place: Place = field(default_factory=places.current_place)
 
     @property
@@ -236,7 +237,7 @@ class _Rolling:
         self.carried = Joined()
         self.entering: dict[Variable, Form] = {}  # the form of each carry before the first iteration
         self.leaving: dict[Variable, Form] = {}  # and at the end of the body
-        self.traded: Sequence[Variable] = ()  # the names that are carried together, as one `Traded`
+        self.traded: Sequence[Variable] = ()  # the names that may swap arrays, so are carried as one `Traded`
         self.has_fixed_stop = self.stop is not None
         self.goes_on = True  # unless the body raises on every path
         self.growth: dict[Variable, int] = {}  # of the lists that each iteration makes longer by the same number

@@ -106,7 +106,8 @@ class Driver:
 
     def get(self, handle: int, kind: type[T]) -> T:
         if not isinstance(item := self.objects.get(handle), kind):
-            raise Refusal(Status.INVALID_HANDLE, f"{handle:#x} is not the handle of a live {kind.__name__.lower()}")
+            noun = kind.__name__.removeprefix("Simulated").lower()
+            raise Refusal(Status.INVALID_HANDLE, f"{handle:#x} is not the handle of a live {noun}")
         return item
 
     def count(self, **counts: int) -> None:

@@ -51,7 +51,7 @@ def encode(module: ModuleOp, format: str) -> bytes:
 
 def _prepared(module: ModuleOp, format: str) -> func.FuncOp:
     function = signature.entry_function(module)
-    if not isinstance(function, func.FuncOp) or signature.INPUTS in function.attributes:
+    if not isinstance(function, func.FuncOp) or signature.is_bufferized(function):
         raise UnsupportedError(f"a .{format} file holds tensors, and this module has been lowered further")
     for name in signature.labels(function):
         message = f"a .{format} file cannot hold the result {name!r}, which is strings"

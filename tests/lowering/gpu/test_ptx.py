@@ -60,7 +60,7 @@ def test_every_scalar_function_and_cast_assembles(dtype, tmp_path):
     functions = [f for f in SCALAR_FUNCTIONS.values() if np.dtype(dtype).kind in f.kinds]
 
     def everything(x, y):
-        applied = [getattr(mlc if f.name == "erf" else np, f.numpy)(*(x, y)[: f.arity]) for f in functions]
+        applied = [getattr(np if hasattr(np, f.numpy) else mlc, f.numpy)(*(x, y)[: f.arity]) for f in functions]
         return *applied, *(x.astype(other) for other in DTYPES)
 
     assemble(mlc.jit(everything).trace(*[mlc.Spec((100,), dtype)] * 2), "sm_80", tmp_path)
