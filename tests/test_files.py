@@ -87,6 +87,7 @@ def test_saving_loses_nothing(module, tmp_path, name):
     assert os.listdir(tmp_path) == [name]
 
 
+@pytest.mark.slow
 def test_a_long_module_pickles():
     chain = "".join(f"%x{n + 1} = ten.neg %x{n} : tensor<f32>\n" for n in range(2500))
     long = mlc.parse(f"func.func @main(%x0: tensor<f32>) -> tensor<f32> {{ {chain} func.return %x2500 : tensor<f32> }}")

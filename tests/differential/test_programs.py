@@ -11,7 +11,7 @@ from tests.differential.search import Series
 from tests.differential.workers import Workers
 from tests.helpers import DTYPES, op_names
 
-SEED, GROUP, QUICK, SLOW = 0, 20, 160, 200
+SEED, GROUP, QUICK, SLOW = 0, 20, 60, 300
 SHRINK_SECONDS = 20
 FIRSTS = [n if n < QUICK else pytest.param(n, marks=pytest.mark.slow) for n in range(0, QUICK + SLOW, GROUP)]
 

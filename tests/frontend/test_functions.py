@@ -87,6 +87,7 @@ UNDISPATCHED = re.compile(
 )
 
 
+@pytest.mark.slow
 def test_numpy_spellings_trace_to_the_same_program():
     inputs = cases.arrays("float32") | {"x": sample("float32", 2, 3), "y": sample("float32", 3), "n": sample("int8", 3)}
     integers = {name: inputs[name].astype("int32") for name in "xy"}

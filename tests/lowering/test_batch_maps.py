@@ -137,7 +137,7 @@ def test_each_rule_keeps_the_meaning(group, sizes):
         check_batching(module, *chosen)
 
 
-@pytest.mark.parametrize("sizes", ["static", "named"])
+@pytest.mark.parametrize("sizes", ["static", pytest.param("named", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("group", BODIES)
 def test_compiled_batches_agree_with_numpy(group, sizes):
     expressions, arrays = lines(BODIES[group]), list(inputs(19).values())
@@ -161,7 +161,7 @@ STEPS = lines("""
 """)
 
 
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(s, marks=pytest.mark.slow) for s in range(12, 200))])
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(s, marks=pytest.mark.slow) for s in range(4, 200))])
 def test_a_random_body_keeps_its_meaning(seed):
     rng = random.Random(seed)
     steps = [(rng.choice(STEPS), rng.randrange(n), rng.randrange(n)) for n in range(2, 9)]

@@ -64,8 +64,14 @@ def saved_results(path):
         return tuple(results.values())
 
 
-@pytest.mark.parametrize("rows", [6, pytest.param("n", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize(
+    ("program", "rows"),
+    [
+        pytest.param(program, rows, marks=() if (program, rows) == (weights_and_math, 6) else pytest.mark.slow)
+        for program in PROGRAMS
+        for rows in (6, "n")
+    ],
+)
 def test_each_stage_prints_parses_and_resumes(program, rows, files):
     specs = [mlc.Spec((rows, 40), "bool"), mlc.Spec((rows, 40), "float32")]
     compiled = mlc.jit(lambda mask, x: program(mlc, mask, x), specs=specs)
@@ -84,6 +90,7 @@ def test_each_stage_prints_parses_and_resumes(program, rows, files):
     assert len(seen) >= 6
 
 
+@pytest.mark.slow
 def test_the_commands_pipe_into_each_other(files):
     compiled = mlc.jit(lambda mask, x: control_flow(mlc, mask, x))
     compiled.trace(**INPUTS).save(files / "input.mlir")
@@ -125,6 +132,7 @@ def test_dump_ir_writes_every_stage(files, monkeypatch):
 
 @pytest.mark.usefixtures("any_vectors")
 @pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.slow
 def test_vectors_of_small_elements_stay_narrow_enough_to_parse(dtype):
     def function(x):
         return x.max(0), x[0, ::2] + 1, x[:, ::3].min(0), x[0, ::4] > 3, x[:, ::4].max()

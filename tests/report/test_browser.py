@@ -93,6 +93,7 @@ def test_it_follows_the_colour_scheme(opened):
         assert (text - background > 400) if is_dark else (background - text > 400)
 
 
+@pytest.mark.slow
 def test_a_long_program_builds_only_the_rows_in_view(opened):
     with mlc.Builder() as builder:
         x = builder.input("x", (64,), "float32")

@@ -168,6 +168,7 @@ def objects_generated(child):
     return int(output)
 
 
+@pytest.mark.slow
 def test_processes_fill_the_cache_together_and_a_later_one_generates_no_code(cache_folder, monkeypatch):
     """The runtime's own code is among the entries, so this also shows that it holds no address of its process."""
     monkeypatch.setenv("MLC_NUM_THREADS", "2")

@@ -26,6 +26,7 @@ def middle(x):
     return np.sort(np.cumsum(x))[len(x) // 2]
 
 
+@pytest.mark.slow
 def test_many_programs_share_one_budget():
     executables = []
     for count in range(1_500_000, 1_500_006):
@@ -47,6 +48,7 @@ def test_a_buffer_from_the_stash_is_not_also_a_live_result():
 
 
 @on_linux
+@pytest.mark.slow
 def test_a_burst_of_threads_leaves_the_budget_and_clear_caches_frees_that():
     code = """
         import threading
@@ -100,6 +102,7 @@ def test_clear_caches_frees_compilations_and_keeps_executables(compilations):
     assert len(compilations) == 3
 
 
+@pytest.mark.slow
 def test_clear_caches_while_other_threads_call():
     jitted, wrong, done = mlc.jit(middle), [], threading.Event()
 

@@ -16,6 +16,7 @@ COUNTING = """
 """
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_number_of_threads():
     code = """
         import hashlib

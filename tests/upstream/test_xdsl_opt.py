@@ -103,6 +103,7 @@ def test_it_runs_mlcs_pipelines(xdsl_opt):
     assert mlc.compile(module)(np.zeros(4, "float32"), 0).tolist() == [3] * 4
 
 
+@pytest.mark.slow
 def test_loops_are_the_same_for_every_cpu(program, capsys):
     texts = set()
     for cpu in ("x86-64-v2", "x86-64-v4", "aarch64"):
