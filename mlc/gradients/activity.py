@@ -54,9 +54,11 @@ class Flow:
                     self._sources[target].append(source)
 
     def varied_by(self, inputs: Iterable[SSAValue]) -> set[SSAValue]:
+        """The values that depend on any of these inputs."""
         return _reached(inputs, self._targets)
 
     def between(self, inputs: Iterable[SSAValue], results: Iterable[SSAValue]) -> set[SSAValue]:
+        """The active values: those that depend on an input, and that a result depends on."""
         return self.varied_by(inputs) & _reached(results, self._sources)
 
 

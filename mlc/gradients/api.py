@@ -81,6 +81,7 @@ def custom_vjp(f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> Cu
 
 
 def _function(f: Any) -> Any:
+    """The argument, checked to be something that can be differentiated."""
     with placing():
         if not callable(f) and not isinstance(f, Module):
             raise ArgumentError(f"expected a function, a Module or an Executable, not {type(f).__name__}")
@@ -88,6 +89,7 @@ def _function(f: Any) -> Any:
 
 
 def _positions(argnums: Any) -> int | tuple[int, ...]:
+    """`argnums`, checked, in a form that can be hashed."""
     is_several = issubclass(type_of(argnums), tuple | list | range)
     with placing():
         if any(type(position) is not int for position in (argnums if is_several else [argnums])):
@@ -108,7 +110,9 @@ def _new(kind: type[Derived], f: Any, argnums: int | tuple[int, ...], has_aux: b
     if isinstance(f, Executable):
         target = f._target  # pyright: ignore[reportPrivateUsage]
     function = kind(f, argnums, has_aux, target)
-    return Jitted(function, target, *((static_argnames, specs) if kind.takes_arguments_of_f else ((), None)))
+    if not kind.takes_arguments_of_f:
+        return Jitted(function, target, (), None)
+    return Jitted(function, target, static_argnames, specs)
 
 
 recent = functools.lru_cache(maxsize=32, typed=True)(_new)

@@ -46,6 +46,12 @@ def _plus(first: Tracer | None, second: Tracer) -> Tracer:
 
 @dataclass
 class Cotangent:
+    """The terms of one value's cotangent so far.
+
+    `dense` is the sum of those that cover the whole tensor, and `holed` has those that cover all but a box. `boxes`
+    holds the terms for slices, and `updates` any others, each as a function that adds it to a tensor.
+    """
+
     dense: Tracer | None = None
     holed: list[Holed] = field(default_factory=list[Holed])
     boxes: dict[Box, Tracer] = field(default_factory=dict[Box, Tracer])
@@ -55,6 +61,7 @@ class Cotangent:
 
     @property
     def is_sparse(self) -> bool:
+        """Whether no term covers the whole tensor."""
         return self.dense is None and not self.holed
 
     def add(self, term: Tracer, *, may_be_unused: bool) -> None:
@@ -65,6 +72,7 @@ class Cotangent:
         self.boxes[box] = _plus(self.boxes.get(box), term)
 
     def absorb(self, other: "Cotangent") -> None:
+        """Add all the terms of another cotangent."""
         if other.dense is not None:
             self.add(other.dense, may_be_unused=other.may_be_unused)
         for box, term in other.boxes.items():
@@ -73,7 +81,7 @@ class Cotangent:
         self.updates += other.updates
 
     def total(self, shape: Callable[[], Shape], dtype: DType) -> Tracer:
-        """The shape is asked for only if no term has it."""
+        """The sum of the terms. `shape` is called only if no term has the shape, since that may add to the tape."""
         boxes = dict(self.boxes)
         found = self.dense
         for whole, box, inside in self.holed:

@@ -81,6 +81,7 @@ class Derived(Wrapper):
             return exports.adopted(self.derive(args, kwargs))
 
     def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """What a call of the derivative gives."""
         raise NotImplementedError
 
     def evaluate(self, args: Sequence[Any], kwargs: Mapping[str, Any], argnums: int | tuple[int, ...]) -> Evaluation:
@@ -105,6 +106,7 @@ class Derived(Wrapper):
 
 
 def _positions(argnums: Sequence[int], count: int) -> list[int]:
+    """The positions that `argnums` names among `count` arguments, none of them negative."""
     for position in argnums:
         if not -count <= position < count:
             raise ArgumentError(f"argnums has {position}, but the call passes {count} arguments by position")
@@ -121,6 +123,8 @@ def _require_real(results: Sequence[Tracer], what: str) -> None:
 
 
 class ValueAndGradient(Derived):
+    """What `value_and_grad` makes: the function runs once, and then its reverse pass from the cotangent 1."""
+
     def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         evaluation = self.evaluate(args, kwargs, self._argnums)
         hint = "Sum it, pass the rest on with has_aux, or use jacobian."
@@ -141,10 +145,13 @@ class ValueAndGradient(Derived):
         return self.arranged(evaluation, evaluation.parameters.derivative(gradient))
 
     def arranged(self, evaluation: Evaluation, gradient: Any) -> Any:
+        """What the call returns, given the gradient."""
         return self.with_aux(evaluation.value, evaluation), gradient
 
 
 class Gradient(ValueAndGradient):
+    """What `grad` makes."""
+
     def arranged(self, evaluation: Evaluation, gradient: Any) -> Any:
         return self.with_aux(gradient, evaluation)
 
@@ -191,7 +198,8 @@ class Pushforward(Derived):
 
     def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         primals, tangents = args
-        expected, given = Parameters(primals).tensors, Parameters(tangents).tensors
+        expected = Parameters(primals).tensors
+        given = Parameters(tangents).tensors
         if len(expected) != len(given) or len(primals) != len(tangents):
             raise ArgumentError(
                 f"jvp has {len(expected)} arrays among the primals, and {len(given)} among the tangents"

@@ -44,10 +44,10 @@ def used_inside(op: Operation) -> list[SSAValue]:
     return [value for value in dict.fromkeys(used) if not op.is_ancestor(value.owner)]
 
 
-def used_by(steps: Sequence[Operation]) -> list[SSAValue]:
-    """The values that a row of ops uses and does not define."""
-    defined = {result for op in steps for result in op.results}
-    return list(dict.fromkeys(value for op in steps for value in captured(op) if value not in defined))
+def used_by(forward_ops: Sequence[Operation]) -> list[SSAValue]:
+    """The values that some consecutive ops use and do not define."""
+    defined = {result for op in forward_ops for result in op.results}
+    return list(dict.fromkeys(value for op in forward_ops for value in captured(op) if value not in defined))
 
 
 def copy_of(x: Tracer) -> Tracer:
@@ -57,6 +57,7 @@ def copy_of(x: Tracer) -> Tracer:
 
 
 def is_defined_inside(op: Operation, sizes: Iterable[Expr]) -> bool:
+    """Whether any of the sizes depends on a value from inside the op."""
     return any(op.is_ancestor(var.payload.owner) for size in sizes for var in size.vars)
 
 
@@ -106,14 +107,17 @@ def steady_sizes(op: Operation, position: int) -> tuple[Expr | None, ...]:
 
 
 def add_result(op: Operation, like: SSAValue) -> OpResult:
-    """The caller makes each region yield one more value."""
+    """Give an op one more result. The caller makes each region yield one more value."""
     result = OpResult(like.type, op, len(op.results))
     op.results = SSAValues([*op.results, result])
     return result
 
 
 def add_carry(loop: ctl.LoopOp, init: SSAValue) -> tuple[BlockArgument, OpResult]:
-    """The carry as the body gets it, and its result. The caller makes the body yield one more value."""
+    """Give a loop one more carry, and return its argument in the body and its result.
+
+    The caller makes the body yield it.
+    """
     count = len(loop.results)
     loop.operands = [*loop.operands[:count], init, *loop.operands[count:]]
     arguments = [block.insert_arg(init.type, len(block.args)) for block in blocks(loop)]
@@ -121,6 +125,7 @@ def add_carry(loop: ctl.LoopOp, init: SSAValue) -> tuple[BlockArgument, OpResult
 
 
 def yield_too(block: Block, value: SSAValue) -> None:
+    """Let a block yield one more value."""
     end = ctl.terminator(block)
     end.operands = [*end.operands, value]
 
@@ -137,6 +142,8 @@ def erase_values(ops: Sequence[Operation], values: Container[SSAValue]) -> None:
 
 
 def _drop_results(op: Operation, dropped: set[int]) -> None:
+    """Remove the results at these positions from an op with regions, and their carries and yields."""
+
     def kept(values: Iterable[SSAValue]) -> list[SSAValue]:
         return [value for position, value in enumerate(values) if position not in dropped]
 

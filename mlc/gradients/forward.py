@@ -43,6 +43,8 @@ def as_tracer(value: SSAValue) -> Tracer:
 
 
 class Forward:
+    """Adds the ops for the tangent of each active value, starting from the `seeds`, which are the inputs' tangents."""
+
     def __init__(self, active: set[SSAValue], seeds: Mapping[SSAValue, SSAValue], *, defers_calls: bool) -> None:
         """With `defers_calls`, a linear call is not made, but marked for reverse mode to make its transpose."""
         self.active = active
@@ -51,14 +53,14 @@ class Forward:
         self.deferred: dict[str, tuple[LinearCall, int]] = {}  # by its mark's name, with its number of tangents
         self.added: list[Operation] = []
 
-    def run(self, steps: Sequence[Operation]) -> None:
-        for op in steps:
+    def run(self, forward_ops: Sequence[Operation]) -> None:
+        for op in forward_ops:
             is_active = any(value in self.active for value in _defined_by(op))
             if is_active and not any(result in self.tangents for result in op.results):
                 self.visit(op)
 
     def tangent(self, value: SSAValue) -> SSAValue:
-        """Zeros, if the value has none."""
+        """The tangent of a value, or zeros if it has none."""
         if value in self.tangents:
             return self.tangents[value]
         shape = current().sizes.shape(value) if types.is_tensor(value) else ()
@@ -72,12 +74,15 @@ class Forward:
     def call(
         self, call: LinearCall, tangents: Sequence[Tracer], coefficients: Sequence[Tracer], like: Sequence[Tracer]
     ) -> Sequence[Tracer]:
+        """Apply a linear call to tangents, or leave a mark that stands for it. `like` has the types of its results."""
         if not self.defers_calls:
             return call.function(tangents, coefficients)
-        self.deferred[name := f"linear call {len(self.deferred)}"] = call, len(tangents)
+        name = f"linear call {len(self.deferred)}"
+        self.deferred[name] = call, len(tangents)
         return ops.with_rule(name, [ops.empty(x.sizes, x.dtype) for x in like], [*tangents, *coefficients])
 
     def define(self, site: Site, op: Operation, tangents: Sequence[Tracer | None]) -> None:
+        """Take what a rule has given as the tangents of the op's results, in those results' shapes and dtypes."""
         for result, y, tangent in zip(op.results, site.results, tangents, strict=True):
             if tangent is not None and result in self.active:
                 sized = ops.as_shape(tangent, y.sizes) if tangent.ndim == y.ndim else ops.broadcast(tangent, y.sizes)
@@ -85,6 +90,7 @@ class Forward:
 
     @singledispatchmethod
     def visit(self, op: Operation) -> None:
+        """Add the ops for the tangents of an op's results, behind it."""
         with inserting(after(op.results[0]), op) as block, placing():
             if primitives.is_linear(op):
                 self.repeat(op)
@@ -94,7 +100,7 @@ class Forward:
             self.added += block.ops
 
     def repeat(self, op: Operation) -> None:
-        """A linear op, once more on the tangents."""
+        """Apply a linear op once more, to the tangents of its operands."""
         trace = current()
         copy = op.clone_without_regions({x: self.tangent(x) for x in op.operands if is_continuous(x)})
         self.tangents[op.results[0]] = trace.add(copy).results[0]
@@ -112,8 +118,9 @@ class Forward:
 
     @visit.register
     def loop(self, op: ctl.LoopOp) -> None:
+        """Let a loop carry the tangent of each active carry."""
         body = op.body.block
-        steps = list(body.ops)
+        forward_ops = list(body.ops)
         positions = [
             k for k, pair in enumerate(zip(op.carries, op.results, strict=True)) if self.active.intersection(pair)
         ]
@@ -122,10 +129,11 @@ class Forward:
                 carry, result = editing.add_carry(op, self.tangent(op.inits[position]))
             self.receive(op, position, op.carries[position], carry)
             self.receive(op, position, op.results[position], result)
-        self.finish(op, body, steps, positions)
+        self.finish(op, body, forward_ops, positions)
 
     @visit.register
     def branch(self, op: ctl.BranchOp | ten.MapOp) -> None:
+        """Let a branch or a map give the tangent of each active result."""
         positions = [result.index for result in op.results if result in self.active]
         for block in blocks(op):
             self.finish(op, block, list(block.ops), positions)
@@ -139,9 +147,9 @@ class Forward:
             else:
                 self.receive(op, position, op.results[position], result)
 
-    def finish(self, op: Operation, block: Block, steps: Sequence[Operation], positions: Sequence[int]) -> None:
+    def finish(self, op: Operation, block: Block, forward_ops: Sequence[Operation], positions: Sequence[int]) -> None:
         """Differentiate a region, and let it yield the tangents of the values at these positions."""
-        self.run(steps)
+        self.run(forward_ops)
         with inserting(before_end(block), op):
             for position in positions:
                 editing.yield_too(block, self.tangent(ctl.yielded(block)[position]))

@@ -32,7 +32,7 @@ def _nonzero(x: Tracer) -> Tracer:
 
 
 def _slope_of_power(base: Tracer, exponent: Tracer) -> Tracer:
-    """0 for the exponent 0, even where the base is 0 too."""
+    """The derivative of base ** exponent by the base. It is 0 for the exponent 0, even where the base is 0 too."""
     return exponent * base ** fn.where((exponent == 0) & (base == 0), 1, exponent - 1)
 
 

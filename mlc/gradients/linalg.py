@@ -58,6 +58,7 @@ def _reciprocal_gaps(values: Tracer) -> Tracer:
 
 
 def _solve(kind: str, site: Site) -> Tangents:
+    """From a @ x == b follows a @ dx == db - da @ x."""
     a, _, *factors = site.operands
     da, db, *_ = site.tangents
     [x] = site.results
@@ -74,6 +75,7 @@ def _slogdet(site: Site) -> Tangents:
 
 
 def _det(site: Site) -> Tangents:
+    """The tangent of a determinant is trace(adjugate(a) @ da), which holds for a singular matrix too."""
     a, *factors = site.operands
     return [(site.tangent(0) * systems.adjugate(a, factors).mT).sum((-2, -1))]
 
@@ -86,6 +88,7 @@ def _adjugate(site: Site) -> Tangents:
 
 
 def _lu(site: Site) -> Tangents:
+    """With F = inv(L) @ P @ da @ inv(U), dL is L times F's strict lower triangle, and dU its upper triangle times U."""
     a, pivots = site.operands
     [factors] = site.results
     arguments.require(a.shape[-2] == a.shape[-1], "lu_factor has a derivative only for a square matrix", "unsupported")
@@ -113,6 +116,7 @@ def _require_square(a: Tracer, what: str) -> None:
 
 
 def _qr(site: Site) -> Tangents:
+    """The tangents of Q and R. Q turns by a skew-Hermitian matrix, which keeps R's tangent upper triangular."""
     [a] = site.operands
     q, r = site.results
     da = site.tangent(0)
@@ -128,6 +132,9 @@ def _qr(site: Site) -> Tangents:
 
 
 def _eigh(site: Site) -> Tangents:
+    """An eigenvalue changes by v* @ da @ v, and its vector along each other one, divided by the gap between their
+    values.
+    """
     values, vectors = site.results if len(site.results) == 2 else factorizations.eigh(site.operands[0])
     moved = site.tangent(0) @ vectors
     tangents: Tangents = [(vectors.conj() * moved).real.sum(-2), None]
@@ -137,7 +144,10 @@ def _eigh(site: Site) -> Tangents:
 
 
 def _eig(site: Site) -> Tangents:
-    """An eigenvector has the length 1, and its largest element is real."""
+    """The tangents of eigenvalues and eigenvectors.
+
+    Each vector keeps the length 1, and its largest element stays real.
+    """
     values, vectors = site.results if len(site.results) == 2 else factorizations.complex_eig(site.operands[0], True)
     change = _solution(site, "general", vectors, site.tangent(0) @ vectors)
     tangents: Tangents = [_diagonal(change), None]
@@ -155,6 +165,7 @@ def _singular_values(site: Site) -> Tangents:
 
 
 def _svd(site: Site) -> Tangents:
+    """The tangents of U, the singular values and Vh. Those of the vectors are computed only if they are wanted."""
     [a] = site.operands
     whole_u, s, whole_vh = site.results
     da = site.tangent(0)

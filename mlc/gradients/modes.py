@@ -40,19 +40,19 @@ class Stretch:
             trace.differentiated.difference_update(self._inputs)
 
     @property
-    def steps(self) -> list[Operation]:
+    def traced_ops(self) -> list[Operation]:
         return editing.ops_from(self._start)
 
     def differentiate(
         self, tangents: Sequence[Tracer], results: Sequence[Tracer], *, defers_calls: bool
     ) -> tuple[Forward, list[SSAValue]]:
-        """Add the ops for the tangents. Gives those of the results."""
+        """Add the ops for the tangents, and give the pass that has done so with the tangents of the results."""
         trace = current()
         values = [trace.value(y) for y in results]
-        batch_maps(self.steps, trace.sizes)
+        batch_maps(self.traced_ops, trace.sizes)
         seeds = dict(zip(self._inputs, map(trace.value, tangents), strict=True))
-        forward = Forward(Flow(self.steps).between(seeds, values), seeds, defers_calls=defers_calls)
-        forward.run(self.steps)
+        forward = Forward(Flow(self.traced_ops).between(seeds, values), seeds, defers_calls=defers_calls)
+        forward.run(self.traced_ops)
         return forward, list(map(forward.tangent, values))
 
     def tangents(self, given: Sequence[Tracer], results: Sequence[Tracer]) -> list[Tracer]:
@@ -66,13 +66,13 @@ class Linearization:
     def __init__(self, stretch: Stretch, results: Sequence[Tracer]) -> None:
         trace = current()
         self._stretch = stretch
-        with editing.inserting(editing.after(stretch.steps[0].results[0]), stretch.steps[0]):
+        with editing.inserting(editing.after(stretch.traced_ops[0].results[0]), stretch.traced_ops[0]):
             seeds = [ops.empty(x.sizes, x.dtype) for x in stretch.inputs]
             self._seeds = [trace.value(seed) for seed in seeds]
         seeds = [trace.tensor(seed) for seed in self._seeds]
         self._forward, self._tangents = stretch.differentiate(seeds, results, defers_calls=True)
-        self._steps = stretch.steps
-        self._linear = Flow(self._steps).varied_by(self._seeds)
+        self._ops = stretch.traced_ops
+        self._linear = Flow(self._ops).varied_by(self._seeds)
 
     def transposed(self, cotangents: Sequence[Tracer | None]) -> list[Tracer]:
         """Reverse mode: the cotangents of the inputs, from those of the results. Any later scope can ask for it."""
@@ -80,14 +80,14 @@ class Linearization:
         for tangent, cotangent in zip(self._tangents, cotangents, strict=True):
             if cotangent is not None:
                 reverse.add(tangent, cotangent)
-        reverse.run(self._steps)
+        reverse.run(self._ops)
         return [
             ops.as_shape(reverse.take(seed), x.sizes) for seed, x in zip(self._seeds, self._stretch.inputs, strict=True)
         ]
 
     def erase(self, *elsewhere: Operation) -> None:
         """Erase the linear ops, with their copies in the stretch and `elsewhere`, and the slopes that none has read."""
-        editing.erase_values([*self._stretch.steps, *elsewhere], self._linear)
+        editing.erase_values([*self._stretch.traced_ops, *elsewhere], self._linear)
         for op in reversed(self._forward.added):
             if isinstance(op, ten.TensorOp) and op.parent is not None and op.result.first_use is None:
                 erase(op)

@@ -34,6 +34,7 @@ def is_linear(op: Operation) -> bool:
 
 @singledispatch
 def tangent_of(op: Operation, site: Site) -> Tracer | None:
+    """The tangent of an op's result, in ops that are linear in its operands' tangents. None is zero."""
     raise UnsupportedError(f"{op.name} has no derivative rule")
 
 
@@ -61,7 +62,11 @@ def _product_of_earlier(x: Tracer, axis: int) -> Tracer:
 
 @tangent_of.register
 def reduce(op: ten.ReduceOp, site: Site) -> Tracer:
-    """Elements that tie for an extreme share its derivative evenly. That of a product needs no division by a factor."""
+    """The tangent of a product or an extreme.
+
+    The slope of a factor is the product of the others, which is found without dividing. Elements that tie for an
+    extreme share its derivative evenly.
+    """
     [x] = site.operands
     [y] = site.results
     axes = op.axes.data
@@ -85,7 +90,8 @@ def scan(op: ten.ScanOp, site: Site) -> Tracer:
 
     def step(i: Tracer, tangents: Tracer) -> Tracer:
         at = current().expr(i)
-        previous, change = ops.narrow(y, 0, at - 1, 1), ops.narrow(tangents, 0, at - 1, 1)
+        previous = ops.narrow(y, 0, at - 1, 1)
+        change = ops.narrow(tangents, 0, at - 1, 1)
         result, element, own = (ops.narrow(each, 0, at, 1) for each in (y, x, tangents))
         row = of_total(change, result, previous, element) + of_element(own, result, previous, element)
         return ops.update_window(tangents, row, [at, *[0] * (x.ndim - 1)], [1] * x.ndim)
@@ -95,6 +101,7 @@ def scan(op: ten.ScanOp, site: Site) -> Tracer:
 
 @tangent_of.register
 def sort(op: ten.SortOp, site: Site) -> Tracer:
+    """The tangents are put in the order of their elements."""
     [x] = site.operands
     axis = op.axis.data
     order = ops.argsort(x, axis, op.is_descending, x.sizes[axis])

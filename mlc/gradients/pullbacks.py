@@ -33,12 +33,12 @@ class Linearized(Derived):
     def derive(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         evaluation = self.evaluate(args, kwargs, self._argnums)
         trace = current()
-        slots = [TensorForm(y.sizes, y.dtype, False) for y in evaluation.results]
+        forms = [TensorForm(y.sizes, y.dtype, False) for y in evaluation.results]
         with library_code():
             linearization = Linearization(evaluation.stretch, evaluation.results)
-            scope = Scope(trace, [slot.type for slot in slots])
+            scope = Scope(trace, [form.type for form in forms])
             with trace.discarding_on_error(scope), trace.inside(scope):
-                cotangents = linearization.transposed(list(map(TensorForm.take, slots, scope.block.args)))
+                cotangents = linearization.transposed(list(map(TensorForm.take, forms, scope.block.args)))
                 trace.add(ctl.YieldOp(list(map(trace.value, cotangents))))
             linearization.erase(*scope.block.ops)
             body, residuals = _closed(scope.block)

@@ -42,6 +42,8 @@ _LEAVING_OUT = (ten.WhereOp, ctl.BranchOp, ten.UpdateSliceOp, ten.ScatterOp)
 
 
 class Reverse(Transposer):
+    """Transposes ops with regions too, and calls of custom rules."""
+
     def __init__(self, linear: set[SSAValue], calls: Mapping[str, tuple[LinearCall, int]]) -> None:
         super().__init__(linear)
         self.calls = calls
@@ -55,6 +57,7 @@ class Reverse(Transposer):
         self.sweep(forward_ops)
 
     def sweep(self, forward_ops: Sequence[Operation]) -> None:
+        """Transpose, from the last to the first, each op whose result has a cotangent or is to be undone."""
         for op in reversed(forward_ops):
             if any(result in self.cotangents or result in self.undone for result in op.results):
                 with location(place_of(op)), placing():
@@ -80,6 +83,7 @@ class Reverse(Transposer):
                 self.step(cast(ten.TensorOp, op))
 
     def call(self, op: ten.WithRuleOp) -> None:
+        """Transpose the mark of a linear call, by the call's own transpose."""
         call, count = self.calls[op.rule.data]
         cotangents = [ops.as_shape(self.take(result), self.tape.shape(result)) for result in op.results]
         terms = call.transpose(cotangents, [self.tape.tensor(x) for x in op.arguments[count:]])
@@ -96,6 +100,11 @@ class Reverse(Transposer):
         with current().discarding_on_error(scope), current().inside(scope):
             yield
         self.cotangents = outer
+
+    def take_results(self, op: Operation) -> dict[int, tuple[bool, Tracer]]:
+        """For each result that has a cotangent, by its position: whether elements may be unused, and the cotangent."""
+        results = (result for result in op.results if result in self.cotangents)
+        return {y.index: (self.cotangents[y].may_be_unused, self.take(y)) for y in results}
 
     def linear_from_outside(self, op: Operation) -> list[SSAValue]:
         """The linear values that are defined outside the op, and used inside it."""
@@ -135,6 +144,7 @@ class Reverse(Transposer):
         return results[:count]
 
     def loop(self, op: ctl.LoopOp) -> None:
+        """Transpose a loop. Its reverse carries the cotangents of the linear carries, and the arrays that it undoes."""
         block = op.body.block
         tape = self.tape
         forward_ops = list(block.ops)
@@ -173,15 +183,14 @@ class Reverse(Transposer):
     # Branches
 
     def branch(self, op: ctl.BranchOp) -> None:
-        """A cotangent that has a dense term goes through the arms, so that they can update it in place."""
+        """Transpose a branch, into one with the same selector that gives the cotangents of the values from outside.
+
+        Such a cotangent that already has a dense term goes through the arms, so that they can update it in place.
+        """
         trace = current()
         tape = self.tape
         outside = self.linear_from_outside(op)
-        given = {
-            k: (self.cotangents[y].may_be_unused, self.take(y))
-            for k, y in enumerate(op.results)
-            if y in self.cotangents
-        }
+        given = self.take_results(op)
         so_far = {x: self.take(x) for x in outside if x in self.cotangents and not self.cotangents[x].is_sparse}
         written = {result.index: tape.restored(result) for result in op.results if result in self.undone}
         originals = [cast(SSAValue, undoing.earlier_version(op, position, set())) for position in written]
@@ -198,14 +207,9 @@ class Reverse(Transposer):
                     tape.provide(ctl.yielded(block)[position], x)
                 self.sweep(list(block.ops))
                 found = [*map(self.take, outside), *map(tape.restored, originals)]
-                trace.add(
-                    ctl.YieldOp(
-                        [
-                            form.put(ops.as_shape(x, cast(tuple[Expr, ...], form.sizes)))
-                            for form, x in zip(forms, found, strict=True)
-                        ]
-                    )
-                )
+                pairs = zip(forms, found, strict=True)
+                yielded = [form.put(ops.as_shape(x, cast(tuple[Expr, ...], form.sizes))) for form, x in pairs]
+                trace.add(ctl.YieldOp(yielded))
             arms.append(scope.block)
         results = list(map(TensorForm.take, forms, trace.add(type(op)(selector, arms)).results))
         for value, x in zip(outside, results, strict=False):
@@ -239,13 +243,9 @@ class Reverse(Transposer):
 
     def map(self, op: ten.MapOp) -> None:
         """The reverse is a map too, unless its rows would each need a large cotangent for a value that they share."""
-        count = self.tape.exprs(op)[0][1]
+        _, count = self.tape.exprs(op)[0]
         outside = self.linear_from_outside(op)
-        given = {
-            k: (self.cotangents[y].may_be_unused, self.take(y))
-            for k, y in enumerate(op.results)
-            if y in self.cotangents
-        }
+        given = self.take_results(op)
         own_rows = {value: reads for value in outside if (reads := _own_rows(value, op))}
         shared = [value for value in outside if value not in own_rows]
 
@@ -256,7 +256,7 @@ class Reverse(Transposer):
                 row = ops.gather(x, [ops.from_expr(index)], [0])
                 self.add(copies.get(yielded, yielded), row, may_be_unused=may_be_unused)
             left_out = {copies[each.results[0]].owner for each in skipped}
-            self.run([step for step in forward_ops if step not in left_out])
+            self.run([inner for inner in forward_ops if inner not in left_out])
             return copies
 
         def in_turn(index: Expr, carries: Sequence[Tracer]) -> list[Tracer]:

@@ -31,7 +31,9 @@ class Site:
     """Applies a linear call to tangents and coefficients. The last list has the sizes and dtypes of its results."""
 
     def tangent(self, position: int) -> Tracer:
-        x, tangent = self.operands[position], self.tangents[position]
+        """The tangent of an operand, with zeros in place of None."""
+        x = self.operands[position]
+        tangent = self.tangents[position]
         return ops.full(x.sizes, 0, x.dtype) if tangent is None else tangent
 
 

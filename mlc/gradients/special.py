@@ -10,12 +10,12 @@ from mlc.gradients.sites import Rule, Site, total
 
 
 def _with_slope(slope: Callable[[Tracer, Tracer], Tracer | float]) -> Rule:
-    """The slope is a function of the result and the first operand."""
+    """The rule for a function of one operand, whose slope is given as a function of its result and that operand."""
     return lambda site: [site.tangent(0) * slope(site.results[0], site.operands[0])]
 
 
 def _scaled(site: Site) -> list[Tracer | None]:
-    """The operands are x and the exponent of the power of two that multiplies it."""
+    """The rule for ldexp, whose operands are x and the exponent of the power of two that multiplies it."""
     x, exponent = site.operands
     return [site.tangent(0) * fn.ldexp(x.dtype.type(1), exponent)]
 
@@ -27,7 +27,10 @@ def _xlogy(site: Site) -> list[Tracer | None]:
 
 
 def _sum_of_powers(power: Callable[[Tracer], Tracer]) -> Rule:
-    """The logarithm of such a sum is smooth where the terms tie, though its formula has a kink there."""
+    """The rule for logaddexp and logaddexp2.
+
+    They are smooth where the terms tie, though their formula has a kink there.
+    """
 
     def rule(site: Site) -> list[Tracer | None]:
         [y] = site.results

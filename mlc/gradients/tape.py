@@ -48,7 +48,7 @@ _FEW = 16  # a guess at a trip count that the data decide
 
 
 @dataclass
-class _Frame:
+class _Reversal:
     """A block of the forward pass, while its reverse is being traced."""
 
     scope: Scope
@@ -58,20 +58,21 @@ class _Frame:
 
 
 def _guess(e: Expr, for_data: int) -> int:
+    """A guess at a size or a trip count, in which `for_data` stands for each number that is read from a tensor."""
+
     def guessed(var: Var) -> Expr:
+        is_counter_in_trip_count = for_data == _FEW and var.between
+        if is_counter_in_trip_count:
+            return algebra.expr(var.bounds[0])
         is_from_data = isinstance(var.payload.owner, ten.ExtractOp)
-        return algebra.expr(
-            var.bounds[0]
-            if for_data == _FEW and var.between
-            else min(var.bounds[1], for_data if is_from_data else _LARGE)
-        )
+        return algebra.expr(min(var.bounds[1], for_data if is_from_data else _LARGE))
 
     value = e.substitute(guessed).value or 0
     return value if value > 0 else for_data
 
 
 def element_count(value: SSAValue) -> int:
-    """A guess, which errs on the large side."""
+    """A guess at how many elements a value has, which errs on the large side."""
     return _guess(algebra.product(current().sizes.shape(value)), _LARGE) if types.is_tensor(value) else 1
 
 
@@ -85,19 +86,21 @@ def is_cheap(op: Operation | Block) -> bool:
     return isinstance(op, Elementwise | Movement | ten.GatherOp | ten.ComplexOp | ten.PartOp | sources)
 
 
-def _counted_trips(loop: ctl.ForOp) -> Expr:
+def _counted_iterations(loop: ctl.ForOp) -> Expr:
     start, stop = current().sizes.read(loop)[0]
     return algebra.maximum(algebra.ceildiv(stop - start, loop.step.data), 0)
 
 
 class Tape:
+    """Gives the reverse pass each value of the forward pass, and changes the forward pass to record what it must."""
+
     def __init__(self) -> None:
-        self._frames: dict[Block | None, _Frame] = {None: _Frame(current().scope, 1)}  # the innermost last
-        self._while_trips: dict[Operation, SSAValue] = {}
+        self._reversals: dict[Block | None, _Reversal] = {None: _Reversal(current().scope, 1)}  # the innermost last
+        self._while_counts: dict[Operation, SSAValue] = {}
 
     @property
-    def _innermost(self) -> _Frame:
-        return next(reversed(self._frames.values()))
+    def _innermost(self) -> _Reversal:
+        return next(reversed(self._reversals.values()))
 
     @contextmanager
     def reversing(self, block: Block, iteration: Expr | None = None) -> Generator[None]:
@@ -105,12 +108,12 @@ class Tape:
         op = block.parent_op()
         runs = self._innermost.runs
         if isinstance(op, ctl.LoopOp):
-            runs *= _guess(_counted_trips(op), _FEW) if isinstance(op, ctl.ForOp) else _FEW
-        self._frames[block] = _Frame(current().scope, runs, iteration)
+            runs *= _guess(_counted_iterations(op), _FEW) if isinstance(op, ctl.ForOp) else _FEW
+        self._reversals[block] = _Reversal(current().scope, runs, iteration)
         try:
             yield
         finally:
-            del self._frames[block]
+            del self._reversals[block]
 
     def provide(self, value: SSAValue, x: Tracer) -> None:
         """From here to the end of the current scope, this tensor stands for the value."""
@@ -119,6 +122,7 @@ class Tape:
     # What the rules ask for
 
     def tensor(self, value: SSAValue) -> Tracer:
+        """A tensor of the forward pass, with its sizes."""
         return ops.as_shape(current().tensor(self.value(value)), self.shape(value))
 
     def restored(self, value: SSAValue) -> Tracer:
@@ -132,43 +136,49 @@ class Tape:
         return tuple(tuple(map(self.size, group)) for group in current().sizes.exprs(op))
 
     def size(self, e: Expr) -> Expr:
+        """An index expression of the forward pass, in values that the current scope can use."""
         sizes = current().sizes
         return e.substitute(
-            lambda var: sizes(self.value(var.payload)) if block_of(var.payload) in self._frames else None
+            lambda var: sizes(self.value(var.payload)) if block_of(var.payload) in self._reversals else None
         )
 
     def trip_count(self, loop: ctl.LoopOp) -> Expr:
+        """How often a loop has run. A `while` gets a carry that counts its iterations."""
         if isinstance(loop, ctl.ForOp):
-            return self.size(_counted_trips(loop))
-        if loop not in self._while_trips:
+            return self.size(_counted_iterations(loop))
+        if loop not in self._while_counts:
             with inserting(InsertPoint.before(loop), loop):
-                count, self._while_trips[loop] = editing.add_carry(loop, current().value(ops.scalar(0, I64)))
+                count, self._while_counts[loop] = editing.add_carry(loop, current().value(ops.scalar(0, I64)))
             with inserting(before_end(loop.body.block), loop):
                 editing.yield_too(loop.body.block, current().value(as_tracer(count) + 1))
-        return current().expr(self.tensor(self._while_trips[loop]))
+        return current().expr(self.tensor(self._while_counts[loop]))
 
     def value(self, value: SSAValue) -> SSAValue:
-        """A value of the same type, which the current scope can use."""
+        """What stands for a value of the forward pass in the current scope. It has the same type."""
         if (known := self._at_hand(value)) is not None:
             return known
-        frame = self._frames[block_of(value)]
-        with current().inside(frame.scope):
-            frame.known[value] = self._obtained(value, frame)
-        return frame.known[value]
+        reversal = self._reversals[block_of(value)]
+        with current().inside(reversal.scope):
+            reversal.known[value] = self._obtained(value, reversal)
+        return reversal.known[value]
 
     # Recomputing
 
     def _at_hand(self, value: SSAValue) -> SSAValue | None:
-        if block_of(value) not in self._frames:
+        """What stands for a value already, or None. A value outside all blocks that are being reversed is itself."""
+        if block_of(value) not in self._reversals:
             return value
-        return next((frame.known[value] for frame in reversed(self._frames.values()) if value in frame.known), None)
+        return next(
+            (reversal.known[value] for reversal in reversed(self._reversals.values()) if value in reversal.known), None
+        )
 
-    def _obtained(self, value: SSAValue, frame: _Frame) -> SSAValue:
+    def _obtained(self, value: SSAValue, reversal: _Reversal) -> SSAValue:
+        """Derive, record or recompute a value, in the reverse of its own block."""
         trace = current()
         op = value.owner
         if _is_counter(value):
             loop = cast(ctl.ForOp, block_of(value).parent_op())
-            return trace.index(self.exprs(loop)[0][0] + cast(Expr, frame.iteration) * loop.step.data)
+            return trace.index(self.exprs(loop)[0][0] + cast(Expr, reversal.iteration) * loop.step.data)
         if _is_derived_size(value):
             return trace.index(self.size(trace.sizes(value)))
         if value in self._to_record(value, _MAX_DEPTH):
@@ -189,7 +199,7 @@ class Tape:
 
     def _is_invariant(self, value: SSAValue, depth: int) -> bool:
         """Whether it is the same in every iteration. Then `hoist` computes it once."""
-        if block_of(value) not in self._frames:
+        if block_of(value) not in self._reversals:
             return True
         is_plain = depth > 0 and isinstance(value.owner, ten.TensorOp)
         return is_plain and all(
@@ -199,7 +209,7 @@ class Tape:
     def _room(self, value: SSAValue) -> int:
         """A guess at the bytes of all its records."""
         itemsize = I64.itemsize if types.is_index(value) else types.dtype_of(value).itemsize
-        return itemsize * element_count(value) * self._frames[block_of(value)].runs
+        return itemsize * element_count(value) * self._reversals[block_of(value)].runs
 
     # Recording
 
@@ -222,13 +232,14 @@ class Tape:
         return trace.index(algebra.maximum(index, 0) if isinstance(value.owner, ten.DimOp) else index)
 
     def _row(self, loop: ctl.LoopOp, value: SSAValue, shape: Shape) -> Tracer:
+        """The record of a loop's value for the iteration that is being reversed."""
         if editing.is_defined_inside(loop, shape):
             records, start = _appended(loop, value, (algebra.product(shape),))
             return ops.narrow(self.tensor(records), 0, self.size(start), self.size(algebra.product(shape)))
         records = (
             _stacked(loop, value, shape) if isinstance(loop, ctl.ForOp) else _appended(loop, value, (ONE, *shape))[0]
         )
-        return ops.narrow(self.tensor(records), 0, cast(Expr, self._frames[loop.body.block].iteration), 1)
+        return ops.narrow(self.tensor(records), 0, cast(Expr, self._reversals[loop.body.block].iteration), 1)
 
 
 def _is_counter(value: SSAValue) -> bool:
@@ -252,45 +263,54 @@ def _blank(shape: Shape, like: SSAValue) -> Tracer:
 
 
 def _as_result(branch: ctl.BranchOp, value: SSAValue, shape: Shape) -> SSAValue:
-    """A large value is a vector, so that it is empty and takes no room when another arm is taken."""
+    """Record a value of one arm as one more result of the branch.
+
+    A large value becomes a vector, which is empty and takes no room when another arm is taken.
+    """
     count = algebra.product(shape)
     is_small = count.value is not None and count.value <= _SMALL
-    slot = TensorForm(shape if is_small else (None,), I64 if types.is_index(value) else types.dtype_of(value), False)
+    form = TensorForm(shape if is_small else (None,), I64 if types.is_index(value) else types.dtype_of(value), False)
     for block in blocks(branch):
         with inserting(before_end(block), branch):
-            own = block is block_of(value)
-            editing.yield_too(
-                block, slot.put(ops.reshape(as_tracer(value), shape if is_small else [count]) if own else slot.blank())
-            )
+            if block is block_of(value):
+                record = ops.reshape(as_tracer(value), shape if is_small else [count])
+            else:
+                record = form.blank()
+            editing.yield_too(block, form.put(record))
     return editing.add_result(branch, ctl.yielded(block_of(value))[-1])
 
 
 def _stacked(loop: ctl.ForOp, value: SSAValue, shape: Shape) -> SSAValue:
-    """A row for each iteration, which leaves the iterations as independent as they were."""
+    """Record a value as a row for each iteration of a counted loop, which leaves the iterations as independent as they
+    were.
+    """
     trace = current()
     with inserting(InsertPoint.before(loop), loop):
-        blank = _blank((_counted_trips(loop), *shape), value)
-        slot = TensorForm(blank.sizes, blank.dtype, False)
-        carry, result = editing.add_carry(loop, slot.put(blank))
+        blank = _blank((_counted_iterations(loop), *shape), value)
+        form = TensorForm(blank.sizes, blank.dtype, False)
+        carry, result = editing.add_carry(loop, form.put(blank))
     iteration = (trace.sizes(loop.counter) - trace.sizes.read(loop)[0][0]) // loop.step.data
     with inserting(after(value), loop):
         row = ops.reshape(as_tracer(value), (ONE, *blank.sizes[1:]))
-        written = ops.update_window(slot.take(carry), row, [iteration, *[ZERO] * len(shape)], [1] * row.ndim)
-        editing.yield_too(loop.body.block, slot.put(written))
+        written = ops.update_window(form.take(carry), row, [iteration, *[ZERO] * len(shape)], [1] * row.ndim)
+        editing.yield_too(loop.body.block, form.put(written))
     with inserting(after(result), loop):
-        return trace.value(slot.take(result))
+        return trace.value(form.take(result))
 
 
 def _appended(loop: ctl.LoopOp, value: SSAValue, rows: Shape) -> tuple[SSAValue, Expr]:
-    """The value as so many rows, behind those of the iterations before. Also gives where they start."""
+    """Record a value as so many rows, behind those of the iterations before.
+
+    Gives the record, and where those rows start.
+    """
     loop.attributes.pop(ctl.PROMISED, None)
     with inserting(InsertPoint.before(loop), loop):
         blank = _blank((ZERO, *rows[1:]), value)
-        slot = TensorForm((None, *blank.sizes[1:]), blank.dtype, False)
-        carry, result = editing.add_carry(loop, slot.put(blank))
+        form = TensorForm((None, *blank.sizes[1:]), blank.dtype, False)
+        carry, result = editing.add_carry(loop, form.put(blank))
     with inserting(after(value), loop):
-        earlier = slot.take(carry)
+        earlier = form.take(carry)
         added = ops.reshape(as_tracer(value), (rows[0], *blank.sizes[1:]))
-        editing.yield_too(loop.body.block, slot.put(ops.concat([earlier, added], 0)))
+        editing.yield_too(loop.body.block, form.put(ops.concat([earlier, added], 0)))
     with inserting(after(result), loop):
-        return current().value(slot.take(result)), earlier.sizes[0]
+        return current().value(form.take(result)), earlier.sizes[0]

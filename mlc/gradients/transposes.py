@@ -30,6 +30,8 @@ from mlc.lowering.analysis.updates import underlying
 
 
 class Transposer:
+    """Keeps the cotangents, and transposes the ops without regions. In each rule, `ct` is the result's cotangent."""
+
     def __init__(self, linear: set[SSAValue]) -> None:
         """`linear` are the values that depend on a tangent. All others are known, and the tape has them."""
         self.linear = linear
@@ -38,15 +40,17 @@ class Transposer:
         self.may_be_unused = False  # of the op that is being transposed
 
     def add(self, value: SSAValue, term: Tracer, *, may_be_unused: bool = False) -> None:
+        """Add a term that covers the whole value to its cotangent, if the value is linear."""
         if value in self.linear:
             self.cotangents[value].add(term, may_be_unused=may_be_unused or self.may_be_unused)
 
     def take(self, value: SSAValue) -> Tracer:
-        """The finished cotangent, which no later term joins."""
+        """Sum up a value's cotangent and forget its terms. All of its uses must have been transposed."""
         cotangent = self.cotangents.pop(value, None) or Cotangent()
         return cotangent.total(lambda: self.tape.shape(_with_sizes(value)), types.dtype_of(value))
 
     def step(self, op: ten.TensorOp) -> None:
+        """Transpose one op. A change of shape passes its terms on as they are, so that they stay sparse."""
         cotangent = self.cotangents[op.result]
         if isinstance(op, ten.AsShapeOp):
             self.cotangents[op.input].absorb(self.cotangents.pop(op.result))
@@ -58,8 +62,9 @@ class Transposer:
             self.may_be_unused = False
 
     def pass_updates(self, op: ten.ReshapeOp) -> None:
-        """A few elements of a reshape are a few of its operand."""
-        cotangent, shape = self.cotangents.pop(op.result), self.tape.shape(op.result)
+        """Pass sparse terms through a reshape, as one update of the operand's cotangent."""
+        cotangent = self.cotangents.pop(op.result)
+        shape = self.tape.shape(op.result)
 
         def update(base: Tracer) -> Tracer:
             cotangent.dense = ops.reshape(base, shape)
@@ -75,6 +80,7 @@ class Transposer:
 
     @transpose.register
     def function(self, op: ten.FunctionOp, ct: Tracer) -> None:
+        """Transpose a sum, a difference, a negation, or a product or a quotient with a known factor."""
         name = op.FUNCTION.name
         first = op.inputs[0]
         last = op.inputs[-1]
@@ -146,6 +152,7 @@ class Transposer:
         self.overwritten(op.input, op.update, ct, box, box.sizes)
 
     def overwritten(self, base: SSAValue, update: SSAValue, ct: Tracer, box: Box, update_shape: Shape) -> None:
+        """Split the cotangent of an update: the new elements get the box, and the old tensor all the rest."""
         inside = box.read(ct)
         self.add(update, ops.reshape(inside, update_shape))
         if base in self.linear:
@@ -164,7 +171,7 @@ class Transposer:
     # Indices that are data
 
     def single_box(self, op: ten.GatherScatterOp) -> Box | None:
-        """What indices of rank 0 select."""
+        """The box that the op selects, if its indices have rank 0."""
         if types.rank(op.index_tensors[0]):
             return None
         shape = self.tape.shape(op.operands[0])
@@ -174,7 +181,7 @@ class Transposer:
         return Box(tuple(starts.get(axis, ZERO) for axis in range(len(shape))), sizes, (1,) * len(shape))
 
     def indices(self, op: ten.GatherScatterOp, shape: Shape) -> list[Tracer]:
-        """`shape` is that of the elements which they select."""
+        """The op's indices, from the tape. `shape` is that of the elements which they select."""
         return [ops.as_shape(self.tape.tensor(index), shape[: types.rank(index)]) for index in op.index_tensors]
 
     @transpose.register
@@ -189,6 +196,7 @@ class Transposer:
 
     @transpose.register
     def scatter(self, op: ten.ScatterOp, ct: Tracer) -> None:
+        """Each update gets the cotangent of its position. Under `set`, only the last update to a position does."""
         shape = self.tape.shape(op.update)
         axes = op.axes.data
         if op.kind == Combiner.SET and (box := self.single_box(op)) is not None:
@@ -210,6 +218,7 @@ class Transposer:
 
     @transpose.register
     def compress(self, op: ten.CompressOp, ct: Tracer) -> None:
+        """Each kept element gets the cotangent of the position that it has moved to, and any other gets zero."""
         keep = self.tape.tensor(op.keep)
         size = ops.from_expr(ct.sizes[-1])
         positions = fn.where(keep, fn.minimum(keep.cumsum(-1) - 1, size), size)
@@ -233,7 +242,10 @@ class Transposer:
 
     @transpose.register
     def dot(self, op: ten.DotOp, ct: Tracer) -> None:
-        """A row or a column that was not used may hold NaN, which must not reach the sums."""
+        """Multiply by the transposed factor.
+
+        An unused row or column of that may hold NaN, which must not reach the sums.
+        """
         is_left = op.lhs in self.linear
         operand, factor = (op.lhs, op.rhs) if is_left else (op.rhs, op.lhs)
         other = self.tape.tensor(factor)
@@ -270,6 +282,7 @@ def _summed_to(ct: Tracer, shape: Shape) -> Tracer:
 
 
 def _summed_if_stretched(ct: Tracer, axis: int, size: Expr) -> Tracer:
+    """Sum an axis down to one element, if its dynamic size in the operand turns out to have been 1."""
     wanted = ops.resized(ct.sizes, axis, size)
     if ct.sizes[axis] == size or size.value is not None:
         return ops.as_shape(ct, wanted)
@@ -285,7 +298,8 @@ def _overlapped(base: Tracer, ct: Tracer, op: ten.WindowOp, box: Box) -> Tracer:
 
     def add_position(i: Tracer, total: Tracer) -> Tracer:
         position = algebra.delinearize(current().expr(i), extents)
-        starts, steps = list(box.starts[:rank]), list(box.steps[:rank])
+        starts = list(box.starts[:rank])
+        steps = list(box.steps[:rank])
         for k, (axis, step, dilation) in enumerate(op.slides, rank):
             starts[axis] = starts[axis] * step + (box.starts[k] + position[k - rank] * box.steps[k]) * dilation
             steps[axis] *= step

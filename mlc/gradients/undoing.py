@@ -45,15 +45,16 @@ def earlier_version(op: Operation, position: int, versions: set[SSAValue]) -> SS
 
 
 def _first_version(value: SSAValue | None, around: Operation, versions: set[SSAValue]) -> SSAValue | None:
+    """Follow a value back through the writes in one region, and give what they start from, if anything."""
     while isinstance(value, OpResult) and block_of(value).parent_op() is around:
         versions.add(value)
         value = earlier_version(value.op, value.index, versions)
     return value
 
 
-def _read_by_derivative(steps: Iterable[Operation], linear: Container[SSAValue]) -> set[SSAValue]:
+def _read_by_derivative(forward_ops: Iterable[Operation], linear: Container[SSAValue]) -> set[SSAValue]:
     """The coefficients of the linear ops, and what they would be recomputed from, short of taking it apart."""
-    users = (op for op in all_ops(steps) if not op.regions and any(result in linear for result in op.results))
+    users = (op for op in all_ops(forward_ops) if not op.regions and any(result in linear for result in op.results))
     pending = [operand for op in users for operand in op.operands if operand not in linear]
     found: set[SSAValue] = set()
     while pending:
@@ -64,9 +65,9 @@ def _read_by_derivative(steps: Iterable[Operation], linear: Container[SSAValue])
     return found
 
 
-def versions_to_undo(steps: Sequence[Operation], linear: Container[SSAValue]) -> set[SSAValue]:
+def versions_to_undo(forward_ops: Sequence[Operation], linear: Container[SSAValue]) -> set[SSAValue]:
     """All versions of each carry of which the derivative reads far more at a time than the loop writes."""
-    loops = [op for op in all_ops(steps) if isinstance(op, ctl.LoopOp)]
+    loops = [op for op in all_ops(forward_ops) if isinstance(op, ctl.LoopOp)]
     reads: dict[SSAValue, int] = {}
     for value in _read_by_derivative(loops, linear):
         source = op.input if isinstance(op := value.owner, ten.SliceOp | ten.GatherOp) else value

@@ -40,7 +40,7 @@ class _Transparent(Wrapper):
 
 
 class Checkpointed(_Transparent):
-    """While it is differentiated, its ops are the only case of a marked switch."""
+    """What `checkpoint` makes. While it is differentiated, its ops are the only case of a marked switch."""
 
     def interpret(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         trace = current()
@@ -133,7 +133,10 @@ class _Call:
         return exports.adopted(structure.build(leaves))
 
     def with_rules(self, forward: Held, backward: Held) -> Any:
-        """`fwd` may call the function itself, which this derivative then leaves alone."""
+        """Call `fwd` in place of the function, and register a rule whose transpose calls `bwd`.
+
+        `fwd` may call the function itself, which this derivative then leaves alone.
+        """
         trace = current()
         trace.derivative_order -= 1
         try:
@@ -146,10 +149,12 @@ class _Call:
         self._backward = backward
         residuals = [nests.tracer_of(leaf) for leaf in self._saved if isinstance(leaf, Traced)]
         self._residual_count = len(residuals)
-        trace.rules[rule := f"{self._name} ({len(trace.rules)})"] = self._rule
+        rule = f"{self._name} ({len(trace.rules)})"
+        trace.rules[rule] = self._rule
         return self.marked(rule, returned[0], residuals)
 
     def _rule(self, site: Site) -> Sequence[Tracer]:
+        """The derivative rule: a linear call that has only a transpose."""
         count = len(self._inputs)
         end = count + self._residual_count
         if any(tangent is not None for tangent in site.tangents[end:]):
@@ -165,6 +170,8 @@ class _Call:
         raise UnsupportedError(f"{self._name} has no derivative rule for forward mode")
 
     def _transpose(self, cotangents: Sequence[Tracer], residuals: Sequence[Tracer]) -> list[Tracer | None]:
+        """Call `bwd` on the residuals and the cotangents, each in the nesting that the user has given it."""
+
         def complaint(path: trees.Path, expected: str, found: str) -> str:
             return f"the bwd of {self._name} gives {found} as {trees.subscripted('result', path)}, not {expected}"
 

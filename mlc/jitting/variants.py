@@ -243,10 +243,10 @@ def _native_results(form: Form) -> Results | None:
 def _read_by_python(form: Form, *, is_returned: bool) -> list[bool]:
     """For each tensor of a form, whether building its value reads the elements, as it does a tag or a length."""
     if isinstance(form, Array) or (isinstance(form, Scalar) and is_returned):
-        return [False] * len(form.slots)
-    children = form.children if form.slots else []
+        return [False] * len(form.tensor_forms)
+    children = form.children if form.tensor_forms else []
     flags = [flag for child in children for flag in _read_by_python(child, is_returned=is_returned)]
-    return [True] * (len(form.slots) - len(flags)) + flags
+    return [True] * (len(form.tensor_forms) - len(flags)) + flags
 
 
 def _for_python(result: Any, is_needed: bool) -> Any:

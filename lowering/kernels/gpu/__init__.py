@@ -13,6 +13,7 @@ from mlc.lowering.kernels.scan import scan as scan_in_order
 
 
 def run_algorithm(elements: Elements, op: ten.TensorOp, out: Buffer, in_place: bool) -> None:
+    """Build the launches that compute a root op into `out`."""
     match op:
         case ten.OrderingOp():
             sort(elements, op, out)

@@ -25,6 +25,7 @@ from mlc.lowering.kernels.gpu.vectors import Run
 
 
 def compress(elements: Elements, op: ten.CompressOp, out: Buffer) -> None:
+    """Count each piece of a row if rows are cut, scan those counts, and then move the kept elements into position."""
     if 0 in elements.sizes.shape(op.result):
         return
     k = elements.k
@@ -39,7 +40,11 @@ def compress(elements: Elements, op: ten.CompressOp, out: Buffer) -> None:
 
 
 class _Rows:
-    """The pieces cover the longer of a row and its result, so that the zeros are shared out too."""
+    """How the rows of one `ten.compress` are shared out: a team of threads takes one piece of one row.
+
+    The pieces cover the longer of a row and its result, so that writing the zeros after the kept elements is shared
+    too.
+    """
 
     def __init__(self, elements: Elements, op: ten.CompressOp) -> None:
         self.elements = elements
@@ -47,22 +52,30 @@ class _Rows:
         self.k = k = elements.k
         *self.outer, self.length = elements.sizes.shape(op.input)
         self.size = elements.sizes.shape(op.result)[-1]
-        self.count, extent = k.let(algebra.product(self.outer)), k.let(maximum(self.length, self.size))
+        self.count = k.let(algebra.product(self.outer))
+        extent = k.let(maximum(self.length, self.size))
         self.team = power_of_two(k, runs_to_plan_for(self.count, extent), WARP)
         self.pieces, self.turns = cut(k, self.count * self.team, ceildiv(extent, self.team * LANES))
 
     @contextmanager
     def teams(self) -> Generator[None]:
-        """A launch with a team for each piece of each row. One whose row does not exist goes through the motions."""
+        """A launch with a team for each piece of each row.
+
+        A team whose row does not exist still runs, with nothing to read, because every lane of a warp must join a
+        ballot.
+        """
         k = self.k
         with launch(k, ceildiv(self.count * self.pieces * self.team, BLOCK)) as t:
-            self.t, self.member = t, k.let(t.thread % self.team)
+            self.t = t
+            self.member = k.let(t.thread % self.team)
             self.number = k.let(t.block * (floordiv(BLOCK, self.team)) + t.thread // self.team)
-            self.row, self.piece = k.let(self.number // self.pieces), k.let(self.number % self.pieces)
+            self.row = k.let(self.number // self.pieces)
+            self.piece = k.let(self.number % self.pieces)
             self.exists = less(self.row, self.count)
             yield
 
     def read(self, tensor: SSAValue, turn: Expr) -> Val:
+        """The run of elements that this thread takes in one turn, with zeros past the end of the row."""
         k = self.k
         row = algebra.delinearize(self.row, self.outer)
         first = k.let((self.piece * self.turns + turn) * self.team + self.member) * LANES
@@ -71,8 +84,9 @@ class _Rows:
         return vectors.read(self.elements, run, tensor, lambda lane: (*row, first + lane), zero)
 
     def tally(self, keep: Val) -> tuple[Val, Val]:
-        """How many elements the earlier members keep, and how many all do."""
-        k, t = self.k, self.t
+        """How many elements of this turn the earlier members of the team keep, and how many the whole team keeps."""
+        k = self.k
+        t = self.t
         ballots = [t.ballot(keep.lane(lane)) for lane in range(LANES)]
 
         def among(members: Expr) -> Val:
@@ -83,6 +97,7 @@ class _Rows:
         return among(self.member), among(self.team)
 
     def count_pieces(self, counts: Buffer) -> None:
+        """Store how many elements each piece keeps."""
         k = self.k
         with self.teams():
             kept = k.var(k.const(0, I64))
@@ -92,20 +107,26 @@ class _Rows:
                 counts[self.number] = kept.value
 
     def pack(self, counts: Buffer | None, out: Buffer) -> None:
-        k, size = self.k, self.size
+        """Store each kept element after those that are kept before it.
+
+        `counts` has the running totals of the pieces.
+        """
+        k = self.k
+        size = self.size
         with self.teams():
             kept = k.var(k.const(0, I64))
             if counts is not None:
                 with k.provided(self.exists * less(0, self.piece)):
                     kept.value = counts[self.number - 1]
             with k.range(0, self.turns) as turn:
-                keep, values = self.read(self.op.keep, turn), self.read(self.op.input, turn)
+                keep = self.read(self.op.keep, turn)
+                values = self.read(self.op.input, turn)
                 before, total = self.tally(keep)
-                place = kept.value + before
+                position = kept.value + before
                 for lane in range(LANES):
-                    with k.when(keep.lane(lane) & (place < Val.of_index(k, size))):
-                        out[self.row * size + place.as_index()] = values.lane(lane)
-                    place += keep.lane(lane).astype(I64)
+                    with k.when(keep.lane(lane) & (position < Val.of_index(k, size))):
+                        out[self.row * size + position.as_index()] = values.lane(lane)
+                    position += keep.lane(lane).astype(I64)
                 kept.value += total
             with k.provided(self.exists):
                 if counts is not None:
@@ -114,6 +135,7 @@ class _Rows:
                 self.fill_up(out, kept.value.as_index())
 
     def fill_up(self, out: Buffer, kept: Expr) -> None:
+        """Write zeros to this piece's share of what lies past the row's `kept` elements."""
         k = self.k
         length = self.turns * self.team * LANES
         start = k.let(maximum(kept, self.piece * length) + self.member)

@@ -1,8 +1,8 @@
 """Matrix products on a GPU: a block for each tile of the result.
 
-While a block multiplies one pair of panels in shared memory, the next pair is on its way into registers, and from
-there into a second place in shared memory; so a step needs one barrier. If there are too few tiles to fill a card,
-blocks share the inner axis too, and a second kernel adds up their parts.
+While a block multiplies one pair of panels in shared memory, the next pair is on its way into registers, and from there
+into a second buffer in shared memory; so a step needs one barrier. If there are too few tiles to fill a card, blocks
+share the inner axis too, and a second kernel adds up their parts.
 """
 
 from collections.abc import Callable
@@ -28,7 +28,7 @@ from mlc.lowering.kernels.gpu.tiles import MOST_TERMS, BlockTile, Panel, ScalarT
 from mlc.lowering.kernels.gpu.vectors import Run
 
 ENOUGH_TILES = 128  # about one for each multiprocessor of a large card
-SHORTEST_PART = 256  # terms
+SHORTEST_PART = 256  # the fewest terms that are worth a block of their own
 SMALL, MEDIUM, LARGE = 32, 64, 128  # the sides that a tile can have
 
 Store: TypeAlias = Callable[[Run, Index, Val], None]
@@ -48,6 +48,8 @@ class Factor:
 
 
 class TensorFactor(Factor):
+    """A factor that is a tensor of the kernel, so whose runs can be read with wide loads."""
+
     def __init__(self, elements: Elements, tensor: SSAValue) -> None:
         along_rows = vectors.is_contiguous(elements, tensor, -1) or not vectors.is_contiguous(elements, tensor, -2)
         super().__init__(elements.k, lambda index: elements.at(tensor, index), along_rows=along_rows)
@@ -75,6 +77,8 @@ def matmul(elements: Elements, op: ten.ProductOp, out: Buffer) -> None:
 
 
 def store_in(k: KernelBuilder, out: Buffer, shape: Shape) -> Store:
+    """A `Store` that writes to a row-major buffer of this shape."""
+
     def store(run: Run, index: Index, sums: Val) -> None:
         vectors.write(k, run, out, algebra.linearize(index, shape), sums.astype(out.dtype))
 
@@ -87,7 +91,7 @@ def _without_part(store: Store) -> Store:
 
 @dataclass
 class Product:
-    """Builds host code. The sums that a `Store` gets may be wider than the factors."""
+    """Builds the host code that launches one product. The sums that a `Store` gets may be wider than the factors."""
 
     k: KernelBuilder
     lhs: Factor
@@ -97,6 +101,7 @@ class Product:
     depth: Expr
 
     def compute(self, store: Store) -> None:
+        """Use large tiles if there are enough of them to fill a card, and otherwise smaller ones."""
         k = self.k
         is_large = ZERO
         if self.dtype.itemsize < 8 and self.sides(LARGE) != self.sides(MEDIUM):
@@ -109,6 +114,7 @@ class Product:
                 self.share_inner_axis(store)
 
     def share_inner_axis(self, store: Store) -> None:
+        """Cut the inner axis into as many parts as it takes to fill a card, and add up their partial products."""
         k = self.k
         count = algebra.product(self.shape)
         most = floordiv(ENOUGH_TILES, k.let(maximum(self.tiles(self.sides(MEDIUM)), 1)))
@@ -133,7 +139,7 @@ class Product:
             store(Run(1, ONE), algebra.delinearize(item, self.shape), total)
 
     def in_parts(self, parts: Expr, length: Expr, store: Store) -> None:
-        """A product for each `length` terms. Its number comes first in the index that `store` gets."""
+        """Compute a partial product for each `length` terms. Its number comes first in the index that `store` gets."""
         self.launch_tiles(self.sides(SMALL if self.suits(MEDIUM, parts) == 0 else MEDIUM), parts, length, store)
 
     def sides(self, limit: int) -> tuple[int, int]:
@@ -143,6 +149,7 @@ class Product:
         return m, n
 
     def tiles(self, sides: tuple[int, int]) -> Expr:
+        """How many tiles of these sides cover the result."""
         *batch, m, n = self.shape
         return algebra.product([*batch, ceildiv(m, sides[0]), ceildiv(n, sides[1])])
 
@@ -153,6 +160,7 @@ class Product:
         return less(ENOUGH_TILES - 1, parts * self.tiles(sides)) * algebra.product(are_used)
 
     def launch_tiles(self, sides: tuple[int, int], parts: Expr, length: Expr, store: Store) -> None:
+        """Launch a block for each tile of each part. It sums its terms, and stores its results a run at a time."""
         k = self.k
         *batch, m, n = self.shape
         grid = [k.let(size) for size in (parts, *batch, ceildiv(m, sides[0]), ceildiv(n, sides[1]))]
@@ -194,9 +202,9 @@ class Product:
                     for variable, value in zip(sums, added, strict=True):
                         variable.value = value
                 for panel, base, runs in zip(tile.panels, bases(step), fetched, strict=True):
-                    for is_own, place, term, values in runs:
+                    for is_own, line, term, values in runs:
                         with k.provided(is_own):
-                            tile.put(panel, memory, base, place, term, values)
+                            tile.put(panel, memory, base, line, term, values)
                 tile.t.barrier()
             return [variable.value for variable in sums]
 
@@ -212,27 +220,31 @@ class Product:
     def fetch(
         self, tile: BlockTile, side: int, corner: Index, first: Expr, left: Expr
     ) -> list[tuple[Expr, Expr, Expr, Val]]:
-        """This thread's runs of a panel, with zeros past the factor's edges: whether it has one, where, and what."""
+        """Read this thread's runs of the left (0) or the right (1) panel, with zeros past the factor's edges.
+
+        The panel starts at the term `first`, with `left` terms to go. Each run comes as whether this thread has it, its
+        line, its first term and its elements.
+        """
         panel = tile.panels[side]
         factor = (self.lhs, self.rhs)[side]
         origin = corner[side - 2]
         size = self.shape[side - 2]
-        count = panel.places * tile.terms // tile.LANES
+        count = panel.lines * tile.terms // tile.LANES
 
         def fetch_run(number: Expr) -> tuple[Expr, Expr, Expr, Val]:
             is_own = less(number, count)
-            place, term = tile.run_start(panel, number)
+            line, term = tile.run_start(panel, number)
             ahead = left - term
-            beside = size - origin - place
+            beside = size - origin - line
             if not panel.along_terms:
                 ahead, beside = beside, ahead
 
             def index(lane: Expr) -> Index:
-                along_places, along_terms = (ZERO, lane) if panel.along_terms else (lane, ZERO)
-                pair = origin + place + along_places, first + term + along_terms
+                along_lines, along_terms = (ZERO, lane) if panel.along_terms else (lane, ZERO)
+                pair = origin + line + along_lines, first + term + along_terms
                 return (*corner[:-2], *(pair[::-1] if side else pair))
 
             run = Run(tile.LANES, ahead, is_own * less(0, beside))
-            return is_own, place, term, factor.read(run, index, self.k.const(0, tile.dtype))
+            return is_own, line, term, factor.read(run, index, self.k.const(0, tile.dtype))
 
         return [fetch_run(tile.t.thread + start) for start in range(0, count, BLOCK)]

@@ -24,7 +24,7 @@ TILE = BLOCK * ITEMS
 
 
 class Keys(NamedTuple):
-    """What is sorted."""
+    """The records that are sorted: the dtype of each word, and their order."""
 
     words: Sequence[DType]
     precedes: Callable[[Record, Record], Val]
@@ -40,7 +40,10 @@ class _Pair(NamedTuple):
     on_right: Expr
 
     def split(self, records: Records, keys: Keys, count: Expr) -> tuple[Expr, Expr, Callable[[Expr], Val]]:
-        """The search for how many of the first `count` merged records are the left's: its range, and its test."""
+        """Set up the search for how many of the first `count` merged records come from the left run.
+
+        Gives the bounds of that number, and a test that holds from it on.
+        """
 
         def is_enough(i: Expr) -> Val:
             return keys.precedes(records[self.right + count - 1 - i], records[self.left + i])
@@ -62,7 +65,7 @@ class _SharedRecords:
             self.records[self.t.thread * ITEMS + i] = item
 
     def sort(self, width: Expr) -> None:
-        """Each `width` threads sort what they own between them."""
+        """Sort the records of each group of `width` threads: each thread's own by a network, and then by merging."""
         t = self.t
         k = self.t.k
         member = self.t.k.let(self.t.thread % width)
@@ -104,7 +107,10 @@ class _SharedRecords:
 
 @dataclass
 class MergeSort:
-    """`read` is only asked for records that exist, and a row is read in full before any of it is written."""
+    """Sorts rows of records, and writes the first `wanted` of each.
+
+    `read` is only asked for records that exist, and a row is read in full before any of it is written.
+    """
 
     k: KernelBuilder
     keys: Keys
@@ -116,12 +122,14 @@ class MergeSort:
     rows_are_adjacent: bool  # in memory, rather than a row's elements
 
     def run(self) -> None:
+        """Sort each tile. Rows of several tiles are then merged back and forth between two halves of scratch memory."""
         k = self.k
         is_long = self.k.let(less(TILE, self.length))
         if is_long == 0:
             self.sort_tiles(ONE, lambda row, tile, i, record: self.write(row, i, record))
             return
-        tiles, kept = k.let(ceildiv(self.length, TILE)), k.let(minimum(self.wanted, TILE))
+        tiles = k.let(ceildiv(self.length, TILE))
+        kept = k.let(minimum(self.wanted, TILE))
         pitch = k.let(minimum(self.length, tiles * kept))  # of a row, in each half of the scratch memory
         half = k.let(is_long * self.rows * pitch)
         runs = Records(k.scratch(2 * half, word) for word in self.keys.words)
@@ -139,6 +147,7 @@ class MergeSort:
             source.value = Val.of_index(k, half - start)
 
     def write_if_last(self, is_last: Expr, row: Expr, i: Expr, record: Record, runs: Records, offset: Expr) -> None:
+        """Write a record to the result if this is the last level of merges, and otherwise to the scratch memory."""
         if is_last != 0:
             with self.k.provided(is_last):
                 self.write(row, i, record)
@@ -147,6 +156,7 @@ class MergeSort:
                 runs[offset] = record
 
     def sort_tiles(self, tiles: Expr, write: Callable[[Expr, Expr, Expr, Record], None]) -> None:
+        """Launch the blocks that sort a tile of a long row, or several short rows, in shared memory."""
         k = self.k
         count = self.k.let(self.rows * tiles)
         width = k.let(minimum(maximum(ceildiv(self.length, ITEMS), 1), BLOCK))  # the threads of one piece
@@ -156,27 +166,35 @@ class MergeSort:
             tile = _SharedRecords(t, self.keys)
 
             def locate(turn: Expr) -> tuple[Expr, Expr, Expr, Expr, Expr]:
-                """Neighbouring threads take neighbours in memory. Past the last piece, they take that one again."""
-                slot = k.let(turn * t.count + t.thread)
-                place = (slot % pieces, slot // pieces) if self.rows_are_adjacent else (slot // size, slot % size)
-                piece, i = map(k.let, place)
+                """This thread's record in one turn: its offset in shared memory, its row, tile and position, and
+                whether it exists.
+
+                Neighbouring threads take neighbours in memory. Past the last piece, they take that one again.
+                """
+                cell = k.let(turn * t.count + t.thread)
+                split_cell = (cell % pieces, cell // pieces) if self.rows_are_adjacent else (cell // size, cell % size)
+                piece, i = map(k.let, split_cell)
                 number = k.let(minimum(t.block * pieces + piece, count - 1))
                 exists = less(t.block * pieces + piece, count) * less(number % tiles * TILE + i, self.length)
                 return piece * size + i, k.let(number // tiles), k.let(number % tiles), i, exists
 
             with k.range(0, ITEMS) as turn:
-                slot, row, part, i, exists = locate(turn)
+                cell, row, part, i, exists = locate(turn)
                 record = self.read(row, k.let(minimum(part * TILE + i, self.length - 1)))
-                tile.records[slot] = choose(Val.of_index(k, exists).ne(0), record, self.keys.last)
+                tile.records[cell] = choose(Val.of_index(k, exists).ne(0), record, self.keys.last)
             tile.sort(width)
             with k.range(0, ITEMS) as turn:
-                slot, row, part, i, exists = locate(turn)
+                cell, row, part, i, exists = locate(turn)
                 with k.provided(exists * less(i, self.wanted)):
-                    write(row, part, i, tile.records[slot])
+                    write(row, part, i, tile.records[cell])
 
     def merge_runs(self, span: Expr, runs: Records, source: Expr, target: Expr, pitch: Expr) -> None:
-        """One level. Each run holds the best of `span` elements, and a block writes one tile of a longer run."""
-        k, wanted = self.k, self.wanted
+        """Merge each pair of neighbouring runs into one. A block writes one tile of a merged run.
+
+        Each run holds the best of `span` elements. `source` and `target` are the offsets of the two halves of `runs`.
+        """
+        k = self.k
+        wanted = self.wanted
         kept = k.let(minimum(span, wanted))
         keeps = k.let(minimum(2 * span, wanted))  # what a run keeps after this merge
         pairs = k.let(ceildiv(self.length, 2 * span))
@@ -214,9 +232,10 @@ class MergeSort:
 
 
 def _first_where_in_warp(t: Threads, low: Expr, high: Expr, holds: Callable[[Expr], Val]) -> Val:
-    """Like `first_where`, but each lane tests a position, so that a long range takes a few iterations to memory."""
+    """Like `first_where`, but each lane tests a position, so that a long range takes only a few reads of memory."""
     k = t.k
-    start, stop = k.var(Val.of_index(k, low)), k.var(Val.of_index(k, high))
+    start = k.var(Val.of_index(k, low))
+    stop = k.var(Val.of_index(k, high))
     with k.while_(lambda: start.value < stop.value):
         step = (stop.value - start.value + (WARP - 1)).floor_divide(k.const(WARP, I64))
         probe = start.value + (Val.of_index(k, t.lane) + 1) * step - 1  # the last of this lane's part of the range

@@ -32,6 +32,8 @@ def nms(elements: Elements, op: ten.NmsOp, out: Buffer) -> None:
 
 
 class _Bands:
+    """The scratch memory of one `ten.nms`, and the launches that fill it."""
+
     def __init__(self, elements: Elements, op: ten.NmsOp) -> None:
         self.elements = elements
         self.op = op
@@ -57,6 +59,7 @@ class _Bands:
         return (image * self.words + word) * self.band + i
 
     def read_boxes(self) -> None:
+        """Store each box's sides and area, and clear the marks and the counts."""
         k = self.k
         with each(k, self.images * self.length) as (_, item):
             box = Box.at(self.elements, self.op, algebra.delinearize(item, self.shape))
@@ -100,6 +103,7 @@ class _Bands:
                         t.atomic("or", self.is_struck, image * self.length + start + i, k.const(1, I32))
 
     def overlaps(self, box: Box, others: list[Buffer]) -> Val:
+        """A bit for each of 32 other boxes, which is set if this box overlaps it by more than the threshold."""
         k = self.k
         threshold = self.elements.at(self.op.threshold, ())
         bits = k.var(k.const(0, U32))
@@ -109,7 +113,10 @@ class _Bands:
         return bits.value
 
     def choose(self, start: Expr, out: Buffer) -> None:
-        """The warps take turns. Each tells the later ones which of its boxes it keeps."""
+        """Make the greedy choice in one band, with a thread for each box.
+
+        The warps take turns. Each tells the later ones which of its boxes it keeps.
+        """
         k = self.k
         size = self.k.let(minimum(self.length - start, BAND))
         words = k.let(ceildiv(size, WARP))
@@ -136,7 +143,9 @@ class _Bands:
                 t.barrier()
                 bits = chosen[word]
                 is_alive.value &= (mask.value & bits).eq(0)
-                count.value, turn.value, mask.value = count.value + _count(bits), turn.value + 1, following
+                count.value += _count(bits)
+                turn.value += 1
+                mask.value = following
             with k.provided(exists):
                 out[image * self.length + start + i] = rank.value < limit
             with k.when(rank.value < limit):

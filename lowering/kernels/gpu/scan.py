@@ -28,23 +28,29 @@ from mlc.lowering.kernels.gpu.vectors import Run
 
 LANES = 4
 ENOUGH_THREADS = 1 << 17  # to fill the largest cards
-FEW_LINES = 512
+FEW_LINES = 512  # up to which a team of the largest size for each line wastes little
 FEW_TURNS = 4  # which cost less than more launches
 
 
 def power_of_two(k: KernelBuilder, count: Expr, limit: int) -> Expr:
-    """The least that is `count` or more, up to a limit that is one too."""
+    """The least power of two that is at least `count`, but no more than `limit`, which is a power of two."""
     count = k.let(count)
     return k.let(1 + algebra.total(less(1 << bit, count) * (1 << bit) for bit in range(limit.bit_length() - 1)))
 
 
 def runs_to_plan_for(lines: Expr, length: Expr) -> Expr:
-    """In a line. A few lines may as well be taken for long ones, which gives their teams a static size."""
+    """How many runs to suppose that a line has.
+
+    A few lines count as the longest possible, so their teams get a static size.
+    """
     return ceildiv(length.bounds[1] if lines.bounds[1] <= FEW_LINES else length, LANES)
 
 
 def cut(k: KernelBuilder, threads: Expr, turns: Expr) -> tuple[Expr, Expr]:
-    """Into how many pieces to cut lines that keep some threads busy for some turns, and the turns for each piece."""
+    """Into how many pieces to cut each line so as to fill a card, and the turns that a piece takes.
+
+    Uncut, the lines keep `threads` threads busy for `turns` turns.
+    """
     turns = k.let(turns)
     most = k.let(maximum(floordiv(ENOUGH_THREADS, k.let(maximum(threads, 1))), 1))
     if most == 1 or turns.bounds[1] <= FEW_TURNS:
@@ -54,6 +60,7 @@ def cut(k: KernelBuilder, threads: Expr, turns: Expr) -> tuple[Expr, Expr]:
 
 
 def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
+    """Compute a `ten.scan`: in one launch, or in three if its lines are cut into pieces."""
     k = elements.k
     axis = op.axis.data
     shape = elements.sizes.shape(op.result)
@@ -94,7 +101,7 @@ def scan(elements: Elements, op: ten.ScanOp, out: Buffer) -> None:
 
 
 def scan_in_place(k: KernelBuilder, kind: Combiner, table: Buffer, rows: Expr, length: Expr) -> None:
-    """For rows of the totals of pieces, which are never long."""
+    """Scan each row of a table in one launch. The rows hold the totals of pieces, so are never long."""
     lines = _Lines(k, kind, table.dtype, rows, length, ONE)
     with lines.teams(ONE) as team:
         team.sweep(
@@ -106,7 +113,7 @@ def scan_in_place(k: KernelBuilder, kind: Combiner, table: Buffer, rows: Expr, l
 
 
 def _identity(k: KernelBuilder, kind: Combiner, dtype: DType) -> Val:
-    """Unlike 0, adding -0 leaves the sign of a zero alone."""
+    """The value that the combiner leaves all others alone with. For a sum of floats it is -0, as 0 would change -0."""
     is_float_sum = kind == Combiner.ADD and is_float(dtype)
     return k.const(-0.0, dtype) if is_float_sum else combining.identities(k, kind, [dtype])[0]
 
@@ -132,7 +139,8 @@ class _Lines:
     @contextmanager
     def teams(self, pieces: Expr) -> Generator["_Team"]:
         """A launch with a team for each piece of each line."""
-        k, abreast = self.k, self.abreast
+        k = self.k
+        abreast = self.abreast
         in_block = k.let(floordiv(BLOCK, self.team))
         with launch(k, k.let(ceildiv(self.count, in_block)) * pieces) as t:
             seat = k.let(t.thread % self.span)
@@ -142,7 +150,11 @@ class _Lines:
 
 @dataclass
 class _Team:
-    """As one of its members sees it. A team whose line does not exist goes through the motions."""
+    """The threads that scan one piece of one line, as one of them sees it.
+
+    A team whose line does not exist still runs, with nothing to read, because all threads must join shuffles and
+    barriers.
+    """
 
     lines: _Lines
     t: Threads
@@ -202,7 +214,8 @@ class _Team:
             with k.provided(has_warps):
                 totals = t.shared(BLOCK, value.dtype)
                 earlier = k.var(lines.identity)
-                totals[t.thread], total.value = value, lines.identity
+                totals[t.thread] = value
+                total.value = lines.identity
                 t.barrier()
                 with k.range(0, span // WARP) as warp:
                     earlier.value = Val.of_index(k, self.seat // WARP - warp).eq(0).select(total.value, earlier.value)

@@ -22,6 +22,7 @@ _ABSORBING = 2.0**-100
 
 
 def scatter(elements: Elements, op: ten.ScatterOp, out: Buffer, in_place: bool) -> None:
+    """Copy the operand unless it is updated in place, and then apply the updates."""
     k = elements.k
     shape = elements.sizes.shape(op.result)
     extents = elements.sizes.shape(op.update)
@@ -67,6 +68,7 @@ def _multiply_in_order(elements: Elements, op: ten.ScatterOp, out: Buffer) -> No
 
 
 def _copy(elements: Elements, op: ten.ScatterOp, out: Buffer) -> None:
+    """Copy the scatter's operand to `out`."""
     k = elements.k
     shape = elements.sizes.shape(op.input)
     count = algebra.product(shape)
@@ -80,12 +82,15 @@ def _copy(elements: Elements, op: ten.ScatterOp, out: Buffer) -> None:
 
 
 def _last_update_test(elements: Elements, op: ten.ScatterOp, index_shape: Shape) -> Callable[[Expr, Index], Val]:
-    """Whether no later update has the same positions. Among many, the highest number wins a place in a table."""
+    """A test of whether an update is the last one to its positions, which is the one that `set` keeps.
+
+    A few updates are compared with each other. Many first put their numbers in a table, where the highest wins.
+    """
     k = elements.k
     count = algebra.product(index_shape)
     sizes = [elements.sizes.shape(op.input)[axis] for axis in op.axes.data]
 
-    def place_of(number: Expr) -> Expr:
+    def offset_of(number: Expr) -> Expr:
         return algebra.linearize(elements.checked_positions(op, algebra.delinearize(number, index_shape)), sizes)
 
     def differs_from_later(number: Expr, positions: Index) -> Val:
@@ -93,7 +98,7 @@ def _last_update_test(elements: Elements, op: ten.ScatterOp, index_shape: Shape)
         own = Val.of_index(k, algebra.linearize(positions, sizes))
         if count != 1:
             with k.range(1, count) as other, k.provided(less(number, other)):
-                is_last.value &= Val.of_index(k, place_of(other)).ne(own)
+                is_last.value &= Val.of_index(k, offset_of(other)).ne(own)
         return is_last.value
 
     if count.bounds[1] <= FEW_INDICES:
@@ -103,12 +108,14 @@ def _last_update_test(elements: Elements, op: ten.ScatterOp, index_shape: Shape)
     winners = k.scratch(algebra.product(sizes), dtype)
     for kind in ("xchg", "max"):  # the first clears only what is used, however large the table
         with each(k, wanted) as (t, number):
-            t.atomic(kind, winners, place_of(number), Val.of_index(k, number, dtype))
+            t.atomic(kind, winners, offset_of(number), Val.of_index(k, number, dtype))
     return lambda number, positions: winners[algebra.linearize(positions, sizes)].eq(Val.of_index(k, number, dtype))
 
 
 def _combine(t: Threads, kind: Combiner, out: Buffer, offset: Expr, update: Val) -> None:
-    k, dtype = t.k, update.dtype
+    """Combine an update into an element that other threads may update at the same time."""
+    k = t.k
+    dtype = update.dtype
     is_native = kind in (Combiner.ADD, Combiner.OR, Combiner.AND) or (kind != Combiner.MUL and is_signed(dtype))
     if dtype == BOOL:  # only one of the two values has any effect, so all who write agree
         decisive = kind in (Combiner.ADD, Combiner.OR, Combiner.MAX)
@@ -126,7 +133,10 @@ def _combine(t: Threads, kind: Combiner, out: Buffer, offset: Expr, update: Val)
 
 
 def _compare_and_swap(t: Threads, kind: Combiner, out: Buffer, offset: Expr, update: Val) -> None:
-    """It compares bits, because a NaN equals nothing. An update that changes nothing takes no atomic."""
+    """Update an element by retrying until no other thread has come between.
+
+    It compares bits, because a NaN equals nothing. An update that changes nothing takes no atomic.
+    """
     k = t.k
     dtype = update.dtype
     word = dtypes.sized("i", update.dtype.itemsize)

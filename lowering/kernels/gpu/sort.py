@@ -29,15 +29,18 @@ def sort(elements: Elements, op: ten.OrderingOp, out: Buffer) -> None:
 
 
 class _Sort(Rows):
+    """The launches of one sort, argsort or top-k."""
+
     def __init__(self, elements: Elements, op: ten.OrderingOp, out: Buffer) -> None:
         super().__init__(elements, op, out)
-        k, order = self.k, self.order
+        k = self.k
+        order = self.order
         self.count = k.let(algebra.product(self.others) * less(0, self.wanted) * less(0, self.length))
         self.rows_are_adjacent = algebra.product(self.others[op.axis.data :]) != 1
         if order.has_positions:
             self.keys = Keys(order.words, precedes, order.last_record(k))
         else:  # the elements themselves: the merges are stable, so -0 and 0 keep their order
-            last = math.nan if is_float(order.dtype) else dtypes.limits(order.dtype)[not order.descending]
+            last = math.nan if is_float(order.dtype) else dtypes.limits(order.dtype)[0 if order.descending else 1]
             self.keys = Keys([order.dtype], order.leads, (k.const(last, order.dtype),))
 
     def index(self, row: Expr) -> Index:
@@ -48,6 +51,7 @@ class _Sort(Rows):
         return self.order.record(element, Val.of_index(self.k, i)) if self.order.has_positions else (element,)
 
     def record_or_last(self, row: Expr, i: Expr) -> Record:
+        """The record at a position of a row, or past its end one that sorts last."""
         record = self.record(row, self.k.let(minimum(i, self.length - 1)))
         return choose(Val.of_index(self.k, less(i, self.length)).ne(0), record, self.keys.last)
 
@@ -67,7 +71,11 @@ class _Sort(Rows):
             self.select(is_grouped)
 
     def select(self, is_grouped: Expr) -> None:
-        """A loop runs both sorts, so that they share their code. Without groups, only the second is made."""
+        """Find the best few of each row: sort the winners of the groups, and then the members of the best groups.
+
+        A loop runs both sorts, so that they share their code. If `is_grouped` is 0, only the second is made, on the
+        whole row.
+        """
         k = self.k
         length = self.length
         wanted = self.wanted
@@ -102,7 +110,10 @@ class _Sort(Rows):
             MergeSort(k, self.keys, self.count, count, wanted, read, write, False).run()
 
     def find_winners(self, winners: Records, is_grouped: Expr, groups: Expr, size: Expr) -> None:
-        """Element i is in group i mod `groups`, so that a warp's loads are neighbours."""
+        """Store the best record of each group.
+
+        Element i is in group i mod `groups`, so that a warp's loads are neighbours.
+        """
         k = self.k
         axis = self.op.axis.data
         shape = (*self.others[:axis], groups, *self.others[axis:])

@@ -1,7 +1,7 @@
 """One block's part of a matrix product: a tile of the result, whose sums its threads keep in registers.
 
 At each step the block copies a panel of each factor into shared memory, and multiplies the panels. An element of a
-panel is at (place, term), where the place is a row of the left factor or a column of the right one.
+panel is at (line, term), where a line is a row of the left factor or a column of the right one.
 """
 
 from abc import ABC, abstractmethod
@@ -15,15 +15,19 @@ from mlc.lowering.dsl import Buffer, Val
 from mlc.lowering.dsl.threads import BLOCK, Threads
 from mlc.lowering.kernels.gpu.vectors import joined
 
-MOST_TERMS = 32  # in a panel
+MOST_TERMS = 32  # the most terms in a panel
 
 
 class Panel(NamedTuple):
-    places: int
+    """The part of a factor that one step multiplies: some rows of the left factor, or some columns of the right."""
+
+    lines: int
     along_terms: bool  # the direction of the runs in which it is read from the factor
 
 
 class BlockTile(ABC):
+    """How a block lays out its panels in shared memory, and how its threads multiply them."""
+
     LANES: int  # in a run of a factor
     LEAST_SIDE: int
     CHAIN: int  # the terms that one accumulator can take without losing accuracy
@@ -40,17 +44,17 @@ class BlockTile(ABC):
 
     @abstractmethod
     def size(self, panel: Panel) -> int:
-        """The elements of shared memory that it takes."""
+        """How many elements of shared memory a panel takes."""
 
     def run_start(self, panel: Panel, number: Expr) -> tuple[Expr, Expr]:
-        """The place and the term where a run of the panel begins."""
-        runs = (self.terms if panel.along_terms else panel.places) // self.LANES
-        line = self.k.let(number // runs)
+        """The line and the term where a run of the panel begins."""
+        runs = (self.terms if panel.along_terms else panel.lines) // self.LANES
+        across = self.k.let(number // runs)
         along = self.k.let(number % runs) * self.LANES
-        return (line, along) if panel.along_terms else (along, line)
+        return (across, along) if panel.along_terms else (along, across)
 
     @abstractmethod
-    def put(self, panel: Panel, memory: Buffer, base: Expr, place: Expr, term: Expr, run: Val) -> None:
+    def put(self, panel: Panel, memory: Buffer, base: Expr, line: Expr, term: Expr, run: Val) -> None:
         """Store a run in a panel that begins at `base`."""
 
     @abstractmethod
@@ -69,7 +73,7 @@ class BlockTile(ABC):
 class ScalarTile(BlockTile):
     """16 x 16 threads, each with up to 8 x 8 sums, to which it adds an outer product for each term.
 
-    Panels are stored [term, place]. A thread's places are groups of 16 bytes, next to those of its neighbours, and a
+    Panels are stored [term, line]. A thread's lines are groups of 16 bytes, next to those of its neighbours, and a
     warp is 4 x 8 threads: so each of its reads takes at most 128 bytes, from different banks.
     """
 
@@ -81,40 +85,43 @@ class ScalarTile(BlockTile):
     def __init__(self, t: Threads, left: Panel, right: Panel, dtype: DType, depth: Expr) -> None:
         super().__init__(t, left, right)
         self.dtype = dtype if dtype.itemsize >= 4 else dtypes.sized(dtypes.family(dtype), 4)
-        self.terms = min(BLOCK * self.LANES // max(left.places, right.places), MOST_TERMS)  # one run for each thread
+        self.terms = min(BLOCK * self.LANES // max(left.lines, right.lines), MOST_TERMS)  # one run for each thread
         while self.terms > 8 and algebra.proves_le(depth, self.terms // 2):
             self.terms //= 2
         self.group = ACCESS_BYTES // self.dtype.itemsize
-        self.rows = left.places // self.SIDE
-        self.columns = right.places // self.SIDE
+        self.rows = left.lines // self.SIDE
+        self.columns = right.lines // self.SIDE
         self.y = t.k.let(t.warp // 2 * 4 + t.lane // 8)
         self.x = t.k.let(t.warp % 2 * 8 + t.lane % 8)
         self.sums = [t.k.const(0, self.dtype).spread(self.rows * self.columns)]
         self.width = min(self.columns, self.group)
 
     def pitch(self, panel: Panel) -> int:
-        """Padded so that terms which are four apart begin half the banks apart."""
-        return panel.places + self.group
+        """The distance between two terms of a line.
+
+        It is padded so that terms four apart begin half the banks apart.
+        """
+        return panel.lines + self.group
 
     def size(self, panel: Panel) -> int:
         return self.terms * self.pitch(panel)
 
     def run_start(self, panel: Panel, number: Expr) -> tuple[Expr, Expr]:
-        """To transpose, a warp takes two runs from each of 16 places: whole sectors of memory, and all 32 banks."""
+        """To transpose, a warp takes two runs from each of 16 lines: whole sectors of memory, and all 32 banks."""
         if not panel.along_terms:
             return super().run_start(panel, number)
-        run = number // (2 * panel.places) * 2 + number % 2
-        return self.k.let(number // 2 % panel.places), self.k.let(run) * self.LANES
+        run = number // (2 * panel.lines) * 2 + number % 2
+        return self.k.let(number // 2 % panel.lines), self.k.let(run) * self.LANES
 
-    def put(self, panel: Panel, memory: Buffer, base: Expr, place: Expr, term: Expr, run: Val) -> None:
-        start = base + term * self.pitch(panel) + place
+    def put(self, panel: Panel, memory: Buffer, base: Expr, line: Expr, term: Expr, run: Val) -> None:
+        start = base + term * self.pitch(panel) + line
         if panel.along_terms:
             for lane in range(run.lanes):
                 memory[start + lane * self.pitch(panel)] = run.lane(lane)
         else:
             memory[start] = run
 
-    def place(self, thread: Expr, count: int, number: Expr | int) -> Expr:
+    def position(self, thread: Expr, count: int, number: Expr | int) -> Expr:
         """The position in the tile of one of the `count` rows or columns that a thread has."""
         width = min(count, self.group)
         return (algebra.floordiv(number, width) * self.SIDE + thread) * width + algebra.mod(number, width)
@@ -122,7 +129,7 @@ class ScalarTile(BlockTile):
     def accumulate(self, memory: Buffer, bases: tuple[Expr, Expr], sums: list[Val]) -> list[Val]:
         def own(start: Expr, thread: Expr, count: int) -> Val:
             width = min(count, self.group)
-            return joined([memory.load(start + self.place(thread, count, i), width) for i in range(0, count, width)])
+            return joined([memory.load(start + self.position(thread, count, i), width) for i in range(0, count, width)])
 
         total = self.k.var(sums[0])
         cells = range(sums[0].lanes)
@@ -141,4 +148,4 @@ class ScalarTile(BlockTile):
         runs = self.columns // self.width
         row = number // runs
         column = number % runs * self.width
-        return self.place(self.y, self.rows, row), self.place(self.x, self.columns, column)
+        return self.position(self.y, self.rows, row), self.position(self.x, self.columns, column)

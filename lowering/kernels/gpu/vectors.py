@@ -20,15 +20,19 @@ from mlc.lowering.kernels.elements import Elements
 
 
 class Run(NamedTuple):
+    """Some neighbouring elements along one axis, of which those past its end do not exist."""
+
     lanes: int
     left: Expr  # elements from the first lane to the end of the axis; negative beyond it
     exists: Expr = ONE  # 0 if the run is out of range on another axis
 
     def has(self, lane: Expr | int) -> Expr:
+        """1 if the element in this lane exists, and otherwise 0."""
         return self.exists * less(lane, self.left)
 
     @property
     def is_all_or_nothing(self) -> bool:
+        """Whether either all of the lanes exist or none does."""
         return self.left % self.lanes == 0 or algebra.proves_le(self.lanes, self.left)
 
 
@@ -53,6 +57,7 @@ def pieces(k: KernelBuilder, vector: Val, lanes: int = 1) -> Generator[tuple[Exp
 
 
 def _either(k: KernelBuilder, flag: Expr, if_true: Callable[[], Val], if_false: Callable[[], Val]) -> Val:
+    """A branch on a flag, of which only one side is built if the flag is known."""
     if flag.value is not None:
         return if_true() if flag.value else if_false()
     return k.branch(Val(k, BOOL, flag), lambda: [if_true()], lambda: [if_false()])[0]
@@ -122,6 +127,7 @@ class _WideElements(Elements):
         return not isinstance(value.owner, ten.ConstantOp) and any(self.lane in e.vars for e in index)
 
     def start(self, view: ten.ViewOp, index: Index) -> Expr | None:
+        """The offset of the first lane's element, if the lanes' elements are neighbours in the buffer."""
         offset = algebra.linearize(index, self.sizes.shape(view.result))
         return offset - self.lane.expr if offset.stride(self.lane) == 1 else None
 

@@ -33,7 +33,8 @@ def exp2(k: KernelBuilder, x: Val) -> Val:
 def exp_of_sum(high: Val, low: Val) -> Val:
     """exp(high + low) for a small `low`, which may be anything where exp(high) is out of range."""
     limit = _EXP_LIMIT[high.dtype]
-    low, high = (abs(high) < limit).select(low, 0), clamp(high, -limit, limit)
+    low = (abs(high) < limit).select(low, 0)
+    high = clamp(high, -limit, limit)
     n, exponent = nearest(high, LOG2_E, 2 * FORMATS[high.dtype].bias)
     high, low = (n.fma(-part, x) for part, x in zip(LN2[high.dtype], (high, low), strict=True))
     r = high + low
@@ -42,7 +43,7 @@ def exp_of_sum(high: Val, low: Val) -> Val:
 
 
 def expm1(k: KernelBuilder, x: Val) -> Val:
-    """Half of it is computed, because 2^n may overflow where the result does not."""
+    """exp(x) - 1. Half of it is computed first, because 2^n may overflow where the result does not."""
     r, exponent = reduce(clamp(x, *_EXPM1_RANGE[x.dtype]), FORMATS[x.dtype].bias - 1)
     scale = from_exponent(exponent, x.dtype)
     half = (r * r).fma(polynomial(r, EXPM1), r).fma(scale, scale - 0.5)
@@ -66,7 +67,10 @@ def reduce(x: Val, offset: int) -> tuple[Val, Val]:
 
 
 def _scaled(r: Val, slope: Val, exponent: Val) -> Val:
-    """(1 + r slope) 2^n, from n plus twice the bias. Both ways give the same bits."""
+    """(1 + r slope) 2^n, where `exponent` is n plus twice the bias.
+
+    With and without an ldexp instruction, the bits are the same.
+    """
     if target.current().has_ldexp:
         form = FORMATS[r.dtype]
         fraction = r.fma(slope, 1)

@@ -44,7 +44,7 @@ def bits(x: Val) -> Val:
 
 
 def clamp(x: Val, low: float, high: float) -> Val:
-    """A NaN stays."""
+    """Limit x to a range. A NaN stays a NaN."""
     return x.like(high).min(x.like(low).max(x))
 
 
@@ -70,7 +70,10 @@ def from_exponent(biased: Val, dtype: DType) -> Val:
 
 
 def polynomial(x: Val, table: Mapping[DType, Sequence[float]]) -> Val:
-    """A long one is split into its even and odd terms, whose chains of dependent steps run side by side."""
+    """Evaluate the polynomial for x's dtype, whose coefficients start with the constant.
+
+    A long one is split into its even and odd terms, whose chains of dependent steps run side by side.
+    """
     coefficients = table[x.dtype]
     if len(coefficients) <= _LONGEST_CHAIN:
         return horner(x, coefficients)

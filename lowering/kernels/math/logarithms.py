@@ -21,7 +21,7 @@ def log2(k: KernelBuilder, x: Val) -> Val:
 
 
 def log10(k: KernelBuilder, x: Val) -> Val:
-    """In extra precision, so that a power of ten gives an integer."""
+    """The logarithm to base 10, computed in extra precision so that a power of ten gives an integer."""
     high, low = extended_log(k, x)
     factor, factor_low = LOG10_E[x.dtype]
     return low.is_nan().select(high, high.fma(factor, low.fma(factor, high * factor_low)))

@@ -29,19 +29,22 @@ def tan(k: KernelBuilder, x: Val) -> Val:
 
 
 def _sine(r: Val, quadrant: Val) -> Val:
+    """sin(r + quadrant * pi / 2), for an r within pi / 4 of zero."""
     sine = polynomial(r * r, SIN).fma(r * r, 1) * r
     cosine = polynomial(r * r, COS).fma(r * r, 1)
     return with_sign(sign_bit(_bit_as_sign(quadrant, 0, r)).select(cosine, sine), _bit_as_sign(quadrant, 1, r))
 
 
 def _bit_as_sign(quadrant: Val, bit: int, like: Val) -> Val:
+    """A float whose sign bit is this bit of the quadrant."""
     return (quadrant << FORMATS[like.dtype].width - 1 - bit).view(like.dtype)
 
 
 def _reduce(k: KernelBuilder, x: Val) -> tuple[Val, Val]:
     """x = n pi / 2 + r. Gives r, and an integer whose low two bits are those of n."""
     n, low_bits = nearest(x, 2 / math.pi)
-    r, quadrant = k.var(x), k.var(low_bits)
+    r = k.var(x)
+    quadrant = k.var(low_bits)
     for part in HALF_PI[x.dtype]:
         r.value = n.fma(-part, r.value)
     large = abs(x) > _LARGE[x.dtype]

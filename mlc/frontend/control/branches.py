@@ -89,24 +89,35 @@ def branch(
             memory.add_alone(journal.changes, f"a branch of {name}")
         assert structure is not None
         columns = zip(structure.paths(), zip(*results, strict=True), strict=True)
-        slots = [_join(name, trees.subscripted("result", path), column, scopes[0]) for path, column in columns]
+        tensor_forms = [_join(name, trees.subscripted("result", path), column, scopes[0]) for path, column in columns]
         for scope, journal, values in zip(scopes, journals, results, strict=True):
             with trace.inside(scope), journal.opened():
-                trace.add(ctl.YieldOp([*(slot.put(x) for slot, x in zip(slots, values, strict=True)), *memory.put()]))
+                trace.add(
+                    ctl.YieldOp(
+                        [
+                            *(tensor_form.put(x) for tensor_form, x in zip(tensor_forms, values, strict=True)),
+                            *memory.put(),
+                        ]
+                    )
+                )
     op = trace.add(build([scope.block for scope in scopes]))
-    memory.take(op.results[len(slots) :])
-    return structure.build([slot.take(result) for slot, result in zip(slots, op.results, strict=False)])
+    memory.take(op.results[len(tensor_forms) :])
+    return structure.build(
+        [tensor_form.take(result) for tensor_form, result in zip(tensor_forms, op.results, strict=False)]
+    )
 
 
 def _join(name: str, what: str, values: Sequence[Operand], first: Scope) -> TensorForm:
-    slot, *others = map(TensorForm.of, values)
-    slot = slot.outside(first)
+    tensor_form, *others = map(TensorForm.of, values)
+    tensor_form = tensor_form.outside(first)
     for other in others:
-        if len(slot.sizes) != len(other.sizes):
-            message = f"{name}'s branches differ in the rank of {what}: {len(slot.sizes)} and {len(other.sizes)}"
+        if len(tensor_form.sizes) != len(other.sizes):
+            message = f"{name}'s branches differ in the rank of {what}: {len(tensor_form.sizes)} and {len(other.sizes)}"
             raise ShapeError(message, hint="Sizes may differ, but not ranks: reshape or broadcast one of them.")
-        if not (slot.absorbs(other) or other.absorbs(slot)):
-            message = f"{name}'s branches differ in the dtype of {what}: {slot.dtype_name} and {other.dtype_name}"
+        if not (tensor_form.absorbs(other) or other.absorbs(tensor_form)):
+            message = (
+                f"{name}'s branches differ in the dtype of {what}: {tensor_form.dtype_name} and {other.dtype_name}"
+            )
             raise ArgumentError(message, hint="Cast one of them with astype.")
-        slot = slot.joined(other) if slot.absorbs(other) else other.joined(slot)
-    return slot
+        tensor_form = tensor_form.joined(other) if tensor_form.absorbs(other) else other.joined(tensor_form)
+    return tensor_form

@@ -53,13 +53,13 @@ class TensorForm:
         return f"Python {type(self.dtype.type().item()).__name__}" if self.weak else self.dtype.name
 
     def absorbs(self, other: "TensorForm") -> bool:
-        """Whether values of the other slot can take this one's dtype."""
+        """Whether values of the other form can take this one's dtype."""
         if not other.weak:
             return not self.weak and self.dtype == other.dtype
         return bool(np.result_type(self.dtype, other.dtype.type().item()) == self.dtype)
 
     def joined(self, other: "TensorForm") -> "TensorForm":
-        """This slot's dtype, with the sizes that both have."""
+        """This form's dtype, with the sizes that both have."""
         sizes = tuple(a if a == b else None for a, b in zip(self.sizes, other.sizes, strict=True))
         if self.bounds == ANY_INT or other.dtype != I64:
             return replace(self, sizes=sizes)
@@ -67,7 +67,7 @@ class TensorForm:
         return replace(self, sizes=sizes, bounds=bounds)
 
     def like(self, earlier: "TensorForm") -> "TensorForm":
-        """What this widened to when the loop was traced before, if it was that slot. Its sizes were other variables."""
+        """What this widened to when the loop was traced before, if it was that form. Its sizes were other variables."""
         if len(self.sizes) != len(earlier.sizes):
             return earlier
         sizes = tuple(None if old is None else new for new, old in zip(self.sizes, earlier.sizes, strict=True))

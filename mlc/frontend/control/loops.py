@@ -137,16 +137,23 @@ def scan(
         leaves, structure = trees.flatten(ys)
         with trace.inside(body):
             rows = [array(y) for y in leaves]
-            slots = [
+            tensor_forms = [
                 TensorForm((trip_count, *(None if body.defines(n) else n for n in y.sizes)), y.dtype, False)
                 for y in rows
             ]
-            stacked = [_store_row(slot, y, position, counter) for slot, y in zip(slots, rows, strict=True)]
+            stacked = [
+                _store_row(tensor_form, y, position, counter) for tensor_form, y in zip(tensor_forms, rows, strict=True)
+            ]
             trace.add(ctl.YieldOp([*yielded, *stacked]))
-        blanks = [slot.put(ops.empty(tuple(n or ZERO for n in slot.sizes), slot.dtype)) for slot in slots]
+        blanks = [
+            tensor_form.put(ops.empty(tuple(n or ZERO for n in tensor_form.sizes), tensor_form.dtype))
+            for tensor_form in tensor_forms
+        ]
         loop = trace.add(ctl.ForOp(0, trip_count, [*carries.inits(), *blanks], body.block))
     final = carries.take(loop.results[: len(yielded)])
-    return final, structure.build([slot.take(y) for slot, y in zip(slots, loop.results[len(yielded) :], strict=True)])
+    return final, structure.build(
+        [tensor_form.take(y) for tensor_form, y in zip(tensor_forms, loop.results[len(yielded) :], strict=True)]
+    )
 
 
 def _bound_key(bound: Any) -> DType | type:
@@ -160,18 +167,18 @@ def _scan_length(inputs: Sequence[Tracer], length: arguments.IntLike) -> Expr:
     return arguments.common_size(lengths, "scan's inputs differ in length: {0} and {1}")
 
 
-def _store_row(slot: TensorForm, row: Tracer, position: Expr, counter: Expr) -> SSAValue:
+def _store_row(tensor_form: TensorForm, row: Tracer, position: Expr, counter: Expr) -> SSAValue:
     """Add a carry to the current loop, and give its next value: itself with one row replaced."""
     block = current().scope.block
-    stack = slot.take(block.insert_arg(slot.type, len(block.args)))
-    if None in slot.sizes:  # the first iteration decides the size of a row
+    stack = tensor_form.take(block.insert_arg(tensor_form.type, len(block.args)))
+    if None in tensor_form.sizes:  # the first iteration decides the size of a row
         kept = stack
         sizes = (stack.sizes[0], *row.sizes)
         stack = cond(ops.from_expr(counter), lambda: kept, lambda: ops.empty(sizes, row.dtype))
         for first, later in zip(stack.sizes[1:], row.sizes, strict=True):
             arguments.require_equal(first, later, "scan cannot stack results that differ in size: {0} and {1}")
     starts = [position, *[ZERO] * row.ndim]
-    return slot.put(ops.update_window(stack, ops.reshape(row, (ONE, *row.sizes)), starts, [1] * stack.ndim))
+    return tensor_form.put(ops.update_window(stack, ops.reshape(row, (ONE, *row.sizes)), starts, [1] * stack.ndim))
 
 
 class _Carries:
@@ -181,38 +188,42 @@ class _Carries:
         self.loop = loop
         leaves, self.structure = trees.flatten(init)
         self.starts = [operand(leaf) for leaf in leaves]
-        self.slots = [TensorForm.of(x) for x in self.starts]
+        self.tensor_forms = [TensorForm.of(x) for x in self.starts]
         self.memory = WrittenMemory()
         self.adopted: set[tuple[int, DType, bool]] = set()  # so that the search for a carry's dtype ends
 
     @property
     def types(self) -> list[Attribute]:
-        return [*(slot.type for slot in self.slots), *self.memory.types]
+        return [*(tensor_form.type for tensor_form in self.tensor_forms), *self.memory.types]
 
     def inits(self) -> list[SSAValue]:
         return self._put(self.starts)
 
     def take(self, values: Sequence[SSAValue]) -> Any:
-        self.memory.take(values[len(self.slots) :])
-        return self.structure.build([slot.take(value) for slot, value in zip(self.slots, values, strict=False)])
+        self.memory.take(values[len(self.tensor_forms) :])
+        return self.structure.build(
+            [tensor_form.take(value) for tensor_form, value in zip(self.tensor_forms, values, strict=False)]
+        )
 
     def settle(
         self, leading: Sequence[Attribute], iteration: Callable[[Scope, Any], Any]
     ) -> tuple[Scope, list[SSAValue]]:
         """Trace the body until its types hold. Return it, still without a terminator, and the next carries."""
         site = LoopSite.here()
-        starts = self.slots
-        kinds = [(len(slot.sizes), slot.dtype, slot.weak) for slot in starts]
+        starts = self.tensor_forms
+        kinds = [(len(tensor_form.sizes), tensor_form.dtype, tensor_form.weak) for tensor_form in starts]
         if site.learnt is not None and site.learnt[0] == kinds:
-            self.slots = [slot.like(earlier) for slot, earlier in zip(starts, site.learnt[1], strict=True)]
+            self.tensor_forms = [
+                tensor_form.like(earlier) for tensor_form, earlier in zip(starts, site.learnt[1], strict=True)
+            ]
             with suppress(Error):  # the types around the loop have changed, which only a fresh start can tell
                 if (settled := self._attempt(site, leading, iteration)) is not None:
                     return settled
-            self.slots = starts
+            self.tensor_forms = starts
             self.adopted = set()
         while (settled := self._attempt(site, leading, iteration)) is None:
             pass
-        site.learnt = kinds, self.slots
+        site.learnt = kinds, self.tensor_forms
         return settled
 
     def _attempt(
@@ -221,34 +232,39 @@ class _Carries:
         """Trace the body once. If the types do not hold, widen them and give None."""
         trace, journal = current(), Journal()
         scope = Scope(trace, [*leading, *self.types])
-        assumed = self.slots, len(self.memory)
+        assumed = self.tensor_forms, len(self.memory)
         with trace.discarding_on_error(scope), trace.inside(scope):
             with journal.opened(), site.attempt():
                 returned = iteration(scope, self.take(scope.block.args[len(leading) :]))
                 values = [operand(leaf) for leaf in trees.flatten_like(self.structure, returned, self._complaint)]
-            self.slots = [self._widened(position, TensorForm.of(x)) for position, x in enumerate(values)]
+            self.tensor_forms = [self._widened(position, TensorForm.of(x)) for position, x in enumerate(values)]
             self.memory.add_alone(journal.changes, f"the body of {self.loop}")
-            if (self.slots, len(self.memory)) == assumed:
+            if (self.tensor_forms, len(self.memory)) == assumed:
                 with journal.opened():
                     return scope, self._put(values)
         scope.block.drop_all_references()
         return None
 
     def _put(self, values: Sequence[Operand]) -> list[SSAValue]:
-        return [*(slot.put(x) for slot, x in zip(self.slots, values, strict=True)), *self.memory.put()]
+        return [
+            *(tensor_form.put(x) for tensor_form, x in zip(self.tensor_forms, values, strict=True)),
+            *self.memory.put(),
+        ]
 
     def _widened(self, position: int, found: TensorForm) -> TensorForm:
-        slot, start = self.slots[position], self.starts[position]
-        if len(found.sizes) != len(slot.sizes):
-            message = self._change("rank", position, str(len(slot.sizes)), str(len(found.sizes)))
+        tensor_form, start = self.tensor_forms[position], self.starts[position]
+        if len(found.sizes) != len(tensor_form.sizes):
+            message = self._change("rank", position, str(len(tensor_form.sizes)), str(len(found.sizes)))
             raise ShapeError(message, found.place, "Start the carry with the rank that the body gives it.")
-        if slot.absorbs(found):
-            return slot.joined(found)
+        if tensor_form.absorbs(found):
+            return tensor_form.joined(found)
         if _can_become(start, found) and (key := (position, found.dtype, found.weak)) not in self.adopted:
             self.adopted.add(key)
             return found
         hint = f"Start the carry as {found.dtype}, or cast what the body returns with astype."
-        raise ArgumentError(self._change("dtype", position, slot.dtype_name, found.dtype_name), found.place, hint)
+        raise ArgumentError(
+            self._change("dtype", position, tensor_form.dtype_name, found.dtype_name), found.place, hint
+        )
 
     def _change(self, aspect: str, position: int, old: str, new: str) -> str:
         name = trees.subscripted("carry", self.structure.paths()[position])
@@ -258,9 +274,9 @@ class _Carries:
         return f"{self.loop}'s body changes {trees.subscripted('carry', path)} from {expected} to {found}"
 
 
-def _can_become(start: Operand, slot: TensorForm) -> bool:
-    """Whether a carry began as a Python scalar that the slot can hold."""
-    if promotion.is_weak(start) and slot.absorbs(TensorForm.of(start)):
+def _can_become(start: Operand, tensor_form: TensorForm) -> bool:
+    """Whether a carry began as a Python scalar that the form can hold."""
+    if promotion.is_weak(start) and tensor_form.absorbs(TensorForm.of(start)):
         return True
     with np.errstate(all="ignore"):
-        return not isinstance(start, Tracer) and bool(np.asarray(start).astype(slot.dtype) == start)
+        return not isinstance(start, Tracer) and bool(np.asarray(start).astype(tensor_form.dtype) == start)

@@ -45,19 +45,19 @@ class WrittenMemory:
     def older_than(self, time: int) -> "WrittenMemory":
         """The arrays among these that were made before a time."""
         part = WrittenMemory()
-        part._slots = {variable: slot for variable, slot in self._slots.items() if variable.birth < time}
+        part._slots = {variable: tensor_form for variable, tensor_form in self._slots.items() if variable.birth < time}
         return part
 
     @property
     def types(self) -> list[Attribute]:
-        return [slot.type for slot in self._slots.values()]
+        return [tensor_form.type for tensor_form in self._slots.values()]
 
     def put(self) -> list[SSAValue]:
         """The present contents."""
-        return [slot.put(promotion.array(variable.load())) for variable, slot in self._slots.items()]
+        return [tensor_form.put(promotion.array(variable.load())) for variable, tensor_form in self._slots.items()]
 
     def take(self, values: Sequence[SSAValue]) -> None:
         """Let these be the contents from here on."""
-        for (variable, slot), value in zip(self._slots.items(), values, strict=True):
-            variable.assign(slot.take(value))
+        for (variable, tensor_form), value in zip(self._slots.items(), values, strict=True):
+            variable.assign(tensor_form.take(value))
         assign_all(self._stale)

@@ -31,7 +31,7 @@ _COUNT = TensorForm.of(0)
 class Column:
     """Tensors of one shape, as the rows of an array."""
 
-    slot: TensorForm
+    tensor_form: TensorForm
     data: Tracer
 
     @property
@@ -41,10 +41,10 @@ class Column:
 
     def get(self, position: Expr) -> Tracer:
         row = ops.reshape(ops.narrow(self.data, 0, position, 1), self.data.sizes[1:])
-        return row.with_weak(self.slot.weak, self.slot.bounds)
+        return row.with_weak(self.tensor_form.weak, self.tensor_form.bounds)
 
     def set(self, position: Expr, value: Operand) -> Column:
-        return replace(self, data=_with_row(self.data, position, promotion.convert(value, self.slot.dtype)))
+        return replace(self, data=_with_row(self.data, position, promotion.convert(value, self.tensor_form.dtype)))
 
     def changed(self, position: Expr, old: Operand, new: Operand) -> Column:
         """Like `set`, for a position that holds `old`. If a part of that has been updated, only the part is written."""
@@ -88,7 +88,7 @@ class RaggedColumn(Column):
 
     def set(self, position: Expr, value: Operand) -> Column:
         return self._set_at(
-            position, promotion.array(value, self.slot.dtype), arguments.integer(self.used, "an offset")
+            position, promotion.array(value, self.tensor_form.dtype), arguments.integer(self.used, "an offset")
         )
 
     def changed(self, position: Expr, old: Operand, new: Operand) -> Column:
@@ -99,7 +99,7 @@ class RaggedColumn(Column):
             return replace(
                 self, data=ops.update_window(self.data, patch.update, [start + patch.starts[0]], patch.steps)
             )
-        elements = promotion.array(new, self.slot.dtype)
+        elements = promotion.array(new, self.tensor_form.dtype)
         has_grown = algebra.less(algebra.product(sizes), algebra.product(elements.sizes))
         moved_start = start + has_grown * (arguments.integer(self.used, "an offset") - start)
         return self._set_at(position, elements, current().shortened(moved_start))
@@ -136,7 +136,7 @@ class RaggedColumn(Column):
 
     def _common_sizes(self, table: Tracer, first_axis: int) -> Shape:
         """The sizes from an axis on, in which all the tensors must agree."""
-        sizes = self._sizes([table[:, axis + 1].max(initial=0) for axis in range(len(self.slot.sizes))])
+        sizes = self._sizes([table[:, axis + 1].max(initial=0) for axis in range(len(self.tensor_form.sizes))])
         for axis in range(first_axis, len(sizes)):
             is_equal = table[:, axis + 1] == ops.from_expr(sizes[axis])
             arguments.require(is_equal, f"the arrays of this list differ in size on axis {axis}", "shape")
@@ -155,8 +155,8 @@ class RaggedColumn(Column):
         return current().expr(start), self._sizes(sizes)
 
     def _sizes(self, found: Sequence[Tracer]) -> Shape:
-        """A tensor's sizes: the slot's where it has them, and elsewhere those found in the table."""
-        pairs = zip(self.slot.sizes, found, strict=True)
+        """A tensor's sizes: the form's where it has them, and elsewhere those found in the table."""
+        pairs = zip(self.tensor_form.sizes, found, strict=True)
         return tuple(
             current().expr(size.with_weak(True, (0, MAX_SIZE))) if fixed is None else fixed for fixed, size in pairs
         )
@@ -195,41 +195,41 @@ def _patch(old: Operand, new: Operand) -> _Patch | None:
     return _Patch(trace.tensor(op.update), trace.sizes.read(op)[0], op.steps.data)
 
 
-def part_slots(slot: TensorForm) -> list[TensorForm]:
+def part_forms(tensor_form: TensorForm) -> list[TensorForm]:
     """The types of the `parts` of a column."""
-    if None not in slot.sizes:
-        return [TensorForm((None, *slot.sizes), slot.dtype, False)]
+    if None not in tensor_form.sizes:
+        return [TensorForm((None, *tensor_form.sizes), tensor_form.dtype, False)]
     return [
-        TensorForm((None,), slot.dtype, False),
-        TensorForm((None, algebra.expr(1 + len(slot.sizes))), I64, False),
+        TensorForm((None,), tensor_form.dtype, False),
+        TensorForm((None, algebra.expr(1 + len(tensor_form.sizes))), I64, False),
         _COUNT,
     ]
 
 
-def from_parts(slot: TensorForm, parts: Iterator[Tracer]) -> Column:
+def from_parts(tensor_form: TensorForm, parts: Iterator[Tracer]) -> Column:
     """The column that the next of these tensors hold."""
-    if None not in slot.sizes:
-        return Column(slot, next(parts))
-    return RaggedColumn(slot, next(parts), next(parts), next(parts))
+    if None not in tensor_form.sizes:
+        return Column(tensor_form, next(parts))
+    return RaggedColumn(tensor_form, next(parts), next(parts), next(parts))
 
 
-def holding(slot: TensorForm, values: Sequence[Operand]) -> Column:
+def holding(tensor_form: TensorForm, values: Sequence[Operand]) -> Column:
     """A new column with these values."""
-    if values and None not in slot.sizes:
+    if values and None not in tensor_form.sizes:
         if not any(isinstance(value, Tracer) for value in values):
-            return Column(slot, promotion.array(list(values), slot.dtype))
-        rows = [ops.expand(promotion.convert(value, slot.dtype), [0]) for value in values]
-        return Column(slot, ops.concat(rows, 0))
-    column = from_parts(slot, (part.blank() for part in part_slots(slot)))
+            return Column(tensor_form, promotion.array(list(values), tensor_form.dtype))
+        rows = [ops.expand(promotion.convert(value, tensor_form.dtype), [0]) for value in values]
+        return Column(tensor_form, ops.concat(rows, 0))
+    column = from_parts(tensor_form, (part.blank() for part in part_forms(tensor_form)))
     for position, value in enumerate(values):
         column = column.with_room_for(algebra.expr(position + 1)).set(algebra.expr(position), value)
     return column
 
 
-def items_of(slot: TensorForm, parts: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
+def items_of(tensor_form: TensorForm, parts: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
     """The tensors of a column that a call has returned. They share no memory with each other."""
     data = next(parts)
-    if None not in slot.sizes:
+    if None not in tensor_form.sizes:
         return list(data[:count])
     table = next(parts)
     _ = next(parts)

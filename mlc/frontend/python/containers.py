@@ -55,7 +55,9 @@ class Rows(Growing):
     def of(item: Form, values: Sequence[Any], lineage: Lineage = _NO_LINEAGE) -> Rows:
         """Rows that hold these values in the form `item`. `lineage` is that of all the values."""
         parts = [forms.put(item, value) for value in values]
-        held = tuple(columns.holding(slot, [each[k] for each in parts]) for k, slot in enumerate(item.slots))
+        held = tuple(
+            columns.holding(tensor_form, [each[k] for each in parts]) for k, tensor_form in enumerate(item.tensor_forms)
+        )
         return Rows(_without_lineage(item), algebra.expr(len(values)), held, _storage(lineage))
 
     def get(self, position: Expr) -> Any:
@@ -84,7 +86,7 @@ class Rows(Growing):
         return replace(self, storage=_storage(self.storage.lineage))
 
     def has_layout_of(self, other: Rows) -> bool:
-        return _without_bounds(self.item.slots) == _without_bounds(other.item.slots)
+        return _without_bounds(self.item.tensor_forms) == _without_bounds(other.item.tensor_forms)
 
     def with_length(self, length: Expr) -> Rows:
         """The rows with another length. Any items that this adds are yet to be set."""
@@ -103,9 +105,12 @@ class Rows(Growing):
         if isinstance(item, Failed):
             raise UnsupportedError(item.problem, hint=item.hint)
         item = _without_lineage(item)
-        if _without_bounds(item.slots) != _without_bounds(self.item.slots):
+        if _without_bounds(item.tensor_forms) != _without_bounds(self.item.tensor_forms):
             return self._copied_as(item)
-        held = tuple(replace(column, slot=slot) for column, slot in zip(self.columns, item.slots, strict=True))
+        held = tuple(
+            replace(column, tensor_form=tensor_form)
+            for column, tensor_form in zip(self.columns, item.tensor_forms, strict=True)
+        )
         return replace(self, item=item, columns=held)
 
     def _copied_as(self, item: Form) -> Rows:
@@ -125,9 +130,9 @@ class Rows(Growing):
         return Rows(item, self.length, _columns_of(item, iter(filled)), self.storage)
 
 
-def _without_bounds(slots: Sequence[TensorForm]) -> list[TensorForm]:
-    """The slots with the same bounds for all, as bounds make no difference to how a column is stored."""
-    return [replace(slot, bounds=_LENGTH.bounds) for slot in slots]
+def _without_bounds(tensor_forms: Sequence[TensorForm]) -> list[TensorForm]:
+    """The forms with the same bounds for all, as bounds make no difference to how a column is stored."""
+    return [replace(tensor_form, bounds=_LENGTH.bounds) for tensor_form in tensor_forms]
 
 
 def _parts_of(held: Iterable[Column]) -> list[Operand]:
@@ -135,13 +140,13 @@ def _parts_of(held: Iterable[Column]) -> list[Operand]:
 
 
 def _columns_of(item: Form, parts: Iterator[Tracer]) -> tuple[Column, ...]:
-    return tuple(columns.from_parts(slot, parts) for slot in item.slots)
+    return tuple(columns.from_parts(tensor_form, parts) for tensor_form in item.tensor_forms)
 
 
 def item_form(items: Sequence[Form]) -> Form:
     """The one form in which a list holds items of these forms."""
     item = functools.reduce(forms.join, (form.varying() for form in items), NOTHING)
-    if isinstance(item, Either) and any(slot.sizes for slot in item.slots):
+    if isinstance(item, Either) and any(tensor_form.sizes for tensor_form in item.tensor_forms):
         problem = "the items of a list that changes at run time must have one rank and one dtype"
         return Failed(problem, "Cast or reshape them, or keep them in separate lists.")
     return item
@@ -231,8 +236,8 @@ class GrowingItems(Form):
         return Listed
 
     @property
-    def slots(self) -> list[TensorForm]:
-        held = [part for slot in self.item.slots for part in columns.part_slots(slot)]
+    def tensor_forms(self) -> list[TensorForm]:
+        held = [part for tensor_form in self.item.tensor_forms for part in columns.part_forms(tensor_form)]
         return [_LENGTH, *held] if self.length is None else held
 
     def parts(self, value: Listed | Rows) -> list[Operand]:
@@ -250,8 +255,8 @@ class GrowingItems(Form):
         count = int(next(outcome.tensors)) if self.length is None else self.length.value or 0
         if isinstance(self.item, forms.Scalar):
             numbers = next(outcome.tensors)[:count]
-            return numbers.tolist() if self.item.slot.weak else list(numbers)
-        held = [columns.items_of(slot, outcome.tensors, count) for slot in self.item.slots]
+            return numbers.tolist() if self.item.tensor_form.weak else list(numbers)
+        held = [columns.items_of(tensor_form, outcome.tensors, count) for tensor_form in self.item.tensor_forms]
         return [self.item.build(Outcome((each[k] for each in held), outcome.objects)) for k in range(count)]
 
     def joined(self, other: Any) -> Form:
@@ -284,8 +289,8 @@ class Container(Form):
         return self.value if self.is_exact and self.value else (self.type, self.keys)
 
     @property
-    def slots(self) -> list[TensorForm]:
-        return [] if self.value else self.contents.slots
+    def tensor_forms(self) -> list[TensorForm]:
+        return [] if self.value else self.contents.tensor_forms
 
     def fit(self, value: Any) -> int:
         if self.value:

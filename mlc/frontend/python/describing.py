@@ -119,13 +119,13 @@ class Describer:
     def _is_outside(self, e: Expr) -> bool:
         return self.region is None or not self.region.defines(e)
 
-    def _slot(self, slot: TensorForm) -> TensorForm:
-        return slot if self.region is None else slot.outside(self.region)
+    def _tensor_form(self, tensor_form: TensorForm) -> TensorForm:
+        return tensor_form if self.region is None else tensor_form.outside(self.region)
 
     def _item(self, form: Form) -> Form:
         """The form of a list's items, without the sizes that the region defines."""
         form = form.mapped(self._item)
-        return replace(form, slot=self._slot(form.slot)) if isinstance(form, Array) else form
+        return replace(form, tensor_form=self._tensor_form(form.tensor_form)) if isinstance(form, Array) else form
 
     def _tracer(self, x: Tracer) -> Form:
         is_outside = self.region is None or x.scope.depth < self.region.depth
@@ -148,7 +148,7 @@ class Describer:
         is_branch = self.region is not None and self.shared is None
         if not is_branch:
             return form
-        if not form.slot.weak:
+        if not form.tensor_form.weak:
             return replace(form, mixed=mixed.of(value))
         may_be_zero = isinstance(value, Tracer) or value == 0
         return replace(form, mixed=Mixed(frozenset([self.join]), may_be_zero), is_apart=self._is_exact)
@@ -203,8 +203,8 @@ class Describer:
 
     def copy_of(self, x: TracedArray) -> Array:
         """The form that holds a copy of an array."""
-        slot = self._slot(TensorForm(x.sizes, x.dtype, False))
-        return Array(slot, self._lineage(x.cell), self._copying, x.layout == Layout.dense(x.sizes), x.writeable)
+        tensor_form = self._tensor_form(TensorForm(x.sizes, x.dtype, False))
+        return Array(tensor_form, self._lineage(x.cell), self._copying, x.layout == Layout.dense(x.sizes), x.writeable)
 
     def array(self, x: TracedArray) -> Form:
         """A view of an array from outside the region stays a reference to it. Any other array is copied."""
@@ -227,7 +227,7 @@ class Describer:
             form = self(receiver)
             if isinstance(form, Failed):
                 return form
-            return _ESCAPES if form.slots else Fixed(Same(value))
+            return _ESCAPES if form.tensor_forms else Fixed(Same(value))
         if isinstance(value, Transient) and value.birth >= self.start:
             return _ESCAPES
         if type(value) in (list, dict) or is_own_object(value):

@@ -44,8 +44,8 @@ def perform(call: Deferred) -> None:
         form = ResultDescriber(state.objects).checked(call)
         state.effects.append(form)
         _send(ZERO + len(state.effects) - 1)
-        for slot, part in zip(form.slots, forms.put(form, call), strict=True):
-            _send_tensor(promotion.convert(part, slot.dtype))
+        for tensor_form, part in zip(form.tensor_forms, forms.put(form, call), strict=True):
+            _send_tensor(promotion.convert(part, tensor_form.dtype))
 
 
 def _send(word: Expr) -> None:
@@ -79,23 +79,23 @@ def receiver(effects: Sequence[Form], objects: Mapping[Source, Any]) -> Generato
     while True:
         form = effects[(yield)]
         tensors: list[Any] = []
-        for slot in form.slots:
-            tensors.append((yield from _receive_tensor(slot)))
+        for tensor_form in form.tensor_forms:
+            tensors.append((yield from _receive_tensor(tensor_form)))
         form.build(Outcome(iter(tensors), objects))
 
 
-def _receive_tensor(slot: TensorForm) -> Generator[None, int, Any]:
-    if is_complex(slot.dtype):
-        part = replace(slot, dtype=part_dtype(slot.dtype))
+def _receive_tensor(tensor_form: TensorForm) -> Generator[None, int, Any]:
+    if is_complex(tensor_form.dtype):
+        part = replace(tensor_form, dtype=part_dtype(tensor_form.dtype))
         parts = (yield from _receive_tensor(part)), (yield from _receive_tensor(part))
-        return np.stack(parts, -1).view(slot.dtype)[..., 0][()]
+        return np.stack(parts, -1).view(tensor_form.dtype)[..., 0][()]
     shape: list[int] = []
-    for _ in slot.sizes:
+    for _ in tensor_form.sizes:
         shape.append((yield))
     words = np.empty(shape, I64)
     for position in range(words.size):
         words.flat[position] = yield
-    return words.view(_word_dtype(slot.dtype)).astype(slot.dtype)[()]
+    return words.view(_word_dtype(tensor_form.dtype)).astype(tensor_form.dtype)[()]
 
 
 class _Raising(NamedTuple):

@@ -73,7 +73,7 @@ class Form:
         raise NotImplementedError
 
     @property
-    def slots(self) -> list[TensorForm]:
+    def tensor_forms(self) -> list[TensorForm]:
         """The types of the tensors that stand for a value."""
         return []
 
@@ -181,7 +181,7 @@ class Failed(Form):
 class Scalar(Form):
     """A Python number or a NumPy scalar. It needs no tensor if it is the same on every path."""
 
-    slot: TensorForm
+    tensor_form: TensorForm
     value: Same | None = None  # if it is the same on every path
     extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
     mixed: Mixed = UNMIXED  # for a Python number, what it becomes if it is joined with a NumPy scalar
@@ -189,22 +189,22 @@ class Scalar(Form):
 
     @property
     def kind(self) -> Hashable:
-        return Scalar, self.slot.dtype, self.is_apart
+        return Scalar, self.tensor_form.dtype, self.is_apart
 
     @property
-    def slots(self) -> list[TensorForm]:
-        return [] if self.value else [self.slot]
+    def tensor_forms(self) -> list[TensorForm]:
+        return [] if self.value else [self.tensor_form]
 
     def fit(self, value: Any) -> int:
         if isinstance(value, np.generic):
-            slot = TensorForm((), cast(Any, value).dtype, False)
+            tensor_form = TensorForm((), cast(Any, value).dtype, False)
         elif isinstance(value, Tracer) or type(value) in promotion.PYTHON_DTYPES:
-            slot = TensorForm.of(value)
+            tensor_form = TensorForm.of(value)
         else:
             return Fit.NONE
-        if (slot.dtype, slot.weak) == (self.slot.dtype, self.slot.weak):
+        if (tensor_form.dtype, tensor_form.weak) == (self.tensor_form.dtype, self.tensor_form.weak):
             return Fit.AS_IT_IS
-        return Fit.CONVERTED if self.slot.absorbs(slot) else Fit.NONE
+        return Fit.CONVERTED if self.tensor_form.absorbs(tensor_form) else Fit.NONE
 
     def parts(self, value: Any) -> list[Operand]:
         return [] if self.value else [promotion.operand(value)]
@@ -212,31 +212,37 @@ class Scalar(Form):
     def take(self, parts: Iterator[Tracer]) -> Any:
         if self.value:
             return self.value.value
-        return next(parts) if self.slot.weak else mixed.note(next(parts), self.mixed)
+        return next(parts) if self.tensor_form.weak else mixed.note(next(parts), self.mixed)
 
     def build(self, outcome: Outcome) -> Any:
         if self.value:
             return self.value.value
         scalar = next(outcome.tensors)
-        return scalar.item() if self.slot.weak and outcome.has_python_scalars else scalar
+        return scalar.item() if self.tensor_form.weak and outcome.has_python_scalars else scalar
 
     def joined(self, other: Scalar) -> Scalar:
-        wider, narrower = (self, other) if self.slot.absorbs(other.slot) else (other, self)
+        wider, narrower = (self, other) if self.tensor_form.absorbs(other.tensor_form) else (other, self)
         extent = min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])
         value = self.value if self.value == other.value else None
-        return Scalar(wider.slot.joined(narrower.slot), value, extent, self.mixed | other.mixed, self.is_apart)
+        return Scalar(
+            wider.tensor_form.joined(narrower.tensor_form), value, extent, self.mixed | other.mixed, self.is_apart
+        )
 
     def varying(self) -> Scalar:
-        return Scalar(self.slot, None, self.extent)
+        return Scalar(self.tensor_form, None, self.extent)
 
     def learnt_from(self, earlier: Scalar) -> Form:
         return self if earlier.value else self.joined(earlier)
 
     def can_hold(self, other: Form) -> bool:
         """Whether a Python number of another dtype can take this one's."""
-        if not isinstance(other, Scalar) or not other.slot.weak or not self.slot.absorbs(other.slot):
+        if (
+            not isinstance(other, Scalar)
+            or not other.tensor_form.weak
+            or not self.tensor_form.absorbs(other.tensor_form)
+        ):
             return False
-        low, high = dtypes.limits(self.slot.dtype) if is_integer(self.slot.dtype) else other.extent
+        low, high = dtypes.limits(self.tensor_form.dtype) if is_integer(self.tensor_form.dtype) else other.extent
         return low <= other.extent[0] and other.extent[1] <= high
 
 
@@ -244,7 +250,7 @@ class Scalar(Form):
 class Array(Form):
     """A new array that holds a copy. The compiler moves the elements instead if the original is not needed again."""
 
-    slot: TensorForm
+    tensor_form: TensorForm
     lineage: Lineage
     copying: Copying
     is_row_major: bool
@@ -253,11 +259,11 @@ class Array(Form):
 
     @property
     def kind(self) -> Hashable:
-        return Array, self.slot.dtype, len(self.slot.sizes)
+        return Array, self.tensor_form.dtype, len(self.tensor_form.sizes)
 
     @property
-    def slots(self) -> list[TensorForm]:
-        return [self.slot]
+    def tensor_forms(self) -> list[TensorForm]:
+        return [self.tensor_form]
 
     def fit(self, value: Any) -> int:
         is_alike = isinstance(value, TracedArray) and (Array, value.dtype, value.ndim) == self.kind
@@ -281,11 +287,11 @@ class Array(Form):
 
     def joined(self, other: Array | Reference) -> Array:
         other = other.varying()
-        slot = self.slot.joined(other.slot)
+        tensor_form = self.tensor_form.joined(other.tensor_form)
         lineage = self.lineage | other.lineage
         is_row_major = self.is_row_major and other.is_row_major
         writeable = self.writeable or other.writeable
-        return Array(slot, lineage, self.copying, is_row_major, writeable)
+        return Array(tensor_form, lineage, self.copying, is_row_major, writeable)
 
     def varying(self) -> Array:
         return self
@@ -293,7 +299,11 @@ class Array(Form):
     def learnt_from(self, earlier: Array | Reference) -> Form:
         if isinstance(earlier, Reference):
             return self
-        return replace(self, slot=self.slot.like(earlier.slot), is_row_major=self.is_row_major and earlier.is_row_major)
+        return replace(
+            self,
+            tensor_form=self.tensor_form.like(earlier.tensor_form),
+            is_row_major=self.is_row_major and earlier.is_row_major,
+        )
 
 
 @dataclass(frozen=True)
@@ -321,7 +331,7 @@ class Reference(Form):
         return self.target if self.is_exact else self.copy.kind
 
     @property
-    def slots(self) -> list[TensorForm]:
+    def tensor_forms(self) -> list[TensorForm]:
         return [_INDEX for e in self.exprs if e is None]
 
     def fit(self, value: Any) -> int:
@@ -340,7 +350,7 @@ class Reference(Form):
             return self.array.value
         window = self.window.with_exprs([current().expr(next(parts)) if e is None else e for e in self.exprs])
         view = self.outer.then_unmerged(window)
-        return TracedArray(self.cell, view, self.copy.slot.dtype, self.layout, self.copy.writeable)
+        return TracedArray(self.cell, view, self.copy.tensor_form.dtype, self.layout, self.copy.writeable)
 
     def build(self, outcome: Outcome) -> Any:
         assert self.source is not None
@@ -380,8 +390,8 @@ class Composite(Form):
         return self.shape, len(self.members)
 
     @property
-    def slots(self) -> list[TensorForm]:
-        return [slot for member in self.members for slot in member.slots]
+    def tensor_forms(self) -> list[TensorForm]:
+        return [tensor_form for member in self.members for tensor_form in member.tensor_forms]
 
     def fit(self, value: Any) -> int:
         is_alike = shape_of(value) == self.shape and len(self.split(value)) == len(self.members)
@@ -418,8 +428,8 @@ class Either(Form):
         return Either
 
     @property
-    def slots(self) -> list[TensorForm]:
-        return [TAG, *(slot for case in self.cases for slot in case.slots)]
+    def tensor_forms(self) -> list[TensorForm]:
+        return [TAG, *(tensor_form for case in self.cases for tensor_form in case.tensor_forms)]
 
     def parts(self, value: Any) -> list[Operand]:
         chosen = max(range(len(self.cases)), key=lambda k: self.cases[k].fit(value))
@@ -441,7 +451,7 @@ class Either(Form):
             if k == chosen:
                 value = case.build(outcome)
             else:
-                for _ in case.slots:
+                for _ in case.tensor_forms:
                     next(outcome.tensors)
         return value
 
@@ -502,17 +512,17 @@ def promoted(form: Form, start: Form) -> Form:
 
 def put(form: Form, value: Any) -> list[Operand]:
     """The tensors that stand for a value, whose own form has been joined into this one."""
-    slots = form.slots
-    if not slots:
+    tensor_forms = form.tensor_forms
+    if not tensor_forms:
         return []
     if value is DEAD:
-        return [slot.blank() if slot.sizes else 0 for slot in slots]
+        return [tensor_form.blank() if tensor_form.sizes else 0 for tensor_form in tensor_forms]
     if not isinstance(value, Choice):
         return form.parts(value)
     if id(value.tag) in session().chosen:
         return put(form, value.options.get(session().chosen[id(value.tag)], DEAD))
     options = list(value.options.items())
-    if any(slot.sizes for slot in slots):
+    if any(tensor_form.sizes for tensor_form in tensor_forms):
         return _put_in_branches(form, value.tag, options)
     return _put_by_selecting(form, value.tag, options)
 
@@ -521,16 +531,19 @@ def _put_by_selecting(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]
     """`put` for a choice whose tensors are all scalars. Those of every option are computed, and the tag selects."""
     parts = {case: put(form, option) for case, option in options}
 
-    def selected(slot: TensorForm, by_case: dict[int, Operand]) -> Operand:
-        if slot is TAG and all(type(part) is int and part == case for case, part in by_case.items()):
+    def selected(tensor_form: TensorForm, by_case: dict[int, Operand]) -> Operand:
+        if tensor_form is TAG and all(type(part) is int and part == case for case, part in by_case.items()):
             return tag
         *others, (_, found) = by_case.items()
         for case, part in others:
             if Same(part) != Same(found):
-                found = ops.where(tag == case, *(promotion.convert(x, slot.dtype) for x in (part, found)))
+                found = ops.where(tag == case, *(promotion.convert(x, tensor_form.dtype) for x in (part, found)))
         return found
 
-    return [selected(slot, {case: each[k] for case, each in parts.items()}) for k, slot in enumerate(form.slots)]
+    return [
+        selected(tensor_form, {case: each[k] for case, each in parts.items()})
+        for k, tensor_form in enumerate(form.tensor_forms)
+    ]
 
 
 def _put_in_branches(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]) -> list[Operand]:
@@ -538,11 +551,11 @@ def _put_in_branches(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]
     if len(options) == 1:
         return put(form, options[0][1])
     trace = current()
-    slots = form.slots
+    tensor_forms = form.tensor_forms
     is_first = condition(tag == options[0][0], "a tag")
     scopes = [Scope(trace), Scope(trace)]
     for scope, part in zip(scopes, (options[:1], options[1:]), strict=True):
         with trace.inside(scope):
-            trace.add(ctl.YieldOp(list(map(TensorForm.put, slots, _put_in_branches(form, tag, part)))))
+            trace.add(ctl.YieldOp(list(map(TensorForm.put, tensor_forms, _put_in_branches(form, tag, part)))))
     results = trace.add(ctl.IfOp(is_first, [scope.block for scope in scopes])).results
-    return list(map(TensorForm.take, slots, results))
+    return list(map(TensorForm.take, tensor_forms, results))

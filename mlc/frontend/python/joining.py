@@ -27,11 +27,11 @@ class Joined:
 
     @property
     def _slots(self) -> list[TensorForm]:
-        return [slot for form in self.forms.values() for slot in form.slots]
+        return [tensor_form for form in self.forms.values() for tensor_form in form.tensor_forms]
 
     @property
     def types(self) -> list[Attribute]:
-        return [*self.memory.types, *(slot.type for slot in self._slots)]
+        return [*self.memory.types, *(tensor_form.type for tensor_form in self._slots)]
 
     def put(self, *, has_raised: bool = False) -> list[SSAValue]:
         """The tensors for the present values. A path that has raised gives blanks."""
@@ -39,14 +39,19 @@ class Joined:
             values = [DEAD if has_raised else variable.load() for variable in self.forms]
             pairs = zip(self.forms.values(), values, strict=True)
             parts = [part for form, value in pairs for part in forms.put(form, value)]
-            return [*self.memory.put(), *(slot.put(part) for slot, part in zip(self._slots, parts, strict=True))]
+            return [
+                *self.memory.put(),
+                *(tensor_form.put(part) for tensor_form, part in zip(self._slots, parts, strict=True)),
+            ]
 
     def take(self, values: Sequence[SSAValue]) -> None:
         """Let the variables hold what these tensors stand for."""
         count = len(self.memory.types)
         with library_code():
             self.memory.take(values[:count])
-            parts = iter([slot.take(value) for slot, value in zip(self._slots, values[count:], strict=True)])
+            parts = iter(
+                [tensor_form.take(value) for tensor_form, value in zip(self._slots, values[count:], strict=True)]
+            )
             for variable, form in self.forms.items():
                 with variable.joining() if isinstance(variable, PendingResult) else nullcontext():
                     variable.assign(form.take(parts))

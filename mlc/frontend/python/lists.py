@@ -217,8 +217,8 @@ def repeated(items: list[Any], times: Any) -> list[Any]:
 
 def rows_of(vector: Tracer, *, is_weak: bool) -> Rows:
     """The elements of a vector as the items of a list."""
-    slot = TensorForm((), vector.dtype, is_weak)
-    return Rows(Scalar(slot), vector.sizes[0], (Column(slot, vector),), Storage())
+    tensor_form = TensorForm((), vector.dtype, is_weak)
+    return Rows(Scalar(tensor_form), vector.sizes[0], (Column(tensor_form, vector),), Storage())
 
 
 def as_array(items: list[Any], dtype: Any = None) -> Any:
@@ -231,7 +231,7 @@ def as_array(items: list[Any], dtype: Any = None) -> Any:
     def stacked() -> Any:
         return thawed(stack(rows, dtype))
 
-    is_like_nothing = isinstance(rows.item, Scalar) and (dtype is not None or rows.item.slot.dtype == F64)
+    is_like_nothing = isinstance(rows.item, Scalar) and (dtype is not None or rows.item.tensor_form.dtype == F64)
     if is_like_nothing or session().plan.is_module:
         return stacked()
     return branching.branch(number(current().scope, rows.length) > 0, stacked, lambda: nothing)
@@ -267,7 +267,7 @@ def _stacked(form: Form, columns: Iterator[Tracer]) -> Tracer:
 def concatenated(rows: Rows) -> Tracer:
     """`np.concatenate(items)`"""
     rows.storage.require_current()
-    if not isinstance(rows.item, Array) or not rows.item.slot.sizes:
+    if not isinstance(rows.item, Array) or not rows.item.tensor_form.sizes:
         raise ArgumentError("concatenate needs arrays with at least one axis")
     with library_code():
         check(ctl.Requirement(rows.length, 1, INT_MAX, "domain", "need at least one array to concatenate"))

@@ -139,7 +139,7 @@ def _join_growing_list(name: str, items: Any, args: Sequence[Any], kwargs: Mappi
     """
     rows = lists.as_rows(items)
     axis = args[0] if args else kwargs.get("axis", 0)
-    rank = len(rows.item.slots[0].sizes) if rows.item.slots else 0
+    rank = len(rows.item.tensor_forms[0].sizes) if rows.item.tensor_forms else 0
     is_concatenate = name in ("concatenate", "concat")
     is_along_first_axis = (name == "vstack" and rank > 1) or (name == "hstack" and rank == 1)
     is_end_to_end = axis == 0 if is_concatenate else is_along_first_axis

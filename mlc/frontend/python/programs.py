@@ -196,10 +196,10 @@ def _written() -> dict[int, Cell]:
 
 
 def _tensors(form: Form, value: Any) -> list[Tracer]:
-    """The tensors that stand for a value, each in the dtype of its slot."""
+    """The tensors that stand for a value, each in the dtype of its form."""
     with library_code():
-        pairs = zip(form.slots, forms.put(form, value), strict=True)
-        return [promotion.convert(part, slot.dtype) for slot, part in pairs]
+        pairs = zip(form.tensor_forms, forms.put(form, value), strict=True)
+        return [promotion.convert(part, tensor_form.dtype) for tensor_form, part in pairs]
 
 
 def _finish_program(builder: Builder, returned: Any) -> Program:
