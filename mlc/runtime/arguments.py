@@ -25,6 +25,7 @@ def checked(ports: Sequence[Port], values: Sequence[Any]) -> list[Array]:
 
 
 def check_shapes(ports: Sequence[Port], shapes: Sequence[tuple[int, ...]]) -> None:
+    """Raise unless each shape is that of its input, and all sizes of one name are equal."""
     named: dict[str, tuple[int, str]] = {}
     for port, shape in zip(ports, shapes, strict=True):
         fits = len(shape) == len(port.shape)
@@ -71,7 +72,11 @@ def convert(port: Port, value: Any, target: str) -> Array | View:
 
 
 def _on_host(port: Port, value: Any) -> Array:
-    """An array must have the right dtype already. Lists and Python scalars convert, short of losing their kind."""
+    """A host array for an input.
+
+    An array must have the right dtype already. Lists and Python scalars are converted, unless that would lose their
+    kind, as from a float to an integer.
+    """
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"input {port.name!r} is a masked array", hint="Pass its data and its mask separately.")
     kind = cast(type[object], type(value))

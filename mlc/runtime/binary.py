@@ -12,13 +12,15 @@ from mlc.base.spec import Port
 
 @dataclass(frozen=True)
 class Binary:
+    """A compiled program: its object files, and what a call needs to know besides."""
+
     objects: tuple[bytes, ...]  # object files for this CPU
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     constants: tuple[Constant, ...]
     sites: tuple[Site, ...]
-    slots: int
-    worker_slots: int
+    slots: int  # how many a frame has for the calling thread
+    worker_slots: int  # and for each thread of the pool
     keeps_gil: bool
     uses_threads: bool
     # For a profile: the source of the object file that has the entry function, and what its marks stand for.

@@ -74,6 +74,7 @@ def write(name: str, entry: Entry) -> None:
 
 
 def key(*inputs: object) -> str:
+    """The name of the entry that depends on these inputs, and on the compiler, its libraries and the CPU."""
     everything = (sources.digest(), _versions(), targets.host(), targets.current(), *inputs)
     return hashlib.sha256(repr(everything).encode()).hexdigest()
 
@@ -101,6 +102,7 @@ def described(ports: Sequence[Port]) -> list[Any]:
 
 
 def ports(described: Sequence[Any]) -> tuple[Port, ...]:
+    """The ports that `described` has made JSON of."""
     return tuple(
         Port(name, tuple(shape), as_dtype(dtype) if dtype[0].isalpha() else np.dtype(dtype))
         for name, shape, dtype in described
@@ -108,6 +110,7 @@ def ports(described: Sequence[Any]) -> tuple[Port, ...]:
 
 
 def _entry(binary: Binary, summary: Summary) -> Entry:
+    """A binary as it is stored. Places become numbers, and the module's own constants are left out."""
     derived = {c.digest: c.stored for c in binary.constants if c.digest not in summary.constants}
     numbers = {place: number for number, place in enumerate(summary.places)}
     header: dict[str, Any] = {field.name: getattr(binary, field.name) for field in fields(binary)}
@@ -124,6 +127,7 @@ def _entry(binary: Binary, summary: Summary) -> Entry:
 
 
 def _binary(entry: Entry, summary: Summary) -> Binary | None:
+    """The binary that an entry holds, or None if the module cannot supply the constants that it refers to."""
     (header, derived), (code, device_code, *blobs) = entry
     data = dict(zip(derived, blobs, strict=True))
     borrowed = list({digest: None for _, _, digest, _ in header["constants"] if digest not in data})
@@ -149,5 +153,8 @@ def _timed(places: Sequence[Place | None], name: str, ops: list[str], shapes: li
 
 
 def _constant(data: Mapping[str, Array], shape: list[int], name: str, digest: str, is_splat: bool) -> Constant:
-    """A digest covers the bytes alone, so a weight that was only reshaped is still the module's."""
+    """A stored constant.
+
+    Its digest covers the bytes alone, so a weight that was only reshaped is still the module's.
+    """
     return Constant.cached_as(tuple(shape), as_dtype(name), digest, as_blob(data[digest]), is_splat=is_splat)

@@ -21,7 +21,7 @@ _ENTRY_DEFINITION = re.compile(rf"^define .*@{abi.ENTRY}\(", re.MULTILINE)
 
 
 def generate(module: ModuleOp) -> Binary:
-    """All that runs on the CPU of a module in the llvm dialect."""
+    """Compile all that runs on the CPU of a module in the llvm dialect."""
     main = signature.entry_function(module)
     inputs = signature.inputs(main)
     outputs = signature.outputs(main)

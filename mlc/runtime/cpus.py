@@ -26,7 +26,10 @@ def thread_count() -> int:
 
 
 def available(root: Path = Path("/")) -> int:
-    """More threads than the quota would use it up early in each period, and then all be stopped for the rest."""
+    """The CPUs that this process can keep busy: those of its affinity, up to its quota.
+
+    More threads than the quota would use it up early in each period, and then all be stopped for the rest.
+    """
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([allowed, *filter(None, map(_quota, _groups(root)))])
 
@@ -45,8 +48,9 @@ def _groups(root: Path) -> Iterator[Path]:
         own.update(dict.fromkeys(controllers.split(","), PurePosixPath(path)))
     mounts = _read(root / "proc/self/mountinfo")
     for top, point, kind, options in re.findall(r"^(?:\S+ ){3}(\S+) (\S+) .*- (cgroup2?) \S+ (\S+)", mounts, re.M):
-        group = own.get("") if kind == "cgroup2" else own.get("cpu") if "cpu" in options.split(",") else None
-        if group is not None:
+        limits_cpus = kind == "cgroup2" or "cpu" in options.split(",")
+        group = own.get("" if kind == "cgroup2" else "cpu")
+        if limits_cpus and group is not None:
             is_visible = group.is_relative_to(top := _unescaped(top)) and ".." not in group.parts
             inside = group.relative_to(top) if is_visible else PurePosixPath()
             yield from (root / _unescaped(point).lstrip("/") / folder for folder in (inside, *inside.parents))

@@ -41,7 +41,7 @@ def _initialize() -> None:
 
 @cache
 def _machine(target: Target, level: int = 2, thread: int = 0) -> Any:
-    """Each thread of a compilation has its own."""
+    """LLVM's target machine. Each thread of a compilation has its own, which `thread` selects."""
     _initialize()
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small"
@@ -54,7 +54,7 @@ def _unlocked(name: str) -> Any:
 
 
 def _parsed(text: str, machine: Any) -> Any:
-    """Always verified, because LLVM ends the process on IR that is not valid."""
+    """Parse LLVM IR and verify it. That is never skipped, because LLVM ends the process on IR that is not valid."""
     try:
         module = binding.parse_assembly(text, binding.create_context())
         module.verify()
@@ -65,7 +65,7 @@ def _parsed(text: str, machine: Any) -> Any:
 
 
 def _run_passes(module: Any, machine: Any, names: Sequence[str] | None = None, level: int = 2) -> None:
-    """The named passes, or else LLVM's own for that level of optimisation."""
+    """Run the named passes, or else LLVM's own for that level of optimisation."""
     options = binding.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.loop_interleaving = False  # the vectorize pass has decided
     # llvmlite loses 1.5 KB with each builder, but one cannot serve twice: a run leaves dangling callbacks in it.
@@ -79,7 +79,10 @@ def _run_passes(module: Any, machine: Any, names: Sequence[str] | None = None, l
 
 
 def _optimized(text: str, machine: Any, passes: Sequence[str] | None = None) -> Any:
-    """GVN and InstCombine take time quadratic in a function's blocks, so a long entry function gets neither."""
+    """Parse LLVM IR and optimise it.
+
+    GVN and InstCombine take time quadratic in a function's blocks, so a long entry function gets neither.
+    """
     module = _parsed(text, machine)
     entries = (function for function in module.functions if function.name == ENTRY)
     to_optimize = (function for function in entries if not any(b"optnone" in words for words in function.attributes))

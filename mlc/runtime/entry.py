@@ -29,7 +29,7 @@ NO_MEMORY_FOR_RESULT = -1  # as the number of a site
 
 
 class Descriptor(IntEnum):
-    """Followed by a `Port` for each input, then for each result."""
+    """The first words of the array that describes a program. A `Port` follows for each input, then for each result."""
 
     MAIN = 0
     FRAMES = 1  # the address of its `idle.Frames`
@@ -50,7 +50,10 @@ class Results(IntEnum):
 
 
 class Port(IntEnum):
-    """Followed by each size: itself, ANY_SIZE, or minus the word of the frame that it must equal."""
+    """The words that describe an input or a result.
+
+    Each size follows: as itself, as ANY_SIZE, or as minus the word of the frame that it must equal.
+    """
 
     TYPE = 0  # of the Python object: ndarray, or the type of a Python or a NumPy scalar
     DTYPE = 1
@@ -79,7 +82,7 @@ def numpy_functions() -> dict[str, int]:
 
 
 def _dtype_code(k: Native, dtype: Val) -> Val:
-    """The kind, the character and the byte order."""
+    """The kind, the character and the byte order of a dtype, as one number."""
     return k.memory(dtype)[objects.HEAD + 1] & 0xFFFFFF
 
 
@@ -103,6 +106,7 @@ class _Cursor:
         return word
 
     def read_input(self, argument: Val, matches: Variable) -> None:
+        """Put an argument's address and its dynamic sizes in the frame, or clear `matches` if it does not fit its port."""
         k = self.k
         port = self.next_port()
         fields = self.k.memory(argument)
@@ -136,7 +140,7 @@ class _Cursor:
                 matches.value = overflow[0].eq(0)
 
     def wrap_output(self) -> Val:
-        """A new array or scalar, or null."""
+        """A new array or scalar for the next result, or null if memory has run out."""
         k = self.k
         port = self.next_port()
         slot = self.k.memory(self.next_word()[0])
@@ -149,6 +153,7 @@ class _Cursor:
         return result.value
 
     def _new_array(self, port: Buffer, slot: Buffer) -> Val:
+        """An array of a slot's elements. A large one takes the buffer with it, unless most of that would be wasted."""
         k = self.k
         sizes = k.scratch(MAX_RANK, port.dtype)
         size = k.var(port[Port.ITEM_BYTES])
@@ -191,15 +196,17 @@ class _Cursor:
 
 
 def drop_result(k: Native, capsule: Val) -> None:
+    """Release the buffer of a result whose array has died."""
     k.call("mlc_release", k.call("PyCapsule_GetPointer", capsule, 0))
 
 
 def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
-    """The results, or null after recording an error."""
+    """Run the program on a filled frame. Gives its results, or null after recording an error."""
     frame = k.memory(cursor.frame)
     is_long = descriptor[Descriptor.KEEPS_GIL].eq(0)
     thread = k.var(k.word(0))
-    frame[Header.CONSTANTS], frame[Header.FAILURES] = descriptor[Descriptor.CONSTANTS], 0
+    frame[Header.CONSTANTS] = descriptor[Descriptor.CONSTANTS]
+    frame[Header.FAILURES] = 0
     with k.when(is_long):
         interrupts.watch(k, cursor.frame)
         thread.value = k.call("PyEval_SaveThread")
@@ -226,11 +233,14 @@ def _run(k: Native, descriptor: Buffer, cursor: _Cursor) -> Val:
 
 
 def call(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
-    """METH_FASTCALL | METH_KEYWORDS. The frame is back on its shelf before any Python runs."""
+    """The entry point, with the convention METH_FASTCALL | METH_KEYWORDS. The frame is given back before any Python
+    runs.
+    """
     array, mismatch, raise_error = (objects.item(k, bound, position) for position in range(3))
     descriptor = k.memory(k.memory(array)[objects.DATA])
     frame = idle.take_frame(k, descriptor[Descriptor.FRAMES])
-    result, report = k.var(k.word(0)), k.var(k.word(0))
+    result = k.var(k.word(0))
+    report = k.var(k.word(0))
     matches = k.var(count.eq(descriptor[Descriptor.INPUTS]) & keywords.eq(0) & frame.ne(0))
     cursor = _Cursor(k, k.address(descriptor), frame)
     with k.range(0, matches.value.select(count, 0).as_index()) as position:

@@ -58,7 +58,7 @@ class Instruction(NamedTuple):
 
 
 class _Header(IntEnum):
-    """Followed by the instructions, and then the registers to gather."""
+    """The first words of a checker's program. The instructions follow, and then the registers to gather."""
 
     ARGUMENTS = 0
     REGISTERS = 1
@@ -71,7 +71,7 @@ _INSTRUCTION_WORDS = len(Instruction._fields)
 
 
 def _dict_item(k: Native, items: Val, key: Val) -> Val:
-    """A new reference, or null. Without a GIL, another thread could free an item that is only borrowed."""
+    """A new reference to a dict's item, or null. Without a GIL, another thread could free one that is only borrowed."""
     if sys.version_info < (3, 13):
         k.call("Py_IncRef", borrowed := k.call("PyDict_GetItem", items, key))
         return borrowed
@@ -81,7 +81,7 @@ def _dict_item(k: Native, items: Val, key: Val) -> Val:
 
 
 def _fetch(k: Native, opcode: Val, parent: Val, key: Val) -> Val:
-    """A new reference, or null."""
+    """Carry out an instruction that fetches. Gives a new reference, or null."""
     found = k.var(k.word(0))
     with k.when(opcode.eq(Opcode.OBJECT) | (opcode.eq(Opcode.KEY) & parent.ne(0))):
         found.value = key
@@ -101,6 +101,7 @@ def _fetch(k: Native, opcode: Val, parent: Val, key: Val) -> Val:
 
 
 def _equals(k: Native, value: Val, expected: Val, holds: Variable) -> None:
+    """Test that two objects have one type and are equal. Floats must have the same bits."""
     kind = objects.type_of(k, value)
     with k.when(value.ne(expected)):
         holds.value = kind.eq(objects.type_of(k, expected))
@@ -112,6 +113,7 @@ def _equals(k: Native, value: Val, expected: Val, holds: Variable) -> None:
 
 
 def _ask(k: Native, predicate: Val, first: Val, second: Val, holds: Variable) -> None:
+    """Test that a Python predicate gives True for one object, or for two if the second is not null."""
     values = k.scratch(2, first.dtype)
     values[0], values[1] = first, second
     answer = k.call("PyObject_Vectorcall", predicate, k.address(values), second.ne(0).select(k.word(2), 1), 0)
@@ -172,7 +174,10 @@ def _check(k: Native, header: Buffer, registers: Buffer, filled: Variable) -> Va
 
 
 def forget_error(k: Native) -> Val:
-    """An exception in a guard only means that it fails. Gives 0 for one that must be raised, such as Ctrl-C's."""
+    """Clear an ordinary exception, which only means that a guard fails.
+
+    Gives 0 for one that must be raised, as for Ctrl-C.
+    """
     is_ordinary = k.var(k.call("PyErr_Occurred").eq(0))
     with k.when(~is_ordinary.value):
         is_ordinary.value = k.call("PyErr_ExceptionMatches", objects.EXCEPTION, returns=I32).ne(0)
@@ -182,7 +187,10 @@ def forget_error(k: Native) -> Val:
 
 
 def call_guarded(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
-    """METH_FASTCALL | METH_KEYWORDS. The registers keep what they hold alive until the target has returned."""
+    """Call the target if all guards hold, and otherwise the fallback. The convention is METH_FASTCALL | METH_KEYWORDS.
+
+    The registers keep what they hold alive until the target has returned.
+    """
     array, target, otherwise = (objects.item(k, bound, position) for position in range(3))
     header = k.memory(k.memory(array)[objects.DATA])
     result = k.var(k.word(_DECLINED))
@@ -218,7 +226,7 @@ def call_guarded(k: Native, bound: Val, arguments: Val, count: Val, keywords: Va
 
 
 def call_by_list(k: Native, bound: Val, arguments: Val, count: Val, keywords: Val) -> Val:
-    """METH_FASTCALL | METH_KEYWORDS. The state holds a list, what to call if that is empty, and what otherwise."""
+    """Call one function if a list is empty, and otherwise another. The convention is METH_FASTCALL | METH_KEYWORDS."""
     items, if_empty, otherwise = (objects.item(k, bound, position) for position in range(3))
     is_empty = k.memory(items).atomic("load", objects.LENGTH).eq(0)
     return k.call("PyObject_Vectorcall", is_empty.select(if_empty, otherwise), arguments, count, keywords)

@@ -35,7 +35,7 @@ _MADV_DONTNEED = 4
 
 
 class Held(IntEnum):
-    """Bytes."""
+    """The counters of how many bytes are kept between calls."""
 
     BY_FRAMES = 0
     BY_STASH = 1
@@ -66,7 +66,7 @@ def _shelve(k: Native, shelf: Buffer, item: Val) -> Val:
 
 
 def _take(k: Native, shelf: Buffer, position: Val) -> Val:
-    """The item at a position, or null."""
+    """Remove the item at a position of a shelf and give it, or null if there is none."""
     item = k.var(shelf.atomic("load", position.as_index()))
     with k.when(item.value.ne(0)):
         item.value = shelf.atomic("xchg", position.as_index(), 0)
@@ -109,7 +109,8 @@ def release(k: Native, block: Val) -> None:
 def allocate(k: Native, capacity: Val) -> Val:
     """A block from the stash that is at most a quarter too large, or else a fresh one."""
     stash = k.memory(_STASH)
-    block, position = k.var(k.word(0)), k.var(k.word(0))
+    block = k.var(k.word(0))
+    position = k.var(k.word(0))
     with k.while_(lambda: (capacity >= MIN_STASHED) & block.value.eq(0) & (position.value < SHELF)):
         candidate = _take(k, stash, position.value)
         with k.when(candidate.ne(0)):
@@ -132,7 +133,8 @@ def _shelf_of(k: Native, frames: Val) -> Buffer:
 
 def take_frame(k: Native, frames: Val) -> Val:
     """An idle frame or a new one, for this thread alone. Null if memory has run out."""
-    frame, position = k.var(k.word(0)), k.var(k.word(0))
+    frame = k.var(k.word(0))
+    position = k.var(k.word(0))
     with k.while_(lambda: frame.value.eq(0) & (position.value < SHELF)):
         frame.value = _take(k, _shelf_of(k, frames), position.value)
         position.value += 1
@@ -157,6 +159,8 @@ def _count(k: Native, frames: Val, frame: Val, size: Val) -> None:
 
 
 def give_up_buffers(k: Native, frames: Val, frame: Val) -> None:
+    """Move a frame's large buffers to the stash."""
+
     def give_up(slot: Buffer) -> None:
         k.call("mlc_release", slot[SlotField.ALLOCATION])
         memory.clear(k, k.address(slot))
@@ -186,6 +190,7 @@ def free_frame(k: Native, frames: Val, frame: Val) -> None:
 
 
 def put_frame(k: Native, frames: Val, frame: Val) -> None:
+    """Keep a frame for a later call. If the shelf is full, the oldest is freed."""
     surplus = _shelve(k, _shelf_of(k, frames), frame)
     with k.when(surplus.ne(0)):
         k.call("mlc_free_frame", frames, surplus)

@@ -34,6 +34,8 @@ PERIOD = 100_000  # microseconds; taking the GIL from a busy thread can cost 5,0
 
 
 class State(IntEnum):
+    """The words that the timer's thread shares with the main thread."""
+
     FLAG = 0
     MAIN_THREAD = 1
     HAS_TIMER = 2
@@ -52,7 +54,8 @@ def _address(k: Native, word: int) -> Val:
 
 def _reset(main_thread: int | None) -> None:
     _state.fill(0)
-    _state[State.FLAG], _state.view(np.uint64)[State.MAIN_THREAD] = 1, main_thread or 0
+    _state[State.FLAG] = 1
+    _state.view(np.uint64)[State.MAIN_THREAD] = main_thread or 0
 
 
 _reset(threading.main_thread().ident)
@@ -70,6 +73,7 @@ def watch(k: Native, frame: Val) -> None:
 
 
 def timer(k: Native, state: Val) -> None:
+    """The timer's thread: each time that it is woken, it waits for a period and raises the flag."""
     with k.while_(lambda: state.ne(0)):
         k.call("sem_wait", state + State.SEMAPHORE * WORD, returns=I32)
         k.call("usleep", PERIOD, returns=I32)
@@ -77,10 +81,12 @@ def timer(k: Native, state: Val) -> None:
 
 
 def _set_timer(k: Native) -> None:
+    """Lower the flag and wake the timer, whose thread the first use starts."""
     state = k.memory(_STATE)
     semaphore = _address(k, State.SEMAPHORE)
     with k.when(state[State.HAS_TIMER].eq(0)):
-        state[State.HAS_TIMER], handle = 1, k.address(k.scratch(1, I64))
+        state[State.HAS_TIMER] = 1
+        handle = k.address(k.scratch(1, I64))
         k.call("sem_init", semaphore, 0, 0, returns=I32)
         k.call("pthread_create", handle, 0, k.address("mlc_timer"), _STATE, returns=I32)
     state.atomic("xchg", State.FLAG, 0)
@@ -88,7 +94,10 @@ def _set_timer(k: Native) -> None:
 
 
 def poll(k: Native, frame: Val) -> Val:
-    """Whether the call must stop. If so the flag is left up, for its other threads to see."""
+    """Let Python run its signal handlers, and give whether the call must stop.
+
+    If so the flag stays up, for its other threads.
+    """
     header = k.memory(frame)
     with k.when(_is_main_thread(k) & header.atomic("load", Header.FAILURES).eq(0)):
         _set_timer(k)

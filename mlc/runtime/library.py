@@ -36,7 +36,10 @@ class Symbol:
 
 
 def immortal(value: T) -> T:
-    """Never free it: results and sleeping workers outlive the modules that the interpreter tears down at exit."""
+    """Keep a value from ever being freed.
+
+    Results and sleeping workers outlive the modules that Python tears down at exit.
+    """
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value
 

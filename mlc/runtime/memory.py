@@ -21,6 +21,7 @@ _MADV_HUGEPAGE = 14
 
 
 def allocate_fresh(k: Native, capacity: Val) -> Val:
+    """A new block from malloc, with room to align and stagger its buffer, or null."""
     block = k.call("malloc", capacity + 2 * ALIGNMENT + (capacity >= PAGE).select(k.word(PAGE), 0))
     with k.when(block.ne(0)):
         k.memory(block)[0] = capacity
@@ -37,6 +38,10 @@ def clear(k: Native, address: Val) -> None:
 
 
 def grow(k: Native, address: Val, wanted: Val) -> None:
+    """Give a slot a buffer of at least `wanted` bytes, whose contents are unspecified.
+
+    It is left empty if memory runs out.
+    """
     slot = k.memory(address)
     capacity = (slot[SlotField.CAPACITY] * 2).min(wanted + MAX_GROWTH).max(wanted).max(ALIGNMENT)
     k.call("mlc_release", slot[SlotField.ALLOCATION])
@@ -52,6 +57,7 @@ def grow(k: Native, address: Val, wanted: Val) -> None:
 
 
 def reserve(k: Native, address: Val, wanted: Val) -> Val:
+    """The address of a slot's buffer, which grows first if it has under `wanted` bytes. Null if memory has run out."""
     slot = k.memory(address)
     with k.when((wanted.astype(U64) > slot[SlotField.CAPACITY].astype(U64)) | slot[SlotField.DATA].eq(0)):
         k.call("mlc_grow", address, wanted)

@@ -49,7 +49,10 @@ class Native(KernelBuilder):
         return self.wrap(self.insert(llx.CastOp("ptrtoint", pointer, types.scalar_type(I64))).result)
 
     def call(self, callee: str | Val, *arguments: Word, returns: DType = I64) -> Val:
-        """A function by name or by address. C lets the caller ignore a result, or ask for one that does not exist."""
+        """Call a function by name or by address.
+
+        C lets the caller ignore a result, or ask for one that does not exist.
+        """
         operands = [self.word(argument).ssa for argument in arguments]
         results = [types.scalar_type(returns)]
         if isinstance(callee, Val):

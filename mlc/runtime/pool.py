@@ -60,14 +60,17 @@ class Pool(IntEnum):
 
 def _share(k: Native, pool: Buffer, participant: Val) -> Val:
     """The first item of a participant's share."""
-    items, participants = pool[Pool.ITEMS], pool[Pool.PARTICIPANTS]
+    items = pool[Pool.ITEMS]
+    participants = pool[Pool.PARTICIPANTS]
     each = items / participants
     return participant * each + participant.min(items - each * participants)
 
 
 def take_part(k: Native, address: Val, worker: Val) -> None:
+    """Run chunks of the current job: first of this worker's own share, and then what is left of the others'."""
     pool = k.memory(address)
-    participants, chunk = pool[Pool.PARTICIPANTS], pool[Pool.CHUNK]
+    participants = pool[Pool.PARTICIPANTS]
+    chunk = pool[Pool.CHUNK]
     with k.range(0, (worker < participants).select(participants, 0).as_index()) as turn:
         owner = worker + k.word(turn)
         owner = (owner < participants).select(owner, owner - participants)
@@ -95,6 +98,7 @@ def _step_aside(k: Native, pool: Buffer) -> None:
 
 
 def serve(k: Native, address: Val) -> None:
+    """A worker's thread: wait for each job, by spinning and then asleep, and take part in it."""
     pool = k.memory(address)
     done = k.var(k.word(0))
     mutex = address + Pool.MUTEX * WORD
@@ -146,6 +150,7 @@ def _wake_workers(k: Native, address: Val) -> None:
 
 
 def _await_workers(k: Native, pool: Buffer, frame: Val) -> None:
+    """Wait until no worker is inside the job. Meanwhile Ctrl-C can still stop them."""
     spins = k.var(k.word(0))
     watched = k.memory(k.memory(frame)[Header.WATCHED])
     with k.while_(lambda: pool.atomic("load", Pool.INSIDE).ne(0)):
@@ -158,7 +163,10 @@ def _await_workers(k: Native, pool: Buffer, frame: Val) -> None:
 
 
 def run_job(k: Native, address: Val, task: Val, arguments: Val, items: Val, work: Val) -> Val:
-    """The first of the task's arguments is the frame."""
+    """Run a task over `items` items, with as many threads as its `work` repays. Gives 0 unless it has failed.
+
+    The first of the task's arguments is the frame.
+    """
     pool = k.memory(address)
     status = k.var(k.const(0, I32))
     alone = k.var(items > 0)
@@ -170,8 +178,11 @@ def run_job(k: Native, address: Val, task: Val, arguments: Val, items: Val, work
             pool[Pool.CALLERS_CPU] = k.call("sched_getcpu", returns=I32).astype(I64)
         with k.when(pool[Pool.STARTED_BY].eq(0)):
             _start_workers(k, address)
-        pool[Pool.TASK], pool[Pool.ARGUMENTS], pool[Pool.ITEMS] = task, arguments, items
-        pool[Pool.PARTICIPANTS], pool[Pool.STATUS] = participants, 0
+        pool[Pool.TASK] = task
+        pool[Pool.ARGUMENTS] = arguments
+        pool[Pool.ITEMS] = items
+        pool[Pool.PARTICIPANTS] = participants
+        pool[Pool.STATUS] = 0
         chunks = (parts >> 2).max(participants).min(participants * CHUNKS_PER_THREAD)
         pool[Pool.CHUNK] = (items + chunks - 1) / chunks
         with k.range(0, participants.as_index()) as participant:
@@ -238,6 +249,7 @@ def settings() -> Settings:
 
 
 def launch(k: Native, task: Val, arguments: Val, items: Val, work: Val) -> Val:
+    """Run a job on the pool of this process, whose size the first launch settles."""
     pool = k.memory(_ADDRESS)
     with k.when(pool[Pool.THREADS].eq(0)):  # a child may have been given fewer CPUs than its parent
         follows_affinity = not settings().is_chosen and target.current().is_linux

@@ -49,6 +49,8 @@ ForViews: TypeAlias = Callable[[Sequence[Array]], "tuple[Program, list[Array]] |
 
 
 class Program:
+    """A binary that has been loaded and linked, with its constants and its idle frames."""
+
     def __init__(self, binary: Binary, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
         self.binary = binary

@@ -25,6 +25,8 @@ _starting = threading.Lock()
 
 
 class Backend:
+    """A driver, real or simulated, with the native code that calls it and the devices that have been opened."""
+
     def __init__(self, target: str, functions: Mapping[str, int]) -> None:
         self.target = target
         self.driver = driver.Driver(functions)
@@ -37,7 +39,7 @@ class Backend:
         self._opening = threading.Lock()
 
     def device(self, ordinal: int) -> Device:
-        """Opened on first use, since a context takes hundreds of megabytes."""
+        """The device of this number. It is opened on first use, since a context takes hundreds of megabytes."""
         self.driver.refuse_after_fork()
         if ordinal not in self.devices:
             if not 0 <= ordinal < self.driver.device_count:

@@ -101,7 +101,7 @@ class Device:
         return AllocationError(f"cannot allocate {size} bytes on {self.name}", hint=FREE_MEMORY)
 
     def upload(self, array: Array) -> "Allocation":
-        """The array is contiguous, and must live until the next synchronisation."""
+        """Start to copy a contiguous array to new memory. The array must live until the next synchronisation."""
         memory = self.allocate(array.nbytes)
         if array.size:
             self.enqueue("cuMemcpyHtoDAsync_v2", memory.address, array.ctypes.data, array.nbytes)
@@ -177,6 +177,7 @@ class Allocation(Resource):
         self.is_shared = False
 
     def settle(self) -> None:
+        """Wait until no other library can still be working on the memory."""
         if self.is_shared:
             with self.device:
                 self.device.driver.call("cuCtxSynchronize")

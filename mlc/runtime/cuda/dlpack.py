@@ -17,7 +17,7 @@ from mlc.runtime.native import Native
 
 VERSION = (1, 0)
 IS_READ_ONLY = 1
-IS_COPIED = 2  # a flag
+IS_COPIED = 2
 
 
 class DeviceType(IntEnum):
@@ -118,7 +118,7 @@ def _deleter(address: int) -> Callable[[int], None]:
 
 
 def borrow(array: Any, stream: int) -> Borrowed:
-    """The producer makes the stream wait for whatever still writes the array."""
+    """Take an array's tensor through DLPack. Its producer makes the stream wait for whatever still writes the array."""
     try:
         try:
             capsule = array.__dlpack__(stream=stream, max_version=VERSION)
@@ -168,7 +168,10 @@ def lend(tensor: DLTensor, owner: object, *, is_versioned: bool, flags: int = 0)
 
 @cache
 def _callbacks(layout: Any) -> dict[str, int]:
-    """Native, since they may be called from any thread, while an exception is raised, or after Python has ended."""
+    """The addresses of the deleter and of the capsule's destructor.
+
+    They are native, since they may be called from any thread, while an exception is raised, or after Python has ended.
+    """
     name = ctypes.cast(c_char_p(_NAMES[layout][0]), c_void_p).value or 0
 
     def delete(k: Native, managed: Val) -> None:

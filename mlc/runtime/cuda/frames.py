@@ -32,6 +32,8 @@ class Code:
 
 
 class Installation:
+    """A program's kernels and weights, loaded on one device."""
+
     def __init__(self, device: Device, image: bytes, names: Sequence[str], constants: Sequence[Array]) -> None:
         self.device = device
         with device:

@@ -50,6 +50,8 @@ class Failure(IntEnum):
 
 
 class _Call:
+    """Builds the accesses to one call's frame and state, and the calls of the driver that record their errors there."""
+
     def __init__(self, k: Native, frame: Val) -> None:
         self.k = k
         self.frame = frame
@@ -106,14 +108,15 @@ def grow(k: Native, frame: Val, address: Val, wanted: Val) -> None:
             capacity.value = exact
             allocate()
     with k.when(status.value.eq(0)):
-        slot[SlotField.DATA], slot[SlotField.CAPACITY] = data[0], capacity.value
+        slot[SlotField.DATA] = data[0]
+        slot[SlotField.CAPACITY] = capacity.value
         call.state[State.HOLDS_MUCH] |= (capacity.value > MAX_KEPT).astype(I64)
     with k.when(status.value.ne(Status.OUT_OF_MEMORY)):
         call.check("cuMemAllocFromPoolAsync", status.value)
 
 
 def reserve(k: Native, frame: Val, address: Val, wanted: Val) -> Val:
-    """Running out of memory is for the caller to record, which knows the user's line."""
+    """Make sure that a slot has `wanted` bytes. The caller records a lack of memory, since it knows the user's line."""
     slot = k.memory(address)
     with k.when((wanted.astype(U64) > slot[SlotField.CAPACITY].astype(U64)) | slot[SlotField.DATA].eq(0)):
         k.call("mlc_gpu_grow", frame, address, wanted)
@@ -141,6 +144,7 @@ def wait(k: Native, frame: Val) -> None:
 
 
 def read(k: Native, frame: Val, target: Val, source: Val, size: Val) -> Val:
+    """Copy a few bytes from the device to the host, and wait for them."""
     call = _Call(k, frame)
     landing = call.state[State.PINNED] + Header.SIZE * WORD
     call.enqueue("cuMemcpyDtoHAsync_v2", landing, source, size)
@@ -151,6 +155,7 @@ def read(k: Native, frame: Val, target: Val, source: Val, size: Val) -> Val:
 
 
 def launch(k: Native, frame: Val, kernel: Val, blocks: Val, threads: Val, words: Val, count: Val) -> Val:
+    """Launch a kernel by its number. Its arguments are the device's header, and then `count` words."""
     call = _Call(k, frame)
     parameters = k.scratch(1 + MAX_KERNEL_ARGUMENTS, I64)
     with k.when(blocks > api.MAX_BLOCKS):
@@ -166,6 +171,7 @@ def launch(k: Native, frame: Val, kernel: Val, blocks: Val, threads: Val, words:
 
 
 def _upload_inputs(k: Native, call: _Call) -> None:
+    """Copy each input that is on the host to a slot of its own, and put that address in its place."""
     count = call.state[State.INPUTS]
     with k.range(0, count.as_index()) as i:
         words = k.words_at(call.frame, call.state[i + State.SIZE])

@@ -40,6 +40,11 @@ _listing = forking.lock()
 
 
 class DeviceProgram:
+    """A binary for a GPU whose host code has been loaded.
+
+    Its kernels are installed on each device when first needed.
+    """
+
     def __init__(self, binary: Binary, backend: Backend, imports: Mapping[str, int] | None = None) -> None:
         """`imports` are the functions that it calls besides the runtime's."""
         self.inputs = binary.inputs
@@ -70,7 +75,9 @@ class DeviceProgram:
         return compiled
 
     def run(self, values: Sequence[Any]) -> Sequence[Array | DeviceArray]:
-        backend, ports = self._backend, self.inputs
+        """Call the program. Its results stay on the device if any input is there, and otherwise come to the host."""
+        backend = self._backend
+        ports = self.inputs
         inputs = [arguments.convert(port, value, backend.target) for port, value in zip(ports, values, strict=True)]
         if (shapes := [array.shape for array in inputs]) != self._checked_shapes:
             arguments.check_shapes(ports, shapes)
@@ -103,6 +110,7 @@ class DeviceProgram:
                 idle.clear()
 
     def _device_of(self, inputs: Sequence[Array | View]) -> Device | None:
+        """The one device that the inputs are on, or None if all are on the host."""
         device = None
         first = 0
         for position, array in enumerate(inputs):
@@ -125,7 +133,10 @@ class DeviceProgram:
             return self._installed[device]
 
     def _write_inputs(self, frame: Frame, inputs: list[Array | View]) -> None:
-        """An input that has to be copied is replaced in the list, which keeps the copy alive."""
+        """Put each input's address and sizes in the frame.
+
+        One that is copied is replaced in the list, which keeps it alive.
+        """
         words = frame.words
         for position, (port, start, sizes) in enumerate(self._input_words):
             array = inputs[position]
@@ -139,10 +150,12 @@ class DeviceProgram:
                 else:
                     if array.strides is not None or array.address % ALIGNMENT:
                         array = inputs[position] = self._packed(array)
-                    words[start], words[start + 1] = array.address, native.RESIDENT
+                    words[start] = array.address
+                    words[start + 1] = native.RESIDENT
                     continue
             array = inputs[position] = arguments.contiguous(port, array)
-            words[start], words[start + 1] = array.ctypes.data, array.nbytes if port.shape else native.RESIDENT
+            words[start] = array.ctypes.data
+            words[start + 1] = array.nbytes if port.shape else native.RESIDENT
 
     def _packed(self, view: View) -> View:
         """A contiguous and aligned copy."""
@@ -174,7 +187,7 @@ class DeviceProgram:
         return arrays
 
     def _take_results(self, frame: Frame) -> list[DeviceArray]:
-        """A result leaves with its slot's buffer."""
+        """The results as arrays on the device. Each takes its slot's buffer, unless much of that would be wasted."""
         words = frame.words
         device = frame.device
         arrays = list[DeviceArray]()

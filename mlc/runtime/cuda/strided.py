@@ -29,7 +29,10 @@ class Gather(NamedTuple):
 
 
 def plan(view: View) -> Gather:
-    """The view has strides and elements. One whose elements are not even aligned is moved in smaller units."""
+    """How to gather the elements of a view that has strides and is not empty.
+
+    Unaligned elements move in smaller units.
+    """
     assert view.strides is not None
     unit = math.gcd(view.dtype.itemsize, view.address)
     parts = view.dtype.itemsize // unit

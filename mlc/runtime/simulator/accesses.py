@@ -35,6 +35,7 @@ def stop(k: Native, fault: Fault, **details: Val | int) -> None:
 
 
 def locate(k: Native, address: Val, width: Val, alignment: Val, point: Val) -> Val:
+    """The host's address for an access of a kernel. One that is out of bounds or misaligned stops the launch."""
     state = state_of(k)
     number = ((address - layout.BASE).astype(U64) >> layout.WINDOW_BITS).min(layout.WINDOWS - 1).astype(address.dtype)
     window = k.words_at(layout.windows.ctypes.data, number * Window.SIZE)
@@ -99,6 +100,7 @@ def write(k: Native, address: Val, width: Val, alignment: Val, point: Val, data:
 
 
 def update(k: Native, address: Val, width: Val, alignment: Val, point: Val) -> Val:
+    """The host's address for an atomic access, which also counts towards the limit on spinning."""
     host = locate(k, address, width, alignment, point)
     state = state_of(k)
     _watch(k, Touch.ATOMIC, address, width, point, host)

@@ -41,6 +41,8 @@ _CHANGED = "pinned memory was changed before the host had waited for a copy from
 
 
 class Needs(Enum):
+    """What must exist before a function of the driver may be called."""
+
     NOTHING = auto()
     INITIALIZATION = auto()
     CONTEXT = auto()
@@ -79,6 +81,8 @@ def _give(address: int, value: int, kind: Any = pointer) -> None:
 
 
 class Driver:
+    """The state of the simulated driver: its memory, streams and handles."""
+
     def __init__(self) -> None:
         self.lock = threading.RLock()  # a finalizer may free memory in the middle of another call
         self.is_initialized = self.has_context = False
@@ -344,7 +348,8 @@ class Driver:
         grid, grid_y, grid_z, block, block_y, block_z, shared, stream, parameters, extra = arguments
         kernel = self.get(function, SimulatedKernel)
         self.get(stream, Stream)
-        name, limit = kernel.description.name, kernel.description.max_threads
+        name = kernel.description.name
+        limit = kernel.description.max_threads
         require(0 < grid <= MAX_BLOCKS, f"{name} cannot have {grid} blocks: a grid has from 1 to {MAX_BLOCKS}")
         require(0 < block <= limit, f"{name} cannot have {block} threads: its blocks have from 1 to {limit}")
         require({grid_y, grid_z, block_y, block_z} == {1}, f"the grid and the blocks of {name} have one dimension")

@@ -25,7 +25,7 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 def _guarded(name: str, export: Export) -> Callable[..., int]:
-    """An exception cannot cross C, so each becomes a status."""
+    """A function of the driver as C calls it. An exception cannot cross C, so each becomes a status."""
     is_about_errors = name.startswith("cuGetError")
 
     def call(*arguments: int) -> int:

@@ -29,6 +29,8 @@ def window_start(window: int) -> int:
 
 
 class Window(IntEnum):
+    """The words that describe one window's allocation."""
+
     BYTES = 0  # none, once it is freed
     DATA = 1  # where the host keeps them
     STRIDE = 2  # from one thread's copy to the next, in local memory
@@ -52,6 +54,8 @@ WAIT_BITS = 3
 
 
 class Thread(IntEnum):
+    """The words of a simulated thread's record."""
+
     WAIT = 0
     FRAME = 1  # of its coroutine
     WORK = 2
@@ -67,6 +71,8 @@ class Touch(IntEnum):
 
 
 class Fault(IntEnum):
+    """Why a launch has stopped early."""
+
     NONE = 0
     ADDRESS = 1
     RACE = 2
@@ -85,6 +91,8 @@ class Trace(IntEnum):
 
 
 class Shuffling(IntEnum):
+    """The order in which warps and lanes run."""
+
     FORWARD = 0
     REVERSE = 1
     RANDOM = 2
@@ -92,6 +100,8 @@ class Shuffling(IntEnum):
 
 class State(IntEnum):
     # The launch, which Python describes.
+    """The words that describe the launch in progress."""
+
     KERNEL = 0
     RESUME = 1
     PARAMETERS = 2

@@ -42,6 +42,8 @@ def against(offset: int, width: int, size: int, what: str) -> str:
 
 
 class DeviceMemory:
+    """The allocations of the simulated device, each in a window of its own."""
+
     def __init__(self) -> None:
         self.capacity = CAPACITY
         self.used = 0
@@ -56,7 +58,8 @@ class DeviceMemory:
         if (window := next(self._unused, None)) is None:
             require(self._freed, "out of memory: there are too many allocations", Status.OUT_OF_MEMORY)
             window = self._freed.popleft()
-        self.allocations[window], windows[window] = data, (size, data.ctypes.data, 0, 0)
+        self.allocations[window] = data
+        windows[window] = (size, data.ctypes.data, 0, 0)
         self.used += size
         return layout.window_start(window)
 
@@ -96,6 +99,8 @@ class DeviceMemory:
 
 
 class HostMemory:
+    """The pinned allocations on the host."""
+
     def __init__(self) -> None:
         self.pinned: dict[int, Array] = {}
 

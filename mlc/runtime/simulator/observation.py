@@ -37,18 +37,18 @@ class Access:
 
     @property
     def sectors(self) -> int:
-        """How many the first warp's first request touches."""
+        """How many sectors of memory the first warp's first request touches."""
         return len({(address + byte) // SECTOR for address in self.addresses for byte in range(self.width)})
 
     @property
     def is_coalesced(self) -> bool:
-        """Whether that is no more than if its bytes were adjacent, wherever they began. False if there was none."""
+        """Whether that request touches no more sectors than adjacent bytes could. False if there was no request."""
         return 0 < self.sectors <= -(-len(set(self.addresses)) * self.width // SECTOR) + 1
 
 
 @dataclass(frozen=True)
 class Launch:
-    """Work is the number of instructions run, each counted once for each of its lanes."""
+    """One launch of a kernel. Its work is the number of instructions run, each counted once for each of its lanes."""
 
     kernel: str
     grid: int
@@ -60,6 +60,8 @@ class Launch:
 
 @dataclass(eq=False)
 class Observation:
+    """The settings of one `observe` block, and what the device was asked to do during it."""
+
     order: Order | None = None
     races: bool = True
     launches: list[Launch] = field(default_factory=list[Launch])

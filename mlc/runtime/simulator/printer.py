@@ -114,12 +114,14 @@ def _stated(alignment: IntegerAttr | None) -> int:
 
 
 def _work(op: Operation) -> int:
-    """An instruction counts once for each lane."""
+    """The work that an op counts as: one for each of its lanes."""
     values = op.results or op.operands[:1]
     return 0 if isinstance(op, arith.ConstantOp) else types.lanes_of(values[0]) if values else 1
 
 
 class SimulatorPrinter(DevicePrinter):
+    """Prints kernels as the GPU's printer does, but for accesses, waits and divisions, and describes each kernel."""
+
     def __init__(self, functions: Sequence[Operation], sites: Sequence[Site]) -> None:
         super().__init__(target.host(), sites)
         self.functions = functions
@@ -198,7 +200,7 @@ class SimulatorPrinter(DevicePrinter):
         self.lines.append(f"  store {value}, {pointer}, align {WORD}")
 
     def divide(self, op: arith.DivSIOp | arith.DivUIOp) -> str | None:
-        """A GPU gives garbage where the host would trap."""
+        """Print a division that cannot trap. A GPU gives garbage where the host would end the process."""
         if isinstance(known := op.rhs.owner, arith.ConstantOp) and self.name(known.result) not in ("0", "-1"):
             return super().instruction(op)
         kind = self.type_of(op.rhs)
@@ -270,7 +272,7 @@ class SimulatorPrinter(DevicePrinter):
         return self.point(op, action, width, alignment)
 
     def access(self, op: Operation, action: str, pointer: SSAValue, width: int, alignment: int) -> str:
-        """The arguments of the function that checks it."""
+        """Note an access, and give the arguments of the function that checks it."""
         point = self.touch(op, action, pointer, width, alignment)
         return f"{self.typed(pointer)}, i64 {width}, i64 {alignment}, i64 {point}"
 
@@ -288,7 +290,7 @@ class SimulatorPrinter(DevicePrinter):
         self.store(self.typed(value), _word(State.DATA))
 
     def masked(self, op: llx.IntrinsicOp, touch: Touch) -> str:
-        """Each active lane is an access of its own."""
+        """Print a masked load or store, of which each active lane is an access of its own."""
         pointer, mask, data = op.arguments if touch == Touch.READ else (*op.arguments[1:], op.arguments[0])
         lanes = types.lanes_of(data)
         width = types.dtype_of(data).itemsize
@@ -318,6 +320,7 @@ class SimulatorPrinter(DevicePrinter):
         return f"ptr {self.step(f'getelementptr i64, ptr {record}, i64 {word:d}')}"
 
     def wait(self, op: Operation) -> str:
+        """Print a barrier or a warp op: leave the operands in the thread's record, suspend, and read the reply."""
         kind = _WAITS[type(op)]
         record = self.step(f"load ptr, {_word(State.RECORD)}")
         word = int(Thread.OFFER)

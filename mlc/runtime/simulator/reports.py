@@ -17,7 +17,9 @@ _MOST_RUNS = 4  # of thread numbers in a list
 
 
 def refusal(kernel: Description, memory: DeviceMemory) -> Refusal:
-    fault, thread = Fault(state[State.FAULT]), int(state[State.THREAD])
+    """The error for the fault that has stopped a launch, with the thread, the address and the user's line."""
+    fault = Fault(state[State.FAULT])
+    thread = int(state[State.THREAD])
     block = f"in {kernel.name}, block {state[State.BLOCK]}"
     if fault == Fault.FRAMES:
         return Refusal(Status.OUT_OF_MEMORY, f"out of memory: the host cannot hold the threads of {kernel.name}")

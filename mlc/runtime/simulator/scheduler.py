@@ -84,8 +84,10 @@ def _advance(k: Native, thread: Val) -> None:
     state = state_of(k)
     record = _record(k, thread)
     with k.when((wait := record[Thread.WAIT]) <= Wait.READY):
-        state[State.THREAD], state[State.RECORD] = thread, k.address(record)
-        state[State.WORK], state[State.ATOMICS] = record[Thread.WORK], 0
+        state[State.THREAD] = thread
+        state[State.RECORD] = k.address(record)
+        state[State.WORK] = record[Thread.WORK]
+        state[State.ATOMICS] = 0
         record[Thread.WAIT] = Wait.FINISHED
         is_new = wait.eq(Wait.NEW)
         function = is_new.select(state[State.KERNEL], state[State.RESUME])
@@ -163,12 +165,14 @@ def release(k: Native) -> Val:
     with _each(k, threads) as thread, k.when(_record(k, thread)[Thread.WAIT].ne(wanted)):
         _diverge(k, Fault.BARRIER)
     with _each(k, threads) as thread, k.when((record := _record(k, thread))[Thread.WAIT].ne(Wait.FINISHED)):
-        record[Thread.WAIT], any_waits.value = Wait.READY, k.word(1)
+        record[Thread.WAIT] = Wait.READY
+        any_waits.value = k.word(1)
     state[State.EPOCH] += 1
     return any_waits.value
 
 
 def block(k: Native) -> None:
+    """Run one block to its end, on memory that is poisoned first."""
     state = state_of(k)
     threads = state[State.THREADS]
     fresh = k.memory(state[State.FRESH])
@@ -176,7 +180,8 @@ def block(k: Native) -> None:
         fresh[word] = _POISON_WORD
     with _each(k, threads + WARP - 1 & -WARP) as thread:
         record = _record(k, thread)
-        record[Thread.WAIT], record[Thread.WORK] = (thread < threads).select(k.word(Wait.NEW), Wait.FINISHED), 0
+        record[Thread.WAIT] = (thread < threads).select(k.word(Wait.NEW), Wait.FINISHED)
+        record[Thread.WORK] = 0
     in_block = k.var(k.word(1))
     with k.while_(lambda: in_block.value.ne(0)):
         with _shuffled(k) as warp:
@@ -193,6 +198,7 @@ def block(k: Native) -> None:
 
 
 def grid(k: Native) -> None:
+    """Run every block, in the order that was asked for."""
     state = state_of(k)
     state[State.EPOCH] += 1
     with _each(k, blocks := state[State.BLOCKS]) as turn:

@@ -17,7 +17,7 @@ class Transfer:
     is_done: bool = False
 
     def finish(self) -> bool:
-        """Whether the host left the source of an upload alone."""
+        """Complete the copy. Gives False if the host has changed the source of an upload meanwhile."""
         was_done = self.is_done
         self.is_done = True
         if self.is_download and not was_done:
