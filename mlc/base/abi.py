@@ -19,13 +19,13 @@ WORD = 8
 ENTRY = "mlc_main"
 SEED = "mlc.seed"  # the state input of a module's random numbers, which starts as the executable's seed
 PARALLEL_WORK = 150_000  # additions; a smaller job is done before a second thread could help
-MAX_CHECK_VALUES = 6  # that a message can show
+MAX_CHECK_VALUES = 6  # the most values that a check's message can show
 STOPPED = 0  # in place of a check's number, when the call was asked to stop
 RAISED = -100  # and when Python has raised in `ctl.send`, with the exception as its values
 
 TICK_MARK = "; mlc.tick "  # in LLVM IR, before a number: a comment, in whose place a profile reads the clock
 
-MAX_KERNEL_ARGUMENTS = 500  # of a GPU kernel, which can be passed 4 KiB
+MAX_KERNEL_ARGUMENTS = 500  # A GPU kernel can be passed 4 KiB.
 
 # Attributes of the entry function in the llvm dialect.
 CONSTANTS = "mlc.constants"
@@ -39,6 +39,8 @@ UPDATES_MEMORY = "mlc.updates_memory"  # on any function: it reads a buffer that
 
 
 class Header(IntEnum):
+    """Where each field of a frame's header begins, in words."""
+
     WATCHED = 0  # the address of a word that long loops watch: unless it is 0, they call mlc_poll
     FAILURES = 1  # how many checks have failed
     ERROR = 2  # the number of the first, from 1, and six words of its values
@@ -47,6 +49,8 @@ class Header(IntEnum):
 
 
 class SlotField(IntEnum):
+    """Where each field of a slot is, in words."""
+
     DATA = 0
     CAPACITY = 1  # in bytes
     ALLOCATION = 2  # what malloc returned, before alignment
@@ -69,7 +73,7 @@ class Unit(NamedTuple):
 
 
 class Timed(NamedTuple):
-    """A place in the entry function that calls a kernel, as a profile describes it."""
+    """A call of a kernel in the entry function, as a profile describes it."""
 
     name: str
     ops: tuple[str, ...]

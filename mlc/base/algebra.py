@@ -169,7 +169,8 @@ class Expr:
                 first, last = atom.bounds
                 corners = least * first, least * last, most * first, most * last
                 least, most = min(corners), max(corners)
-            low, high = low + least, high + most
+            low += least
+            high += most
         return low, high
 
     @cached_property
@@ -287,6 +288,7 @@ def proves_le(a: Expr | int, b: Expr | int) -> bool:
 
 
 def _proves_nonnegative(e: Expr, depth: int) -> bool:
+    """Whether e >= 0 for certain. `depth` limits how often a min, a max or a counter is replaced by a bound."""
     low, high = e.bounds
     if low >= 0 or high < 0 or depth == 0:
         return low >= 0
@@ -375,6 +377,7 @@ def maximum(*args: Expr | int) -> Expr:
 
 
 def _extremum(name: str, args: Sequence[Expr | int]) -> Expr:
+    """The "min" or the "max" of the arguments, with nested ones flattened and those that can never win left out."""
     signs = {"min": 1, "max": -1} if name == "min" else {"min": -1, "max": 1}
 
     def flatten(e: Expr, depth: int = _PROOF_DEPTH) -> list[Expr]:
@@ -400,7 +403,10 @@ def _extremum(name: str, args: Sequence[Expr | int]) -> Expr:
 
 
 def straightened(e: Expr) -> Expr:
-    """What the expression is for large variables, if it is that always: max(0, n - 1) + min(n, 1) is n."""
+    """The expression without the minima and maxima that provably cancel: max(0, n - 1) + min(n, 1) is n.
+
+    The candidate is what the expression is for large variables. It is taken only if it is shorter, and proved equal.
+    """
 
     def eventually(e: Expr) -> Expr:
         for call in e.calls():
@@ -443,7 +449,10 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
 
 
 def _call(name: str, args: tuple[Expr, ...]) -> Expr:
-    """Simplifying takes proofs, so the answer is remembered, by a variable so that it lives no longer than that."""
+    """Apply one of `FUNCTIONS`, and remember the result, since simplifying takes proofs.
+
+    The newest variable in the arguments holds the result, which so lives no longer than that variable.
+    """
     if (newest := max((var for arg in args for var in arg.vars), key=_key, default=None)) is None:
         return FUNCTIONS[name](*args)
     if (known := newest.calls.get((name, args))) is None:

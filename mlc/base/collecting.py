@@ -10,7 +10,10 @@ _is_paused = False
 
 @contextmanager
 def without_cycle_collection() -> Generator[None]:
-    """IR is one large web of cycles that stays alive, so collecting during a compilation only costs time."""
+    """Turn the cycle collector off for a while.
+
+    IR is one large web of cycles that stays alive, so collecting during a compilation only costs time.
+    """
     global _is_paused
     if was_enabled := gc.isenabled():
         _is_paused = True
@@ -29,4 +32,4 @@ def _resume() -> None:
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_resume)  # the thread that would have done so may be gone
+os.register_at_fork(after_in_child=_resume)  # The thread that paused it may not exist in the child.

@@ -31,7 +31,7 @@ class Constant:
 
     @staticmethod
     def of(array: Array) -> "Constant":
-        """Later changes to the array do not reach it."""
+        """A constant with the array's present elements. Later changes to the array do not reach it."""
         dtype = as_dtype(array.dtype)
         shape = array.shape
         if array.size and (not any(array.strides) or _is_uniform(array)):
@@ -56,7 +56,7 @@ class Constant:
             if (memory := _by_digest.get(digest)) is not None:
                 return Constant(shape, dtype, digest, _aligned(memory, shape, dtype))
             shared = _from_cache.setdefault(digest, data)
-        stored = np.frombuffer(shared.data, dtype)  # which, unlike a view, keeps that very array alive
+        stored = np.frombuffer(shared.data, dtype)  # Unlike a view, this keeps that very array alive.
         return Constant(shape, dtype, digest, stored.reshape(() if is_splat else shape))
 
     @property
@@ -71,7 +71,10 @@ class Constant:
 
 
 def frozen(array: Array) -> Array:
-    """An aligned, read-only copy. All of an array that came from here is shared instead, so a weight is held once."""
+    """An aligned, read-only copy of an array.
+
+    The whole of an array that this function has made is returned as it is, so that a weight is held once.
+    """
     dtype = as_dtype(array.dtype)
     memory = _frozen.get(id(array.base))
     is_whole = memory is not None and array.flags.c_contiguous and array.nbytes + ALIGNMENT == memory.nbytes

@@ -29,7 +29,7 @@ def suffix(path: str) -> str:
 
 
 def read(path: str, limit: Callable[[bytes], int] = lambda start: MAX_FILE_BYTES) -> bytes:
-    """`limit` gives the most bytes that a file may have, from its first few."""
+    """The bytes of a file. `limit` gives the most that a regular file may have, from its first few."""
     with _explaining("read", path), open(path, "rb") as file:
         if not stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
             return read_stream(file, path)
@@ -87,6 +87,7 @@ def replacing(path: str) -> Generator[BinaryIO]:
 
 @contextlib.contextmanager
 def _explaining(verb: str, path: str) -> Generator[None]:
+    """Turn the system's errors inside into mlc's own, which say "cannot <verb> <path>" and why."""
     shown = path if path.isprintable() and 0 < len(path) <= 300 else repr(path[:60]) + ("..." if len(path) > 60 else "")
     if "\0" in path:
         raise FileError(f"cannot {verb} {shown}: a path cannot contain a null character")

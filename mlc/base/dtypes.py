@@ -38,7 +38,7 @@ _BY_KIND_AND_SIZE = {(dtype.kind, dtype.itemsize): dtype for dtype in DTYPES}
 
 @cache
 def bfloat16() -> DType:
-    """`ml_dtypes` takes longer to import than the rest of mlc, so only a program that uses the dtype waits for it."""
+    """The bfloat16 dtype, imported on first use because `ml_dtypes` takes longer to import than the rest of mlc."""
     import ml_dtypes
 
     return np.dtype(ml_dtypes.bfloat16)

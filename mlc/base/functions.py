@@ -9,6 +9,8 @@ from enum import StrEnum, auto
 
 @dataclass(frozen=True)
 class ScalarFunction:
+    """What the compiler knows of one elementwise function. `name` is that of its op in the `ten` dialect."""
+
     name: str
     numpy: str  # the ufunc that defines it
     arity: int

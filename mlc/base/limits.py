@@ -21,8 +21,8 @@ UNPACKED_RATIO = 32
 
 MAX_WIDENED_BYTES = 64 << 10  # of a constant that is folded to a wider dtype
 
-FRAMES_PER_LEVEL = 32  # that tracing takes, with room for the user's own calls
-IR_FRAMES = 16 * MAX_REGION_DEPTH  # that any walk over valid IR fits in
+FRAMES_PER_LEVEL = 32  # Python frames for tracing one level of nesting, with room for the user's own calls
+IR_FRAMES = 16 * MAX_REGION_DEPTH  # enough Python frames for any walk over valid IR
 
 
 def max_unpacked(held: int) -> int:
@@ -31,13 +31,14 @@ def max_unpacked(held: int) -> int:
 
 
 def is_widening(held: int, made: int) -> bool:
-    """Whether a constant of `made` bytes is better left to be computed, in each call, from those of `held` bytes."""
+    """Whether folding would make a constant of `made` bytes from so few, `held`, that it is better left undone."""
     return made > max(MAX_WIDENED_BYTES, 1.5 * held)
 
 
 def in_units(count: int) -> str:
     """A number of bytes, for a message."""
-    if (power := max(count.bit_length() - 1, 0) // 10) > 6:
+    power = max(count.bit_length() - 1, 0) // 10
+    if power > 6:
         return "over 1024 EiB"
     return f"{count / 1024**power:.4g} {' KMGTPE'[power]}iB" if power else f"{count} bytes"
 
@@ -54,7 +55,7 @@ def deeper_stack(frames: int = IR_FRAMES) -> Generator[None]:
 
 
 def _add_frames(frames: int) -> None:
-    """The limit belongs to the process, so each thread adds and takes away its own share."""
+    """Change the recursion limit by an amount. All threads share it, so each adds and takes away its own part."""
     with _lock:
         if sys.getrecursionlimit() < _AMPLE:
             sys.setrecursionlimit(sys.getrecursionlimit() + frames)

@@ -9,10 +9,11 @@ import os
 from functools import cache
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_WITHOUT_EFFECT = ("__pycache__", "cli")  # on anything that is stored
+_WITHOUT_EFFECT = ("__pycache__", "cli")  # Nothing in these folders affects what is stored.
 
 
 def _stamps() -> dict[str, tuple[int, int]]:
+    """The size and the modification time of each source file, by its path."""
     stamps: dict[str, tuple[int, int]] = {}
     for folder, inner, files in os.walk(_PACKAGE, followlinks=True):
         inner[:] = sorted(set(inner).difference(_WITHOUT_EFFECT))

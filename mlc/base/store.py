@@ -67,7 +67,7 @@ class Unchecked:
     """An entry whose blobs are checked only when they are asked for, since a large one takes time."""
 
     def __init__(self, key: str, data: Array) -> None:
-        """Raises OSError if the header is damaged."""
+        """Find the header and the blobs in a file's bytes. It raises OSError if the header or the layout is damaged."""
         end = _LENGTH + int.from_bytes(data[:_LENGTH].tobytes(), "little")
         if _header_checksum(key, data[:end]) != data[end : end + _CHECKSUM].tobytes():
             raise OSError("the entry is damaged")
@@ -78,7 +78,8 @@ class Unchecked:
         for size in sizes:
             start = end + -end % ALIGNMENT
             padding.append(data[end:start])
-            self._blobs.append(data[start : (end := start + size)])
+            end = start + size
+            self._blobs.append(data[start:end])
         if end != len(data) or np.concatenate(padding).any():
             raise OSError("the entry is damaged")
 
@@ -90,22 +91,24 @@ class Unchecked:
 
 
 def read(key: str) -> Entry | None:
-    """`key` is a SHA-256 in hexadecimal."""
+    """The entry under a key, which is a SHA-256 in hexadecimal, or None if it is missing or damaged."""
     if (found := read_unchecked(key)) is None or (blobs := found.blobs()) is None:
         return None
     return Entry(found.header, blobs)
 
 
 def read_unchecked(key: str) -> Unchecked | None:
+    """The entry under a key with its blobs not yet checked, or None if it is missing or cannot be read."""
     if (path := location()) is None:
         return None
     try:
         with _opened(path) as folder, open(key, "rb", opener=lambda name, flags: _open(name, flags, folder)) as file:
-            if not _LENGTH + _CHECKSUM <= (size := _private(file.fileno(), stat.S_IFREG).st_size) <= MAX_BYTES:
+            size = _private(file.fileno(), stat.S_IFREG).st_size
+            if not _LENGTH + _CHECKSUM <= size <= MAX_BYTES:
                 raise OSError("the entry is damaged")
             found = Unchecked(key, _contents(file, size))
             with suppress(OSError):
-                os.utime(file.fileno())  # which is how the least recently used are known
+                os.utime(file.fileno())  # The modification time tells the least recently used entries.
             return found
     except FileNotFoundError:
         return None
@@ -125,6 +128,7 @@ def _contents(file: io.BufferedReader, size: int) -> Array:
 
 
 def write(key: str, entry: Entry) -> None:
+    """Store an entry under a key, dropping old ones to make room. If the disk refuses, that is only logged."""
     if (path := location()) is None:
         return
     try:
@@ -147,12 +151,14 @@ def as_blob(data: bytes | Array) -> Array:
 
 
 def _packed(key: str, entry: Entry) -> list[Array]:
+    """The pieces of an entry's file, in order."""
     header = json.dumps([entry.header, list(map(len, entry.blobs)), _checksums(entry.blobs)]).encode()
     start = as_blob(len(header).to_bytes(_LENGTH, "little") + header)
     parts = [start, as_blob(_header_checksum(key, start))]
     end = len(start) + _CHECKSUM
     for blob in entry.blobs:
-        parts += [padding := np.zeros(-end % ALIGNMENT, U8), blob]
+        padding = np.zeros(-end % ALIGNMENT, U8)
+        parts += [padding, blob]
         end += len(padding) + len(blob)
     return parts
 
@@ -180,7 +186,10 @@ def _make_folder(path: str) -> None:
 
 @contextmanager
 def _opened(path: str) -> Generator[int]:
-    """Files are found through this descriptor, so the folder that is used is the one that was checked."""
+    """Yield a descriptor of the folder, which must be private.
+
+    Files are found through the descriptor, so the folder that is used is the one that was checked.
+    """
     folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         _private(folder, stat.S_IFDIR)
@@ -194,7 +203,10 @@ def _open(name: str, flags: int, folder: int) -> int:
 
 
 def _private(descriptor: int, kind: int) -> os.stat_result:
-    """An entry is code that this process will run, so nobody else may be able to have written it."""
+    """The status of a file or a folder, which must be of this kind, the user's own, and writable by nobody else.
+
+    An entry is code that this process will run.
+    """
     status = os.fstat(descriptor)
     if stat.S_IFMT(status.st_mode) != kind or status.st_uid != os.geteuid() or status.st_mode & 0o022:
         raise PermissionError("it is not private to this user")
@@ -202,7 +214,10 @@ def _private(descriptor: int, kind: int) -> os.stat_result:
 
 
 def _publish(folder: int, key: str, parts: Sequence[Array]) -> None:
-    """There is no fsync: what a power cut leaves of the file fails its checksum."""
+    """Write an entry under a temporary name, and rename it to its key.
+
+    There is no fsync: what a power cut leaves of the file fails its checksum.
+    """
     temporary = f"{key}.{os.urandom(8).hex()}.tmp"
     try:
         with open(temporary, "xb", opener=lambda name, flags: _open(name, flags, folder)) as file:
@@ -222,11 +237,14 @@ def _blocks(size: int) -> int:
 
 
 def _make_room(folder: int, blocks: int) -> None:
+    """Add a write of so many blocks to the ledger. If that is new or passes the limit, drop the oldest entries."""
     with open(_LEDGER, "ab", buffering=0, opener=lambda name, flags: _open(name, flags, folder)) as ledger:
         is_new = _private(ledger.fileno(), stat.S_IFREG).st_size == 0
         ledger.write(bytes(blocks))
         if is_new or ledger.tell() > MAX_BYTES // _BLOCK:
-            ledger.truncate(_drop_oldest(folder, int(MAX_BYTES * _KEPT) // _BLOCK - blocks) + blocks)
+            allowed = int(MAX_BYTES * _KEPT) // _BLOCK - blocks
+            remaining = _drop_oldest(folder, allowed)
+            ledger.truncate(remaining + blocks)
 
 
 def _drop_oldest(folder: int, allowed: int) -> int:

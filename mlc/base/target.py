@@ -15,6 +15,8 @@ LINE_BYTES = 64  # of a cache
 
 @dataclass(frozen=True)
 class Target:
+    """A CPU or a GPU to generate code for: LLVM's description of it, and the width of its vectors."""
+
     triple: str
     cpu: str  # LLVM's name
     features: str
@@ -86,7 +88,7 @@ def host() -> Target:
 
 
 def cpu(name: str) -> Target:
-    """LLVM ends the process on a name that it does not know, so only these reach it."""
+    """The target for one of the names in `CPUS`. Any other is refused, as LLVM ends the process on an unknown one."""
     if name not in CPUS:
         raise DomainError(f"unknown cpu {name!r}", hint=f"Use one of {', '.join(CPUS)}.")
     return host() if name == "host" else _with_features(*_PORTABLE[name])
@@ -123,7 +125,7 @@ GPU_ARCHS = ("sm_80", "sm_86", "sm_87", "sm_89", "sm_90")  # a newer card's driv
 
 
 def gpu(arch: str) -> Target:
-    """LLVM ends the process on a name that it does not know, so only these reach it."""
+    """The target for one of `GPU_ARCHS`. Any other is refused, as LLVM ends the process on an unknown one."""
     if arch not in GPU_ARCHS:
         hint = f"Use one of {', '.join(GPU_ARCHS)}. The PTX for {GPU_ARCHS[-1]} also runs on every newer card."
         raise DomainError(f"unknown arch {arch!r}", hint=hint)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _BYTES_PER_READER = 8 << 20
-_MAX_READERS = 8  # which is as much as memory delivers
+_MAX_READERS = 8  # Memory cannot feed more threads than these.
 
 
 def readers(size: int) -> int:
@@ -56,7 +56,7 @@ def share_out(work: Callable[[T, int], R], items: Sequence[T], threads: int) -> 
 
 
 def _join(threads: Sequence[threading.Thread]) -> None:
-    """An interrupt is raised only once they have all ended."""
+    """Wait for all the threads. An interrupt is raised only once they have all ended."""
     try:
         for thread in threads:
             thread.join()

@@ -74,6 +74,7 @@ class Builder:
             return self._for_caller(promotion.array(frozen(value), promotion.optional_dtype(dtype)))
 
     def _for_caller(self, x: Tracer) -> Any:
+        """The tracer as the caller expects it: immutable for mlc's own code, and a writable array for a user."""
         with recording(self._trace):
             return x if state.in_library else thawed(x)
 
@@ -83,13 +84,16 @@ class Builder:
 
     @property
     def input_names(self) -> list[str]:
-        """Internal."""
+        """Internal. The names of the inputs, in order."""
         return list(self._inputs)
 
     def finish_with_state(
         self, named: Mapping[str, Any], following: Mapping[str, Tracer], written: Mapping[int, Tracer] | None = None
     ) -> Module:
-        """Internal. The inputs that `following` names are state, and it has their values for the next call."""
+        """Internal. Finish a module that has state.
+
+        `following` maps the name of each input that is state to its value for the next call.
+        """
         results = dict(named)
         paired = dict[str, str]()
         for target, value in following.items():
@@ -104,7 +108,10 @@ class Builder:
         return module
 
     def finish_with_writes(self, results: Any, named: Mapping[str, Any], written: Mapping[int, Tracer]) -> Module:
-        """Internal. The new contents of the inputs at these positions become further results, marked as such."""
+        """Internal. Finish a module that may write its inputs.
+
+        `written` maps an input's position to its new contents, which become a further result that is marked as a write.
+        """
         trace = self._trace
         with placing(), recording(trace):
             self._require_open()
@@ -114,14 +121,16 @@ class Builder:
             outputs = {f"output{position}": leaf for position, leaf in enumerate(leaves)}
             leaves, structure = trees.flatten(frozen(named))
             for path, leaf in zip(structure.paths(), leaves, strict=True):
-                _require_new_name(name := ".".join(map(str, path)), outputs, "output")
+                name = ".".join(map(str, path))
+                _require_new_name(name, outputs, "output")
                 outputs[name] = leaf
             writes: dict[str, str] = {}
             for position, contents in written.items():
                 name = target = list(self._inputs)[position]
                 while name in outputs:
                     name += ".written"
-                outputs[name], writes[name] = contents, target
+                outputs[name] = contents
+                writes[name] = target
             tables = {name: leaf.labels for name, leaf in outputs.items() if isinstance(leaf, Labelled)}
             arrays = [frozen(leaf.indices) if isinstance(leaf, Labelled) else leaf for leaf in outputs.values()]
             trace.add(func.ReturnOp(*[trace.value(promotion.array(leaf)) for leaf in arrays]))
@@ -136,6 +145,7 @@ class Builder:
             raise DomainError("this builder has finished", hint="Make a new Builder for each module.")
 
     def _dynamic_size(self, dim: ten.DimOp, name: str | None) -> Expr:
+        """Add the op that reads an input's dynamic size, and give its variable. Sizes of one name share the first."""
         dim.location = current_location()
         self._trace.root.block.add_op(dim)
         size = self._trace.sizes.known[dim.result] = Var(dim.result, 0, MAX_SIZE).expr
@@ -161,4 +171,6 @@ def _require_new_name(name: Any, taken: Iterable[str], what: str) -> None:
 
 def _identifier(name: str) -> str:
     """The nearest name that an SSA value can have. xDSL would drop a number that follows an underscore."""
-    return re.sub(r"^(?![A-Za-z])", "v", re.sub(r"_+(?=\d)", "", re.sub(r"[^A-Za-z0-9_]", "_", name)))
+    word = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    word = re.sub(r"_+(?=\d)", "", word)
+    return re.sub(r"^(?![A-Za-z])", "v", word)

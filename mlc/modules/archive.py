@@ -35,11 +35,13 @@ def write(module: ModuleOp, stream: BinaryIO) -> None:
 
 
 def encode(module: ModuleOp) -> bytes:
-    write(module, stream := io.BytesIO())
+    stream = io.BytesIO()
+    write(module, stream)
     return stream.getvalue()
 
 
 def decode(data: bytes, name: str) -> ModuleOp:
+    """The module in an archive's bytes. `name` is what errors call the file."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_manifest(_manifest(archive), name)
@@ -63,11 +65,11 @@ def decode(data: bytes, name: str) -> ModuleOp:
 
 
 class _MethodError(Exception):
-    """zipfile cannot put a bound on what bzip2 or LZMA unpack to."""
+    """An entry is compressed by a method such as bzip2 or LZMA, whose output zipfile cannot put a bound on."""
 
 
 def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
-    """An entry. Unlike with `archive.read`, no more is inflated than the size that it states."""
+    """The bytes of an entry. Unlike with `archive.read`, no more is inflated than the size that the entry states."""
     if (entry := archive.getinfo(name)).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise _MethodError
     with archive.open(entry) as stream:
@@ -80,7 +82,9 @@ def _manifest(archive: zipfile.ZipFile) -> Any:
 
 
 def _check_size(archive: zipfile.ZipFile, held: int, name: str) -> None:
-    if (size := sum(entry.file_size for entry in archive.infolist())) > (limit := max_unpacked(held)):
+    size = sum(entry.file_size for entry in archive.infolist())
+    limit = max_unpacked(held)
+    if size > limit:
         raise AllocationError(f"{name} unpacks to {in_units(size)}, and the limit for its size is {in_units(limit)}")
 
 

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
 SUFFIXES = ("mlc", "mlir", "tflite", "circle")
-"""Those that a module can be saved with."""
-# These are higher layers, since they run passes.
+"""The file extensions that a module can be saved with."""
+# These modules run passes, so they are higher layers and are imported by name when they are needed.
 _WRITER = "mlc.writers.tflite"
 _REPORT = "mlc.report"
 
@@ -89,7 +89,7 @@ class Module:
 
     @cached_property
     def summary(self) -> Summary:
-        """Internal."""
+        """Internal. What the cache on disk needs to know of the module."""
         return Summary.of(self.ir)
 
     def text(self, *, locations: bool = False) -> str:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Summary(NamedTuple):
+    """A module's digest, places and constants, which are all that the cache needs of its IR."""
+
     digest: str  # of the text, in which a weight is its own hash, and of which ops share a place
     places: Sequence[Place | None]  # each once, after None
     constants: Collection[str]  # their digests

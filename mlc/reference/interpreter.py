@@ -16,11 +16,14 @@ from mlc.dialects.index import Groups, IndexedOp
 from mlc.reference import ops
 
 Watch: TypeAlias = Callable[[int], None]
-"""Is told the number of elements that each op is about to make, and may raise to prevent that."""
+"""A callback that is told the number of elements that each op is about to make, and may raise to stop it."""
 
 
 def evaluate(block: Block, arguments: Sequence[Any] = (), watch: Watch | None = None) -> list[Any]:
-    """The operands of the block's terminator. A tensor is an array, an index an int, and a scalar a 0-d array."""
+    """Run a block on these arguments, and give the operands of its terminator.
+
+    A tensor is an array, an index an int, and a scalar a 0-d array.
+    """
     return _Interpreter(watch).run(block, arguments)
 
 
@@ -47,6 +50,7 @@ class _Interpreter:
         raise AssertionError("a block ends with a terminator")
 
     def step(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
+        """The results of one op, given the values of its operands other than those in its index expressions."""
         exprs = op.read(lambda value: algebra.expr(self.values[value])) if isinstance(op, IndexedOp) else ()
         numbers = [tuple(cast(int, e.value) for e in group) for group in exprs]
         if self.watch is not None:
@@ -108,6 +112,7 @@ class _Interpreter:
 
 
 def _element_count(op: Operation, operands: Sequence[Any], exprs: Groups) -> int:
+    """How many elements the op is about to make. An op that is no tensor op and no map counts as 1."""
     if isinstance(op, ten.MapOp):
         return algebra.total(map(algebra.product, op.shapes(exprs))).bounds[1]
     if not isinstance(op, ten.TensorOp):

@@ -74,7 +74,10 @@ def cast(array: Array, dtype: DType) -> Array:
 
 
 def _widened(array: Array) -> Array:
-    """NumPy's own loops for bfloat16 are few, and do not all treat a NaN as those for its own floats do."""
+    """The array as float32 if it is bfloat16, and otherwise as it is.
+
+    NumPy's loops for bfloat16 are few, and do not all treat a NaN as those for its own floats do.
+    """
     return array.astype(F32) if dtypes.is_bfloat16(array.dtype) else array
 
 
@@ -107,7 +110,7 @@ _register(ten.IntegerDotOp, lambda op, arrays, numbers: np.matmul(arrays[0], arr
 
 
 def _joined(real: Array, imaginary: Array) -> Array:
-    """Unlike `real + 1j * imaginary`, it keeps infinities and the signs of zeros."""
+    """Complex numbers from their parts. Unlike `real + 1j * imaginary`, it keeps infinities and the signs of zeros."""
     return np.stack([real, imaginary], -1).view(dtypes.complex_dtype(real.dtype))[..., 0]
 
 
@@ -194,6 +197,7 @@ def scatter(op: ten.ScatterOp, arrays: Sequence[Array], numbers: Numbers) -> Arr
 
 
 def _accumulator(op: ten.CombiningOp) -> DType:
+    """The dtype in which the op combines elements. Sums of floats and complex numbers use double precision."""
     if op.kind == Combiner.ADD and is_inexact(op.dtype):
         return C128 if is_complex(op.dtype) else F64
     return widened(op.dtype)
@@ -235,6 +239,7 @@ def partial_dot(op: ten.PartialDotOp, arrays: Sequence[Array], numbers: Numbers)
 
 
 def _ranking(op: ten.OrderingOp, array: Array) -> Array:
+    """The indices that sort the array stably along the op's axis, in the op's direction."""
     keys = array if not op.is_descending else -array if is_float(array.dtype) else ~array
     return np.argsort(_widened(keys), op.axis.data, kind="stable")
 
@@ -264,11 +269,13 @@ def compress(op: ten.CompressOp, arrays: Sequence[Array], numbers: Numbers) -> A
 def nms(op: ten.NmsOp, arrays: Sequence[Array], numbers: Numbers) -> Array:
     boxes, threshold = arrays
     (limit,) = numbers[0]
-    lows, highs = np.minimum(boxes[..., :2], boxes[..., 2:]), np.maximum(boxes[..., :2], boxes[..., 2:])
+    lows = np.minimum(boxes[..., :2], boxes[..., 2:])
+    highs = np.maximum(boxes[..., :2], boxes[..., 2:])
     areas = (highs - lows).prod(-1)
     keep = np.zeros(boxes.shape[:-1], BOOL)
     for box in np.ndindex(keep.shape):
         kept = (*box[:-1], keep[box[:-1]])
         shared = np.maximum(np.minimum(highs[kept], highs[box]) - np.maximum(lows[kept], lows[box]), 0).prod(-1)
-        keep[box] = len(shared) < limit and not (shared / (areas[kept] + areas[box] - shared) > threshold).any()
+        union = areas[kept] + areas[box] - shared
+        keep[box] = len(shared) < limit and not (shared / union > threshold).any()
     return keep

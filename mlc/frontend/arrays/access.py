@@ -39,7 +39,7 @@ def get(x: TracedArray, index: Any) -> Any:
 
 
 def _holds_positions(entry: Any) -> bool:
-    """Whether an entry of an index is an array or a list of integers, as opposed to a mask, whose are in range."""
+    """Whether an entry of an index holds integer positions. Unlike a mask, those can be out of range."""
     if isinstance(entry, Tracer | np.ndarray):
         return is_integer(cast(Any, entry).dtype)
     return isinstance(entry, list | tuple)
@@ -97,7 +97,7 @@ def view(x: Traced, dtype: Any = None) -> Any:
 
 
 def _require_whole_rows(x: TracedArray, target: DType) -> None:
-    """A view in another width changes the size of the last axis, which must have no gaps and no bytes left over."""
+    """Check that x can be viewed as a dtype of another width: its last axis has no gaps and no bytes left over."""
     if not x.ndim:
         raise DomainError("an array of rank 0 can be viewed only as a dtype of the same width")
     message = "to view an array in another width, its last axis must be contiguous"

@@ -22,7 +22,8 @@ from mlc.frontend.tracing.trace import current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer, format_shape
 from mlc.frontend.tracing.variables import Variable
 
-MAX_KNOWN = 1 << 16  # elements, up to which an array is made and written while tracing if its values are known
+# An array of known values is made and written while tracing, if it has at most this many elements.
+MAX_KNOWN = 1 << 16
 _BY_LAYOUT = Copying(
     None,
     "NumPy gives a view or a copy here, depending on a layout that is not known while tracing",
@@ -48,7 +49,7 @@ class Cell(Storage):
         self.is_input = False
         """Whether it is the caller's memory. Then each version is an update of the last, so can be made in place."""
         self.is_swapped: bool | None = None if self.contents.dtype in current().swapped_dtypes else False
-        """Whether NumPy would hold it in the other byte order. None if it may be a copy of an array that it does."""
+        """Whether NumPy would hold it in the other byte order. None if it may be a copy of such an array."""
         self.first_write: Place | None = None
         self.owner = ""
         """What to call it in refusing a write, if it belongs to the caller but is a constant of the program."""
@@ -133,7 +134,7 @@ class TracedArray(Traced):
 
     @property
     def known(self) -> Array | None:
-        """The elements, if they are at hand."""
+        """The elements as a NumPy array if they are known while tracing, and otherwise None."""
         contents = self.cell.contents.load()
         if isinstance(contents, Tracer) or not self.path.is_static:
             return None
@@ -219,7 +220,7 @@ class TracedArray(Traced):
         return layouts.is_contiguous(self.layout, self.sizes, order)
 
     def seen_layout(self) -> Layout:
-        """The layout, for a result that depends on it."""
+        """The layout, for a caller whose result depends on it. It refuses one that is not known while tracing."""
         current().has_asked_layout = current().layout_matters = True
         if self.layout is None:
             raise UnsupportedError("the layout of this array is not known while tracing", hint="Use order='C' or 'F'.")

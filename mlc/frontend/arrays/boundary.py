@@ -94,7 +94,7 @@ class Entry:
         return args, own, memory
 
     def _by_name(self, args: tuple[Any, ...], options: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """NumPy takes by position some arguments that the function takes only by name."""
+        """Turn the positional arguments that the function takes only by name into options, named as in NumPy."""
         own = args[: self.by_position]
         extra = args[self.by_position :]
         if self.is_ufunc:

@@ -38,7 +38,10 @@ def checked(name: str, operands: Sequence[Operand]) -> Tracer:
 
 
 def _with_real(name: str, a: Tracer, b: Tracer, *, is_first_real: bool) -> Tracer:
-    """The operand that is real takes no part in the imaginary part of a sum, and scales both parts of a product."""
+    """An arithmetic operator on a real and a complex operand, without making the real one complex first.
+
+    The real operand takes no part in the imaginary part of a sum, and scales both parts of a product.
+    """
     function = DEFINITIONS[name]
     if name in ("add", "subtract"):
         imaginary = ops.imag(a) if not is_first_real else ops.imag(b) if name == "add" else -ops.imag(b)
@@ -48,13 +51,17 @@ def _with_real(name: str, a: Tracer, b: Tracer, *, is_first_real: bool) -> Trace
 
 
 def _quotient(a: Tracer, b: Tracer) -> Tracer:
-    """Smith's method. Python divides each part, where NumPy multiplies by a reciprocal, so z / z is exactly 1."""
-    is_flat = abs(b.real) >= abs(b.imag)
-    greater, lesser = ops.where(is_flat, b.real, b.imag), ops.where(is_flat, b.imag, b.real)
+    """`a / b` by Smith's method, dividing each part as Python does, so that z / z is exactly 1.
+
+    NumPy multiplies by a reciprocal instead.
+    """
+    is_real_greater = abs(b.real) >= abs(b.imag)
+    greater = ops.where(is_real_greater, b.real, b.imag)
+    lesser = ops.where(is_real_greater, b.imag, b.real)
     ratio = lesser / greater
     divisor = greater + lesser * ratio
-    real = ops.where(is_flat, a.real + a.imag * ratio, a.real * ratio + a.imag)
-    imaginary = ops.where(is_flat, a.imag - a.real * ratio, a.imag * ratio - a.real)
+    real = ops.where(is_real_greater, a.real + a.imag * ratio, a.real * ratio + a.imag)
+    imaginary = ops.where(is_real_greater, a.imag - a.real * ratio, a.imag * ratio - a.real)
     return ops.complex_(real / divisor, imaginary / divisor)
 
 
@@ -63,12 +70,14 @@ def has_infinity(z: Tracer) -> Tracer:
 
 
 def magnitude(z: Tracer) -> Tracer:
+    """`abs(z)`, which raises as in Python if it overflows for a finite z."""
     length = abs(z)
     arguments.require((length != math.inf) | has_infinity(z), "absolute value too large", "range")
     return length
 
 
 def _power(base: Tracer, exponent: Operand) -> Tracer:
+    """`base ** exponent`, which raises as in Python for zero to a negative or complex power, and on overflow."""
     power = convert(exponent, C128)
     is_harmless = isinstance(exponent, int | float) and exponent >= 0
     if not is_harmless:

@@ -84,7 +84,10 @@ def traced(function: Callable[_P, Any], name: str | None = None) -> Callable[_P,
 
 
 def on_arrays(function: _F) -> _F:
-    """Like `traced`, for a function that takes a user's mutable arrays as they are."""
+    """Decorate a function that takes a user's mutable arrays as they are.
+
+    It runs with a current trace, and its errors get the user's line.
+    """
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
@@ -98,7 +101,7 @@ def on_arrays(function: _F) -> _F:
 
 
 def defines(*names: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
-    """Like `traced`, and also the meaning of the NumPy functions of these names."""
+    """Decorate a function with `traced`, and register it as mlc's version of the NumPy functions of these names."""
 
     def register(function: Callable[_P, Any]) -> Callable[_P, Any]:
         wrapped = traced(function, names[0])
@@ -109,7 +112,7 @@ def defines(*names: str) -> Callable[[Callable[_P, Any]], Callable[_P, Any]]:
 
 
 def array_function(function: Callable[_P, Any]) -> Callable[_P, Any]:
-    """Like `traced`, and also the meaning of the NumPy function of the same name."""
+    """Decorate a function with `traced`, and register it as mlc's version of the NumPy function of the same name."""
     return defines(function.__name__)(function)
 
 
@@ -180,6 +183,7 @@ class _Scratch(Trace):
         super().refuse(tracer)
 
     def evaluate(self, nest: Any, watch: Watch | None) -> Any:
+        """The nest with each tracer replaced by its elements, which the reference interpreter computes."""
         leaves, structure = trees.flatten(frozen(nest))
         self.add(ctl.YieldOp([self.value(leaf) for leaf in leaves if isinstance(leaf, Tracer)]))
         try:

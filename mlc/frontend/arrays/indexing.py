@@ -48,6 +48,7 @@ def _parse(index: Any, rank: int) -> tuple[list[_Entry], int | None]:
 
 
 def _entry(item: Any) -> _Entry:
+    """One item of an index as None, a slice, an int, or a tracer of integers or bools."""
     if item is None or isinstance(item, slice):
         return cast(slice | None, item)
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
@@ -114,7 +115,7 @@ def _position(entry: int | Tracer, size: Expr, axis: int, *, is_checked: bool = 
     required = ctl.index_in_range(position, size, f"axis {axis}")
     if is_checked or position.value is not None:
         check(required)
-    if required.is_broken:  # in code that may not be reached, so the slice must still verify
+    if required.is_broken:  # This code may never be reached, so the slice must still verify.
         position = current().expr(ops.scalar(0, I64))
     return ctl.wrapped(position, size)
 
@@ -126,7 +127,7 @@ def is_basic(index: Any) -> bool:
         if isinstance(item, Traced | np.ndarray | np.generic):
             scalar = cast(Any, item)
             return scalar.ndim == 0 and is_integer(scalar.dtype)
-        if isinstance(item, bool):  # which is a mask
+        if isinstance(item, bool):  # A bool is a mask.
             return False
         return item is None or item is Ellipsis or isinstance(item, slice | int)
 
@@ -162,7 +163,7 @@ class _Selection:
         self.indices: dict[int, Tracer] = {}
         kept: list[Expr] = []  # the result's sizes, without those of the indices
         advanced: list[int] = []
-        self.window_position = result_position = 0  # of the indices' axes
+        self.window_position = result_position = 0  # where the axes of the indices go
         for position, entry in enumerate(entries):
             if entry is None:
                 kept.append(ONE)
@@ -186,6 +187,7 @@ class _Selection:
         self.starts.append(start)
 
     def _add_advanced(self, entry: int | Tracer, scalars_in_window: bool) -> None:
+        """Take in an entry that is no slice: as an array of indices, or as a window of one element on its axis."""
         axis = len(self.starts)
         if _is_mask(entry):
             entry = masks.positions(entry)
@@ -196,6 +198,7 @@ class _Selection:
             self._add_axis(_position(entry, self.sizes[axis], axis), ONE)
 
     def read(self, x: Tracer) -> Tracer:
+        """The selected elements of x, in the shape that NumPy gives them."""
         found = self.window.read(ops.reshape(x, self.sizes))
         if self.indices:
             found = ops.gather(found, list(self.indices.values()), list(self.indices))
@@ -229,7 +232,7 @@ def _require_mask_fits(sizes: Shape, first: int, mask: Shape) -> None:
 
 
 def stretched(update: Tracer, sizes: Shape) -> Tracer:
-    """Broadcasting for an assignment, which can also drop leading axes of size 1."""
+    """An update broadcast to these sizes as an assignment does it, which can also drop leading axes of size 1."""
     extra = max(update.ndim - len(sizes), 0)
     if all(size.value in (1, None) for size in update.sizes[:extra]):
         update = ops.reshape(update, update.sizes[extra:])
@@ -239,7 +242,7 @@ def stretched(update: Tracer, sizes: Shape) -> Tracer:
 @traced
 def getitem(x: Tracer, index: Any) -> Tracer:
     x = array(x)
-    if isinstance(index, Tracer) and index.dtype == BOOL and index.ndim == x.ndim:  # which needs no positions
+    if isinstance(index, Tracer) and index.dtype == BOOL and index.ndim == x.ndim:  # A full mask needs no positions.
         _require_mask_fits(x.sizes, 0, index.sizes)
         return masks.select(x, current().admit(index))
     return _Selection(x.sizes, index, scalars_in_window=False).read(x)

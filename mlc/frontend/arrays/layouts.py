@@ -78,7 +78,7 @@ class Layout(NamedTuple):
         return Layout(tuple(strides), tuple(sorted(axes, key=lambda axis: -max(map(abs, strides[axis].bounds)))))
 
     def _runs(self, sizes: Shape) -> list[tuple[Expr, Expr]]:
-        """The number of elements and the stride of each run."""
+        """The number of elements and the stride of each run of axes that follow one another in memory."""
         runs: list[tuple[Expr, Expr]] = []
         for size, stride in zip(sizes, self.strides, strict=True):
             if size == 1:

@@ -32,10 +32,10 @@ def count(mask: Tracer) -> Expr:
 
 
 def as_size(number: Tracer, limit: Expr) -> Expr:
-    """A scalar that is known to be from 0 to a limit, as an expression that shows it.
+    """A scalar that is known to be from 0 to a limit, as an index expression whose bounds show that.
 
     Proofs about nested minima and maxima are slow. So the lower bound comes from an unsigned dtype, and a limit that is
-    itself such a size gives way to its own bound.
+    not a plain polynomial is replaced by its constant upper bound.
     """
     is_plain = next(limit.calls(), None) is None
     return algebra.minimum(current().expr(ops.cast(number, U64)), limit if is_plain else min(limit.bounds[1], INT_MAX))

@@ -129,7 +129,7 @@ class Flags(NamedTuple):
 
 
 class _Methods:
-    """What `Traced` gets. `self` is a tracer or a traced array."""
+    """The members that `_install` copies to `Traced`. `self` is a tracer or a traced array."""
 
     def __getitem__(self: Any, index: Any) -> Any:
         return access.get(self, index) if isinstance(self, TracedArray) else indexing.getitem(self, index)
@@ -257,7 +257,7 @@ class _Methods:
 
 
 def _of_same_kind(result: Any, operand: Any) -> Any:
-    """What a method of a Python number gives is a Python number."""
+    """A method's result, marked as a Python number if the operand is one."""
     return result.with_weak(True) if scalars.is_python_scalar(operand) else result
 
 
@@ -267,7 +267,7 @@ def _as_one(args: tuple[Any, ...]) -> list[Any]:
 
 
 def _is_for_program() -> bool:
-    """Whether a text is made by a jitted function, which must get the one that Python would have made."""
+    """Whether the user's jitted code is formatting a value, and so must get the text that Python would give."""
     trace = active()
     return trace is not None and type(trace.host) is not Host and not state.in_library
 
@@ -283,6 +283,7 @@ def _item(x: Any) -> Any:
 
 @on_arrays
 def _round(x: Traced, ndigits: Any) -> Any:
+    """Python's `round` of a traced scalar."""
     if not isinstance(x, Tracer) or x.ndim:
         raise ArgumentError("Python's round takes a scalar", hint="Use np.round for an array.")
     if is_complex(x.dtype):

@@ -73,7 +73,7 @@ def _equals_no_number(value: Any) -> bool:
 
 
 def _never_equal(name: str, x: Traced) -> Any:
-    """NumPy compares element by element even with None."""
+    """The result of `==` or `!=` between x and a value that no number equals, such as None, element by element."""
     verdict = name == "not_equal"
     if not x.ndim:
         return verdict

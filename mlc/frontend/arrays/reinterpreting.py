@@ -17,6 +17,7 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def sizes_as(sizes: Shape, source: DType, target: DType) -> Shape:
+    """The sizes of an array of `source` when it is viewed as `target`, which changes only the last one."""
     if source.itemsize == target.itemsize:
         return sizes
     return *sizes[:-1], sizes[-1] * source.itemsize // target.itemsize

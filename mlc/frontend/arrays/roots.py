@@ -22,7 +22,10 @@ def as_scalar_operator(result: Tracer, base: Any, exponent: Any) -> Tracer:
 
 
 def _corrected(result: Tracer, base: Any, exponent: Any, *, is_root: bool) -> Tracer:
-    """`result` is a root already if the exponent is the Python number 0.5."""
+    """A power with its values at 0 and -inf, for an exponent of 0.5, set to those of a root or else those of `pow`.
+
+    If the exponent is the Python number 0.5, `result` is a root already.
+    """
     given = operand(exponent)
     is_constant = not isinstance(given, Tracer)
     if not is_float(result.dtype) or (is_constant and (given != 0.5 or is_root)):

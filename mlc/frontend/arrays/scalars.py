@@ -25,8 +25,8 @@ from mlc.frontend.tracing.trace import check, current
 from mlc.frontend.tracing.tracer import SMALL, Tracer, is_small, number
 
 OVERFLOW = "this Python integer overflows 64 bits. For arithmetic that wraps, use np.int64"
-MAX_DIGITS = 22  # up to which a power of ten is exact
-MAX_INCREMENT = 16  # by which a small int can change, and still count as small
+MAX_DIGITS = 22  # 10.0 ** 22 is the greatest power of ten that is exact
+MAX_INCREMENT = 16  # the most by which a small int can change and still count as small
 
 _IN_ALGEBRA: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -135,7 +135,7 @@ def _in_algebra(name: str, operands: Sequence[Operand]) -> Any:
 
 
 def _fits(e: Expr) -> bool:
-    """Whether it cannot overflow. Sizes are trusted not to, as real ones are far below their limit."""
+    """Whether an expression cannot overflow int64. Sizes are trusted not to, as real ones are far below their limit."""
     if not all(INT_MIN <= coefficient <= INT_MAX for coefficient in e.terms.values()):
         return False
     if e.bounds[0] >= INT_MIN and e.bounds[1] <= INT_MAX:
@@ -180,7 +180,8 @@ def _sum(name: str, a: Operand, b: Operand) -> Any:
     sign = 1 if name == "add" else -1
     (a_low, a_high) = bounds_of(a)
     (b_low, b_high) = sorted(sign * bound for bound in bounds_of(b))
-    low, high = a_low + b_low, a_high + b_high
+    low = a_low + b_low
+    high = a_high + b_high
     is_increment = min(max(-a_low, a_high), max(-b_low, b_high)) <= MAX_INCREMENT
     if is_increment and all(map(is_small, (a_low, a_high, b_low, b_high))):
         return _within(name, [a, b], _small(low), _small(high))
@@ -192,15 +193,17 @@ def _sum(name: str, a: Operand, b: Operand) -> Any:
         a, b = b, a
     term = _expr(b)
     if sign > 0:
-        least, most = INT_MIN - algebra.minimum(term, 0), INT_MAX - algebra.maximum(term, 0)
+        least = INT_MIN - algebra.minimum(term, 0)
+        most = INT_MAX - algebra.maximum(term, 0)
     else:
-        least, most = INT_MIN + algebra.maximum(term, 0), INT_MAX + algebra.minimum(term, 0)
+        least = INT_MIN + algebra.maximum(term, 0)
+        most = INT_MAX + algebra.minimum(term, 0)
     _require_between(a, INT_MIN if low >= INT_MIN else least, INT_MAX if high <= INT_MAX else most)
     total = _expr(a) + sign * term
     follows_a_counter = any(var.between for var in total.vars)
     if isinstance(b, Tracer) and not follows_a_counter:
         return _within(name, [a, b], low, high)
-    result = _as_int(total)  # which keeps known how `i + 3` and `i + k` move with `i`
+    result = _as_int(total)  # The algebra keeps track of how `i + 3` and `i + k` move with `i`.
     return result.with_weak(True, (max(low, INT_MIN), min(high, INT_MAX))) if isinstance(result, Tracer) else result
 
 
@@ -229,12 +232,16 @@ def _product(a: Operand, b: Operand) -> Any:
 
 
 def _require_near(wrapped: Tracer, estimate: Tracer) -> None:
-    """A result that has wrapped is at least 2**64 away from its estimate in floats, and any other is very near it."""
+    """Check that an int has not overflowed, by comparing it with the same computation in floats.
+
+    A result that has wrapped is at least 2**64 away from that estimate, and any other is very near it.
+    """
     distance = ops.apply("abs", ops.apply("sub", estimate, ops.cast(wrapped, F64)))
     arguments.require(ops.apply("lt", distance, ops.scalar(2.0**62, F64)), OVERFLOW, "range")
 
 
 def _quotient(a: Operand, b: Operand) -> Any:
+    """`a // b` of two ints, with a check for INT_MIN // -1 unless their bounds rule that out."""
     (a_low, a_high) = bounds_of(a)
     (b_low, b_high) = bounds_of(b)
     if b_low >= 0:
@@ -267,6 +274,8 @@ def _absolute(a: Operand) -> Any:
 
 
 def _bitwise(name: str) -> Callable[[Operand, Operand], Any]:
+    """The rule for a bitwise operator on ints, which bounds the result if the operands are not negative."""
+
     def rule(a: Operand, b: Operand) -> Any:
         natural = [high for low, high in (bounds_of(a), bounds_of(b)) if low >= 0]
         if name == "bitwise_and" and natural:
@@ -279,6 +288,7 @@ def _bitwise(name: str) -> Callable[[Operand, Operand], Any]:
 
 
 def _shift(name: str, a: Operand, count: Operand) -> Any:
+    """`a << count` or `a >> count`. It raises for a negative count, and for a left shift that overflows."""
     check(ctl.Requirement(_expr(count), 0, INT_MAX, "domain", "negative shift count"))
     low, high = bounds_of(a)
     if name == "right_shift":
@@ -338,7 +348,7 @@ def float_power(base: Operand, exponent: Operand) -> Tracer:
         arguments.require(~is_complex, "a negative number to a fractional power is complex", "unsupported")
     result = DEFINITIONS["power"](x, y)
     if not isinstance(y, Tracer) and y == 0.5:
-        return ops.where(x == -math.inf, -x, result + 0.0).with_weak(True)  # where a square root differs
+        return ops.where(x == -math.inf, -x, result + 0.0).with_weak(True)  # A root differs at -inf and -0.0.
     if isinstance(y, Tracer) or not 0 <= y <= 1:
         is_overflow = (abs(result) == math.inf) & (abs(x) < math.inf) & (abs(y) < math.inf)
         arguments.require(~is_overflow, "the power of a Python float is too large", "range")
@@ -348,7 +358,7 @@ def float_power(base: Operand, exponent: Operand) -> Tracer:
 def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
     """`int(x)` of a scalar, or with another function of the `ten` dialect to round a float."""
     if is_complex(x.dtype):
-        x = promotion.convert(x, F64)  # which a Python complex number refuses
+        x = promotion.convert(x, F64)  # This raises for a Python complex number.
     if is_float(x.dtype):
         wide = ops.cast(x, F64)
         _require_convertible(wide)
@@ -362,7 +372,10 @@ def to_int(x: Tracer, rounding: str = "trunc") -> Tracer:
 
 
 def _require_convertible(x: Tracer) -> None:
-    """A float64 must be from -2**63 up to 2**63. One comparison of its bits passes nearly all that are."""
+    """Check that a float64 is from -2**63 up to 2**63, and so converts to an int.
+
+    One comparison of its bits passes nearly all that are. The exact checks run only in a branch for the rest.
+    """
     trace = current()
     is_large = (ops.bitcast(x, I64) & INT_MAX) >= dtypes.float64_bits(2.0**63)
     flag = trace.add(ten.ExtractOp(trace.value(is_large))).result

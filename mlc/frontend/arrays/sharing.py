@@ -157,7 +157,10 @@ def _view_or_none(source: TracedArray, base: Tracer, result: Tracer) -> TracedAr
 
 
 def _views(call: Call, position: int) -> Any:
-    """The results as views of the argument at a position. One that cannot be a view is a copy that says so."""
+    """The results as views of the argument at a position.
+
+    One that cannot be a view is a copy, which notes that NumPy might have given a view.
+    """
     source = cast(TracedArray, call.args[position])
     result = call.run(position, base := source.read())
 
@@ -188,6 +191,7 @@ def _only_selects(subscripts: Any) -> bool:
 
 
 def _read_only_view(call: Call, source: TracedArray) -> TracedArray:
+    """The result as a view that cannot be written, and that runs the function again once the source changes."""
     fixed = call._replace(args=(None, *frozen(call.args[1:])), options=frozen(call.options))
     result = fixed.run(0, source.read())
     view = source.viewed(ReadOnly(result.sizes, lambda base: fixed.run(0, base)))
@@ -196,6 +200,7 @@ def _read_only_view(call: Call, source: TracedArray) -> TracedArray:
 
 
 def _views_of_each(call: Call) -> Any:
+    """The results of a function such as `atleast_1d`, each as a view of the argument at its own position."""
     bases = [promotion.array(frozen(value)) for value in call.args]
     returned = call.function(*bases, **call.options)
     found: list[Any] = []
@@ -244,7 +249,7 @@ def _reshaped(call: Call, source: TracedArray) -> Any:
 
 
 def _reading_order(order: Any, source: TracedArray) -> tuple[str, TracedArray]:
-    """Orders "A" and "K" follow the layout. Gives "C" or "F" in their place, and the array to read in that order."""
+    """The order, "C" or "F", in which to read an array, and the array to read. "A" and "K" follow the layout."""
     order = arguments.choice(order.upper() if isinstance(order, str) else order, "order", ("C", "F", "A", "K"))
     if order in "CF":
         return order, source

@@ -21,7 +21,7 @@ from mlc.frontend.tracing.variables import Variable, now
 class Copying(NamedTuple):
     """One place where memory was copied although Python might have shared it."""
 
-    join: Hashable | None  # that can be traced again without the copy
+    join: Hashable | None  # the join that can be traced again without the copy, if there is one
     explanation: str
     hint: str
 
@@ -44,7 +44,7 @@ class Holder(Protocol):
     """The place in a list that some memory was copied from, and to which its writes are passed on."""
 
     def prepare(self, stored: Any) -> Callable[[], None] | None:
-        """Called before a write. It returns a function that passes the write on afterwards, or None if none can."""
+        """Before a write, give a function that passes it on afterwards, or None if it cannot be passed on."""
         ...
 
     def unaffected(self) -> set[Storage]:
@@ -73,7 +73,7 @@ class Storage:
 
     @contextmanager
     def writing(self, stored: Any = ()) -> Generator[None]:
-        """Around a change. Afterwards, everything else that Python may have as this very memory is stale.
+        """Wrap a change to this memory. Afterwards, everything else that Python may have as the same memory is stale.
 
         `stored` is what the change puts into a list, a dict or an object.
         """
@@ -98,7 +98,10 @@ class Storage:
                 storage._make_others_stale(current_ones, start if has_arrived else None)
 
     def _make_others_stale(self, spared: set[Storage], spared_from: int | None) -> None:
-        """All but some, and those that have been made since a time."""
+        """Mark as stale the other memory that shares an origin with this.
+
+        It leaves out what is in `spared`, what is asleep, and what was made after the time `spared_from`.
+        """
         for origin in self.lineage.origins:
             for other in (origin, *origin._copies):
                 is_new = spared_from is not None and other.birth > spared_from
@@ -132,6 +135,7 @@ class PendingResult(Variable):
 
     @contextmanager
     def joining(self) -> Generator[None]:
+        """Put the copies that are made inside to sleep, so that no write makes them stale until `wake`."""
         copies: list[Storage] = []
         with current().collecting_copies(copies):
             yield

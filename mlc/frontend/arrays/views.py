@@ -87,6 +87,7 @@ class Window:
         return Window(tuple(map(current().shortened, starts)), tuple(axes))
 
     def read(self, base: Tracer) -> Tracer:
+        """The window's elements of the base. An axis whose step is known only at run time takes a gather."""
         along = self._along_base()
         starts = list(self.starts)
         extents = [axis.size for axis in along]
@@ -160,9 +161,11 @@ class Window:
         return [next(in_order) if k in running else k for k in range(len(self.starts))]
 
     def _run_time_steps(self) -> list[int]:
+        """The axes of the base along which the step is known only at run time."""
         return [axis.base for axis in self.axes if axis.base is not None and axis.step.value is None]
 
     def _positions(self, base_axis: int) -> Tracer:
+        """The indices that the window selects on one axis of the base."""
         axis = self._along_base()[base_axis]
         counted = ops.iota((axis.size,))
         stepped = counted if axis.step == 1 else ops.apply("mul", counted, ops.from_expr(axis.step))
@@ -170,13 +173,13 @@ class Window:
 
 
 def limited_step(step: Expr) -> Expr:
-    """A step beyond the size of any axis selects one element, as the largest allowed step does."""
+    """A step clamped to `MAX_SIZE` either way. That changes nothing, as any such step selects one element at most."""
     return current().shortened(algebra.minimum(algebra.maximum(step, -MAX_SIZE), MAX_SIZE))
 
 
 @dataclass(frozen=True)
 class Reshape:
-    """The same elements in row-major order."""
+    """A step of a view that gives the same elements, in row-major order, other sizes."""
 
     sizes: Shape
 
@@ -288,7 +291,7 @@ class View:
         return self if does_nothing else replace(self, steps=(*self.steps, step))
 
     def split(self) -> tuple[View, Window]:
-        """This view as a window of another."""
+        """This view as an outer view and a last window, which is the whole array if the last step is no window."""
         if self.steps and isinstance(last := self.steps[-1], Window):
             return replace(self, steps=self.steps[:-1]), last
         return self, Window.whole(self.sizes)

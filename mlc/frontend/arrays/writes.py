@@ -23,7 +23,7 @@ from mlc.frontend.tracing.trace import library_code
 from mlc.frontend.tracing.tracer import Tracer
 
 WRITERS: dict[str, Callable[..., None]] = {}
-"""By their names in `DEFINITIONS`."""
+"""The functions that write an array, by their names in `DEFINITIONS`."""
 
 _COMBINERS = {
     "add": Combiner.ADD,
@@ -36,7 +36,10 @@ _COMBINERS = {
 
 
 def _writes(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """The function gets the array to write as it is, and the present elements of any other."""
+    """A decorator that registers a function as NumPy's in-place function of this name.
+
+    The function gets its target as a mutable array, and the present elements of any other array.
+    """
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         @on_arrays
@@ -171,7 +174,7 @@ def assign_flat(a: TracedArray, index: Any, value: ArrayLike) -> None:
 
 @_writes("ufunc.at")
 def ufunc_at(ufunc: np.ufunc, a: TracedArray, indices: Any, b: ArrayLike = None) -> None:
-    """Every occurrence of a repeated index counts."""
+    """`ufunc.at(a, indices, b)`, in which every occurrence of a repeated index counts."""
     if (b is None) != (ufunc.nin == 1):
         raise DomainError(f"{ufunc.__name__}.at takes {ufunc.nin} operands")
     name = ufunc.__name__

@@ -68,6 +68,11 @@ def branch(
     operands: tuple[Any, ...],
     build: Callable[[list[Block]], ctl.BranchOp],
 ) -> Any:
+    """Trace each function into a block, add the op that `build` makes of the blocks, and give its results.
+
+    The functions must return the same nest. The arrays that any of them writes become further results of the op.
+    """
+
     def complaint(path: trees.Path, expected: str, found: str) -> str:
         return f"{name}'s branches differ in {trees.subscripted('result', path)}: {expected} and {found}"
 
@@ -92,14 +97,8 @@ def branch(
         tensor_forms = [_join(name, trees.subscripted("result", path), column, scopes[0]) for path, column in columns]
         for scope, journal, values in zip(scopes, journals, results, strict=True):
             with trace.inside(scope), journal.opened():
-                trace.add(
-                    ctl.YieldOp(
-                        [
-                            *(tensor_form.put(x) for tensor_form, x in zip(tensor_forms, values, strict=True)),
-                            *memory.put(),
-                        ]
-                    )
-                )
+                yielded = [tensor_form.put(x) for tensor_form, x in zip(tensor_forms, values, strict=True)]
+                trace.add(ctl.YieldOp([*yielded, *memory.put()]))
     op = trace.add(build([scope.block for scope in scopes]))
     memory.take(op.results[len(tensor_forms) :])
     return structure.build(
@@ -108,6 +107,7 @@ def branch(
 
 
 def _join(name: str, what: str, values: Sequence[Operand], first: Scope) -> TensorForm:
+    """The one form that a result has in all branches, given its value in each. It raises if there is none."""
     tensor_form, *others = map(TensorForm.of, values)
     tensor_form = tensor_form.outside(first)
     for other in others:

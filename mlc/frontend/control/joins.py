@@ -67,7 +67,11 @@ class TensorForm:
         return replace(self, sizes=sizes, bounds=bounds)
 
     def like(self, earlier: "TensorForm") -> "TensorForm":
-        """What this widened to when the loop was traced before, if it was that form. Its sizes were other variables."""
+        """This form, widened as `earlier` was when the same loop was traced before.
+
+        It takes the earlier dtype and unknown sizes, but keeps its own other sizes, since the earlier ones were other
+        variables.
+        """
         if len(self.sizes) != len(earlier.sizes):
             return earlier
         sizes = tuple(None if old is None else new for new, old in zip(self.sizes, earlier.sizes, strict=True))
@@ -83,7 +87,7 @@ class TensorForm:
         return ops.empty(sizes, self.dtype) if sizes else ops.scalar(0, self.dtype)
 
     def put(self, x: Operand) -> SSAValue:
-        """A value of exactly this type."""
+        """The operand as an SSA value of exactly this type, to pass into a loop or out of a block."""
         trace = current()
         x = promotion.convert(x, self.dtype)
         value = trace.value(x)
@@ -102,4 +106,7 @@ class TensorForm:
 
 
 def _coarse(low: int, high: int) -> tuple[int, int]:
-    return 0 if low >= 0 else -SMALL if is_small(low) else INT_MIN, SMALL if is_small(high) else INT_MAX
+    """Bounds rounded outwards to one of a few values, so that the bounds of a carry settle in a few attempts."""
+    least = 0 if low >= 0 else -SMALL if is_small(low) else INT_MIN
+    most = SMALL if is_small(high) else INT_MAX
+    return least, most

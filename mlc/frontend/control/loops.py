@@ -2,8 +2,8 @@
 
 A carry has one type on every iteration, but which is known only once the body has been traced. So the body is traced on
 the assumption that the carries keep the types they start with. If it changes a size, or gives a Python scalar a dtype,
-the assumption is widened and the body is traced again. So it is if it writes an array around it, which becomes a carry
-too.
+the assumption is widened and the body is traced again. The same happens if it writes an array from outside the loop,
+which then becomes a carry too.
 """
 
 from collections.abc import Callable, Sequence
@@ -80,7 +80,7 @@ def fori_loop(
     for bound, key in zip((start, stop), keys, strict=True):
         if key is int:
             promotion.require_fits(bound, dtype)
-        elif key == U64:  # which saturates as an index
+        elif key == U64:  # A uint64 saturates when it becomes an index.
             current().check(ctl.Requirement(bound, 0, INT_MAX - 1, "range", "a bound of fori_loop must fit in int64"))
 
     def iteration(scope: Scope, carry: Any) -> Any:
@@ -200,6 +200,7 @@ class _Carries:
         return self._put(self.starts)
 
     def take(self, values: Sequence[SSAValue]) -> Any:
+        """Let block arguments or loop results be the carries: set the written arrays, and give the user's nest."""
         self.memory.take(values[len(self.tensor_forms) :])
         return self.structure.build(
             [tensor_form.take(value) for tensor_form, value in zip(self.tensor_forms, values, strict=False)]
@@ -230,7 +231,8 @@ class _Carries:
         self, site: LoopSite, leading: Sequence[Attribute], iteration: Callable[[Scope, Any], Any]
     ) -> tuple[Scope, list[SSAValue]] | None:
         """Trace the body once. If the types do not hold, widen them and give None."""
-        trace, journal = current(), Journal()
+        trace = current()
+        journal = Journal()
         scope = Scope(trace, [*leading, *self.types])
         assumed = self.tensor_forms, len(self.memory)
         with trace.discarding_on_error(scope), trace.inside(scope):
@@ -252,7 +254,9 @@ class _Carries:
         ]
 
     def _widened(self, position: int, found: TensorForm) -> TensorForm:
-        tensor_form, start = self.tensor_forms[position], self.starts[position]
+        """The form to assume next for a carry, given the one that the body returns. It raises if none fits both."""
+        tensor_form = self.tensor_forms[position]
+        start = self.starts[position]
         if len(found.sizes) != len(tensor_form.sizes):
             message = self._change("rank", position, str(len(tensor_form.sizes)), str(len(found.sizes)))
             raise ShapeError(message, found.place, "Start the carry with the rank that the body gives it.")

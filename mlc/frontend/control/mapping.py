@@ -49,6 +49,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, *, out_axes: Any = 0) -> Calla
 @calls_back("f")
 @traced
 def _map(f: Callable[..., Any], in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace f on one element as the body of a `ten.map`, and give the stacked results."""
     trace = current()
     elements = _Elements(in_axes, args, kwargs)
     body = Scope(trace, [types.index])
@@ -96,7 +97,7 @@ class _Elements:
             raise ArgumentError("vmap needs at least one array to map over")
         lengths = [self.leaves[k].sizes[axis] for k, axis in self.axes.items()]
         self.count = arguments.common_size(lengths, "the mapped axes of vmap's arguments differ in size: {0} and {1}")
-        for k, axis in self.axes.items():  # which proves that the index is in range for each
+        for k, axis in self.axes.items():  # One size for all proves that the index is in range for each.
             self.leaves[k] = ops.as_shape(self.leaves[k], ops.resized(self.leaves[k].sizes, axis, self.count))
 
     def _axis(self, position: int, given: Any) -> int:

@@ -13,6 +13,8 @@ from mlc.frontend.tracing.variables import Changes, assign_all, now
 
 
 class WrittenMemory:
+    """The arrays from outside a loop or a branch that it writes, and the memory that those writes make stale."""
+
     def __init__(self) -> None:
         self._start = now()  # what is younger belongs to one attempt at a loop, and is of no concern to the next
         self._slots: dict[Contents, TensorForm] = {}
@@ -37,7 +39,7 @@ class WrittenMemory:
         return others
 
     def add_alone(self, changes: Changes, where: str) -> None:
-        """Like `add`, for a region that may write arrays but must change nothing else."""
+        """Take in the writes among a region's changes, and refuse any other change. `where` names the region."""
         for variable in self.add(changes):
             hint = "Pass it as a carry or a result, or write the loop or the branch in plain Python."
             raise UnsupportedError(f"{variable.name} cannot be changed inside {where}", hint=hint)
@@ -53,11 +55,11 @@ class WrittenMemory:
         return [tensor_form.type for tensor_form in self._slots.values()]
 
     def put(self) -> list[SSAValue]:
-        """The present contents."""
+        """The present contents of each array, as SSA values."""
         return [tensor_form.put(promotion.array(variable.load())) for variable, tensor_form in self._slots.items()]
 
     def take(self, values: Sequence[SSAValue]) -> None:
-        """Let these be the contents from here on."""
+        """Let these values be the contents of the arrays from here on, and mark what the writes have made stale."""
         for (variable, tensor_form), value in zip(self._slots.items(), values, strict=True):
             variable.assign(tensor_form.take(value))
         assign_all(self._stale)

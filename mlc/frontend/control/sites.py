@@ -25,13 +25,14 @@ class LoopSite:
     def __init__(self, outer: LoopSite | None = None) -> None:
         self.learnt: Any = None
         self._outer = outer
-        self._start = 0  # of its latest attempt
+        self._start = 0  # the time at which its latest attempt began
         self._learnt_in: list[int] = []  # the starts of the attempts around it, outermost first
         self._inner: dict[tuple[Place, int], LoopSite] = {}
         self._seen = Counter[Place]()
 
     @staticmethod
     def here() -> LoopSite:
+        """The site of the loop that starts at the current line, which is the same in each attempt at the outer loop."""
         outer = _innermost.get()
         place = current_place()
         if outer is None:
@@ -54,6 +55,7 @@ class LoopSite:
 
     @contextmanager
     def attempt(self) -> Generator[None]:
+        """Wrap one tracing of the loop's body, so that the loops inside find their sites under this one."""
         self._seen.clear()
         self._start = now()
         token = _innermost.set(self)

@@ -27,6 +27,7 @@ ShapeLike: TypeAlias = Any
 
 
 def static_int(value: Any, what: str) -> int:
+    """The value as a Python int, which must be known while tracing. `what` names the argument in errors."""
     if isinstance(value, Tracer) and (value.expr is None or value.expr.value is None):
         hint = "If it is an argument of a jitted function, name it in static_argnames."
         try:
@@ -41,7 +42,7 @@ def static_int(value: Any, what: str) -> int:
 
 
 def integer(value: IntLike, what: str, *, saturate: bool = False) -> Expr:
-    """An int or a traced integer scalar in the algebra."""
+    """An int or a traced integer scalar as an index expression. With `saturate`, an int is clamped to int64."""
     if not isinstance(value, Tracer):
         number = static_int(value, what)
         if not saturate and not INT_MIN <= number <= INT_MAX:
@@ -162,7 +163,7 @@ def common_size(sizes: Sequence[Expr], message: str) -> Expr:
 
 
 def with_shape(x: Tracer, sizes: Shape, what: str) -> Tracer:
-    """The array, which must have these sizes. `what` names it, and where they come from."""
+    """The array, checked to have these sizes. `what` names it and the source of the sizes, for errors."""
     if x.ndim != len(sizes):
         raise ShapeError(f"{what} differ in rank: {x.ndim} and {len(sizes)}")
     for k, (found, wanted) in enumerate(zip(x.sizes, sizes, strict=True)):
@@ -171,7 +172,7 @@ def with_shape(x: Tracer, sizes: Shape, what: str) -> Tracer:
 
 
 def require(holds: Tracer | bool, message: str, error: str = "domain") -> None:
-    """A condition on values must be true in every element."""
+    """Check that a condition on values is true in every element. `error` is a key of `RUNTIME_ERRORS`."""
     if isinstance(holds, Tracer):
         verdict = current().expr(ops.cast(ops.reduce(holds, range(holds.ndim), Combiner.AND), I64))
     else:

@@ -22,9 +22,9 @@ class Provenance:
         self.inputs: set[int] = set()
         """The positions of the inputs whose elements reach it."""
         self.sizes: set[tuple[int, int]] = set()
-        """The input and the axis of each dynamic size that does."""
+        """The input and the axis of each dynamic size that reaches it."""
         self.bodies: set[Block] = set()
-        """The loops and maps, still being traced, whose counters or carries do."""
+        """The loops and maps, still being traced, whose counters or carries reach it."""
         self.ops: dict[Operation, None] = {}
         """The ops that compute it, each after those that it needs."""
         self._visit(trace.root.block)
@@ -41,13 +41,14 @@ class Provenance:
                 pending += self._sources(item, root)
 
     def _sources(self, value: SSAValue, root: Block) -> list[SSAValue | Operation]:
+        """Note the input, size or body that a value is. If an op computes it, give that op and what it needs."""
         if isinstance(value, BlockArgument):
             if value.block is root:
                 self.inputs.add(value.index)
             else:
                 self.bodies.add(value.block)
             return []
-        if value in self._trace.differentiated:  # whose derivative would be lost with it, even if it is a constant
+        if value in self._trace.differentiated:  # Evaluating it would lose its derivative, even if it is a constant.
             self.bodies.add(root)
             return []
         op = cast(Operation, value.owner)

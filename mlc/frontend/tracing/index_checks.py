@@ -1,7 +1,8 @@
-"""NumPy checks every index of `x[indices]`. Compiled code checks only those whose elements it computes.
+"""Checks of the indices of a gather whose result is used only in part.
 
-So a separate check of all the indices is prepared beside each such gather. It joins the program only if some of the
-gathered elements turn out to be unused.
+NumPy checks every index of `x[indices]`, but compiled code checks only those whose elements it computes. So a separate
+check of all the indices is prepared beside each such gather. It joins the program only if some of the gathered elements
+turn out to be unused.
 """
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -35,6 +36,7 @@ def prepare(gathered: Tracer) -> None:
 
 
 def _check(indices: Tracer, size: Expr, axis: int) -> None:
+    """Check that the least and the greatest of the indices are in range for an axis of this size."""
     trace = current()
     flat = ops.flatten(ops.cast(indices, I64))
     message = f"index {{0}} is out of range for axis {axis} of size {{1}}"
@@ -66,6 +68,7 @@ def _used_in_full(root: Block) -> set[SSAValue]:
 
 
 def _read_in_full(op: Operation) -> list[SSAValue]:
+    """The operands of which the op reads every element, given that all of its own result is computed."""
     reads_a_part = isinstance(op, ten.SliceOp | ten.GatherOp | ten.DimOp | ten.ExtractOp)
     return [
         operand for operand in op.operands if not (reads_a_part and operand is op.operands[0] and types.rank(operand))

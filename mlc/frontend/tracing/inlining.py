@@ -11,12 +11,15 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def inlined(body: Block, arguments: Sequence[Tracer], *, keeps_places: bool) -> list[Tracer]:
-    """The results of a function's body. Unless its ops keep their places, errors name the line that is being traced."""
+    """Copy a function's body into the trace, applied to these arguments, and give its results.
+
+    With `keeps_places` each op keeps its own place. Otherwise errors name the line that is being traced.
+    """
     trace = current()
     copies: dict[SSAValue, SSAValue] = {}
     for parameter, x in zip(body.args, arguments, strict=True):
         copies[parameter] = trace.value(x)
-        if copies[parameter].type != parameter.type:  # which has a `?` for a size that is known here
+        if copies[parameter].type != parameter.type:  # The parameter has a `?` for a size that is known here.
             retyped = ten.AsShapeOp(trace.value(x), x.sizes, types.static_shape(parameter))
             copies[parameter] = trace.add(retyped).result
     *steps, end = body.ops

@@ -30,6 +30,7 @@ def full(sizes: Shape, value: Any, dtype: DType) -> Tracer:
 
 
 def from_expr(e: Expr, dtype: DType = I64) -> Tracer:
+    """An index expression as a scalar tracer."""
     if e.value is not None:
         return scalar(e.value, dtype)
     return cast(Tracer(current().scope, None, (), I64, expr=e), dtype)
@@ -110,6 +111,7 @@ def common_shape(shapes: Sequence[Shape]) -> Shape:
 
 
 def _may_stretch(shape: Shape, target: Shape) -> bool:
+    """Whether the shape can broadcast to the target, as far as their static sizes show."""
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(a.value in (None, 1) or b.value in (None, a.value) for a, b in pairs)
 
@@ -175,11 +177,13 @@ def _is_whole(x: Tracer, starts: Sequence[Expr | int], sizes: Shape, steps: Sequ
 
 
 def window(x: Tracer, starts: Sequence[Expr | int], sizes: Shape, steps: Sequence[int]) -> Tracer:
+    """The strided slice with a start, a size and a step for each axis, which is one `ten.slice`."""
     trace = current()
     return x if _is_whole(x, starts, sizes, steps) else trace.emit(ten.SliceOp(trace.value(x), starts, sizes, steps))
 
 
 def update_window(x: Tracer, update: Tracer, starts: Sequence[Expr | int], steps: Sequence[int]) -> Tracer:
+    """A copy of x in which `update` replaces the strided slice that has these starts and steps."""
     if _is_whole(x, starts, update.sizes, steps):
         return update
     trace = current()
@@ -187,7 +191,7 @@ def update_window(x: Tracer, update: Tracer, starts: Sequence[Expr | int], steps
 
 
 def narrow(x: Tracer, axis: int, start: Expr | int, size: Expr | int, step: int = 1) -> Tracer:
-    """A window on one axis."""
+    """The slice of one axis, with all of the other axes."""
     starts = [start if other == axis else ZERO for other in range(x.ndim)]
     steps = [step if other == axis else 1 for other in range(x.ndim)]
     return window(x, starts, resized(x.sizes, axis, size), steps)
@@ -209,7 +213,10 @@ def concat(pieces: Sequence[Tracer], axis: int) -> Tracer:
 
 
 def gather(x: Tracer, indices: Sequence[Tracer], axes: Sequence[int]) -> Tracer:
-    """The indices broadcast. The result has their shape, then the other axes."""
+    """The elements that arrays of indices select on some axes.
+
+    The indices broadcast together. The result has their shape, then the other axes.
+    """
     trace = current()
     return trace.emit(ten.GatherOp(trace.value(x), [trace.value(i) for i in broadcast_all(indices)], axes))
 
@@ -221,6 +228,7 @@ def scatter(x: Tracer, indices: Sequence[Tracer], axes: Sequence[int], update: T
 
 
 def reduce(x: Tracer, axes: Iterable[int], kind: Combiner, *, or_identity: bool = False) -> Tracer:
+    """Combine the elements along some axes. With `or_identity`, a minimum or a maximum of none is no error."""
     trace = current()
     axes = sorted(axes)
     needs_elements = kind.finds_position or (kind in (Combiner.MIN, Combiner.MAX) and not or_identity)
@@ -262,7 +270,7 @@ def nms(boxes: Tracer, threshold: Tracer, limit: Expr) -> Tracer:
 
 
 def with_rule(rule: str, values: Sequence[Tracer], arguments: Sequence[Tracer]) -> list[Tracer]:
-    """The same values. However they were computed, a rule in `gradients/` gives their derivative by the arguments."""
+    """The same values, with their derivative with respect to `arguments` given by a named rule in `gradients/`."""
     if not values:
         return []
     trace = current()

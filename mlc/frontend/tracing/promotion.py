@@ -108,6 +108,7 @@ def described(value: ArrayLike) -> Tracer | Array:
 
 
 def _stack_rows(rows: Sequence[Tracer]) -> Tracer:
+    """The rows in their common dtype, stacked along a new first axis."""
     if len({row.ndim for row in rows}) > 1:
         raise ShapeError(f"the rows of an array differ in shape: {' '.join(format_shape(row.sizes) for row in rows)}")
     return ops.concat([ops.expand(row, [0]) for row in promote(rows)], 0)
@@ -116,7 +117,8 @@ def _stack_rows(rows: Sequence[Tracer]) -> Tracer:
 def weak_scalar(value: bool | int | float) -> Tracer:
     """A Python scalar as a tracer that still acts as one."""
     x = convert(value, dtype_of(value))
-    return Tracer(x.scope, x.value, (), x.dtype, True, algebra.expr(value + 0) if isinstance(value, int) else None)
+    known = algebra.expr(int(value)) if isinstance(value, int) else None
+    return Tracer(x.scope, x.value, (), x.dtype, weak=True, expr=known)
 
 
 def is_weak(x: Operand) -> bool:
@@ -153,7 +155,7 @@ def promote(values: Iterable[ArrayLike]) -> list[Tracer]:
 
 
 def convert(x: Operand, dtype: DType) -> Tracer:
-    """A cast, except that a Python int must fit."""
+    """The operand cast to a dtype. A Python int must fit it, and a Python complex number cannot become real."""
     if not isinstance(x, Tracer):
         return ops.scalar(_fitted(x, dtype), dtype)
     if x.weak and is_complex(x.dtype):
@@ -170,12 +172,13 @@ def require_fits(value: algebra.Expr, dtype: DType) -> None:
 
 
 def _require_complex(dtype: DType) -> None:
-    """Unlike NumPy's own, a Python complex number does not give up its imaginary part to fit a dtype."""
+    """Refuse a dtype in which a Python complex number would lose its imaginary part. NumPy's own would be cast."""
     if not is_complex(dtype) and dtype != BOOL:
         raise ArgumentError(f"a Python complex number cannot be converted to {dtype}", hint="Take its .real.")
 
 
 def _fitted(number: bool | int | float | complex, dtype: DType) -> bool | int | float | complex:
+    """A Python number as the Python type that matches the dtype. It raises if the number does not fit."""
     if isinstance(number, complex):
         _require_complex(dtype)
         return number if is_complex(dtype) else bool(number)

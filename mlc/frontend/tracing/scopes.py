@@ -27,11 +27,12 @@ class Scope:
         self.trace = trace
         self.block = Block(arg_types=arguments)
         self._is_open = False
-        self._host: Scope | None = None  # that has taken over its ops
-        self.in_map: bool = not is_root and trace.scope.in_map  # where iterations run at once, so can have no effect
+        self._host: Scope | None = None  # the scope that has taken over this one's ops
+        # The iterations of a map run at once, so they can have no side effect.
+        self.in_map: bool = not is_root and trace.scope.in_map
         self.memo: dict[Hashable, Any] = {}  # tracers for constants and the like, so that each is emitted once
         self.extracted: dict[SSAValue, Expr] = {}  # integer scalars that serve as sizes or bounds
-        self.counts: dict[SSAValue, Expr] = {}  # of the elements that each mask keeps
+        self.counts: dict[SSAValue, Expr] = {}  # how many elements each mask keeps
 
     @property
     def is_open(self) -> bool:
@@ -42,6 +43,7 @@ class Scope:
         self._is_open = is_open
 
     def merge_into(self, outer: Scope) -> None:
+        """Note that this block's ops have moved to an outer one, so its tracers are valid while that is open."""
         self.block = outer.block
         self._host = outer
 
@@ -84,7 +86,10 @@ class Recording:
 
     @contextmanager
     def discarding_on_error(self, *scopes: Scope) -> Generator[None]:
-        """A builder outlives an error, so blocks that never join it must not stay users of its values."""
+        """Drop the blocks of these scopes if an error is raised inside.
+
+        A builder outlives an error, so blocks that never join it must not stay users of its values.
+        """
         try:
             yield
         except BaseException:

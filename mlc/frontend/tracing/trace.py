@@ -31,7 +31,10 @@ _Op = TypeVar("_Op", bound=Operation)
 
 
 class Host:
-    """Runs the user's code for a trace. This one leaves it to Python, and jit has one that interprets it."""
+    """Runs the user's code for a trace, and may ask for the trace to start again.
+
+    This base class lets Python run the code and never starts again. jit's subclass interprets the code.
+    """
 
     def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return function(*args, **kwargs)
@@ -56,16 +59,17 @@ class Trace(Recording):
         super().__init__()
         self.host = Host()
         self.learns_from_checks = False  # whether the sizes after a check are simplified by what it has ensured
-        self.is_trusted = True  # until it takes in the ops of a module that is not
+        self.is_trusted = True  # False once it takes in the ops of an untrusted module
         self.has_asked_layout = False  # whether an array is a view or a copy because of how NumPy would lay it out
         self.layout_matters = False  # whether that can be seen: through a write, or in the order of elements
-        self.swapped_dtypes: set[DType] = set()  # of the arrays that are not in the machine's byte order
+        self.swapped_dtypes: set[DType] = set()  # the dtypes of arrays that are not in native byte order
         self.index_checks: list[tuple[Operation, Block]] = []  # each for a gather, in case it is not used in full
         self.copies: list[Any] | None = None  # see `collecting_copies`
         self.written: list[Any] | None = None  # the memory that the write in progress has changed so far
         self.derivative_order = 0  # how many derivatives are being taken of what is traced now
         self.rules: dict[str, Callable[..., Any]] = {}  # the user's own derivatives, by their names in `ten.with_rule`
-        self.added = 0  # ops, with those of bodies that were traced again, which can take exponential time
+        # How many ops were added. Those of bodies that were traced again count too, as that can take exponential time.
+        self.added = 0
 
     def close(self) -> None:
         """End the trace, and drop the sizes and the constants that were made ready but never needed."""
@@ -74,13 +78,14 @@ class Trace(Recording):
             if isinstance(op := value.owner, ten.DimOp | ten.ExtractOp) and op.parent is not None and not value.uses:
                 op.parent.erase_op(op)
         for op in [*self.root.block.walk()][::-1]:
-            is_idle = isinstance(op, ten.ConstantOp | ten.TransposeOp) or (
+            cannot_fail = isinstance(op, ten.ConstantOp | ten.TransposeOp) or (
                 isinstance(op, ten.SliceOp | ten.ReshapeOp) and not self.sizes.requirements(op)
             )
-            if is_idle and op.parent is not None and op.results[0].first_use is None:
+            if cannot_fail and op.parent is not None and op.results[0].first_use is None:
                 op.parent.erase_op(op)
 
     def add(self, op: _Op) -> _Op:
+        """Append an op to the current block, at the current place. Unlike `emit`, it does not check the op."""
         self.host.will_add(op)
         self.added += 1
         if self.added > MAX_OPS:
@@ -127,6 +132,7 @@ class Trace(Recording):
         return tracer
 
     def refuse(self, tracer: Tracer) -> None:
+        """Raise the error that says why a tracer cannot be used here."""
         owner = tracer.value.owner if tracer.value is not None else None
         origin = place_of(owner) if isinstance(owner, Operation) else None
         subject = f"{tracer!r}, made at {origin}," if origin else repr(tracer)
@@ -157,11 +163,14 @@ class Trace(Recording):
         return tracer.value
 
     def index(self, e: Expr) -> SSAValue:
-        """A value of type index."""
+        """An index expression as an SSA value of type `index`."""
         return atom.payload if isinstance(atom := e.atom, algebra.Var) else self.add(ten.SizeOp(e)).result
 
     def expr(self, tracer: Tracer) -> Expr:
-        """An integer scalar in the algebra. It is extracted in its own block, so that all uses share one variable."""
+        """An integer scalar as an index expression.
+
+        It is extracted in its own block, so all uses share one variable.
+        """
         if (known := self.admit(tracer).expr) is not None:
             return known
         if (value := self.value(tracer)) not in tracer.scope.extracted:
@@ -198,7 +207,10 @@ class Trace(Recording):
 
 
 def _raise_lower_bound(margin: Expr) -> None:
-    """A margin such as 2 * n - 1 is not negative from here on, so the size in it is at least 1."""
+    """Tighten the bounds of the one size in a margin that a check has shown not to be negative.
+
+    After a check of 2 * n - 1, for example, n is at least 1.
+    """
     if len(margin.vars) == 1:
         (size,) = margin.vars
         slope = margin.stride(size)
@@ -208,7 +220,10 @@ def _raise_lower_bound(margin: Expr) -> None:
 
 
 def _verify_form(op: ten.TensorOp) -> None:
-    """An importer may pass on dtypes from a file that no array function would have let through."""
+    """Run the op's verifier, and report a failure as the user's error.
+
+    An importer may pass on dtypes from a file that no array function would have let through.
+    """
     try:
         op.verify_form()
     except VerifyException as error:

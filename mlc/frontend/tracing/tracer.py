@@ -21,6 +21,7 @@ That would take years to get here, so it needs no check. No other arithmetic is 
 
 
 def is_small(bound: int) -> bool:
+    """Whether a bound is far inside 64 bits, or is the marker `SMALL`."""
     return abs(bound) <= SMALL // 2 + 1 or abs(bound) == SMALL
 
 
@@ -107,6 +108,7 @@ class Tracer(Traced):
         self.bounds = bounds if expr is None else (max(expr.bounds[0], bounds[0]), min(expr.bounds[1], bounds[1]))
 
     def with_weak(self, weak: bool, bounds: tuple[int, int] = ANY_INT) -> Tracer:
+        """The same value, marked as a Python scalar or as not one, and with these bounds if it is a Python int."""
         if weak == self.weak and bounds is ANY_INT:
             return self
         return Tracer(self.scope, self.value, self.sizes, self.dtype, weak, self.expr, bounds)

@@ -21,6 +21,7 @@ class Structure(NamedTuple):
     children: tuple[Structure, ...] = ()
 
     def build(self, leaves: Iterable[Any]) -> Any:
+        """The nest of this structure that has these leaves, which undoes `flatten`."""
         return self._build(iter(leaves))
 
     def _build(self, leaves: Iterator[Any]) -> Any:
@@ -119,7 +120,11 @@ def flatten_like(
 
 
 def spread(prefix: Any, structure: Structure, complaint: Callable[[Path, str, str], str]) -> list[Any]:
-    """For each leaf of `structure`, the item above it in a nest that follows it only so deep. None is such an item."""
+    """One item of `prefix` for each leaf of `structure`, as vmap's `in_axes` gives an axis for each array.
+
+    `prefix` follows the structure only down to some depth. An item there, which may be None, stands for all leaves
+    below it.
+    """
 
     def visit(expected: Structure, node: Any, path: Path) -> list[Any]:
         kind, items = _open(node)
@@ -150,4 +155,5 @@ def _open(node: Any) -> tuple[type[Any] | None, dict[Hashable, Any]]:
 
 
 def _family(kind: type[Any] | None) -> type[Any] | None:
+    """The kind of a container, with all tuples and lists counted as one kind."""
     return tuple if kind is not None and issubclass(kind, tuple | list) else kind

@@ -15,13 +15,13 @@ _clock = itertools.count(1)
 
 
 def now() -> int:
-    """A number that is greater than that of everything made so far."""
+    """The time on a clock that ticks at each call, which tells what was made first. It is 0 under `from_the_start`."""
     return 0 if _state.is_early else next(_clock)
 
 
 @contextmanager
 def from_the_start() -> Generator[None]:
-    """What is made inside counts as older than every region. It existed before the call, and is only found now."""
+    """Make what is created inside count as older than every region, as it existed before the call."""
     before = _state.is_early
     _state.is_early = True
     try:
@@ -31,7 +31,7 @@ def from_the_start() -> Generator[None]:
 
 
 class Variable:
-    """A place that holds one value at a time. A subclass can keep the value elsewhere, with `load` and `store`."""
+    """Holds one value at a time. A subclass can keep the value elsewhere, with `load` and `store`."""
 
     def __init__(self, value: Any, name: str = "", birth: int | None = None) -> None:
         self.name = name  # for errors
@@ -46,6 +46,7 @@ class Variable:
         self._value = value
 
     def assign(self, value: Any) -> None:
+        """Change the value. The innermost journal notes the old one, if the variable is older than its region."""
         journal = innermost_journal()
         if journal is not None and self.birth < journal.start and self not in journal.before:
             journal.before[self] = self.load()
@@ -66,7 +67,7 @@ class Journal:
 
     @contextmanager
     def opened(self) -> Generator[None]:
-        """Go on from where the region was left. Afterwards, each variable has the value that it had before."""
+        """Enter the region, replaying its earlier changes. Leaving it records the changes and undoes them."""
         _state.journals.append(self)
         try:
             assign_all(self.changes)
