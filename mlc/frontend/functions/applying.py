@@ -32,6 +32,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: ArrayLike, *arg
 
 
 def _map_rows(function: Callback, axis: int, arr: ArrayLike) -> Tracer:
+    """Map the function over each vector along an axis. The axes of its result take the place of that axis."""
     x = array(arr)
     along = arguments.axis(axis, x.ndim)
     others = (*x.sizes[:along], *x.sizes[along + 1 :])
@@ -94,6 +95,10 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kw: Any)
 
 
 def _from_pieces(values: ArrayLike, condlist: Any, pieces: list[Any]) -> Tracer:
+    """Evaluate `piecewise`.
+
+    Later pieces overwrite earlier ones, and an extra piece applies where no condition holds.
+    """
     x = array(values)
     conditions = _conditions(condlist, x.ndim)
     if len(pieces) == conditions.shape[0] + 1:

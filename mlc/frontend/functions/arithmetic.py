@@ -106,7 +106,8 @@ def square(x: Tracer) -> Tracer:
 def reciprocal(x: Tracer) -> Tracer:
     if is_complex(x.dtype):
         is_flat = abs(x.imag) <= abs(x.real)
-        greater, lesser = ops.where(is_flat, x.real, x.imag), ops.where(is_flat, x.imag, x.real)
+        greater = ops.where(is_flat, x.real, x.imag)
+        lesser = ops.where(is_flat, x.imag, x.real)
         ratio = lesser / greater
         divisor = greater + lesser * ratio
         return ops.where(
@@ -136,7 +137,11 @@ def float_power(a: Tracer, b: Tracer) -> Tracer:
 
 
 def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
-    """A constant exponent is expanded where NumPy does so, or where that costs no accuracy to speak of."""
+    """Raise a base to an exponent.
+
+    A constant exponent becomes products, a square root or a reciprocal where NumPy does the same, or where that costs
+    next to no accuracy.
+    """
     if not isinstance(exponent := operands[1], Tracer):
         base = convert(operands[0], loop_dtypes("power", operands, dtype)[0])
         if is_complex(base.dtype):
@@ -144,7 +149,7 @@ def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
         if not is_float(base.dtype):
             if exponent < 0:
                 raise DomainError(fill_message(NEGATIVE_POWER, [int(exponent)]))
-            convert(exponent, base.dtype)  # which must hold it
+            convert(exponent, base.dtype)  # This raises if the dtype cannot hold the exponent.
             return _repeated_product(base, int(exponent))
         if exponent == -1 or (exponent == 0.5 and not is_bfloat16(base.dtype)):
             return sqrt(base) if exponent == 0.5 else 1 / base
@@ -154,6 +159,7 @@ def _power(operands: Sequence[Operand], dtype: Any) -> Tracer:
 
 
 def _complex_power(base: Tracer, exponent: complex) -> Tracer:
+    """A complex base to a constant exponent. As in NumPy, a small whole exponent is computed by multiplication."""
     shortcuts: dict[complex, Rule] = {0.5: sqrt, 2: square, -1: reciprocal}
     if exponent in shortcuts:
         return shortcuts[exponent](base)
@@ -166,6 +172,7 @@ def _complex_power(base: Tracer, exponent: complex) -> Tracer:
 
 
 def _repeated_product(x: Tracer, exponent: int) -> Tracer:
+    """x to a power that is not negative, by repeated squaring."""
     result = x if exponent else ops.full(x.sizes, 1, x.dtype)
     for bit in format(exponent, "b")[1:]:
         result = result * result * x if bit == "1" else result * result

@@ -17,6 +17,7 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def reduce(z: Tracer, axes: Sequence[int], kind: Combiner, *, or_identity: bool = False) -> Tracer:
+    """Reduce along axes. For complex numbers, a product, a minimum or a maximum is a loop over the elements."""
     if not is_complex(z.dtype) or kind == Combiner.ADD:
         return ops.reduce(z, axes, kind, or_identity=or_identity)
     rows = ops.as_rows(z, axes)
@@ -46,6 +47,7 @@ def _position(rows: Tracer, kind: Combiner) -> Tracer:
 
 
 def scan(z: Tracer, axis: int, kind: Combiner) -> Tracer:
+    """The running totals along an axis. For complex numbers, any but a sum is a loop over the elements."""
     if not is_complex(z.dtype) or kind == Combiner.ADD:
         return ops.scan(z, axis, kind)
 

@@ -36,7 +36,7 @@ class _Term(NamedTuple):
         return ops.transpose(self.values, [self.labels.index(label) for label in labels])
 
     def keeping(self, needed: Sequence[str]) -> "_Term":
-        """Summed over all other labels."""
+        """This term, summed over each label that is not in `needed`."""
         summed = [axis for axis, label in enumerate(self.labels) if label not in needed]
         return _Term(ops.reduce(self.values, summed, Combiner.ADD), [label for label in self.labels if label in needed])
 
@@ -60,7 +60,7 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Tracer:
 
 
 def _spelled(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
-    """`einsum(a, [0, 1], b, [1], [0])` with its subscripts as text."""
+    """Convert the form `einsum(a, [0, 1], b, [1], [0])` to an equation as text, and its arrays."""
 
     def letter(item: Any) -> str:
         if item is not Ellipsis and not 0 <= arguments.static_int(item, "a subscript") < len(_LETTERS):
@@ -75,6 +75,7 @@ def _spelled(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 
 def _parse(text: str) -> tuple[str, bool, str]:
+    """The letters before the ellipsis, whether there is an ellipsis, and the letters after it."""
     if (match := _TERM.fullmatch(text)) is None:
         raise DomainError(f"einsum's subscripts are letters with at most one '...', not {text!r}")
     return match[1], match[2] is not None, match[3]
@@ -88,6 +89,7 @@ def _labels(text: str, rank: int) -> list[str]:
 
 
 def _output_labels(text: str | None, terms: Sequence[_Term]) -> list[str]:
+    """The labels of the result. Without a text, they are the ellipsis and then the letters used once, in order."""
     uses = Counter(label for term in terms for label in term.labels)
     hidden = sorted((label for label in uses if not label.isalpha()), key=int)
     if text is None:
@@ -102,7 +104,7 @@ def _output_labels(text: str | None, terms: Sequence[_Term]) -> list[str]:
 
 
 def _without_repeats(term: _Term) -> _Term:
-    """A label that is repeated takes a diagonal."""
+    """The term with each label once, by taking the diagonal of the axes that share a label."""
     x, labels = term
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first = labels.index(label := repeated[0])
@@ -132,19 +134,22 @@ def _aligned(terms: Sequence[_Term]) -> tuple[list[_Term], dict[str, Expr]]:
 
 
 def _cost(terms: Sequence[_Term], pair: tuple[int, int], sizes: dict[str, Expr]) -> tuple[bool, int]:
-    """Outer products come last; otherwise the number of multiplications decides."""
+    """A sort key for contracting a pair of terms: whether it is an outer product, and then its multiplications."""
     a, b = (set(terms[position].labels) for position in pair)
     extents = (sizes[label].value for label in a | b)
-    return bool(a and b) and not a & b, math.prod(_ASSUMED_SIZE if n is None else n for n in extents)
+    is_outer_product = bool(a and b) and not a & b
+    return is_outer_product, math.prod(_ASSUMED_SIZE if n is None else n for n in extents)
 
 
 def _product(a: _Term, b: _Term, needed: Sequence[str]) -> _Term:
+    """The product of two terms, summed over each label that is not in `needed`."""
     a, b = a.keeping([*needed, *b.labels]), b.keeping([*needed, *a.labels])
     batch = [label for label in a.labels if label in b.labels and label in needed]
     summed = [label for label in a.labels if label in b.labels and label not in needed]
     rows = [label for label in a.labels if label not in b.labels]
     columns = [label for label in b.labels if label not in a.labels]
-    lhs, rhs = a.arranged(batch + rows + summed), b.arranged(batch + summed + columns)
+    lhs = a.arranged(batch + rows + summed)
+    rhs = b.arranged(batch + summed + columns)
     if summed:
         return _Term(contract(lhs, rhs, len(batch), len(summed)), batch + rows + columns)
     lhs, rhs = ops.expand(lhs, range(lhs.ndim, lhs.ndim + len(columns))), ops.expand(rhs, range(len(batch), lhs.ndim))

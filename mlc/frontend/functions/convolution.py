@@ -64,6 +64,7 @@ def conv_transpose(
 
 
 def _operands(name: str, x: ArrayLike, w: ArrayLike, groups: int) -> tuple[Tracer, Tracer, int]:
+    """The images and the filters in one dtype, and the number of groups, after checking their ranks and the groups."""
     images, filters = promote([arguments.require_rank(array(x), name, 3), array(w)])
     if filters.ndim != images.ndim:
         raise ShapeError(f"{name}'s input has rank {images.ndim}, but its weights have rank {filters.ndim}")
@@ -80,7 +81,7 @@ def _grouped(filters: Tracer, groups: int) -> Tracer:
 
 
 def _correlate(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> Tracer:
-    """The filters are [group, out, in, kernel...].
+    """The cross-correlation of the images with filters of shape [group, out, in, kernel...].
 
     The product is taken with the channels last, so that a patch is a few runs of memory and a pixel's results are a
     row. The transposes between two layers cancel.
@@ -106,7 +107,8 @@ def _sum_of_terms(images: Tracer, filters: Tracer, slides: Sequence[Slide]) -> T
     groups, outputs, inputs = filters.sizes[:3]
     rank = len(slides)
     patches = windows.patches(images, slides, 0)
-    patches, positions = ops.reshape(patches, (batch, groups, 1, inputs, *patches.sizes[2:])), patches.sizes[-rank:]
+    positions = patches.sizes[-rank:]
+    patches = ops.reshape(patches, (batch, groups, 1, inputs, *patches.sizes[2:]))
     terms = at_least_float32(patches) * ops.reshape(at_least_float32(filters), (*filters.sizes, *[1] * rank))
     result = ops.cast(ops.reduce(terms, range(3, 4 + rank), Combiner.ADD), images.dtype)
     return ops.reshape(result, (batch, groups * outputs, *positions))
@@ -145,7 +147,7 @@ def _interleaved(sizes: Sequence[Expr], others: Sequence[int]) -> list[Expr]:
 
 
 def _cropped(x: Tracer, crops: Sequence[Pair]) -> Tracer:
-    """A negative crop at the end of an axis adds zeros."""
+    """Cut (low, high) elements off the ends of each spatial axis. A negative `high` adds zeros instead."""
     sizes = [size - low - high for size, (low, high) in zip(x.sizes[2:], crops, strict=True)]
     for size in sizes:
         check(ctl.Requirement(size, 0, INT_MAX, "shape", "conv_transpose's padding leaves an axis of size {0}"))

@@ -89,6 +89,8 @@ def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, *, shape: 
 
 
 def _filled(name: str, value: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Define the function `name`, which fills a new array with a value, and its `_like` variant."""
+
     def plain(shape: ShapeLike, dtype: Any = None) -> Tracer:
         return full(shape, value, _or(dtype, F64))
 
@@ -122,6 +124,7 @@ def arange(start: ArrayLike = None, stop: ArrayLike = None, step: ArrayLike = No
 
 
 def _range_length(first: Expr, last: Expr, stride: Expr) -> Expr:
+    """The length of `range(first, last, stride)`, after checking that the stride is not zero."""
     if stride == 0:
         raise DomainError("arange's step cannot be zero")
     backwards = algebra.less(stride, 0)
@@ -131,6 +134,7 @@ def _range_length(first: Expr, last: Expr, stride: Expr) -> Expr:
 
 
 def _float_range(given: list[Any], bounds: list[Operand], dtype: DType) -> Tracer:
+    """`arange` with a float among its bounds. Its length is static unless one of the given bounds is traced."""
     message = "arange's length is not finite: its step is zero, or a bound is infinite or NaN"
     first, last, stride = (convert(x, F64) for x in bounds)
     if any(isinstance(value, Tracer) for value in given):

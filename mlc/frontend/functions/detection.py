@@ -26,7 +26,7 @@ __all__ = ["get_valid_counts", "non_max_suppression", "proposal"]
 
 
 def _threshold(value: ArrayLike, what: str) -> Operand:
-    """A scalar. One of Python's stays weak, so it is compared in the precision of the array."""
+    """A threshold, checked to be a scalar. A Python scalar stays weak, so is compared in the array's precision."""
     arguments.scalar(value, what)
     return operand(value)
 
@@ -78,9 +78,8 @@ def get_valid_counts(
     rows = arguments.require_rank(array(data), "get_valid_counts", 2)
     if not is_float(rows.dtype) and not is_signed(rows.dtype):
         raise ArgumentError(f"get_valid_counts fills rows with -1, which {rows.dtype} cannot hold")
-    is_valid = rows[..., arguments.static_int(score_index, "score_index")] > _threshold(
-        score_threshold, "score_threshold"
-    )
+    scores = rows[..., arguments.static_int(score_index, "score_index")]
+    is_valid = scores > _threshold(score_threshold, "score_threshold")
     if (column := arguments.static_int(id_index, "id_index")) >= 0:
         is_valid = is_valid & (rows[..., column] >= 0)
     indices = ops.compress(ops.iota(is_valid.sizes, is_valid.ndim - 1) + 1, is_valid, is_valid.sizes[-1]) - 1
@@ -128,6 +127,7 @@ def proposal(
     reach = array((sides - 1) / 2, deltas.dtype)
 
     def regions(scores: Tracer, deltas: Tracer, info: Tracer) -> Tracer:
+        """The boxes that are proposed for one image. A box that is too small, or in the padding, scores -1."""
         image = info[1::-1]
         min_size = info[2] * convert(least, info.dtype)
         deltas = ops.reshape(deltas, (a, 4, height, width)).transpose(2, 3, 0, 1)

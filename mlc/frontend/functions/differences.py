@@ -98,6 +98,7 @@ def _is_coordinates(spacing: Operand) -> bool:
 
 
 def _slope(x: Tracer, axis: int, spacing: Operand, order: int) -> Tracer:
+    """The derivative along one axis, where `spacing` is a scalar step or the coordinates of the elements."""
     n = x.sizes[axis]
     h = spacing if isinstance(spacing, Tracer) else weak_scalar(spacing)
     check(ctl.Requirement(n, order + 1, INT_MAX, "shape", f"gradient needs {order + 1} elements on an axis, not {{0}}"))
@@ -105,7 +106,7 @@ def _slope(x: Tracer, axis: int, spacing: Operand, order: int) -> Tracer:
         return _even_slope(x, axis, h, order)
     coordinates = arguments.require_rank(h, "gradient's coordinates", 1, 1)
     gaps = diff(inexact(arguments.with_shape(coordinates, (n,), "gradient's coordinates and their axis")))
-    # For equal gaps the two agree, except in rounding and where an element that has no weight is not finite.
+    # For equal gaps both formulas agree, except in rounding and where an element that has no weight is not finite.
     is_even = (gaps == gaps[0]).all()
     gaps_on_axis = ops.expand(gaps, [other for other in range(x.ndim) if other != axis])
     return ops.where(is_even, _even_slope(x, axis, gaps[0], order), _uneven_slope(x, axis, gaps_on_axis, order))
@@ -124,9 +125,11 @@ def _assembled(pieces: list[Tracer], x: Tracer, axis: int) -> Tracer:
 
 
 def _even_slope(x: Tracer, axis: int, h: Tracer, order: int) -> Tracer:
+    """The derivative for a constant step h: central differences inside, and one-sided ones of `order` at the ends."""
     head, tail = _ends(x, axis, order + 1)
     if order == 1:
-        first, last = (head[1] - head[0]) / h, (tail[0] - tail[1]) / h
+        first = (head[1] - head[0]) / h
+        last = (tail[0] - tail[1]) / h
     else:
         first = -1.5 / h * head[0] + 2.0 / h * head[1] - 0.5 / h * head[2]
         last = 0.5 / h * tail[2] - 2.0 / h * tail[1] + 1.5 / h * tail[0]
@@ -147,7 +150,8 @@ def _uneven_slope(x: Tracer, axis: int, gaps: Tracer, order: int) -> Tracer:
     head, tail = _ends(x, axis, order + 1)
     head_gaps, tail_gaps = _ends(gaps, axis, order)
     if order == 1:
-        first, last = (head[1] - head[0]) / head_gaps[0], (tail[0] - tail[1]) / tail_gaps[0]
+        first = (head[1] - head[0]) / head_gaps[0]
+        last = (tail[0] - tail[1]) / tail_gaps[0]
     else:
         outer, middle, inner = _end_terms(head, *head_gaps)
         first = outer + middle + inner

@@ -55,6 +55,7 @@ class SVDResult(NamedTuple):
 
 
 def result_dtype(*given: ArrayLike) -> DType:
+    """The dtype of a `linalg` result: single precision only if every array is, and complex if any array is."""
     dtypes = [array(x).dtype for x in given]
     if half := next(filter(is_half, dtypes), None):
         raise ArgumentError(f"{half} is not supported in linalg", hint="Convert the array to float32.")
@@ -145,7 +146,8 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tracer:
 def qr(a: ArrayLike, mode: str = "reduced") -> QRResult | Tracer:
     if mode == "raw":
         raise UnsupportedError("qr with mode='raw' is not supported")
-    x, dtype = matrices(a), result_dtype(a)
+    x = matrices(a)
+    dtype = result_dtype(a)
     m, n = x.sizes[-2:]
     is_complete = arguments.choice(mode, "mode", ("reduced", "complete", "r")) == "complete"
     width = m if is_complete else algebra.minimum(m, n)
@@ -176,7 +178,9 @@ def hermitian_eigen(a: Tracer, wants_vectors: bool) -> list[Tracer]:
 
 
 def _eigen(a: ArrayLike, triangle: str, *, wants_vectors: bool) -> EighResult:
-    x, dtype = square_matrices(a), result_dtype(a)
+    """`eigh` of the Hermitian matrices that have a's lower ("L") or upper ("U") triangle."""
+    x = square_matrices(a)
+    dtype = result_dtype(a)
     if (name := str(triangle).upper()) not in ("L", "U"):
         raise DomainError(f"UPLO must be 'L' or 'U', not {triangle!r}")
     values, vectors, has_converged = hermitian_eigen(hermitian_from(x if name == "L" else adjoint(x)), wants_vectors)
@@ -214,7 +218,10 @@ def may_give_reals(a: ArrayLike) -> bool:
 
 
 def _of_one_dtype(a: ArrayLike, *, wants_vectors: bool) -> EigResult:
-    """The interpreter can branch on the dtype of a result, and has its own versions. Other callers cannot."""
+    """`eig` with complex results. It raises if the dtype of NumPy's results would depend on the eigenvalues.
+
+    The interpreter can branch on the dtype of a result, so it has its own versions of `eig` and `eigvals`.
+    """
     if may_give_reals(a):
         hint = "Convert the matrix to a complex dtype."
         raise UnsupportedError("whether the eigenvalues of a real matrix are real is known only at run time", hint=hint)
@@ -232,6 +239,7 @@ def eigvals(a: ArrayLike) -> Tracer:
 
 
 def _hermitian_svd(a: ArrayLike, *, wants_vectors: bool) -> SVDResult | Tracer:
+    """The SVD of Hermitian matrices, whose singular values are the magnitudes of their eigenvalues."""
     values, vectors = _eigen(a, "L", wants_vectors=wants_vectors)
     order = abs(values).argsort(-1)[..., ::-1]
     values = take_along_axis(values, order, -1)

@@ -32,7 +32,7 @@ def argwhere(a: ArrayLike) -> Tracer:
 
 
 def _kept(mask: Tracer, x: Tracer, axis: int) -> Tracer:
-    """The mask need not be as long as the axis, as long as what it keeps is there."""
+    """The slices of x along an axis where the mask holds. Its length may differ, if all that it keeps exists."""
     if x.sizes == (algebra.product(mask.sizes),):
         return masks.select(x, mask)
     return take(x, masks.positions(mask), axis)

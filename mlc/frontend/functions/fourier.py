@@ -35,20 +35,20 @@ def _length(n: IntLike, default: Expr) -> Expr:
 
 
 def _fitted(x: Tracer, axis: int, length: Expr) -> Tracer:
-    """Cut off at a length, or filled up to it with zeros."""
+    """The array with this length along an axis: cut off, or padded at the end with zeros."""
     kept = ops.narrow(x, axis, 0, algebra.minimum(length, x.sizes[axis]))
     return ops.update_window(ops.full(ops.resized(x.sizes, axis, length), 0, x.dtype), kept, [0] * x.ndim, [1] * x.ndim)
 
 
 def _opposite(norm: Any) -> str:
-    """The name that scales a transform as this one scales its inverse."""
+    """The `norm` that scales a forward transform as the given one scales the inverse transform."""
     if not isinstance(norm, str | None) or norm not in _OPPOSITE_NORMS:
         raise DomainError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     return _OPPOSITE_NORMS[norm]
 
 
 def _normalized(z: Tracer, length: Expr, norm: Any) -> Tracer:
-    """Scaled as a forward transform is under this norm."""
+    """The result of a forward transform, scaled as `norm` asks."""
     if _opposite(norm) == "forward":
         return z
     count = ops.from_expr(length, F64)
@@ -126,7 +126,7 @@ def irfft(a: ArrayLike, n: IntLike = None, axis: int = -1, norm: Any = None) -> 
         pairs = _normalized(swapped(transform(swapped(packed), along)), length, _opposite(norm))
         points = ops.concat([ops.expand(part, [along + 1]) for part in (pairs.real, pairs.imag)], along + 1)
         signal = ops.reshape(points, ops.resized(z.sizes, along, length))
-    else:  # each frequency stands for its mirror image too, so counts twice
+    else:  # Each frequency stands for its mirror image too, so counts twice.
         positions = _along(ops.iota((z.sizes[along],)), along, z.ndim)
         is_single = (positions == 0) | (2 * positions == ops.from_expr(length))
         weighted = ops.where(is_single, ops.cast(z.real, z.dtype), z + z)
@@ -145,7 +145,10 @@ def ihfft(a: ArrayLike, n: IntLike = None, axis: int = -1, norm: Any = None) -> 
 
 
 def _lengths_and_axes(x: Tracer, s: ShapeLike, axes: Axes) -> list[tuple[Any, int]]:
-    """A length of -1 is the axis's own. Without axes, the lengths are those of the last few."""
+    """The (length, axis) of each transform, from NumPy's `s` and `axes`.
+
+    A length of -1 is the axis's own. Without `axes`, the lengths are those of the last axes.
+    """
     count = x.ndim if s is None else len(arguments.items(s))
     along = [arguments.axis(axis, x.ndim) for axis in (range(-count, 0) if axes is None else arguments.items(axes))]
     lengths = [None] * len(along) if s is None else arguments.items(s)
@@ -205,6 +208,7 @@ def ifftshift(x: ArrayLike, axes: Axes = None) -> Tracer:
 
 
 def _frequencies(cycles: Tracer, n: Expr, d: ArrayLike) -> Tracer:
+    """The frequencies that have these numbers of cycles in n samples, which are d apart."""
     spacing = operand(d)
     duration = ops.from_expr(n).with_weak(True) * spacing
     if duration.weak:

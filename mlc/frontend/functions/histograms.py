@@ -24,6 +24,7 @@ __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histo
 
 
 def _totals(bins: Tracer, count: Expr, weights: Tracer | None) -> Tracer:
+    """For each of `count` bins, the sum of the weights of its elements, or without weights their number."""
     amounts = ops.full(bins.sizes, 1, I64) if weights is None else weights
     return ops.scatter(ops.full((count,), 0, amounts.dtype), [bins], [0], amounts, Combiner.ADD)
 
@@ -87,12 +88,13 @@ def _even_edges(given: Sequence[Operand], bins: IntLike) -> Tracer:
 
 def _extent(x: Tracer) -> list[Tracer]:
     """The least and the greatest element, or 0 and 1 if there is none."""
-    x, is_empty = inexact(_ordered(x)), array(x.size == 0)
-    ends = (x.min(initial=np.inf), x.max(initial=-np.inf))
-    return [ops.where(is_empty, ops.scalar(default, x.dtype), end) for default, end in enumerate(ends)]
+    values = inexact(_ordered(x))
+    is_empty = array(x.size == 0)
+    ends = (values.min(initial=np.inf), values.max(initial=-np.inf))
+    return [ops.where(is_empty, ops.scalar(default, values.dtype), end) for default, end in enumerate(ends)]
 
 
-def _slots(x: Tracer, edges: Tracer) -> Tracer:
+def _bin_indices(x: Tracer, edges: Tracer) -> Tracer:
     """The bin of each element, where a spare bin at either end takes what is outside. The last edge is inside."""
     return ops.where(x == edges[-1], ops.from_expr(edges.sizes[0] - 1), searchsorted(edges, x, "right"))
 
@@ -108,7 +110,7 @@ def histogram(
         given = ops.flatten(arguments.with_shape(array(weights), x.sizes, "a histogram's array and its weights"))
         weights = ops.cast(given, F64) if is_float(given.dtype) else given
         dtype = given.dtype
-    counts = ops.cast(_totals(_slots(ops.flatten(x), edges), edges.sizes[0] + 1, weights)[1:-1], dtype)
+    counts = ops.cast(_totals(_bin_indices(ops.flatten(x), edges), edges.sizes[0] + 1, weights)[1:-1], dtype)
     return counts / ops.cast(edges[1:] - edges[:-1], F64) / counts.sum() if density else counts, edges
 
 
@@ -123,18 +125,22 @@ def histogramdd(
     ranges = [None] * rank if range is None else _for_each_axis(range, rank, "ranges")
     all_edges = [_axis_edges(*axis) for axis in zip(coordinates, all_bins, ranges, strict=True)]
     sizes = [edges.sizes[0] + 1 for edges in all_edges]
-    slots = ops.scalar(0, I64)
+    flat_bins = ops.scalar(0, I64)
     for x, edges, size in zip(coordinates, all_edges, sizes, strict=True):
-        slots = slots * ops.from_expr(size) + _slots(x, edges)
+        flat_bins = flat_bins * ops.from_expr(size) + _bin_indices(x, edges)
     if weights is not None:
-        weights = arguments.with_shape(_real_weights(weights), slots.sizes, "a histogram's points and their weights")
-    totals = ops.reshape(_totals(slots, algebra.product(sizes), weights), sizes)
+        what = "a histogram's points and their weights"
+        weights = arguments.with_shape(_real_weights(weights), flat_bins.sizes, what)
+    totals = ops.reshape(_totals(flat_bins, algebra.product(sizes), weights), sizes)
     counts = ops.cast(totals[(slice(1, -1),) * rank], F64)
     return _density(counts, all_edges) if density else counts, all_edges
 
 
 def _coordinates(sample: ArrayLike, *per_axis: Any) -> list[Tracer]:
-    """An array for each axis of a histogram. If their number is dynamic, a list for each axis can tell it."""
+    """The points' coordinates, as an array for each axis of the histogram.
+
+    If the number of axes is dynamic, it is taken from the length of the first list among `per_axis`.
+    """
     points = arguments.require_rank(array(sample), "histogramdd", 0, 2)
     if points.ndim < 2:
         return [ops.flatten(points)]
@@ -157,6 +163,7 @@ def _for_each_axis(given: Any, rank: int, what: str) -> list[Any]:
 
 
 def _axis_edges(x: Tracer, bins: Any, ends: Any) -> Tracer:
+    """The edges on one axis of `histogramdd`: those given, or else of equal bins over `ends` or the extent of x."""
     if arguments.is_sequence(bins):
         return histogram_bin_edges(x, bins)
     if ends is not None:

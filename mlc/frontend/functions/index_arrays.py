@@ -58,6 +58,7 @@ def mask_indices(n: IntLike, mask_func: Callable[..., Any], k: Any = 0) -> tuple
 
 
 def _triangle_indices(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Define `<name>_indices` and `<name>_indices_from`, where the name is "tril" or "triu"."""
     is_upper = name == "triu"
 
     def of_sizes(n: IntLike, k: IntLike = 0, m: IntLike = None) -> tuple[Tracer, ...]:

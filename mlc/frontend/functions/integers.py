@@ -20,7 +20,7 @@ __all__ = ["bitwise_count", "gcd", "lcm", "ravel_multi_index", "unravel_index"]
 
 
 def _magnitude(x: Tracer) -> Tracer:
-    """Unsigned, so that it is right for the most negative value too."""
+    """The absolute value in the unsigned dtype of x's width, which holds that of the most negative integer too."""
     return ops.cast(abs(x), dtypes.sized("u", x.dtype.itemsize))
 
 
@@ -38,7 +38,8 @@ def gcd(a: Tracer, b: Tracer) -> Tracer:
 
 @ufunc
 def lcm(a: Tracer, b: Tracer) -> Tracer:
-    m, n = _magnitude(a), _magnitude(b)
+    m = _magnitude(a)
+    n = _magnitude(b)
     return ops.cast(m // gcd(m, n) * n, a.dtype)
 
 

@@ -94,7 +94,7 @@ def _is_several(positions: Any) -> bool:
 
 
 def _is_traced(value: Any) -> bool:
-    """Whether any part of an index or a list is."""
+    """Whether a value is a tracer, or is a slice or a container that holds one."""
     parts = [getattr(value, part) for part in ("start", "stop", "step")] if type(value) is slice else value
     return any(isinstance(leaf, Tracer) for leaf in trees.flatten(parts)[0])
 
@@ -133,19 +133,22 @@ def _insertion_points(obj: Any, n: Expr, axis: int) -> Tracer:
 
 
 def _inserted(x: Tracer, axis: int, positions: Tracer, values: Tracer) -> Tracer:
-    """Each element moves on by the number of values that go before it. Values at one position keep their order."""
+    """x with the values inserted before these positions of an axis.
+
+    Each element of x moves on by the number of values that go before it. Values at one position keep their order.
+    """
     values = ops.expand(values, range(x.ndim - values.ndim))
     (count,) = ops.common_shape([positions.sizes, (values.sizes[axis - x.ndim],)])  # a lone position takes all values
     values = indexing.stretched(values, ops.resized(x.sizes, axis, count))
     positions = ops.broadcast(positions, (count,))
     n = x.sizes[axis]
     order = ops.argsort(positions, 0, False, count)
-    new_places = positions.at[order].add(ops.iota((count,)))
+    new_positions = positions.at[order].add(ops.iota((count,)))
     arrivals = ops.full((n + 1,), 0, I64).at[positions].add(1)
-    old_places = ops.iota((n,)) + ops.narrow(arrivals, 0, 0, n).cumsum()
+    old_positions = ops.iota((n,)) + ops.narrow(arrivals, 0, 0, n).cumsum()
     before = [slice(None)] * axis
     result = ops.full(ops.resized(x.sizes, axis, n + count), 0, x.dtype)
-    return result.at[(*before, old_places)].set(x).at[(*before, new_places)].set(values)
+    return result.at[(*before, old_positions)].set(x).at[(*before, new_positions)].set(values)
 
 
 @array_function
@@ -161,7 +164,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tracer:
 
 
 def _remaining(n: Expr, deleted: Any) -> ArrayLike:
-    """An index for what is left of an axis. Its size is static if all else is."""
+    """An index that selects what `deleted` leaves of an axis of size n. It is static if n and `deleted` are."""
     if n.value is None or _is_traced(deleted):
         return ops.full((n,), True, BOOL).at[(deleted,)].set(False)
     try:
@@ -218,7 +221,8 @@ def _section_count(value: Any) -> int:
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
     if arguments.is_sequence(indices_or_sections):
         return array_split(ary, indices_or_sections, axis)
-    x, sections = array(ary), _section_count(indices_or_sections)
+    x = array(ary)
+    sections = _section_count(indices_or_sections)
     along = arguments.axis(axis, x.ndim)
     each = x.sizes[along] // sections
     arguments.require_equal(x.sizes[along], each * sections, f"cannot split size {{0}} into {sections} equal sections")
@@ -278,7 +282,10 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tracer:
 
 
 def _repeated_positions(counts: Tracer, n: Expr) -> Tracer:
-    """Each position below n, as often as it counts: the number of runs that have ended before each place."""
+    """`np.repeat(np.arange(n), counts)` for traced counts.
+
+    Element i of the result is the number of runs that end at or before i.
+    """
     if is_inexact(arguments.require_rank(counts, "repeat's counts", 1, 1).dtype):
         raise ArgumentError(f"the number of repeats must be an integer, not {counts.dtype}")
     trace = current()

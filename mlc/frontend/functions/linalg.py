@@ -102,7 +102,7 @@ def multi_dot(arrays: Sequence[ArrayLike]) -> Tracer:
     chain = [arguments.require_rank(array(x), "multi_dot", 1, 2) for x in arguments.sequence(arrays, "the matrices")]
     if len(chain) < 2 or any(x.ndim != 2 for x in chain[1:-1]):
         raise ShapeError("multi_dot needs two arrays or more, and only the first and the last can be vectors")
-    while len(chain) > 1:  # the longest shared axis goes first
+    while len(chain) > 1:  # The pair that shares the longest axis is multiplied first.
         k = max(range(len(chain) - 1), key=lambda k: chain[k].sizes[-1].bounds[1])
         chain[k : k + 2] = [chain[k] @ chain[k + 1]]
     return chain[0]

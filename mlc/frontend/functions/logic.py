@@ -52,16 +52,18 @@ def _comparison(function: str) -> Rule:
 
 
 def _compare_integers(function: str, a: Operand, b: Operand) -> Tracer:
-    """Exactly, even where no dtype holds both."""
+    """Compare two integer operands exactly, even where no dtype holds both, as with int64 and uint64."""
     decide = getattr(operator, function)
     (a_low, a_high), (b_low, b_high) = ranges = _range(a), _range(b)
     shape = ops.common_shape([x.sizes if isinstance(x, Tracer) else () for x in (a, b)])
     if a_high < b_low or b_high < a_low:
         return ops.full(shape, decide(a_low, b_low), BOOL)
     for dtype in (result_type([a, b]), I64, U64):
-        if not is_float(dtype) and all(
-            dtypes.limits(dtype)[0] <= n <= dtypes.limits(dtype)[1] for r in ranges for n in r
-        ):
+        if is_float(dtype):
+            continue
+        least, greatest = dtypes.limits(dtype)
+        holds_both = all(least <= end <= greatest for ends in ranges for end in ends)
+        if holds_both:
             return ops.apply(function, convert(a, dtype), convert(b, dtype))
     if not isinstance(a, Tracer) and not isinstance(b, Tracer):
         return ops.scalar(decide(a, b), BOOL)
@@ -71,6 +73,7 @@ def _compare_integers(function: str, a: Operand, b: Operand) -> Tracer:
 
 
 def _range(x: Operand) -> tuple[int, int]:
+    """The least and the greatest value that an integer operand can have."""
     if not isinstance(x, Tracer):
         return int(x), int(x)
     low, high = dtypes.limits(x.dtype)
@@ -130,7 +133,7 @@ def clip(
 
 
 def _saturated(bound: Operand, function: str, x: Tracer) -> Operand:
-    """A Python int that no element of x can reach need not fit x's dtype."""
+    """The bound of `clip`, where a Python int that no element of x can reach is replaced by the dtype's limit."""
     if not is_integer(x.dtype) or not is_weak(bound) or dtype_of(bound) != I64:
         return bound
     low, high = dtypes.limits(x.dtype)

@@ -21,6 +21,10 @@ __all__ = ["choose", "diag", "diagflat", "diagonal", "take", "take_along_axis", 
 
 
 def checked_indices(value: ArrayLike, size: Expr, mode: str = "raise") -> Tracer:
+    """Indices for an axis of this size, checked to be integers, and wrapped or clipped if `mode` says so.
+
+    In mode "raise", their range is not checked here.
+    """
     positions = array(value, I64 if isinstance(value, list) and not value else None)
     if is_inexact(positions.dtype):
         raise ArgumentError(f"indices must be integers, not {positions.dtype}")
@@ -99,6 +103,7 @@ def diagflat(v: ArrayLike, k: IntLike = 0) -> Tracer:
 
 
 def _triangle(m: ArrayLike, k: IntLike, name: str, comparison: str) -> Tracer:
+    """The matrices with zeros, except on each diagonal whose number compares with k as `comparison` says."""
     x = arguments.require_rank(array(m), name, 1)
     offsets = diagonal_offsets(x.sizes[max(x.ndim - 2, 0)], x.sizes[-1])
     return ops.where(

@@ -38,7 +38,8 @@ def _slide(name: str, a: ArrayLike, v: ArrayLike, mode: str) -> Tracer:
     (n,) = x.sizes
     (m,) = kernel.sizes
     dtype = x.dtype
-    short, long = algebra.minimum(n, m), algebra.maximum(n, m)
+    short = algebra.minimum(n, m)
+    long = algebra.maximum(n, m)
     check(ctl.Requirement(short, 1, INT_MAX, "shape", f"{name} needs arrays that are not empty"))
     centre = (short - 1 + (algebra.less(n, m) if name == "correlate" else 0)) // 2
     parts = {"full": (ZERO, n + m - 1), "same": (centre, long), "valid": (short - 1, long - short + 1)}
@@ -49,8 +50,10 @@ def _slide(name: str, a: ArrayLike, v: ArrayLike, mode: str) -> Tracer:
     terms = at_least_float32(padded[positions]) * at_least_float32(
         ops.conj(kernel) if name == "correlate" else kernel[::-1]
     )
-    is_inside = (positions >= ops.from_expr(m - 1)) & (positions < ops.from_expr(m - 1 + n))  # as 0 * inf is NaN
-    return ops.cast(terms.sum(1, terms.dtype, where=True if mode == "valid" and long == n else is_inside), dtype)
+    # The padding is left out of the sum, since 0 * inf is NaN.
+    is_inside = (positions >= ops.from_expr(m - 1)) & (positions < ops.from_expr(m - 1 + n))
+    reads_no_padding = mode == "valid" and long == n
+    return ops.cast(terms.sum(1, terms.dtype, where=True if reads_no_padding else is_inside), dtype)
 
 
 @array_function

@@ -71,11 +71,12 @@ def top_k(x: ArrayLike, k: IntLike, axis: int = -1, largest: bool = True) -> tup
 
 
 def _to_partition(a: ArrayLike, kth: Any, axis: int | None, kind: str) -> tuple[Tracer, int]:
+    """The array and the axis to partition, after checking `kind` and that each `kth` is in range."""
     x, along = arguments.along(a, axis)
     arguments.choice(kind, "kind", ("introselect",))
     n = x.sizes[along]
     for item in arguments.items(kth):
-        position = arguments.integer(item, "kth") * algebra.minimum(n, 1)  # any will do for an empty axis
+        position = arguments.integer(item, "kth") * algebra.minimum(n, 1)  # An empty axis accepts any kth.
         message = "kth is {0}, which is out of range for an axis of size {1}"
         check(ctl.Requirement(position, -n, algebra.maximum(n - 1, 0), "domain", message, (n,)))
     return x, along

@@ -94,6 +94,7 @@ def _pairs(value: Any, rank: int, what: str) -> list[list[Any]]:
 
 
 def _between(x: Tracer, axis: int, before: Expr, after: Expr, left: Tracer, right: Tracer) -> Tracer:
+    """x between two borders on an axis: `left` broadcast to the width `before`, and `right` to the width `after`."""
     left, right = (ops.broadcast(side, ops.resized(x.sizes, axis, n)) for side, n in ((left, before), (right, after)))
     return ops.concat([left, x, right], axis)
 
@@ -130,7 +131,7 @@ def _ramp_ends(end_values: Any, rank: int) -> list[list[Tracer]]:
 
 def _with_ramps(x: Tracer, axis: int, before: Expr, after: Expr, ends: list[Tracer]) -> Tracer:
     def ramp(end: Tracer, edge: Tracer, width: Expr) -> Tracer:
-        """From the end towards the edge."""
+        """`width` evenly spaced values that start at `end`, and stop one step short of `edge`."""
         return linspace(end, squeeze(edge, axis), ops.from_expr(width), endpoint=False, dtype=x.dtype, axis=axis)
 
     first, last = _edges(x, axis)
@@ -138,7 +139,7 @@ def _with_ramps(x: Tracer, axis: int, before: Expr, after: Expr, ends: list[Trac
 
 
 def _with_statistics(x: Tracer, axis: int, before: Expr, after: Expr, mode: str, lengths: list[Any]) -> Tracer:
-    """Each border is a statistic of the elements next to it: of as many as its length says, or else of all."""
+    """Pad an axis with a statistic of the elements next to each border: as many as its length says, or else all."""
     n = x.sizes[axis]
     head, tail = (_stat_length(length, n, mode) for length in lengths)
     left = _statistic(ops.narrow(x, axis, 0, head), axis, mode)
@@ -195,9 +196,12 @@ def _with_odd_mirrors(x: Tracer, axis: int, before: Expr, after: Expr, mode: str
 
 
 def _extended(x: Tracer, axis: int, before: Expr, after: Expr, mode: str) -> Tracer:
-    """Borders that x certainly covers are slices of it. Wider or dynamic ones are looked up."""
+    """Pad an axis with x's own elements, in the mode "edge", "wrap", "reflect" or "symmetric".
+
+    Borders that x certainly covers are slices of it. Any others are gathered.
+    """
     n = x.sizes[axis]
-    skip = int(mode == "reflect")
+    skip = 1 if mode == "reflect" else 0  # "reflect" leaves the edge itself out of the mirror image.
     if mode == "edge" and algebra.proves_le(1, n):
         return _between(x, axis, before, after, ops.narrow(x, axis, ZERO, 1), ops.narrow(x, axis, n - 1, 1))
     if mode != "edge" and algebra.proves_le(algebra.maximum(before, after) + skip, n):

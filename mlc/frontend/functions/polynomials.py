@@ -84,13 +84,14 @@ def _coefficients(p: ArrayLike, function: str) -> Tracer:
 
 
 def _widened(p: Tracer, length: Expr) -> Tracer:
-    """The same polynomial with more coefficients."""
+    """The same polynomial, with leading zeros added to make `length` coefficients."""
     return ops.update_window(ops.full((length,), 0, p.dtype), p, [length - p.sizes[0]], [1])
 
 
 def _aligned(a1: ArrayLike, a2: ArrayLike, function: str) -> tuple[Tracer, Tracer]:
     """Two polynomials with as many coefficients each."""
-    p, q = _coefficients(a1, function), _coefficients(a2, function)
+    p = _coefficients(a1, function)
+    q = _coefficients(a2, function)
     length = algebra.maximum(p.sizes[0], q.sizes[0])
     return _widened(p, length), _widened(q, length)
 
@@ -174,7 +175,8 @@ def polyder(p: ArrayLike, m: int = 1) -> Tracer:
 @array_function
 def polyint(p: ArrayLike, m: int = 1, k: ArrayLike = None) -> Tracer:
     """`k` is the constant of each integration in turn, or one for all."""
-    result, order = _coefficients(p, "polyint"), _order(m, "polyint")
+    result = _coefficients(p, "polyint")
+    order = _order(m, "polyint")
     constants = _coefficients(inexact(array(0 if k is None else k)) + np.float64(0), "polyint's k")
     (given,) = constants.sizes
     is_enough = (constants.size == 1) | (constants.size >= order)

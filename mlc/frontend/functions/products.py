@@ -56,6 +56,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[Any] = 2) -> Trac
 
 
 def _sum_over(name: str, a: Tracer, b: Tracer, a_axes: Sequence[int], b_axes: Sequence[int]) -> Tracer:
+    """The tensor product of a and b, summed over each pair of an axis in `a_axes` and one in `b_axes`."""
     if (count := len(a_axes)) != len(b_axes):
         raise ShapeError(f"{name} cannot pair {count} axes with {len(b_axes)}")
     for a_axis, b_axis in zip(a_axes, b_axes, strict=True):
@@ -105,13 +106,15 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, dtype: Any = None
 
 @array_function
 def matvec(x1: ArrayLike, x2: ArrayLike, /, *, dtype: Any = None) -> Tracer:
-    matrix, vector = arguments.require_rank(array(x1), "matvec", 2), arguments.require_rank(array(x2), "matvec", 1)
+    matrix = arguments.require_rank(array(x1), "matvec", 2)
+    vector = arguments.require_rank(array(x2), "matvec", 1)
     return matmul(matrix, vector[..., None], dtype=dtype)[..., 0]
 
 
 @array_function
 def vecmat(x1: ArrayLike, x2: ArrayLike, /, *, dtype: Any = None) -> Tracer:
-    vector, matrix = arguments.require_rank(array(x1), "vecmat", 1), arguments.require_rank(array(x2), "vecmat", 2)
+    vector = arguments.require_rank(array(x1), "vecmat", 1)
+    matrix = arguments.require_rank(array(x2), "vecmat", 2)
     return matmul(ops.conj(vector)[..., None, :], matrix, dtype=dtype)[..., 0, :]
 
 
@@ -130,7 +133,8 @@ def cross(
 ) -> Tracer:
     if axis is not None:
         axisa = axisb = axisc = axis
-    x, y = _axis_last(array(a), axisa), _axis_last(array(b), axisb)
+    x = _axis_last(array(a), axisa)
+    y = _axis_last(array(b), axisb)
     for z in (x, y):
         if z.sizes[-1] != 2:
             arguments.require_equal(z.sizes[-1], algebra.expr(3), "cross needs vectors of size 2 or 3, not {0}")

@@ -20,7 +20,7 @@ from mlc.frontend.tracing.tracer import Tracer
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
-# Hyndman and Fan's alpha and beta, for the methods that are nothing more.
+# These methods differ only in Hyndman and Fan's (alpha, beta).
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
     "hazen": (1 / 2, 1 / 2),
@@ -44,8 +44,8 @@ def _sorted_rows(a: ArrayLike, axis: Axes, keepdims: bool) -> Tracer:
     )
 
 
-def _spoiled(result: Tracer, rows: Tracer) -> Tracer:
-    """NaN for each row that has one."""
+def _propagate_nan(result: Tracer, rows: Tracer) -> Tracer:
+    """The result, with NaN for each sorted row that holds a NaN."""
     if not is_inexact(rows.dtype):
         return result
     last = rows[..., -1:]
@@ -57,18 +57,18 @@ def median(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer
     rows = _sorted_rows(a, axis, keepdims)
     n = rows.sizes[-1]
     middle = ops.narrow(rows, rows.ndim - 1, algebra.maximum(n - 1, 0) // 2, algebra.minimum(2 - n % 2, n))
-    return _spoiled(middle.mean(-1), rows)
+    return _propagate_nan(middle.mean(-1), rows)
 
 
 @array_function
 def nanmedian(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
     rows = _sorted_rows(a, axis, keepdims)
     n = (rows == rows).sum(-1, keepdims=True)
-    place = ops.iota(rows.sizes[-1:])
-    return rows.mean(-1, where=((n - 1) // 2 <= place) & (place <= n // 2))
+    index = ops.iota(rows.sizes[-1:])
+    return rows.mean(-1, where=((n - 1) // 2 <= index) & (index <= n // 2))
 
 
-def _place(method: str, n: Tracer, q: Tracer) -> Tracer:
+def _virtual_index(method: str, n: Tracer, q: Tracer) -> Tracer:
     """Where the quantile is among n sorted elements. A fraction is the weight of the next one."""
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
@@ -77,7 +77,7 @@ def _place(method: str, n: Tracer, q: Tracer) -> Tracer:
         return ops.apply(_ROUNDINGS[method], (n - 1) * q)
     match method:
         case "midpoint":
-            return (_place("lower", n, q) + _place("higher", n, q)) / 2
+            return (_virtual_index("lower", n, q) + _virtual_index("higher", n, q)) / 2
         case "inverted_cdf":
             return ops.apply("ceil", n * q - 1)
         case "averaged_inverted_cdf":
@@ -89,7 +89,7 @@ def _place(method: str, n: Tracer, q: Tracer) -> Tracer:
 
 
 def _blend(low: Tracer, high: Tracer, weight: Tracer, dtype: DType) -> Tracer:
-    """Measured from the nearer end, so that both ends are exact."""
+    """Interpolate linearly from `low` to `high`. It measures from the nearer end, so that both ends are exact."""
     low, high = (x if is_float(x.dtype) else ops.cast(x, dtype) for x in (low, high))
     span = high - low
     return ops.where(weight < 0.5, low + span * ops.cast(weight, dtype), high - span * ops.cast(1 - weight, dtype))
@@ -97,16 +97,17 @@ def _blend(low: Tracer, high: Tracer, weight: Tracer, dtype: DType) -> Tracer:
 
 def _quantiles(rows: Tracer, n: Tracer, q: Tracer, method: str, dtype: DType | None) -> Tracer:
     """The quantiles of the first n elements of each sorted row. Without a dtype they are elements, and not blends."""
-    place = _place(method, ops.cast(n, q.dtype), q)
-    below = ops.apply("floor", place)
+    index = _virtual_index(method, ops.cast(n, q.dtype), q)
+    below = ops.apply("floor", index)
 
     def element(position: Tracer) -> Tracer:
         return take_along_axis(rows, ops.cast(position, I64).clip(0, (n - 1).clip(0)))
 
-    return element(place) if dtype is None else _blend(element(below), element(below + 1), place - below, dtype)
+    return element(index) if dtype is None else _blend(element(below), element(below + 1), index - below, dtype)
 
 
 def _quantile_function(name: str) -> Callable[..., Any]:
+    """Define one of quantile, percentile, nanquantile and nanpercentile, by its name."""
     skips_nan = name.startswith("nan")
     whole = 100 if name.endswith("percentile") else 1
 
@@ -130,7 +131,7 @@ def _quantile_function(name: str) -> Callable[..., Any]:
             n = ops.from_expr(rows.sizes[-1])
         found = _quantiles(rows, n, ops.expand(ops.flatten(levels), range(rows.ndim - 1)), method, dtype)
         found = ops.reshape(ops.move_axes(found, [rows.ndim - 1], [0]), (*levels.sizes, *rows.sizes[:-1]))
-        return found if skips_nan else _spoiled(found, rows)
+        return found if skips_nan else _propagate_nan(found, rows)
 
     return defines(name)(function)
 

@@ -37,7 +37,7 @@ def identity_value(kind: Combiner, dtype: DType) -> complex:
 
 
 def reduced_axes(x: Tracer, axis: Axes) -> list[int]:
-    """NumPy lets a scalar be reduced along axis 0 or -1."""
+    """The axes that a reduction runs over. As in NumPy, a scalar accepts axis 0 or -1, and then has none."""
     return [] if not x.ndim and isinstance(axis, int) and axis in (0, -1) else arguments.axes(axis, x.ndim)
 
 
@@ -52,7 +52,8 @@ def reduce(
             raise DomainError(f"{kind.value} has no identity, so where= needs initial=")
         x = ops.where(ops.broadcast(truth(where), x.sizes), x, identity(kind, x.dtype))
     maybe_empty = [axis for axis in axes if x.sizes[axis].bounds[0] < 1]
-    result = complexes.reduce(x, axes, kind, or_identity=initial is not None and not has_identity and bool(maybe_empty))
+    allows_empty = initial is not None and not has_identity and bool(maybe_empty)
+    result = complexes.reduce(x, axes, kind, or_identity=allows_empty)
     if initial is not None:
         result = ops.apply(kind.value, ops.broadcast(array(initial, x.dtype), ()), result)
     return ops.expand(result, axes) if keepdims else result
@@ -67,6 +68,11 @@ def _accumulator(x: Tracer, dtype: Any) -> Tracer:
 
 
 def _arithmetic(kind: Combiner, name: str, *, counts_bools: bool) -> Callable[..., Any]:
+    """Make `sum` or `prod`.
+
+    With `counts_bools`, bools are widened to integers as in NumPy, and else they stay bools.
+    """
+
     def function(
         a: ArrayLike,
         axis: Axes = None,
@@ -108,6 +114,8 @@ def _quantifier(kind: Combiner, name: str) -> Callable[..., Any]:
 
 
 def _running(kind: Combiner, name: str) -> Callable[..., Any]:
+    """Define `cumsum` or `cumprod`, which flatten the array if no axis is given."""
+
     def function(a: ArrayLike, axis: int | None = None, dtype: Any = None) -> Tracer:
         x = _accumulator(array(a), dtype)
         x = ops.flatten(x) if axis is None or not x.ndim else x
@@ -117,6 +125,8 @@ def _running(kind: Combiner, name: str) -> Callable[..., Any]:
 
 
 def _cumulative(kind: Combiner, name: str) -> Callable[..., Any]:
+    """Define `cumulative_sum` or `cumulative_prod`, which need an axis for any rank above 1."""
+
     def function(
         x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
     ) -> Tracer:

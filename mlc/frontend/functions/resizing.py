@@ -107,7 +107,7 @@ class Grid:
         self.is_kept: Tracer | None = None
 
     def keep_if(self, condition: Tracer) -> None:
-        """Leave the axis as it is if a scalar condition holds, which it may only if the sizes are equal."""
+        """Leave the axis as it is if a scalar condition holds. The condition must imply that both sizes are equal."""
         self.is_kept = condition
         self.centres = ops.where(condition, self.steps, self.centres)
 
@@ -135,6 +135,7 @@ class Grid:
         return ops.move_axes(picked, range(positions.ndim), range(self.axis, self.axis + positions.ndim))
 
     def _transformed(self, transformation: str) -> Tracer:
+        """The position of each new element among the old ones, under any transformation but the crop."""
         if transformation == "align_corners":
             return self.steps * (self.old - 1) / (self.new - 1).clip(1, None)
         if transformation == "asymmetric":
@@ -148,6 +149,7 @@ class Grid:
         return centres if transformation == "tf_half_pixel_for_nn" else centres - 0.5
 
     def _cropped(self, region: Any) -> Tracer:
+        """The positions of the new elements, spread evenly over a (start, end) given as fractions of the old axis."""
         if len(ends := arguments.items(region)) != 2:
             raise ShapeError("roi needs a (start, end) pair for each axis that is resized")
         start, end = (arguments.scalar(item, "an end of roi", self.steps.dtype) for item in ends)
@@ -211,9 +213,8 @@ class Filter:
             reach = algebra.maximum(grid.stretch(), 1) * self.radius
         offsets = ops.iota((2 * reach, algebra.ONE), 0, precision) - ops.from_expr(reach - 1, precision)
         positions = ops.apply("floor", centres) + offsets
-        if (
-            is_plain_linear
-        ):  # at the end both taps read the last element, which a weight of 0 would turn from inf to NaN
+        if is_plain_linear:
+            # At the end both taps read the last element, which a weight of 0 would turn from inf to NaN.
             other_positions = positions + 1 - 2 * offsets
             weights = abs(other_positions - centres)
             return positions, ops.where(centres == grid.old - 1, ops.scalar(0.5, precision), weights)

@@ -23,7 +23,10 @@ Routine = Callable[..., Any]
 
 
 def call(routine: Routine, *given: Any) -> list[Tracer]:
-    """Tracers, and tuples of them, are the routine's run-time arguments. Any other is compiled into it."""
+    """Copy a routine's ops into the current trace, and return its results.
+
+    Tracers, and tuples of them, are the routine's run-time arguments. Any other argument is compiled into it.
+    """
     names: dict[Expr, str] = {}
 
     def size(e: Expr) -> int | str:
@@ -38,6 +41,7 @@ def call(routine: Routine, *given: Any) -> list[Tracer]:
 
 @functools.lru_cache(maxsize=256)
 def _body(routine: Routine, values: tuple[Any, ...]) -> Block:
+    """The routine, traced for these specs and static values."""
     from mlc.frontend.functions import linalg as linalg  # whose definitions the routines use
     from mlc.frontend.python import programs, session  # which import the array functions
 

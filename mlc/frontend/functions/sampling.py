@@ -55,18 +55,25 @@ def _tables(*distributions: str, dtype: DType = F64) -> list[tuple[Tracer, ...]]
 
 
 class Sampler:
-    """Holds the state of a stream as scalars: its four words, whether half a word waits, and that half."""
+    """The methods of a `Generator` on a traced stream of random bits. Each draw replaces `state`.
+
+    The state is six scalars: the stream's four words, whether half a word is left over, and that half.
+    """
 
     def __init__(self, state: Sequence[Tracer]) -> None:
         self.state = list(state)
 
     def _draw(self, sampler: routines.Routine, *given: Any) -> Tracer:
+        """Run a sampler once on the stream, keep the new state, and return the sample."""
         sample, low, high, has_half, half = routines.call(pcg.draw, *self.state, *given, sampler)
         self.state = [low, high, *self.state[2:4], has_half, half]
         return sample
 
     def _fill(self, shape: Shape, dtype: DType, sampler: routines.Routine, *parameters: Any) -> Tracer:
-        """A tracer among the parameters broadcasts to the samples."""
+        """An array of samples of this shape.
+
+        A tracer among the parameters is broadcast to one value for each sample.
+        """
         if not shape:
             return self._draw(sampler, *parameters)
         count = algebra.product(shape)
@@ -104,7 +111,8 @@ class Sampler:
         return exp(self.normal(mean, _not_negative(sigma, "sigma"), size))
 
     def standard_exponential(self, size: Any = None, dtype: Any = F64, method: str = "zig") -> Tracer:
-        shape, real = _shape(size), _float_dtype(dtype)
+        shape = _shape(size)
+        real = _float_dtype(dtype)
         if method == "zig":
             return self._exponential(shape, real)
         return ops.cast(-log1p(-_real(self._uniform(shape, real))), real)
@@ -114,7 +122,8 @@ class Sampler:
         return mean * self._exponential(_shape(size, mean))
 
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Any = None) -> Tracer:
-        k, factor = _not_negative(shape, "shape"), _not_negative(scale, "scale")
+        k = _not_negative(shape, "shape")
+        factor = _not_negative(scale, "scale")
         return factor * self._fill(_shape(size, k, factor), F64, continuous.gamma, k, *_tables("normal", "exponential"))
 
     def standard_gamma(self, shape: ArrayLike, size: Any = None, dtype: Any = F64) -> Tracer:
@@ -151,7 +160,7 @@ class Sampler:
         if not is_integer(kind) and kind != BOOL:
             raise ArgumentError(f"integers cannot be of {kind}")
         low, high = (0, low) if high is None else (low, high)
-        if type(high) is int and not endpoint:  # which may be 2 ** 63 or 2 ** 64
+        if type(high) is int and not endpoint:  # An exclusive end of 2**63 or 2**64 would not fit its dtype.
             high = high - 1
             endpoint = True
         first, end = _whole(low), _whole(high)
@@ -159,10 +168,11 @@ class Sampler:
         least, greatest = (0, 1) if kind == BOOL else dtypes.limits(kind)
         is_empty = array(ops.from_expr(algebra.product(shape)) == 0)
         arguments.require(is_empty | (first >= least), f"low is out of bounds for {kind}")
-        arguments.require(is_empty | (end <= greatest + (not endpoint)), f"high is out of bounds for {kind}")
+        excluded = 0 if endpoint else 1
+        arguments.require(is_empty | (end <= greatest + excluded), f"high is out of bounds for {kind}")
         arguments.require(is_empty | ((first <= end) if endpoint else (first < end)), "low >= high")
         start = ops.cast(first, U64)
-        most = ops.cast(end, U64) - start - int(not endpoint)
+        most = ops.cast(end, U64) - start - excluded
         offsets = self._fill(shape, U64, discrete.up_to, most, 1 if kind == BOOL else 8 * kind.itemsize)
         return ops.cast(start + offsets, kind)
 
@@ -178,7 +188,8 @@ class Sampler:
     def choice(
         self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True
     ) -> Tracer:
-        items, shape = array(a), _shape(size)
+        items = array(a)
+        shape = _shape(size)
         if items.ndim == 0 and not is_integer(items.dtype):
             raise DomainError("choice takes an integer or an array")
         along = arguments.axis(axis, max(items.ndim, 1))
@@ -198,6 +209,7 @@ class Sampler:
         return take(items, picks, along) if items.ndim else picks
 
     def _distinct(self, population: Tracer, count: Tracer, chances: Tracer | None, is_shuffled: bool) -> Tracer:
+        """`count` indices below `population`, drawn without replacement."""
         arguments.require(count <= population, "a sample without replacement cannot be larger than the population")
         if chances is None:
             return self._draw(discrete.distinct, population, count, is_shuffled)
@@ -225,7 +237,10 @@ class Sampler:
 
 
 def _factor(covariance: Any, method: str, **options: Any) -> Any:
-    """NumPy's own call checks the matrix, and warns or raises."""
+    """The matrix that gives standard normal samples this covariance, computed by NumPy while tracing.
+
+    NumPy's `multivariate_normal` is called only so that it checks the covariance, and warns or raises.
+    """
     matrix = np.array(covariance, F64)
     np.random.default_rng(0).multivariate_normal(np.zeros(len(matrix)), matrix, method=method, **options)  # pyright: ignore
     values, vectors = np.linalg.eigh(matrix) if method == "eigh" else np.linalg.svd(matrix)[1::-1]
@@ -233,12 +248,13 @@ def _factor(covariance: Any, method: str, **options: Any) -> Any:
 
 
 def _whole(value: Any) -> Tracer:
-    """As int64, or as uint64 if that is its dtype. A float loses its fraction."""
+    """A bound of `integers` as int64, or as uint64 if it is of that dtype or needs it. A float loses its fraction."""
     x = array(np.uint64(value) if type(value) is int and 2**63 <= value < 2**64 else value)
     return x if x.dtype == U64 else ops.cast(x, I64)
 
 
 def _chances(p: ArrayLike, population: algebra.Expr) -> Tracer:
+    """The probabilities of `choice` in float64, checked to be one for each item, not negative, and of sum 1."""
     given = array(p)
     chances = arguments.with_shape(_real(given), (population,), "the chances and the population")
     tolerance = float(dtypes.finfo(given.dtype if is_float(given.dtype) else F64).eps) ** 0.5

@@ -25,7 +25,7 @@ def _dtype(*given: ArrayLike) -> DType:
     return promote_keys([F32, *(widened(array(x).dtype) for x in given)])
 
 
-def _checked(check_finite: bool, *given: Tracer) -> None:
+def _require_finite(check_finite: bool, *given: Tracer) -> None:
     for x in given if check_finite else ():
         arguments.require(isfinite(x), "array must not contain infs or NaNs")
 
@@ -41,6 +41,7 @@ def _is_conjugated(trans: Any) -> bool:
 
 
 def _like(b: ArrayLike, solution: Tracer, a: ArrayLike) -> Tracer:
+    """The solution as SciPy returns it: a vector if b is one, and in the dtype that a and b are computed in."""
     return ops.cast(solution[..., 0] if array(b).ndim == 1 else solution, _dtype(a, b))
 
 
@@ -66,7 +67,7 @@ def solve_triangular(
 ) -> Tracer:
     matrix = square_matrices(a)
     sides = right_sides(b, matrix.sizes[-1])
-    _checked(check_finite, matrix, sides)
+    _require_finite(check_finite, matrix, sides)
     if not unit_diagonal:
         arguments.require(matrix.diagonal(0, -2, -1) != 0, "singular matrix: its diagonal has a zero", "linalg")
     if _is_transposed(trans):
@@ -83,7 +84,7 @@ def cho_factor(
     if array(a).ndim > 2:
         raise UnsupportedError("cho_factor of a stack is not supported", hint="Use np.linalg.cholesky.")
     matrix = square_matrices(a).mT if lower else square_matrices(a)
-    _checked(check_finite, matrix)
+    _require_finite(check_finite, matrix)
     factor = where(tri(matrix.shape[-1], k=-1, dtype=bool), matrix, upper_cholesky(matrix))
     return ops.cast(factor.mT if lower else factor, _dtype(a)), lower
 
@@ -93,14 +94,14 @@ def cho_solve(c_and_lower: Any, b: ArrayLike, overwrite_b: bool = False, check_f
     c, lower = c_and_lower
     factor = square_matrices(c) if lower else adjoint(square_matrices(c))
     sides = right_sides(b, factor.sizes[-1])
-    _checked(check_finite, factor, sides)
+    _require_finite(check_finite, factor, sides)
     return _like(b, _substituted(adjoint(factor), _substituted(factor, sides, is_lower=True), is_lower=False), c)
 
 
 @defines("scipy.linalg.lu_factor")
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tracer, Tracer]:
     matrix = matrices(a)
-    _checked(check_finite, matrix)
+    _require_finite(check_finite, matrix)
     factors, pivots = systems.factorized(matrix)
     [factors] = ops.with_rule("lu", [factors], [matrix, pivots])
     return ops.cast(factors, _dtype(a)), ops.cast(pivots[..., 0], I32)
@@ -113,7 +114,7 @@ def lu_solve(
     given, pivots = lu_and_piv
     factors = square_matrices(given)
     sides = right_sides(b, factors.sizes[-1])
-    _checked(check_finite, sides)
+    _require_finite(check_finite, sides)
     factors, sides = promote([factors.conj() if _is_conjugated(trans) else factors, sides])
     swaps = arguments.with_shape(array(pivots, I64), factors.sizes[:-1], "the pivots and the factors")[..., None]
     rows = systems.permutation(swaps)

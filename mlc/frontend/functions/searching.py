@@ -101,7 +101,10 @@ def interp(
 
 
 def _between(at: Tracer, xs: Tracer, ys: Tracer) -> Tracer:
-    """The line through the points on either side. Where one end is infinite, it is drawn from the other."""
+    """Interpolate at `at`, on the line through the points on either side.
+
+    The line is drawn from its left end, or from its right end where that gives NaN, as an infinity can.
+    """
     after = searchsorted(xs, at, "right")
     low = (after - 1).clip(0)
     high = after.clip(None, xs.size - 1)
@@ -110,6 +113,7 @@ def _between(at: Tracer, xs: Tracer, ys: Tracer) -> Tracer:
     y0 = ys[low]
     y1 = ys[high]
     slope = (y1 - y0) / (x1 - x0)
-    forwards, backwards = slope * (at - x0) + y0, slope * (at - x1) + y1
+    forwards = slope * (at - x0) + y0
+    backwards = slope * (at - x1) + y1
     backwards = ops.where((backwards != backwards) & (y0 == y1) & (at == at), y0, backwards)
     return ops.where(at == x0, y0, ops.where(forwards == forwards, forwards, backwards))

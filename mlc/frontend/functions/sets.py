@@ -21,7 +21,7 @@ __all__ = [
     "unique_inverse", "unique_values",
 ]  # fmt: skip
 
-_FEW = 32  # test elements, which isin compares one by one
+_FEW = 32  # Up to this many test elements, isin compares with each, and does not sort them.
 
 
 class UniqueAllResult(NamedTuple):
@@ -77,7 +77,7 @@ def unique(
         moved = ops.move_axes(x, [along], [0])
         rows = ops.reshape(moved, (n, algebra.product(moved.sizes[1:])))
         order = lexsort(rows.T[::-1])
-        starts = _starts(rows[order], equal_nan=False)  # whatever was asked for, as in NumPy
+        starts = _starts(rows[order], equal_nan=False)  # NumPy ignores equal_nan for rows.
         results = [take(x, masks.select(order, starts), along)]
     if order is not None and return_index:
         results.append(masks.select(order, starts))

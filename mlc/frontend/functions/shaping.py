@@ -62,6 +62,7 @@ def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C") -> Tracer:
 
 
 def _with_inferred_size(x: Tracer, wanted: list[Expr]) -> Shape:
+    """The wanted shape, in which a negative size is replaced by the one that keeps x's number of elements."""
     unknown = [axis for axis, size in enumerate(wanted) if size.value is not None and size.value < 0]
     total = algebra.product(x.sizes)
     known = algebra.product(n for axis, n in enumerate(wanted) if axis not in unknown)
@@ -103,14 +104,16 @@ def matrix_transpose(x: ArrayLike, /) -> Tracer:
 @array_function
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tracer:
     x = array(a)
-    first, second = arguments.axis(axis1, x.ndim), arguments.axis(axis2, x.ndim)
+    first = arguments.axis(axis1, x.ndim)
+    second = arguments.axis(axis2, x.ndim)
     return ops.transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
 
 
 @array_function
 def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Tracer:
     x = array(a)
-    sources, destinations = arguments.axes(source, x.ndim), arguments.axes(destination, x.ndim)
+    sources = arguments.axes(source, x.ndim)
+    destinations = arguments.axes(destination, x.ndim)
     if len(sources) != len(destinations):
         raise ShapeError(f"moveaxis has {len(sources)} sources but {len(destinations)} destinations")
     return ops.move_axes(x, sources, destinations)
@@ -148,7 +151,7 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Tracer:
 
 
 def at_least(x: Tracer, rank: int) -> Tracer:
-    """NumPy pads to rank 2 in front, and from there to rank 3 behind."""
+    """x with axes of size 1 added up to a rank. As in NumPy, they go in front up to rank 2, and a third goes last."""
     x = ops.expand(x, range(min(rank, 2) - x.ndim))
     return ops.expand(x, range(x.ndim, rank))
 

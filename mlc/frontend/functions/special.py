@@ -68,7 +68,7 @@ def _chebyshev(x: Tracer, low: float, high: float, terms: Sequence[float]) -> Tr
 
 
 def _horner(x: Tracer, coefficients: Sequence[float]) -> Tracer:
-    """The constant comes first."""
+    """The value of a polynomial at x, by Horner's rule. The coefficients start with the constant term."""
     total: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
@@ -88,7 +88,7 @@ def _erf(x: Tracer) -> Tracer:
 
 
 def _complement(x: Tracer, square_of_scale: float) -> Tracer:
-    """erfc of x times a scale. The square in the exponent is split, since `exp` would magnify its rounding."""
+    """erfc(x * sqrt(square_of_scale)). The square in the exponent is split, since `exp` would magnify its rounding."""
     size = where(abs(x) > 40, 40, abs(x))
     coarse = _nearest(size * 2**16) / 2**16
     y = where(size * square_of_scale**0.5 > 28, 28, size * square_of_scale**0.5)
@@ -108,7 +108,7 @@ def _ndtr(x: Tracer) -> Tracer:
 
 
 def _inverse_erf(x: Tracer, margin: Tracer) -> Tracer:
-    """`margin` is 1 - x * x, which the caller can find without cancellation."""
+    """erfinv(x), given `margin` = 1 - x * x, which the caller can find without cancellation."""
     w = -log(margin)
     ratio = where(
         w < series.ERFINV[1], _chebyshev(w, *series.ERFINV), sqrt(w) * _chebyshev(log(w), *series.ERFINV_TAIL)
@@ -148,7 +148,10 @@ def _xlogy(x: Tracer, y: Tracer) -> Tracer:
 
 
 def _from_two(x: Tracer) -> tuple[Tracer, Tracer, Tracer]:
-    """For x from -1/2 to `_LARGE`: log(gamma(2 + f)) for its fraction f, and what multiplies and divides that gamma."""
+    """(logarithm, above, below) with gamma(x) == exp(logarithm) * above / below, for x from -1/2 to `_LARGE`.
+
+    The logarithm is that of gamma(2 + f), where f is x less its nearest integer.
+    """
     whole = _nearest(x)
     fraction = x - whole
     above = where(whole > 2, fraction + 2, 1)
@@ -159,7 +162,7 @@ def _from_two(x: Tracer) -> tuple[Tracer, Tracer, Tracer]:
 
 
 def _stirling(x: Tracer) -> Tracer:
-    """What Stirling's formula lacks of log(gamma(x))."""
+    """The correction to add to Stirling's formula for log(gamma(x))."""
     return _horner(1 / (x * x), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / x
 
 

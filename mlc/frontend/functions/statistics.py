@@ -49,7 +49,9 @@ def mean(
 
 
 def _dispersion(name: str) -> Callable[..., Any]:
-    skips_nan, takes_root = name.startswith("nan"), name.endswith("std")
+    """Define one of var, std, nanvar and nanstd, by its name."""
+    skips_nan = name.startswith("nan")
+    takes_root = name.endswith("std")
 
     def function(
         a: ArrayLike,
@@ -114,6 +116,7 @@ def _is_number(x: Tracer, where: ArrayLike = True) -> Tracer:
 
 
 def _without_nan(x: Tracer, kind: Combiner) -> Tracer:
+    """x with each NaN replaced by the identity of a reduction, so that the reduction skips it."""
     return ops.where(x == x, x, identity(kind, x.dtype)) if is_inexact(x.dtype) else x
 
 

@@ -48,6 +48,7 @@ def roots(exponents: Any, n: Any, dtype: DType) -> Tracer:
 
 
 def counting(count: Expr) -> Array | Tracer:
+    """0, 1, ..., count - 1, as a NumPy array if the count is static, and else as a tracer."""
     return ops.iota((count,)) if count.value is None else np.arange(count.value)
 
 
@@ -88,10 +89,12 @@ def _radices(n: int) -> list[int] | None:
             return None
         found.append(radix)
         n //= radix
-    return [*sorted(found, key=lambda radix: radix % 2 == 0), *last]  # which keeps the inner loops whole vectors
+    # Odd radices go first, which keeps the inner loops whole vectors.
+    return [*sorted(found, key=lambda radix: radix % 2 == 0), *last]
 
 
 def _in_static_passes(z: Tracer, sizes: _Signals, radices: list[int]) -> Tracer:
+    """Transform a static length, with one pass for each radix."""
     coarse = fine = ONE
     for position, radix in enumerate(radices):
         z = _merged(z, sizes, radix, coarse, fine, ONE * math.prod(radices[position + 1 :]))
@@ -103,7 +106,10 @@ def _in_static_passes(z: Tracer, sizes: _Signals, radices: list[int]) -> Tracer:
 
 
 def _in_dynamic_passes(z: Tracer, sizes: _Signals, radices: tuple[int, ...]) -> Tracer:
-    """The length must be a product of the radices. Twiddle factors come from two tables of about its root."""
+    """Transform a dynamic length, which must be a product of the radices, with a loop that picks one for each pass.
+
+    The twiddle factors come from two tables, each with about the square root of the length.
+    """
     n = ops.from_expr(sizes.n)
     trace = current()
 
@@ -131,17 +137,21 @@ def _in_dynamic_passes(z: Tracer, sizes: _Signals, radices: tuple[int, ...]) -> 
 
 
 def _has_odd_power_of_two(n: Tracer) -> Tracer:
+    """Whether 2 divides n an odd number of times."""
     return n & -n & int("10" * 31, 2) != 0
 
 
 def _is_smooth(n: Tracer) -> Tracer:
-    """Whether it has no prime factor above 5."""
+    """Whether n has no prime factor above 5."""
     odd = n // (n & -n)
     return 5**27 % (odd // gcd(odd, 3**39)) == 0  # the greatest powers of each in 64 bits
 
 
 def _by_convolution(z: Tracer, sizes: _Signals) -> Tracer:
-    """Bluestein's: jk is (j² + k² - (k - j)²) / 2, so a transform is a convolution between products with a chirp."""
+    """Transform any length by Bluestein's algorithm.
+
+    Since jk is (j² + k² - (k - j)²) / 2, a transform is a convolution between two multiplications by a chirp.
+    """
     n = sizes.n
     if n.value is None:
         exponent = ops.cast(frexp(ops.from_expr(2 * n - 2, F64))[1], I64)
@@ -171,12 +181,12 @@ def _by_convolution(z: Tracer, sizes: _Signals) -> Tracer:
 
 
 def swapped(z: Tracer) -> Tracer:
-    """Between two swaps of the parts, the transform is its own inverse, but for the scale."""
+    """z with its real and imaginary parts exchanged. Between two such swaps, a transform is the unscaled inverse."""
     return ops.complex_(z.imag, z.real)
 
 
 def scaled(z: Tracer, factor: Any) -> Tracer:
-    """Times a real number, which takes two products where a complex one takes four."""
+    """z times a real factor, which takes two multiplications where a complex factor takes four."""
     real_factor = array(factor, z.real.dtype)
     return ops.complex_(z.real * real_factor, z.imag * real_factor)
 

@@ -78,6 +78,7 @@ def _grid_dtype(parts: list[Any]) -> DType:
 
 
 def _grid(key: Any, *, is_open: bool) -> Any:
+    """`ogrid[key]` if `is_open`, and else `mgrid[key]`."""
     if not isinstance(key, tuple):
         span = _Span.of(key)
         if not span.is_counted:
@@ -137,6 +138,7 @@ class _Directive(NamedTuple):
 
 
 def _joined(key: Any, directive: _Directive) -> Tracer:
+    """Concatenate the items of a subscript of r_ or c_. A leading string changes the default directive."""
     if isinstance(key, str):
         raise UnsupportedError("a string alone makes a numpy.matrix, which is not supported")
     items = list(cast(tuple[Any, ...], key)) if isinstance(key, tuple) else [key]

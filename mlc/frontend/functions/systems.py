@@ -39,6 +39,7 @@ def shared_factors(a: Tracer) -> list[Tracer]:
 
 
 def _substituted(kind: str, a: Tracer, b: Tracer, factors: Sequence[Tracer]) -> Tracer:
+    """Solve a @ x == b as `solved` does, but attach no rule for the derivative."""
     if a.ndim == 2 and b.ndim > 2:  # the right sides stand side by side
         spread = ops.move_axes(b, [b.ndim - 2], [0])
         x = _substituted(kind, a, ops.reshape(spread, (a.sizes[0], algebra.product(spread.sizes[1:]))), factors)

@@ -19,7 +19,7 @@ __all__ = ["bartlett", "blackman", "hamming", "hanning", "kaiser"]
 
 
 def _window(name: str, M: IntLike, height: Callable[[Tracer], Tracer]) -> Tracer:
-    """`height` gives the window at positions that run from -1 to 1."""
+    """A window of M points, which `height` gives at positions that run from -1 to 1. A window of one point is 1."""
     if is_inexact(dtype_of(operand(M))):
         raise UnsupportedError(f"{name} with a float as its length is not supported", hint="Convert it to an int.")
     length = algebra.maximum(arguments.integer(M, "the length of a window"), 0)

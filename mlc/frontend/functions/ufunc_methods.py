@@ -88,7 +88,8 @@ class _Fold(NamedTuple):
         def take_row(i: Tracer, total: Tracer) -> Tracer:
             if keep is None:
                 return self.step(total, rows[i])
-            harmless = ops.scalar(1, rows.dtype)  # an element that is left out must not raise, as a negative power does
+            # An element that is left out must not raise, as a negative power would.
+            harmless = ops.scalar(1, rows.dtype)
             return ops.where(keep[i], self.step(total, ops.where(keep[i], rows[i], harmless)), total)
 
         lower = ops.from_expr(algebra.expr(first))
@@ -142,6 +143,7 @@ def _require_first_element(name: str, x: Tracer, axes: list[int], where: ArrayLi
 
 
 def _reduced_in_order(fold: _Fold, x: Tracer, axes: list[int], start: Tracer | None, where: ArrayLike) -> Tracer:
+    """Reduce with a loop from the first element to the last. Without `start`, the first element is the start."""
     rows = ops.as_rows(x, axes)
     fold = fold.along(axes[0], x.ndim) if axes else fold
     if start is None:

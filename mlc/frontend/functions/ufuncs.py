@@ -32,6 +32,7 @@ def loop_dtypes(name: str, operands: Sequence[Operand], dtype: Any = None) -> tu
 
 @cache
 def _resolve(name: str, keys: tuple[str | type, ...], result: DType | None) -> tuple[DType, ...]:
+    """Ask NumPy's ufunc for the dtypes of its operands. A key is a dtype's name, or the type of a Python scalar."""
     reference: Any = getattr(np, name)
     given = [key if isinstance(key, type) else np.dtype(key) for key in keys]
     options = {} if result is None else {"signature": (*[None] * reference.nin, *[result] * reference.nout)}
@@ -49,6 +50,7 @@ def _resolve(name: str, keys: tuple[str | type, ...], result: DType | None) -> t
 
 
 def converted(name: str, operands: Sequence[Operand], dtype: Any) -> list[Tracer]:
+    """The operands as tracers of the dtypes that NumPy's ufunc `name` would convert them to."""
     return [convert(x, wanted) for x, wanted in zip(operands, loop_dtypes(name, operands, dtype), strict=True)]
 
 
@@ -67,7 +69,7 @@ def on_operands(name: str, arity: int, rule: Callable[[Sequence[Operand], Any], 
 
 
 def ufunc(rule: Rule, name: str | None = None) -> Rule:
-    """The rule gets tracers of the right dtypes, which are not yet broadcast."""
+    """Define a ufunc from a rule, which gets its operands converted to NumPy's dtypes, but not yet broadcast."""
     name = name or rule.__name__
     return on_operands(name, getattr(np, name).nin, lambda xs, dtype: rule(*converted(name, xs, dtype)))
 

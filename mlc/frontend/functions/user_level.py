@@ -11,7 +11,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def user_level(function: _F) -> _F:
-    """Like `array_function`, except that arguments and results do not cross the boundary.
+    """Define one of NumPy's functions on a user's own arrays, which are not converted to tracers and back.
 
     The function is written as a user would write it, so its results are views, or one array twice, where NumPy's are.
     """
@@ -22,7 +22,7 @@ def user_level(function: _F) -> _F:
 class Callback:
     """A user's function, with the arguments that it takes after those that mlc gives it.
 
-    The boundary does not look inside, so these arguments stay the user's own arrays.
+    The conversion of arguments to tracers does not look inside a `Callback`, so these stay the user's own arrays.
     """
 
     def __init__(self, function: Any, what: str, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None):
@@ -32,6 +32,9 @@ class Callback:
         self.kwargs = kwargs or {}
 
     def __call__(self, *leading: Any, **named: Any) -> Any:
-        """The arguments and the result are a user's values: `thawed` and `frozen` convert them."""
+        """Call the function.
+
+        It takes and gives a user's values, which the caller converts with `thawed` and `frozen`.
+        """
         with library_code(False):
             return current().host.call(self.function, (*leading, *self.args), {**self.kwargs, **named})

@@ -75,6 +75,7 @@ def _given_dtypes(otypes: Any) -> list[DType] | None:
 
 
 def _map_elements(function: Callable[[Sequence[Tracer]], list[Any]], otypes: Any, values: list[ArrayLike]) -> Any:
+    """Broadcast the values, and map the function over their elements, which it gets as Python scalars."""
     operands = ops.broadcast_all([array(value) for value in values])
     sizes = operands[0].sizes
     columns = [ops.flatten(x) for x in operands]

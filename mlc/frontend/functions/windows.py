@@ -23,9 +23,9 @@ class Slide(NamedTuple):
     size: Expr
     stride: int
     dilation: int
-    low: Expr = ZERO  # of the padding
+    low: Expr = ZERO  # `low` and `high` are the widths of the padding before and after the axis.
     high: Expr = ZERO
-    number: Expr | None = None  # of windows, where that is known in a simpler form than the padding implies
+    number: Expr | None = None  # This counts the windows, where a simpler form is known than the padding implies.
 
     @property
     def span(self) -> Expr:
@@ -34,7 +34,7 @@ class Slide(NamedTuple):
     def keeping_size(self, length: Expr) -> "Slide":
         """This slide with the least padding that gives ceil(length / stride) windows.
 
-        An odd element goes at the end.
+        If the padding is odd, its extra element goes at the end.
         """
         count = algebra.ceildiv(length, self.stride)
         total = algebra.maximum((count - 1) * self.stride + self.span - length, 0)
@@ -84,6 +84,7 @@ def widths(padding: Padding, rank: int) -> list[Pair]:
 
 
 def laid_out(x: Tracer, sizes: Sequence[Expr], stride: PerAxis, padding: Padding, dilation: PerAxis) -> list[Slide]:
+    """A slide for each spatial axis of x, from a kernel's sizes and the options of a convolution or a pool."""
     slides = unpadded(sizes, stride, dilation)
     if is_same(padding):
         return list(map(Slide.keeping_size, slides, x.sizes[2:]))
@@ -115,6 +116,7 @@ def channels_last_patches(x: Tracer, slides: Sequence[Slide]) -> Tracer:
 
 
 def _require_room(x: Tracer, slides: Sequence[Slide]) -> None:
+    """Check that the kernel fits each padded axis, unless that axis is empty."""
     for axis, slide in enumerate(slides, x.ndim - len(slides)):
         if slide.number is not None:  # whoever counted the windows has made room for them
             continue
@@ -126,6 +128,7 @@ def _require_room(x: Tracer, slides: Sequence[Slide]) -> None:
 
 
 def _slid(x: Tracer, axes: range, slides: Sequence[Slide], fill: float) -> Tracer:
+    """Pad the axes with `fill`, and slide windows along them. The positions in a window are new last axes."""
     pairs = [*((slide.low, slide.high) for slide in slides), *[(ZERO, ZERO)] * (x.ndim - axes.stop)]
     found = ops.slide(
         padded(x, pairs, fill),

@@ -70,6 +70,7 @@ def _equalize(a: Array, first: int, stop: int) -> Array:
 
 
 def _factor(column: float, row: float) -> float:
+    """The power of two that brings the norms `column * factor` and `row / factor` close together."""
     factor = np.float64(1)
     if column > 0 and row > 0:
         while column * factor < row / factor / 2 and factor < _MAX_FACTOR:

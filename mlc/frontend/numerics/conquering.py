@@ -21,7 +21,7 @@ _MAX_STEPS = 100  # for one root, which takes about five
 
 
 def conquer(diagonal: Array, beside: Array) -> Array:
-    """Overwrite the diagonal with the eigenvalues, in no order, and give a row for each."""
+    """Overwrite the diagonal with the eigenvalues, in no order, and return their eigenvectors as rows."""
     n = len(diagonal)
     vectors = np.eye(n)
     parts = 1
@@ -42,6 +42,7 @@ def conquer(diagonal: Array, beside: Array) -> Array:
 
 
 def _merge(d: Array, vectors: Array, cut: int, coupling: float) -> None:
+    """Merge in place the eigenvalues `d` and the eigenvectors of two halves, which `coupling` joins at row `cut`."""
     z = (vectors[:, cut - 1] + np.copysign(1, coupling) * vectors[:, cut]) * 0.5**0.5
     scale: Any = np.max(abs(d), initial=2 * abs(coupling))
     rho: Any = 2 * abs(coupling) / scale
@@ -54,7 +55,10 @@ def _merge(d: Array, vectors: Array, cut: int, coupling: float) -> None:
 
 
 def _deflate(d: Array, z: Array, vectors: Array, rho: float, scale: float) -> Array:
-    """The rows that the merge changes, in rising order. Of two equal eigenvalues, a rotation takes one out."""
+    """The rows that the merge changes, by rising eigenvalue.
+
+    A row whose z is negligible is left out. So is one of two nearly equal eigenvalues, after a rotation in place.
+    """
     kept = np.argsort(d)
     count = 0
     for position in range(len(d)):
@@ -77,7 +81,7 @@ def _deflate(d: Array, z: Array, vectors: Array, rho: float, scale: float) -> Ar
 
 
 def _roots(poles: Array, weights: Array) -> tuple[Array, Array]:
-    """Each root as the nearer of the poles around it, and its offset from that, so that even a tiny one is accurate."""
+    """The roots of the secular equation, each as the nearer pole and an offset, which is accurate even if tiny."""
     origins, offsets = np.empty(len(poles)), np.empty(len(poles))
     for i in range(len(poles)):
         is_last = i + 1 == len(poles)
@@ -104,7 +108,11 @@ def _roots(poles: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _secular(poles: Array, weights: Array, origin: float, side: float, distance: float) -> tuple[float, ...]:
-    """The function times `side`, the size of its terms, and the slopes of those with poles behind and ahead."""
+    """Evaluate the secular function at `origin + side * distance`.
+
+    Returns its value times `side`, the sum of its terms' magnitudes, and the slopes of the terms whose poles are behind
+    and ahead of that point.
+    """
     value = side
     size = np.float64(1)
     near_slope = np.float64(0)

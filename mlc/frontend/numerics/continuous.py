@@ -41,6 +41,7 @@ def normal(stream: Stream, tables: Tables) -> Any:
 
 
 def _normal_tail(stream: Stream, tail: Any) -> Any:
+    """A sample of the standard normal distribution beyond `tail`, by rejection."""
     while True:
         x = -(1 / tail) * np.log1p(-_uniform_like(stream, tail))
         y = -np.log1p(-_uniform_like(stream, tail))
@@ -49,6 +50,7 @@ def _normal_tail(stream: Stream, tail: Any) -> Any:
 
 
 def exponential(stream: Stream, tables: Tables) -> Any:
+    """A standard exponential sample, by Marsaglia and Tsang's ziggurat."""
     widths, limits, heights, tail = tables
     while True:
         bits = stream.half_word() >> 1 if widths.dtype == np.float32 else stream.word() >> 3
@@ -83,6 +85,7 @@ def gamma(stream: Stream, shape: Any, normal_tables: Tables, exponential_tables:
 
 
 def _small_gamma(stream: Stream, shape: Any, tables: Tables) -> Any:
+    """A standard gamma sample for a shape of at most 1, by rejection."""
     while True:
         u = np.float64(0) if shape == 1 else stream.uniform()
         v = exponential(stream, tables)

@@ -9,7 +9,7 @@ import numpy as np
 from mlc.base.dtypes import Array
 from mlc.frontend.numerics.pcg import Stream, high_product
 
-_EMPTY = -1  # a place in a hash table
+_EMPTY = -1  # This marks a free entry of a hash table.
 
 
 def up_to(stream: Stream, most: Any, width: int = 64) -> Any:
@@ -22,7 +22,11 @@ def up_to(stream: Stream, most: Any, width: int = 64) -> Any:
 
 
 def _scaled(stream: Stream, most: Any, width: int) -> Any:
-    """Lemire's method: the upper half of a product, unless its lower half shows one of the few that would bias it."""
+    """A uint64 from 0 to `most`, by Lemire's method on draws of `width` bits.
+
+    It is the upper half of a draw times `most + 1`. The few draws that would bias it show in the lower half, and are
+    rejected.
+    """
     ones = np.uint64(2**width - 1)
     count = most + 1
     while True:
@@ -49,13 +53,17 @@ def permutation(stream: Stream, count: Any) -> Array:
 
 
 def _shuffle_end(stream: Stream, items: Array, first: Any) -> None:
+    """Swap each item, from the last down to position `first`, with a random one at or before it."""
     for i in range(len(items) - 1, first - 1, -1):
         other = np.int64(up_to(stream, np.uint64(i)))
         items[i], items[other] = items[other], items[i]
 
 
 def distinct(stream: Stream, population: Any, count: Any, is_shuffled: bool) -> Array:
-    """A large part of a large population is the end of a shuffle. Any other sample is Floyd's."""
+    """`count` distinct integers below `population`.
+
+    A large part of a large population is the end of a shuffle. Any other sample is drawn by Floyd's algorithm.
+    """
     if population > 10_000 and count > population // (50 if is_shuffled else 20):
         everyone = np.arange(population)
         _shuffle_end(stream, everyone, max(population - count, 1))
@@ -73,6 +81,7 @@ def distinct(stream: Stream, population: Any, count: Any, is_shuffled: bool) -> 
 
 
 def _place(table: Array, key: Any) -> Any:
+    """The index of a key in a hash table with linear probing, or that of the free entry where it belongs."""
     place = key % len(table)
     while table[place] != _EMPTY and table[place] != key:
         place = (place + 1) % len(table)
@@ -80,7 +89,10 @@ def _place(table: Array, key: Any) -> Any:
 
 
 def distinct_by_chances(stream: Stream, chances: Array, count: Any) -> Array:
-    """Each round draws as many as are missing, from those that no earlier round has chosen."""
+    """`count` distinct indices, drawn with these probabilities.
+
+    Each round draws as many as are missing, from those that no earlier round has chosen.
+    """
     left = chances.copy()
     chosen = np.zeros(count, np.int64)
     found = 0
@@ -96,7 +108,7 @@ def distinct_by_chances(stream: Stream, chances: Array, count: Any) -> Array:
 
 
 def poisson(stream: Stream, mean: Any) -> Any:
-    """A small mean counts the factors of a product. A large one takes Hörmann's transformed rejection."""
+    """A Poisson sample. For a small mean, it counts how many uniform factors keep their product above exp(-mean)."""
     if mean >= 10:
         return _large_poisson(stream, mean)
     count = np.int64(0)
@@ -111,6 +123,7 @@ def poisson(stream: Stream, mean: Any) -> Any:
 
 
 def _large_poisson(stream: Stream, mean: Any) -> Any:
+    """A Poisson sample for a mean of at least 10, by Hörmann's transformed rejection."""
     b = 0.931 + 2.53 * np.sqrt(mean)
     a = -0.059 + 0.02483 * b
     inverse_alpha = 1.1239 + 1.1328 / (b - 3.4)
@@ -130,7 +143,7 @@ def _large_poisson(stream: Stream, mean: Any) -> Any:
 
 
 def _log_factorial(k: Any) -> Any:
-    """Stirling's series, from a number that is large enough for it."""
+    """log(k!), by Stirling's series. A small k is first stepped up to where that series is accurate."""
     x = k + 1
     product = np.float64(1)
     while x < 16:
@@ -148,6 +161,7 @@ def binomial(stream: Stream, n: Any, p: Any) -> Any:
 
 
 def _inverted_binomial(stream: Stream, n: Any, p: Any) -> Any:
+    """A binomial sample for a small n * p, by inverting the distribution function."""
     q = 1 - p
     most = min(np.float64(n), n * p + 10 * np.sqrt(n * p * q + 1))
     while True:
@@ -163,7 +177,10 @@ def _inverted_binomial(stream: Stream, n: Any, p: Any) -> Any:
 
 
 def _large_binomial(stream: Stream, n: Any, p: Any) -> Any:
-    """Kachitvichyanukul and Schmeiser's BTPE: a triangle, two parallelograms and two exponential tails."""
+    """A binomial sample for a large n * p, by Kachitvichyanukul and Schmeiser's BTPE.
+
+    That draws from a triangle, two parallelograms and two exponential tails, and rejects what is above the density.
+    """
     q = 1 - p
     peak = n * p + p
     mode = np.floor(peak)
@@ -220,6 +237,6 @@ def _is_below_binomial(v: Any, y: Any, mode: Any, n: Any, p: Any) -> Any:
 
 
 def _stirling(x: Any) -> Any:
-    """What Stirling's formula lacks of log(x!)."""
+    """The correction to add to Stirling's formula for log(x!)."""
     square = x * x
     return (13860 - (462 - (132 - (99 - 140 / square) / square) / square) / square) / x / 166320

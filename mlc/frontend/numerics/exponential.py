@@ -19,7 +19,10 @@ def _norm(a: Array) -> Array:
 
 
 def exponential(matrix: Array) -> Array:
-    """The size of a matrix is taken from its powers, which can be far smaller than its own norm suggests."""
+    """The exponential of a square matrix.
+
+    The number of squarings follows from the norms of its powers, which can be far smaller than its own norm suggests.
+    """
     square = matrix @ matrix
     fourth = square @ square
     size = np.fmin(_norm(matrix), np.maximum(_norm(fourth) ** (1 / 4), _norm(fourth @ square) ** (1 / 6)))

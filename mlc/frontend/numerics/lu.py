@@ -10,7 +10,7 @@ from mlc.frontend.numerics.triangular import BLOCK, solve_lower, solve_upper
 
 
 def factor(matrix: Array) -> tuple[Array, Array]:
-    """L below the diagonal and U in the rest, and the row that each step has swapped with its own."""
+    """The LU factors in one matrix, with L below the diagonal, and the row that each step has swapped with its own."""
     a = matrix.copy()
     m, n = a.shape
     pivots = np.zeros(min(m, n), np.int64)
@@ -32,12 +32,12 @@ def factor(matrix: Array) -> tuple[Array, Array]:
 
 
 def _size(x: Any) -> float:
-    """What LAPACK chooses a pivot by."""
+    """The magnitude by which LAPACK chooses a pivot. For a complex number it is |real| + |imag|."""
     return abs(x.real) + abs(x.imag) if np.iscomplexobj(x) else abs(x)
 
 
 def _eliminate(columns: Array, pivots: Array) -> None:
-    """Factor a matrix whose columns are the rows of this one. A column of zeros is left as it is."""
+    """Factor in place a matrix that is given transposed, and fill in `pivots`. A column of zeros is left as it is."""
     width, height = columns.shape
     for k in range(len(pivots)):
         best = k
@@ -67,7 +67,7 @@ def _swap_rows(a: Array, pivots: Array, start: int, stop: int) -> None:
 
 
 def permutation(pivots: Array) -> Array:
-    """The row of the matrix that each row of its factors stands for. Here and below, the pivots are a column."""
+    """The row of the matrix that each row of its factors stands for. The pivots are a column."""
     rows = np.arange(len(pivots))
     for k in range(len(pivots)):
         other = pivots[k, 0]
@@ -76,6 +76,7 @@ def permutation(pivots: Array) -> Array:
 
 
 def solve_factored(factors: Array, pivots: Array, b: Array, is_transposed: bool) -> Array:
+    """Solve a @ x == b, or a.T @ x == b if `is_transposed`, from a's LU factors and its pivots as a column."""
     y = b.copy()
     if not is_transposed:
         _swap_rows(y, pivots[:, 0], 0, len(pivots))
@@ -102,6 +103,7 @@ def determinant(a: Array) -> tuple[Any, float]:
 
 
 def determinant_of_factors(factors: Array, pivots: Array) -> tuple[Any, float]:
+    """The determinant's sign and the logarithm of its magnitude, from the LU factors and the pivots as a column."""
     sign = factors.dtype.type(1)
     logarithm = np.float64(0)
     for k in range(len(pivots)):

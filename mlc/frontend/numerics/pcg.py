@@ -33,9 +33,9 @@ class Stream:
     high: Any
     increment_low: Any
     increment_high: Any
-    has_half: Any  # of the last word, which waits for the next draw of 32 bits
+    has_half: Any  # This says whether `half` holds the upper half of a word, for the next draw of 32 bits.
     half: Any
-    narrow: Any = _NO_BITS  # the bits that wait for draws of fewer than that. They last for one call
+    narrow: Any = _NO_BITS  # These bits are left over for draws of fewer than 32. They last for one call.
     narrow_count: int = 0
 
     def step(self) -> None:
@@ -45,12 +45,14 @@ class Stream:
         self.high = high + self.increment_high + np.uint64(self.low < product)
 
     def word(self) -> Any:
+        """The next 64 random bits."""
         self.step()
         mixed = self.high ^ self.low
         turn = self.high >> 58
         return mixed >> turn | mixed << (-turn & 63)
 
     def half_word(self) -> Any:
+        """The next 32 random bits, as a uint64: the lower half of a new word, and in the next call its upper half."""
         if self.has_half:
             self.has_half = np.uint32(0)
             return np.uint64(self.half)
@@ -112,7 +114,7 @@ def _hashed(value: Any, key: Any, multiplier: int) -> tuple[Any, Any]:
 
 
 def draw(*given: Any) -> tuple[Any, ...]:
-    """What a sampler gives, and then the parts of the state that change.
+    """Run a sampler on a stream. Return its sample, and then the parts of the state that change.
 
     `given` is the six numbers of the state, the sampler's arguments, and the sampler.
     """

@@ -65,6 +65,7 @@ def triangularize(columns: Array, count: int) -> tuple[Array, Array]:
 
 
 def qr(a: Array, is_complete: bool) -> tuple[Array, Array]:
+    """Q and R. Q is square if `is_complete`, and otherwise has min(m, n) columns."""
     m, n = a.shape
     columns = a.T.copy()
     vs, taus = triangularize(columns, min(m, n))
@@ -75,7 +76,7 @@ def qr(a: Array, is_complete: bool) -> tuple[Array, Array]:
 
 
 def reduced(a: Array, b: Array) -> tuple[Array, Array]:
-    """R, and Q.conj().T @ b for the complete Q, without forming that."""
+    """The R of a's QR factorisation, and Q.conj().T @ b for the complete Q, which is never formed."""
     m, n = a.shape
     columns = np.concatenate([a.T, b.T])
     triangularize(columns, min(m, n))

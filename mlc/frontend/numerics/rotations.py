@@ -9,9 +9,9 @@ from mlc.base.dtypes import Array
 
 EPSILON = 2.0**-53
 
-_SWEEPS = 30  # for each value, on average, after which the iteration is given up
-_UNDERFLOW = 2.0**-500  # beside elements that have been scaled to about 1
-_PATIENCE = 10  # sweeps
+_SWEEPS = 30  # The iteration is given up after this many sweeps for each value, on average.
+_UNDERFLOW = 2.0**-500  # This is negligible beside elements that have been scaled to about 1.
+_PATIENCE = 10  # After this many sweeps that find no value, the test for a negligible element is loosened.
 
 
 def rotation(f: float, g: float) -> tuple[float, float, float]:

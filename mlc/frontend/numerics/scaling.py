@@ -18,7 +18,10 @@ def magnitude(a: Array) -> Array:
 
 
 def divided(x: Any, scale: Array) -> Array:
-    """NumPy divides a complex number through the reciprocal of the divisor, which overflows for a tiny scale."""
+    """x / scale for a real scale, with the parts of a complex x divided separately.
+
+    NumPy divides a complex number through the reciprocal of the divisor, which overflows for a tiny scale.
+    """
     if not np.iscomplexobj(x):
         return x / scale
     quotient = np.empty_like(x)

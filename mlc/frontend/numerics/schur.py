@@ -14,14 +14,14 @@ from mlc.frontend.numerics.reflections import reflect_back, reflection
 from mlc.frontend.numerics.rotations import EPSILON
 from mlc.frontend.numerics.scaling import divided, magnitude
 
-_MAX_SWEEPS = 300  # for one eigenvalue
-_PATIENCE = 10  # sweeps, after which an exceptional shift breaks a cycle
-_TINY = 2.0**-900  # beside elements that have been scaled to about 1
-_HUGE = 2.0**50  # at which a growing eigenvector is scaled down
+_MAX_SWEEPS = 300  # The iteration is given up after this many sweeps for one eigenvalue.
+_PATIENCE = 10  # After this many sweeps, an exceptional shift breaks a cycle.
+_TINY = 2.0**-900  # This is negligible beside elements that have been scaled to about 1.
+_HUGE = 2.0**50  # An eigenvector that grows beyond this is scaled down.
 
 
 def eigen(a: Array, wants_vectors: bool) -> tuple[Array, Array, bool]:
-    """The values, a column for each (of no length unless wanted), and whether they have converged. Both are complex."""
+    """The complex eigenvalues, the eigenvectors as columns (empty unless wanted), and whether they have converged."""
     n = len(a)
     scale = magnitude(a)
     h = divided(a, scale)
@@ -110,7 +110,10 @@ def _iterate(h: Array, basis: Array) -> bool:
 
 
 def _start_of_block(h: Array, last: int) -> int:
-    """A subdiagonal element is negligible if it changes no eigenvalue beside it (Ahues and Tisseur)."""
+    """The first row of the block that ends at `last`, and has no negligible element on its subdiagonal.
+
+    An element is negligible if it changes no eigenvalue beside it (Ahues and Tisseur). It is then set to zero.
+    """
     for k in range(last, 0, -1):
         below = abs(h[k, k - 1])
         above = abs(h[k - 1, k])
@@ -138,6 +141,7 @@ def _block_values(h: Array, k: int) -> tuple[Any, Any]:
 
 
 def _shift(h: Array, first: int, last: int, sweeps: int) -> Any:
+    """The next sweep's shift: an eigenvalue of the last two rows, or every `_PATIENCE` sweeps an exceptional one."""
     if sweeps % _PATIENCE != 0:
         return _block_values(h, last)[1]
     k = last if sweeps % (2 * _PATIENCE) == 0 else first
@@ -203,7 +207,10 @@ def _split_blocks(t: Array, basis: Array) -> None:
 
 
 def _triangular_vectors(t: Array) -> Array:
-    """A row for each eigenvalue, by substitution. A repeated one is moved a little, so that none divides by 0."""
+    """The eigenvectors of a triangular matrix as rows, by substitution.
+
+    A repeated eigenvalue is moved a little, so that nothing is divided by 0.
+    """
     vectors = np.eye(len(t), dtype=t.dtype)
     for k in range(len(t)):
         least = max(2 * EPSILON * abs(t[k, k]), _TINY)

@@ -52,6 +52,7 @@ def _bidiagonal(columns: Array) -> tuple[Array, Array, tuple[Array, Array], tupl
 
 
 def _diagonalize(diagonal: Array, beside: Array, left: Array, right: Array) -> bool:
+    """Diagonalise a bidiagonal matrix in place, rotating `left` and `right` with it. Return whether it converged."""
     left_turns, right_turns = np.zeros((len(diagonal), 2)), np.zeros((len(diagonal), 2))
 
     def sweep(first: int, last: int) -> None:
@@ -103,7 +104,10 @@ def _sweep(d: Array, e: Array, left: Array, right: Array, first: int, last: int)
 
 
 def _sweep_without_shift(d: Array, e: Array, left: Array, right: Array, first: int, last: int) -> None:
-    """Demmel and Kahan's step. It subtracts nothing, so a zero on the diagonal reaches the end exactly."""
+    """One QR step with no shift, after Demmel and Kahan.
+
+    It subtracts nothing, so a zero on the diagonal reaches the end exactly.
+    """
     cosine = left_cosine = np.float64(1)
     left_sine = np.float64(0)
     for k in range(first, last):

@@ -11,7 +11,7 @@ from mlc.frontend.numerics.scaling import divided, magnitude
 
 
 def eigen(a: Array, wants_vectors: bool, is_small: bool) -> tuple[Array, Array, bool]:
-    """The values in rising order, a column for each (of no length unless wanted), and whether they have converged."""
+    """The rising eigenvalues, the eigenvectors as columns (empty unless wanted), and whether they have converged."""
     n = len(a)
     scale = magnitude(a)
     diagonal, beside, vs, taus = tridiagonal(divided(a, scale))
@@ -29,7 +29,10 @@ def eigen(a: Array, wants_vectors: bool, is_small: bool) -> tuple[Array, Array, 
 
 
 def tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
-    """The diagonal, the elements beside it, and the reflections that lead there. It overwrites a."""
+    """Reduce a to tridiagonal form, overwriting it.
+
+    Return the diagonal, the elements beside it, and the reflections.
+    """
     n = len(a)
     beside = np.zeros(n)
     vs = np.zeros((n, n), a.dtype)
@@ -45,7 +48,7 @@ def tridiagonal(a: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def _diagonalize(diagonal: Array, beside: Array, vectors: Array) -> bool:
-    """The QR iteration, with Wilkinson's shift."""
+    """Diagonalise a tridiagonal matrix in place by QR with Wilkinson's shift. Return whether it converged."""
     turns = np.zeros((len(diagonal), 2))
 
     def sweep(first: int, last: int) -> None:

@@ -3,7 +3,7 @@
 
 from mlc.base.dtypes import Array
 
-BLOCK = 48  # rows that are worked on by plain loops. Matrix products bring in all the others
+BLOCK = 48  # Plain loops work on this many rows at a time. Matrix products bring in all the others.
 
 
 def solve_lower(lower: Array, b: Array, has_unit_diagonal: bool) -> None:
