@@ -31,7 +31,7 @@ def is_alias(a: Any, b: Any) -> bool:
 
 
 class Checker:
-    """Finds the values of some sources for a call, if all guards hold."""
+    """Builds a native function that checks a call's guards and, if all hold, fetches the wanted values."""
 
     def __init__(self, argument_count: int, guards: Sequence[Guard], wanted: Sequence[Source]) -> None:
         self._count = argument_count
@@ -64,9 +64,10 @@ class Checker:
         return self._registers[source]
 
     def _add(self, guard: Guard) -> None:
+        """Add the instructions that test a guard."""
         source, test, expected = guard
         if source.step == Step.OBJECT and test in (Test.IS, Test.HAS_TYPE):
-            return  # it is that very object
+            return  # A fixed object cannot become another.
         register = self._register(source)
         if test in _TESTS:
             instruction = Instruction(_TESTS[test], register, operand=expected)

@@ -32,8 +32,8 @@ from mlc.runtime.guards import DECLINED, while_empty
 
 Specs = Sequence[Any] | Mapping[str, Any] | None
 
-MAX_VARIANTS = 64  # that a function keeps
-_SHORTCUTS = 16  # of those, that native code tries in turn
+MAX_VARIANTS = 64  # compilations that a function keeps
+_SHORTCUTS = 16  # how many of the most recent ones native code tries in turn
 
 _compiled = weakref.WeakSet["Jitted"]()  # the functions that have compilations
 _listing = forking.lock()
@@ -53,6 +53,7 @@ class Jitted(Inlined):
             source.remember(function.__code__, function.__globals__)  # before anyone edits the file
 
     def _wrap(self, function: Callable[..., Any], target: str, static_argnames: Any, specs: Specs) -> None:
+        """Set up the wrapper of a function, with no compilation yet."""
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._target = target
@@ -101,6 +102,7 @@ class Jitted(Inlined):
         return DECLINED
 
     def _first_call(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Serve a call that no compilation does: inline it if an argument is traced, else compile for it and run it."""
         if any(isinstance(leaf, Traced) for leaf in trees.flatten(call.values)[0]):
             return self._inline(args, kwargs)
         while True:  # another thread may change what the function captures between the compilation and the call
@@ -110,8 +112,9 @@ class Jitted(Inlined):
     def _compile(self, call: Call) -> Variant:
         """A compilation that serves the call, which later calls then try first."""
         with self._lock, without_cycle_collection():
-            if (made := next((each for each in self._variants if each.serves(call)), None)) is not None:
-                return made  # by another thread, meanwhile
+            made = next((each for each in self._variants if each.serves(call)), None)
+            if made is not None:  # Another thread has compiled it meanwhile.
+                return made
             call = self._described(call)
             traced = _traced(call, self._history)
             compiled = self._load(traced.module, self._target, writes_in_place=self._target == "cpu")
@@ -127,7 +130,11 @@ class Jitted(Inlined):
         return self._parameters.with_options(call)._replace(on_device=functools.partial(view_of, self._target))
 
     def _prefer(self, variant: Variant) -> None:
-        """Let calls try a compilation first. The newest check a call in native code, and pass on what is not theirs."""
+        """Let calls try a compilation first.
+
+        The most recent compilations form a chain of native functions. Each checks a call, and passes on one that it
+        does not serve.
+        """
         variants = (variant, *(other for other in self._variants if other is not variant))[:MAX_VARIANTS]
         shortcut = self._general
         for each in reversed(variants[:_SHORTCUTS]):
@@ -150,7 +157,7 @@ class Jitted(Inlined):
                 if any(isinstance(leaf, Traced) for leaf in trees.flatten(call.values)[0]):
                     problem = "a function is traced on arrays or specs, not on arrays that are themselves traced"
                     raise ArgumentError(problem)
-                if self._is_method:  # whose instance is no input
+                if self._is_method:  # A method's instance is not an input of the module.
                     call = call._replace(static=call.static | {0})
                 return programs.trace_module(call, self._history)
         except effects.Raised as raised:
@@ -178,7 +185,7 @@ class Jitted(Inlined):
         return self._function
 
     def prepared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """A list or a number that has a spec becomes an array of its dtype."""
+        """The arguments of an inlined call. A list or a number that has a spec becomes an array of its dtype."""
         if not self._parameters.specs:
             return args, kwargs
         call = self._parameters.with_options(self._parameters.bind(args, kwargs))
@@ -204,7 +211,10 @@ class Jitted(Inlined):
         return pickling.renamed(cast(types.FunctionType, self._function))
 
     def __setstate__(self, state: tuple[Callable[..., Any], tuple[str, Any, Specs], list[tuple[str, str]]]) -> None:
-        """Each copy traces for itself, as what the function captures may differ, but equal traces share their code."""
+        """Fill a blank wrapper from a pickle. A wrapper that this process has already is left as it is.
+
+        Each copy traces for itself, as what the function captures may differ, but equal traces share their code.
+        """
         function, options, texts = state
         if function is not vars(self).get("_undecorated"):
             self._wrap(function, *options)
@@ -227,6 +237,7 @@ class Jitted(Inlined):
 
 
 def _traced(call: Call, history: History) -> programs.Program:
+    """Trace a call, and trace it again while the arrays that it writes turn out to be read-only or aliased."""
     plan = Plan()
     traced = programs.trace_program(call, plan, history)
     while written.replan(traced, plan):
@@ -244,6 +255,7 @@ def forget_compilations() -> None:
 
 @on_arrays
 def _inlined(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Any:
+    """Record a call of a jitted function into the open trace."""
     for leaf in trees.flatten((args, kwargs))[0]:
         if isinstance(leaf, Traced) and leaf.scope.trace is not trace.current():
             trace.current().admit(cast(Any, leaf))

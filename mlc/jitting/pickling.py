@@ -18,23 +18,28 @@ def find(module: str, qualified_name: str) -> Any:
 
 
 def renamed(function: types.FunctionType) -> types.FunctionType:
-    """The function under a name of its own, by which pickle can refer to it. cloudpickle sends it whole."""
-    f = function
-    copy = types.FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
-    functools.update_wrapper(copy, f)
-    copy.__qualname__ = f.__qualname__ + UNDECORATED
-    copy.__kwdefaults__ = f.__kwdefaults__
+    """A copy of the function under a name of its own, by which pickle can refer to it. cloudpickle sends it whole."""
+    copy = types.FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    functools.update_wrapper(copy, function)
+    copy.__qualname__ = function.__qualname__ + UNDECORATED
+    copy.__kwdefaults__ = function.__kwdefaults__
     return copy
 
 
 def source_texts(function: Any) -> list[tuple[str, str]]:
-    """The name and the text of each file that a worker may not have: those of the function and its helpers there."""
+    """The name and the text of each source file that a worker may not have.
+
+    Those are the files of the function, and of the functions that it refers to in its own module or in `__main__`.
+    """
     texts: dict[tuple[str, str], None] = {}
     seen: set[int] = set()
     pending = [function]
     modules = ("__main__", getattr(function, "__module__", None))
     while pending:
-        if id(value := pending.pop()) in seen:
+        value = pending.pop()
+        if id(value) in seen:
             continue
         seen.add(id(value))
         if isinstance(value, types.FunctionType) and value.__module__ in modules:

@@ -21,7 +21,7 @@ class Parameters:
     """A function's signature, with the names that are static and the specs that are declared."""
 
     def __init__(self, function: Callable[..., Any], static_argnames: Any, specs: Any, *, is_method: bool) -> None:
-        """The first parameter of a method is its instance, which no option refers to."""
+        """Check the options against the signature. With `is_method`, a list of specs skips the instance."""
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
         try:
@@ -70,17 +70,22 @@ class Parameters:
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """The arguments in the order of the parameters. Those left to their defaults are not among them."""
-        if kwargs or not len(args) == len(self.by_position) == len(self.signature.parameters):
+        fills_every_parameter = len(args) == len(self.by_position) == len(self.signature.parameters)
+        if kwargs or not fills_every_parameter:
             try:
                 bound = self.signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise ArgumentError(f"{self.name}: {error}") from None
             args = bound.args
             kwargs = bound.kwargs
-        return Call(self.function, (*args, *kwargs.values()), (*self._positional_names(len(args)), *kwargs), len(args))
+        names = (*self._positional_names(len(args)), *kwargs)
+        return Call(self.function, (*args, *kwargs.values()), names, len(args))
 
     def with_options(self, call: Call) -> Call:
-        """The call with what tracing needs to know of its arguments, which are checked against that."""
+        """The call with its static positions and its specs filled in.
+
+        A static argument must be hashable, and one with a spec must be nested as the spec is.
+        """
         static = frozenset(k for k, name in enumerate(call.names) if name.partition(".")[0] in self.static)
         for position in static:
             _require_hashable(call.names[position], call.values[position])
@@ -92,7 +97,7 @@ class Parameters:
         return call._replace(static=static, specs=specs)
 
     def with_specs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """A call that is only to be traced can leave out the arguments that have a spec."""
+        """The arguments for `trace`, in which a parameter's spec stands in for an argument that is left out."""
         names = self._positional_names(len(args) + len(self.specs))
         filled = list(args)
         for name in itertools.takewhile(lambda name: name in self.specs and name not in kwargs, names[len(args) :]):

@@ -36,14 +36,14 @@ def _decline(*values: Any, **named: Any) -> Any:
 
 
 class _Expected(NamedTuple):
-    """What an input must be."""
+    """The type and the layout that an input must have for a compilation to serve a call."""
 
     kind: type[Any]
     shape: tuple[Size, ...]
     dtype: np.dtype[Any]
     is_declared: bool
     layout: Any  # None if any will do
-    is_swapped: bool
+    is_swapped: bool  # whether its byte order is not the machine's
 
     @staticmethod
     def of(given: Input, *, has_layout: bool) -> _Expected:
@@ -53,11 +53,11 @@ class _Expected(NamedTuple):
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether what the native entry takes for it is right: a scalar, or any contiguous and native array."""
+        """Whether the native entry can check this input: a scalar, or a contiguous array in native byte order."""
         return self.kind is not list and self.layout in (None, "C") and not self.is_swapped
 
     def admitted(self, value: Any, target: str, sizes: dict[str, int]) -> Any:
-        """The value as the program takes it, or DECLINED. `sizes` collects the named ones."""
+        """The value as the program takes it, or DECLINED. `sizes` collects the value of each named size."""
         if self.kind is np.ndarray:
             return self._admitted_array(value, target, sizes)
         if type(value) is not self.kind:
@@ -71,7 +71,7 @@ class _Expected(NamedTuple):
     def _admitted_array(self, value: Any, target: str, sizes: dict[str, int]) -> Any:
         try:
             view = view_of(target, value)
-        except Error:  # which tracing meets again, and reports with the argument's name
+        except Error:  # Tracing meets this error again, and reports it with the argument's name.
             return DECLINED
         if view is None and type(value) not in (np.ndarray, np.memmap):
             if not self.is_declared:
@@ -123,8 +123,11 @@ class Variant:
             self._run = compiled.converting(Results.TUPLE, has_scalars=True)
 
     def _found(self, call: Call) -> tuple[list[Any], Sequence[Any]] | None:
-        """The inputs and the objects for a call that this compilation is for."""
-        if (call.names, call.by_position) != self._parameters or (found := self._find(*call.values)) is DECLINED:
+        """The inputs and the captured objects of a call, or None if this compilation does not serve it."""
+        if (call.names, call.by_position) != self._parameters:
+            return None
+        found = self._find(*call.values)
+        if found is DECLINED:
             return None
         sizes: dict[str, int] = {}
         inputs = [each.admitted(value, self._target, sizes) for each, value in zip(self._inputs, found, strict=False)]
@@ -143,12 +146,14 @@ class Variant:
         return self._finished(run, *found)
 
     def _on_cpu(self, *inputs: Any) -> Sequence[Any]:
+        """Run the program on the CPU. A written input that had to be converted is copied back."""
         outputs, prepared = self._run(inputs)
         for position in self._written:
             written.copy_back(prepared[position], inputs[position])
         return outputs
 
     def _on_gpu(self, *inputs: Any) -> Sequence[Any]:
+        """Run the program on a GPU. Its last results are the written inputs' contents, which are copied back."""
         outputs = cast(DeviceProgram, self._compiled).run(inputs)
         count = len(outputs) - len(self._written)
         for position, contents in zip(self._written, outputs[count:], strict=True):
@@ -177,21 +182,21 @@ class Variant:
 
     @property
     def has_shortcut(self) -> bool:
-        """Whether native code alone can tell the calls that this serves."""
+        """Whether native code alone can recognize the calls that this compilation serves."""
         names, by_position = self._parameters
         is_on_cpu = isinstance(self._compiled, program.Program)
         has_keywords = len(names) != by_position
         return is_on_cpu and not has_keywords and all(each.is_ordinary for each in self._inputs)
 
     def shortcut(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
-        """A native function that serves the calls on contiguous arrays which this is for, and passes on the others."""
+        """A native function that serves this variant's calls on contiguous arrays, and passes on the others."""
         compiled = cast(program.Program, self._compiled)
         kinds = [each.kind for each in self._inputs]
         needs_python = self._effects or self._objects or cast(Composite, self._stores).members
         results = None if needs_python else _native_results(self._result)
         if results is None:
             run = self._finishing(compiled.bind(kinds, _decline, Results.TUPLE, has_scalars=True))
-        elif self._checker.passes_arguments_on and not self._written:  # so the program's own entry checks all
+        elif self._checker.passes_arguments_on and not self._written:  # The program's own entry checks all.
             return compiled.bind(kinds, otherwise, results, has_scalars=True)
         else:
             run = compiled.bind(kinds, _decline, results, has_scalars=True)
@@ -208,7 +213,7 @@ class Variant:
 
 
 def _holding(locks: Sequence[Any], run: Callable[..., Any], *inputs: Any) -> Any:
-    """Every call takes its locks in the same order, so that no two calls wait for each other."""
+    """Run the program with these locks held. All calls take them in one order, so that none can deadlock."""
     with ExitStack() as stack:
         for lock in sorted(set(locks), key=id):
             stack.enter_context(lock)

@@ -57,7 +57,7 @@ def can_write(inputs: Sequence[Any], written: Sequence[int]) -> bool:
 
 
 def replan(traced: Program, plan: Plan) -> bool:
-    """Note in the plan what stands in the way of a program's writes in the traced call. Gives whether anything does."""
+    """Note in the plan each written input that is read-only or aliased, and say whether any of that is new."""
     known = len(plan.read_only) + len(plan.aliases)
     for position, place in traced.written.items():
         target = traced.inputs[position]
@@ -69,7 +69,7 @@ def replan(traced: Program, plan: Plan) -> bool:
 
 
 def _note_aliases(traced: Program, position: int, place: Place | None, plan: Plan) -> None:
-    """Note the inputs that are the written one again, so that they share its cell. Any other overlap is refused."""
+    """Note the inputs that are the same array as a written one, so that they share its cell. Refuse other overlaps."""
     target = traced.inputs[position]
     hint = "Pass a copy, or pass the whole array once and take the views inside the function."
     if _overlaps_itself(target.example):

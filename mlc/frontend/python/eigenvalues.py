@@ -15,10 +15,14 @@ HANDLERS = Handlers()
 
 
 def _eigen(a: Any, wants_vectors: bool) -> Any:
-    result = operations.with_arrays(complex_eig, matrix := call(np.asarray, a), wants_vectors)
+    """`eig` if `wants_vectors`, else `eigvals`. Both are computed as complex, and made real where NumPy's would be."""
+    matrix = call(np.asarray, a)
+    result = operations.with_arrays(complex_eig, matrix, wants_vectors)
     with library_code():
-        is_real = may_give_reals(frozen(matrix))
-    return call(prelude.real_if_possible, result, wants_vectors) if is_real else result if wants_vectors else result[0]
+        may_be_real = may_give_reals(frozen(matrix))
+    if may_be_real:
+        return call(prelude.real_if_possible, result, wants_vectors)
+    return result if wants_vectors else result[0]
 
 
 @HANDLERS.handles(np.linalg.eig, unless_known=True)

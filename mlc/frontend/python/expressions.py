@@ -34,7 +34,10 @@ def evaluate(node: ast.expr, frame: Frame) -> Any:
 
 
 def holds(node: ast.expr, frame: Frame) -> bool | Tracer:
-    """The truth of an expression. Only that leaves the branches of `and` and `or`, whatever their operands are."""
+    """The truth of an expression.
+
+    The branches of `and` and `or` give only a bool, so their operands may be of any types.
+    """
     match node:
         case ast.BoolOp(op=ast.And(), values=[first, *rest]) if rest:
             return branching.branch(holds(first, frame), lambda: holds(_rest_of(node), frame), lambda: False)
@@ -55,7 +58,7 @@ def _rest_of(node: ast.BoolOp) -> ast.expr:
 
 @singledispatch
 def _value(node: ast.expr, frame: Frame) -> Any:
-    """Like `evaluate`, but a captured list or dict is left unread, as only a part of it may be wanted."""
+    """The value of an expression. A captured list or dict is left unread, as only a part of it may be wanted."""
     frame.at(node.lineno)
     raise UnsupportedError(f"the expression {ast.unparse(node)} is not supported")
 
@@ -102,7 +105,8 @@ def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
 
 @_value.register
 def _binary(node: ast.BinOp, frame: Frame) -> Any:
-    left, right = evaluate(node.left, frame), evaluate(node.right, frame)
+    left = evaluate(node.left, frame)
+    right = evaluate(node.right, frame)
     frame.at(node.lineno)
     return operations.binary(OPERATORS[type(node.op)], left, right)
 
@@ -124,6 +128,8 @@ def _conditional(node: ast.IfExp, frame: Frame) -> Any:
 
 @_value.register
 def _comparison(node: ast.Compare, frame: Frame) -> Any:
+    """A chain such as `a < b < c`. Each operand is evaluated once, and only if the comparisons before it hold."""
+
     def chain(left: Any, position: int) -> Any:
         right = evaluate(node.comparators[position], frame)
         frame.at(node.lineno)
@@ -176,6 +182,7 @@ def _pairs(keys: Sequence[ast.expr | str | None], values: Sequence[ast.expr], fr
 
 
 def _keywords(keywords: Sequence[ast.keyword], frame: Frame) -> dict[str, Any]:
+    """The keyword arguments of a call, with those behind a `**` spread out. A repeated name raises TypeError."""
     found: dict[str, Any] = {}
     for name, value in _pairs([each.arg for each in keywords], [each.value for each in keywords], frame):
         if name in found:
@@ -210,6 +217,7 @@ def _joined(*parts: str) -> str:
 
 @_value.register
 def _text(node: ast.JoinedStr, frame: Frame) -> Any:
+    """An f-string. If a part is known only at run time, the joining is deferred until then."""
     parts = [evaluate(part, frame) for part in node.values]
     return _joined(*parts) if all(isinstance(part, str) for part in parts) else Deferred(str, _joined, tuple(parts))
 
@@ -224,6 +232,7 @@ def _formatted(node: ast.FormattedValue, frame: Frame) -> Any:
 
 @_value.register
 def _call(node: ast.Call, frame: Frame) -> Any:
+    """A call. `super()`, `eval` and `locals` are handled here, because they need the caller's frame."""
     function = evaluate(node.func, frame)
     args = _items(node.args, frame)
     kwargs = _keywords(node.keywords, frame)
@@ -232,7 +241,8 @@ def _call(node: ast.Call, frame: Frame) -> Any:
         args[0].is_unnamed = True
     if function is builtins.super and not args:
         spec = frame.definition.node.args
-        args = [frame.load("__class__"), frame.load([*spec.posonlyargs, *spec.args][0].arg)]
+        positional = [*spec.posonlyargs, *spec.args]
+        args = [frame.load("__class__"), frame.load(positional[0].arg)]
     if function is builtins.eval:
         return _evaluated_text(frame, *args, **kwargs)
     if function is builtins.locals:
@@ -270,7 +280,7 @@ _value.register(ast.Lambda, closure)
 
 
 class _Generated(iteration.Pushing):
-    """The items of a comprehension. Each is given as the frame in which its names are bound."""
+    """The items of a comprehension. `item` computes each from the frame in which the clauses' targets are bound."""
 
     def __init__(self, node: Comprehension, frame: Frame, item: Callable[[Frame], Any]) -> None:
         super().__init__(GeneratorType)
@@ -283,7 +293,8 @@ class _Generated(iteration.Pushing):
     def _bound(self, clause: ast.comprehension, value: Any, outer: Frame) -> Frame:
         """The frame in which a clause's target is bound to a value.
 
-        New names for each item need no carrying. A closure could tell them from shared ones, though.
+        Each item gets a new frame, so that no loop has to carry the target. A comprehension with a lambda in it shares
+        one frame, as Python does, because the lambda could tell the difference.
         """
         frame = outer if self.has_closures else outer.inner(assigned_names([clause.target]))
         assign(clause.target, value, frame)

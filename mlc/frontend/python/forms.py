@@ -41,7 +41,7 @@ from mlc.frontend.tracing.scopes import Scope
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
 
-MAX_CASES = 64  # names that trade arrays have a case for each way to hold them
+MAX_CASES = 64  # of an `Either`; names that swap arrays need a case for each arrangement
 TAG = TensorForm((), I64, False)
 _INDEX = TensorForm((), I64, True)
 
@@ -78,11 +78,11 @@ class Form:
         return []
 
     def fit(self, value: Any) -> int:
-        """How well this suits a value. The greater the number the better, as in `Fit`."""
+        """How well this form suits a value, as a `Fit` or another number of which the greater is the better."""
         return Fit.NONE
 
     def parts(self, value: Any) -> list[Operand]:
-        """The tensors of a value of this very kind. `put` takes any value."""
+        """The tensors that stand for a value of this form's own kind. `put` also takes a choice or DEAD."""
         return []
 
     def take(self, parts: Iterator[Tracer]) -> Any:
@@ -114,17 +114,20 @@ class Form:
         return found
 
     def varying(self) -> Form:
-        """The form for any value of this type, which holds no number and refers to no array."""
+        """The most general form of this type, which compiles in no number and refers to no array."""
         return self.mapped(lambda form: form.varying())
 
     def learnt_from(self, earlier: Any) -> Form:
-        """This form, as wide as one of its kind became in an earlier attempt, whose values and sizes are gone."""
+        """This form, widened as far as `earlier` was in a previous attempt at a loop.
+
+        Both have the same kind. The traced values and sizes of that attempt are gone, so the result refers to none.
+        """
         return self
 
 
 @dataclass(frozen=True)
 class Fixed(Form):
-    """A value that is the same whenever it is there."""
+    """A value that is the same on every path, and so needs no tensor."""
 
     value: Same
 
@@ -183,7 +186,7 @@ class Scalar(Form):
 
     tensor_form: TensorForm
     value: Same | None = None  # if it is the same on every path
-    extent: tuple[int, int] = field(default=(0, 0), compare=False)  # of a Python int
+    extent: tuple[int, int] = field(default=(0, 0), compare=False)  # the least and greatest value of a Python int
     mixed: Mixed = UNMIXED  # for a Python number, what it becomes if it is joined with a NumPy scalar
     is_apart: bool = False  # whether it is a Python number that must not be joined with a NumPy scalar
 
@@ -224,9 +227,8 @@ class Scalar(Form):
         wider, narrower = (self, other) if self.tensor_form.absorbs(other.tensor_form) else (other, self)
         extent = min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])
         value = self.value if self.value == other.value else None
-        return Scalar(
-            wider.tensor_form.joined(narrower.tensor_form), value, extent, self.mixed | other.mixed, self.is_apart
-        )
+        tensor_form = wider.tensor_form.joined(narrower.tensor_form)
+        return Scalar(tensor_form, value, extent, self.mixed | other.mixed, self.is_apart)
 
     def varying(self) -> Scalar:
         return Scalar(self.tensor_form, None, self.extent)
@@ -235,12 +237,11 @@ class Scalar(Form):
         return self if earlier.value else self.joined(earlier)
 
     def can_hold(self, other: Form) -> bool:
-        """Whether a Python number of another dtype can take this one's."""
-        if (
-            not isinstance(other, Scalar)
-            or not other.tensor_form.weak
-            or not self.tensor_form.absorbs(other.tensor_form)
-        ):
+        """Whether `other` is the form of a Python number that can be converted to this dtype and stays in range."""
+        if not isinstance(other, Scalar):
+            return False
+        is_convertible = other.tensor_form.weak and self.tensor_form.absorbs(other.tensor_form)
+        if not is_convertible:
             return False
         low, high = dtypes.limits(self.tensor_form.dtype) if is_integer(self.tensor_form.dtype) else other.extent
         return low <= other.extent[0] and other.extent[1] <= high
@@ -318,7 +319,7 @@ class Reference(Form):
     exprs: tuple[Any, ...]  # of the window, with None for those that differ
     layout: Layout | None
     array: Same | None  # if it is one object on every path
-    is_exact: bool
+    is_exact: bool  # whether views of other targets become cases of their own, instead of being copied
     source: Source | None = None  # of the cell, in a result
 
     @property
@@ -383,7 +384,7 @@ class Composite(Form):
     members: tuple[Form, ...]
     split: Callable[[Any], Sequence[Any]] = field(compare=False)
     make: Callable[[list[Any]], Any] = field(compare=False)
-    finish: Callable[[list[Any]], Any] = field(compare=False)  # like `make`, for plain values
+    finish: Callable[[list[Any]], Any] = field(compare=False)  # makes it for `build`, as `make` does for `take`
 
     @property
     def kind(self) -> Hashable:
@@ -419,7 +420,10 @@ class Composite(Form):
 
 @dataclass(frozen=True)
 class Either(Form):
-    """Forms of different kinds. Each has tensors of its own, and a tag says which count."""
+    """Forms of different kinds, called cases.
+
+    Each has tensors of its own, and a tag says which case holds the value.
+    """
 
     cases: tuple[Form, ...]
 
@@ -465,14 +469,14 @@ def shape_of(value: Any) -> Hashable:
 
 
 def cases_of(form: Form) -> tuple[Form, ...]:
-    """The forms of one kind each that have been joined into this one."""
+    """The cases of an `Either`, none for NOTHING, and otherwise the form itself."""
     if isinstance(form, Either):
         return form.cases
     return () if form == NOTHING else (form,)
 
 
 def join(a: Form, b: Form) -> Form:
-    """A form for the values of both. The cases of the first keep their numbers."""
+    """A form that can hold the values of both forms. The cases of the first keep their tag numbers."""
     cases = list(cases_of(a))
     for form in cases_of(b):
         position = next((k for k, case in enumerate(cases) if case.kind == form.kind), None)
@@ -511,7 +515,7 @@ def promoted(form: Form, start: Form) -> Form:
 
 
 def put(form: Form, value: Any) -> list[Operand]:
-    """The tensors that stand for a value, whose own form has been joined into this one."""
+    """The tensors that stand for a value. The value's own form must have been joined into `form`."""
     tensor_forms = form.tensor_forms
     if not tensor_forms:
         return []
@@ -519,8 +523,9 @@ def put(form: Form, value: Any) -> list[Operand]:
         return [tensor_form.blank() if tensor_form.sizes else 0 for tensor_form in tensor_forms]
     if not isinstance(value, Choice):
         return form.parts(value)
-    if id(value.tag) in session().chosen:
-        return put(form, value.options.get(session().chosen[id(value.tag)], DEAD))
+    chosen = session().chosen
+    if id(value.tag) in chosen:
+        return put(form, value.options.get(chosen[id(value.tag)], DEAD))
     options = list(value.options.items())
     if any(tensor_form.sizes for tensor_form in tensor_forms):
         return _put_in_branches(form, value.tag, options)
@@ -554,8 +559,9 @@ def _put_in_branches(form: Form, tag: Tracer, options: Sequence[tuple[int, Any]]
     tensor_forms = form.tensor_forms
     is_first = condition(tag == options[0][0], "a tag")
     scopes = [Scope(trace), Scope(trace)]
-    for scope, part in zip(scopes, (options[:1], options[1:]), strict=True):
+    for scope, remaining in zip(scopes, (options[:1], options[1:]), strict=True):
         with trace.inside(scope):
-            trace.add(ctl.YieldOp(list(map(TensorForm.put, tensor_forms, _put_in_branches(form, tag, part)))))
+            parts = _put_in_branches(form, tag, remaining)
+            trace.add(ctl.YieldOp(list(map(TensorForm.put, tensor_forms, parts))))
     results = trace.add(ctl.IfOp(is_first, [scope.block for scope in scopes])).results
     return list(map(TensorForm.take, tensor_forms, results))

@@ -22,7 +22,7 @@ CONTENTS = "cell_contents"
 
 
 class Environment:
-    """What a function that existed before the trace sees around it."""
+    """The globals and the closure cells of a function that existed before the trace."""
 
     def __init__(self, function: types.FunctionType, names: Record, cells: Mapping[str, Callable[[], Record]]) -> None:
         self.function = function
@@ -51,7 +51,7 @@ class Frame:
         return frame
 
     def at(self, line: int) -> None:
-        """Attribute what follows to a line."""
+        """Attribute the ops and the errors that follow to a line of this function."""
         if self.activation is not None:
             self.activation.place = Place(self.definition.file, line)
             places.move_to(self.activation.place)
@@ -74,7 +74,7 @@ class Frame:
         return (cells[name](), CONTENTS) if is_cell else (self.environment.globals, name)
 
     def look_up(self, name: str) -> Any:
-        """The value, or UNBOUND. A captured list or dict that it gives may not have been read yet."""
+        """The value of a name, or UNBOUND. A captured list or dict that it gives may not have been read yet."""
         if (variable := self.variable(name)) is not None:
             return variable.load()
         record, key = self._outside(name)
@@ -101,6 +101,7 @@ class Frame:
         errors.throw(NameError(f"name {name!r} is not defined", name=name))
 
     def store(self, name: str, value: Any) -> None:
+        """Assign to a name, wherever it is kept: in a frame, a captured cell or the globals."""
         if (variable := self.variable(name)) is not None:
             variable.assign(value)
         else:
@@ -167,6 +168,7 @@ def bind(
 
 
 def _signature(definition: Definition) -> inspect.Signature:
+    """The signature of a function, without its defaults."""
     spec = definition.node.args
     parameter = inspect.Parameter
     groups = [

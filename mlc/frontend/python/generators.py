@@ -37,6 +37,7 @@ _HINT = "docs/numpy.md lists the methods that compile."
 
 
 def _view(owner: Any, address: int, kind: Any) -> Array:
+    """An array over the memory of a ctypes type at an address. It keeps the memory's owner alive."""
     memory = kind.from_address(address)
     memory.owner = owner
     return np.asarray(memory)
@@ -44,14 +45,14 @@ def _view(owner: Any, address: int, kind: Any) -> Array:
 
 def _words(bits: Any) -> Array:
     """A view of PCG64's state and increment, as four uint64. Its C struct starts with their address."""
-    return _view(bits, ctypes.c_void_p.from_address(bits.ctypes.state_address).value or 0, ctypes.c_uint64 * 4).view(
-        U64
-    )
+    address = ctypes.c_void_p.from_address(bits.ctypes.state_address).value or 0
+    return _view(bits, address, ctypes.c_uint64 * 4).view(U64)
 
 
 def _spare(bits: Any) -> Array:
-    """A view of the two uint32 after that address: whether 32 bits are left from the last draw, and those bits."""
-    return _view(bits, bits.ctypes.state_address + ctypes.sizeof(ctypes.c_void_p), ctypes.c_uint32 * 2).view(U32)
+    """A view of the next two uint32 of PCG64's struct: whether 32 bits are left from the last draw, and those bits."""
+    address = bits.ctypes.state_address + ctypes.sizeof(ctypes.c_void_p)
+    return _view(bits, address, ctypes.c_uint32 * 2).view(U32)
 
 
 def is_compiled(value: Any) -> bool:
@@ -60,19 +61,23 @@ def is_compiled(value: Any) -> bool:
 
 
 def captured(source: Source, generator: Any) -> "Generator":
+    """Capture a generator from outside. Its state becomes two inputs, and each call holds its lock."""
     if session().plan.is_module:
         hint = "Pass a seed, and call np.random.default_rng(seed) in the function."
         raise UnsupportedError("a module cannot draw from a Generator outside it", hint=hint)
     captures.guard(source, Test.HAS_TYPE, np.random.Generator)
-    captures.guard(bits := source.attribute("bit_generator"), Test.HAS_TYPE, np.random.PCG64)
+    bits = source.attribute("bit_generator")
+    captures.guard(bits, Test.HAS_TYPE, np.random.PCG64)
     state = [captures.capture(bits.then(Step.CALL, view), view(generator.bit_generator)) for view in (_words, _spare)]
-    session().objects.append(lock := bits.attribute("lock"))
+    lock = bits.attribute("lock")
+    session().objects.append(lock)
     session().locks.append(lock)
     return Generator(state, source=source)
 
 
 @HANDLERS.handles(np.random.default_rng)
 def _default_rng(seed: Any = None) -> Any:
+    """`np.random.default_rng`. The program itself seeds the generator if the seed is a run-time integer."""
     if isinstance(seed, Generator):
         return seed
     if not isinstance(seed, Traced) or seed.ndim or exports.is_known(seed):
@@ -89,7 +94,10 @@ def _default_rng(seed: Any = None) -> Any:
 
 
 class Generator(Drawing):
-    """`own` is NumPy's generator for a seed that is known. It makes the draws that can be made while tracing."""
+    """What stands for a `np.random.Generator` while tracing.
+
+    If the seed is known, `own` is NumPy's generator for it, which makes the draws that can be made while tracing.
+    """
 
     def __init__(self, state: list[Any], source: Source | None = None, own: Any = None) -> None:
         self.python_type = np.random.Generator
@@ -121,9 +129,11 @@ class Generator(Drawing):
         return functools.partial(_method, self, name)
 
     def is_at_hand(self) -> bool:
+        """Whether NumPy can draw now: the seed and the state are known, and no loop or branch is open."""
         return self._own is not None and not current().is_nested and exports.is_known(self._state)
 
     def sampled(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Tracer:
+        """Trace a draw by the sampler's method of this name, and advance the state."""
         words, spare = self._state
         with library_code():
             sampler = Sampler([*array(frozen(words)), *array(frozen(spare))])
@@ -134,7 +144,11 @@ class Generator(Drawing):
 
 
 def _method(generator: Generator, name: str, /, *args: Any, **options: Any) -> Any:
-    """NumPy makes a small draw that is known while tracing, and from a known seed any that mlc cannot compile."""
+    """Call a method of a generator.
+
+    NumPy makes a small draw whose state and arguments are known. Any other is compiled. If mlc cannot compile it and
+    the seed is known, NumPy makes it after all.
+    """
     by_numpy = functools.partial(libraries.call_library, generator, args, options, method=name)
     is_small = _count(name, args, options) <= MAX_KNOWN
     if is_small and generator.is_at_hand() and exports.is_known((args, options)):
@@ -156,7 +170,7 @@ def _compiled(generator: Generator, name: str, args: tuple[Any, ...], options: d
 
 
 def _bound(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
-    """The arguments by name. `out` is the last that NumPy takes."""
+    """The arguments of a generator's method by name. NumPy takes the sampler's parameters, and then `out`."""
     names = [*list(inspect.signature(getattr(Sampler, name)).parameters)[1:], "out"]
     if len(args) > len(names) or any(key in names[: len(args)] or key not in names for key in options):
         raise ArgumentError(f"these are not the arguments of Generator.{name}")
@@ -170,6 +184,7 @@ def _count(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> int:
 
 
 def _draw(generator: Generator, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Trace a draw, and give it as NumPy would: as an array, a NumPy scalar or a Python number."""
     given = _bound(name, args, options)
     if name == "multivariate_normal" and given.get("method") != "cholesky" and "cov" in given:
         wanted = "the covariance of multivariate_normal, unless method='cholesky'"
@@ -180,20 +195,22 @@ def _draw(generator: Generator, name: str, args: tuple[Any, ...], options: dict[
     sample = generator.sampled(name, (), given)
     if given.get("size") is not None or sample.ndim:
         return TracedArray.holding(sample, None) if not sample.ndim else thawed(sample)
-    is_numpys_scalar = (name == "integers" and given.get("dtype") not in (int, bool)) or (
-        name == "choice" and np.ndim(given["a"]) > 0
-    )
-    return (
-        sample if is_numpys_scalar else ops.cast(sample, F64 if sample.dtype == F32 else sample.dtype).with_weak(True)
-    )
+    is_numpy_integer = name == "integers" and given.get("dtype") not in (int, bool)
+    is_array_element = name == "choice" and np.ndim(given["a"]) > 0
+    if is_numpy_integer or is_array_element:
+        return sample
+    python_dtype = F64 if sample.dtype == F32 else sample.dtype
+    return ops.cast(sample, python_dtype).with_weak(True)
 
 
 def _draw_into(out: Any, generator: Generator, name: str, given: dict[str, Any]) -> Any:
+    """Trace a draw that fills `out`, which only `random` and the `standard_` methods take."""
     if not isinstance(out, TracedArray) or not (name == "random" or name.startswith("standard_")):
         raise ArgumentError(f"this is no out= for Generator.{name}")
     if out.ndim > 1 and not call(getattr, call(getattr, out, "flags"), "c_contiguous"):
         raise UnsupportedError("random numbers go only into an out= that is in row-major order")
-    sample = generator.sampled(name, (), {**given, "size": out.shape if given.get("size") is None else given["size"]})
+    size = out.shape if given.get("size") is None else given["size"]
+    sample = generator.sampled(name, (), {**given, "size": size})
     if sample.dtype != out.dtype:
         raise ArgumentError(f"out= must be of {sample.dtype}, not {out.dtype}")
     with library_code():

@@ -100,12 +100,12 @@ class Record(Storage):
     def __init__(self, value: Any, source: Source | None = None) -> None:
         super().__init__()
         self.value = value
-        self.source = source  # if it is captured
+        self.source = source  # None unless it is captured
         self.entries: dict[Any, _Entry] = {}
         self.fetch: Callable[[Any], Any] | None = None  # captures an entry that has not been read yet
         self.fill: Callable[[], None] | None = None  # captures all the rest of a list or a dict
         self.initial: tuple[Any, ...] = ()  # the items of a captured list
-        self.is_appended_to = False  # by effects, because nothing had read the list
+        self.is_appended_to = False  # whether effects append to this captured list, which nothing had read
         self.members: list[Any] = []  # the copies of its items that a list in columns has handed out
         self.items = _Items(cast(list[Any], value), self.birth) if isinstance(value, list) else None
         self._fields: MutableMapping[Any, Any] | None = None
@@ -124,7 +124,7 @@ class Record(Storage):
         return self._fields
 
     def entry(self, key: Any) -> _Entry:
-        """The variable for a key or an attribute. That of a captured object is captured when first asked for."""
+        """The variable for a key or an attribute. A captured object's entry is captured when it is first asked for."""
         if key not in self.entries:
             if self.fetch is not None and (value := self.fetch(key)) is not UNBOUND:
                 self.fields[key] = value
@@ -172,7 +172,7 @@ def record_of(value: Any) -> Record:
 
 
 def made(value: Any) -> Any:
-    """Note that the object is new, and give it."""
+    """Give an object its record now, which dates it to the open loop or branch, and return the object."""
     record_of(value)
     return value
 
@@ -184,7 +184,7 @@ def source_of(value: Any) -> Source | None:
 
 
 def growing(value: Any) -> Growing | None:
-    """The items of a list that is kept in arrays."""
+    """The run-time items of a list that is kept in arrays, or None for any other value."""
     if type(value) is not list or len(items := cast(list[Any], value)) != 1:
         return None
     return items[0] if isinstance(items[0], Growing) else None

@@ -65,7 +65,7 @@ def _unroll(iterator: Iterator[Any], body: Callable[[Any], None], status: Status
 
 
 def iterator_of(value: Any) -> Iterator[Any]:
-    """The items one by one. Their number must be known while tracing."""
+    """An iterator over the items of an iterable, whose number must be known while tracing."""
     value = branching.resolved(value)
     if isinstance(value, Choice):
         raise value.refusal()
@@ -90,7 +90,7 @@ def iterator_of(value: Any) -> Iterator[Any]:
 
 
 def _by_calls(step: Callable[[int], Any], end: type[Exception]) -> Iterator[Any]:
-    """What a function gives for 0, 1, 2 and so on, until it raises `end`."""
+    """The results of `step(0)`, `step(1)` and so on, until it raises `end`."""
     for position in itertools.count():
         try:
             item = step(position)
@@ -100,7 +100,7 @@ def _by_calls(step: Callable[[int], Any], end: type[Exception]) -> Iterator[Any]
 
 
 def unpacked(value: Any, count: int) -> list[Any]:
-    """The items of a value that must have so many."""
+    """The items of a value that is unpacked into `count` targets. The program raises if it has more or fewer."""
     if type_of(value) is tuple and len(value) == count:
         return list(value)
     items = None if isinstance(value, sequences.Once) else sequences.indexed(value)

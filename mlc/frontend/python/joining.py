@@ -26,22 +26,25 @@ class Joined:
         self.forms: dict[Variable, Form] = {}
 
     @property
-    def _slots(self) -> list[TensorForm]:
+    def _tensor_forms(self) -> list[TensorForm]:
         return [tensor_form for form in self.forms.values() for tensor_form in form.tensor_forms]
 
     @property
     def types(self) -> list[Attribute]:
-        return [*self.memory.types, *(tensor_form.type for tensor_form in self._slots)]
+        return [*self.memory.types, *(tensor_form.type for tensor_form in self._tensor_forms)]
 
     def put(self, *, has_raised: bool = False) -> list[SSAValue]:
-        """The tensors for the present values. A path that has raised gives blanks."""
+        """The tensors for the variables' present values.
+
+        A path that has raised gives placeholders, which nothing reads.
+        """
         with library_code():
             values = [DEAD if has_raised else variable.load() for variable in self.forms]
             pairs = zip(self.forms.values(), values, strict=True)
             parts = [part for form, value in pairs for part in forms.put(form, value)]
             return [
                 *self.memory.put(),
-                *(tensor_form.put(part) for tensor_form, part in zip(self._slots, parts, strict=True)),
+                *(tensor_form.put(part) for tensor_form, part in zip(self._tensor_forms, parts, strict=True)),
             ]
 
     def take(self, values: Sequence[SSAValue]) -> None:
@@ -49,16 +52,15 @@ class Joined:
         count = len(self.memory.types)
         with library_code():
             self.memory.take(values[:count])
-            parts = iter(
-                [tensor_form.take(value) for tensor_form, value in zip(self._slots, values[count:], strict=True)]
-            )
+            pairs = zip(self._tensor_forms, values[count:], strict=True)
+            parts = iter([tensor_form.take(value) for tensor_form, value in pairs])
             for variable, form in self.forms.items():
                 with variable.joining() if isinstance(variable, PendingResult) else nullcontext():
                     variable.assign(form.take(parts))
 
 
 class Traded(Variable):
-    """Names that trade arrays, as one variable. So one tag says which name has which array."""
+    """Names that swap arrays, carried as one variable, so that a single tag says which name has which array."""
 
     def __init__(self, members: Sequence[Variable]) -> None:
         super().__init__(None)
@@ -76,7 +78,7 @@ class Traded(Variable):
 
 
 def _together(values: list[Any]) -> Together | Choice:
-    """Several values as one. If there are choices among them, it is a choice among such."""
+    """Several values as one `Together`. If some are choices, the result is a choice with a `Together` in each case."""
     choice = next((value for value in values if isinstance(value, Choice)), None)
     if choice is None:
         return Together(tuple(values))
@@ -90,5 +92,6 @@ def _together(values: list[Any]) -> Together | Choice:
 
 
 def holds_array(value: Any) -> bool:
+    """Whether a value is an array, or a choice of which some option is."""
     options = value.options.values() if isinstance(value, Choice) else [value]
     return any(isinstance(option, TracedArray) for option in options)

@@ -27,7 +27,7 @@ _OUTSIDE_FUNCTIONS = frozenset(
     """builtins.print builtins.input builtins.exec builtins.breakpoint builtins.id builtins.globals builtins.locals
     os.getenv os.putenv numpy.seterr numpy.set_printoptions numpy.fromfile""".split()
 )
-# What these do on the way is their own business, and not the call's.
+# These packages may touch the world during a watched call, as an import reads files, without it being refused.
 _BOOKKEEPERS = frozenset(
     "importlib _frozen_importlib _frozen_importlib_external warnings _py_warnings linecache logging".split()
 )
@@ -82,7 +82,7 @@ def _is_bookkeeping(frame: types.FrameType | None) -> bool:
 
 @contextmanager
 def _watched(function: Any) -> Generator[None]:
-    """Refuse the call of a function inside this if it touches the world, even if it catches the first refusal."""
+    """Refuse a call that is made inside this context if it touches the world, even if it catches that refusal."""
     is_unseeded = function in (random.Random, random.SystemRandom)
     if _looks_outside(function) or name_of(function) in _OUTSIDE_FUNCTIONS or is_unseeded:
         raise _refusal(function)
@@ -95,13 +95,13 @@ def _watched(function: Any) -> Generator[None]:
             raise _refusal(function)
 
     states = [(get, restore, get()) for get, restore in _generators()]
-    is_free = sys.getprofile() is None  # a profiler's hook could not be put back
+    can_watch = sys.getprofile() is None  # a running profiler is left alone, as its hook could not be put back
     try:
-        if is_free:
+        if can_watch:
             sys.setprofile(watch)
         yield
     finally:
-        if is_free:
+        if can_watch:
             sys.setprofile(None)
         for get, restore, before in states:
             if exports.fingerprint(get()) != exports.fingerprint(before):
@@ -128,7 +128,10 @@ def call_in_place(function: Callable[..., Any], array: TracedArray, *args: Any) 
 
 
 def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], method: str | None = None) -> Any:
-    """Call anything, or one of its methods."""
+    """Call a library's function, or the named method of an object, now and on plain values.
+
+    The call is refused if an argument is not known or if it touches the world. Its changes to lists and dicts are kept.
+    """
     loan = Loan(may_change=True)
     wanted = f"an argument of {method or name_of(function)}, which mlc cannot compile"
     lent, lent_args, lent_kwargs = loan.plain((function, tuple(args), dict(kwargs)), wanted)

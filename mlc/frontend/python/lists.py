@@ -31,12 +31,12 @@ from mlc.frontend.tracing.provenance import provenance_of
 from mlc.frontend.tracing.trace import check, current, library_code
 from mlc.frontend.tracing.tracer import Traced, Tracer, number
 
-MAX_CHOSEN_ITEMS = 16  # up to which an item at a run-time index is a choice, and no copy
+MAX_CHOSEN_ITEMS = 16  # in a list whose item at a run-time index is a choice; a longer one gives a copy
 MAX_UNROLLED_FOR_ITEMS = 256  # iterations of a loop whose counter picks among arrays or objects
 
 
 def _rows(items: Any) -> Rows | None:
-    """The columns of a list that is kept in them, else None. A list must not have missed a write."""
+    """The columns of a list that is kept in them, else None. A list that has missed a write is refused."""
     rows = heap.growing(heap.filled(items))
     if type(items) is list:
         heap.record_of(items).require_current()
@@ -60,7 +60,7 @@ def length(items: Sequence[Any]) -> Expr:
 
 
 def static_items(items: Sequence[Any]) -> list[Any]:
-    """Each item, which takes a length that is known while tracing."""
+    """The items as a Python list. The length must be known while tracing."""
     if (rows := _rows(items)) is None:
         return list(items)
     count = number(current().scope, rows.length)
@@ -101,7 +101,7 @@ def item_at(items: Sequence[Any], position: Expr) -> Any:
 
 
 def _copy_of_item(items: Sequence[Any], position: Expr) -> Any:
-    """An item from the columns. If it can be written, its writes are made there too."""
+    """A copy of an item, read from the columns. A write to the copy is made in the columns too."""
     with library_code():
         rows = as_rows(items)
         if type(items) is not list or not is_mutable(rows.item):
@@ -117,7 +117,11 @@ def _is_made_of_numbers(form: Form) -> bool:
 
 
 def _picked(items: Sequence[Any], position: Expr) -> Any:
-    """The array or object at a run-time position. A short loop is unrolled to know which; else it is a choice."""
+    """The array or object at a run-time position.
+
+    If unrolling short loops or compiling inputs in can make the position known, that is done. Otherwise a short list
+    gives a choice among its items, and a long one gives a copy.
+    """
     state = session()
     with library_code():
         tag = ops.from_expr(position)
@@ -133,6 +137,7 @@ def _picked(items: Sequence[Any], position: Expr) -> Any:
 
 
 def _sliced(items: Sequence[Any], cut: Any) -> Any:
+    """`items[cut]`. A list is sliced in columns if it is kept in them, or if a bound is a run-time value."""
     has_traced_bound = any(isinstance(bound, Tracer) for bound in (cut.start, cut.stop, cut.step))
     needs_columns = _rows(items) is not None or (type_of(items) is list and has_traced_bound)
     if not needs_columns:
@@ -175,7 +180,7 @@ def append(items: list[Any], value: Any) -> None:
     if (rows := _rows(items)) is None:
         if record.is_older_than_region or record.source is not None:
             record.replace(Listed((*items, value)), moves_items=False)
-        else:  # which no journal needs to hear of
+        else:  # The list is as new as the open region, so no journal has to undo the change.
             with record.writing(value):
                 items.append(value)
         return
@@ -203,7 +208,7 @@ def truncate(items: list[Any], count: Any) -> None:
 
 def copied(items: list[Any]) -> list[Any]:
     """`items.copy()`. Rows are immutable, so two lists can hold the same."""
-    _rows(items)  # which reads a captured list, and refuses a stale one
+    _rows(items)  # This reads a captured list, and refuses a stale one.
     return heap.made(items.copy())
 
 
@@ -211,8 +216,10 @@ def repeated(items: list[Any], times: Any) -> list[Any]:
     """`items * times`"""
     rows = as_rows(items)
     with library_code():
-        positions = ops.iota((rows.length * algebra.maximum(arguments.integer(times, "a count"), 0),))
-        return heap.made([rows.selected(positions % ops.from_expr(algebra.maximum(rows.length, 1))).repeating()])
+        count = algebra.maximum(arguments.integer(times, "a count"), 0)
+        positions = ops.iota((rows.length * count,))
+        period = ops.from_expr(algebra.maximum(rows.length, 1))
+        return heap.made([rows.selected(positions % period).repeating()])
 
 
 def rows_of(vector: Tracer, *, is_weak: bool) -> Rows:
@@ -222,23 +229,27 @@ def rows_of(vector: Tracer, *, is_weak: bool) -> Rows:
 
 
 def as_array(items: list[Any], dtype: Any = None) -> Any:
-    """`np.array(items)` for a list that is kept in columns."""
+    """`np.array(items)` for a list that is kept in columns.
+
+    NumPy makes a float64 vector of an empty list. Where the items would give another type, the program branches on the
+    length.
+    """
     rows = as_rows(items)
-    nothing = TracedArray.of(np.zeros(0, dtype))
+    empty = TracedArray.of(np.zeros(0, dtype))
     if rows.item == NOTHING:
-        return nothing
+        return empty
 
     def stacked() -> Any:
         return thawed(stack(rows, dtype))
 
-    is_like_nothing = isinstance(rows.item, Scalar) and (dtype is not None or rows.item.tensor_form.dtype == F64)
-    if is_like_nothing or session().plan.is_module:
+    has_type_of_empty = isinstance(rows.item, Scalar) and (dtype is not None or rows.item.tensor_form.dtype == F64)
+    if has_type_of_empty or session().plan.is_module:
         return stacked()
-    return branching.branch(number(current().scope, rows.length) > 0, stacked, lambda: nothing)
+    return branching.branch(number(current().scope, rows.length) > 0, stacked, lambda: empty)
 
 
 def stack(rows: Rows, dtype: Any = None) -> Tracer:
-    """The items along a new first axis."""
+    """The items of a list, stacked along a new first axis."""
     rows.storage.require_current()
     with library_code():
         columns = iter([column.stacked(rows.length) for column in rows.columns])

@@ -63,7 +63,7 @@ class Loop:
     body: Callable[[Expr], None]
     status: Status
     start: Expr = algebra.ZERO
-    stop: Callable[[], Expr] | None = None  # it is asked anew if the body can change it. None for no end
+    stop: Callable[[], Expr] | None = None  # called again, as the body may change it; None for no end
     outline: Outline = UNKNOWN  # the assignments, writes and exits that the body's source shows
     prefers_unrolling: bool = False  # as over a list of Python objects, which has a `stop`
     is_promised: bool = False  # whether the user says that the iterations are independent
@@ -76,6 +76,7 @@ class Loop:
         return None if self.stop is None else (self.stop() - self.start).value
 
     def step(self, position: Expr) -> None:
+        """Run one iteration, and clear a `continue` that has ended it."""
         self.body(position)
         self.status.rename(Exit.CONTINUE, Exit.NONE)
 
@@ -137,7 +138,10 @@ class _WrongGuess(BaseException):
 
 
 class _WantsUnrolling(BaseException):
-    """The loop is not to be rolled. `reason` is the refusal if it cannot be unrolled, or None if that is a choice."""
+    """Asks for the loop to be unrolled instead of rolled.
+
+    `reason` is the refusal to raise if it cannot be unrolled, or None if unrolling is only the better choice.
+    """
 
     def __init__(self, reason: UnknownValueError | None) -> None:
         self.reason = reason
@@ -198,7 +202,7 @@ def _roll_the_rest(loop: Loop, position: Expr) -> None:
 
 
 def _known_count(count: Expr) -> int:
-    """The value of a count, for which the inputs behind it are compiled in if they can be."""
+    """The value of a count. The inputs that it depends on are compiled in if they can be."""
     try:
         return count.value if count.value is not None else plain_value(number(current().scope, count), "a count")
     except UnknownValueError as error:
@@ -227,7 +231,7 @@ class _Rolling:
 
     def __init__(self, loop: Loop, site: LoopSite, outline: Outline) -> None:
         self.loop = loop
-        self.outline = outline  # which loses its guesses once they have come true
+        self.outline = outline  # its guesses are dropped once they have come true
         self.site = site
         self.learnt: _Learnt = site.learnt
         self.shared = Storage()  # stands for the body's own arrays that several carries hold
@@ -236,13 +240,14 @@ class _Rolling:
         self.count = loop.count
         self.carried = Joined()
         self.entering: dict[Variable, Form] = {}  # the form of each carry before the first iteration
-        self.leaving: dict[Variable, Form] = {}  # and at the end of the body
+        self.leaving: dict[Variable, Form] = {}  # the form of each carry at the end of the body
         self.traded: Sequence[Variable] = ()  # the names that may swap arrays, so are carried as one `Traded`
         self.has_fixed_stop = self.stop is not None
-        self.goes_on = True  # unless the body raises on every path
-        self.growth: dict[Variable, int] = {}  # of the lists that each iteration makes longer by the same number
+        self.goes_on = True  # false if the body raises on every path
+        self.growth: dict[Variable, int] = {}  # the items that an iteration adds to each list, where that is constant
 
     def run(self) -> None:
+        """Attempt the body until its forms hold, remember them for later traces, and add the loop."""
         self._start_from_names()
         was_traced = self._start_from_learnt()
         self._start_from_guesses()
@@ -271,7 +276,7 @@ class _Rolling:
         return Describer(region, self.start, self.loop.join, self.shared)
 
     def _key(self, variable: Variable) -> Hashable:
-        """What finds a variable again in a later attempt. A name is another variable in each call of its function."""
+        """The key that finds a variable in a later attempt. A local goes by its name, as each call makes it anew."""
         return variable.name if variable in self._own else variable
 
     @property
@@ -320,7 +325,7 @@ class _Rolling:
 
     @property
     def _is_counted(self) -> bool:
-        """Whether it can be a `ctl.for`, which has no other way out."""
+        """Whether the loop can be a `ctl.for`: its stop is fixed, and no jump leaves it early."""
         status = self.carried.forms.get(self.loop.status)
         return self.has_fixed_stop and (status is None or status == self.entering[self.loop.status])
 
@@ -332,7 +337,7 @@ class _Rolling:
         return Scope(current(), [counter, *self.carried.types])
 
     def _enter(self, scope: Scope) -> Expr:
-        """Give the variables the block's arguments, and give the position."""
+        """Assign the block's arguments to the carried variables, and return the loop's position."""
         if self.stop is None:
             self.carried.take(scope.block.args)
             return algebra.ZERO
@@ -343,7 +348,7 @@ class _Rolling:
         return current().expr(_COUNTER.take(counter))
 
     def _enter_body(self, scope: Scope) -> Expr:
-        """Like `_enter`, for the body, where the position is known to be in range."""
+        """Assign the body's arguments to the carried variables, and return a position that is known to be in range."""
         if self.stop is None or self._is_counted:
             return self._enter(scope)
         counter, *carries = scope.block.args
@@ -355,11 +360,11 @@ class _Rolling:
         return trace.sizes.known.setdefault(index, position)
 
     def _assumptions(self) -> tuple[dict[Variable, Form], int, bool]:
-        """What an attempt starts from. It stands only if tracing the body has changed none of this."""
+        """What an attempt assumes. The attempt is kept only if tracing the body has changed none of this."""
         return dict(self.carried.forms), len(self.carried.memory), self.has_fixed_stop
 
     def _attempt(self) -> Scope | None:
-        """Trace the body once. If the forms do not hold, widen them and give None."""
+        """Trace the body once, and give its scope if the forms hold. If they do not, widen them and give None."""
         trace = current()
         state = session()
         assumed = self._assumptions()
@@ -477,7 +482,7 @@ class _Rolling:
             if not self.goes_on:
                 raise Unreachable
             self._drop_starting_cases()
-        if self.stop is None:  # so only a jump can have ended it
+        if self.stop is None:  # Only a jump can have ended such a loop.
             loop.status.rename(Exit.NONE, DEAD)
             if loop.status.load() is DEAD:
                 raise Unreachable

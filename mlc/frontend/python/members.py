@@ -20,6 +20,7 @@ from mlc.frontend.tracing.trace import current, library_code
 
 
 def form_of(value: Any) -> Form:
+    """The form of a value as an item of a list."""
     return Describer(start=0)(value)
 
 
@@ -39,21 +40,26 @@ class Member:
         self.record.members.append(self)
 
     def leave(self) -> None:
+        """Note that the list has changed, so that this item may no longer be at its position."""
         if self.has_left.load() is None:
             self.has_left.assign(True)
 
     def unaffected(self) -> set[Storage]:
-        """This item, the items around it, and those that are known to be at other positions."""
+        """The memory that a write to this item leaves current.
+
+        That is its own, that of the items around it, and that of the items which are known to be at other positions.
+        """
         found = {storage for other in self.record.members if self._is_apart(other) for storage in other.storages}
         outer = self.record.holder
         return found | set(self.storages) | (set() if outer is None else outer.unaffected())
 
     def _is_apart(self, other: "Member") -> bool:
+        """Whether another item is still at its position, and that is proved to differ from this one's."""
         gap = other.position - self.position
         return other.has_left.load() is None and (algebra.proves_le(1, gap) or algebra.proves_le(gap, -1))
 
     def prepare(self, stored: Any) -> Callable[[], None] | None:
-        """Called before a write. It returns a function that repeats the write in the list, or None if none can."""
+        """A function that repeats in the list the write to this item that is about to be made, or None if none can."""
         if self.has_left.load() is not None or is_mutable(form_of(stored)):
             return None
         with library_code():
@@ -68,6 +74,7 @@ class Member:
         return item_form([rows.item, form_of(self.item)])
 
     def _write_back(self, rows: Rows, before: list[Any]) -> None:
+        """Store the item at its position in the columns. `before` holds its tensors from before the write."""
         with library_code():
             wider = rows.widened(self._common_form(rows))
             after = forms.put(wider.item, self.item)

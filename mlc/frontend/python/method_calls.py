@@ -36,7 +36,7 @@ from mlc.frontend.tracing.tracer import Traced
 _WRITING = frozenset("fill sort partition put".split())
 _SHARING = sharing.MAY_SHARE | {"view", "conj", "conjugate"}
 _OF_INTS: dict[str, Callable[..., Any]] = {"bit_length": prelude.bit_length, "bit_count": prelude.bit_count}
-_OF_LISTS = frozenset("pop insert reverse sort remove count".split())  # which the prelude has under the same names
+_OF_LISTS = frozenset("pop insert reverse sort remove count".split())  # the prelude has these under the same names
 
 
 def call_method(method: Method, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -63,7 +63,11 @@ def call_method(method: Method, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 
 def _of_traced(x: Traced, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """NumPy computes a method that mlc lacks, or one of known values that neither writes nor gives a view."""
+    """Call a method of a traced array or scalar.
+
+    NumPy runs a method that mlc lacks, and one on known values that neither writes nor gives a view. The rest are
+    traced.
+    """
     if name == "__index__" and not x.ndim and not is_inexact(x.dtype):
         return call(int, x)
     if name in _OF_INTS and not x.ndim:
@@ -93,7 +97,7 @@ def _append(items: list[Any], value: Any) -> None:
 
 
 def _of_list(items: list[Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Python's own method does the work if the order of the items is known, and otherwise the prelude's does."""
+    """Call a method of a list. Python's own runs if the order of the items is known, and otherwise the prelude's."""
     record = heap.record_of(items)
     if name == "append" and len(args) == 1:
         is_unread = record.fill is not None and not session().plan.is_module
@@ -140,6 +144,7 @@ def _known_order(items: list[Any], options: Mapping[str, Any]) -> list[int] | No
 
 
 def _of_dict(table: dict[Any, Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a method of a dict. `get` reads one entry. Any other reads the whole dict, and Python runs it."""
     if name in ("get", "pop", "setdefault") and args:
         args = [exports.as_key(args[0]), *args[1:]]
     if name == "get" and len(args) in (1, 2):

@@ -33,7 +33,7 @@ UNMIXED = Mixed()
 
 
 def of(value: Any) -> Mixed:
-    """What is noted of a value. Anything but a traced NumPy scalar is unmixed."""
+    """How a value may really be a Python number. Anything but a traced NumPy scalar is unmixed."""
     is_numpys = isinstance(value, Tracer) and not value.weak
     return session().mixed.get(value.value, UNMIXED) if is_numpys else UNMIXED
 
@@ -55,7 +55,7 @@ def _joins(values: Iterable[Any]) -> frozenset[Hashable]:
 
 
 def before_promotion(operands: Sequence[Any]) -> None:
-    """Keep apart what would give another dtype as a Python number."""
+    """Trace again without mixing any operand that would promote to another dtype if it were a Python number."""
     with_dtype = [x for x in operands if issubclass(type_of(x), Traced | np.generic)]
     dtypes = {x.dtype for x in with_dtype if not scalars.is_python_scalar(x)}
     for x in operands:
@@ -75,7 +75,8 @@ def before_operator(name: str, a: Any, b: Any) -> None:
         return
     may_be_zero = of(b).may_be_zero if of(b).joins else isinstance(b, Tracer) or b == 0
     is_plain_power = type(b) is int and b >= 0
-    may_raise = (name in ("truediv", "floordiv", "mod") and may_be_zero) or (name == "pow" and not is_plain_power)
+    may_divide_by_zero = name in ("truediv", "floordiv", "mod") and may_be_zero
+    may_raise = may_divide_by_zero or (name == "pow" and not is_plain_power)
     counts_bools = name in ("add", "sub", "mul") and (_is_mixed_bool(a) or _is_mixed_bool(b))
     if may_raise or counts_bools:
         are_independent((a, b))

@@ -24,7 +24,7 @@ from mlc.frontend.tracing.tracer import Tracer, format_shape
 from mlc.modules.compiled import Compiled, module_of
 from mlc.modules.module import Module
 
-_TENSOR_LEVEL = ("ten", "ctl", "arith", "math")  # dialects
+_TENSOR_LEVEL = ("ten", "ctl", "arith", "math")  # the dialects of a module that has not been lowered
 
 
 def call(model: Module | Compiled, /, *positional: Any, **named: Any) -> Any:
@@ -34,7 +34,7 @@ def call(model: Module | Compiled, /, *positional: Any, **named: Any) -> Any:
 
 
 def run(model: Module | Compiled, inputs: Any) -> dict[str, Any]:
-    """`Executable.run`"""
+    """`Executable.run` inside `jit`: the inputs and the results are dicts by name."""
     if not isinstance(inputs, Mapping):
         raise ArgumentError(f"run takes a dict of inputs by name, not a {type(inputs).__name__}")
     names = [port.name for port in module_of(model).outputs]
@@ -42,6 +42,7 @@ def run(model: Module | Compiled, inputs: Any) -> dict[str, Any]:
 
 
 def _results(model: Module | Compiled, positional: tuple[Any, ...], named: Mapping[str, Any]) -> list[TracedArray]:
+    """Inline a model's ops on these inputs, and give each result as a new array."""
     module = module_of(model)
     with placing(), library_code():
         body = _body(module, hides_state=isinstance(model, Compiled))
@@ -53,6 +54,7 @@ def _results(model: Module | Compiled, positional: tuple[Any, ...], named: Mappi
 
 
 def _body(module: Module, *, hides_state: bool) -> Block:
+    """The block of a module's entry function. A module that cannot be inlined is refused."""
     if hides_state and module.state:
         hint = "Call its Module, which takes the state as inputs and gives the next state as results."
         raise UnsupportedError("an Executable that keeps state cannot be called inside jit", hint=hint)
@@ -68,7 +70,11 @@ def _body(module: Module, *, hides_state: bool) -> Block:
 
 
 def _argument(port: Port, value: Any, named_sizes: dict[str, Expr]) -> Tracer:
-    """An array must have the input's dtype. Lists and Python's numbers convert to it, short of losing their kind."""
+    """A value as the tensor for an input, checked against the port's dtype and shape.
+
+    An array must have the port's dtype. A list or a Python number is converted to it, if that is a "same_kind" cast.
+    `named_sizes` collects the size that each name is first seen with.
+    """
     x = promotion.array(value)
     is_literal = isinstance(value, list | tuple) or promotion.is_weak(promotion.operand(value))
     if is_literal and (np.can_cast(x.dtype, port.dtype, "same_kind") or x.size == 0):

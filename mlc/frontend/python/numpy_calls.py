@@ -49,7 +49,7 @@ HANDLERS = Handlers()
 _BY_SHAPE = frozenset("zeros ones empty full zeros_like ones_like empty_like full_like arange indices".split())
 _SQUARE = frozenset("eye identity tri".split())
 _MAX_FILLED = 1024  # elements
-# What makes the constant in place of each of these, so that no stray memory gets into a program.
+# A constant is made with zeros in place of `empty`, so that no uninitialized memory gets into a program.
 _ZEROED: dict[str, Callable[..., Any]] = {"empty": np.zeros, "empty_like": np.zeros_like}
 _JOINING = frozenset("stack vstack hstack concatenate concat column_stack".split())
 
@@ -61,7 +61,7 @@ def is_numpys(function: Any) -> bool:
     owner = getattr(function, "__self__", function)
     if isinstance(owner, np.ufunc):
         return getattr(np, owner.__name__, None) is owner
-    if isinstance(function, types.FunctionType):  # whose `__module__` may be that of a function which it wraps
+    if isinstance(function, types.FunctionType):  # Its `__module__` may be that of a function which it wraps.
         return package_of(function.__globals__.get("__name__")) == "numpy"
     return isinstance(function, type(np.sum) | type(np.zeros)) and package_of(function.__module__) == "numpy"
 
@@ -95,7 +95,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _needs_program(function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether a call must be traced although its arguments are known: it writes, must not copy, or makes much."""
+    """Whether a call on known arguments must still be traced: it writes, must not copy, or makes a large array."""
     after_operands = args[_operand_count(function, name, args) :]
     has_out = kwargs.get("out") is not None or any(isinstance(each, TracedArray) for each in after_operands)
     if has_out or name in writes.WRITERS or kwargs.get("copy") is False:
@@ -135,7 +135,8 @@ def _operand_count(function: Any, name: str, args: Sequence[Any]) -> int:
 def _join_growing_list(name: str, items: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """`np.stack`, `np.concatenate` and their like, of a list that is kept in columns.
 
-    The columns hold the items end to end already. Any join that is not that or a stack needs the list's length now.
+    A concatenation along the first axis and a stack are read straight from the columns, at any run-time length. Any
+    other join needs the list's length while tracing.
     """
     rows = lists.as_rows(items)
     axis = args[0] if args else kwargs.get("axis", 0)
@@ -193,7 +194,9 @@ def call_scalar_type(kind: type[Any], args: Sequence[Any], kwargs: Mapping[str, 
 
 @HANDLERS.handles(prange)
 def _prange(*bounds: Any) -> Any:
-    session().pranges.append(made := call(range, *bounds))
+    """`mlc.prange`: a range that the session remembers, so that a loop over it is marked as independent."""
+    made = call(range, *bounds)
+    session().pranges.append(made)
     return made
 
 
@@ -209,7 +212,7 @@ def _is_iterable(value: Any) -> bool:
 
 @HANDLERS.handles(np.vectorize)
 def _vectorize(pyfunc: Any = None, otypes: Any = None, doc: Any = None, excluded: Any = None, **options: Any) -> Any:
-    """`doc` and `cache` make no difference to a call."""
+    """`np.vectorize`. Its `doc` and `cache` are ignored, as they make no difference to a call."""
     if pyfunc is None:
         return NotImplemented
     return heap.made(functools.partial(_vectorized, pyfunc, otypes, excluded or (), options.get("signature")))
@@ -264,6 +267,7 @@ def _from_iterable(items: Any, dtype: Any, count: Any = -1) -> Any:
 
 @HANDLERS.handles(np.errstate)
 def _error_state(**settings: Any) -> Any:
+    """`np.errstate`, which is refused if it asks for more than to ignore or to warn."""
     if not set(settings.values()) <= {"ignore", "warn", None}:
         raise UnsupportedError("compiled code cannot raise on a floating-point error", hint="Test with np.isfinite.")
     return NotImplemented
@@ -271,7 +275,7 @@ def _error_state(**settings: Any) -> Any:
 
 @HANDLERS.handles(constant)
 def _constant(value: Any) -> Any:
-    """The value as it was when the function was first traced."""
+    """`mlc.constant`: the value as it was when the function was first traced."""
     state = session()
     if exports.is_known(value):
         return value

@@ -106,7 +106,7 @@ def length(value: Any) -> Any:
 
 
 def unary(name: str, value: Any) -> Any:
-    """The operator whose special method has this name."""
+    """Apply the unary operator whose special method has this name, such as "neg" for `__neg__`."""
 
     def apply(x: Any) -> Any:
         if (method := attributes.special_method(x, f"__{name}__")) is not None:
@@ -120,14 +120,14 @@ def unary(name: str, value: Any) -> Any:
 
 
 def binary(name: str, a: Any, b: Any, *, in_place: bool = False) -> Any:
-    """The operator whose special method has this name."""
+    """Apply the binary operator whose special method has this name, such as "add" for `__add__`."""
     if type(a) in promotion.PYTHON_DTYPES and type(b) in promotion.PYTHON_DTYPES:
         return errors.natively(getattr(operator, f"__{name}__"), a, b)
     return branching.by_cases(functools.partial(_binary, name, in_place=in_place), a, b)
 
 
 def _binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
-    """`binary`, on operands that are no choices. Python computes it if they are known, and otherwise it is traced."""
+    """`binary` for operands that are not choices. Python computes it if they are known, and otherwise it is traced."""
     function = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
     if not (isinstance(a, Traced) and isinstance(b, Traced)):
         if (result := _by_special_method(name, a, b, in_place)) is not NotImplemented:
@@ -155,7 +155,10 @@ def _is_numeric(value: Any) -> bool:
 def _may_be_int_or_float(base: Any, exponent: Any) -> bool:
     """Whether a power is of two Python ints, and its exponent may or may not be negative, which gives a float."""
     are_ints = all(scalars.is_python_scalar(x) and not is_inexact(promotion.dtype_of(x)) for x in (base, exponent))
-    return are_ints and scalars.bounds_of(exponent)[0] < 0 <= scalars.bounds_of(exponent)[1]
+    if not are_ints:
+        return False
+    low, high = scalars.bounds_of(exponent)
+    return low < 0 <= high
 
 
 def _power_of_ints(base: Any, exponent: Any) -> Any:
@@ -211,14 +214,17 @@ def _by_special_method(name: str, a: Any, b: Any, in_place: bool) -> Any:
 
 
 def _goes_first(right: type[Any], left: type[Any], reflected: str, *, is_comparison: bool) -> bool:
-    """Python asks the right operand first if it is of a subclass, which for arithmetic must override the method."""
+    """Whether Python asks the right operand first.
+
+    Its type must be a subclass, which for arithmetic overrides the method.
+    """
     if right is left or not issubclass(right, left):
         return False
     return is_comparison or getattr(right, reflected, None) is not getattr(left, reflected, None)
 
 
 def _on_containers(name: str, a: Any, b: Any, in_place: bool) -> Any:
-    """The operators that take no notice of what the items of a list, a tuple, a dict or a text are."""
+    """The result of an operator on lists, tuples, dicts or texts, or of `==` by identity. Else NotImplemented."""
     kinds = kind_of(a), kind_of(b)
     is_sequence = [issubclass(kind, tuple | list) for kind in kinds]
     if name == "add" and in_place and kinds[0] is list:
@@ -274,13 +280,15 @@ def _is_long_row(items: list[Any], times: Any) -> bool:
 
 def identical(a: Any, b: Any) -> bool | Tracer:
     """`a is b`"""
-    a, b = branching.resolved(a), branching.resolved(b)
+    a = branching.resolved(a)
+    b = branching.resolved(b)
     if isinstance(a, Choice) and not isinstance(b, Choice | Traced | bool):
         return branching.satisfies(a, lambda option: identical(option, b) is True)
     return branching.by_cases(_identical, a, b)
 
 
 def _identical(a: Any, b: Any) -> Any:
+    """`a is b` for values that are not choices. Where captured objects decide the answer, a guard keeps it true."""
     if isinstance(a, TracedArray) and isinstance(b, TracedArray):
         a.cell.require_distinct(b.cell)
         return _are_same_input(a, b) or a is b
@@ -375,7 +383,7 @@ def _look_up(table: dict[Any, Any], index: Any) -> Any:
     if (value := heap.record_of(table).get(key)) is not UNBOUND:
         return value
     if getattr(table, "default_factory", None) is None:
-        return errors.natively(operator.getitem, table, key)  # which raises, or asks a subclass
+        return errors.natively(operator.getitem, table, key)  # This raises, or asks a subclass.
     value = call(cast(Any, table).default_factory)
     heap.record_of(table).set(key, value)
     return value
@@ -387,7 +395,8 @@ def set_item(container: Any, index: Any, value: Any) -> None:
 
 
 def _set_item(container: Any, index: Any, value: Any) -> None:
-    name, given = ("delitem", [index]) if value is UNBOUND else ("setitem", [index, value])
+    name = "delitem" if value is UNBOUND else "setitem"
+    given = [index] if value is UNBOUND else [index, value]
     if isinstance(container, Flat) and value is not UNBOUND:
         with_arrays(container.__setitem__, index, value)
     elif isinstance(container, Traced) and value is not UNBOUND:

@@ -28,13 +28,15 @@ def is_interpreted(module: object) -> bool:
 
 
 def is_users_module(name: object, file: str | None) -> bool:
-    """The jitted function's own package is the user's wherever it is installed, and so is whatever is not installed."""
+    """Whether a module is the user's: it is in the jitted function's package, is `__main__`, or is not installed."""
     package = package_of(name)
     if package in ("mlc", "numpy", "builtins"):
         return False
     if package in (session().package, "__main__"):
         return True
-    return package not in sys.stdlib_module_names if file is None else not _is_installed(file)
+    if file is None:
+        return package not in sys.stdlib_module_names
+    return not _is_installed(file)
 
 
 @lru_cache(maxsize=1024)
@@ -49,7 +51,7 @@ def is_users_function(function: Any) -> bool:
 
 
 def is_users_class(kind: type[Any], *, allows_hidden_state: bool = False) -> bool:
-    """Whether it is the user's, and its instances have no state but their attributes."""
+    """Whether a class is the user's. Unless `allows_hidden_state`, its instances must hold nothing but attributes."""
     if is_interpreted(kind.__module__):
         return True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)

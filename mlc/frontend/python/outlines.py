@@ -14,7 +14,10 @@ from mlc.frontend.tracing.variables import Variable
 
 @dataclass(frozen=True)
 class Outline:
-    """All but `assigned` is a guess: the statement may lie on a path that is never traced."""
+    """The assignments, writes and exits that a loop's source shows.
+
+    `written` and `exits` are guesses, because their statements may lie on a path that is never traced.
+    """
 
     assigned: Sequence[Variable] = ()  # the names that the body assigns
     written: Sequence[Contents] = ()  # the arrays of which it assigns an item
@@ -53,7 +56,7 @@ def _indexed_names(body: Sequence[ast.stmt]) -> Iterator[str]:
 
 
 def _exits(block: Sequence[ast.stmt]) -> Iterator[Exit]:
-    """The jumps that end the loop around a block, as far as only `if` statements hold them."""
+    """The jumps in a block that end the loop around it. Of nested statements, only an `if` is searched."""
     for statement in block:
         if isinstance(statement, ast.If):
             yield from _exits([*statement.body, *statement.orelse])

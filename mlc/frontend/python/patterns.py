@@ -51,6 +51,7 @@ def _each(patterns: Sequence[ast.pattern], values: Sequence[Any], frame: Frame) 
 
 
 def _sequence(patterns: Sequence[ast.pattern], value: Any, frame: Frame) -> bool | Tracer:
+    """Whether a value fits a sequence pattern. A `*name` takes the items that are left over, as a list."""
     if not issubclass(operations.kind_of(value), tuple | list | range):
         return False
     items = list(iteration.iterator_of(value))
@@ -64,6 +65,7 @@ def _sequence(patterns: Sequence[ast.pattern], value: Any, frame: Frame) -> bool
 
 
 def _instance(pattern: ast.MatchClass, value: Any, frame: Frame) -> bool | Tracer:
+    """Whether a value fits a class pattern, such as `Point(x, y=0)`."""
     kind = evaluate(pattern.cls, frame)
     if not call(isinstance, value, kind):
         return False
@@ -77,6 +79,7 @@ def _instance(pattern: ast.MatchClass, value: Any, frame: Frame) -> bool | Trace
 
 
 def _mapping(pattern: ast.MatchMapping, value: Any, frame: Frame) -> bool | Tracer:
+    """Whether a value is a dict that has each key of a mapping pattern, with an item that fits."""
     keys = [evaluate(key, frame) for key in pattern.keys]
     if not isinstance(value, dict) or not all(operations.contains(value, key) for key in keys):
         return False

@@ -80,6 +80,7 @@ def all_of(items: Any, /) -> bool:
 
 
 def first(items: Any, *default: Any) -> Any:
+    """`next(items, *default)`"""
     for item in items:
         return item
     if not default:
@@ -96,6 +97,7 @@ def filtered(function: Any, items: Any) -> Any:
 
 
 def fold(function: Any, items: Any, total: Any = _NOTHING, /) -> Any:
+    """`functools.reduce`"""
     for item in items:
         total = item if total is _NOTHING else function(total, item)
     if total is _NOTHING:
@@ -152,6 +154,7 @@ def count(items: Any, value: Any) -> int:
 
 
 def pop(items: list[Any], position: int) -> Any:
+    """`items.pop(position)`, which moves each later item down by one."""
     item = items[position]
     for k in range(position + len(items) if position < 0 else position, len(items) - 1):
         items[k] = items[k + 1]
@@ -231,7 +234,7 @@ def lcm(*numbers: int) -> int:
 
 def isqrt(number: int, /) -> int:
     n = number.__index__()
-    root = min(int(math.sqrt(n)), 3_037_000_499)  # the greatest whose square fits
+    root = min(int(math.sqrt(n)), 3_037_000_499)  # the greatest int whose square fits in 64 bits
     return root - 1 if root * root > n else root
 
 
@@ -255,6 +258,7 @@ def comb(n: int, k: int, /) -> int:
 
 
 def modular_power(base: int, exponent: int, modulus: int) -> int:
+    """`pow(base, exponent, modulus)`, by repeated squaring."""
     if modulus == 0:
         raise ValueError("the third argument of pow cannot be 0")
     size = abs(modulus)
@@ -275,7 +279,7 @@ def _modular_product(a: int, b: int, modulus: int) -> int:
     if modulus <= 3_037_000_499:
         return a * b % modulus
     product = 0
-    while b:  # by doubling, so that nothing leaves 64 bits
+    while b:  # Multiplying by doubling keeps every value within 64 bits.
         if b & 1:
             product = (product - modulus + a) % modulus
         a = (a - modulus + a) % modulus
@@ -284,6 +288,7 @@ def _modular_product(a: int, b: int, modulus: int) -> int:
 
 
 def _inverse(a: int, modulus: int) -> int:
+    """The inverse of `a` modulo `modulus`, by the extended Euclidean algorithm."""
     b = modulus
     x = 1
     y = 0
@@ -331,6 +336,7 @@ def distance(p: Any, q: Any, /) -> float:
 
 
 def bisect(items: Any, value: Any, lo: int = 0, hi: int | None = None, *, key: Any = None, is_left: bool) -> int:
+    """`bisect.bisect_left` if `is_left`, else `bisect.bisect_right`."""
     if lo < 0:
         raise ValueError("lo must be non-negative")
     hi = len(items) if hi is None else hi
@@ -350,7 +356,10 @@ def heap_push(heap: list[Any], item: Any) -> None:
 
 
 def heap_pop(heap: list[Any]) -> Any:
-    """The hole at the top sinks to a leaf, and the last item rises from there, which is the order that heapq leaves."""
+    """`heapq.heappop`, which leaves the items in the same order as heapq does.
+
+    The hole at the top sinks to a leaf, and the last item rises from there.
+    """
     last = heap.pop()
     if not heap:
         return last
@@ -365,6 +374,7 @@ def heap_pop(heap: list[Any]) -> Any:
 
 
 def _sift_up(heap: list[Any], hole: int, item: Any) -> None:
+    """Put an item into a heap at a hole, which first rises past every parent that is greater than the item."""
     while hole > 0 and item < heap[(hole - 1) // 2]:
         heap[hole] = heap[(hole - 1) // 2]
         hole = (hole - 1) // 2
@@ -384,7 +394,7 @@ def attribute_getter(paths: tuple[str, ...]) -> Any:
 
 
 def remainder(x: float, y: float, /) -> float:
-    """What is left after taking the nearest multiple, or the even one of two that are as near."""
+    """`math.remainder`: x minus the nearest multiple of y. Of two that are as near, the even multiple is taken."""
     size = math.fabs(y)
     below = math.fmod(math.fabs(x), size)
     above = size - below
@@ -393,7 +403,7 @@ def remainder(x: float, y: float, /) -> float:
 
 
 _STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)  # B(2k) / (2k (2k - 1))
-_LARGE = 12.0  # from where that series is exact in a float
+_LARGE = 12.0  # from here on, Stirling's series is exact in a float
 
 
 def _stirling_series(x: float) -> float:
@@ -404,6 +414,7 @@ def _stirling_series(x: float) -> float:
 
 
 def _sin_pi(x: float) -> float:
+    """`sin(pi * x)`, which stays accurate for a large x because the nearest integer is taken off first."""
     nearest = float(round(x))
     return math.sin(math.pi * (x - nearest)) * (1.0 if nearest % 2 == 0 else -1.0)
 
@@ -424,11 +435,12 @@ def _positive_gamma(x: float) -> float:
 
 
 def gamma(value: float, /) -> float:
+    """`math.gamma`. A negative argument goes through the reflection formula."""
     x = float(value)
     _require_no_pole(0.0 if x == -math.inf else x)
     if not math.isfinite(x):
         return x
-    if x.is_integer() and x <= 23:  # where the factorial is exact
+    if x.is_integer() and x <= 23:  # Up to here the factorial is exact in a float.
         return math.prod((float(k) for k in range(2, int(x))), start=1.0)
     if x < -170:
         return math.copysign(math.exp(lgamma(x)), _sin_pi(x))
@@ -440,6 +452,7 @@ def gamma(value: float, /) -> float:
 
 
 def lgamma(value: float, /) -> float:
+    """`math.lgamma`. A large argument goes through Stirling's series, and a negative one through reflection."""
     x = float(value)
     _require_no_pole(x)
     size = abs(x)
@@ -456,13 +469,13 @@ def lgamma(value: float, /) -> float:
 
 def erfc(value: float, /) -> float:
     x = float(value)
-    if not x >= 1.5:  # where the subtraction loses next to nothing
+    if not x >= 1.5:  # Below this, the subtraction loses next to nothing.
         return 1 - math.erf(x)
     x = min(x, 30.0)
     fraction = x
     for depth in range(200, 0, -1):  # Laplace's continued fraction
         fraction = x + depth / 2 / fraction
-    high = float(round(x * 1024)) / 1024  # whose square is exact
+    high = float(round(x * 1024)) / 1024  # It has few bits, so its square is exact.
     return math.exp(-high * high) * math.exp((high - x) * (high + x)) / (fraction * math.sqrt(math.pi))
 
 
@@ -484,7 +497,7 @@ def until(function: Any, sentinel: Any) -> Any:
 
 
 def real_if_possible(result: Any, wants_vectors: bool) -> Any:
-    """The result of `eig` or of `eigvals`, for a real matrix."""
+    """The result of `eig` or of `eigvals` for a real matrix, which is made real if every eigenvalue is."""
     values, vectors = result
     if np.all(values.imag == 0):
         values, vectors = values.real.copy(), vectors.real.copy()
@@ -492,7 +505,7 @@ def real_if_possible(result: Any, wants_vectors: bool) -> Any:
 
 
 def roots(p: Any) -> Any:
-    """The eigenvalues of the polynomial's companion matrix, and then a 0 for each coefficient of 0 at its end."""
+    """`np.roots`: the eigenvalues of the companion matrix, and then a 0 for each trailing coefficient of 0."""
     coefficients = np.atleast_1d(p)
     if coefficients.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")

@@ -30,11 +30,14 @@ from mlc.frontend.tracing.tracer import Tracer
 from mlc.frontend.tracing.variables import Journal, assign_all, outside_regions
 from mlc.modules.module import Module
 
-MAX_LAST_RESORT_OPS = 20_000
+MAX_LAST_RESORT_OPS = 20_000  # in a trace whose loops are unrolled to get past a refusal
 
 
 class Call(NamedTuple):
-    """One call of a function. Its arguments are in a row, those passed by name last."""
+    """One call of a function.
+
+    `values` holds all arguments: the first `by_position` are positional, and the rest named.
+    """
 
     function: Callable[..., Any]
     values: Sequence[Any]
@@ -67,7 +70,7 @@ class Program:
     locks: list[Source]
     """The objects that a call holds while it runs: the lock of each generator that it draws from."""
     stores: Form
-    """Its value is made of the first results, and making it leaves the function's changes in captured objects."""
+    """The form of the first results. Building it makes the function's changes to captured objects."""
     result: Form
     effects: list[Form]
     depends_on_layout: bool
@@ -84,7 +87,7 @@ def trace_module(call: Call, history: History) -> Module:
     return _with_retries(lambda: _attempt(call, plan, history, _finish_module), plan)
 
 
-@without_cycle_collection()  # which also keeps finalizers out of the library calls that are watched
+@without_cycle_collection()  # This also keeps finalizers out of the library calls that are watched.
 def _with_retries(attempt: Callable[[], Any], plan: Plan) -> Any:
     """Trace until the plan holds. A refusal is final only once static sizes and unrolled loops have not helped."""
     first: UnsupportedError | None = None
@@ -180,7 +183,7 @@ def _may_fail_or_print() -> bool:
 
 
 def _read_in_full(value: Any) -> None:
-    """A module has an input for every array that it is passed, used or not."""
+    """Capture every field of each dataclass in a value, as a module has an input for every array, used or not."""
     for leaf in branching.leaves(value):
         if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
             for field in dataclasses.fields(leaf):
@@ -203,6 +206,7 @@ def _tensors(form: Form, value: Any) -> list[Tracer]:
 
 
 def _finish_program(builder: Builder, returned: Any) -> Program:
+    """End the trace as a program. Its results are the stores, the returned value, and the written inputs."""
     state = session()
     for storage in state.sent:
         storage.require_current()
@@ -229,6 +233,7 @@ def _finish_program(builder: Builder, returned: Any) -> Program:
 
 
 def _finish_module(builder: Builder, returned: Any) -> Module:
+    """End the trace as a module. A dict with text keys or a named tuple gives named results."""
     if stores := pending_stores():
         target = captures.describe(cast(Source, heap.source_of(stores[0].args[0])))
         problem = f"a module cannot change {target or 'a global'}, which lies outside it"
@@ -245,7 +250,10 @@ def _finish_module(builder: Builder, returned: Any) -> Module:
 
 
 def as_arrays(value: Any) -> Any:
-    """A module's results have one type each. A run-time list becomes an array, and a Python number takes a dtype."""
+    """A value as a module can return it, with one type for each result.
+
+    A run-time list becomes an array, a dataclass becomes a dict, and a choice among numbers takes one dtype.
+    """
     if heap.growing(heap.filled(value)) is not None:
         return lists.as_array(value)
     if isinstance(value, tuple | list | dict):

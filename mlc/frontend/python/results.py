@@ -29,7 +29,7 @@ class ResultDescriber(Describer):
         self.objects = objects
 
     def checked(self, value: Any) -> Form:
-        """The form of a value, which must have one."""
+        """The form of a value. A value with a part that cannot leave the program is refused."""
 
         def check(form: Form) -> Form:
             if isinstance(form, Failed):
@@ -49,6 +49,7 @@ class ResultDescriber(Describer):
         return source
 
     def object(self, value: Any) -> Form:
+        """The form of an object. Each call looks up a captured one, and rebuilds one that the function made."""
         if isinstance(value, Drawing) and value.source is not None:
             return Captured(self.refer_to(value.source))
         if isinstance(value, Drawing):

@@ -25,7 +25,7 @@ LONG = 32  # items; a loop over a longer list or tuple is rolled if they are ali
 
 @dataclass(frozen=True)
 class Indexed:
-    """The items at the positions from `start` up to `stop()`, which may be less."""
+    """The items at the positions from `start` up to `stop()`. There are none if the stop is less than the start."""
 
     stop: Callable[[], Expr]
     item: Callable[[Expr], Any]
@@ -40,7 +40,7 @@ class Indexed:
         return current().shortened(algebra.maximum(self.extent(), 0))
 
     def at(self, position: Expr) -> Any:
-        """The item that many from the first."""
+        """The item at a position that is counted from `start`."""
         return self.item(self.start + position)
 
     def __iter__(self) -> Iterator[Any]:
@@ -104,7 +104,7 @@ class Lazy(Once):
 
 
 def require_own(birth: int, what: str) -> None:
-    """An object whose changes cannot be undone must not be changed in a region that it is older than."""
+    """Refuse the use of an object that is older than the open loop or branch, as its changes cannot be undone."""
     journal = innermost_journal()
     if journal is not None and birth < journal.start:
         if session().pure_iterations is not None:
@@ -170,6 +170,7 @@ def _of_arrays(choice: Choice) -> Indexed:
 
 
 def _of_range(value: range | Range) -> Indexed:
+    """The numbers of a range. With a step of 1, the positions are the numbers themselves."""
     given = value.start, value.stop, value.step
     start, stop, step = (arguments.integer(bound, "a bound of range") for bound in given)
     if step == 1:
@@ -198,6 +199,7 @@ def indices(sizes: Sequence[Expr]) -> Indexed:
 
 
 def zipped(sequences: Sequence[Indexed]) -> Indexed:
+    """`zip` of sequences, which is as long as the shortest."""
     return Indexed(
         lambda: algebra.minimum(*(each.extent() for each in sequences)),
         lambda position: tuple(each.at(position) for each in sequences),
@@ -215,6 +217,7 @@ def backwards(sequence: Indexed) -> Indexed:
 
 
 def product(sequences: Sequence[Indexed]) -> Indexed:
+    """`itertools.product` of sequences, in which the last varies fastest."""
     sizes = [each.length() for each in sequences]
     count = algebra.product(sizes)
 

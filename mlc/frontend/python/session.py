@@ -36,7 +36,7 @@ class History:
     """What all compilations of one function have seen."""
 
     values: dict[Hashable, set[Hashable]] = field(default_factory=dict[Hashable, set[Hashable]])
-    constants: dict[Source, Any] = field(default_factory=dict[Source, Any])  # that `mlc.constant` has frozen
+    constants: dict[Source, Any] = field(default_factory=dict[Source, Any])  # what `mlc.constant` has frozen
 
     def copy(self) -> History:
         return History({what: set(seen) for what, seen in self.values.items()}, dict(self.constants))
@@ -68,7 +68,7 @@ class Plan:
     read_lists: set[Source] = field(default_factory=set[Source])
     """Captured lists that are appended to and also read."""
     aliases: dict[Source, Source] = field(default_factory=dict[Source, Source])
-    """Written arrays that are another input again."""
+    """For an array that is passed or captured twice and is written, the source of the first input that it is."""
 
 
 @dataclass
@@ -109,16 +109,16 @@ class Session(Host):
         self.size_names: dict[int, str] = {}
         self.mixed: dict[SSAValue | None, Any] = {}  # the NumPy scalars that may be Python numbers
         self.records: dict[int, Any] = {}  # by the identity of a list, a dict or an object
-        self.effects: list[Any] = []  # that the program can ask Python to perform
-        self.objects: list[Source] = []  # that effects and results refer to
-        self.locks: list[Source] = []  # among those objects, which a call holds while it runs
-        self.sent: list[Storage] = []  # for each array that a captured list has got a copy of
-        self.raised: list[type[BaseException]] = []  # by the effects
+        self.effects: list[Any] = []  # what the program can ask Python to perform
+        self.objects: list[Source] = []  # what effects and results refer to
+        self.locks: list[Source] = []  # the objects that a call holds locked while it runs
+        self.sent: list[Storage] = []  # one for each array whose copy is appended to a captured list
+        self.raised: list[type[BaseException]] = []  # the types of exception that the effects raise
 
         self.stack: list[Activation] = []
         self.failure: tuple[BaseException, list[Activation]] | None = None  # the last exception, and its calls
         self.call_depth = 0
-        self.last_op: int | None = None  # the most that the trace may have, if loops are unrolled as a last resort
+        self.last_op: int | None = None  # the limit on the trace's ops, if loops are unrolled as a last resort
         self.join: Hashable = None  # the statement that is running
         self.chosen: dict[int, int] = {}  # the case that is being traced, by the identity of a choice's tag
         self.loops: list[tuple[Block, int, int | None]] = []  # the body, start and trip count of each open loop
@@ -127,6 +127,7 @@ class Session(Host):
         self.pure_iterations: int | None = None  # how many are left, while a loop is tried as plain Python
 
     def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Call a function through the interpreter, on behalf of code outside it."""
         return self.export(self.invoke(function, args, kwargs))
 
     def input_name(self, wanted: str) -> str:
@@ -151,7 +152,7 @@ class Session(Host):
             raise Retrace
 
     def rank_depends_on(self, size: Expr) -> None:
-        """Give up the sizes that have become dynamic because they keep changing. Declared ones stay."""
+        """Trace again with static sizes if any became dynamic by changing often. Declared dynamic sizes stay so."""
         if self.size_names and not self.plan.has_static_sizes:
             self.plan.has_static_sizes = True
             raise Retrace
@@ -189,7 +190,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def needs_unrolling(problem: str, hint: str, since: int = 0) -> UnknownValueError:
-    """A refusal that the loops which began after a time can avoid by being unrolled."""
+    """A refusal that can be avoided by unrolling the open loops which began after the time `since`."""
     error = UnknownValueError(problem, hint=hint)
     error.bodies = frozenset(body for body, start, _ in session().loops if start > since)
     return error

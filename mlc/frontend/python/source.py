@@ -67,6 +67,7 @@ def _parsed(text: str) -> ast.Module | None:
 
 
 def _find_in(tree: ast.Module, text: str, code: CodeType) -> Found | None:
+    """The function in a file's syntax tree that compiles to this code, or None."""
     for statement in tree.body:
         if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
             continue
@@ -83,7 +84,7 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
 
 
 def _functions(node: ast.AST, class_name: str) -> Iterator[tuple[FunctionNode, str]]:
-    """Outer functions come before those inside them."""
+    """Each function in a tree, outer ones first, with the name of the innermost class around it."""
     if isinstance(node, FunctionNode):
         yield node, class_name
     for child in ast.iter_child_nodes(node):

@@ -81,7 +81,7 @@ def _through(bridge: _Bridge, function: Callable[..., Any], /, *args: Any, **kwa
     """Apply one of the interpreter's functions to what a bridge stands for, and give the result to the code."""
     run: _Run = object.__getattribute__(bridge, "_run")
     try:
-        with places.noting_refusals([]):  # those that the interpreter finds a way around
+        with places.noting_refusals([]):  # A refusal that the interpreter gets around must not count.
             return run.bridged(function(_unbridged(bridge), *_unbridged(args), **_unbridged(kwargs)))
     except UnsupportedError as error:
         places.placed(error)
@@ -93,7 +93,7 @@ def _all_items(value: Any) -> tuple[Any, ...]:
 
 
 def _unbridged(nest: Any) -> Any:
-    """What the interpreter has for values that the code gives."""
+    """The interpreter's values for a nest that the code gives, with each bridge replaced by what it stands for."""
 
     def unbridge(value: Any) -> Any:
         return object.__getattribute__(value, "_value") if type(value) is _Bridge else value
@@ -131,7 +131,7 @@ class _Run:
         self._containers: dict[int, Any] = {}  # the lists and dicts that the code has, and may change
 
     def bridged(self, value: Any) -> Any:
-        """What the code gets for one of the interpreter's values."""
+        """One of the interpreter's values as the code gets it: itself if Python can use it directly, else a bridge."""
         value = exports.static(value)
         kind = type_of(value)
         if issubclass(kind, tuple):
@@ -230,4 +230,5 @@ def _asks_identity(code: types.CodeType) -> bool:
 
 
 def _known_if_bool(value: Any) -> Any:
+    """The value, but a traced Python bool is made known, so that `is` can compare it with True or False."""
     return exports.as_key(value) if isinstance(value, Tracer) and operations.kind_of(value) is bool else value

@@ -34,14 +34,17 @@ from mlc.frontend.python.values import UNBOUND, Choice
 from mlc.frontend.tracing import places
 
 MAX_CALL_DEPTH = 2000
-_FRAMES_PER_CALL = 100  # of Python's, that the interpreter takes for one of the program's
+_FRAMES_PER_CALL = 100  # Python stack frames that the interpreter needs for one interpreted call
 _JUMPS: dict[type[ast.stmt], Exit] = {ast.Break: Exit.BREAK, ast.Continue: Exit.CONTINUE, Done: Exit.DONE}
 
 
 def run_function(
     definition: Definition, parent: Frame | Environment, values: Mapping[str, Any], *, is_own: bool
 ) -> Any:
-    """The result of a call with these parameters. What `is_own` is mlc's, and appears in no traceback."""
+    """Interpret a call with these parameter values, and give its result.
+
+    With `is_own`, the function is one of mlc's, and appears in no traceback.
+    """
     state = session()
     frame = Frame(definition, definition.locals, parent)
     for name, value in values.items():
@@ -117,6 +120,7 @@ def _computes(statement: ast.stmt) -> bool:
 
 @singledispatch
 def _execute(statement: ast.stmt, frame: Frame) -> None:
+    """Run a statement. This default takes the jumps and those that do nothing, and refuses any other."""
     if type(statement) in _JUMPS:
         frame.status.assign(_JUMPS[type(statement)])
     elif not isinstance(statement, ast.Pass | ast.Global | ast.Nonlocal):
@@ -261,6 +265,7 @@ def _function(statement: ast.FunctionDef, frame: Frame) -> None:
 
 @_execute.register
 def _class(statement: ast.ClassDef, frame: Frame) -> None:
+    """Define a class whose body has only methods, assignments and expressions. Any other is refused."""
     simple = (ast.FunctionDef, ast.Assign, ast.AnnAssign, ast.Expr, ast.Pass)
     if statement.keywords or not all(isinstance(each, simple) for each in statement.body):
         raise UnsupportedError("this class cannot be defined inside a jitted function", hint="Define it outside.")

@@ -51,6 +51,7 @@ class Same:
         return hash(self._key)
 
     def matches(self, value: Any) -> bool:
+        """Whether a value is this one, or one that Python could not tell from it."""
         return value is self.value or Same(value) == self
 
 
@@ -164,13 +165,13 @@ class Method:
 
 
 class Inlined:
-    """A jitted function. Called while tracing, it is the function that it wraps."""
+    """A jitted function. A call of it while tracing is a call of the function that it wraps."""
 
     def unwrapped(self) -> Callable[..., Any]:
         raise NotImplementedError
 
     def prepared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments as the function is to get them."""
+        """The arguments of a call, converted as the wrapped function is to get them."""
         raise NotImplementedError
 
 
@@ -208,5 +209,5 @@ class Drawing(Transient):
         raise NotImplementedError
 
     def take_back(self) -> None:
-        """Go on from where that code has left it."""
+        """Continue from the state in which the code that was lent NumPy's generator has left it."""
         raise NotImplementedError
