@@ -18,11 +18,16 @@ _Graph = TypeVar("_Graph", bound=Hashable)
 
 
 class Budget:
+    """Counts the constant bytes, the nodes and the nesting that reading one model has used, against their limits."""
+
     def __init__(self, source: Any, file: str) -> None:
         self._source = source
         self._file = file
         self._other_files: dict[Hashable, int] = {}
-        self._unpacked = self._folded = self._nodes = self._depth = 0
+        self._unpacked = 0  # bytes
+        self._folded = 0  # bytes
+        self._nodes = 0
+        self._depth = 0
 
     def add_file(self, identity: Hashable, size: int) -> None:
         """Count a file of external data as a part of the model."""
@@ -45,7 +50,7 @@ class Budget:
 
     @contextmanager
     def inside(self, nodes: int) -> Generator[None]:
-        """While tracing a graph or a function of so many nodes."""
+        """Charge for a graph or a function of so many nodes, and for one more level of nesting while it is traced."""
         self._nodes += nodes
         require_size(self._file, self._nodes, self._depth)
         self._depth += 1
@@ -129,7 +134,8 @@ def require_inlinable(file: str, main: _Graph, describe: Callable[[_Graph], tupl
 
     def total(graph: _Graph, depth: int) -> int:
         if graph not in totals:
-            totals[graph], (nodes, callees) = 0, describe(graph)
+            totals[graph] = 0  # so that a cycle ends here
+            nodes, callees = describe(graph)
             require_size(file, nodes, depth)
             totals[graph] = nodes + sum(total(callee, depth + 1) for callee in callees)
             require_size(file, totals[graph])

@@ -1,6 +1,7 @@
 """Loops and branches over what importers hold: values that may be known, and lists that may have no shape yet.
 
-Each takes and gives flat lists. Where a list turns out to need another form, the construct is traced again.
+Each takes and gives flat lists of values. A list's form is what is static of its elements' shapes. Where a list turns
+out to need another form, the construct is traced again.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,6 +44,10 @@ class _RetraceError(Exception):
 
 
 def _loop(init: Sequence[Any], build: Callable[[list[Any], Callable[..., Any]], Any]) -> list[Any]:
+    """Trace a loop until the forms of its carries also suit its body's results, and return its final carries.
+
+    `build` traces the loop once, given the initial carries and a wrapper that makes a body take and give tensors.
+    """
     forms = list(init)
 
     def iteration(body: Callable[..., Sequence[Any]]) -> Callable[..., Any]:
@@ -63,6 +68,10 @@ def _loop(init: Sequence[Any], build: Callable[[list[Any], Callable[..., Any]], 
 
 
 def _branch(arms: Sequence[Callable[[], Sequence[Any]]], build: Callable[[list[Any]], Any]) -> list[Any]:
+    """Trace a branch until the lists that all its arms give have the same forms, and return its results.
+
+    `build` traces the branch once, given arms that return tensors.
+    """
     seen: list[list[Any]] = []  # every result so far, of which only the forms matter
     agreed: list[list[Any]] = []  # the results of the arms in this attempt
 
@@ -96,6 +105,7 @@ def _forms(values: Sequence[Any]) -> list[Any]:
 
 
 def _joined(values: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """The values, with each list in a form that also suits its counterpart among the others."""
     if len(values) != len(others):
         raise ShapeError(f"control flow joins {len(values)} values with {len(others)}")
     pairs = list(zip(values, others, strict=True))
@@ -109,6 +119,7 @@ def _differ(values: Sequence[Any], others: Sequence[Any]) -> bool:
 
 
 def _pack(values: Sequence[Any]) -> list[Tracer | list[Tracer] | None]:
+    """The tensors that stand for each value in the front end's control flow. `_unpack` rebuilds the values."""
     return [x.parts if _is_list(x) else None if x is None else tensor(x) for x in values]
 
 

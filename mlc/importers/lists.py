@@ -34,7 +34,7 @@ class Stack:
 
     @staticmethod
     def reserve(length: Any, dtype: DType, element: Sequence[Any] | None = None) -> Stack:
-        """`element` has a size, traced or not, or None for each axis."""
+        """A list of `length` zero elements. `element` is their shape, if known, with None for an unknown size."""
         sizes = [0] if element is None else [0 if size is None else size for size in element]
         return Stack(fn.zeros((length, *sizes), dtype), element is not None)
 
@@ -63,7 +63,7 @@ class Stack:
         return Stack(ops.concat([self._rows_for(element.sizes, element.dtype), ops.expand(element, [0])], 0))
 
     def grown(self, length: Any) -> Stack:
-        """The list with zeros added, if it is shorter than this."""
+        """The list with zero elements appended until it has at least this length."""
         added = algebra.maximum(arguments.integer(length, "a list's length") - self.rows.sizes[0], ZERO)
         if added == ZERO:
             return self
@@ -80,7 +80,7 @@ class Stack:
             rows = cond(rows.size > 0, lambda: self.rows, lambda: ops.full(sizes, 0, dtype))
         return arguments.with_shape(rows, sizes, "a list and the element written to it")
 
-    # What `flow` needs.
+    # `flow` carries a list through control flow with the three members below.
 
     @property
     def parts(self) -> list[Tracer]:
@@ -157,6 +157,7 @@ class Ragged:
         return replace(self, table=fn.delete(self.table, index, axis=0))
 
     def _widened(self, pattern: Pattern) -> Ragged:
+        """This list with a pattern that also admits elements of the given one: itself, if its own does."""
         if self.pattern is None:
             return Ragged.empty(self.dtype, pattern)
         if len(pattern) != len(self.pattern):
@@ -168,7 +169,8 @@ class Ragged:
         """The elements joined along one of their axes, or stacked along a new one."""
         if self.pattern is None:
             raise UnsupportedError(_NO_SHAPE)
-        axis = arguments.axis(axis, len(self.pattern) + new_axis)
+        rank = len(self.pattern) + 1 if new_axis else len(self.pattern)
+        axis = arguments.axis(axis, rank)
         starts = self.table[:, 0]
         sizes = self.table[:, 1:]
         pattern = list(self.pattern)
@@ -195,7 +197,7 @@ class Ragged:
         offsets = (before * sizes[owner, axis][:, None] + within[:, None]) * ops.from_expr(inner) + after
         return self.flat[starts[owner][:, None] + offsets].reshape((*shape[:axis], owner.shape[0], *shape[axis + 1 :]))
 
-    # What `flow` needs.
+    # `flow` carries a list through control flow with the three members below.
 
     @property
     def parts(self) -> list[Tracer]:

@@ -19,9 +19,9 @@ _MAX_LISTED = 20
 def unknown_name(file: str, what: str, name: str, known: Iterable[str]) -> DomainError:
     """The error for an input or an output that the model lacks, which shows those that it has."""
     names = [printable(other) for other in known]
-    listed = ", ".join(names[:_MAX_LISTED]) + (
-        f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    )
+    listed = ", ".join(names[:_MAX_LISTED])
+    if len(names) > _MAX_LISTED:
+        listed += f" and {len(names) - _MAX_LISTED} more"
     return DomainError(f"{file} has no {what} named {name!r}: its {what}s are {listed or 'none'}")
 
 
@@ -38,6 +38,7 @@ def input_types(file: str, declared: Mapping[str, Spec], inputs: Inputs) -> dict
 
 
 def _narrows(spec: Spec, declared: Spec) -> bool:
+    """Whether a spec has the declared dtype, rank and static sizes, so differs only where a size is dynamic."""
     if (spec.dtype, len(spec.shape)) != (declared.dtype, len(declared.shape)):
         return False
     return all(

@@ -22,7 +22,7 @@ Formula: TypeAlias = (
 
 
 def without_context(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """A function as a rule, whose first argument is the operator that is being imported."""
+    """Make a rule of a function. The rule drops its first argument, the operator that is being imported."""
 
     def rule(_: object, *operands: Any) -> _Result:
         return function(*operands)
@@ -61,7 +61,10 @@ class Registry(dict[str, _Rule], Generic[_Rule]):
             raise self._refusal(file, [_with_users(operator, names) for operator, names in sorted(users.items())])
 
     def require_at(self, file: str, nodes: Iterable[tuple[str, Place]]) -> None:
-        """Like `require`, for a format whose nodes have places instead of names. The error has the first such place."""
+        """Refuse, in one error at the first one's place, every operator that has no rule.
+
+        This is `require` for a format whose nodes have places instead of names.
+        """
         missing = [(operator, place) for operator, place in nodes if operator not in self]
         if missing:
             raise self._refusal(file, sorted({printable(operator) for operator, _ in missing}), missing[0][1])

@@ -26,7 +26,7 @@ from mlc.importers import budget
 MAX_SYMBOLIC = 64  # elements
 _MAX_FOLDED_GROWTH = 1024  # elements that a folded result may have beyond those of its operands
 _MAX_TEMPORARY = 1 << 20  # elements that a value on the way to it may have
-_MAX_TEMPORARY_GROWTH = 16  # or else this many times its limit
+_MAX_TEMPORARY_GROWTH = 16  # such a value may also be this many times as large as the result may be
 _MAX_FOLDING_STEPS = 20_000
 
 
@@ -74,7 +74,7 @@ def tensor(value: Any) -> Tracer:
 
 
 def known(value: Any, what: str) -> Array:
-    """The elements of a value that decides a rank, an axis or the like."""
+    """The elements of a value that must be a constant, because it decides a rank, an axis or the like."""
     if not is_known(value):
         error = NotConstantError(f"{what} must be a constant, but is known only when the model runs")
         error.inputs = inputs_behind(tensor(value))
@@ -83,12 +83,19 @@ def known(value: Any, what: str) -> Array:
 
 
 def symbolic(items: Any, dtype: DType = I64) -> Array | Symbolic:
-    """A tensor of ints, expressions or traced integer scalars: one of them, a flat list, or an array of objects."""
+    """An integer tensor of these items, which is a NumPy array if all of them are constant.
+
+    An item is an int, an expression or a traced scalar. `items` is one of them, a flat list, or an array of objects.
+    """
     if isinstance(items, np.ndarray):
         shape = cast(Array, items).shape
         flat = list(cast(Array, items).flat)
+    elif isinstance(items, list | tuple):
+        shape = (-1,)
+        flat = list(cast(Any, items))
     else:
-        shape, flat = ((-1,), list(cast(Any, items))) if isinstance(items, list | tuple) else ((), [items])
+        shape = ()
+        flat = [items]
     exprs = [_expr(item) for item in flat]
     if all(e.value is not None for e in exprs):
         return np.array([e.value for e in exprs], I64).astype(dtype).reshape(shape)
@@ -105,7 +112,8 @@ def expressions(value: Value) -> Array:
         return value.exprs
     if not is_integer(value.dtype):
         raise ArgumentError(f"sizes, axes and bounds must be integers, not {value.dtype}")
-    if isinstance(value.size, int) and value.size > (most := MAX_LISTED if isinstance(value, Tracer) else MAX_OPS):
+    most = MAX_LISTED if isinstance(value, Tracer) else MAX_OPS
+    if isinstance(value.size, int) and value.size > most:
         raise ShapeError(f"a list of sizes, axes or bounds has at most {most:,} elements, not {value.size:,}")
     if not isinstance(value, Tracer):
         return _objects([algebra.expr(int(item)) for item in np.ravel(value)]).reshape(value.shape)
@@ -130,12 +138,12 @@ def is_symbolic(values: Sequence[Any]) -> bool:
 
 
 def moved(function: Callable[..., Any], *values: Value) -> Array | Symbolic:
-    """A NumPy function that only moves elements, such as take or concatenate, on values that are `is_symbolic`."""
+    """Apply a NumPy function that only moves elements, such as take, to values that are `is_symbolic`."""
     return symbolic(function(*map(expressions, values)), values[0].dtype)
 
 
 def mapped(function: Callable[..., Expr | int], *values: Value, dtype: DType | None = None) -> Array | Symbolic:
-    """A function of expressions, element by element, on values that are `is_symbolic` and that broadcast."""
+    """Apply a function of expressions, element by element, to values that are `is_symbolic` and that broadcast."""
     operands = np.broadcast_arrays(*map(expressions, values))
     results = [function(*items) for items in zip(*(operand.flat for operand in operands), strict=True)]
     return symbolic(_objects(results).reshape(operands[0].shape), values[0].dtype if dtype is None else dtype)

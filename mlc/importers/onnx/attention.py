@@ -14,7 +14,7 @@ from mlc.importers.onnx.node import Node, dtype_of, rule
 
 
 def _heads(node: Node, x: Tracer, attribute: str) -> Tracer:
-    """[batch, head, position, feature], from that or from [batch, position, head * feature]."""
+    """An operand as [batch, head, position, feature]. One of rank 3 is split into as many heads as `attribute` says."""
     if arguments.require_rank(x, "Attention", 3, 4).ndim == 4:
         node.ignore(attribute)  # the shape says it
         return x
@@ -22,12 +22,16 @@ def _heads(node: Node, x: Tracer, attribute: str) -> Tracer:
 
 
 def _bias(node: Node, scores: Tracer, mask: Tracer | None, offset: Any, lengths: Tracer | None) -> Tracer | None:
-    """What is added to the scores, which is -inf for a key that a query may not see. `offset` is the first query's."""
+    """What is added to the scores, which is -inf for a key that a query may not see.
+
+    `offset` is the position of the first query among the keys.
+    """
     queries, keys = scores.shape[2:]
     zero = fn.zeros((), scores.dtype)
     key = fn.arange(keys)
     ahead = key - (fn.arange(queries)[:, None] + offset)
-    left, right = node.integer("left_window_size", -1), node.integer("right_window_size", -1)
+    left = node.integer("left_window_size", -1)
+    right = node.integer("right_window_size", -1)
     if min(left, right) < -1:
         raise DomainError(f"the size of a window cannot be {min(left, right)}")
     right = 0 if node.integer("is_causal", 0) else right
@@ -52,7 +56,10 @@ def attention(
     past_value: Tracer | None = None,
     lengths: Tracer | None = None,
 ) -> tuple[Tracer, ...]:
-    """Every step is in the query's dtype, the softmax too unless `softmax_precision` says otherwise."""
+    """The result, the keys and the values with their past, and the stage of the scores that the node asks for.
+
+    Every step is in the query's dtype, the softmax too unless `softmax_precision` says otherwise.
+    """
     q = _heads(node, query, "q_num_heads")
     k = _heads(node, key, "kv_num_heads")
     v = _heads(node, value, "kv_num_heads")
@@ -64,7 +71,8 @@ def attention(
     elif past_key is not None or past_value is not None:
         raise DomainError("past_key and past_value go together, and not with nonpad_kv_seqlen")
     elif lengths is not None:
-        offset = (lengths := lengths.reshape(-1, 1, 1, 1)) - q.shape[2]
+        lengths = lengths.reshape(-1, 1, 1, 1)
+        offset = lengths - q.shape[2]
     scale = node.real("scale") if "scale" in node else q.shape[3] ** -0.5
     if is_half(q.dtype):
         root = fn.asarray(abs(scale) ** 0.5, q.dtype)  # applied to both operands, so that float16 does not overflow
@@ -82,4 +90,5 @@ def attention(
     y = heads.mixed(weights, v).astype(q.dtype)
     if query.ndim == 3:
         y = heads.joined(y)
-    return y, k, v, dict(enumerate([raw, capped, biased, weights]))[node.integer("qk_matmul_output_mode", 0)]
+    stages = dict(enumerate([raw, capped, biased, weights]))
+    return y, k, v, stages[node.integer("qk_matmul_output_mode", 0)]

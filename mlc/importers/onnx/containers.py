@@ -58,11 +58,15 @@ def ragged(items: List) -> Ragged:
 
 
 def _static_position(items: List, position: Any, slack: int = 0) -> int | None:
-    """A position from the front, if both it and the length are static. One out of range raises only if reached."""
+    """A position counted from the front, or None unless both it and the length are static.
+
+    It may lie `slack` places past the last element. One that is out of range raises, except inside control flow, where
+    it may never be reached and so gives None.
+    """
     if not isinstance(items, Items) or not isinstance(position, int):
         return None
     if -items.length <= position < items.length + slack:
-        return position + items.length * (position < 0)
+        return position + items.length if position < 0 else position
     if current().is_nested:
         return None
     raise BoundsError(f"position {position} is out of range for a sequence of length {items.length}")
@@ -126,7 +130,10 @@ def concatenate(node: Node, items: Any) -> Tracer:
 
 @rule("SplitToSequence", values=[1], folds=False)
 def split(node: Node, x: Tracer, sizes: Value | None = None) -> List:
-    """`sizes` has that of each piece, or is a scalar for all of them but a shorter last one."""
+    """Cut an axis into a sequence of pieces, which by default have one element each.
+
+    `sizes` has the size of each piece, or is a scalar for all of them but a shorter last one.
+    """
     axis = arguments.axis(node.integer("axis", 0), x.ndim)
     keeps = node.integer("keepdims", 1)  # it counts only without the sizes
     before = [slice(None)] * axis
@@ -149,6 +156,7 @@ def split(node: Node, x: Tracer, sizes: Value | None = None) -> List:
 
 
 def _collected(count: Any, dtype: DType, element: Callable[[Any], Tracer]) -> List:
+    """The sequence of `element(k)` for each k below `count`. It is unrolled if the count is static and small."""
     if isinstance(count, int) and count <= _MAX_UNROLLED:
         return Items(tuple(map(element, range(count))), dtype)
     return flow.fori_loop(0, count, lambda k, lists: [lists[0].insert(element(k))], [Ragged.empty(dtype)])[0]
@@ -156,6 +164,7 @@ def _collected(count: Any, dtype: DType, element: Callable[[Any], Tracer]) -> Li
 
 @rule("SequenceMap", values=ALL)
 def map_(node: Node, first: Any, *others: Any) -> list[List]:
+    """Apply the body at each position of the sequences. An operand that is no sequence is passed whole each time."""
     body = node.graph("body")
     count = as_list(first).length
     operands = [first, *others]
@@ -176,7 +185,7 @@ def map_(node: Node, first: Any, *others: Any) -> list[List]:
 
 
 def _stand_in(declared: Declared) -> Any:
-    """A value of the type, if enough is known of it."""
+    """A placeholder of this type for an empty optional to hold, or None if too little of the type is known."""
     if declared.containers == ("sequence",):
         return Items((), dtype_of(declared.code, "the optional"))
     if declared.containers or declared.shape is None:
@@ -221,4 +230,5 @@ def packed(held: list[Any]) -> list[Any]:
 
 
 def unpacked(flat: list[Any]) -> list[Any]:
+    """The values that `packed` turned into this list."""
     return [x if flag is None else Maybe(flag, x) for flag, x in zip(flat[::2], flat[1::2], strict=True)]

@@ -27,12 +27,14 @@ _FIRST_CAPACITY = 16  # rows of a scan output whose length is not known beforeha
 
 
 def _truth(flag: Any) -> Tracer:
+    """A condition as a traced bool scalar."""
     if (x := as_tensor(flag, "the condition")).dtype != BOOL:
         raise ArgumentError(f"the condition must be a bool, not {x.dtype}")
     return ops.reshape(x, ())
 
 
 def _is_true(flag: Any) -> bool:
+    """Whether a condition is known at import time to be true."""
     return values.is_known(flag) and flag.dtype == BOOL and flag.size == 1 and bool(flag)
 
 
@@ -42,6 +44,10 @@ class _RanksDifferError(Exception):
 
 @rule("If", values=ALL, folds=False)
 def branch(node: Node, flag: Value) -> list[Any]:
+    """Trace both branches, or only one if the condition is known.
+
+    If their results differ in rank, it guesses the condition, traces that branch, and checks the guess at run time.
+    """
     arms = {True: node.graph("then_branch"), False: node.graph("else_branch")}
     if values.is_known(flag) and flag.size == 1:
         return arms[bool(flag)]()
@@ -67,7 +73,7 @@ def branch(node: Node, flag: Value) -> list[Any]:
 
 
 def _for_large_sizes(flag: Value) -> bool:
-    """What a condition that decides a rank is if the sizes are large. It must depend on sizes alone."""
+    """The value that a condition has when the dynamic sizes are large. It must depend on sizes alone."""
     if isinstance(flag, Symbolic):
         condition: Expr = flag.exprs.item()
         return bool(condition.substitute(lambda var: algebra.expr(MAX_SIZE)).value)
@@ -90,16 +96,20 @@ class _Loop:
     is_counted: bool  # there is a trip count, and the body never ends the loop early
 
     def counted(self, trip_count: Any) -> list[Any]:
+        """The results of the loop, traced as a for loop of this many iterations."""
+
         def iteration(counter: Any, state: list[Any]) -> list[Any]:
-            return self._trip(counter, state)[1:]
+            return self._iterate(counter, state)[1:]
 
         return self._results(flow.fori_loop(0, trip_count, iteration, self._start(trip_count)), None)
 
     def conditional(self, limit: Any, flag: Tracer) -> list[Any]:
+        """The results of the loop, traced as a while loop that starts if `flag` and stops at `limit` at the latest."""
+
         def iteration(state: list[Any]) -> list[Any]:
             counter, _, *rest = state
             rest = [_with_room(x, counter) if isinstance(x, Stack) else x for x in rest]
-            proceeds, *rest = self._trip(counter, rest)
+            proceeds, *rest = self._iterate(counter, rest)
             return [counter + 1, _truth(proceeds), *rest]
 
         def test(state: list[Any]) -> Tracer:
@@ -111,14 +121,16 @@ class _Loop:
     def _start(self, capacity: Any) -> list[Any]:
         return [*packed(self.carries), *(Stack.reserve(capacity, dtype) for dtype in self.dtypes)]
 
-    def _trip(self, counter: Any, state: list[Any]) -> list[Any]:
-        """The condition for another iteration, then the next state."""
+    def _iterate(self, counter: Any, state: list[Any]) -> list[Any]:
+        """Trace one iteration, and return the condition for another, followed by the next state.
+
+        It raises `_MisjudgedError` if the body contradicts what is assumed of it.
+        """
         count = len(self.carries)
         declared = [*self.body.inputs, Declared(), Declared()]
         number = values.symbolic([counter] if declared[0].shape else counter)
-        proceeds, *results = self.body(
-            number, np.ones([1] if declared[1].shape else [], BOOL), *unpacked(state[: 2 * count]), iteration=counter
-        )
+        condition = np.ones([1] if declared[1].shape else [], BOOL)
+        proceeds, *results = self.body(number, condition, *unpacked(state[: 2 * count]), iteration=counter)
         rows = [as_tensor(y, "a scan output") for y in results[count:]]
         found = replace(self, dtypes=[y.dtype for y in rows], is_counted=self.is_counted and _is_true(proceeds))
         if (found.dtypes, found.is_counted) != (self.dtypes, self.is_counted):
@@ -135,7 +147,7 @@ class _Loop:
 
 
 def _with_row(stack: Stack, position: Tracer, row: Tracer) -> Stack:
-    """The first iteration decides the sizes of a row, even if it has no elements."""
+    """The stack with a row written at this position. The first row, even an empty one, decides the sizes of all."""
     for held, given in zip(stack.rows.sizes[1:] if stack.is_shaped else (), row.sizes, strict=False):
         if held != given:
             fits = (position == 0) | (ops.from_expr(held) == ops.from_expr(given))
@@ -144,7 +156,7 @@ def _with_row(stack: Stack, position: Tracer, row: Tracer) -> Stack:
 
 
 def _with_room(stack: Stack, position: Tracer) -> Stack:
-    """The capacity doubles, so that a loop copies each row twice at most."""
+    """The stack, grown if it has no row at this position. Its capacity doubles, so few rows are copied."""
     return flow.cond(position < stack.length, lambda: [stack], lambda: [stack.grown(2 * position + _FIRST_CAPACITY)])[0]
 
 
@@ -155,11 +167,13 @@ def loop(node: Node, limit: Value | None = None, flag: Value | None = None, *car
         raise DomainError(f"Loop's body has {len(body.outputs)} outputs for a condition and {len(carries)} carries")
     trip_count = INT_MAX if limit is None else scalar_integer(limit)
     starts = np.array(True) if flag is None else flag
-    plan = _Loop(
-        body, list(carries), [F32] * scanned, is_counted=not isinstance(trip_count, int) or trip_count <= MAX_SIZE
-    )
-    if scanned:  # a rehearsal, so that no stack is left behind that was reserved for a limit and not for a count
-        rehearsal = Scope(trace := current())
+    may_be_counted = not isinstance(trip_count, int) or trip_count <= MAX_SIZE
+    plan = _Loop(body, list(carries), [F32] * scanned, is_counted=may_be_counted)
+    if scanned:
+        # A trace that is thrown away settles the assumptions first. Otherwise a wrong one would leave behind a stack
+        # that was reserved for a limit and not for a count.
+        trace = current()
+        rehearsal = Scope(trace)
         try:
             with trace.inside(rehearsal):
                 plan = _traced(plan, trip_count, starts)[0]
@@ -169,7 +183,7 @@ def loop(node: Node, limit: Value | None = None, flag: Value | None = None, *car
 
 
 def _traced(plan: _Loop, trip_count: Any, starts: Value) -> tuple[_Loop, list[Any]]:
-    """The assumptions that hold, and the loop's results."""
+    """Trace the loop, again each time an assumption proves wrong. Return the assumptions that hold, and the results."""
     while True:
         try:
             if plan.is_counted:
@@ -180,6 +194,7 @@ def _traced(plan: _Loop, trip_count: Any, starts: Value) -> tuple[_Loop, list[An
 
 
 def _trip_count(limit: Any, starts: Value) -> Any:
+    """The iterations of a counted loop: the limit, or 0 if that is negative or the first condition is false."""
     count = arguments.integer(limit if _is_true(starts) else fn.where(_truth(starts), limit, 0), "the trip count")
     return scalar_integer(values.symbolic(algebra.maximum(count, 0)))
 
@@ -188,13 +203,15 @@ def _trip_count(limit: Any, starts: Value) -> Any:
 def scan(node: Node, *operands: Tracer) -> list[Tracer]:
     if node.opset < 9:
         raise UnsupportedError("Scan as opset 8 defines it is not supported")
-    body, scanned = node.graph("body"), node.integer("num_scan_inputs")
-    if not 0 <= (count := len(operands) - scanned) <= min(len(operands) - 1, len(body.outputs)):
+    body = node.graph("body")
+    scanned = node.integer("num_scan_inputs")
+    count = len(operands) - scanned  # the number of carries
+    if not 0 <= count <= min(len(operands) - 1, len(body.outputs)):
         raise DomainError(f"num_scan_inputs={scanned} does not fit Scan's inputs and its body's outputs")
 
     def iteration(state: list[Tracer], rows: list[Tracer]) -> tuple[list[Tracer], list[Tracer]]:
-        iteration = rows[scanned] if body.is_random else None
-        results = [as_tensor(y, "an output of the body") for y in body(*state, *rows[:scanned], iteration=iteration)]
+        counter = rows[scanned] if body.is_random else None
+        results = [as_tensor(y, "an output of the body") for y in body(*state, *rows[:scanned], iteration=counter)]
         return results[:count], results[count:]
 
     xs = [fn.moveaxis(x, axis, 0)[::step] for x, axis, step in _layouts(node, "input", operands[count:])]

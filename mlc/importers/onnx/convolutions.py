@@ -24,7 +24,7 @@ _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 def auto_pad(node: Node) -> str:
     mode = node.choice("auto_pad", *_AUTO_PADS) if node.text("auto_pad", "") else "NOTSET"
     if mode != "NOTSET":
-        node.ignore("pads")  # which it replaces
+        node.ignore("pads")  # auto_pad replaces them
     return mode
 
 
@@ -35,6 +35,7 @@ def _per_axis(node: Node, name: str, count: int, default: int) -> list[int]:
 
 
 def steps_of(node: Node, rank: int) -> dict[str, Any]:
+    """The stride and the dilation of each spatial axis, as keyword arguments for the front end."""
     return {"stride": _per_axis(node, "strides", rank, 1), "dilation": _per_axis(node, "dilations", rank, 1)}
 
 
@@ -59,7 +60,9 @@ def layout(node: Node, x: Tracer, kernel: Sequence[Any]) -> dict[str, Any]:
     if mode == "SAME_LOWER":
         slides = windows.laid_out(x, arguments.shape(kernel), padding="same", **steps)
         return {**steps, "padding": [integers(symbolic([slide.high, slide.low])) for slide in slides]}
-    return {**steps, "padding": pads_of(node, rank) if mode == "NOTSET" else "valid" if mode == "VALID" else "same"}
+    if mode == "NOTSET":
+        return {**steps, "padding": pads_of(node, rank)}
+    return {**steps, "padding": "valid" if mode == "VALID" else "same"}
 
 
 def without_spare_elements(node: Node, x: Tracer, slides: Sequence[Slide], bias: int) -> Tracer:
@@ -92,7 +95,7 @@ def kernel_of(node: Node, w: Tracer) -> Sequence[Any]:
 
 
 def per_channel(vector: Tracer, rank: int) -> Tracer:
-    """A vector that broadcasts along axis 1."""
+    """A vector, expanded so that it broadcasts along axis 1 of an array of this rank."""
     return ops.expand(arguments.require_rank(vector, "a parameter per channel", 1, 1), range(1, rank - 1))
 
 
@@ -164,7 +167,10 @@ def flat_positions(sizes: Sequence[Expr]) -> Tracer:
 
 @rule("Col2Im", values=[1, 2])
 def col2im(node: Node, columns: Tracer, image_shape: Value, block_shape: Value) -> Tracer:
-    """Adds each element to the pixel that it would be read from, and those of the padding to a spare one."""
+    """Put columns of patches back into an image, by adding each element to the pixel that it would be read from.
+
+    Elements of the padding are added to a spare pixel, which is dropped.
+    """
     image = arguments.shape(integers(image_shape))
     block = integers(block_shape)
     pixels = algebra.product(image)

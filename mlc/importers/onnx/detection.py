@@ -49,13 +49,17 @@ def non_max_suppression(
 
 
 def _regions(rois: Tracer, columns: int) -> Tracer:
+    """The regions of interest as [region, column] in at least float32, checked to have so many columns."""
     count = arguments.require_rank(rois, "the regions", 2, 2).shape[0]
     return at_least_float32(arguments.with_shape(rois, arguments.shape([count, columns]), "the regions and their form"))
 
 
 @rule("RoiAlign")
 def roi_align(node: Node, x: Tracer, rois: Tracer, batch_indices: Tracer) -> Tracer:
-    """Samples each region as [channel, row of bins, column of bins, row in the bin, column in the bin]."""
+    """Pool each region into a grid of bins, from bilinear samples within each bin.
+
+    A region's samples are [channel, row of bins, column of bins, row in the bin, column in the bin].
+    """
     bins = [windows.positive(node.integer(name, 1), name) for name in ("output_height", "output_width")]
     choices = ("half_pixel", "output_half_pixel")
     is_centred = node.opset >= 16 and node.choice("coordinate_transformation_mode", *choices) == "half_pixel"
@@ -64,7 +68,9 @@ def roi_align(node: Node, x: Tracer, rois: Tracer, batch_indices: Tracer) -> Tra
     channels = ops.expand(fn.arange(arguments.require_rank(x, "RoiAlign", 4, 4).shape[1]), range(1, 5))
 
     def pooled(box: Tracer, image: Tracer) -> Tracer:
-        box, taps, is_empty = box * node.real("spatial_scale", 1.0) - 0.5 * is_centred, list[Taps](), False
+        box = box * node.real("spatial_scale", 1.0) - (0.5 if is_centred else 0.0)
+        taps: list[Taps] = []
+        is_empty = False
         for axis, (count, size) in enumerate(zip(bins, x.shape[2:], strict=True)):
             start = box[1 - axis]
             extent = box[3 - axis] - box[1 - axis]
@@ -90,6 +96,7 @@ def roi_align(node: Node, x: Tracer, rois: Tracer, batch_indices: Tracer) -> Tra
 
 @rule("MaxRoiPool")
 def max_roi_pool(node: Node, x: Tracer, rois: Tracer) -> Tracer:
+    """The maximum of each bin of each region, or 0 for a bin without pixels."""
     lowest = lowest_maximum(x.dtype)
     bins = [windows.positive(count, "pooled_shape") for count in node.integers("pooled_shape")]
 
@@ -98,7 +105,8 @@ def max_roi_pool(node: Node, x: Tracer, rois: Tracer) -> Tracer:
         box = fn.trunc(scaled + fn.copysign(0.5, scaled))
         planes = x[roi[0].astype(I64)]
         has_pixels = fn.asarray(True)
-        for axis, (count, size) in enumerate(zip(bins, x.shape[2:], strict=True)):  # each takes axis 1, and adds a last
+        # Each iteration reduces axis 1 of the planes, and appends an axis of bins.
+        for axis, (count, size) in enumerate(zip(bins, x.shape[2:], strict=True)):
             side = fn.maximum(box[3 - axis] - box[1 - axis] + 1, 1) / count
             edges = fn.arange(count + 1, dtype=box.dtype) * side
             offsets = fn.arange(size)[:, None] - box[1 - axis]

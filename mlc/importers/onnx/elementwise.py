@@ -86,20 +86,24 @@ def arithmetic(node: Node, *operands: Value) -> Value:
 
 
 def _divides_sizes(a: Value, b: Value) -> bool:
+    """Whether a / b can stay in the algebra: both are made of sizes, and b is provably not negative."""
     return are_sizes([a, b]) and all(algebra.proves_le(0, e) for e in values.expressions(b).flat)
 
 
 def _truncated(a: Expr, b: Expr) -> Expr:
+    """The quotient rounded towards zero, for a positive b."""
     return (a + algebra.less(a, 0) * (b - 1)) // b
 
 
 @rule("Div", values=ALL)
 def divide(node: Node, a: Value, b: Value) -> Value:
-    """Integers round towards zero."""
+    """Division, which for integers rounds towards zero."""
     if _divides_sizes(a, b):
         return values.mapped(_truncated, a, b)
     x, y = _tensors([a, b])
-    return x / y if is_float(x.dtype) else x // y if is_unsigned(x.dtype) else (x - fn.fmod(x, y)) // y
+    if is_float(x.dtype):
+        return x / y
+    return x // y if is_unsigned(x.dtype) else (x - fn.fmod(x, y)) // y
 
 
 @rule("Mod", values=ALL)
@@ -111,7 +115,7 @@ def modulo(node: Node, a: Value, b: Value) -> Value:
 
 @rule("Pow", values=[1])
 def power(node: Node, x: Tracer, exponent: Value) -> Tracer:
-    """The result has the dtype of the base."""
+    """The base raised to the exponent, in the dtype of the base."""
     if is_float(x.dtype) and is_known(exponent) and exponent.size == 1 and exponent.ndim <= x.ndim:
         number = float(np.asarray(exponent).item())
         is_root = number == 0.5  # which NumPy takes for sqrt, and so differs from C's pow at -inf
@@ -130,7 +134,7 @@ def total(node: Node, *operands: Tracer) -> Tracer:
 
 @rule("BitShift")
 def shift(node: Node, x: Tracer, y: Tracer) -> Tracer:
-    node.text("direction")
+    node.text("direction")  # raises if it is missing, where `choice` would take a default
     return x << y if node.choice("direction", "LEFT", "RIGHT") == "LEFT" else x >> y
 
 
@@ -158,7 +162,10 @@ def _chosen(flag: Expr, a: Expr, b: Expr) -> Expr:
 
 @rule("Clip")
 def clip(node: Node, x: Tracer, low: Any = None, high: Any = None) -> Tracer:
-    """A bound that is left out is the dtype's greatest finite number, and one that is NaN clips nothing."""
+    """Clip x to bounds that are operands or attributes.
+
+    A bound that is left out is the dtype's least or greatest finite number, and one that is NaN clips nothing.
+    """
     limits = finfo(F32 if node.opset < 11 else x.dtype) if is_float(x.dtype) else None
     lowest, highest = dtypes.limits(x.dtype) if limits is None else (float(limits.min), float(limits.max))
     low = ops.scalar(node.real("min", lowest), x.dtype) if low is None else ops.reshape(low, ())
@@ -170,6 +177,7 @@ def clip(node: Node, x: Tracer, low: Any = None, high: Any = None) -> Tracer:
 
 
 def converted(x: Value, dtype: DType) -> Value:
+    """A value cast to a dtype. A constant is folded, and sizes stay symbolic if the dtype holds them."""
     if isinstance(x, Symbolic) and (dtype in (x.dtype, I64) or (dtype == I32 and are_sizes([x]))):
         return Symbolic(x.exprs, dtype)
     if is_known(x) and family(x.dtype) == "V":  # a float or an integer that NumPy lacks
@@ -215,7 +223,8 @@ def gelu(x: Tracer, *, by_tanh: bool) -> Tracer:
 
 
 def _selu(node: Node, x: Tracer) -> Tracer:
-    alpha, gamma = node.real("alpha", 1.6732631921768188), node.real("gamma", 1.0507010221481323)
+    alpha = node.real("alpha", 1.6732631921768188)
+    gamma = node.real("gamma", 1.0507010221481323)
     return gamma * fn.where(x > 0, x, alpha * fn.expm1(x))
 
 

@@ -27,10 +27,12 @@ def instantiate(function: FunctionProto, call: Step, file: str) -> Graph:
 
 
 def _bind(nodes: Iterable[NodeProto], actual: Mapping[str, AttributeProto]) -> None:
+    """Give each attribute that refers to one of the function's its actual value, or drop it if there is none."""
     for node in nodes:
         for position in reversed(range(len(node.attribute))):
             attribute = node.attribute[position]
-            name, reference = attribute.name, attribute.ref_attr_name
+            name = attribute.name
+            reference = attribute.ref_attr_name
             if not reference:
                 _bind(attribute.g.node, actual)
             elif reference in actual:

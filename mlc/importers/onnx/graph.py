@@ -19,7 +19,7 @@ def operator_name(domain: str, name: str) -> str:
 
 
 class Step:
-    """A node, with its subgraphs."""
+    """A node, with its rule, its subgraphs, and the names of the values that it or those subgraphs need."""
 
     def __init__(self, proto: NodeProto, file: str) -> None:
         self.proto = proto
@@ -72,16 +72,21 @@ class Graph:
         return producers
 
     def _fused(self, step: Step, producers: Mapping[str, Step]) -> Step:
-        """Log(ReduceSum(Exp(x))) is one step, so that the sum does not round its small terms away."""
+        """One step for Log(ReduceSum(Exp(x))) if this step ends such a chain, and else the step itself.
+
+        The fused step keeps the sum from rounding its small terms away.
+        """
+        if step.operator != "Log":
+            return step
         chain = [step]
-        for operator in ("ReduceSum", "Exp") if step.operator == "Log" else ():
+        for operator in ("ReduceSum", "Exp"):
             source = producers.get(next(iter(chain[-1].proto.input), ""))
             if source is None or source.operator != operator or len(source.proto.output) != 1:
                 return step
             chain.append(source)
-        if len(chain) == 1 or any(len(s.proto.input) != 1 or len(s.proto.output) != 1 for s in chain[::2]):
+        log, total, exp = (link.proto for link in chain)
+        if any(len(node.input) != 1 or len(node.output) != 1 for node in (log, exp)):
             return step
-        total, exp = chain[1].proto, chain[2].proto
         inputs = [*exp.input, *total.input[1:]]
         name = step.proto.name
         fused = Step(
@@ -104,7 +109,7 @@ class Graph:
         done: dict[Step, None] = {}
         for first in producers.values():
             path = {first: iter(first.needs)} if first in needed and first not in done else {}
-            while path:  # not by recursion, because a chain of nodes can be very long
+            while path:  # the depth-first search keeps its own stack, because a chain of nodes can be very long
                 step = next(reversed(path))
                 source = next((s for name in path[step] if (s := producers.get(name)) and s not in done), None)
                 if source is None:

@@ -24,6 +24,8 @@ Misfits: TypeAlias = Mapping[str, int]
 
 
 class Question(NamedTuple):
+    """Something that a rule has to guess, identified so that another trace can reverse the answer."""
+
     step: Step | None  # the step of the main graph inside which it is asked
     identity: Hashable
 
@@ -62,12 +64,15 @@ class Guesses:
 
 @dataclass(frozen=True)
 class _Attempt:
+    """One trace of the model: its guesses, and the module or the error that came of them."""
+
     guesses: Guesses
     result: Module | Error
     misfits: Misfits  # of the outputs, or else of the values that could not be traced
 
     @property
     def progress(self) -> tuple[bool, int]:
+        """A key by which the better attempt is greater: a module that fits closer, or an error that comes later."""
         if isinstance(self.result, Error):
             return False, self.guesses.steps_begun
         return True, -sum(self.misfits.values())

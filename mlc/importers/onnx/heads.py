@@ -33,7 +33,10 @@ def scores(query: Tracer, key: Tracer) -> Tracer:
 
 
 def softmax(logits: Tracer, sink: Tracer | None = None) -> Tracer:
-    """Along the keys, of which there may be none. A sink is one more logit for each row, which has no value."""
+    """The softmax along the keys, of which there may be none.
+
+    A sink is one more logit for each row, which takes its share of the weight but has no value.
+    """
     largest = fn.max(logits, -1, keepdims=True, initial=-math.inf)
     if sink is not None:
         largest = fn.maximum(largest, sink)
@@ -43,6 +46,7 @@ def softmax(logits: Tracer, sink: Tracer | None = None) -> Tracer:
 
 
 def mixed(weights: Tracer, value: Tracer) -> Tracer:
+    """For each query, the sum of the values by its weights."""
     return weights @ repeated(value, weights.sizes[1])
 
 
@@ -51,13 +55,14 @@ def rotated(x: Tracer, cos: Tracer, sin: Tracer, *, interleaved: bool) -> Tracer
 
     A pair is two neighbours if `interleaved`, and else has one feature in each half of those that turn.
     """
-    pairs, features = cos.sizes[-1], x.sizes[-1]
+    pairs = cos.sizes[-1]
+    features = x.sizes[-1]
     turning = ops.narrow(x, 3, 0, 2 * pairs)
-    axis = 4 if interleaved else 3  # that tells the two of a pair apart
+    axis = 4 if interleaved else 3  # this axis tells the two features of a pair apart
     both = ops.reshape(turning, (*x.sizes[:3], *((pairs, 2) if interleaved else (2, pairs))))
     cos, sin = (ops.expand(table, [1, axis]) for table in (cos, sin))
     other = ops.narrow(both, axis, 1, 2, -1) * sin
     turned = ops.reshape(both * cos + fn.where(ops.iota(both.sizes, axis) == 0, -other, other), turning.sizes)
-    return (
-        turned if 2 * pairs == features else ops.concat([turned, ops.narrow(x, 3, 2 * pairs, features - 2 * pairs)], 3)
-    )
+    if 2 * pairs == features:
+        return turned
+    return ops.concat([turned, ops.narrow(x, 3, 2 * pairs, features - 2 * pairs)], 3)

@@ -40,10 +40,11 @@ class Model:
     def require_operators(self, main: Graph) -> None:
         """Refuse every operator that has neither a rule nor a body, and calls that would never finish inlining."""
         nodes: list[tuple[str, str]] = []
-        weights: dict[str, int] = {}
+        weights: dict[str, int] = {}  # for each distinct call, its number of nodes once it is inlined
 
         def visit(graph: Graph, opsets: Mapping[str, int], callers: tuple[str, ...]) -> int:
-            budget.require_size(self.file, weight := 0, len(callers))
+            weight = 0
+            budget.require_size(self.file, weight, len(callers))
             for step in graph.walk():
                 if (function := self.function(step)) is not None:
                     weight += visit_call(step, function, callers)
@@ -57,7 +58,8 @@ class Model:
             if (name := f"{step.operator}:{function.overload}".rstrip(":")) in callers:
                 raise DomainError(f"{self.file} has a cycle: function {name!r} calls itself")
             passed = [sum(1 for _ in graph.walk()) for graph in step.graphs.values()]  # which the body may repeat
-            if (key := repr((name, list(map(bool, step.proto.output)), passed))) not in weights:
+            key = repr((name, list(map(bool, step.proto.output)), passed))
+            if key not in weights:
                 with at_node(self.file, step.name, step.operator):
                     body = instantiate(function, step, self.file)
                 weights[key] = visit(body, {**self.opsets, **opsets_of(function.opset_import)}, (*callers, name))
@@ -108,6 +110,7 @@ class Frame:
         return [frame._read(name) for name in graph.outputs]
 
     def _identify(self, step: Step) -> tuple[str, str]:
+        """The node's name and the operator that messages give for a step."""
         return self.blamed or (f"{self.prefix}{step.name}", step.operator)
 
     def _read(self, name: str) -> Any:
@@ -117,6 +120,7 @@ class Frame:
             raise DomainError(f"{self.model.file} uses the value {name!r}, which nothing defines") from None
 
     def _apply(self, step: Step, operands: list[Any]) -> Sequence[Any]:
+        """The results of a step: from the model's own function, else its rule, else the body in its schema."""
         if (function := self.model.function(step)) is not None:
             return self._call(step, function, operands, prefix=f"{self.prefix}{step.name}/")
         if (opset := self.opsets.get(step.domain)) is None:
@@ -144,6 +148,7 @@ class Frame:
         return Node(step.operator, opset, step.proto.output, attributes, guess, key)
 
     def _call(self, step: Step, function: FunctionProto, operands: list[Any], **context: Any) -> list[Any]:
+        """Inline a function in a frame of its own, which sees none of this frame's values."""
         if len(operands) > len(function.input):
             raise DomainError(f"{step.operator} takes at most {len(function.input)} inputs, not {len(operands)}")
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
@@ -172,6 +177,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class _Closure:
+    """A `Subgraph`: the graph of an attribute, with the frame whose values it may use."""
+
     frame: Frame
     graph: Graph
 
@@ -198,7 +205,7 @@ class _Closure:
 
 
 def _refuse_unread_attributes(node: Node, step: Step, schema: schemas.Schema | None) -> None:
-    """A result that was computed without an attribute is right only if that attribute is at its default."""
+    """Refuse a node with an attribute that its rule did not read, unless that attribute is at its default."""
     unread = set(node.unread)
     for attribute in step.proto.attribute:
         if attribute.name in unread and (schema is None or not schema.is_default(attribute)):
@@ -207,6 +214,8 @@ def _refuse_unread_attributes(node: Node, step: Step, schema: schemas.Schema | N
 
 
 def _invoke(rule: Rule, node: Node, operands: list[Any]) -> Sequence[Any]:
+    """Call a rule with its operands in the form that it asks for, and fold it if it allows that."""
+
     def call() -> Any:
         assert rule.function is not None
         given = (x if x is None or k in rule.values else as_tensor(x, f"input {k}") for k, x in enumerate(operands))

@@ -31,7 +31,10 @@ def gather(node: Node, x: Value, indices: Value) -> Value:
 
 
 def _along_axis(node: Node, x: Tracer, indices: Tracer) -> tuple[Tracer, ...]:
-    """An index for each axis. On the others, `indices` may be smaller than x."""
+    """The NumPy index that is `indices` on the node's axis, and each element's own position on the others.
+
+    On those others, `indices` may be smaller than x.
+    """
     if indices.ndim != x.ndim:
         raise ShapeError(f"the data and the indices differ in rank: {x.ndim} and {indices.ndim}")
     axis = arguments.axis(node.integer("axis", 0), x.ndim)
@@ -58,7 +61,10 @@ def _scattered_extremes(
 
 
 def _scattered(node: Node, x: Tracer, updates: Tracer, scatter: Callable[[Tracer, Tracer, str], Tracer]) -> Tracer:
-    """A mean counts the element that was there, and for integers rounds down."""
+    """x with the updates scattered into it, combined as the node's `reduction` says.
+
+    A mean counts the element that was there, and for integers rounds down.
+    """
     reduction = node.choice("reduction", *_COMBINERS, "mean")
     if reduction in ("min", "max") and is_float(x.dtype):
         return _scattered_extremes(x, updates, reduction, scatter)
@@ -88,6 +94,7 @@ def scatter_nd(node: Node, x: Tracer, indices: Tracer, updates: Tracer) -> Trace
 
 @rule("TensorScatter")
 def tensor_scatter(node: Node, cache: Tracer, update: Tracer, starts: Tracer | None = None) -> Tracer:
+    """The cache with each item's update written along an axis, from that item's start."""
     if (axis := arguments.axis(node.integer("axis", -2), cache.ndim)) == 0:
         raise DomainError("TensorScatter cannot write along the batch axis")
     update = arguments.with_shape(
@@ -115,14 +122,14 @@ def one_hot(node: Node, indices: Tracer, depth: Value, choices: Tracer) -> Trace
 
 @rule("Compress")
 def compress(node: Node, x: Tracer, condition: Tracer) -> Tracer:
-    """What the condition has past the end of the axis is ignored."""
+    """The slices for which the condition holds. What the condition has past the end of the axis is ignored."""
     x, axis = arguments.along(x, node.integer("axis") if "axis" in node else None)
     return fn.compress(arguments.require_rank(condition, "Compress's condition", 1, 1)[: x.shape[axis]], x, axis)
 
 
 @rule("NonZero")
 def nonzero(node: Node, x: Tracer) -> Tracer:
-    """A scalar counts as a vector of one element."""
+    """The indices of the elements that are not zero, a row for each axis. A scalar counts as a vector of one."""
     return fn.stack(fn.nonzero(fn.atleast_1d(x)))
 
 

@@ -30,7 +30,7 @@ TYPE_NAMES = (
     "uint32", "uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
     "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2",
 )  # fmt: skip
-"""By the number that TensorProto gives each."""
+"""ONNX's names for the element types, indexed by their TensorProto.DataType."""
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 _NUMPY_NAMES = {_ONNX_NAMES.get(name, name): name for name in (*map(str, dtypes.DTYPES), dtypes.BFLOAT16)}
@@ -77,7 +77,10 @@ class Subgraph(Protocol):
 
 @dataclass(frozen=True)
 class Node:
-    """An attribute that is read without a default must be there. `"axis" in node` tells whether it is."""
+    """A node as its rule sees it, which records the attributes that the rule reads.
+
+    An attribute that is read without a default must be there. `"axis" in node` tells whether it is.
+    """
 
     operator: str
     opset: int  # of the operator's own domain
@@ -153,6 +156,8 @@ class Node:
 
 
 class Rule(NamedTuple):
+    """How an operator is imported. `rule` describes `values` and `folds`."""
+
     function: Callable[..., Any] | None  # None if the function body in the operator's schema defines it
     values: Container[int] = ()
     folds: bool = True
@@ -160,7 +165,7 @@ class Rule(NamedTuple):
 
 ALL = range(2**31)
 OPERATORS = Registry[Rule]("ONNX")
-"""An operator outside the default domain has that domain as a prefix: "ai.onnx.ml.Scaler"."""
+"""The rules by operator. One outside the default domain has that domain as a prefix: "ai.onnx.ml.Scaler"."""
 
 
 def rule(*names: str, values: Container[int] = (), folds: bool = True) -> Callable[[_Function], _Function]:

@@ -29,8 +29,9 @@ def _stashed(node: Node, x: Tracer) -> Tracer:
 
 
 def _standardized(node: Node, x: Tracer, axes: Iterable[int]) -> tuple[Tracer, Tracer, Tracer]:
-    """The result, the mean, and the inverse of the standard deviation."""
-    mean, variance = _moments(x := _stashed(node, x), axes)
+    """x with mean 0 and variance 1 over the axes, then its mean and the inverse of its standard deviation."""
+    x = _stashed(node, x)
+    mean, variance = _moments(x, axes)
     inverse = 1 / fn.sqrt(variance + node.real("epsilon", 1e-5))
     return (x - mean) * inverse, mean, inverse
 

@@ -48,7 +48,10 @@ def _stated_slides(node: Node, x: Tracer) -> list[Slide]:
 
 
 def _with_same_padding(slide: Slide, length: Expr, mode: str) -> Slide:
-    """ONNX Runtime pads a dilated kernel only as much as it would a dense one, which then gives fewer windows."""
+    """The slide with the padding of a SAME mode.
+
+    ONNX Runtime pads a dilated kernel only as much as it would a dense one, which then gives fewer windows.
+    """
     dense = slide._replace(dilation=1).keeping_size(length)
     low, high = (dense.low, dense.high) if mode == "SAME_UPPER" else (dense.high, dense.low)
     return slide._replace(low=low, high=high, number=dense.number if slide.dilation == 1 else None)
@@ -62,9 +65,10 @@ def _slides(node: Node, x: Tracer) -> list[Slide]:
 
 
 def _counted(slide: Slide, length: Expr, axis: int, rounds_up: bool) -> Slide:
-    """The number of strides that fit an axis is rounded towards zero, unless `rounds_up`.
+    """The slide with the number of its windows settled, and the padding at the end that the last one needs.
 
-    So a kernel that overhangs the whole axis by less than a stride has one window, and by less than two it has none.
+    The number of strides that fit an axis is rounded towards zero, unless `rounds_up`. So a kernel that overhangs the
+    whole axis by less than a stride has one window, and by less than two it has none.
     """
     if slide.number is not None:
         return slide
@@ -98,6 +102,7 @@ def _with_empty_windows(y: Tracer, x: Tracer, slides: list[Slide], value: float)
 
 @rule("MaxPool")
 def max_pool(node: Node, x: Tracer) -> Tracer | tuple[Tracer, Tracer]:
+    """The maximum of each window, and if the node wants it, the flat position of its first occurrence."""
     sizes = x.sizes
     x = _trimmed(node, x)
     slides = _slides(node, x)
@@ -110,7 +115,8 @@ def max_pool(node: Node, x: Tracer) -> Tracer | tuple[Tracer, Tracer]:
     axes = tuple(range(2, x.ndim))
     values = windows.patches(x, slides, 0)
     positions = windows.patches(_trimmed(node, flat_positions(sizes)), slides, INT_MAX)
-    first = fn.min(fn.where((values == ops.expand(y, axes)) | (values != values), positions, INT_MAX), axes)
+    is_maximum = (values == ops.expand(y, axes)) | (values != values)
+    first = fn.min(fn.where(is_maximum, positions, INT_MAX), axes)
     arguments.require(first != INT_MAX, "a window of MaxPool holds only padding, so its maximum has no index")
     if not is_column_major:
         return y, first

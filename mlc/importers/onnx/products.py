@@ -14,7 +14,10 @@ from mlc.importers.onnx.quantized import product_in_integers
 
 
 def _has_static_matrix(w: Tracer) -> bool:
-    """Whether it may be a layer's weights. Other products of bytes gain too little from integers."""
+    """Whether w is a matrix of static shape, so may be a layer's weights.
+
+    Other products of bytes gain too little from being computed in integers.
+    """
     return w.ndim == 2 and all(size.value is not None for size in w.sizes)
 
 
@@ -37,7 +40,8 @@ def gemm_product(node: Node, a: Tracer, b: Tracer) -> Tracer:
 
 @rule("Gemm")
 def gemm(node: Node, a: Tracer, b: Tracer, c: Tracer | None = None) -> Tracer:
-    alpha, beta = node.real("alpha", 1), node.real("beta", 1)
+    alpha = node.real("alpha", 1)
+    beta = node.real("beta", 1)
     if alpha == beta == 1 and _has_static_matrix(b) and (c is None or c.ndim == 1):
         axes = (0 if node.integer("transB", 0) else 1), -1
         if (exact := product_in_integers(partial(gemm_product, node), a, b, c, axes)) is not None:
@@ -55,7 +59,7 @@ def einsum(node: Node, *operands: Tracer) -> Tracer:
 
 @rule("Det")
 def determinant(node: Node, x: Tracer) -> Tracer:
-    """Gaussian elimination with partial pivoting."""
+    """The determinant of each matrix, by Gaussian elimination with partial pivoting."""
     size = arguments.common_size(arguments.require_rank(x, "Det", 2).sizes[-2:], "a {0} by {1} matrix is not square")
     rows = ops.iota((size,))
 

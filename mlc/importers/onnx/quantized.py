@@ -72,9 +72,8 @@ def _spread(node: Node, parameter: Tracer, x: Tracer) -> Tracer:
 @rule("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize_linear(node: Node, x: Tracer, scale: Tracer, zero_point: Tracer | None = None) -> Tracer:
     node.ignore("saturate")  # it applies only to a result of float8, which is refused
-    dtype = (
-        dtype_of(code) if (code := node.integer("output_dtype", 0)) else U8 if zero_point is None else zero_point.dtype
-    )
+    default_dtype = U8 if zero_point is None else zero_point.dtype
+    dtype = dtype_of(code) if (code := node.integer("output_dtype", 0)) else default_dtype
     if zero_point is not None and zero_point.dtype != dtype:
         raise ArgumentError(f"output_dtype is {dtype}, but the zero point is {zero_point.dtype}")
     precision = dtype_of(code) if (code := node.integer("precision", 0)) else scale.dtype
@@ -115,7 +114,8 @@ def dequantize_linear(node: Node, stored: Value, given_scale: Value, zero_point:
     scale = as_tensor(given_scale, "the scale")
     axis = None if is_single(scale) else _axis(node, stored)
     has_blocks = axis is not None and node.integer("block_size", 0) != 0
-    steps = widened(stored, axis if has_blocks else int(axis == 0))  # which is most likely the axis that is summed
+    likely_summed_axis = 1 if axis == 0 else 0
+    steps = widened(stored, axis if has_blocks else likely_summed_axis)
     if zero_point is not None:
         zero = _spread(node, widened(zero_point), steps)
         steps = steps if is_zero(zero_point) else steps - zero
@@ -160,14 +160,16 @@ def product_in_integers(
 
 
 def _is_in_units_of(bias: Dequantized, x: Dequantized, w: Dequantized) -> bool:
+    """Whether the bias's scale is known to be the product of the other two, so its steps can join the sums."""
     if bias.known_scale is None or x.known_scale is None or w.known_scale is None:
         return False
     return bool(np.allclose(bias.known_scale, x.known_scale * w.known_scale, rtol=_SAME_SCALE, atol=0))
 
 
 def by_range(x: Tracer) -> tuple[Tracer, Tracer, Tracer]:
-    """The 256 steps that just cover the values and 0, with their scale and their zero point."""
-    low, high = fn.min(x, initial=0), fn.max(x, initial=0)
+    """x quantised to uint8 over a range that just covers its values and 0, with the scale and the zero point."""
+    low = fn.min(x, initial=0)
+    high = fn.max(x, initial=0)
     scale = fn.where(high == low, 1, (high - low) / 255)
     zero_point = saturated(-low / scale, fn.zeros((), U8))
     return saturated(x / scale, zero_point), scale, zero_point
@@ -179,7 +181,10 @@ def dynamic_quantize_linear(node: Node, x: Tracer) -> tuple[Tracer, Tracer, Trac
 
 
 def along(parameter: Tracer, trailing: int) -> Tracer:
-    """A vector is for the axis that has so many after it. Any other shape broadcasts as it is."""
+    """A scale or a zero point, shaped to broadcast: a vector lies along the axis that has `trailing` axes after it.
+
+    A single element becomes a scalar, and any other shape stays as it is.
+    """
     if is_single(parameter):
         return parameter.reshape(())
     return ops.expand(parameter, range(1, 1 + trailing)) if parameter.ndim == 1 else parameter

@@ -30,8 +30,10 @@ def _uniform(node: Node, sizes: Shape, dtype: DType) -> Tracer:
 
 
 def _result(node: Node, like: Tracer | None) -> tuple[Shape, DType]:
+    """The sizes and the dtype of a draw, from the node's attributes or from the operand that it is to be like."""
     sizes = arguments.shape(node.integers("shape")) if like is None else like.sizes
-    dtype = dtype_of(node.integer("dtype")) if "dtype" in node else F32 if like is None else like.dtype
+    default_dtype = F32 if like is None else like.dtype
+    dtype = dtype_of(node.integer("dtype")) if "dtype" in node else default_dtype
     if not is_float(dtype):
         raise ArgumentError(f"{node.operator} gives floats, not {dtype}")
     return sizes, dtype
@@ -40,7 +42,8 @@ def _result(node: Node, like: Tracer | None) -> tuple[Shape, DType]:
 @rule("RandomUniform", "RandomUniformLike", folds=False)
 def random_uniform(node: Node, like: Tracer | None = None) -> Tracer:
     sizes, dtype = _result(node, like)
-    low, high = node.real("low", 0.0), node.real("high", 1.0)
+    low = node.real("low", 0.0)
+    high = node.real("high", 1.0)
     y = (_uniform(node, sizes, dtype) * (high - low) + low).astype(dtype)
     with np.errstate(over="ignore"):
         greatest = np.nextafter(dtype.type(high), dtype.type(low))
@@ -74,7 +77,8 @@ def multinomial(node: Node, logits: Tracer) -> Tracer:
 
 @rule("Dropout", values=[1, 2], folds=False)
 def dropout(node: Node, x: Tracer, ratio: Value | None = None, training: Value | None = None) -> tuple[Tracer, ...]:
-    node.ignore("ratio", "seed")  # of opsets that have no training mode, and unless numbers are drawn
+    # The attribute `ratio` belongs to opsets without a training mode, and `seed` matters only if numbers are drawn.
+    node.ignore("ratio", "seed")
     is_off = training is None or any(
         isinstance(flag, np.ndarray | np.generic) and not flag.any() for flag in (ratio, training)
     )

@@ -78,7 +78,7 @@ class Reader:
             return builder.finish_with_state({str(name): _result(x, name) for name, x in named}, stream.following())
 
     def _misfits(self, module: Module) -> Misfits:
-        """The outputs whose shapes are not what the file states."""
+        """The outputs whose shapes are not what the file states, each with its `_distance`."""
         stated = {port.name: self._stated.get(port.name, Declared()).shape for port in module.outputs}
         distances = {port.name: _distance(port.shape, stated[port.name]) for port in module.outputs}
         return {name: distance for name, distance in distances.items() if distance}
@@ -95,6 +95,7 @@ class Reader:
         return Spec(stated.shape, dtype_of(stated.code, f"input {name!r}"))
 
     def declared(self, name: str) -> Declared:
+        """The type of a value as the file states it. For an inner value with no stated shape, it is inferred."""
         stated = self._stated.get(name, Declared())
         return stated if stated.shape is not None or name in self.graph.inputs else self._inferred.get(name, stated)
 

@@ -17,7 +17,7 @@ Cell: TypeAlias = Callable[..., tuple[Tracer, ...]]
 Product: TypeAlias = Callable[[Tracer, int, bool], Tracer]
 """From some rows, a direction, and whether the rows are hidden states, to their share of all the gates."""
 
-# Each with its defaults for alpha and beta, if it takes them.
+# Each activation comes with its defaults for alpha and beta, if it takes them.
 _ACTIVATIONS: dict[str, tuple[Callable[[Tracer, float, float], Tracer], tuple[float, ...]]] = {
     "relu": (lambda x, alpha, beta: fn.maximum(x, 0), ()),
     "tanh": (lambda x, alpha, beta: fn.tanh(x), ()),
@@ -57,7 +57,7 @@ class _Layer:
         return x.swapaxes(0, 1) if self.is_batch_first else x
 
     def parameter(self, given: Tracer | None, name: str, *sizes: Any) -> Tracer:
-        """An array of this shape for each direction. By default it is zeros."""
+        """An operand that is checked to hold an array of these sizes for each direction, or zeros if it is left out."""
         shape = (len(self.reverses), *sizes)
         if given is None:
             return fn.zeros(shape, self.x.dtype)
@@ -95,11 +95,12 @@ class _Layer:
 
         def sweep(k: int) -> tuple[Tracer, ...]:
             def step(states: tuple[Tracer, ...], now: tuple[Tracer, Tracer]) -> tuple[Any, Tracer]:
-                after = cells[k](now[0], *states)
+                given, time = now
+                after = cells[k](given, *states)
                 if lengths is None:
                     return after, after[0]
-                kept = tuple(fn.where(now[1] < lengths, new, old) for new, old in zip(after, states, strict=True))
-                return kept, fn.where(now[1] < lengths, after[0], 0)
+                kept = tuple(fn.where(time < lengths, new, old) for new, old in zip(after, states, strict=True))
+                return kept, fn.where(time < lengths, after[0], 0)
 
             shares = self.x @ self.w[k].T if self.product is None else self.product(self.x, k, False)
             inputs = shares + self.b[k, : self.width]
@@ -112,7 +113,7 @@ class _Layer:
         return fn.moveaxis(ys, 2, 0) if self.is_batch_first else ys, *map(self._time_first, finals)
 
     def recurrence(self, direction: int, start: int = 0, stop: int | None = None) -> Callable[[Tracer], Tracer]:
-        """The hidden state's share of some gates, with its bias."""
+        """The function from a hidden state to its share, with the bias, of the gates from `start` up to `stop`."""
         rows = slice(start * self.hidden, self.width if stop is None else stop * self.hidden)
         bias = self.b[direction, self.width :][rows]
         if (product := self.product) is not None:

@@ -25,7 +25,7 @@ def _sum(x: Tracer, axes: Sequence[int]) -> Tracer:
 
 
 def _mean(x: Tracer, axes: Sequence[int]) -> Tracer:
-    """The mean of no elements is 0."""
+    """The mean along the axes, which for no elements is 0."""
     count = algebra.product(x.sizes[axis] for axis in axes)
     mean = fn.mean(x, axes)
     return mean if algebra.proves_le(1, count) else fn.where(ops.from_expr(count) == 0, 0, mean)
@@ -56,7 +56,10 @@ def _starts_with_nan(x: Tracer, axes: Sequence[int]) -> Tracer:
 
 
 def _extreme(x: Tracer, axes: Sequence[int], largest: bool) -> Tracer:
-    """ONNX Runtime keeps the first element until another beats it, so a NaN counts only if it comes first."""
+    """The maximum or the minimum along the axes, where a NaN counts only if it comes first.
+
+    That is because ONNX Runtime keeps the first element until another beats it.
+    """
     best = (_max if largest else _min)(_without_nan(x, largest), axes)
     return fn.where(_starts_with_nan(x, axes), np.nan, best) if is_float(x.dtype) else best
 
@@ -72,11 +75,13 @@ def extreme_position(x: Tracer, axis: int, largest: bool, takes_last: bool = Fal
 
 
 def _for_empty(x: Tracer, axes: Sequence[int], identity: Any) -> Any:
+    """The `initial` of a reduction: its identity, or None if the axes are provably not empty."""
     return None if all(algebra.proves_le(1, x.sizes[axis]) for axis in axes) else identity
 
 
 def _log_sum_exp(x: Tracer, axes: Sequence[int]) -> Tracer:
-    peak = _max(x := inexact(x), axes)
+    x = inexact(x)
+    peak = _max(x, axes)
     peak = fn.where(fn.isfinite(peak), peak, 0)
     return _log_sum_shifted(x - ops.expand(peak, axes), axes) + peak
 
@@ -144,12 +149,13 @@ def running(node: Node, x: Tracer, axis: Value) -> Tracer:
 
 
 def _softmax(x: Tracer, axis: int) -> Tracer:
-    """ONNX defines it by steps, each of which rounds to float16. The sum stays wide where it would overflow."""
+    """The softmax along an axis. In float16 each step rounds, as ONNX defines it, except a sum that would overflow."""
     if x.dtype != F16:
         return fn.softmax(x, axis)
     weights = fn.exp(x - ops.expand(_max(x, [axis]), [axis]))
     total = fn.sum(weights, axis, F32, keepdims=True)
-    return ops.cast(weights / fn.where(fn.isinf(rounded := ops.cast(total, F16)), total, rounded), F16)
+    rounded = ops.cast(total, F16)
+    return ops.cast(weights / fn.where(fn.isinf(rounded), total, rounded), F16)
 
 
 def _log_softmax(x: Tracer, axis: int) -> Tracer:
@@ -158,7 +164,7 @@ def _log_softmax(x: Tracer, axis: int) -> Tracer:
 
 
 def _hardmax(x: Tracer, axis: int) -> Tracer:
-    """A row that starts with NaN has no maximum, and gives zeros."""
+    """1 at the first maximum of each row, and 0 elsewhere. A row that starts with NaN gives only zeros."""
     is_best = ops.iota(x.sizes, axis) == ops.expand(extreme_position(x, axis, largest=True), [axis])
     return ops.cast(is_best & ~fn.isnan(x), x.dtype)
 
@@ -180,7 +186,7 @@ def normalise(node: Node, x: Tracer) -> Tracer:
 
 @rule("TopK", values=[1])
 def top_k(node: Node, x: Tracer, k: Value | None = None) -> tuple[Tracer, Tracer]:
-    """NaN is larger than every number, and ties go to the lower index."""
+    """The k largest or smallest elements and their indices. NaN is the largest, and ties go to the lower index."""
     count = node.integer("k") if k is None else scalar_integer(k)
     axis = node.integer("axis", -1)
     largest = bool(node.integer("largest", 1))

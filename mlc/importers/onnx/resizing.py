@@ -51,7 +51,7 @@ def _scaled(size: Any, scale: Any) -> Any:
 
 
 def _keeping_aspect(policy: str, old: Value, wanted: Value) -> tuple[list[Any], list[Any]]:
-    """The sizes, and the scale that they share."""
+    """The wanted sizes, adjusted by the policy to keep the aspect ratio, and the scale that all the axes share."""
 
     def fitted() -> tuple[Tracer, Tracer]:
         lengths = tensor(old).astype(F32)
@@ -107,6 +107,7 @@ def _grids(
 
 
 def _interpolated(x: Tracer, grids: Sequence[Grid], kernel: Filter) -> Tracer:
+    """x resized along each grid's axis by a filter, in its own dtype."""
     if x.dtype == BOOL:
         raise ArgumentError("an interpolation is not defined for bool")
     if is_float(x.dtype):
@@ -119,7 +120,7 @@ def _interpolated(x: Tracer, grids: Sequence[Grid], kernel: Filter) -> Tracer:
 
 
 def _linear_of_integers(x: Tracer, grids: Sequence[Grid], kernel: Filter) -> Tracer:
-    """A float32 sum over the corners of each cell, rounded towards zero.
+    """Linear interpolation of integers: a float32 sum over the corners of each cell, rounded towards zero.
 
     The order of the terms and of their factors is ONNX Runtime's: a sum that is a hair below a whole number loses 1.
     """

@@ -25,7 +25,7 @@ def linear_taps(position: Tracer) -> Taps:
 
 
 def _cubic_taps(position: Tracer) -> Taps:
-    """Keys's kernel with a = -0.75."""
+    """The four taps of cubic interpolation, weighted by Keys's kernel with a = -0.75."""
     index = fn.floor(position) + (_counting(4, position.ndim) - 1).astype(position.dtype)
     d = abs(position - index)
     return index, fn.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, ((-0.75 * d + 3.75) * d - 6) * d + 3)
@@ -37,7 +37,10 @@ def _zero_outside(taps: Taps, size: Any) -> Taps:
 
 
 def weighted_pixels(x: Tracer, leading: Sequence[Any], taps: Sequence[Taps]) -> Tracer:
-    """The terms of an interpolation, with a first axis for the taps of each spatial one. Outside lies the border."""
+    """The terms of an interpolation, each a pixel times its weight, with a first axis for each spatial axis's taps.
+
+    `leading` indexes the axes before the spatial ones. A tap outside the image reads the nearest pixel of its border.
+    """
 
     def placed(column: Tracer, axis: int) -> Tracer:
         return ops.expand(column, [other for other in range(len(taps)) if other != axis])
@@ -49,13 +52,13 @@ def weighted_pixels(x: Tracer, leading: Sequence[Any], taps: Sequence[Taps]) -> 
 
 
 def _counting(size: Any, trailing: int) -> Tracer:
-    """0, 1, 2... on an axis that has so many after it."""
+    """The numbers from 0 up to `size`, followed by `trailing` axes of size 1."""
     return ops.expand(fn.arange(size), range(1, 1 + trailing))
 
 
 def _reflected(index: Tracer, size: Any, aligned: bool) -> Tracer:
-    """Mirrored about the centres of the outer pixels if `aligned`, else about their edges."""
-    period = fn.maximum(2 * size - 2 * aligned, 1)
+    """Indices mirrored into an axis: about the centres of the outer pixels if `aligned`, else about their edges."""
+    period = fn.maximum(2 * size - (2 if aligned else 0), 1)
     phase = index.astype(I64) % period
     return fn.minimum(phase, period - phase - (not aligned))
 
@@ -86,7 +89,10 @@ def grid_sample(node: Node, x: Tracer, grid: Tracer) -> Tracer:
 def deform_conv(
     node: Node, x: Tracer, w: Tracer, offset: Tracer, bias: Tracer | None = None, mask: Tracer | None = None
 ) -> Tracer:
-    """Samples patches[batch, offset group, channel, kernel..., output...], and convolves with those as channels."""
+    """A convolution whose kernel reads each pixel at an offset, by linear interpolation.
+
+    It samples patches[batch, offset group, channel, kernel..., output...], and convolves with those as channels.
+    """
     kernel = kernel_of(node, w)
     options = layout(node, x, kernel)
     rank = x.ndim - 2
@@ -114,7 +120,8 @@ def deform_conv(
 def affine_grid(node: Node, theta: Tracer, size: Value) -> Tracer:
     batch, _, *lengths = integers(size)
     aligned = node.integer("align_corners", 0)
-    shape = arguments.shape([batch, rank := len(lengths), rank + 1])
+    rank = len(lengths)
+    shape = arguments.shape([batch, rank, rank + 1])
     matrices = ops.expand(at_least_float32(arguments.with_shape(theta, shape, "theta and size")), range(1, 1 + rank))
     grid = matrices[..., rank]
     for axis, length in enumerate(lengths):

@@ -19,6 +19,8 @@ NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}  # that the rules were written for
 
 
 class Schema:
+    """The onnx package's definition of one operator at one opset."""
+
     def __init__(self, schema: Any, opset: int) -> None:
         self._schema = schema
         self._opset = opset
@@ -35,6 +37,7 @@ class Schema:
         return self._schema.has_function or self._schema.has_context_dependent_function
 
     def check(self, node: NodeProto, operands: Sequence[Any]) -> None:
+        """Refuse a node whose operands, number of outputs or attributes the schema does not allow."""
         schema = self._schema
         operator = f"{node.op_type} of opset {self._opset}"
         for what, count, low, high in (
@@ -53,7 +56,10 @@ class Schema:
         self._check_operands(operator, operands)
 
     def conformed(self, results: Sequence[Any], operands: Sequence[Any]) -> Sequence[Any]:
-        """A result of the same type as an input of bfloat16 is of that too, where NumPy's rules would widen it."""
+        """The results, with each cast to bfloat16 if the schema gives it the type of an operand that is bfloat16.
+
+        NumPy's rules would have widened such a result.
+        """
         pairs = zip(self._formals, operands, strict=False)
         narrow = {formal[1]: x.dtype for formal, x in pairs if x is not None and _is_plain(x) and is_bfloat16(x.dtype)}
         if not narrow:
@@ -116,7 +122,7 @@ def find(domain: str, operator: str, opset: int) -> Schema | None:
 
 
 def require_version(domain: str, operator: str, opset: int) -> None:
-    """An operator's meaning at this opset must be one of those that its rule has."""
+    """Refuse an operator whose definition at this opset is older or newer than those that its rule implements."""
     if domain not in NEWEST_OPSETS:
         return
     installed = defs.onnx_ml_opset_version() if domain else defs.onnx_opset_version()
@@ -126,12 +132,15 @@ def require_version(domain: str, operator: str, opset: int) -> None:
     if (schema := find(domain, operator, opset)) is None:
         return
     later = find(domain, operator, OLDEST_OPSET) if not domain and opset < OLDEST_OPSET else None
-    if schema.since > NEWEST_OPSETS[domain] or (later is not None and later.since != schema.since):
+    is_too_old = later is not None and later.since != schema.since
+    is_too_new = schema.since > NEWEST_OPSETS[domain]
+    if is_too_old or is_too_new:
         hint = "onnx.version_converter changes the opset of a model."
         raise UnsupportedError(f"{operator} as opset {opset} defines it is not supported", hint=hint)
 
 
 def _is_plain(operand: Any) -> bool:
+    """Whether an operand is a tensor of a supported dtype."""
     return (is_known(operand) or isinstance(operand, Tracer | Symbolic)) and is_supported(operand.dtype)
 
 

@@ -83,12 +83,18 @@ def range_(node: Node, *bounds: Value) -> Tracer:
 
 
 def computed_size(number: Tracer) -> Expr:
-    """A scalar that is not negative as one variable. Proofs about the expression that computed it could be slow."""
+    """A traced scalar that is not negative, as a single variable of the algebra.
+
+    This hides the expression that computed it, about which proofs could be slow.
+    """
     return current().expr(ops.cast(number, U64))
 
 
 def rearranged(x: Value, function: Callable[[Tracer], Tracer], *others: Any) -> Value:
-    """A function that only moves elements, as decided by other values. Sizes stay sizes, if those are known."""
+    """Apply to x a function that only moves elements, as the `others` decide.
+
+    A symbolic x stays symbolic if the others are known and the result is small.
+    """
     if isinstance(x, Symbolic) and all(other is None or values.is_known(other) for other in others):
         positions = np.arange(x.size).reshape(x.shape)
         moved = values.folded(lambda: function(values.tensor(positions)), [positions])
@@ -103,7 +109,10 @@ def reshape(node: Node, x: Value, sizes: Value) -> Value:
 
 
 def _reshaped(x: Tracer, stated: Sequence[Expr], *, copies: bool) -> Tracer:
-    """A size of -1 is inferred, and 0 copies the input's."""
+    """x in the stated sizes, of which a -1 is inferred, and with `copies` a 0 stands for the input's size.
+
+    Where a dynamic size may be negative, the sizes are resolved at run time.
+    """
     if copies and any(n == 0 for n in stated[x.ndim :]):
         raise ShapeError(f"a size of 0 copies that of the input, which has only {x.ndim} axes")
     if any(n.value is not None and n.value < -1 for n in stated):
@@ -166,7 +175,10 @@ def _must_stay_simple(x: Tracer, stated: Sequence[Expr], axis: int) -> bool:
 
 
 def _with_inferred(x: Tracer, sizes: list[Expr]) -> Tracer:
-    """Sizes on both sides cancel first, so that an empty batch leaves the inferred size defined."""
+    """x in these sizes, with the -1 among them inferred.
+
+    Sizes on both sides cancel first, so that an empty batch leaves the inferred size defined.
+    """
     remaining = list(x.sizes)
     divisors = [n for n in sizes if n != -1]
     for n in [n for n in divisors if n.value is None or n == 0]:
@@ -230,7 +242,10 @@ def concat(node: Node, *pieces: Value) -> Value:
 
 
 def _is_list_of_sizes(pieces: Sequence[Value]) -> bool:
-    """A few numbers, some computed at run time. They are kept apart, so that the others stay static."""
+    """Whether the pieces are a few integers, of which only some are computed at run time.
+
+    Such pieces are joined as expressions, so that the others stay static.
+    """
     traced = [x for x in pieces if isinstance(x, Tracer)]
     if not 0 < len(traced) < len(pieces) or any(x.dtype != I64 or x.sizes != (ONE,) for x in traced):
         return False
@@ -238,7 +253,7 @@ def _is_list_of_sizes(pieces: Sequence[Value]) -> bool:
 
 
 def _channels_by_block(x: Tracer, *leading: Expr | int) -> Tracer:
-    """Channels, which come last, read as a matrix with these rows and columns, and transposed."""
+    """x with its channels, which come last, read as a matrix of these rows and columns, and transposed."""
     return ops.reshape(fn.matrix_transpose(ops.reshape(x, [*x.sizes[:3], *leading])), x.sizes)
 
 

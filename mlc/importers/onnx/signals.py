@@ -12,7 +12,7 @@ from mlc.importers.values import Value
 
 
 def _numbers(signal: Tracer) -> Tracer:
-    """Real or complex, in double precision and without the last axis."""
+    """A signal as real or complex numbers, in double precision and without its last axis."""
     if signal.sizes[-1].value not in (1, 2):
         raise ShapeError("the last axis of a signal must have the static size 1 or 2")
     parts = fn.unstack(ops.cast(signal, F64), axis=-1)
@@ -20,6 +20,7 @@ def _numbers(signal: Tracer) -> Tracer:
 
 
 def _signal(z: Tracer, like: Tracer) -> Tracer:
+    """Real or complex numbers as a signal with the dtype of `like`."""
     return ops.cast(fn.stack([z.real, z.imag] if fn.iscomplexobj(z) else [z], -1), like.dtype)
 
 
@@ -32,9 +33,8 @@ def _spectrum(z: Tracer, n: Tracer | int | None, axis: int, *, is_onesided: bool
 
 @rule("DFT", values=[1, 2])
 def transform(node: Node, x: Tracer, length: Value | None = None, axis: Value | None = None) -> Tracer:
-    stated = (
-        node.integer("axis", 1 if node.opset < 20 else -2) if axis is None else values.known(axis, "the axis").item()
-    )
+    default_axis = 1 if node.opset < 20 else -2
+    stated = node.integer("axis", default_axis) if axis is None else values.known(axis, "the axis").item()
     if (along := arguments.axis(stated, x.ndim)) == x.ndim - 1:
         raise AxisError("the last axis of a signal holds its parts, and cannot be transformed")
     is_onesided = bool(node.integer("onesided", 0))

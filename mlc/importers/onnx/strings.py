@@ -22,7 +22,7 @@ def is_text(value: Any) -> bool:
 
 
 def labelled(value: Any) -> Labelled:
-    """Any value that `is_text`."""
+    """A value that `is_text`, as indices into a table of its strings."""
     if isinstance(value, Labelled):
         return value
     table: Array = value

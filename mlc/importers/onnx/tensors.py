@@ -30,14 +30,17 @@ def declared(proto: TypeProto) -> Declared:
 
 
 def _size(dim: Any) -> Size:
-    """Some exporters write -1, "?" or "None" for every size that they do not know, equal or not."""
+    """The size that a dimension states: a number, a name, or None if it is unknown.
+
+    Some exporters write -1, "?" or "None" for every size that they do not know, equal or not.
+    """
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None
     return dim.dim_param if isinstance(dim.dim_param, str) and dim.dim_param not in ("", "?", "None") else None
 
 
 def to_array(proto: TensorProto | SparseTensorProto, model: Path | None) -> Array:
-    """The elements. Strings are objects, and types that NumPy lacks have the dtypes that the onnx package gives.
+    """The elements of a tensor. Strings are objects, and types that NumPy lacks have the onnx package's dtypes.
 
     `model` is the path of the model's file, if it has one.
     """
@@ -65,7 +68,8 @@ def to_array(proto: TensorProto | SparseTensorProto, model: Path | None) -> Arra
 
 
 def _dense(proto: SparseTensorProto, model: Path | None) -> Array:
-    values, indices = to_array(proto.values, model), to_array(proto.indices, model)
+    values = to_array(proto.values, model)
+    indices = to_array(proto.indices, model)
     budget.current().unpack(math.prod(proto.dims) * values.itemsize, f"the sparse tensor {proto.values.name!r}")
     dense = np.zeros(proto.dims, values.dtype)
     if (indices < 0).any():
@@ -78,6 +82,7 @@ def _dense(proto: SparseTensorProto, model: Path | None) -> Array:
 
 
 def _external(proto: TensorProto, model: Path | None) -> bytes:
+    """The bytes of a tensor that is stored in another file, which are charged to the budget."""
     entries = {entry.key: entry.value for entry in proto.external_data}
     location = entries.get("location", "")
     subject = f"the external data of tensor {proto.name!r}, {location!r},"
@@ -95,7 +100,8 @@ def _external(proto: TensorProto, model: Path | None) -> bytes:
         budget.current().unpack(length, f"tensor {proto.name!r}")
         with path.open("rb") as stream:
             stream.seek(offset)
-            contents.note_external(location, offset, data := stream.read(length))
+            data = stream.read(length)
+            contents.note_external(location, offset, data)
             return data
     except FileError:
         raise

@@ -21,6 +21,7 @@ _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 
 
 def _is_data(e: Expr) -> bool:
+    """Whether an expression has a variable that may be negative, so is not made of sizes alone."""
     return any(var.bounds[0] < 0 for var in e.vars)
 
 
@@ -63,7 +64,8 @@ def slice_(node: Node, x: Value, *operands: Any) -> Value:
         operands = tuple(np.array(node.integers(name), I64) for name in ("starts", "ends"))
     starts, ends = operands[:2]
     axes, steps = (*operands[2:], None, None)[:2]
-    firsts, lasts = listed(starts), listed(ends)
+    firsts = listed(starts)
+    lasts = listed(ends)
     chosen = axes_of(node, axes) if axes is not None or "axes" in node else range(len(firsts))
     strides = [algebra.ONE] * len(firsts) if steps is None else listed(steps)
     if not len(firsts) == len(lasts) == len(chosen) == len(strides):
@@ -78,9 +80,10 @@ def slice_(node: Node, x: Value, *operands: Any) -> Value:
 
 
 def _cut(x: Tracer, axis: int, first: Expr, last: Expr, step: Expr) -> Tracer:
-    """Unlike Python's, a backward slice that starts before the axis starts at its first element.
+    """x sliced along one axis.
 
-    An end of `_OPEN_ENDS` means the end of the axis in either direction.
+    Unlike Python's, a backward slice that starts before the axis starts at its first element. An end of `_OPEN_ENDS`
+    means the end of the axis in either direction.
     """
     if step.value is not None and not _is_data(first) and not _is_data(last):
         first = algebra.maximum(first, -x.sizes[axis]) if step.value < 0 else first
@@ -101,7 +104,7 @@ def _cut(x: Tracer, axis: int, first: Expr, last: Expr, step: Expr) -> Tracer:
 
 @rule("Pad", values=[1, 3])
 def pad(node: Node, x: Tracer, pads: Value | None = None, fill: Any = None, axes: Value | None = None) -> Tracer:
-    """A negative width cuts, before the other side is padded."""
+    """Pad the chosen axes. A negative width cuts, before the other side is padded."""
     amounts = listed(np.array(node.integers("pads"), I64) if pads is None else pads)
     chosen = arguments.axes(None if axes is None else axes_of(node, axes), x.ndim)
     if len(amounts) != 2 * len(chosen):

@@ -41,11 +41,15 @@ def rounded_away(x: Tracer) -> Tracer:
 
 
 def set_bits(x: Tracer) -> Tracer:
+    """The number of bits that are 1 in each integer."""
     return ops.cast(fn.bitwise_count(as_unsigned(x)), x.dtype)
 
 
 def leading_zeros(x: Tracer) -> Tracer:
-    """Once every bit below the highest one is set, the zeros that are left are the leading ones."""
+    """The number of zero bits above the highest 1 of each integer.
+
+    Once every bit below the highest one is set, the zeros that are left are the leading ones.
+    """
     smeared = as_unsigned(x)
     for shift in (1, 2, 4, 8, 16, 32):
         if shift < dtypes.bits(x.dtype):

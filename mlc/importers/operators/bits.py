@@ -8,7 +8,10 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def reinterpreted(x: Tracer, dtype: DType) -> Tracer:
-    """A narrower dtype adds a last axis, and a wider one takes it away. The low bytes come first."""
+    """The bytes of x as another dtype.
+
+    A narrower dtype adds a last axis, and a wider one takes it away. The low bytes come first.
+    """
     if dtype.itemsize > x.dtype.itemsize:
         count = algebra.expr(dtype.itemsize // x.dtype.itemsize)
         last = arguments.require_rank(x, "Bitcast", 1).sizes[-1]

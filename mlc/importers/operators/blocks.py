@@ -50,7 +50,8 @@ def batch_to_space(x: Tracer, block: Sequence[int], crops: Sequence[Sequence[Int
 
 def space_to_depth(x: Tracer, block: int) -> Tracer:
     batch, height, width, channels = arguments.require_rank(x, "space_to_depth", 4, 4).sizes
-    rows, columns = _divided(height, block), _divided(width, block)
+    rows = _divided(height, block)
+    columns = _divided(width, block)
     split = ops.reshape(x, [batch, rows, block, columns, block, channels])
     return ops.reshape(ops.transpose(split, [0, 1, 3, 2, 4, 5]), [batch, rows, columns, channels * block * block])
 

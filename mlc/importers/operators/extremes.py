@@ -1,6 +1,7 @@
-"""Many kernels of TensorFlow and LiteRT keep an extreme until a comparison says that another element beats it.
+"""Operands for a minimum or a maximum that passes over NaN, where mlc's own functions would give it.
 
-No comparison with NaN holds, so they pass over it, where mlc's own functions would give it.
+Many kernels of TensorFlow and LiteRT keep an extreme until a comparison says that another element beats it, and no
+comparison with NaN holds.
 """
 
 import numpy as np

@@ -11,7 +11,7 @@ _ROUNDER = 1.5 * 2**23  # a float32 near it has no fraction, so adding it leaves
 
 
 def saturated(steps: Tracer, zero_point: Tracer) -> Tracer:
-    """Rounded to even, shifted, and clipped to the zero point's dtype. NaN gives the lowest integer."""
+    """The steps rounded to even, plus the zero point, and clipped to its dtype. NaN gives the lowest integer."""
     steps = at_least_float32(steps)
     dtype = zero_point.dtype
     lowest, highest = dtypes.limits(dtype)

@@ -11,7 +11,7 @@ NEGATIVE_INDEX = "an index cannot be negative"
 
 
 def not_negative(indices: Tracer) -> Tracer:
-    """Neither TensorFlow nor LiteRT counts an index from the end, as mlc's own functions would."""
+    """The indices, checked not to be negative: neither TensorFlow nor LiteRT counts an index from the end."""
     arguments.require(indices >= 0, NEGATIVE_INDEX, "bounds")
     return indices
 
@@ -38,7 +38,8 @@ def _batch_grids(x: Tracer, indices: Tracer, batch_dims: int, rank: int) -> list
 def gather(x: Tracer, indices: Tracer, axis: int = 0, batch_dims: int = 0) -> Tracer:
     """`take` along an axis, done separately for each position on the first `batch_dims` axes."""
     axis = arguments.axis(axis, x.ndim)
-    batch_dims = batch_dims + indices.ndim * (batch_dims < 0)
+    if batch_dims < 0:
+        batch_dims += indices.ndim
     if not batch_dims:
         return fn.take(x, indices, axis)
     if batch_dims > axis:
@@ -53,7 +54,7 @@ def _coordinates(indices: Tracer) -> tuple[Tracer, ...]:
 
 
 def gather_nd(x: Tracer, indices: Tracer, batch_dims: int = 0) -> Tracer:
-    """The last axis of the indices holds coordinates on the axes of x that follow the batch."""
+    """The slices of x at the coordinates in the last axis of the indices, which are for the axes after the batch."""
     index = (*_batch_grids(x, indices, batch_dims, indices.ndim - 1), *_coordinates(indices))
     return x[index] if index else ops.broadcast(x, (*indices.sizes[:-1], *x.sizes))
 
@@ -68,7 +69,10 @@ def scatter_nd(x: Tracer, indices: Tracer, updates: Tracer, combine: str = "set"
 
 
 def one_hot(indices: Tracer, depth: IntLike, on: Tracer, off: Tracer, axis: int = -1) -> Tracer:
-    """An index outside [0, depth) gives a row that is all off."""
+    """An array with a new axis of size `depth`, which is `on` at each index and `off` elsewhere.
+
+    An index outside [0, depth) gives a row that is all off.
+    """
     axis = arguments.axis(axis, indices.ndim + 1)
     placed = ops.expand(ops.cast(indices, I64), [axis])
     classes = ops.iota(ops.resized(placed.sizes, axis, arguments.count(depth, "the depth")), axis)
@@ -76,7 +80,10 @@ def one_hot(indices: Tracer, depth: IntLike, on: Tracer, off: Tracer, axis: int 
 
 
 def sparse_to_dense(indices: Tracer, shape: ShapeLike, values: Tracer, default: Tracer) -> Tracer:
-    """Indices of rank 0 or 1 are positions in a vector. One value serves for all."""
+    """An array with the values at these coordinates, and the default elsewhere.
+
+    Indices of rank 0 or 1 are positions in a vector. A single value serves for all the indices.
+    """
     indices = not_negative(indices)
     rows = indices if indices.ndim == 2 else fn.reshape(indices, (-1, 1))
     return scatter_nd(fn.full(shape, default), rows, ops.broadcast(values, rows.sizes[:1]))

@@ -28,9 +28,8 @@ def packed(fields: Array, axis: int, bits: int) -> Array:
 
 def fields_of(stored: Value, axis: int, bits: int) -> Tracer:
     """The unsigned fields of some bytes as int32. A new axis, right after `axis`, counts those of each byte."""
-    wide = ops.cast(
-        tensor(np.expand_dims(stored, axis + 1)) if isinstance(stored, np.ndarray) else _expanded(stored, axis), I32
-    )
+    expanded = tensor(np.expand_dims(stored, axis + 1)) if isinstance(stored, np.ndarray) else _expanded(stored, axis)
+    wide = ops.cast(expanded, I32)
     if bits == BYTE:
         return wide
     sizes = ops.resized(wide.sizes, axis + 1, BYTE // bits)

@@ -48,7 +48,10 @@ class Stream:
         self._state: dict[str, Tracer] = {}
 
     def key(self, node: object, iterations: Sequence[Any], own_seed: float | None) -> Tracer:
-        """A node that has a seed of its own depends neither on the model's nor on where it stands."""
+        """The key of a node's draw in this call, and in these iterations of the loops around it.
+
+        The key of a node with a seed of its own depends neither on the model's seed nor on where the node stands.
+        """
         if not self._state:
             self._state = {name: self._builder.input(name, (), U64) for name in (SEED, _CALLS)}
         key = _hashed(_digest(node), self._state[SEED]) if own_seed is None else _digest(own_seed)

@@ -33,6 +33,7 @@ def source_positions(old: Expr, new: Expr, align_corners: bool, shift: float) ->
 
 
 def nearest(x: Tracer, sizes: Sequence[Expr], align_corners: bool, half_pixel_centers: bool) -> Tracer:
+    """The images resized to a height and a width, by taking the nearest pixel."""
     for axis, new in new_sizes(x, sizes).items():
         positions = source_positions(x.sizes[axis], new, align_corners, 0.5 if half_pixel_centers else 0)
         below = fn.floor(positions)

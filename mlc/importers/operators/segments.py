@@ -29,7 +29,10 @@ def _combined(data: Tracer, ids: Tracer, count: IntLike, combine: str, neutral: 
 
 
 def sorted_segments(data: Tracer, ids: Tracer, combine: str = "add") -> Tracer:
-    """The last id decides the number of rows. `combine` may also be "mean". An empty one is 0, or 1 in a product."""
+    """Row i combines the rows whose id is i. The ids are sorted, and the last decides the number of rows.
+
+    `combine` is as for `unsorted_segments`, or "mean". An empty segment is 0, or 1 in a product.
+    """
     ids = ops.cast(arguments.require_rank(ids, "a segment reduction's ids", 1, 1), I64)
     arguments.require(fn.diff(ids, prepend=0) >= 0, "segment ids must be sorted, and cannot be negative")
     count = fn.max(ids, initial=-1) + 1

@@ -66,7 +66,8 @@ def soft_suppression(
         best = fn.argmax(queued)
         is_selected = queued[best] == decayed[best]
         overlap = _overlaps(boxes, boxes[best])
-        indices, kept = indices.at[count].set(best), kept.at[count].set(decayed[best])
+        indices = indices.at[count].set(best)
+        kept = kept.at[count].set(decayed[best])
         after = surviving(decayed * fn.exp(-0.5 / sigma * overlap * overlap).astype(scores.dtype))
         after = fn.where((positions == best) | (overlap > iou_threshold), -np.inf, after)
         decayed = fn.where(is_selected, after, decayed)

@@ -30,6 +30,7 @@ class Bins:
         return int(self.ends[-1])
 
     def _tops(self, splits: Array) -> Array:
+        """The tops of one feature's bins in ascending order, from the splits that test it."""
         forest = self._forest
         has_set = forest.has_set[splits]
         cuts = [forest.thresholds[splits[~has_set]]]

@@ -22,7 +22,10 @@ _OUTPUTS: tuple[str, ...] = ("prediction", "margin")
 
 @contextmanager
 def malformed(file: str, part: str) -> Generator[None]:
-    """While picking apart what a file says of a part of the model, where anything may be absent or of another type."""
+    """Turn the errors of picking apart a part of the model into a `FileError` that names the file and the part.
+
+    Anything that a file should say may be absent or of another type.
+    """
     try:
         yield
     except UnsupportedError:
@@ -77,9 +80,10 @@ def module_of(
     inputs: Inputs,
     outputs: Outputs,
 ) -> Module:
-    """`declared` is the count of features and their dtype. `predict` gives the prediction and the margin.
+    """The module of a booster, from rows of features to the prediction, the margin, or both.
 
-    A result with one column is a vector, as in the libraries.
+    `declared` is the count of features and their dtype. `predict` gives the prediction and the margin. A result with
+    one column is a vector, as in the libraries.
     """
     spec = _input_spec(file, *declared, inputs or {})
     if unknown := [name for name in outputs or () if name not in _OUTPUTS]:

@@ -13,9 +13,10 @@ from mlc.base.lazy import cached_property
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """The splits are numbered from 0, and the leaves follow them. The first four arrays have a row per split.
+    """Decision trees whose nodes are numbered together: the splits from 0, and then the leaves.
 
-    A value goes to the true side of a split if it is at most the threshold or, where the split has a set, is in it.
+    The first four arrays have a row per split. A value goes to the true side of a split if it is at most the threshold
+    or, where the split has a set, is in it.
     """
 
     features: Array

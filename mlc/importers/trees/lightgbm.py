@@ -81,11 +81,12 @@ def _sections(text: str) -> list[_Fields]:
 
 
 def _pairs(items: list[str], separator: str) -> _Fields:
-    """An item without the separator is a flag, whose value is empty."""
+    """The items as keys and values. An item without the separator is a flag, whose value is empty."""
     return {key: value for key, _, value in (item.strip().partition(separator) for item in items)}
 
 
 def _objective(description: str, file: str) -> _Function:
+    """The function from margins to predictions, for the header's `objective` line."""
     name, *words = description.split()
     options = _pairs(words, ":")
     if name in _REGRESSIONS and "sqrt" in options:
@@ -112,7 +113,10 @@ def _column(fields: _Fields, key: str, dtype: DType, count: int | None = None) -
 
 
 def _tree(fields: _Fields, feature_count: int) -> _Tree:
-    """A value goes left if it is at most the threshold, or a category in the set. Child `~n` is leaf `n`."""
+    """The tree that a section of the file describes.
+
+    A value goes left if it is at most the threshold, or a category in the set. Child `~n` is leaf `n`.
+    """
     leaves = int(fields["num_leaves"])
     splits = leaves - 1
     decisions = _column(fields, "decision_type", I64, splits)
@@ -136,7 +140,7 @@ def _tree(fields: _Fields, feature_count: int) -> _Tree:
 
 
 def _around_zero(thresholds: Array) -> Array:
-    """A threshold among the values that count as 0 moves to the end of them that leaves them on 0's side."""
+    """The thresholds, moved so that all the values that count as 0 go to the same side as 0."""
     moved = np.where(thresholds < 0, np.nextafter(-_ZERO, -np.inf), _ZERO)
     return np.where(abs(thresholds) <= _ZERO, moved, thresholds)
 
@@ -145,7 +149,8 @@ def _sets(fields: _Fields, splits: Array, numbers: Array) -> dict[int, Array]:
     """The sets of the splits, which have these numbers among the tree's bit sets."""
     if not len(splits):
         return {}
-    bounds, words = _column(fields, "cat_boundaries", I64), _column(fields, "cat_threshold", U32)
+    bounds = _column(fields, "cat_boundaries", I64)
+    words = _column(fields, "cat_threshold", U32)
     require_within(numbers, len(bounds) - 1, "a set of categories")
     bit_sets = (words[bounds[number] : bounds[number + 1]].view(U8) for number in numbers)
     members = (np.flatnonzero(np.unpackbits(bits, bitorder="little")).astype(F64) for bits in bit_sets)
@@ -153,7 +158,7 @@ def _sets(fields: _Fields, splits: Array, numbers: Array) -> dict[int, Array]:
 
 
 def _linear_leaves(sections: list[_Fields], feature_count: int) -> _Linear:
-    """A tree that is not linear has leaves without terms."""
+    """The linear models of the leaves of all the trees. A tree that is not linear has leaves without terms."""
     constants: list[Array] = []
     counts: list[Array] = []
     for fields in sections:
@@ -173,7 +178,7 @@ def _linear_leaves(sections: list[_Fields], feature_count: int) -> _Linear:
 
 
 def _margins(trees: list[_Tree], linear: _Linear | None, targets: int, x: Tracer) -> Tracer:
-    """The trees take the targets in turn. A category is a value's whole part."""
+    """The margins as [rows, targets]. The trees take the targets in turn, and a category is a value's whole part."""
     forest = boosters.joined([tree.forest for tree in trees])
     zero_is_missing = np.concatenate([tree.zero_is_missing for tree in trees])
     values = np.concatenate([tree.values for tree in trees])

@@ -58,7 +58,10 @@ class Masks:
         return leaves.ravel()
 
     def slots(self, x: Tracer) -> Tracer:
-        """[rows, words]. Each word has a slot for being empty, and then one for each of its bits."""
+        """The slot that each row reaches in each word, as [rows, words].
+
+        Each word has a slot for being empty, and then one for each of its bits.
+        """
         bins = self._bins
         table = np.concatenate([self._lines(splits, tops) for splits, tops in zip(bins.splits, bins.tops, strict=True)])
         lines = fn.take(table & self._used_bits(), fn.clip(bins.of(x), 0, bins.count - 1), 0)
@@ -94,7 +97,10 @@ class Masks:
         return lines
 
     def _admitted_by_thresholds(self, splits: Array, tops: Array) -> Array:
-        """A split rules out its false side in the bins up to its threshold, and its true side in those above it."""
+        """The leaves that these splits of one feature admit in each of its bins, as [bins, words].
+
+        A split rules out its false side in the bins up to its threshold, and its true side in those above it.
+        """
         forest = self._forest
         thresholds = forest.thresholds[splits]
         true_bins = np.where(np.isnan(thresholds), 0, np.searchsorted(tops, thresholds) + 1)  # how many there are

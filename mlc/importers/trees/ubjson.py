@@ -14,6 +14,8 @@ def decode(data: bytes) -> Any:
 
 
 class _Reader:
+    """A cursor over the bytes of a document, which reads one value at a time."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._position = 0
@@ -64,8 +66,10 @@ class _Reader:
         return np.frombuffer(self._take(count * dtype.itemsize), dtype)
 
     def _skip(self, marker: bytes) -> bool:
+        """Step over the marker if it comes next, and return whether it did."""
         is_next = self._data.startswith(marker, self._position)
-        self._position += is_next
+        if is_next:
+            self._position += 1
         return is_next
 
     def _take(self, count: int) -> bytes:

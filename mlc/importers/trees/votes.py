@@ -29,14 +29,17 @@ class Votes(NamedTuple):
 
 
 class Reached(NamedTuple):
-    """Where rows end. A column is a tree or a part of one, and a slot is a leaf or says that there is none."""
+    """The leaves that rows reach.
+
+    A column is a tree or a part of one. For each row it gives a slot, which stands for a leaf or for none.
+    """
 
     slots: Tracer  # [rows, columns]
     leaves: Array  # of each slot, or the count of leaves for none
     trees: Array  # of each column
 
     def look_up(self, table: Array, neutral: float = 0) -> Tracer:
-        """[rows, columns, ...], from a table with a line per leaf."""
+        """The table's line for each leaf that is reached, or `neutral` for none, as [rows, columns, ...]."""
         padded = np.concatenate([table, np.full((1, *table.shape[1:]), neutral, table.dtype)])
         return fn.take(padded[self.leaves], self.slots, 0)
 
@@ -57,7 +60,7 @@ def reach(forest: Forest, x: Tracer) -> Reached:
 
 
 def scores(forest: Forest, x: Tracer, votes: Votes, targets: int, aggregate: str = "SUM") -> Tracer:
-    """[rows, targets]. A target with no vote scores 0."""
+    """The aggregate of the votes of the leaves that each row reaches, as [rows, targets]. No vote gives 0."""
     if not len(votes.leaves) == len(votes.targets) == len(votes.weights):
         raise DomainError("the attributes that describe the leaves differ in length")
     require_within(votes.targets, targets, "a target or a class")

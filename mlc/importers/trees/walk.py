@@ -45,8 +45,9 @@ def leaves(forest: Forest, x: Tracer) -> Tracer:
 
 
 class _Walk:
-    """A walk holds a link, which is a node's number, its column, and whether it takes NaN, from the high bits down.
+    """The tables for walking down a forest, and the walk itself.
 
+    A walk holds a link, whose bits from the highest down are a node's number, its column, and whether it takes NaN.
     `bit_tests` gives the first column that holds bins, and the outcomes of the splits that read those.
     """
 
@@ -75,7 +76,9 @@ class _Walk:
         return links, thresholds
 
     def leaves(self, x: Tracer) -> Tracer:
-        """A small forest takes a row down all its trees side by side, for as many levels as the deepest has.
+        """The number of the leaf that each row reaches in each tree, as [rows, trees].
+
+        A small forest takes a row down all its trees side by side, for as many levels as the deepest has.
 
         A large one takes all the rows down one tree while that is in the cache. It stops each at its leaf, but starts
         to ask only past the level with the most splits, since few walks end sooner.
@@ -114,7 +117,7 @@ class _Walk:
 
 
 def _is_set(words: Array, first: Tracer, offset: Tracer) -> Tracer:
-    """The bit at a position, whose two parts are integers in the bits of floats."""
+    """Whether the bit at `first + offset` is set in the words. Both are integers held in the bits of floats."""
     integer = I32 if first.dtype == F32 else I64
     position = first.view(integer) + offset.view(integer)
     word = fn.take(words, fn.clip(position >> 5, 0, len(words) - 1))

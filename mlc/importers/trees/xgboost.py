@@ -24,6 +24,8 @@ _Function = Callable[[Tracer], Tracer]
 
 
 class _Objective(NamedTuple):
+    """How an objective turns the base score into a margin, and margins into predictions."""
+
     to_margin: Callable[[Array], Array] = lambda base_score: base_score
     to_prediction: _Function = lambda margin: margin
 
@@ -122,7 +124,10 @@ def _booster(learner: Any, file: str, features: int, targets: int) -> _Function:
 
 
 def _used_trees(learner: Any, model: Any, targets: int) -> int | None:
-    """A scikit-learn estimator that stopped early predicts with its best iteration. A `Booster` uses every tree."""
+    """How many trees predict, or None for all of them.
+
+    A scikit-learn estimator that stopped early predicts with its best iteration. A `Booster` uses every tree.
+    """
     attributes = learner.get("attributes", {})
     if "scikit_learn" not in attributes or "best_iteration" not in attributes:
         return None
@@ -137,7 +142,8 @@ def _tree(tree: Any) -> tuple[Forest, Array]:
 
     A value goes left if it is less than the threshold, and a category goes right if it is in the set.
     """
-    left, right = np.array(tree["left_children"], I64), np.array(tree["right_children"], I64)
+    left = np.array(tree["left_children"], I64)
+    right = np.array(tree["right_children"], I64)
     conditions = np.array(tree["split_conditions"], F32)
     is_leaf = left == _NO_CHILD
     splits = np.flatnonzero(~is_leaf)
@@ -167,6 +173,6 @@ def _tree(tree: Any) -> tuple[Forest, Array]:
 
 
 def _margins(forest: Forest, votes: Votes, targets: int, x: Tracer) -> Tracer:
-    """A category is a value's whole part, and no negative value is one."""
+    """The sum of the trees' votes, as [rows, targets]. A category is a value's whole part, and is never negative."""
     x, columns = boosters.with_derived_columns(x, forest.features, forest.has_set, fn.floor)
     return scores(dataclasses.replace(forest, features=columns), x, votes, targets)

@@ -32,7 +32,8 @@ def _is_masked(mask: Tracer, logits: Tracer) -> Tracer:
         return ops.expand(ops.broadcast(mask, wanted) <= 0, range(1, 5 - mask.ndim))
     if mask.ndim != 1:
         raise UnsupportedError(f"a mask of rank {mask.ndim} is not supported")
-    items, length = logits.shape[0], mask.shape[0]
+    items = logits.shape[0]
+    length = mask.shape[0]
     message = "a mask of rank 1 must have one or two numbers for each item of the batch"
     arguments.require((length == items) | (length == 2 * items), message, "shape")
     ends, last = (part.reshape(-1, 1, 1, 1) for part in (mask[:items], mask[length - items :]))
@@ -43,7 +44,10 @@ def _is_masked(mask: Tracer, logits: Tracer) -> Tracer:
 def _attended(
     node: Node, q: Tracer, k: Tracer, v: Tracer, mask: Tracer | None, bias: Tracer | None
 ) -> tuple[Tracer, Tracer]:
-    """The joined heads and the logits. The queries are the last of the keys' positions."""
+    """The result of attention with its heads joined, and the logits.
+
+    The queries are the last of the keys' positions.
+    """
     q, k, v = map(at_least_float32, (q, k, v))
     logits = heads.scores(q, k) * scale_of(node, q)
     queries, keys = logits.sizes[2:]
@@ -62,14 +66,18 @@ def _attended(
 def _self_attention(
     node: Node, projections: Sequence[Tracer], mask: Tracer | None, past: Tracer | None, bias: Tracer | None
 ) -> tuple[Tracer, Tracer | None]:
-    """`past` and the second result hold the keys and the values, stacked."""
+    """The result of attention on projected queries, keys and values, and the present if the node wants it.
+
+    The past and the present each hold the keys and the values, stacked.
+    """
     for name in ("do_rotary", "past_present_share_buffer"):
         node.require_default(name, 0)
     node.ignore("rotary_embedding_dim")
     q, k, v = (heads.split(x, windows.positive(node.integer("num_heads"), "num_heads")) for x in projections)
     if past is not None:
         earlier = at_least_float32(arguments.require_rank(past, "the past", 5, 5))
-        k, v = fn.concatenate([earlier[0], k], 2), fn.concatenate([earlier[1], v], 2)
+        k = fn.concatenate([earlier[0], k], 2)
+        v = fn.concatenate([earlier[1], v], 2)
     return _attended(node, q, k, v, mask, bias)[0], fn.stack([k, v]) if node.wants(1) else None
 
 
@@ -139,7 +147,8 @@ def _projected_heads(
         raise UnsupportedError("packed keys and values are not supported")
     found: list[Tracer] = []
     for position, x in enumerate(map(at_least_float32, (query, key, value))):
-        if x.ndim != 4 or not position:
+        is_query = position == 0
+        if x.ndim != 4 or is_query:
             width = arguments.require_rank(x, "MultiHeadAttention", 3, 3).sizes[2]
             x = heads.split(x if bias is None else x + ops.narrow(bias, 0, position * query.sizes[2], width), count)
         found.append(x)
@@ -163,7 +172,8 @@ def multi_head_attention(
         raise UnsupportedError("past_sequence_length and cache_indirection are not supported")
     q, k, v = _projected_heads(windows.positive(node.integer("num_heads"), "num_heads"), query, key, value, bias)
     if past_key is not None and past_value is not None:
-        k, v = fn.concatenate([past_key, k], 2), fn.concatenate([past_value, v], 2)
+        k = fn.concatenate([past_key, k], 2)
+        v = fn.concatenate([past_value, v], 2)
     elif past_key is not None or past_value is not None:
         raise DomainError("past_key and past_value go together")
     y, logits = _attended(node, q, k, v, mask, attention_bias)
@@ -175,7 +185,8 @@ def rotary_embedding(node: Node, x: Tracer, positions: Tracer, cos: Tracer, sin:
     """Rotate pairs of features by their position. A single position is the first of consecutive ones."""
     node.require_default("is_packed_batching", 0)
     node.ignore("scale")  # which no kernel reads
-    count, turning = node.integer("num_heads", 0), node.integer("rotary_embedding_dim", 0)
+    count = node.integer("num_heads", 0)
+    turning = node.integer("rotary_embedding_dim", 0)
     pairs = algebra.expr(turning // 2) if turning else arguments.require_rank(cos, "cos_cache", 2, 2).sizes[1]
     split = at_least_float32(arguments.require_rank(x, "RotaryEmbedding", 3, 4))
     if x.ndim == 3:

@@ -23,7 +23,7 @@ def _bits(node: Node) -> int:
 
 
 def _shaped(value: Value, *shape: int) -> Value:
-    """A constant is reshaped here, so that the program needs no op for it."""
+    """The value in this shape. A constant is reshaped at import time, so that the program needs no op for it."""
     return value.reshape(shape) if isinstance(value, np.ndarray) else as_tensor(value, "an operand").reshape(shape)
 
 
@@ -48,7 +48,10 @@ def matmul_n_bits(
     block_of_row: Tracer | None = None,
     bias: Tracer | None = None,
 ) -> Tracer:
-    """The weights are [column, block, byte]. Without zero points, the middle integer stands for 0."""
+    """The product of `a` and quantised weights, which are stored as [column, block, byte].
+
+    Without zero points, the middle integer stands for 0.
+    """
     node.ignore("accuracy_level")  # the least that is allowed. The product is always in float32
     node.require_default("weight_prepacked", 0)
     depth, columns, size = (windows.positive(node.integer(name), name) for name in ("K", "N", "block_size"))
@@ -77,7 +80,10 @@ def matmul_n_bits(
 def gather_block_quantized(
     node: Node, stored: Value, indices: Tracer, scales: Tracer, zero_points: Value | None = None
 ) -> Tracer:
-    """Bytes hold several integers along their last axis, and the middle integer stands for 0 by default."""
+    """Gather from a quantised table, and dequantise.
+
+    Bytes hold several integers along their last axis, and the middle integer stands for 0 by default.
+    """
     rank = stored.ndim
     last = stored.ndim - 1
     gather_axis = arguments.axis(node.integer("gather_axis", 0), rank)

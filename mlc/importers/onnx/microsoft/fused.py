@@ -50,6 +50,7 @@ def _parameter_names(activation: str) -> Sequence[str]:
 
 
 def _activated(node: Node, x: Tracer, activation: str, parameters: dict[str, float]) -> Tracer:
+    """Apply the rule of an activation to x, as if on a node of its own with these attributes."""
     function = OPERATORS[activation].function
     assert function is not None
     return function(replace(node, operator=activation, attributes=parameters), x)

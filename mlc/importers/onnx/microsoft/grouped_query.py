@@ -33,7 +33,10 @@ class _Lengths(NamedTuple):
 
     @staticmethod
     def of(last_positions: Tracer, most_total: Value, query: Tracer, cached: Expr) -> "_Lengths":
-        """A step that is as long as the longest item is a prompt, and has no past whatever the cache holds."""
+        """The lengths, from each item's last position and the most positions that any item has.
+
+        A query that is as long as the longest item is a prompt, and has no past whatever the cache holds.
+        """
         batch, _, new, _ = query.sizes
         most = arguments.count(scalar_integer(most_total), "total_sequence_length")
         total = ops.reshape(last_positions, (batch, 1)).astype(I64) + 1

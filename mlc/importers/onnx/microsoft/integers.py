@@ -42,7 +42,10 @@ def dynamic_quantize_matmul(
 
 @rule("com.microsoft.DynamicQuantizeLSTM", values=[1, 2, *range(8, 12)])
 def dynamic_quantize_lstm(node: Node, x: Tracer, w: Any, r: Any, *operands: Any) -> tuple[Tracer, ...]:
-    """The weights are [direction, feature, gate]. The input is quantised as a whole, and each hidden state anew."""
+    """An LSTM with quantised weights, which are [direction, feature, gate].
+
+    The input is quantised as a whole, and each hidden state anew.
+    """
     *others, w_scale, w_zero, r_scale, r_zero = operands
 
     def product(rows: Tracer, direction: int, is_recurrent: bool) -> Tracer:
@@ -74,7 +77,7 @@ def quantized_gemm(
 
 
 def _in_layout(node: Node, x: Tracer, function: Callable[[Tracer], Tracer]) -> Tracer:
-    """A function of images with their channels first, on those of a node that may have them last."""
+    """Apply a function that takes images with their channels first to those of a node that may have them last."""
     if not node.integer("channels_last", 0):
         return function(x)
     return fn.moveaxis(function(fn.moveaxis(x, -1, 1)), 1, -1)
@@ -86,6 +89,7 @@ def qlinear_conv(node: Node, x: Tracer, *operands: Any) -> Tracer:
 
 
 def _real(x: Tracer, scale: Tracer, zero: Tracer | None) -> Tracer:
+    """The float32 numbers that quantised integers stand for."""
     return centred(x, zero).astype(F32) * scale.reshape(())
 
 
@@ -105,7 +109,7 @@ def qlinear_arithmetic(
     y_scale: Tracer,
     y_zero: Tracer | None = None,
 ) -> Tracer:
-    """The scales are combined first, so that no element is divided."""
+    """The sum or the product of quantised tensors. The scales are combined first, so that no element is divided."""
     if node.operator.endswith("Add"):
         steps = _real(a, a_scale / y_scale, a_zero) + _real(b, b_scale / y_scale, b_zero)
     else:
@@ -156,7 +160,10 @@ def qlinear_concat(node: Node, y_scale: Tracer, y_zero: Tracer, *operands: Trace
 
 @rule("com.microsoft.QLinearWhere")
 def qlinear_where(node: Node, condition: Tracer, *operands: Tracer) -> Tracer:
-    """The operands are each choice with its scale and its zero point, and then those two of the result."""
+    """Where, on quantised tensors.
+
+    The operands are each choice with its scale and its zero point, and then the scale and the zero point of the result.
+    """
     if_true = operands[:3]
     if_false = operands[3:6]
     result = operands[6:]

@@ -26,6 +26,7 @@ def _normalized(node: Node, x: Tracer, gamma: Tracer, beta: Tracer | None, *, ce
 def _after_skip(
     node: Node, x: Tracer, addends: list[Tracer | None], gamma: Tracer, beta: Tracer | None, *, centres: bool
 ) -> tuple[Tracer, ...]:
+    """The layer norm of x plus the addends, followed by its mean, its inverse standard deviation, and that sum."""
     total = at_least_float32(x)
     for addend in addends:
         if addend is not None:
@@ -56,7 +57,8 @@ def _embedded(
     total: Any = 0
     for table, indices in enumerate([ids, ops.iota(sizes[1:]) if positions is None else positions, segments]):
         if indices is not None:
-            if indices is ids or indices is positions or indices is segments:
+            is_operand = indices is ids or indices is positions or indices is segments
+            if is_operand:
                 arguments.require(indices >= 0, "an index into an embedding is negative", "bounds")
             rows = look_up(table, ops.broadcast(indices, sizes))
             total = total + rows if table else rows
@@ -91,7 +93,10 @@ def embed_layer_normalization(
 def quantized_embed_layer_normalization(
     node: Node, ids: Tracer, segments: Tracer | None, *operands: Any
 ) -> tuple[Tracer, Tracer]:
-    """The operands are the three tables, gamma and beta, then the mask, then their five scales and zero points."""
+    """EmbedLayerNormalization with quantised parameters.
+
+    The operands are the three tables, gamma and beta, then the mask, then the five scales and the five zero points.
+    """
     stored = operands[:5]
     mask = operands[5]
     scales = operands[6:11]

@@ -68,7 +68,7 @@ def array_feature_extractor(node: Node, x: Tracer, indices: Tracer) -> Tracer:
 
 @rule(f"{DOMAIN}.FeatureVectorizer")
 def feature_vectorizer(node: Node, *inputs: Tracer) -> Tracer:
-    """Each input is cut, or filled up with zeros, to its stated number of columns."""
+    """The inputs side by side, each cut or filled up with zeros to its stated number of columns."""
     pairs = zip(inputs, node.integers("inputdimensions"), strict=True)
     blocks = [(fn.atleast_2d(x).reshape(x.shape[0] if x.ndim > 1 else 1, -1), width) for x, width in pairs]
     return fn.concatenate([fn.pad(x.astype(F32), [(0, 0), (0, width)])[:, :width] for x, width in blocks], 1)
@@ -93,7 +93,7 @@ def zip_map(node: Node, scores: Tracer) -> Tracer:
 
 
 def _column(node: Node, prefix: str) -> Array:
-    """The one attribute of this prefix that is there. Strings are objects."""
+    """The keys or the values of an encoder, from whichever attribute has this prefix. Strings are objects."""
     for suffix, dtype in (("tensor", None), ("int64s", I64), ("floats", F32), ("strings", object)):
         if f"{prefix}_{suffix}" in node:
             return np.array(node.value(f"{prefix}_{suffix}"), dtype).ravel()
@@ -101,7 +101,10 @@ def _column(node: Node, prefix: str) -> Array:
 
 
 def _default(node: Node, values: Array) -> Any:
-    """The default of the values' own type. Converters also write those of the other types, which have no effect."""
+    """What an encoder gives for an unknown key, from the attribute of the values' own type.
+
+    Converters also write the attributes of the other types, which have no effect.
+    """
     node.ignore("default_string", "default_float", "default_int64")
     if "default_tensor" in node:
         return node.array("default_tensor").item()
@@ -131,7 +134,8 @@ def label_encoder(node: Node, given: Any) -> Tracer | Labelled:
         numbers = np.array(node.integers("cats_int64s", range(len(names))), I64)
         keys, values = (names, numbers) if isinstance(x, Labelled) else (numbers, names)
     else:
-        keys, values = _column(node, "keys"), _column(node, "values")
+        keys = _column(node, "keys")
+        values = _column(node, "values")
     if len(keys) != len(values) or not len(keys):
         raise DomainError(f"there are {len(keys)} keys and {len(values)} values")
     table = np.append(values, np.array([_default(node, values)], values.dtype))

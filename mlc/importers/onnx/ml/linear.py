@@ -56,7 +56,7 @@ def linear_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
 
 
 def _kernel(node: Node, x: Tracer, vectors: Array) -> Tracer:
-    """[rows, vectors]"""
+    """The kernel function of each row and each support vector, as [rows, vectors]."""
     gamma, offset, degree = node.reals("kernel_params", []) or (0.0, 0.0, 0.0)
     match node.choice("kernel_type", "LINEAR", "POLY", "RBF", "SIGMOID"):
         case "RBF":
@@ -84,7 +84,10 @@ def svm_regressor(node: Node, x: Tracer) -> Tracer:
 
 @rule(f"{DOMAIN}.SVMClassifier", folds=False)
 def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
-    """Each pair of classes has a machine, which votes for the first of them if its decision is positive."""
+    """The label and the scores of each row, from a one-against-one vote.
+
+    Each pair of classes has a machine, which votes for the first of them if its decision is positive.
+    """
     x = rows_of(node, x)
     labels = class_labels(node)
     counts = node.integers("vectors_per_class", [])
@@ -98,9 +101,8 @@ def svm_classifier(node: Node, x: Tracer) -> tuple[Any, Tracer]:
     owners = np.repeat(range(len(labels)), counts)[:, None]
     coefficients = _matrix(node, "coefficients", len(labels) - 1)
     weights = (owners == first) * coefficients[second - 1].T + (owners == second) * coefficients[first].T
-    scores = _kernel(node, x, _matrix(node, "support_vectors", sum(counts))) @ weights + np.array(
-        node.reals("rho"), F32
-    )
+    terms = _kernel(node, x, _matrix(node, "support_vectors", sum(counts)))
+    scores = terms @ weights + np.array(node.reals("rho"), F32)
     votes = fn.count_nonzero(fn.where(scores > 0, first, second)[..., None] == np.arange(len(labels)), 1)
     if slopes := node.reals("prob_a", []):
         wins = fn.sigmoid(-(scores * np.array(slopes, F32) + np.array(node.reals("prob_b"), F32)))

@@ -23,7 +23,7 @@ _WINITZKI = 0.147
 
 
 def rows_of(node: Node, x: Tracer) -> Tracer:
-    """[rows, features] of floats. A vector is one row."""
+    """The input as floats of the shape [rows, features]. A vector is one row."""
     x = fn.atleast_2d(arguments.require_rank(x, node.operator, 1, 2))
     return x if is_float(x.dtype) else x.astype(F32)
 
@@ -63,6 +63,7 @@ def class_labels(node: Node) -> Sequence[int] | Sequence[str]:
 
 
 def labelled(labels: Sequence[int] | Sequence[str], indices: Tracer) -> Tracer | Labelled:
+    """The class labels at these indices. Strings stay indices into a table."""
     if isinstance(labels[0], str):
         return Labelled(indices, tuple(map(str, labels)))
     return indices if list(labels) == list(range(len(labels))) else fn.take(np.array(labels, I64), indices)
@@ -87,7 +88,8 @@ def two_columns(score: Tracer, transform: str, *, is_probability: bool) -> Trace
 
 def classified(node: Node, scores: Tracer) -> tuple[Tracer | Labelled, Tracer]:
     """The label of each row's best class, and the transformed scores. Two classes may share one column."""
-    labels, transform = class_labels(node), post_transform(node)
+    labels = class_labels(node)
+    transform = post_transform(node)
     if scores.shape[1] == 1 and len(labels) == 2:
         shown = two_columns(scores, transform, is_probability=transform in ("NONE", *SOFTMAXES))
         return labelled(labels, (scores[:, 0] > 0).astype(I64)), shown

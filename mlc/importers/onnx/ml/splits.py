@@ -37,7 +37,10 @@ def with_modes(forest: Forest, modes: Array, votes: Votes) -> Forest:
 
 
 def _with_chains_joined(forest: Forest, votes: Votes) -> Forest:
-    """Converters write `x in {a, b}` as `x == a`, else `x == b`, each with a copy of the true side."""
+    """The forest with each chain of equality tests on one feature joined into one split with a set.
+
+    Converters write `x in {a, b}` as `x == a`, else `x == b`, each with a copy of the true side.
+    """
     classes = _classes_of_equal_nodes(forest, votes)
     features, children, takes_missing = (a.tolist() for a in (forest.features, forest.children, forest.takes_missing))
     sets = dict(forest.sets)

@@ -35,7 +35,7 @@ def _integers(node: Node, name: str) -> Array:
 
 
 def _reals(node: Node, name: str) -> Array:
-    """A list of float32, or a tensor, which may be of float64."""
+    """An attribute that is given as a list of float32, or as a tensor, which may be of float64."""
     return np.ravel(node.array(f"{name}_as_tensor", np.array(node.reals(name, []), F32)))
 
 
@@ -46,7 +46,8 @@ def _takes_missing(node: Node, count: int) -> Array:
 def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, Votes]:
     """The trees, and the votes of their leaves, whose attributes have this prefix. A tree starts with its root."""
     node.ignore(*_HIT_RATES)
-    trees, names = node.integers("nodes_treeids"), node.texts("nodes_modes")
+    trees = node.integers("nodes_treeids")
+    names = node.texts("nodes_modes")
     if unknown := set(names) - {"LEAF", *MODES[:MEMBER]}:
         raise DomainError(f"{min(unknown)!r} is not a mode of a node")
     is_leaf = np.array([name == "LEAF" for name in names], bool)
@@ -76,8 +77,8 @@ def _numbered_forest(node: Node, prefix: str) -> tuple[Forest, Votes]:
         leaf_count=len(names) - len(splits),
     )
     leaves = find(_integers(node, f"{prefix}_treeids"), _integers(node, f"{prefix}_nodeids")) - len(splits)
-    counts = leaves >= 0  # a weight on a split means nothing
-    votes = Votes(leaves[counts], _integers(node, f"{prefix}_ids")[counts], _reals(node, f"{prefix}_weights")[counts])
+    kept = leaves >= 0  # a weight on a split means nothing
+    votes = Votes(leaves[kept], _integers(node, f"{prefix}_ids")[kept], _reals(node, f"{prefix}_weights")[kept])
     modes = np.array([MODES.index(name) for name in names if name != "LEAF"], I64)
     return with_modes(forest, modes, votes), votes
 
@@ -136,11 +137,12 @@ def _pair_of_scores(sums: Tracer, base: Array, *, scores_second: bool) -> tuple[
 
 
 def _sets(node: Node, modes: Array) -> dict[int, Array]:
-    """The attribute lists the sets one after another, with a NaN after each."""
+    """The set of each BRANCH_MEMBER split. The attribute lists the sets one after another, with a NaN after each."""
     values = np.ravel(node.array("membership_values", np.zeros(0, F32)))
     sets = np.split(values, np.flatnonzero(np.isnan(values)) + 1)
     users = np.flatnonzero(modes == MEMBER)
-    if len(sets) - (not sets[-1].size) != len(users):
+    set_count = len(sets) if sets[-1].size else len(sets) - 1
+    if set_count != len(users):
         raise DomainError(f"membership_values does not have a set for each of the {len(users)} nodes that need one")
     return {user: members[~np.isnan(members)] for user, members in zip(users.tolist(), sets, strict=False)}
 
@@ -148,17 +150,19 @@ def _sets(node: Node, modes: Array) -> dict[int, Array]:
 @rule(f"{DOMAIN}.TreeEnsemble")
 def tree_ensemble(node: Node, x: Tracer) -> Tracer:
     node.ignore(*_HIT_RATES)
-    modes, weights = np.ravel(node.array("nodes_modes")), np.ravel(node.array("leaf_weights"))
+    modes = np.ravel(node.array("nodes_modes"))
+    weights = np.ravel(node.array("leaf_weights"))
 
     def side(name: str) -> Array:
         numbers = _integers(node, f"nodes_{name}nodeids")
         is_leaf = _integers(node, f"nodes_{name}leafs") != 0
         require_within(numbers[is_leaf], len(weights), "a leaf")
         require_within(numbers[~is_leaf], len(modes), "a node")
-        return numbers + is_leaf * len(modes)
+        return np.where(is_leaf, numbers + len(modes), numbers)
 
     def named(attribute: str, default: int, names: tuple[str, ...]) -> str:
-        require_within(np.array([number := node.integer(attribute, default)]), len(names), attribute)
+        number = node.integer(attribute, default)
+        require_within(np.array([number]), len(names), attribute)
         return names[number]
 
     forest = Forest(
