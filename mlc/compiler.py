@@ -64,13 +64,14 @@ def explain(module: Module, *, writes_in_place: bool = False) -> str:
 
 
 def lower_for_cpu(module: Module) -> ModuleOp:
-    """Like `lower`, but a module that is on its way to a GPU is refused."""
+    """A copy of the module's IR, lowered to the llvm dialect for a CPU. One that is on its way to a GPU is refused."""
     check_stage(module, "cpu")
     with without_cycle_collection():
         return lower(module)
 
 
 def check_stage(module: Module, target: str) -> None:
+    """Refuse a module that has been lowered for a CPU if the target is a GPU, and the other way round."""
     check_module(module)
     if (kind := _lowered_for(module.ir)) not in (None, "CPU" if target == "cpu" else "GPU"):
         other = "'cpu'" if kind == "CPU" else "'cuda' or 'cuda-sim'"
@@ -79,6 +80,7 @@ def check_stage(module: Module, target: str) -> None:
 
 
 def _lowered_for(ir: ModuleOp) -> str | None:
+    """The kind of device, "CPU" or "GPU", that the module's ops tie it to, or None if it can still run on either."""
     names = {op.name for op in ir.walk()}
     if any(name.startswith(("gpu.", "gpx.")) for name in names):
         return "GPU"

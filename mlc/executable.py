@@ -48,6 +48,7 @@ class Executable(Compiled):
         self._link(program)
 
     def _hold(self, module: Module, target: str, state: State | None = None) -> None:
+        """Set the fields that need no machine code."""
         self._module = module
         self._target = target
         self._state = state
@@ -57,6 +58,7 @@ class Executable(Compiled):
         self._profiler: Profiler | None = None
 
     def _link(self, program: Program | DeviceProgram) -> None:
+        """Make calls go to this program, through the state and the tables of labels where the module has them."""
         self._program = program
         names = self._output_names
         if self._state is None:
@@ -142,6 +144,8 @@ _executables = Shared[Executable]()
 
 
 def _unpickle(data: bytes, target: str, is_trusted: bool) -> Executable:
+    """The executable for a pickled module. Equal pickles share one, which compiles at its first call."""
+
     def decode() -> Executable:
         from mlc.modules import archive
 
@@ -152,7 +156,7 @@ def _unpickle(data: bytes, target: str, is_trusted: bool) -> Executable:
 
 
 def _unpickle_with_state(data: bytes, target: str, is_trusted: bool, arrays: Mapping[str, Any]) -> Executable:
-    """Each arrival has state of its own, and shares the module and the machine code with the others."""
+    """A new executable with this state. It shares the module and the machine code with those of equal pickles."""
     module = _unpickle(data, target, is_trusted)._module  # pyright: ignore[reportPrivateUsage]
     return Executable._deferred(module, target, State(module, arrays))  # pyright: ignore[reportPrivateUsage]
 

@@ -94,7 +94,10 @@ class _Request(NamedTuple):
 
 
 def _through_cache(request: _Request, get: Callable[[], bytes], data: bytes | None = None) -> Module:
-    """`get` gives the bytes, which are `data` if they are in memory already."""
+    """The module for a request: from the cache on disk if that has it, else read from the bytes.
+
+    `get` gives the bytes, which are `data` if they are in memory already.
+    """
     if not cache.is_in_use():
         return _read([get()], request)
 
@@ -112,7 +115,8 @@ def _through_cache(request: _Request, get: Callable[[], bytes], data: bytes | No
 
     digest = _file_digest(request) if data is None else digests.of_bytes(data)
     model = None if request.folder is None else Path(request.name)
-    return (digest and stored.find(request.key(digest), model, read_again)) or read_noting_origin()
+    cached = stored.find(request.key(digest), model, read_again) if digest else None
+    return cached or read_noting_origin()
 
 
 def _file_digest(request: _Request) -> str | None:
@@ -121,6 +125,7 @@ def _file_digest(request: _Request) -> str | None:
 
 
 def _limit(start: bytes, path: str, format: str | None) -> int:
+    """The most bytes that a file may have, by the format that its first bytes show."""
     return max_bytes(recognise(start, path, format)) if start else MAX_FILE_BYTES
 
 
@@ -146,7 +151,10 @@ def read(
 
 
 def _read(held: list[bytes], request: _Request) -> Module:
-    """The bytes are taken out of the list, so that they can be freed once a parser has its own copy of the weights."""
+    """The module in the bytes that `held` holds, read as IR or by the importer for their format.
+
+    The bytes are taken out of the list, so that they can be freed once a parser has its own copy of the weights.
+    """
     data = held.pop()
     name = request.name
     found = recognise(data, name, request.format)
@@ -162,6 +170,7 @@ def _read(held: list[bytes], request: _Request) -> Module:
 
 
 def _read_ir(format: str, data: bytes, request: _Request) -> Module:
+    """The module in IR text or an .mlc archive, with its upstream ops converted and only the requested outputs."""
     from mlc.dialects import text, trust
     from mlc.modules import archive
     from mlc.modules.outputs import keep_outputs
@@ -200,6 +209,7 @@ def _import(format: str, source: Any, request: _Request) -> Module:
 
 
 def _specs(inputs: Any) -> dict[str, Spec | None]:
+    """The `inputs` of `load` as a type for each name, or None where only the name is given."""
     specs: dict[str, Any] = dict.fromkeys(_names(inputs, "input"))
     if isinstance(inputs, Mapping):
         specs.update(cast(Mapping[str, Any], inputs))
@@ -216,6 +226,7 @@ def output_names(names: Any) -> list[str]:
 
 
 def _names(names: Any, what: str) -> list[str]:
+    """The `inputs` or `outputs` of `load` as a list of distinct names. A single name may stand for a list."""
     listed = list(cast(Iterable[Any], names)) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     for position, name in enumerate(listed):
         if not isinstance(name, str):

@@ -55,6 +55,7 @@ class BackendRep(base.BackendRep):
         return self._results(*(results[name] for name in self._reader.graph.outputs))
 
     def _compile_for_all_inputs(self) -> Executable | None:
+        """One executable for every call, or None if an input has no declared rank or a needed value is not constant."""
         stated = map(self._reader.declared, self._reader.inputs)
         if any(declared.code and not declared.containers and declared.shape is None for declared in stated):
             return None
@@ -64,6 +65,10 @@ class BackendRep(base.BackendRep):
             return None
 
     def _executable_for(self, named: Mapping[str, Any]) -> Executable:
+        """The executable for the shapes of these inputs, and for the values of those that decide a rank or an axis.
+
+        Which inputs decide is learnt from the compilations that fail for want of a constant.
+        """
         shapes = tuple(self._shape(name, named[name]) for name in self._reader.inputs)
         while True:
             deciding = self._deciding
@@ -77,6 +82,7 @@ class BackendRep(base.BackendRep):
                 self._deciding = (*deciding, *found)
 
     def _specialise(self, shapes: _Shapes, elements: _Elements) -> Executable:
+        """Compile the model for inputs of these shapes, with the inputs in `elements` as constants."""
         specs = {name: Spec(shape, self._dtype(name)) for name, shape in zip(self._reader.inputs, shapes, strict=True)}
         constants = {
             name: np.array(flat, specs[name].dtype).reshape(np.array(specs[name].shape, int)) for name, flat in elements
@@ -95,16 +101,20 @@ class BackendRep(base.BackendRep):
         return self._reader.spec(name).dtype if declared.containers else dtype_of(declared.code, f"input {name!r}")
 
     def _shape(self, name: str, value: Any) -> tuple[int, ...]:
+        """The shape of an input's value, after a check against the one that the model declares."""
         try:
-            shape, stated = tuple(np.shape(value)), self._reader.declared(name).shape
+            shape = tuple(np.shape(value))
+            stated = self._reader.declared(name).shape
         except ValueError:
             raise ShapeError(f"the nested lists of input {name!r} must have equal lengths") from None
         sizes = zip(shape if stated is None else stated, shape, strict=False)
-        if (stated is not None and len(stated) != len(shape)) or any(isinstance(a, int) and a != b for a, b in sizes):
+        has_other_rank = stated is not None and len(stated) != len(shape)
+        if has_other_rank or any(isinstance(a, int) and a != b for a, b in sizes):
             raise ShapeError(f"input {name!r} must have shape {stated}, not {shape}")
         return shape
 
     def _elements(self, name: str, value: Any) -> tuple[int, ...]:
+        """The elements of an input that is compiled in. An array must have its dtype, and a list only its kind."""
         array: Array = np.asarray(value)
         if array.dtype != self._dtype(name) and (
             hasattr(value, "dtype") or (array.size and family(array.dtype) != family(self._dtype(name)))

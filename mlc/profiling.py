@@ -53,13 +53,15 @@ class Profile:
 
 
 def _table(rows: list[list[str]], numbers: int) -> str:
-    """The first columns hold numbers, and are set to the right."""
+    """Rows as text in aligned columns. The first `numbers` columns are set to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     forms = [f"{'>' if column < numbers else '<'}{width}" for column, width in enumerate(widths)]
     return "\n".join("  ".join(map(format, row, forms)).rstrip() for row in rows)
 
 
 class Profiler:
+    """A copy of a program whose entry function times each of its calls of a kernel."""
+
     def __init__(self, program: Program | DeviceProgram, target: str) -> None:
         binary = with_ticks(program.binary)
         self._kernels = program.binary.timed

@@ -38,7 +38,7 @@ def check_module(module: object) -> None:
 
 
 def shared_program(module: Module, target: str, *, writes_in_place: bool = False) -> Program | DeviceProgram:
-    """Like `new_program`, but equal modules share a program, whether or not there is a cache on disk."""
+    """The module compiled for a target. Equal modules share a program, whether or not there is a cache on disk."""
     digest = hashlib.sha256(module.text(locations=True).encode()).digest()
     key = digest, target, targets.host(), writes_in_place, module.is_trusted
     return _programs.get(key, lambda: new_program(module, target, writes_in_place=writes_in_place))
@@ -67,7 +67,12 @@ def _cpu_program(module: Module, *, writes_in_place: bool) -> Program:
 
 @deeper_stack()
 def _binary(module: Module, target: str, *, in_place: bool = False) -> Binary:
-    kind = target + ", in place" * in_place + ("" if module.is_trusted else ", untrusted")
+    """The module's machine code, from the cache on disk if that has it. With MLC_DUMP_IR set, it is always compiled."""
+    kind = target
+    if in_place:
+        kind += ", in place"
+    if not module.is_trusted:
+        kind += ", untrusted"
 
     def compiled() -> Binary:
         from mlc import compiler

@@ -21,6 +21,8 @@ _ERASE = "\r\x1b[K"
 
 
 class _Line(threading.Thread):
+    """The thread that redraws the line, from `DELAY` seconds after its start until `finished` is set."""
+
     def __init__(self, activity: str) -> None:
         super().__init__(name="mlc-progress", daemon=True)
         self.activity = activity
@@ -34,7 +36,8 @@ class _Line(threading.Thread):
             return
         with suppress(OSError, ValueError):  # the terminal may go away
             while not self.finished.is_set():
-                text = f"mlc: {self.activity}, {time.monotonic() - started:.0f} s{self.step and ': '}{self.step}"
+                step = f": {self.step}" if self.step else ""
+                text = f"mlc: {self.activity}, {time.monotonic() - started:.0f} s{step}"
                 print(_ERASE + text[:_WIDTH], end="", file=stream, flush=True)
                 self.finished.wait(_INTERVAL)
             print(_ERASE, end="", file=stream, flush=True)

@@ -29,7 +29,10 @@ class Shared(Generic[T]):
         self._making = weakref.WeakValueDictionary[Hashable, threading.RLock]()
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Threads that want the same value wait for the first to make it. The others do not wait."""
+        """The value for a key, which `make` gives if there is none.
+
+        Threads that want the same value wait for the first to make it. The others do not wait.
+        """
         with self._lock:
             making = self._making.setdefault(key, threading.RLock())
         with making:

@@ -42,7 +42,7 @@ class State:
 
     @staticmethod
     def initial(module: Module, seed: int | None) -> "State":
-        """Zeros, but for the seed of random numbers. Without one, the system's entropy gives it."""
+        """The state before the first call: zeros, but for the seed of random numbers, which by default is random."""
         names = set(module.state.values())
         arrays = {port.name: _zeros(port) for port in module.inputs if port.name in names}
         if SEED in arrays and arrays[SEED].dtype == U64:
@@ -50,7 +50,7 @@ class State:
         return State(module, arrays)
 
     def reset(self) -> None:
-        """The seed stays, so the same random numbers come again."""
+        """Set the state to zeros again. The seed stays, so the same random numbers come again."""
         with self._lock:
             kept = {name: array for name, array in self._arrays.items() if name == SEED}
             self._arrays = {**State.initial(self._module, 0)._arrays, **kept}
@@ -66,7 +66,8 @@ class State:
         """All of the module's inputs, given the visible ones."""
         arrays = self._arrays
         given = iter(inputs)
-        if not any(hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) for x in inputs):
+        may_be_on_gpu = any(hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) for x in inputs)
+        if not may_be_on_gpu:
             arrays = self.on_host()  # or state on a GPU would keep the results there too
         return [arrays[port.name] if port.name in arrays else next(given) for port in self._module.inputs]
 

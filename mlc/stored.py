@@ -30,7 +30,8 @@ def keep(module: Module) -> None:
     """Store a module that has been loaded from a file, unless that has been done."""
     if module.origin is None or not cache.is_in_use():
         return
-    origin, summary = module.origin, module.summary
+    origin = module.origin
+    summary = module.summary
     vars(module)["origin"] = None
     digests = list(summary.constants)
     header = {
@@ -65,6 +66,8 @@ def find(key: str, model: Path | None, read_again: Callable[[Origin], Module]) -
 
 
 class _Stored(Module):
+    """A module from the cache. Its ports come from the entry's header, and its IR is parsed when it is first used."""
+
     _entry: Unchecked
     _read_again: Callable[[], Module]
 
@@ -91,7 +94,8 @@ class _Stored(Module):
         from mlc.dialects import text
 
         if (blobs := self._entry.blobs()) is None:
-            keep(module := self._read_again())
+            module = self._read_again()
+            keep(module)
             return module.ir
         resources: dict[str, Any] = dict(zip(self.summary.constants, blobs[1:], strict=True))
         return text.parse(

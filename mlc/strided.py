@@ -65,6 +65,10 @@ class StridedPrograms:
         return self._module.inputs[position].name in self._module.writes.values()
 
     def _program(self, layouts: Layouts, *, is_needed: bool) -> Program | None:
+        """The program for these layouts, compiled if it is new, or None if the views are to be copied.
+
+        Once there are `MAX_LAYOUTS` programs, a new one is compiled only if `is_needed`, and replaces the oldest.
+        """
         from mlc.dialects import signature  # not sooner, since a program from the cache needs no compiler
         from mlc.lowering.tensor import strided_inputs
 
@@ -81,6 +85,7 @@ class StridedPrograms:
 
     @deeper_stack()
     def _taking(self, layouts: Layouts) -> Module:
+        """A copy of the module that reads these inputs through their strides."""
         from mlc.dialects import signature
         from mlc.lowering.tensor import strided_inputs
 

@@ -22,6 +22,7 @@ _LINE_WIDTH = 100
 
 @contextmanager
 def _reading(what: str) -> Generator[None]:
+    """Report any exception in the block as a `FileError` about `what`, a file or an entry of one."""
     try:
         yield
     except Exception as error:  # NumPy, zipfile and zlib report damage with a dozen kinds of exception
@@ -62,12 +63,12 @@ def read(path: str) -> Array | Archive:
 
 
 def typed(stored: Array, port: Port) -> Array:
-    """An array from a file, for an input. NumPy's files keep bfloat16 as pairs of bytes that have no type."""
+    """An array from a file as the input takes it. NumPy's files keep bfloat16 as pairs of bytes that have no type."""
     return stored.view(port.dtype) if dtypes.is_bfloat16(port.dtype) and stored.dtype == "V2" else stored
 
 
 def write(path: str, arrays: Mapping[str, Array]) -> None:
-    """What numpy.savez does, but for any names, and whole or not at all."""
+    """Write arrays to an .npz file, whole or not at all. Unlike in `numpy.savez`, they may have any names."""
     with disk.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
@@ -78,8 +79,10 @@ def parse(literal: str, port: Port) -> Array:
     """A number or nested lists of numbers, as an array of the input's dtype. Only floats are ever rounded."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source := literal.strip(), mode="eval").body
-        if "#" in source or (isinstance(tree, ast.Tuple) and source[0] not in "(["):  # is 1,5 one number or two?
+            source = literal.strip()
+            tree = ast.parse(source, mode="eval").body
+        is_bare_tuple = isinstance(tree, ast.Tuple) and source[0] not in "(["  # 1,5 could be one number or two
+        if "#" in source or is_bare_tuple:
             raise SyntaxError
         elements = _elements(tree, port.dtype)
     except DomainError as error:
@@ -98,6 +101,7 @@ def parse(literal: str, port: Port) -> Array:
 
 
 def _elements(node: ast.expr, dtype: DType) -> Any:
+    """The number or the nested lists of numbers that a parsed literal spells, each checked against the dtype."""
     match node:
         case ast.List(items) | ast.Tuple(items):
             return [_elements(item, dtype) for item in items]
@@ -115,7 +119,8 @@ def _elements(node: ast.expr, dtype: DType) -> Any:
 def _complex(node: ast.expr, dtype: DType) -> complex:
     """Parse a complex number as Python prints one: `1.5`, `2j` or `(1.5-infj)`."""
     try:
-        number = complex(ast.unparse(node).replace(" ", "").replace("1e309", "?"))  # which stands for one too large
+        # `unparse` writes a number that is too large as 1e309, which must not be read as infinity.
+        number = complex(ast.unparse(node).replace(" ", "").replace("1e309", "?"))
     except ValueError:
         raise SyntaxError from None
     return complex(*(_convert(part, dtypes.part_dtype(dtype)) for part in (number.real, number.imag)))
@@ -134,6 +139,7 @@ def _number(node: ast.expr) -> int | float:
 
 
 def _convert(number: int | float, dtype: DType) -> Any:
+    """A number as an element of the dtype. It must be in range, and for an integer dtype it must be whole."""
     if is_float(dtype):
         with np.errstate(over="ignore"):
             too_long = isinstance(number, int) and number.bit_length() > 1023
@@ -149,7 +155,10 @@ def _convert(number: int | float, dtype: DType) -> Any:
 
 
 def to_literal(array: Array) -> str:
-    """Every element, with the fewest digits that give it back. Rows get lines of their own when they need them."""
+    """An array as nested lists, with the fewest digits that give each element back.
+
+    If that is too wide for one line, the text starts with a newline and each row gets a line of its own.
+    """
     if array.size == 0:
         return "[]"
     line = _nested(array, None)
@@ -157,6 +166,7 @@ def to_literal(array: Array) -> str:
 
 
 def _nested(array: Any, indent: int | None) -> str:
+    """An array as nested lists: on one line if `indent` is None, else with each row on a line at that indent."""
     if array.ndim == 0:
         return repr(str(array)) if is_text(array.dtype) else str(array[()]).lower()
     separator = ", " if indent is None or array.ndim == 1 else ",\n" + " " * indent

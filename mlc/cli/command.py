@@ -23,6 +23,7 @@ _MAX_EXCERPT = 200
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the choice closest to a misspelt word, or "" if none is close."""
     similar = difflib.get_close_matches(word, list(choices), 1)
     return f"Did you mean {similar[0]}?" if similar else ""
 
@@ -47,6 +48,8 @@ class Options(argparse.ArgumentParser):
 
 
 class Command:
+    """A program for the command line. A subclass defines `execute`, and `main` reports its failures."""
+
     NAME: ClassVar[str]
 
     piped = b""  # what was read from standard input
@@ -71,29 +74,34 @@ class Command:
             status = 1
             problem = error
         except RecursionError:
-            status, problem = 1, IRError(TOO_DEEP)
+            status = 1
+            problem = IRError(TOO_DEEP)
         except MemoryError:
-            status, problem = 1, AllocationError("out of memory")
+            status = 1
+            problem = AllocationError("out of memory")
         except Exception as error:
             if sys.flags.dev_mode:
                 raise
             cause = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0]
-            status, problem = 2, Error(f"internal error: {cause}", hint="Set PYTHONDEVMODE=1 to see where.")
+            status = 2
+            problem = Error(f"internal error: {cause}", hint="Set PYTHONDEVMODE=1 to see where.")
         print(self.describe(problem), file=sys.stderr)
         return status
 
     def describe(self, error: Error) -> str:
+        """An error as the command prints it: its place and its message, and then its hint."""
         lines = [f"{error.place or self.NAME}: error: {error.message}"]
         if error.place and error.place.file == STDIN:  # the user cannot look that line up, so show it
             lines += self._excerpt(error.place.line)
         return "\n".join([*lines, error.hint] if error.hint else lines)
 
     def _excerpt(self, number: int) -> list[str]:
+        """The line of standard input with this number, indented, or no line if it is blank or cannot be printed."""
         found = [line.decode("utf-8-sig", "replace").strip() for line in self.piped.splitlines()[number - 1 : number]]
         return [f"  {line[:_MAX_EXCERPT]}" for line in found if line and line.isprintable()]
 
     def read(self, path: str | None) -> tuple[bytes, str]:
-        """The program's bytes and its name."""
+        """The program's bytes and its name. No path, or "-", means standard input."""
         if path not in (None, "-"):
             return files.contents(path), path
         try:
@@ -111,6 +119,7 @@ def folder_of(name: str) -> Path | None:
 
 
 def show(output: str) -> None:
+    """Write to standard output at once. Any failure but a closed pipe is reported as a `FileError`."""
     try:
         print(output, end="", flush=True)
     except BrokenPipeError:
@@ -121,7 +130,7 @@ def show(output: str) -> None:
 
 
 def _discard_output() -> None:
-    """Keep Python from failing again when it flushes at exit."""
+    """Send standard output to the null device, so that Python does not fail again when it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

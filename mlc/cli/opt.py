@@ -93,6 +93,7 @@ class Opt(Command, xDSLOptMain):
         self.pipeline = PassPipeline(tuple(step for spec in specs for step in _expand(spec)), self.between_passes)
 
     def between_passes(self, previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
+        """Time, print and verify the module after a pass, as the options ask."""
         if previous is not None:
             if self.args.time_passes:
                 show(f"Pass {previous.name} took {time.perf_counter() - self.pass_started:.6f} seconds\n")
@@ -106,6 +107,7 @@ class Opt(Command, xDSLOptMain):
         self.pass_started = time.perf_counter()
 
     def run(self) -> None:
+        """Check that the options go together, and write the kind of output that they ask for."""
         path = self.args.output_file
         if self.args.target not in TARGETS:
             raise ArgumentError(f"unknown target '{self.args.target}': choose from {', '.join(TARGETS)}")
@@ -131,6 +133,10 @@ class Opt(Command, xDSLOptMain):
                 stream.writelines(output.encode() for output in outputs)
 
     def write_page(self, path: str) -> None:
+        """Write a web page with the program after every pass: those given, and those that the target needs.
+
+        If no passes are given, the program is lowered to LLVM.
+        """
         if self.args.output_file or self.args.explain or self.args.split_input_file or self.args.arch:
             raise ArgumentError(
                 "--html writes only the page, so takes none of -o, --arch, --explain and --split-input-file"
@@ -167,14 +173,16 @@ class Opt(Command, xDSLOptMain):
         export(Module(self.transform(source, name, 1)), path, cpu=self.args.cpu)
 
     def outputs(self) -> Iterator[str]:
+        """The text for each chunk of the input. An error that the options expect is printed and passed over."""
         for position, chunk in enumerate(self.chunks()):
             if position:
                 yield "// -----\n"
             try:
                 yield self.output_resulting_program(self.transform(*chunk))
             except Error as error:
-                syntactic = isinstance(error, IRSyntaxError)
-                if not (self.args.parsing_diagnostics if syntactic else self.args.verify_diagnostics):
+                is_syntax = isinstance(error, IRSyntaxError)
+                is_expected = self.args.parsing_diagnostics if is_syntax else self.args.verify_diagnostics
+                if not is_expected:
                     raise
                 show(self.describe(error) + "\n")
 
@@ -198,18 +206,24 @@ class Opt(Command, xDSLOptMain):
         return text.parse(source, name, first_line=line, ctx=self.ctx, check=check, implicit_module=implicit)
 
     def transform(self, source: str | bytes, name: str, line: int) -> ModuleOp:
+        """Parse a chunk of the input, and run the passes on it."""
         module = self.parse(source, name, line)
         if self.pipeline.passes:
             text.require_data(module)
         if not self.keeps_upstream_ops():
             convert(module)
-        prints = self.args.time_passes or self.args.print_between_passes  # which the line would run into
+        # The progress line would run into what is printed between the passes.
+        prints = self.args.time_passes or self.args.print_between_passes
         with nullcontext() if prints else progress.shown("running passes"):
             self.apply_passes(module)
         return module
 
     def keeps_upstream_ops(self) -> bool:
-        """Whether they are only printed again, or left to `convert-upstream`. All else needs mlc's own ops."""
+        """Whether the input's upstream ops stay unconverted.
+
+        They do if the module is only printed again, or the first pass is `convert-upstream`. All else needs mlc's own
+        ops.
+        """
         if self.pipeline.passes:
             return isinstance(self.pipeline.passes[0], ConvertUpstream)
         is_text = self.args.target == "mlir" and disk.suffix(self.args.output_file or "") not in _BINARY_SUFFIXES
@@ -234,6 +248,7 @@ class Opt(Command, xDSLOptMain):
 
 
 def _expand(spec: str) -> Sequence[ModulePass]:
+    """The passes that an item of `-p` names: those of a pipeline, or one pass with its options."""
     if spec in PIPELINES:
         return PIPELINES[spec].passes
     name = spec.partition("{")[0]

@@ -25,6 +25,8 @@ _CONTENTS = 24  # in a section's header
 
 
 class Data:
+    """The arrays and texts of a model, laid out one after another from `SYMBOL`."""
+
     def __init__(self) -> None:
         self._pieces: list[tuple[int, Array]] = []
         self._size = 0
@@ -43,11 +45,11 @@ class Data:
         return self.add(np.frombuffer(text.encode(errors="replace") + b"\0", np.uint8), 1)
 
     def write_object(self, code: bytes, stream: BinaryIO) -> None:
-        """`code` is an object file with the placeholder."""
+        """Write the object file `code`, with the data appended in place of its placeholder."""
         patched = bytearray(code) + bytes(-len(code) % ALIGNMENT)
-        end = 0
         struct.pack_into("<QQ", patched, _section_header(code) + _CONTENTS, len(patched), self._size)
         stream.write(patched)
+        end = 0
         for offset, array in self._pieces:
             stream.write(bytes(offset - end))
             stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
@@ -55,6 +57,7 @@ class Data:
 
 
 def _section_header(code: bytes) -> int:
+    """The offset, in an ELF file, of the header of the placeholder's section."""
     table, size, count, with_names = _FILE_HEADER.unpack_from(code)
     names = _SECTION_HEADER.unpack_from(code, table + with_names * size)[1]
     headers = range(table, table + count * size, size)

@@ -60,7 +60,10 @@ def export(module: Module, path: disk.Path, *, cpu: str = "host") -> None:
 
 
 def _machine(cpu: str) -> Target:
-    """A model tests only an x86 for its features. On Arm, "host" therefore means the code that every one can run."""
+    """The target to export for.
+
+    A model tests only an x86 for its features. On Arm, "host" therefore means the code that every one can run.
+    """
     machine = target.cpu(cpu)
     return target.cpu("aarch64") if machine.is_linux and machine.triple.startswith("aarch64") else machine
 
@@ -72,7 +75,7 @@ def _require_no_python(module: Module) -> None:
 
 
 def _protect_header(name: str) -> None:
-    """The user did not name this file, so may not expect to lose it."""
+    """Refuse to overwrite a header that mlc did not write, since the user did not name this file."""
     if os.path.isfile(name) and (found := disk.read(name)) and not found.startswith(header.MARK.encode()):
         raise FileError(
             f"cannot write {name}: it exists, and mlc did not write it", hint="Remove it, or use another name."
@@ -109,18 +112,22 @@ class _Runtime(_Part):
 
 
 class _Program(_Part):
+    """Prints the functions of the lowered module."""
+
     def symbol(self, function: Operation) -> str:
-        """A kernel's name cannot be one of the runtime's, nor of C's."""
+        """A function's name in LLVM IR. Kernels are numbered, so that none has a name of the runtime or of C."""
         is_kernel = function.regions[0].first_block is not None and not signature.is_bufferized(function)
         return f"@kernel.{len(self.symbols)}" if is_kernel else super().symbol(function)
 
 
 def _joined(program: ModuleOp, stem: str) -> tuple[native.Model, str]:
+    """The model for a lowered program, and one module of LLVM IR with the program, the runtime and the C functions."""
     main = signature.entry_function(program)
     interface = Interface.of(stem, signature.inputs(main), signature.outputs(main), signature.labels(main))
     printed = _Program().print(list(program.ops))
     model = native.Model(interface, main, printed.sites)
-    printer = _Runtime(public := model.public())
+    public = model.public()
+    printer = _Runtime(public)
     printer.symbols[data.SYMBOL] = f"@{data.SYMBOL}"
     text = printed.text + printer.print(list(native_module({**native.RUNTIME, **public}).ops)).text
     defined = "|".join([*native.RUNTIME, *features.ROUTINES, abi.ENTRY])
@@ -131,6 +138,10 @@ def _joined(program: ModuleOp, stem: str) -> tuple[native.Model, str]:
 
 
 def _linker(machine: Target) -> list[str]:
+    """The command of a C compiler that can link for the target.
+
+    The one in CC is tried before the usual ones for the host's architecture, and after the usual one for any other.
+    """
     architecture = machine.triple.partition("-")[0]
     chosen = os.environ.get("CC", "").strip()
     is_native = target.host().is_linux and target.host().triple.startswith(architecture)

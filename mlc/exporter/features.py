@@ -95,7 +95,7 @@ def needed_by(cpu: Target) -> list[Feature]:
 
 
 def _cpuid(k: Native, leaf: int, subleaf: int) -> list[Val]:
-    """The four registers, which are zero for a leaf that this CPU does not have."""
+    """The four registers that `cpuid` gives for a leaf. They are zero if this CPU does not have that leaf."""
     registers = k.scratch(4, U32)
     k.call("mlc_cpuid", leaf & _EXTENDED, 0, k.address(registers))
     has_leaf = registers[_EAX] >= leaf

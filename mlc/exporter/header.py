@@ -90,7 +90,7 @@ static inline const char *{p}_{field}_text(int64_t index) {{
 
 
 def text(interface: Interface, cpu: Target, state: Mapping[str, str]) -> str:
-    """`state` names, for each result that is state, the input that takes it."""
+    """The whole header. `state` names, for each result that is state, the input that takes it."""
     prefix = interface.prefix
     statuses = [(f"{_constant(prefix, status)} = {status.value},", _MEANINGS[status]) for status in Status]
     return _TEMPLATE.format(
@@ -108,6 +108,7 @@ def text(interface: Interface, cpu: Target, state: Mapping[str, str]) -> str:
 
 
 def _state(interface: Interface, state: Mapping[str, str]) -> str:
+    """The comment that tells the caller which results to feed to the next run, or "" if there is no state."""
     inputs = {given.port.name: given.data.name for given in interface.inputs}
     results = {result.port.name: result.data.name for result in interface.results}
     rows = [f"       inputs.{inputs[target]} = results.{results[name]};" for name, target in state.items()]
@@ -119,12 +120,14 @@ def _constant(prefix: str, status: Status) -> str:
 
 
 def _lines(members: Sequence[tuple[str, str]]) -> str:
+    """The members of a struct or an enum, each given as its code and its comment, with the comments aligned."""
     members = members or [("char unused;", "there are none, so a pointer to this struct may be null")]
     width = max(len(code) for code, _ in members)
     return "\n".join(f"    {code:{width}} /* {comment} */" for code, comment in members)
 
 
 def _inputs(interface: Interface) -> Iterator[tuple[str, str]]:
+    """The declaration and the comment of each member of the struct of inputs: the arrays, then their dynamic sizes."""
     uses: dict[str, list[str]] = {size.name: [] for size in interface.sizes}
     for given in interface.inputs:
         sizes = (given.sizes[axis].name if axis in given.sizes else size for axis, size in enumerate(given.port.shape))
@@ -136,6 +139,7 @@ def _inputs(interface: Interface) -> Iterator[tuple[str, str]]:
 
 
 def _result(prefix: str, result: Result) -> Iterator[tuple[str, str]]:
+    """The declaration and the comment of a result's members: its data, and unless it is a scalar, its sizes."""
     code, comment = _data(result, [str(size) if isinstance(size, int) else "?" for size in result.port.shape])
     yield code, comment + (f", indices for {prefix}_{result.data.name}_text" if result.labels else "")
     if result.shape is not None:
@@ -143,12 +147,15 @@ def _result(prefix: str, result: Result) -> Iterator[tuple[str, str]]:
 
 
 def _data(member: Input | Result, sizes: Sequence[str]) -> tuple[str, str]:
+    """The declaration and the comment of the member that points to a port's elements, or holds a scalar."""
     port = member.port
     name = member.data.name
     comment = f"{port.dtype}[{', '.join(sizes)}]" if sizes else str(port.dtype)
     comment += {"float16": ", as IEEE bits", "bfloat16": ", as the upper half of a float"}.get(port.dtype.name, "")
-    comment += ", as real and imaginary parts in turn" if is_complex(port.dtype) else ""
-    comment += f", named {_string(port.name)}" if name != port.name else ""
+    if is_complex(port.dtype):
+        comment += ", as real and imaginary parts in turn"
+    if name != port.name:
+        comment += f", named {_string(port.name)}"
     element = _type(part_dtype(port.dtype))
     parts = "[2]" if is_complex(port.dtype) else ""
     return f"const {element} *{name};" if sizes else f"{element} {name}{parts};", comment
@@ -164,6 +171,6 @@ def _labels(prefix: str, result: Result) -> str:
 
 
 def _string(content: str) -> str:
-    """A literal, which also can neither end a comment nor hold a trigraph."""
+    """A text as a C string literal, escaped so that it can neither end a comment nor hold a trigraph."""
     encoded = content.encode(errors="replace")
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?*' else f"\\{b:03o}" for b in encoded) + '"'

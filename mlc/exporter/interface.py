@@ -23,7 +23,11 @@ _IS_RESERVED = re.compile("|".join([*_RESERVED.split(), r"\w+_t", r"[A-Z0-9_]+_(
 
 
 class Status(IntEnum):
-    """Released programs hold these numbers. Those from SHAPE to MEMORY are named after the kinds of `ctl.check`."""
+    """What a run of an exported model returns.
+
+    The numbers cannot change, because released programs hold them. Those from SHAPE to MEMORY are named after the kinds
+    of `ctl.check`.
+    """
 
     OK = 0
     ARGUMENT = 1
@@ -37,18 +41,25 @@ class Status(IntEnum):
 
     @staticmethod
     def of_check(kind: str) -> "Status":
-        """The kinds that only Python tells apart, such as a division by zero or a failed assertion, are DOMAIN."""
+        """The status for a failed check of this kind.
+
+        The kinds that only Python tells apart, such as a division by zero or a failed assertion, are DOMAIN.
+        """
         return Status.__members__.get(kind.upper(), Status.DOMAIN)
 
 
 @dataclass(frozen=True)
 class Field:
+    """A member of a C struct."""
+
     name: str
     offset: int  # in bytes
 
 
 @dataclass(frozen=True)
 class Input:
+    """The members of the struct of inputs that describe one input."""
+
     port: Port
     data: Field  # a pointer, or at rank 0 the value
     sizes: Mapping[int, Field]  # by dynamic axis
@@ -56,6 +67,8 @@ class Input:
 
 @dataclass(frozen=True)
 class Result:
+    """The members of the struct of results that describe one result. A scalar has no `shape`."""
+
     port: Port
     data: Field  # a pointer, or at rank 0 the value
     shape: Field | None
@@ -77,18 +90,21 @@ class _Struct:
         self._own = set(names)  # a port whose name needs no change keeps it
 
     def add(self, name: str, kind: str, size: int, count: int = 1) -> Field:
+        """Append a field of `count` items of `size` bytes. A name that is reserved or taken gets a suffix."""
         spelt = identifier(name, kind)
         is_own = kind != "size"
         first = unique = spelt + ("_" if _IS_RESERVED(spelt) else "")
         number = 1
         while unique in self._taken or (unique in self._own and not (is_own and unique == name)):
-            unique = f"{first.rstrip('_')}_{(number := number + 1)}"
+            number += 1
+            unique = f"{first.rstrip('_')}_{number}"
         self._taken.add(unique)
         offset = self._end + -self._end % size
         self._end = offset + size * count
         return Field(unique, offset)
 
     def add_data(self, port: Port, kind: str) -> Field:
+        """Append the field for a port's elements: a pointer, or at rank 0 the value itself."""
         if port.shape:
             return self.add(port.name, kind, WORD)
         return self.add(port.name, kind, part_dtype(port.dtype).itemsize, 2 if is_complex(port.dtype) else 1)
@@ -96,6 +112,8 @@ class _Struct:
 
 @dataclass(frozen=True)
 class Interface:
+    """The prefix of a model's C names, and the layout of its structs of inputs and of results."""
+
     prefix: str
     inputs: Sequence[Input]
     sizes: Sequence[Field]  # which follow the inputs in their struct
@@ -105,13 +123,15 @@ class Interface:
     def of(
         stem: str, inputs: Sequence[Port], outputs: Sequence[Port], labels: Mapping[str, Sequence[str]]
     ) -> "Interface":
+        """Lay out the structs for these ports. Dynamic axes of the inputs that have one name share one field."""
         given = _Struct(port.name for port in inputs)
         sizes = dict[object, Field]()
         described = list[Input]()
         for port, data in [(port, given.add_data(port, "input")) for port in inputs]:
             own: dict[int, Field] = {}
             for axis in dynamic_axes(port):
-                if (key := port.shape[axis] or (port.name, axis)) not in sizes:
+                key = port.shape[axis] or (port.name, axis)
+                if key not in sizes:
                     sizes[key] = given.add(key if isinstance(key, str) else f"{data.name}_size{axis}", "size", WORD)
                 own[axis] = sizes[key]
             described.append(Input(port, data, own))

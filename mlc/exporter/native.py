@@ -33,7 +33,10 @@ _MARKS = [chr(1 + position) for position in range(MAX_CHECK_VALUES)]  # in a tex
 
 
 class Model:
-    """`sites` are the checks of the program whose entry function is `main`."""
+    """An exported model's data, the layout of its context, and its C functions: the methods that `public` lists.
+
+    `sites` are the checks of the program whose entry function is `main`.
+    """
 
     def __init__(self, interface: Interface, main: Operation, sites: Sequence[Site]) -> None:
         self.interface = interface
@@ -49,16 +52,19 @@ class Model:
         }
         texts = [(status, self.data.add_text(text)) for status, text in self.errors]
         self.error_table = self.data.add(np.array(texts, np.int64))
-        self.no_context, self.setting = map(self.data.add_text, ["the context is null", "MLC_NUM_THREADS"])
+        self.no_context = self.data.add_text("the context is null")
+        self.setting = self.data.add_text("MLC_NUM_THREADS")
         weights = [self.data.add(constant.array) for constant in codegen.constants_of(main)]
         self.weights = self.data.add(np.array(weights, np.int64))
         self.weight_count = len(weights)
         longest = max(len(text.encode(errors="replace")) + _DIGITS * _values_in(text) for _, text in self.errors)
+        # These are where the parts of a context start, in words.
         self.table = _TEXT + longest // WORD + 1
         self.kept = self.table + len(weights)
         self.frame = self.kept + len(interface.results) * SlotField.SIZE + 1
 
     def _add_error(self, status: Status, text: str) -> int:
+        """Add an error to the table, and return its number."""
         self.errors.append((status, text))
         return len(self.errors) - 1
 
@@ -84,6 +90,7 @@ class Model:
         return threads * self.worker_slots + self.slots
 
     def new(self, k: Native, wanted: Val) -> Val:
+        """Allocate a context for `wanted` threads, or return null. The header says how many threads 0 asks for."""
         threads = k.var(wanted.astype(I32).astype(I64))
         with k.when(threads.value <= 0):
             setting = k.call("getenv", self._data(k, self.setting))
@@ -97,7 +104,9 @@ class Model:
         with k.when(context.ne(0)):
             words = k.memory(context)
             frame = k.words_at(context, self.frame)
-            words[_THREADS], frame[_POOL] = count, context + pool_start * WORD & -pool.LINE * WORD
+            pool_address = (context + pool_start * WORD) & (-pool.LINE * WORD)  # rounded down to a multiple of LINE
+            words[_THREADS] = count
+            frame[_POOL] = pool_address
             words[_CPU_ERROR] = self._test_cpu(k)
             k.memory(frame[_POOL])[Pool.THREADS] = count
             frame[Header.CONSTANTS] = context + self.table * WORD
@@ -116,6 +125,7 @@ class Model:
         return error
 
     def run(self, k: Native, context: Val, inputs: Val, results: Val) -> Val:
+        """Check the CPU and the arguments, run the program, write its results or its error, and return the status."""
         status = k.var(k.word(Status.ARGUMENT))
         with k.when(context.ne(0)):
             frame = k.words_at(context, self.frame)
@@ -144,10 +154,12 @@ class Model:
         return status.value
 
     def _refuse_if(self, k: Native, frame: Buffer, condition: Val, field: str, value: Word = 0) -> None:
+        """Record the error for this field of the arguments, if the condition holds at run time."""
         with k.when(condition):
             k.call("mlc_fail", k.address(frame), self.refusals[field], value, *[0] * (MAX_CHECK_VALUES - 1))
 
     def _read_inputs(self, k: Native, frame: Buffer, inputs: Val) -> None:
+        """Check the caller's struct of inputs, and copy its addresses and sizes into the frame."""
         sizes = {field: k.memory(inputs + field.offset)[0] for field in self.interface.sizes}
         for field, size in sizes.items():
             self._refuse_if(k, frame, size.astype(U64) > MAX_SIZE, field.name, size)
@@ -163,13 +175,16 @@ class Model:
             frame[start] = address
 
     def _write_results(self, k: Native, context: Val, frame: Buffer, results: Val) -> None:
+        """Fill the caller's struct of results, and swap each array's buffer into the context's slot for it."""
         for position, (result, start) in enumerate(zip(self.interface.results, self.layout.outputs, strict=True)):
             slot = k.memory(frame[start])
             field = results + result.data.offset
             if result.shape is None:
                 k.call("memcpy", field, slot[SlotField.DATA], result.port.dtype.itemsize)
                 continue
-            k.memory(field)[0], kept = slot[SlotField.DATA], k.words_at(context, self.kept + position * SlotField.SIZE)
+            elements = slot[SlotField.DATA]
+            kept = k.words_at(context, self.kept + position * SlotField.SIZE)
+            k.memory(field)[0] = elements
             for word in range(SlotField.SIZE):
                 slot[word], kept[word] = kept[word], slot[word]
             shape = k.memory(results + result.shape.offset)
@@ -201,6 +216,7 @@ def _lacking(feature: features.Feature) -> str:
 
 
 def _text_of(site: Site) -> str:
+    """The message of a check and its place, with a mark where each of its values goes."""
     message, place = (re.sub("[\0-\10]", "?", str(part)) for part in (site.message, site.place))
     return fill_message(message, _MARKS) + ("" if site.place is None else f"\n  at {place}")
 
@@ -214,7 +230,7 @@ def _pool_words(threads: Val) -> Val:
 
 
 def _forget_a_parents_workers(k: Native, context: Val, frame: Buffer) -> None:
-    """A child of fork has none of them."""
+    """Reset the thread pool if another process started it, because a child of fork has none of its threads."""
     state = k.memory(frame[_POOL])
     threads = k.memory(context)[_THREADS]
     owner = state[Pool.STARTED_BY]
@@ -225,7 +241,8 @@ def _forget_a_parents_workers(k: Native, context: Val, frame: Buffer) -> None:
 
 def format(k: Native, output: Val, text: Val, values: Val) -> None:
     """Copy a text, with its marks replaced by the values in decimal."""
-    source, end = k.var(text), k.var(output)
+    source = k.var(text)
+    end = k.var(output)
 
     def put(character: Val | int) -> None:
         k.memory(end.value, U8)[0] = k.word(character).astype(U8)

@@ -40,6 +40,7 @@ def is_known(op: str, name: str) -> bool:
 
 
 def refuse_unread(node: Node, read: Container[str]) -> None:
+    """Refuse a node that has an attribute which its rule does not read, and which may change the result."""
     for name in sorted(node.attributes):
         if name not in read and not is_known(node.op, name):
             raise UnsupportedError(f"the attribute {name!r} is not supported")

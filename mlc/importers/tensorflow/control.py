@@ -11,7 +11,7 @@ from mlc.importers.values import Value, folded, is_known, tensor
 
 
 def truth(value: Value) -> Value:
-    """A scalar is true unless it is zero, and any other tensor unless it is empty."""
+    """A tensor as a condition. A scalar is true unless it is zero, and any other tensor unless it is empty."""
 
     def rule() -> Any:
         x = tensor(value)
@@ -56,5 +56,10 @@ def loop(
         remaining = iter(carries)
         return [next(remaining) if is_carried else value for value, is_carried in zip(init, changes, strict=True)]
 
-    final = flow.while_loop(lambda c: truth(test(completed(c))), lambda c: carried(step(completed(c))), carried(init))
-    return completed(final)
+    def goes_on(carries: Sequence[Any]) -> Value:
+        return truth(test(completed(carries)))
+
+    def body(carries: Sequence[Any]) -> list[Any]:
+        return carried(step(completed(carries)))
+
+    return completed(flow.while_loop(goes_on, body, carried(init)))

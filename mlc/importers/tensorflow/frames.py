@@ -24,6 +24,8 @@ _Path: TypeAlias = tuple[str, ...]  # the names of the frames around a node, out
 
 
 class Variable(NamedTuple):
+    """A loop variable, by the names of its Merge and its Enter."""
+
     merge: str
     enter: str
     following: Port  # its value on the next iteration
@@ -49,7 +51,8 @@ def collapsed(nodes: Nodes, fetches: Iterable[Port]) -> Nodes:
             raise nodes[port.node].malformed(f"{port.node!r} is inside a loop, so has no one value to return")
     members: defaultdict[_Path, list[Node]] = defaultdict(list)
     for node in nodes.values():
-        members[paths[node.operands[0].node if node.op == "Exit" else node.name]].append(node)
+        inner = node.operands[0].node if node.op == "Exit" else node.name  # an Exit belongs to the loop that it leaves
+        members[paths[inner]].append(node)
     for path in sorted(filter(None, members), key=len, reverse=True):
         members[path[:-1]] += _collapse(members[path], nodes)
     return ordered({node.name: node for node in members[()]})

@@ -18,7 +18,7 @@ _MAX_PORTS = 4096
 
 @dataclass(frozen=True, order=True)
 class Choice:
-    """The predicate sends values out of this port of its Switches. False is port 0."""
+    """The assumption that a predicate sends values out of this port of its Switches. False is port 0."""
 
     predicate: Port
     port: int
@@ -33,6 +33,7 @@ def port_count(switch: Node) -> int:
 
 
 def is_possible(choices: Set[Choice]) -> bool:
+    """Whether these choices can all hold, which they cannot if two are on one predicate."""
     return len({choice.predicate for choice in choices}) == len(choices)
 
 
@@ -72,6 +73,7 @@ class Graph:
                 raise switch.malformed(f"a Switch has at most {_MAX_PORTS} outputs, not {port_count(switch)}")
 
     def _merged(self, merge: Node) -> Guard:
+        """The guard of a Merge: the choices that are common to all of its operands that can be alive."""
         if not (guards := [self.guard(port) for port in merge.operands]):
             raise merge.malformed("a Merge needs operands")
         first, *others = [guard for guard in guards if is_possible(guard)] or guards[:1]

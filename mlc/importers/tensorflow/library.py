@@ -19,7 +19,7 @@ _CALLEES = ("f", "cond", "body", "then_branch", "else_branch", "branches")  # th
 
 
 def port_named(name: str) -> Port:
-    """`node`, `node:output`, or `^node` for a control edge."""
+    """The port that a name stands for: `node`, `node:output`, or `^node` for a control edge."""
     if name.startswith("^"):
         return Port(name[1:], CONTROL)
     node, colon, output = name.rpartition(":")
@@ -27,7 +27,7 @@ def port_named(name: str) -> Port:
 
 
 def structured(nodes: Nodes, fetches: Sequence[Port]) -> Graph:
-    """What these fetches need, ready to be traced."""
+    """The graph of the nodes that these fetches need, with each loop as one node, ready to be traced."""
     return Graph(frames.collapsed(needed(nodes, fetches), fetches), fetches)
 
 
@@ -40,6 +40,8 @@ class _Function:
 
 
 class Library:
+    """The nodes of a GraphDef, and its functions, each parsed when it is first needed. Rules see it as `Functions`."""
+
     def __init__(self, graph_def: Any, file: str) -> None:
         budget.require_size(file, len(graph_def.node))
         self.file = file
@@ -109,6 +111,7 @@ class Library:
         budget.require_inlinable(self.file, None, describe)
 
     def _fetches(self, name: str, wanted: Sequence[int]) -> list[Port]:
+        """The ports of a function's results at these positions, followed by its effects."""
         function = self._function(name)
         if (last := max(wanted, default=-1)) >= len(function.results):
             raise DomainError(f"function {name!r} has no result {last}")
@@ -127,10 +130,11 @@ class Library:
         return self._functions[name]
 
     def _parsed(self, proto: Any, file: str) -> _Function:
+        """A function of the library as nodes, with a placeholder for each argument."""
         operators = {node.name: node.op for node in proto.node_def}
 
         def port(name: str) -> Port:
-            """Here an edge names a node's result, and a position within that: `split:output:2`."""
+            """The port of an edge in a function, which names a result and a position in it: `split:output:2`."""
             if name.count(":") < 2:
                 return port_named(name)
             node, result, position = name.rsplit(":", 2)

@@ -84,7 +84,7 @@ def is_back_edge(nodes: Nodes, reader: Node, edge: Port) -> bool:
 
 
 def ordered(nodes: Nodes) -> dict[str, Node]:
-    """Each node after those it reads, apart from the back edges of loops."""
+    """The nodes sorted so that each follows those it reads, apart from the back edges of loops."""
     done: dict[str, Node] = {}
     for root in nodes.values():
         path = {root.name: iter(root.edges)}

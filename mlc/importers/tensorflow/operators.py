@@ -44,6 +44,8 @@ class Functions(Protocol):
 
 
 class Site(NamedTuple):
+    """The node that a rule is applied to, and its surroundings."""
+
     node: Node
     wanted: list[int]  # the outputs that something reads
     functions: Functions
@@ -51,6 +53,8 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
+    """The function that traces an operator, and what `apply` must know to call it."""
+
     function: Callable[..., Any]
     signature: inspect.Signature
     results: Sequence[str]  # their names, which a function's edges use, if there are several
@@ -62,9 +66,15 @@ OPERATORS: Registry[Rule] = Registry("TensorFlow")
 
 
 def operator(*names: str, results: str = "", folds: bool = True, reads: str = "") -> Callable[[_Function], _Function]:
+    """Register a rule for these operators.
+
+    `results` and `reads` are the `Rule`'s lists of names, separated by spaces.
+    """
+
     def register(function: _Function) -> _Function:
         signature = inspect.signature(function)
-        rule = Rule(function, signature, results.split(), folds, {*_keywords(signature), *reads.split()} - {"site"})
+        followed = {*_keywords(signature), *reads.split()} - {"site"}
+        rule = Rule(function, signature, results.split(), folds, followed)
         for name in names:
             OPERATORS.add(name, rule)
         return function
@@ -87,7 +97,8 @@ def apply(site: Site, operands: Sequence[Any]) -> Mapping[int, Any]:
     keywords = _keywords(rule.signature)
     attributes.refuse_unread(node, rule.reads)
     options = {name: node.attributes[name] for name in keywords if name in node.attributes}
-    options |= {"site": site} if "site" in keywords else {}
+    if "site" in keywords:
+        options["site"] = site
     try:
         rule.signature.bind(*operands, **options)
     except TypeError as mismatch:

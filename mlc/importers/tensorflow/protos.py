@@ -56,7 +56,8 @@ def graph_def(source: Any, file: str) -> Any:
     graph = source
     if isinstance(source, bytes):
         graph = parser("tensorboard.compat.proto.graph_pb2", _EXTRA, file).GraphDef()
-        (_parse_binary if _CONTROL_CHARACTER.search(source) else _parse_text)(source, graph, file)
+        parse = _parse_binary if _CONTROL_CHARACTER.search(source) else _parse_text
+        parse(source, graph, file)
     if not graph.node:
         hint = "A SavedModel must first be frozen, with convert_variables_to_constants_v2."
         raise FileError(f"{file} has no nodes: it is not a TensorFlow GraphDef", hint=hint)
@@ -120,7 +121,10 @@ def tensor(proto: Any) -> Array | Text:
 
 
 def _listed(numbers: Any, element: DType) -> Array:
-    """Narrow integers and the bits of a 16-bit float are listed as int32, and a complex number as its two parts."""
+    """The elements that a TensorProto lists, as a vector. An empty list gives one zero.
+
+    Narrow integers and the bits of a 16-bit float are listed as int32, and a complex number as its two parts.
+    """
     if not numbers:
         return np.zeros(1, element)
     if dtypes.is_complex(element):

@@ -28,7 +28,10 @@ def decode(source: Any, name: str) -> Any:
 
 
 def read(source: Any, name: str, *, inputs: Inputs, outputs: Outputs, folder: Path | None) -> Module:
-    """Any value can be an input or an output. The placeholders that the outputs need are inputs even if not named."""
+    """The module that computes a GraphDef's outputs from its inputs.
+
+    Any value can be an input or an output. The placeholders that the outputs need are inputs even if not named.
+    """
     with budget.reading(source, name):
         library = Library(protos.graph_def(source, name), name)
         fed = signature.named_inputs(library.nodes, inputs or {}, name)
@@ -44,6 +47,7 @@ def _trace(
     specs: Mapping[str, Spec | None],
     fetched: Mapping[str, Port],
 ) -> dict[str, Tracer]:
+    """Declare the inputs, trace the graph from the fed ports to the fetched ones, and return the results by name."""
     nodes, moved = signature.cut(library.nodes, fed.values())
     fetches = [moved.get(port, port) for port in fetched.values()]
     nodes = needed(nodes, fetches)
@@ -57,7 +61,8 @@ def _trace(
                 given[moved.get(port, port).node] = builder.input(name, spec.shape, spec.dtype)
         values = Region.of(structured(nodes, fetches), library, given).fetch(fetches)
     except UnsupportedError:
-        # Not before: a branch that a constant rules out, such as the one for training, may hold any operator.
+        # Unsupported operators are listed only once tracing has failed, because a branch that a constant rules out,
+        # such as the one for training, may hold any operator.
         OPERATORS.require(library.file, ((node.op, node.name) for node in library.with_callees(nodes)))
         raise
     results: dict[str, Tracer] = {}

@@ -28,6 +28,8 @@ from mlc.importers.values import tensor
 
 
 class Region:
+    """A graph as it is traced under some assumed choices, with the values that it has so far."""
+
     def __init__(
         self, graph: Graph, functions: Functions, values: ChainMap[str, Mapping[int, Any]], assumed: Guard = frozenset()
     ) -> None:
@@ -45,8 +47,8 @@ class Region:
         """The value at each port, and None for a control edge. It is an error for a value to be dead."""
         region = self
         for port in ports:
-            while port.output != CONTROL and (open_ := self.graph.guard(port) - region.assumed):
-                region = region._insisting(region._askable(open_)[0], port)
+            while port.output != CONTROL and (undecided := self.graph.guard(port) - region.assumed):
+                region = region._insisting(region._askable(undecided)[0], port)
         region._trace(ports)
         return [None if port.output == CONTROL else region._value(port) for port in ports]
 
@@ -86,6 +88,11 @@ class Region:
         return found
 
     def _trace(self, ports: Sequence[Port]) -> None:
+        """Trace the nodes that these ports need and that are alive here, each after those it reads.
+
+        An undecided Merge waits until nothing else is ready. The predicate with the fewest Merges still to come then
+        branches, for all of its Merges that wait.
+        """
         sources = self._untraced(ports)
         alive = {name: self.graph.nodes[name] for name in sources if self.graph.guards[name] <= self.assumed}
         questions = {name: choice for name, node in alive.items() if (choice := self._question(node))}
@@ -123,6 +130,7 @@ class Region:
         return max(choices, key=lambda choice: ports[choice.predicate])
 
     def _branch(self, question: Choice, merges: Sequence[Node]) -> None:
+        """Trace one branch on the question's predicate, whose results are the outputs of these Merges."""
         ports = [Port(merge.name, k) for merge in merges for k in sorted(self.graph.used[merge.name])]
         fetches = [*ports, *(Port(merge.name, CONTROL) for merge in merges)]
 
@@ -136,6 +144,7 @@ class Region:
             self.values[merge.name] = {port.output: results[port] for port in ports if port.node == merge.name}
 
     def _outputs(self, node: Node) -> Mapping[int, Any]:
+        """Trace a node whose operands have been traced, and return its outputs by position."""
         if node.op == "Merge":
             return self._merged(node)
         operands = [self._value(port) for port in node.operands]
@@ -147,15 +156,18 @@ class Region:
             return apply(Site(node, sorted(self.graph.used[node.name]), self.functions), operands)
 
     def _merged(self, merge: Node) -> Mapping[int, Any]:
+        """The outputs of a decided Merge: the operand that depends on the fewest further choices, and its position."""
         if not (candidates := self._candidates(merge)):
             raise merge.malformed(f"{merge.name!r} has no value where it is needed: all of its operands are dead")
         position = min(candidates, key=lambda k: len(candidates[k]))
         return {0: self.fetch([merge.operands[position]])[0], 1: np.array(position, np.int32)}
 
     def _loop(self, frame: Frame, entered: Mapping[str, Any]) -> list[Any]:
+        """Trace a frame as a while loop, and return the values of its Exits. `entered` has the value of each Enter."""
         graph = self.graph.loops[frame.name]
         variables = frame.variables
-        staying, leaving = (Choice(frame.test, port, frame) for port in (1, 0))
+        staying = Choice(frame.test, 1, frame)
+        leaving = Choice(frame.test, 0, frame)
         for port in frame.exits:
             if leaving not in graph.guard(port):
                 raise frame.nodes[port.node].malformed(

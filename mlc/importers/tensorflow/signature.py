@@ -34,6 +34,7 @@ def named_outputs(nodes: Nodes, names: Iterable[str] | None, file: str) -> dict[
 
 
 def _named(nodes: Nodes, names: Iterable[str], file: str, what: str, likely: Iterable[str]) -> dict[str, Port]:
+    """The port of each name. For a name that is not in the graph, the error lists the `likely` ones."""
     ports = {name: Port(name) if name in nodes else port_named(name) for name in names}
     for name, port in ports.items():
         if port.node not in nodes or port.output == CONTROL:
@@ -44,6 +45,7 @@ def _named(nodes: Nodes, names: Iterable[str], file: str, what: str, likely: Ite
 
 
 def _unread(nodes: Nodes) -> list[str]:
+    """The names of the values that are likely the graph's results, because no node reads them."""
     read = {edge.node for node in nodes.values() for edge in node.edges}
     predicates = {port for node in nodes.values() if node.op in SWITCHES for port in node.operands[1:]}
 
@@ -55,11 +57,14 @@ def _unread(nodes: Nodes) -> list[str]:
     sinks = [
         n for name, n in nodes.items() if name not in read and n.op not in _NEVER_RESULTS and not is_scaffolding(n)
     ]
-    sinks = [node for node in sinks if node.op not in _SELDOM_RESULTS] or [n for n in sinks if n.op == "Exit"] or sinks
+    usual = [node for node in sinks if node.op not in _SELDOM_RESULTS]
+    exits = [node for node in sinks if node.op == "Exit"]
+    sinks = usual or exits or sinks
     return [f"{node.name}:{k}" if k else node.name for node in sinks for k in range(_result_count(node))]
 
 
 def _result_count(node: Node) -> int:
+    """How many of a node's outputs become results if nothing reads the node."""
     with node.located():
         if node.op in ("Split", "SplitV", "Unpack"):
             return min(node.attributes["num" if node.op == "Unpack" else "num_split"], 4096)
@@ -111,7 +116,10 @@ def _recorded_shape(node: Node, output: int) -> Pattern:
 
 
 def _checked(given: Spec, name: str, dtype: DType, shape: Pattern) -> Spec:
-    """Old files declare a scalar where they mean any shape."""
+    """The given type of a placeholder, after a check that it fits the declared dtype and shape.
+
+    Any shape fits a declared scalar, because old files declare one where they mean any shape.
+    """
     if given.dtype != dtype:
         raise ArgumentError(f"input {name!r} is {dtype} in the graph, not {given.dtype}")
     if not shape:

@@ -24,7 +24,7 @@ class Slots(Ragged):
 
     @staticmethod
     def split(x: Tracer, lengths: Tracer) -> Slots:
-        """Consecutive pieces of an array's first axis."""
+        """A list of consecutive pieces of an array's first axis, which have these lengths."""
         lengths = ops.cast(lengths, I64)
         inner = x.sizes[1:]
         arguments.require((fn.sum(lengths) == x.shape[0]) & (lengths >= 0), "the lengths do not add up", "shape")
@@ -61,6 +61,7 @@ class Slots(Ragged):
         return self.grown(self.length + 1).set(self.length, element)
 
     def grown(self, length: Any) -> Slots:
+        """The list with unwritten elements appended until it has at least this length."""
         added = algebra.maximum(arguments.integer(length, "a list's length") - self.table.sizes[0], 0)
         return replace(self, table=ops.concat([self.table, ops.full((added, self.table.sizes[1]), _UNWRITTEN, I64)], 0))
 

@@ -33,6 +33,7 @@ def read(source: bytes, name: str, *, inputs: Inputs, outputs: Outputs, folder: 
 
 
 def _module(subgraphs: list[Subgraph], name: str, specs: dict[str, Spec | None], outputs: Outputs) -> Module:
+    """Trace the first subgraph from the fed tensors to the outputs, with the variables that change as state."""
     whole = subgraphs[0]
     fed = _find(whole, list(specs), "input", name)
     wanted = whole.outputs if outputs is None else _find(whole, outputs, "output", name)
@@ -56,6 +57,7 @@ def _module(subgraphs: list[Subgraph], name: str, specs: dict[str, Spec | None],
 
 
 def _find(graph: Subgraph, names: list[str], what: str, file: str) -> list[int]:
+    """The indices of the tensors with these names. `what` is "input" or "output", for the error."""
     indices = {described.name: index for index, described in enumerate(graph.tensors)}
     for name in names:
         if name not in indices:

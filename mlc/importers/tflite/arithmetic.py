@@ -25,7 +25,7 @@ from mlc.importers.values import Symbolic, Value
 
 
 def _divide(a: Tracer, b: Tracer) -> Tracer:
-    """Integers round towards zero."""
+    """The quotient, which for integers is rounded towards zero."""
     return a / b if is_inexact(a.dtype) else (a - fn.fmod(a, b)) // b
 
 
@@ -103,13 +103,14 @@ _COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_
 
 
 def _comparable(node: Node, position: int) -> Tracer:
-    """LiteRT compares quantized numbers after rounding them to multiples of 1/256."""
+    """A quantized operand as LiteRT compares it: its real value, rounded to a whole number of 1/256ths."""
     form = node.inputs[position]
     steps = values.tensor(quantization.centred(node[position], form, I64))
     return Multiplier.of(quantization.scale_of(form)).times(steps * 256)
 
 
 def _elementwise(name: str) -> Rule:
+    """The rule for an elementwise operator. On sizes it gives an index expression, where the operator has one."""
     on_arrays = on_reals(lambda node: node.activated(_ELEMENTWISE[name](*node.tensors)))
 
     def rule(node: Node) -> Any:
@@ -177,10 +178,11 @@ def _limits(x: Tracer) -> Any:
 
 
 def _extreme(function: Callable[..., Tracer], empty: str) -> Callable[..., Tracer]:
-    """No elements give the dtype's least or greatest finite value."""
+    """A minimum or a maximum that gives, for no elements, the dtype's finite limit `empty`: "min" or "max"."""
 
     def reduce(x: Tracer, axes: tuple[int, ...], keepdims: bool) -> Tracer:
-        if algebra.proves_le(1, count := algebra.product(x.sizes[axis] for axis in axes)):
+        count = algebra.product(x.sizes[axis] for axis in axes)
+        if algebra.proves_le(1, count):
             return function(x, axes, keepdims=keepdims)
         finite = getattr(_limits(x), empty)
         found = function(x, axes, keepdims=keepdims, initial=finite * np.inf if is_float(x.dtype) else finite)
@@ -258,7 +260,7 @@ def _unsorted_segments(combine: str) -> Rule:
         return segments.unsorted_segments(data, node[1], node.sizes(2)[0], combine)
 
     def on_sizes_too(node: Node) -> Any:
-        """An einsum multiplies the sizes of its axes so, to find a shape."""
+        """The rule, except that a product of sizes in known segments stays symbolic. An einsum finds a shape so."""
         sizes, ids, count = node.operands
         if combine != "multiply" or not isinstance(sizes, Symbolic) or not all(map(values.is_known, (ids, count))):
             return on_reals(rule)(node)

@@ -23,7 +23,7 @@ def shape(node: Node) -> Value:
 
 @OPERATORS.register("DENSIFY")
 def densify(node: Node) -> Value:
-    """A sparse constant is made dense as it is read."""
+    """Pass the operand on, since a sparse constant is made dense as it is read."""
     return node.value(0)
 
 
@@ -61,7 +61,7 @@ def one_hot(node: Node) -> Tracer:
 
 @moves("RESHAPE")
 def reshape(node: Node) -> Tracer:
-    """Old files have the shape among the options, where [0] means a scalar."""
+    """Reshape to the sizes in the second operand. Old files have them among the options, where [0] means a scalar."""
     x = node[0]
     if node.has(1) and node.value(1).ndim == 1:
         sizes: list[Any] = node.sizes(1)
@@ -157,7 +157,7 @@ def strided_slice(node: Node) -> Tracer:
 
 @moves("DYNAMIC_UPDATE_SLICE", data=slice(2))
 def dynamic_update_slice(node: Node) -> Tracer:
-    """The start moves as far as it must for the update to fit."""
+    """Replace a slice of the first operand with the second. The start moves as far as it must for the update to fit."""
     x = node[0]
     update = node[1]
     asked = node.exprs(2)

@@ -32,7 +32,11 @@ def _without_variables(node: Node, variables: Sequence[Variable], results: list[
 
 @OPERATORS.register("WHILE")
 def while_(node: Node) -> list[Value]:
-    """What the body only passes on is no carry, so a constant stays one. The variables follow the carries."""
+    """Trace a loop whose test and body are subgraphs.
+
+    What the body only passes on is not carried, so a constant stays one. The model's variables are carried after the
+    loop's own values.
+    """
     test, body = node.subgraphs
     if len(node.invariant) != len(node.operands):
         raise ShapeError(f"a loop over {len(node.operands)} values has a body for {len(node.invariant)}")
@@ -64,6 +68,7 @@ def while_(node: Node) -> list[Value]:
 
 @OPERATORS.register("IF")
 def if_(node: Node) -> list[Value]:
+    """Trace a branch between two subgraphs. If the flag is known, only the chosen one is traced."""
     if_true, if_false = node.subgraphs
     flag, *operands = node.operands
     if values.is_known(flag):
@@ -79,7 +84,7 @@ def if_(node: Node) -> list[Value]:
 
 @OPERATORS.register("STABLEHLO_COMPOSITE")
 def composite(node: Node) -> list[Value]:
-    """A named operator that brings its own definition."""
+    """Trace the subgraph that a composite operator brings as its own definition."""
     return node.subgraphs[0](node.operands)
 
 

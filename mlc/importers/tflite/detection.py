@@ -26,11 +26,12 @@ def top_k(node: Node) -> Any:
 
 @computes("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(node: Node) -> list[Tracer]:
-    """The indices, in V5 their scores too, both padded with zeros; then their count."""
+    """The indices of the surviving boxes, in V5 their scores too, both padded with zeros; then their count."""
     boxes = node[0]
     scores = node[1]
     limit = node.sizes(2)[0]
-    overlap, least = ops.reshape(node[3], ()), ops.reshape(node[4], ())
+    overlap = ops.reshape(node[3], ())
+    least = ops.reshape(node[4], ())
     reached = fn.nextafter(overlap, np.float32(-1))  # here, an overlap equal to the threshold suppresses
 
     def hard() -> tuple[Tracer, Tracer]:
@@ -46,16 +47,21 @@ def non_max_suppression(node: Node) -> list[Tracer]:
     else:
         kept, merits = soft() if node.has(5) and node.operands[5].item() > 0 else hard()
     repeated = _repeating_empty_box(boxes[kept], overlap, fn.minimum(fn.count_nonzero(scores > least), limit))
-    kept, merits = kept[repeated], merits[repeated]
+    kept = kept[repeated]
+    merits = merits[repeated]
     indices = ops.cast(suppression.padded(kept, limit), I32)
     count = ops.from_expr(kept.sizes[0], I32)
     if node.has(5):
         return [indices, suppression.padded(merits, limit), count]
-    return ops.with_rule("NON_MAX_SUPPRESSION_V4", [indices, count], node.tensors)  # by which it is written back
+    # The name marks these results, so that they can be written back to a file as this operator.
+    return ops.with_rule("NON_MAX_SUPPRESSION_V4", [indices, count], node.tensors)
 
 
 def _repeating_empty_box(kept: Tracer, overlap: Tracer, most: Tracer) -> Tracer:
-    """Positions among the kept boxes. LiteRT picks a box until it suppresses itself, as one of no area never does."""
+    """Which of the kept boxes LiteRT returns: each in turn, until one of no area, which repeats up to `most` in all.
+
+    LiteRT picks a box until it suppresses itself, which one of no area never does.
+    """
     is_empty = ((kept[:, 0] == kept[:, 2]) | (kept[:, 1] == kept[:, 3])) & (overlap > 0)
     count = kept.shape[0]
     first_empty = fn.min(fn.where(is_empty, fn.arange(count), count), initial=count)
@@ -94,7 +100,7 @@ def detection_postprocess(node: Node) -> list[Tracer]:
 
 
 def _decoded(codes: Tracer, anchors: Tracer, options: dict[str, Any]) -> Tracer:
-    """Corners, from offsets to the anchors' centres and logarithms of their sizes."""
+    """The corners of boxes that are coded as offsets from the anchors' centres and logarithms of relative sizes."""
     offsets = codes[:, :4] / np.array([options[f"{name}_scale"] for name in "yxhw"], F32)
     centres = offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]
     halves = 0.5 * fn.exp(offsets[:, 2:]) * anchors[:, 2:]

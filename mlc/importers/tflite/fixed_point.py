@@ -66,7 +66,7 @@ class Multiplier(NamedTuple):
         return Multiplier(fraction, np.maximum(exponent, 0), np.clip(-exponent, 0, 31))
 
     def times(self, x: Tracer) -> Tracer:
-        """The product, which is rounded twice."""
+        """x times this number, rounded twice as in LiteRT: after the product, and after the shift to the right."""
         raised = wrapped(ops.cast(x, I64) << self.left, I32)
         return rounded_shift(high_product(raised, self.fraction), self.right)
 
@@ -116,7 +116,10 @@ def _sigmoid_table() -> Array:
 
 @cache
 def _tanh_table(integer_bits: int) -> Array:
-    """tanh(x) is 2 / (1 + exp(-2 x)) - 1. To read the same bits with one more before the point doubles them."""
+    """The tanh in Q0.15 of every int16 that has this many bits before the point.
+
+    tanh(x) is 2 / (1 + exp(-2 x)) - 1. Reading the same bits with one more before the point doubles x.
+    """
     x = _every_int16()
     of_magnitude = _saturated16(4 * (_two_over_one_plus(_exp(-abs(x), integer_bits + 1)) - 2**13))
     return (np.sign(x) * of_magnitude).astype(I16)

@@ -41,6 +41,7 @@ class Interpreter:
         return [self.subgraphs[index] for operator in graph.operators for index in operator.subgraphs]
 
     def run(self, graph: Subgraph, arguments: Sequence[Any]) -> list[Value]:
+        """Trace a subgraph on these arguments, and return its outputs."""
         with budget.current().inside(len(graph.operators)):
             return self._run(graph, arguments)
 

@@ -26,15 +26,18 @@ def _layer(
     *,
     channel: int,
 ) -> Tracer:
-    """`positions` are those of the input, the weights and the bias among the operands. x is the input, rearranged.
+    """The activation of `product(x, weights)` plus the bias, computed as the quantization of the operands demands.
 
-    The product is linear in both its operands, and has its output channels on the axis `channel`, which is 1 or -1.
+    `positions` are those of the input, the weights and the bias among the operands. x is the input, rearranged. The
+    product is linear in both its operands, and has its output channels on the axis `channel`, which is 1 or -1.
     """
-    given = node.inputs[positions[0]]
-    weights = node.inputs[positions[1]]
+    input_at, weights_at, bias_at = positions
+    given = node.inputs[input_at]
+    weights = node.inputs[weights_at]
     result = node.outputs[0]
     node.accept("asymmetricQuantizeInputs")  # the default kernels always find a zero point
-    w, has_bias = node.value(positions[1]), node.has(positions[2])
+    w = node.value(weights_at)
+    has_bias = node.has(bias_at)
     spread = (-1, *[1] * (x.ndim - 2)) if channel == 1 else (-1,)
 
     def per_channel(vector: Any) -> Any:
@@ -52,17 +55,16 @@ def _layer(
     else:
         wide = I32 if x.dtype.itemsize == 1 else I64
         totals = product(quantization.centred(x, given, wide), quantization.centred(w, weights, wide))
-        if has_bias and is_signed(node.value(positions[2]).dtype):  # in the units of the totals
-            totals = totals + per_channel(ops.cast(node[positions[2]], wide))
+        if has_bias and is_signed(node.value(bias_at).dtype):  # an integer bias is in the units of the totals
+            totals = totals + per_channel(ops.cast(node[bias_at], wide))
             has_bias = False
         scale = per_channel(given.quantization.scale * weights.quantization.scale)
         if result.quantization is not None and not has_bias:
             return _requantized(node, totals, scale)
         y = ops.cast(totals, F32) * scale
     if has_bias:
-        y = y + per_channel(
-            values.tensor(quantization.dequantized(node.value(positions[2]), node.inputs[positions[2]]))
-        )
+        bias = quantization.dequantized(node.value(bias_at), node.inputs[bias_at])
+        y = y + per_channel(values.tensor(bias))
     return values.tensor(quantization.stored(node.activated(y), result))
 
 
@@ -80,7 +82,7 @@ def _requantized(node: Node, totals: Tracer, scale: Any) -> Tracer:
 
 
 def _arranged(w: Value, axes: Sequence[int]) -> Tracer:
-    """Constant weights are transposed once, here."""
+    """The weights with their axes in this order. Constant ones are transposed once, as the model is loaded."""
     return values.tensor(w.transpose(axes) if isinstance(w, np.ndarray) else fn.transpose(values.tensor(w), axes))
 
 
@@ -124,23 +126,28 @@ def batch_matmul(node: Node) -> Tracer:
 
 
 def _convolution(node: Node, axes: Sequence[int]) -> Tracer:
-    """`axes` transposes the weights to [out, in, kernel...]."""
+    """A convolution layer with its channels last. `axes` transposes the weights to [out, in, kernel...]."""
     rank = len(axes)
 
     def product(x: Tracer, w: Value) -> Tracer:
         filters = _arranged(w, axes)
-        channels, inputs = x.sizes[1].value, filters.sizes[1].value
+        channels = x.sizes[1].value
+        inputs = filters.sizes[1].value
         if channels is None and node.inputs[0].shape:
             channels = node.inputs[0].shape[-1]  # which conv then checks
         groups = max(channels // inputs, 1) if channels and inputs else 1
-        steps, gaps = strides(node, rank), _dilations(node, rank)
+        steps = strides(node, rank)
+        gaps = _dilations(node, rank)
         return fn.conv(x, filters, stride=steps, padding=padding(node), dilation=gaps, groups=groups)
 
     return channels_last(_layer(node, (0, 1, 2), channels_first(node[0], rank), product, channel=1))
 
 
 def _transposed_convolution(node: Node, axes: Sequence[int]) -> Tracer:
-    """`axes` transposes the weights to [in, out, kernel...]. The first operand is the shape of the result."""
+    """A transposed convolution layer, whose first operand is the shape of the result.
+
+    `axes` transposes the weights to [in, out, kernel...].
+    """
     rank = len(axes)
     wanted = node.exprs(0)
     if len(wanted) != rank:
@@ -150,7 +157,8 @@ def _transposed_convolution(node: Node, axes: Sequence[int]) -> Tracer:
         filters = _arranged(w, axes)
         steps = strides(node, rank)
         gaps = _dilations(node, rank)
-        crops, extras = list[Any](), list[Any]()
+        crops: list[Any] = []
+        extras: list[Any] = []
         for length, size, step, gap, out in zip(x.sizes[2:], filters.sizes[2:], steps, gaps, wanted[1:-1], strict=True):
             span = (size - 1) * gap + 1
             count = algebra.ceildiv(out, step)

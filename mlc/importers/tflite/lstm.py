@@ -48,13 +48,15 @@ class Cell(NamedTuple):
 
 
 def cell(node: Node) -> Cell:
+    """The cell of an LSTM operator, which computes in integers if its input is quantized."""
     if node.value(_RECURRENT_WEIGHTS + _FORGET).ndim != 2:
         raise UnsupportedError("diagonal recurrent weights are not supported")
     units, outputs = (
         arguments.static_int(n, "a layer's width") for n in node.value(_RECURRENT_WEIGHTS + _FORGET).shape
     )
     gates = [gate for gate in range(4) if gate != _INPUT or node.has(_INPUT_WEIGHTS)]
-    layer = (_FloatLstm if node.inputs[0].quantization is None else _IntegerLstm)(node, gates)
+    is_quantized = node.inputs[0].quantization is not None
+    layer = _IntegerLstm(node, gates) if is_quantized else _FloatLstm(node, gates)
     return Cell({_STATE: outputs, _STATE + 1: units}, layer.from_input, layer.step)
 
 
@@ -95,6 +97,7 @@ class _FloatLstm:
         return [hidden, memory]
 
     def gate(self, gate: int, sums: dict[int, Tracer], memory: Tracer) -> Tracer:
+        """What a gate's activation is applied to: its sum, with the peephole, the normalisation and the bias."""
         node = self.node
         total = sums[gate]
         if _has_peephole(node, gate):
@@ -106,7 +109,7 @@ class _FloatLstm:
 
 
 class _IntegerLstm:
-    """The input, the output and the weights are int8, and the gates and the cell's memory are int16."""
+    """An LSTM in integers: int8 for the input, the output and the weights, and int16 for the gates and the memory."""
 
     def __init__(self, node: Node, gates: list[int]) -> None:
         types = [node.inputs[position].type for position in (0, _STATE, _STATE + 1)]
@@ -155,6 +158,7 @@ class _IntegerLstm:
         return [ops.cast(self.output(shown), I8), ops.cast(memory, I16)]
 
     def gate(self, gate: int, sums: dict[int, Tracer], memory: Tracer) -> Tracer:
+        """What a gate's activation is applied to, in Q3.12: its sum, with the peephole and the normalisation."""
         node = self.node
         total = sums[gate]
         if _has_peephole(node, gate):
@@ -164,6 +168,7 @@ class _IntegerLstm:
         return self.normalized(gate, total) if self.is_normalized else total
 
     def normalized(self, gate: int, x: Tracer) -> Tracer:
+        """The layer normalisation of a gate's sums, with its coefficients and its bias, in Q3.12."""
         node = self.node
         count = arguments.static_int(x.shape[-1], "a layer's width")
         scale = scale_of(node.inputs[_NORMS + gate])

@@ -46,7 +46,7 @@ class Quantization(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """Weights have a scale for each run of `size` elements along their last axis, as [..., runs]."""
+    """The scales of weights that have one for each run of `size` elements along their last axis, as [..., runs]."""
 
     scales: Array
     size: int
@@ -78,6 +78,7 @@ class Tensor:
 
     @cached_property
     def constant(self) -> Array | None:
+        """The elements that the file stores, as a dense array, or None if the tensor is not a constant."""
         count = math.prod(self.shape)
         if self.sparsity is None:
             if self.data is None and count:
@@ -88,13 +89,15 @@ class Tensor:
         budget.current().unpack(count * self.dtype.itemsize, f"the sparse tensor {self.name!r}")
         try:
             stored = 0 if self.data is None else 2 * len(self.data)  # at most, with two to a byte
-            positions, dense = sparse.positions(self.sparsity, self.shape, stored), np.zeros(count, self.dtype)
+            positions = sparse.positions(self.sparsity, self.shape, stored)
+            dense = np.zeros(count, self.dtype)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise FileError(f"the file is damaged: the sparse tensor {self.name!r} does not fit its shape") from None
         dense[positions] = self._elements(len(positions))
         return dense.reshape(self.shape)
 
     def _elements(self, count: int) -> Array:
+        """The first `count` stored elements, as a vector."""
         dtype = self.dtype
         data = np.zeros(0, np.uint8) if self.data is None else self.data
         needed = (count + 1) // 2 if self.type == "INT4" else count * dtype.itemsize
@@ -124,7 +127,7 @@ class Subgraph:
     operators: list[Operator]
 
     def cut(self, fed: Sequence[int], outputs: Sequence[int], effects: Container[Operator]) -> "Subgraph":
-        """What computes these outputs, and runs the operators in `effects`.
+        """The part of the subgraph that computes these outputs and runs the operators in `effects`.
 
         Tensors that are fed come first among its inputs, and the other inputs then stay only if they are needed.
         """
@@ -157,6 +160,8 @@ class _DamageError(Exception):
 
 
 class _Parser:
+    """Reads the tables of a flatbuffer into records, with the classes that were generated from its schema."""
+
     def __init__(self, schema: Any, data: bytes, file: str) -> None:
         self.schema = schema
         self.data = data
@@ -179,7 +184,10 @@ class _Parser:
         return [self.counted(unpack(table(index))) for index in range(getattr(owner, f"{field}Length")())]
 
     def counted(self, item: Any) -> Any:
-        """Offsets can point at one table or vector over and over, so that a small file holds a vast model."""
+        """Return an item, after charging its bytes to a budget of a few times the file's size.
+
+        Offsets can point at one table or vector over and over, so that a small file would hold a vast model.
+        """
         self.unread -= _byte_count(item)
         if self.unread < 0:
             raise _DamageError(f"it refers to its own bytes more than {_MAX_REREADS} times over")
@@ -235,15 +243,14 @@ class _Parser:
             "quantized by a custom scheme": scheme not in (0, _BLOCKWISE[self.data[4:8]]),
         }
         obstacle = next((what for what, applies in obstacles.items() if applies), "")
-        has_scale = (
-            ("INT" in kind or is_intermediate) and not obstacle and not scheme
-        )  # an intermediate's type means nothing
+        may_be_quantized = "INT" in kind or is_intermediate  # an intermediate's type means nothing
+        has_scale = may_be_quantized and not obstacle and not scheme
         quantization = _quantization(stored.quantization, shape, name) if has_scale else None
         data = self.bytes(stored.buffer)
         return Tensor(name, kind, shape, signature, quantization, data, stored.sparsity, stored.isVariable, obstacle)
 
     def with_blocks(self, stored: Any, tensor: Tensor, tensors: list[Tensor]) -> Tensor:
-        """If the tensor is quantized by blocks, it gets their scales, which are another tensor's elements."""
+        """The tensor with the scales of its blocks, if it has blocks. The scales are another tensor's elements."""
         if stored is None or stored.DetailsType() != _BLOCKWISE[self.data[4:8]] or (table := stored.Details()) is None:
             return tensor
         details = self.schema.BlockwiseQuantization.BlockwiseQuantization()
@@ -261,6 +268,7 @@ class _Parser:
         return replace(tensor, blocks=Blocks(scales.reshape(*tensor.shape[:-1], -1), size))
 
     def bytes(self, index: int) -> Array | None:
+        """The contents of the buffer at this index, or None if it is empty."""
         if not index:  # the first buffer is always empty
             return None
         _indices([index], range(self.model.BuffersLength()), "buffer")
@@ -271,6 +279,7 @@ class _Parser:
 
 
 def _quantization(stored: Any, shape: tuple[int, ...], name: str) -> Quantization | None:
+    """A tensor's scales and zero points, shaped to broadcast against it, or None if no scale is above zero."""
     if stored is None or not any(scales := _items(stored.scale)):
         return None
     zeros = _items(stored.zeroPoint) or [0]
@@ -283,7 +292,7 @@ def _quantization(stored: Any, shape: tuple[int, ...], name: str) -> Quantizatio
 
 
 def _byte_count(item: Any) -> int:
-    """No more than the file needs to hold it, unless it is shared."""
+    """A lower bound on the bytes that an unpacked item takes in the file, if none of its parts is shared."""
     if isinstance(item, bytes | np.ndarray):
         return memoryview(cast(bytes, item)).nbytes
     if isinstance(item, list):
@@ -300,10 +309,14 @@ def _text(raw: bytes | None) -> str:
 
 
 def _items(vector: Any) -> list[Any]:
-    return [] if vector is None else cast(list[Any], vector) if isinstance(vector, list) else vector.tolist()
+    """A vector of the schema as a list. It may be a list, a NumPy array, or None if it is absent."""
+    if vector is None:
+        return []
+    return cast(list[Any], vector) if isinstance(vector, list) else vector.tolist()
 
 
 def _indices(vector: Any, table: Sequence[Any], what: str, least: int = 0) -> list[int]:
+    """A vector of indices as a list, after a check that each is at least `least` and within the table."""
     for index in (indices := _items(vector)):
         if not least <= index < len(table):
             raise _DamageError(f"it refers to {what} {index}, of {len(table)}")

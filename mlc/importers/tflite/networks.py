@@ -35,7 +35,7 @@ def max_pool(node: Node) -> Tracer:
 
 @OPERATORS.register("AVERAGE_POOL_2D")
 def average_pool(node: Node) -> Any:
-    """Quantized, it is the mean of the integers, with halves rounded away from zero."""
+    """The mean of each window. Of a quantized input it is that of the integers, with halves rounded away from zero."""
     if node.inputs[0].quantization is None:
         return on_reals(lambda node: node.activated(_mean(node, node[0])))(node)
     mean = _mean(node, ops.cast(node[0], F32))
@@ -45,7 +45,7 @@ def average_pool(node: Node) -> Any:
 
 @computes("L2_POOL_2D")
 def l2_pool(node: Node) -> Tracer:
-    """Even without an activation, LiteRT clips the result to the finite floats."""
+    """The root mean square of each window. Even without an activation, LiteRT clips it to the finite floats."""
     return node.activated(fn.minimum(fn.sqrt(_mean(node, fn.square(node[0]))), np.finfo(F32).max))
 
 
@@ -77,7 +77,7 @@ def local_response_normalization(node: Node) -> Tracer:
 
 @computes("INSTANCE_NORM")
 def instance_norm(node: Node) -> Tracer:
-    """Circle's. An operand of rank 3 is [batch, channels, length]."""
+    """Circle's normalisation of each channel of each image. An operand of rank 3 is [batch, channels, length]."""
     x, gamma, beta = node.tensors
     axes, spread = ((2,), (-1, 1)) if x.ndim == 3 else ((1, 2), (-1,))
     deviation = fn.sqrt(fn.var(x, axes, keepdims=True) + node.option("epsilon"))
@@ -88,6 +88,6 @@ def instance_norm(node: Node) -> Tracer:
 
 @computes("RMS_NORM")
 def rms_norm(node: Node) -> Tracer:
-    """Circle's."""
+    """Circle's normalisation by the root mean square along the last axis."""
     x, gamma = node.tensors
     return x / fn.sqrt(fn.mean(fn.square(x), -1, keepdims=True) + node.option("epsilon")) * gamma

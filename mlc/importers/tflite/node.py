@@ -36,6 +36,8 @@ _ACTIVATIONS: dict[int, Callable[[Tracer], Tracer]] = {
 
 @dataclass(frozen=True)
 class Node:
+    """An operator with the values of its operands, as a rule sees it. `node[k]` is operand k as a traced array."""
+
     operands: list[Any]  # a Value, or None where one is left out
     inputs: list[Any]  # the Tensor of each
     outputs: list[Any]
@@ -75,6 +77,7 @@ class Node:
         return [flat[start : start + 2] for start in range(0, len(flat), 2)]
 
     def ints(self, position: int, what: str) -> list[int]:
+        """An operand's integers, which must be known when the model is loaded. `what` names them in the error."""
         return values.known(self.value(position), what).ravel().tolist()
 
     def axis(self, position: int) -> int:
@@ -126,7 +129,7 @@ def on_reals(rule: Rule) -> Rule:
 
 
 def computes(*names: str) -> Callable[[_Rule], _Rule]:
-    """Register a rule `on_reals`."""
+    """Register a rule that computes on real numbers, by wrapping it in `on_reals`."""
 
     def decorate(rule: _Rule) -> _Rule:
         OPERATORS.register(*names)(on_reals(rule))
@@ -163,6 +166,7 @@ def _are_partly_known_sizes(pieces: Sequence[Value]) -> bool:
 
 
 def _quantized_alike(tensors: Sequence[Tensor]) -> bool:
+    """Whether none of the tensors is quantized, or all are, with the same single scale and zero point."""
     first, *others = (form.quantization for form in tensors)
     if first is None:
         return not any(others)
@@ -170,7 +174,10 @@ def _quantized_alike(tensors: Sequence[Tensor]) -> bool:
 
 
 def _move_sizes(rule: Rule, node: Node, data: slice) -> list[Value]:
-    """The rule moves the positions of the elements, which then pick their expressions."""
+    """Apply a rule that rearranges elements to operands that are sizes, so that its results stay symbolic.
+
+    The rule moves the positions of the elements, which then pick their expressions.
+    """
     moved = node.operands[data]
     operands = list[Any](node.operands)
     exprs = np.concatenate([values.expressions(x).ravel() for x in moved])

@@ -26,7 +26,7 @@ def centred(x: Value, form: Tensor, dtype: DType) -> Tracer:
 
 
 def _widened(x: Value, form: Tensor) -> Tracer:
-    """Constants of four bits stay two to a byte."""
+    """A value as a traced array. A constant of four bits stays two to a byte in memory."""
     if form.type == "INT4" and isinstance(x, np.ndarray) and x.ndim:
         return packed.kept_packed(x, x.ndim - 1, 4, is_signed=True)
     return values.tensor(x)
@@ -56,7 +56,7 @@ def from_steps(steps: Tracer, form: Tensor) -> Tracer:
 
 
 def stored(x: Value, form: Tensor) -> Value:
-    """Real numbers as the tensor holds them."""
+    """Real numbers as the tensor `form` holds them: quantized, or cast to its dtype."""
     if form.quantization is not None:
         return from_steps(ops.cast(values.tensor(x), F32) * reciprocal(form.quantization.scale), form)
     return x if x.dtype == form.dtype else ops.cast(values.tensor(x), form.dtype)
@@ -87,7 +87,10 @@ def rows_by_magnitude(x: Tracer) -> tuple[Tracer, Tracer]:
 
 
 def rows_by_range(x: Tracer) -> tuple[Tracer, Tracer]:
-    """`by_range` for each row, with the roundings of recurrent layers."""
+    """Quantize each row to the 256 steps that cover it and 0, as recurrent layers round.
+
+    Gives the steps and the scale.
+    """
     low, high = (ops.cast(extreme(x, -1, keepdims=True, initial=0), F64) for extreme in (fn.min, fn.max))
     exact_scale = fn.where(high > low, (high - low) / (_INT8_HIGH - _INT8_LOW), 1)
     zero = ops.cast(rounded_away(_INT8_LOW - low / exact_scale), F32)

@@ -44,7 +44,10 @@ def _keep(node: Node, position: int, state: Tracer) -> None:
 
 
 def _over_time(node: Node, cell: Cell, steps: Tracer) -> Tracer:
-    """The output after each step. Both it and the steps are [time, batch, width]."""
+    """Run a cell over the steps, keep its last state, and return its output after each step.
+
+    Both the steps and the outputs are [time, batch, width].
+    """
 
     def step(state: list[Tracer], x: Tracer) -> tuple[list[Tracer], Tracer]:
         following = cell.step(state, x)
@@ -58,10 +61,12 @@ def _over_time(node: Node, cell: Cell, steps: Tracer) -> Tracer:
 
 
 def _register(name: str, make_cell: Callable[[Node], Cell]) -> None:
+    """Register the two operators of a recurrent layer: that for a sequence, and that for a single step."""
+
     @OPERATORS.register(f"UNIDIRECTIONAL_SEQUENCE_{name}")
     def sequence(node: Node) -> Tracer:
         x = arguments.require_rank(node[0], "a recurrent layer", 3, 3)
-        time = int(not node.option("timeMajor"))
+        time = 0 if node.option("timeMajor") else 1
         return fn.moveaxis(_over_time(node, make_cell(node), fn.moveaxis(x, time, 0)), 0, time)
 
     @OPERATORS.register(name)
@@ -79,9 +84,8 @@ def _rnn_cell(node: Node) -> Cell:
     def step(state: list[Tracer], x: Tracer) -> list[Tracer]:
         return [node.activated(x + from_hidden(state[0]) + node[3])]
 
-    return Cell(
-        {_STATE: arguments.static_int(node.value(2).shape[0], "a layer's width")}, float_product(node, [1]), step
-    )
+    width = arguments.static_int(node.value(2).shape[0], "a layer's width")
+    return Cell({_STATE: width}, float_product(node, [1]), step)
 
 
 _register("RNN", _rnn_cell)
@@ -90,7 +94,10 @@ _register("LSTM", lstm.cell)
 
 @OPERATORS.register("SVDF")
 def svdf(node: Node) -> Tracer:
-    """Each filter remembers its last few responses to the input, and weighs them. A unit adds up `rank` filters."""
+    """One step of an SVDF layer, in which each unit adds up `rank` filters.
+
+    Each filter remembers its last few responses to the input, and weighs them.
+    """
     x = arguments.require_rank(node[0], "SVDF", 2, 2)
     rank = node.option("rank")
     filters, memory = (arguments.static_int(size, "the size of a filter") for size in node.value(2).shape)
@@ -110,6 +117,7 @@ def svdf(node: Node) -> Tracer:
 
 
 def _integer_responses(node: Node, x: Tracer) -> Tracer:
+    """The response of each filter of a quantized SVDF to the input, as int16 in the units of the state."""
     given = node.inputs[0]
     weights = node.inputs[1]
     state = node.inputs[_STATE]
@@ -121,7 +129,10 @@ def _integer_responses(node: Node, x: Tracer) -> Tracer:
 
 
 def _integer_output(node: Node, totals: Tracer) -> Tracer:
-    """LiteRT insists on a ReLU here, and leaves it to the output's range to clip."""
+    """The totals of a quantized SVDF as its int8 output.
+
+    LiteRT insists on a ReLU here, and leaves it to the output's range to clip.
+    """
     if node.option("fusedActivationFunction") != 1:
         raise UnsupportedError("the activation of a quantized SVDF must be RELU")
     node.accept("asymmetricQuantizeInputs")  # no range is found at run time

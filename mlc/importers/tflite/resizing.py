@@ -15,7 +15,7 @@ _FRACTION_BITS = 16
 
 @moves("RESIZE_NEAREST_NEIGHBOR")
 def resize_nearest(node: Node) -> Tracer:
-    """An image of bytes with neither option has its positions found in fixed point."""
+    """Resize by taking the nearest pixel. For an image of bytes with neither option, positions are in fixed point."""
     x = node[0]
     corners = node.option("alignCorners")
     centres = node.option("halfPixelCenters")
@@ -29,7 +29,7 @@ def resize_nearest(node: Node) -> Tracer:
 
 @computes("RESIZE_BILINEAR")
 def resize_bilinear(node: Node) -> Tracer:
-    """XNNPACK takes the operator if the new size is a constant, and otherwise LiteRT's own kernel does."""
+    """Resize by linear interpolation: as XNNPACK does if the new size is a constant, else as LiteRT's kernel does."""
     x = node[0]
     corners = node.option("alignCorners")
     centres = node.option("halfPixelCenters")

@@ -98,7 +98,7 @@ def _called(subgraphs: Sequence[Subgraph], caller: Operator) -> Iterator[tuple[S
 def cut(
     whole: Subgraph, fed: Sequence[int], outputs: Sequence[int], found: dict[Operator, Effects]
 ) -> tuple[Subgraph, set[Variable]]:
-    """What computes these outputs in every call, and the variables that it both reads and assigns.
+    """The subgraph that computes these outputs in every call, and the variables that it both reads and assigns.
 
     An operator that assigns a variable is needed if any needed operator reads it, even one that comes earlier.
     """
@@ -162,16 +162,19 @@ class Variables:
                 self._values[variable] = self._starting_from(variable, tensor(initial))
 
     def _starting_from(self, variable: Variable, initial: Tracer) -> Value:
+        """A variable's value as a call starts: `initial` in the first call, and afterwards its state input."""
         held = self._declared(variable, _pattern(initial), initial.dtype)
         if None not in self._patterns[variable]:
             return fn.where(self._has_started(), held, initial)
         return flow.cond(self._has_started(), lambda: [held], lambda: [initial])[0]
 
     def _declared(self, variable: Variable, shape: Pattern, dtype: Any) -> Tracer:
+        """Declare the state input of a variable. A shape that an earlier trace found takes the place of `shape`."""
         self._inputs[variable] = self._new_input(variable.name, self._patterns.setdefault(variable, shape), dtype)
         return self._inputs[variable][1]
 
     def _has_started(self) -> Tracer:
+        """The state input that is false in the first call only. It is declared when it is first needed."""
         self._started = self._started or self._new_input("started", (), BOOL)
         return self._started[1]
 

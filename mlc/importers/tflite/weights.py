@@ -15,7 +15,7 @@ from mlc.importers.tflite.node import Node
 
 
 def _signed(node: Node, position: int) -> Tracer:
-    """Old files mark int8 weights as uint8."""
+    """An operand of 8-bit weights as int8. Old files mark such weights as uint8."""
     if node.value(position).dtype.itemsize != 1:
         raise UnsupportedError(f"quantized weights must have 8 bits, but operand {position} has more")
     return ops.bitcast(node[position], I8)
@@ -50,7 +50,8 @@ def float_product(node: Node, positions: Sequence[int]) -> Callable[[Tracer], Tr
     column_scales = np.repeat(scales, [node.value(position).shape[0] for position in positions])
 
     def product(x: Tracer) -> Tracer:
-        steps, row_scales = (quantization.rows_by_range if is_asymmetric else quantization.rows_by_magnitude)(x)
+        quantize = quantization.rows_by_range if is_asymmetric else quantization.rows_by_magnitude
+        steps, row_scales = quantize(x)
         return ops.cast(integer_product(node, positions, ops.cast(steps, I32)), F32) * (row_scales * column_scales)
 
     return product

@@ -31,16 +31,17 @@ def _quotient(a: Tracer, b: Tracer) -> Tracer:
 
 
 def _floor_quotient(a: Tracer, b: Tracer) -> Tracer:
-    """NumPy's differs for floats: it gives 9 for 1 // 0.1."""
+    """The floor of the quotient. For floats it is not NumPy's `//`, which gives 9 for 1 // 0.1."""
     return fn.floor(a / b) if is_float(a.dtype) else a // b
 
 
 def _shift(function: Callable[[Tracer, Tracer], Tracer]) -> Callable[[Tracer, Tracer], Tracer]:
+    """A shift whose count is first clipped to lie from 0 to one less than the dtype's bits."""
     return lambda x, count: function(x, fn.clip(count, 0, dtypes.bits(x.dtype) - 1))
 
 
 def _erfc(x: Tracer) -> Tracer:
-    """1 - erf(x) cancels in the tail, where a continued fraction takes over."""
+    """The complementary error function. Above 3, where 1 - erf(x) would cancel, it is a continued fraction."""
     z = ops.cast(x, dtypes.F64)
     far = fraction = fn.maximum(z, 3)
     for k in range(24, 0, -1):
@@ -107,11 +108,14 @@ def _unary(function: Callable[[Tracer], Tracer]) -> Callable[..., Tracer]:
 
 
 def _binary(name: str) -> Callable[..., Value]:
+    """The rule for a binary operator. On sizes it gives an index expression, where the operator has one."""
+
     def rule(a: Value, b: Value) -> Value:
         _require_one_dtype(a, b)
-        is_safe = name in _ON_SIZES and are_sizes(a, b)
-        if is_safe and (not name.startswith("Floor") or all(algebra.proves_le(1, e) for e in expressions(b).flat)):
-            return mapped(_ON_SIZES[name], a, b)
+        if name in _ON_SIZES and are_sizes(a, b):
+            divides = name.startswith("Floor")
+            if not divides or all(algebra.proves_le(1, divisor) for divisor in expressions(b).flat):
+                return mapped(_ON_SIZES[name], a, b)
         if name in _DIVISIONS and not is_float(b.dtype):
             divisors.require_nonzero(b)
         return _BINARY[name](tensor(a), tensor(b))
@@ -121,7 +125,10 @@ def _binary(name: str) -> Callable[..., Value]:
 
 def _equality(function: Callable[[Tracer, Tracer], Tracer], if_incompatible: bool) -> Callable[..., Value]:
     def rule(a: Tracer, b: Tracer, *, incompatible_shape_error: bool = True) -> Value:
-        """Dynamic sizes that turn out not to broadcast raise all the same, because the result would have no axes."""
+        """Compare elements. Without `incompatible_shape_error`, static sizes that do not broadcast give a scalar.
+
+        Dynamic sizes that turn out not to broadcast raise all the same, because the result would have no axes.
+        """
         _require_one_dtype(a, b)
         pairs = zip(reversed(a.sizes), reversed(b.sizes), strict=False)
         if not incompatible_shape_error and any(len({m.value, n.value} - {None, 1}) == 2 for m, n in pairs):
@@ -152,7 +159,7 @@ def approximate_equal(a: Tracer, b: Tracer, *, tolerance: float = 1e-5) -> Trace
 
 @operator("ClipByValue")
 def clip_by_value(x: Tracer, low: Tracer, high: Tracer) -> Tracer:
-    """A bound that is NaN clips nothing."""
+    """Clip x to the bounds. A bound that is NaN clips nothing."""
     x = fn.where(high < x, high, x)
     return fn.where(x < low, low, x)
 

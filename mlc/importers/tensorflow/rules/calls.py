@@ -32,6 +32,7 @@ def if_(predicate: Value, *operands: Any, then_branch: str, else_branch: str, si
 
 @operator("While", "StatelessWhile", folds=False)
 def while_(*init: Any, cond: str, body: str, site: Site) -> list[Any]:
+    """Trace a loop of two functions. It carries only the variables that change and that a result or the test needs."""
     functions = site.functions
     live = {*site.wanted, *functions.read_arguments(cond, [0])}
     while not (read := functions.read_arguments(body, sorted(live))) <= live:

@@ -43,7 +43,10 @@ def resize_nearest(x: Tracer, size: Value, *, align_corners: bool = False, half_
 
 @operator("ResizeBicubic")
 def resize_bicubic(x: Tracer, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tracer:
-    """TensorFlow takes its weights from a table, so positions are rounded to that table's steps."""
+    """Resize by cubic convolution over four pixels along each axis.
+
+    TensorFlow takes its weights from a table, so positions are rounded to that table's steps.
+    """
     a = -0.5 if half_pixel_centers else -0.75
     shift = 0.5 * half_pixel_centers
     x = ops.cast(x, F32)
@@ -73,6 +76,7 @@ def _sample_positions(first: Tracer, last: Tracer, count: Any, size: Any) -> Tra
 def crop_and_resize(
     x: Tracer, boxes: Tracer, images: Tracer, size: Value, *, method: str = "bilinear", extrapolation_value: float = 0
 ) -> Tracer:
+    """Sample each box of its image on a grid of `size`. A sample outside the image is `extrapolation_value`."""
     _, height, width, _ = x.shape
     row_count, column_count = integers(size)
     images = lookups.not_negative(images)
@@ -80,7 +84,8 @@ def crop_and_resize(
     xs = _sample_positions(boxes[:, 1], boxes[:, 3], column_count, width)[:, None, :]
 
     def pixels(rows: Tracer, columns: Tracer) -> Tracer:
-        rows, columns = fn.clip(ops.cast(rows, I64), 0, height - 1), fn.clip(ops.cast(columns, I64), 0, width - 1)
+        rows = fn.clip(ops.cast(rows, I64), 0, height - 1)
+        columns = fn.clip(ops.cast(columns, I64), 0, width - 1)
         return ops.cast(x[images[:, None, None], rows, columns], F32)
 
     def between(low: Tracer, high: Tracer, position: Tracer) -> Tracer:
@@ -107,6 +112,7 @@ def nms_v3(boxes: Tracer, scores: Tracer, limit: Value, overlap: Tracer, least: 
 
 
 def _with_count(selected: list[Tracer], limit: Value, pads: bool) -> list[Value]:
+    """The selected arrays, padded to the limit if `pads`, followed by the number of boxes that were selected."""
     count = symbolic(selected[0].size, I32)
     return [*(suppression.padded(x, integers(limit)[0]) if pads else x for x in selected), count]
 
@@ -129,10 +135,14 @@ def nms_v5(
     *,
     pad_to_max_output_size: bool = False,
 ) -> list[Value]:
-    """With a positive sigma, scores decay in place of being suppressed, and the threshold on overlaps is not used."""
+    """The indices, the scores and the number of the boxes that survive suppression.
+
+    With a positive sigma, scores decay in place of being suppressed, and the threshold on overlaps is not used.
+    """
 
     def hard() -> list[Tracer]:
-        return [indices := nms_v3(boxes, scores, limit, overlap, least), scores[indices]]
+        indices = nms_v3(boxes, scores, limit, overlap, least)
+        return [indices, scores[indices]]
 
     def soft() -> list[Tracer]:
         indices, decayed = suppression.soft_suppression(boxes, scores, integers(limit)[0], least, tensor(sigma))
@@ -162,10 +172,11 @@ def combined_nms(
 
     def of_class(boxes: Tracer, scores: Tracer) -> tuple[Tracer, Tracer]:
         kept = fn.non_max_suppression(boxes, scores, overlap, integers(class_limit)[0], least)
-        blanks = ops.full((each, algebra.expr(4)), 0, boxes.dtype), ops.full((each,), -np.inf, scores.dtype)
-        return ops.update_window(blanks[0], boxes[kept], [0, 0], [1, 1]), ops.update_window(
-            blanks[1], scores[kept], [0], [1]
-        )
+        blank_boxes = ops.full((each, algebra.expr(4)), 0, boxes.dtype)
+        blank_scores = ops.full((each,), -np.inf, scores.dtype)
+        padded_boxes = ops.update_window(blank_boxes, boxes[kept], [0, 0], [1, 1])
+        padded_scores = ops.update_window(blank_scores, scores[kept], [0], [1])
+        return padded_boxes, padded_scores
 
     def of_image(boxes: Tracer, scores: Tracer) -> tuple[Tracer, ...]:
         boxes, scores = vmap(of_class, in_axes=1)(fn.broadcast_to(boxes, (*scores.shape, 4)), scores)

@@ -1,4 +1,4 @@
-"""Slices, lookups and updates."""
+"""Slices, gathers and updates."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -73,7 +73,8 @@ def _with_spare_row(x: Tracer, indices: Tracer) -> tuple[Tracer, Tracer]:
     count = arguments.static_int(arguments.require_rank(indices, "indexing", 1).shape[-1], "the number of coordinates")
     arguments.require_rank(x, f"indexing with {count} coordinates", count)
     rows = algebra.product(x.sizes[:count])
-    is_good, flat = fn.ones(indices.shape[:-1], bool), fn.zeros(indices.shape[:-1], I64)
+    is_good = fn.ones(indices.shape[:-1], bool)
+    flat = fn.zeros(indices.shape[:-1], I64)
     for axis, size in enumerate(x.shape[:count]):
         coordinate = ops.cast(indices[..., axis], I64)
         is_good = is_good & (coordinate >= 0) & (coordinate < size)
@@ -84,13 +85,14 @@ def _with_spare_row(x: Tracer, indices: Tracer) -> tuple[Tracer, Tracer]:
 
 @operator("GatherNd")
 def gather_nd(x: Tracer, indices: Tracer, *, bad_indices_policy: str = "") -> Tracer:
-    """An index that is ignored gives zeros."""
+    """Gather by rows of coordinates. Under the policy IGNORE, an index that is out of range gives zeros."""
     if _ignores_bad_indices(bad_indices_policy):
         return lookups.gather_nd(*_with_spare_row(x, indices))
     return lookups.gather_nd(x, lookups.not_negative(indices))
 
 
 def _scattered(x: Tracer, indices: Tracer, updates: Tracer, combine: str, bad_indices_policy: str) -> Tracer:
+    """x with the updates combined into it. Under the policy IGNORE, an update that is out of range is dropped."""
     if combine in ("min", "max"):
         updates = extremes.without_nan(updates, combine)
     if not _ignores_bad_indices(bad_indices_policy):
@@ -155,6 +157,7 @@ def dynamic_partition(data: Tracer, partitions: Tracer, *, num_partitions: int, 
 
 @operator("DynamicStitch", "ParallelDynamicStitch")
 def dynamic_stitch(*operands: Tracer) -> Tracer:
+    """Put the rows of several arrays where their indices say. The first half of the operands are the indices."""
     indices = operands[: len(operands) // 2]
     data = operands[len(operands) // 2 :]
     positions = lookups.not_negative(fn.concatenate([ops.flatten(ops.cast(i, I64)) for i in indices]))
@@ -200,7 +203,10 @@ def matrix_diagonal(diagonal: Tracer) -> Tracer:
 
 @operator("MatrixDiagV2", "MatrixDiagV3")
 def matrix_diagonal_v2(diagonal: Tracer, k: Value, rows: Value, columns: Value, padding: Tracer) -> Tracer:
-    """A size of -1 is the least that holds the diagonal, but the matrix is square if both are."""
+    """Matrices with this diagonal at offset k, and `padding` elsewhere.
+
+    A size of -1 is the least that holds the diagonal, but the matrix is square if both are.
+    """
     offset = _single_diagonal(k)
     length = diagonal.shape[-1]
     sizes = [integers(rows)[0], integers(columns)[0]]

@@ -29,17 +29,20 @@ _ON_RAGGED_LISTS = ("TensorListConcat", "TensorListConcatV2", "TensorArrayConcat
 
 @dataclass(frozen=True)
 class _Handle:
+    """The handle of a TensorArray, which says only whether a write past the end makes it grow."""
+
     grows: bool
 
 
 def _element(shape: Value) -> _Element:
-    """An `element_shape` operand, in which -1 is an unknown size, or by itself an unknown rank."""
+    """The sizes in an `element_shape` operand, in which -1 is an unknown size, or by itself an unknown rank."""
     if not shape.ndim or not isinstance(shape.size, int):
         return None
     return [n if algebra.proves_le(0, e) else None for n, e in zip(integers(shape), expressions(shape), strict=True)]
 
 
 def _new(site: Site, length: Any, dtype: DType, element: _Element, *, is_ragged: bool = False) -> _List:
+    """A list of unwritten elements: `Slots` if they may differ in size, and otherwise a `Stack`."""
     is_ragged = is_ragged or any(name in site.functions.operators for name in _ON_RAGGED_LISTS)
     if is_ragged and (element is None or any(size is None for size in element)):
         return Slots.reserve(length, dtype)
@@ -47,7 +50,7 @@ def _new(site: Site, length: Any, dtype: DType, element: _Element, *, is_ragged:
 
 
 def _shaped(items: _List, element: _Element) -> _List:
-    """A list that nothing was written to has zeros of the shape that its reader expects."""
+    """The list as a reader sees it. One that has no shape for its elements yet has zeros of the shape `element`."""
     is_blank = not items.is_shaped if isinstance(items, Stack) else items.pattern is None
     return Stack.reserve(items.length, items.dtype, element) if is_blank else items
 

@@ -113,7 +113,10 @@ def batch_norm(
     data_format: str = "NHWC",
     is_training: bool = True,
 ) -> list[Tracer]:
-    """Training uses the statistics of the batch. Keras computes its layer normalisation that way too."""
+    """The normalised input, and the running mean and variance.
+
+    Training uses the statistics of the batch. Keras computes its layer normalisation that way too.
+    """
     channels = _channel_axis(x, data_format)
     z = ops.cast(x, scale.dtype)
     running = [mean, variance]
@@ -121,7 +124,8 @@ def batch_norm(
         axes = [axis for axis in range(x.ndim) if axis != channels]
         rate = exponential_avg_factor
         count = ops.from_expr(algebra.product(x.sizes[axis] for axis in axes), z.dtype)
-        mean, variance = fn.mean(z, axes), fn.var(z, axes)
+        mean = fn.mean(z, axes)
+        variance = fn.var(z, axes)
         found = [mean, variance * (count / fn.maximum(count - 1, 1))]
         running = found if rate == 1 else [(1 - rate) * a + rate * b for a, b in zip(running, found, strict=True)]
     mean, factor, offset = (_per_channel(v, x, channels) for v in (mean, scale / fn.sqrt(variance + epsilon), offset))
@@ -144,7 +148,8 @@ def fake_quant(x: Tracer, low: Tracer, high: Tracer, *, num_bits: int = 8, narro
     last = 2**num_bits - 1
     step = (high - low) / (last - first)
     zero = fn.floor(fn.clip(first - low / step, first, last) + 0.5)
-    least, most = (first - zero) * step, (last - zero) * step
+    least = (first - zero) * step
+    most = (last - zero) * step
     levels = fn.floor((fn.clip(x, least, most) - least) * ((last - first) / (high - low)) + 0.5)
     return fn.where((low == 0) & (high == 0), 0, levels * step + least)
 
@@ -172,6 +177,7 @@ class _Window:
             self.padding = self.spatial(list(zip(widths[::2], widths[1::2], strict=True)), "padding", (0, 0))
 
     def spatial(self, items: Sequence[Any], what: str, neutral: Any = 1) -> list[Any]:
+        """An attribute's entries for the spatial axes. Those for the batch and the channels must be `neutral`."""
         if len(items) != self.rank:
             raise ShapeError(f"{what} has {len(items)} entries, but the input has rank {self.rank}")
         if items[0] != neutral or items[self.channels] != neutral:
@@ -194,6 +200,7 @@ class _Window:
         return images
 
     def restored(self, y: Tracer) -> Tracer:
+        """A result with its channels moved back to where the input had them."""
         return fn.moveaxis(y, 1, self.channels)
 
 
@@ -228,7 +235,10 @@ def depthwise_conv(x: Tracer, filters: Tracer, *, site: Site) -> Tracer:
 
 @operator("Conv2DBackpropInput", "Conv3DBackpropInputV2", reads=_WINDOW)
 def conv_transpose(shape: Value, filters: Tracer, x: Tracer, *, site: Site) -> Tracer:
-    """`shape` is that of the result, or its spatial part. The padding is that of the convolution which this undoes."""
+    """The transposed convolution of x, whose result has `shape`, or has it as its spatial part.
+
+    The padding is that of the convolution which this undoes.
+    """
     window = _Window(site, x)
     sizes = list(expressions(shape))
     groups = 1
@@ -240,7 +250,8 @@ def conv_transpose(shape: Value, filters: Tracer, x: Tracer, *, site: Site) -> T
     for k, (size, given) in enumerate(zip(sizes, window.images.sizes[2:], strict=True)):
         whole = (given - 1) * window.stride[k] + (filters.sizes[k] - 1) * window.dilation[k] + 1
         low = algebra.maximum(whole - size, 0) // 2 if window.padding == "same" else algebra.ZERO
-        low += 0 if isinstance(window.padding, str) else window.padding[k][0]
+        if not isinstance(window.padding, str):
+            low += window.padding[k][0]
         crops.append((_integer(low), _integer(algebra.maximum(whole - low - size, 0))))
         extras.append(_integer(algebra.maximum(low + size - whole, 0)))
     options: dict[str, Any] = {"stride": window.stride, "dilation": window.dilation, "groups": groups}

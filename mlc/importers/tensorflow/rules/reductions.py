@@ -19,11 +19,12 @@ from mlc.importers.values import Value, expressions, integers, known, symbolic, 
 
 
 def _axes(axes: Value, rank: int) -> list[int]:
-    """An axis may be given twice."""
+    """The distinct axes of a reduction, in order. The operand may give an axis twice."""
     return sorted({arguments.axis(axis, rank) for axis in known(axes, "the axes of a reduction").flat})
 
 
 def _mean(x: Tracer, axes: list[int]) -> Tracer:
+    """The mean along axes. That of integers is rounded towards zero."""
     if is_inexact(x.dtype):
         return fn.mean(x, axes)
     total = fn.sum(x, axes)
@@ -138,14 +139,18 @@ def bincount(values: Tracer, size: Value, weights: Tracer) -> Tracer:
 
 @operator("DenseBincount")
 def dense_bincount(values: Tracer, size: Value, weights: Tracer, *, binary_output: bool = False) -> Tracer:
-    """Each row is counted by itself. Values beyond the size are dropped, and empty weights mean ones."""
+    """For each row of values, the total weight in each of `size` bins.
+
+    Values beyond the size are dropped, and empty weights mean ones.
+    """
     (bins,) = integers(size)
     arguments.require(values >= 0, "the values to count cannot be negative")
     rows = fn.atleast_2d(values)
     ones = fn.ones(rows.shape, weights.dtype)
     amounts = ones if binary_output or 0 in weights.sizes else fn.reshape(weights, rows.shape)
     counts = fn.zeros((rows.shape[0], bins + 1), weights.dtype).at[ops.iota(rows.sizes), fn.minimum(rows, bins)]
-    return (counts.max if binary_output else counts.add)(amounts)[:, :bins].reshape((*values.shape[:-1], bins))
+    totals = counts.max(amounts) if binary_output else counts.add(amounts)
+    return totals[:, :bins].reshape((*values.shape[:-1], bins))
 
 
 @operator("TopKV2", results="values indices")
@@ -161,7 +166,10 @@ def top_k(x: Tracer, *, k: int) -> tuple[Tracer, Tracer]:
 
 @operator("InTopKV2")
 def in_top_k(predictions: Tracer, targets: Tracer, k: Tracer) -> Tracer:
-    """A target that is out of range, or in a row that is not finite, is not."""
+    """Whether each row's target is among its k highest predictions.
+
+    A target that is out of range, or in a row that is not finite, is not.
+    """
     is_valid = (targets >= 0) & (targets < predictions.shape[1])
     own = fn.take_along_axis(predictions, fn.where(is_valid, targets, 0)[:, None], 1)
     return is_valid & fn.all(fn.isfinite(predictions), 1) & (fn.count_nonzero(predictions > own, 1) < k)

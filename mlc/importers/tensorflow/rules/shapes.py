@@ -19,7 +19,7 @@ _MAX_RANK = 8
 
 
 def _rearranged(name: str, x: Value, *options: Any) -> Value:
-    """The function of this name: NumPy's on a list of sizes, and otherwise the front end's."""
+    """Apply the function of this name to x: NumPy's on a list of sizes, and otherwise the front end's."""
     if isinstance(x, Symbolic):
         return symbolic(getattr(np, name)(x.exprs, *options), x.dtype)
     return getattr(fn, name)(tensor(x), *options)
@@ -42,7 +42,10 @@ def _axis(value: Value) -> int:
 
 
 def _as_sizes(pieces: Sequence[Value]) -> Sequence[Value]:
-    """A few integers, of which only some are traced, are likely a shape. Keep the others known."""
+    """The pieces to join, with the traced ones as index expressions if together they look like a shape.
+
+    They do if they are a few integers of which only some are traced. The others then stay known in the result.
+    """
     is_small = all(x.dtype in (I32, I64) and isinstance(x.size, int) for x in pieces)
     if not is_small or sum(x.size for x in pieces) > _MAX_RANK or all(isinstance(x, Tracer) for x in pieces):
         return pieces
@@ -147,7 +150,8 @@ def pad(x: Tracer, widths: Value, fill: Value | int = 0) -> Tracer:
 @operator("MirrorPad")
 def mirror_pad(x: Tracer, widths: Value, *, mode: str) -> Tracer:
     """Pad with a mirror image. It mirrors once at most, where NumPy would go on."""
-    skipped = int(arguments.choice(mode, "mode", ("REFLECT", "SYMMETRIC")) == "REFLECT")
+    skips_edge = arguments.choice(mode, "mode", ("REFLECT", "SYMMETRIC")) == "REFLECT"
+    skipped = 1 if skips_edge else 0
     for size, sides in zip(x.sizes, expressions(widths), strict=True):
         is_too_wide = algebra.less(algebra.maximum(size - skipped, 0), algebra.maximum(*sides))
         arguments.require_equal(is_too_wide, algebra.ZERO, "the padding is wider than what there is to mirror")

@@ -26,6 +26,8 @@ def _of_complex(function: Callable[[Tracer], Tracer]) -> Callable[..., Tracer]:
 
 
 def _transform(name: str, rank: int) -> Callable[..., Tracer]:
+    """The rule for the transform "fft", "ifft", "rfft" or "irfft" along the last `rank` axes."""
+
     def on_complex(z: Tracer, *, Tcomplex: DType | None = None) -> Tracer:
         return definition(f"fft.{name}n")(ops.cast(z, Tcomplex or z.dtype), axes=range(-rank, 0))
 

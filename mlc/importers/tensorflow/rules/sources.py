@@ -20,6 +20,7 @@ _MAX_REPEATED = 1024  # elements of a constant that are stored though all are th
 
 @operator("Const", "HostConst", folds=False)
 def constant(*, value: Array | Text) -> Value | Text:
+    """A constant's value. A large one that repeats a single element is traced as a fill, and is not stored."""
     if isinstance(value, Text) or any(value.strides):
         return value
     return np.array(value) if value.size <= _MAX_REPEATED else fn.full(value.shape, value.flat[0])
@@ -27,7 +28,7 @@ def constant(*, value: Array | Text) -> Value | Text:
 
 @operator("Placeholder", "PlaceholderV2", folds=False)
 def placeholder() -> NoReturn:
-    """Reached only by one that is not an input of the graph."""
+    """Refuse a placeholder that is not an input of the graph. Those that are inputs never reach a rule."""
     raise DomainError("a placeholder inside a function cannot be fed")
 
 
@@ -43,7 +44,7 @@ def stop_gradient(x: Any) -> Any:
 
 @operator("PreventGradient", folds=False)
 def prevent_gradient(x: Any) -> Any:
-    """No rule has this name, so a derivative through it raises."""
+    """Pass x on under a name that has no rule for derivatives, so that a derivative through it raises."""
     return ops.with_rule("PreventGradient", [x], [x])[0] if isinstance(x, Tracer) else x
 
 
@@ -129,7 +130,10 @@ def range_(start: Value, limit: Value, delta: Value) -> Tracer:
 
 
 def _float_count(start: Tracer, limit: Tracer, delta: Tracer) -> Tracer:
-    """The division is in the dtype of the bounds, which decides whether a last element is included."""
+    """The length of a range of floats.
+
+    The division is in the dtype of the bounds, which decides whether a last element is included.
+    """
     count = fn.ceil((limit - start) / delta)
     arguments.require(fn.isfinite(count), "the length of a range is not finite")
     return ops.cast(count, I64)
