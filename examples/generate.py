@@ -1,6 +1,6 @@
 """Greedy text generation with SmolLM2-135M, as one compiled loop around a model.
 
-    pip install huggingface_hub safetensors "tokenizers>=1"
+    pip install huggingface_hub safetensors "tokenizers<1"
     python examples/generate.py "What is the capital of France?"
 
 `step` is the network, with its weights left in bfloat16. It is traced into a `Module`, which `generate` calls like any
@@ -95,7 +95,7 @@ def generate(prompt, limit):
 
 if __name__ == "__main__":
     question = sys.argv[1] if len(sys.argv) > 1 else "What is the capital of France?"
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     prompt = np.array(tokenizer.encode(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n").ids)
     generate(prompt, 2)  # which compiles it
     start = time.perf_counter()

@@ -132,6 +132,12 @@ def test_byte_order_marks_and_line_ends_change_nothing(encoding, newline):
     assert mlc.structural_equal(mlc.parse("\ufeff" + LOOKUP.replace("\n", newline)), expected)
 
 
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_a_byte_that_is_not_utf8_is_placed_with_or_without_a_byte_order_mark(mark):
+    with pytest.raises(mlc.IRError, match=r"(?s)not UTF-8.*<bytes>:2:2"):
+        mlc.load(mark + b"//\n/\xe9\n", format="mlir")
+
+
 def test_utf16_is_named_with_the_way_out():
     with pytest.raises(mlc.IRError, match=r"(?s)this text is UTF-16, not UTF-8.*<bytes>:1:1.*Save it as UTF-8"):
         mlc.load(LOOKUP.encode("utf-16"))

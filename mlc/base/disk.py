@@ -106,8 +106,8 @@ def text(data: bytes, name: str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        column = error.start - data.rfind(b"\n", 0, error.start)
+        line = error.object.count(b"\n", 0, error.start) + 1  # that object is the data without a byte order mark
+        column = error.start - error.object.rfind(b"\n", 0, error.start)
         found = "UTF-16, not UTF-8" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "not UTF-8"
         hint = "Save it as UTF-8. In PowerShell, write it with `Out-File -Encoding utf8` in place of `>`."
         raise IRError(f"this text is {found}", Place(name, line, column), hint) from None

@@ -106,7 +106,7 @@ class _Cursor:
         return word
 
     def read_input(self, argument: Val, matches: Variable) -> None:
-        """Put an argument's address and its dynamic sizes in the frame, or clear `matches` if it does not fit its port."""
+        """Put an argument's address and dynamic sizes in the frame, or clear `matches` if it does not fit."""
         k = self.k
         port = self.next_port()
         fields = self.k.memory(argument)

@@ -65,7 +65,7 @@ class Entry:
         with library_code():
             if out is None:
                 return sharing.results(call, is_elementwise=self.is_ufunc)
-            return self._store(self.function(*frozen(args), **frozen(options)), out, memory)
+            return self._store(sharing.computed(call), out, memory)
 
     def require_matching(self, args: Sequence[Any], options: Mapping[str, Any]) -> None:
         """Raise an ArgumentError if the arguments do not fit the function's parameters."""

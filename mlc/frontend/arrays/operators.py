@@ -6,7 +6,7 @@ where Python's do. mlc's own arithmetic on sizes needs no such checks.
 
 from typing import Any
 
-from mlc.base.dtypes import BOOL
+from mlc.base.dtypes import BOOL, F16
 from mlc.frontend.arrays import roots, scalars
 from mlc.frontend.arrays.array import TracedArray
 from mlc.frontend.arrays.dispatch import DEFINITIONS, on_arrays
@@ -49,6 +49,10 @@ def apply(name: str, *values: Any) -> Any:
         return NotImplemented
     if name in ("equal", "not_equal") and any(map(_equals_no_number, values)):
         return _never_equal(name, next(value for value in values if isinstance(value, Traced)))
+    if _may_be_root_of_float16(name, *values):
+        base, exponent = values
+        root = DEFINITIONS["sqrt"](base)
+        return DEFINITIONS["where"](exponent == 0.5, root, DEFINITIONS["power"](base, exponent))
     if not all(map(scalars.is_python_scalar, values)):
         result = DEFINITIONS[name](*values)
         are_scalars = isinstance(result, Tracer) and not any(isinstance(value, TracedArray) for value in values)
@@ -64,8 +68,19 @@ def apply(name: str, *values: Any) -> Any:
 def in_place(name: str, x: Any, other: Any) -> Any:
     """`x += other` writes into an array, and makes a new scalar."""
     if isinstance(x, TracedArray) and getattr(other, "__array_ufunc__", True) is not None:
+        if _may_be_root_of_float16(name, x, other):
+            return DEFINITIONS["positive"](apply(name, x, other), out=x)
         return DEFINITIONS[name](x, other, out=x)
     return apply(name, x, other)
+
+
+def _may_be_root_of_float16(name: str, base: Any, exponent: Any = None) -> bool:
+    """Whether this may be `x ** 0.5` on a user's float16 array, which takes a root although `np.power` does not."""
+    if name != "power" or state.in_library or not isinstance(base, TracedArray) or base.dtype != F16:
+        return False
+    if isinstance(exponent, Tracer):
+        return exponent.weak and exponent.dtype.kind == "f"
+    return type(exponent) is float and exponent == 0.5
 
 
 def _equals_no_number(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from mlc.base.dtypes import is_bfloat16, is_float
+from mlc.base.dtypes import F16, is_bfloat16, is_float
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import convert, operand
 from mlc.frontend.tracing.trace import library_code
@@ -11,7 +11,9 @@ from mlc.frontend.tracing.tracer import Tracer
 
 
 def as_ufunc(result: Tracer, base: Any, exponent: Any) -> Tracer:
-    """The result of `np.power`, which takes a root if there is only one exponent."""
+    """The result of `np.power`, which takes a root if there is only one exponent, but never in float16."""
+    if result.dtype == F16:
+        return _corrected(result, base, exponent, is_root=False)
     is_one_exponent = not isinstance(given := operand(exponent), Tracer) or all(size == 1 for size in given.sizes)
     return _corrected(result, base, exponent, is_root=True) if is_one_exponent else result
 

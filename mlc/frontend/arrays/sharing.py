@@ -85,15 +85,19 @@ def results(call: Call, *, is_elementwise: bool) -> Any:
             return _read_only_view(call, first)
     if call.name in _SOMETIMES_VIEWS and (found := _sometimes_view(call)) is not None:
         return found
-    result = call.run()
+    result = computed(call)
     if call.name in ("take", "take_along_axis"):
         index_checks.prepare(result)
-    if call.name in ("power", "pow"):
-        result = roots.as_ufunc(result, *frozen(call.args))
     made = _new_arrays(call, result, keeps_order=is_elementwise or call.name in _KEEPING_ORDER)
     if is_elementwise and isinstance(made, TracedArray):
         made.cell.set_byte_order(made.dtype)
     return made
+
+
+def computed(call: Call) -> Any:
+    """The tensors that a user's call gives, whether they become new arrays or are stored in `out`."""
+    result = call.run()
+    return roots.as_ufunc(result, *frozen(call.args)) if call.name in ("power", "pow") else result
 
 
 def _with_first_by_position(call: Call) -> Call:

@@ -44,7 +44,7 @@ def size(a: ArrayLike, axis: int | None = None) -> Any:
 @array_function
 def result_type(*arrays_and_dtypes: Any) -> DType:
     def key(item: Any) -> DType | type:
-        if isinstance(item, Tracer | bool | int | float) and not isinstance(item, np.generic):
+        if isinstance(item, Tracer | bool | int | float | complex) and not isinstance(item, np.generic):
             return promotion.promotion_key(item)
         return as_dtype(described(item).dtype if isinstance(item, np.ndarray | np.generic) else item)
 

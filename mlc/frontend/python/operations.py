@@ -404,10 +404,10 @@ def _set_item(container: Any, index: Any, value: Any) -> None:
     elif (method := attributes.special_method(container, f"__{name}__")) is not None:
         call(method, *given)
     elif isinstance(container, dict):
-        if value is UNBOUND:
-            _look_up(cast(dict[Any, Any], container), index)
         key = exports.as_key(index)
         errors.natively(hash, key)
+        if value is UNBOUND and heap.record_of(container).get(key) is UNBOUND:
+            errors.throw(KeyError(key))
         heap.record_of(container).set(key, value)
     elif isinstance(container, list) and value is not UNBOUND:
         items = call(list, value) if isinstance(index, slice) else value

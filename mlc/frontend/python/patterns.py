@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlc.base.errors import UnsupportedError
-from mlc.frontend.python import attributes, branching, heap, iteration, operations
+from mlc.frontend.python import attributes, branching, errors, heap, iteration, operations
 from mlc.frontend.python.expressions import evaluate
 from mlc.frontend.python.frames import Frame
 from mlc.frontend.python.session import call
 from mlc.frontend.tracing.tracer import Tracer
 
-_MATCH_THEMSELVES = (bool, int, float, str, bytes, list, tuple, dict)
+_MATCH_THEMSELVES = (int, float, str, bytes, bytearray, list, tuple, dict, set, frozenset)  # as in `case int(n)`
 
 
 def matches(pattern: ast.pattern, subject: Any, frame: Frame) -> bool | Tracer:
@@ -69,12 +69,17 @@ def _instance(pattern: ast.MatchClass, value: Any, frame: Frame) -> bool | Trace
     kind = evaluate(pattern.cls, frame)
     if not call(isinstance, value, kind):
         return False
-    if kind in _MATCH_THEMSELVES:
-        return _each(pattern.patterns, [value] * len(pattern.patterns), frame)
-    names = [*getattr(kind, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
+    count = len(pattern.patterns)
+    matches_itself = issubclass(kind, _MATCH_THEMSELVES) and not hasattr(kind, "__match_args__")
+    by_position: tuple[str, ...] = getattr(kind, "__match_args__", ())
+    most = 1 if matches_itself else len(by_position)
+    if count > most:
+        errors.throw(TypeError(f"{kind.__name__}() accepts {most} positional sub-patterns ({count} given)"))
+    names = [*by_position[:count], *pattern.kwd_attrs]
     if not all(call(hasattr, value, name) for name in names):
         return False
-    members = [heap.filled(attributes.get(value, name)) for name in names]
+    members = [value] if matches_itself and count else []
+    members += [heap.filled(attributes.get(value, name)) for name in names]
     return _each([*pattern.patterns, *pattern.kwd_patterns], members, frame)
 
 

@@ -118,4 +118,11 @@ ROOTS = np.array([-np.inf, -0.0, 4, -1])
 @agrees((ROOTS, 0.5), (ROOTS, np.float64(0.5)), (ROOTS, 2.0), (ROOTS.astype("float16"), 0.5))
 def test_a_power_of_one_half_is_a_root_where_numpy_takes_one(x, half):
     by_operator = x**half, x**0.5, x[0] ** half, x[1] ** half, x[0] ** 0.5, x[1] ** 0.5
-    return by_operator, np.power(x, np.full(4, half, x.dtype))
+    in_place = x.copy()
+    in_place **= half
+    return by_operator, np.power(x, np.full(4, half, x.dtype)), in_place, np.power(x, half, out=x.copy())
+
+
+@agrees((np.ones(2, "float32"),), (np.arange(2),))
+def test_the_result_type_of_an_array_and_a_python_complex(x):
+    return np.zeros(2, np.result_type(x, 1j))

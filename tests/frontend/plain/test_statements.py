@@ -1,5 +1,6 @@
 """Branches, loops and the other statements, on run-time values."""
 
+import collections
 import dataclasses
 import itertools
 from typing import NamedTuple
@@ -320,3 +321,36 @@ def test_questions_about_a_value(x, k, flag):
         flag is True,
         flag is None,
     )
+
+
+@agrees((0.0,), (1.5,))
+def test_a_pattern_of_a_builtin_class_takes_keywords_too(x):
+    match x:
+        case float(real=0.0):
+            return -1.0
+        case float(y):
+            return y
+
+
+@agrees((1,))
+def test_a_set_matches_itself(n):
+    match {1, 2}:
+        case set(items):
+            return n + len(items)
+
+
+@agrees((1,))
+def test_too_many_positional_patterns_raise(n):
+    match n:
+        case int(a, b):
+            return a + b
+
+
+@agrees((1,), (2,))
+def test_deleting_from_a_defaultdict_makes_no_item(n):
+    counts = collections.defaultdict(int)
+    counts["a"] += n
+    del counts["a"]
+    if n > 1:
+        del counts["a"]
+    return len(counts)

@@ -166,14 +166,14 @@ def clip_by_value(x: Tracer, low: Tracer, high: Tracer) -> Tracer:
 
 def _truncated(x: Tracer, narrow: DType) -> Tracer:
     """x without the bits of its mantissa that a narrower float lacks."""
-    dropped = np.finfo(x.dtype).nmant - np.finfo(narrow).nmant
+    dropped = dtypes.finfo(x.dtype).nmant - dtypes.finfo(narrow).nmant
     bits = ops.bitcast(x, dtypes.sized("i", x.dtype.itemsize))
     return fn.where(fn.isnan(x), x, ops.bitcast(bits >> dropped << dropped, x.dtype))
 
 
 @operator("Cast")
 def cast(x: Value, *, DstT: DType, Truncate: bool = False) -> Value:
-    if Truncate and x.dtype.kind == DstT.kind == "f" and DstT.itemsize < x.dtype.itemsize:
+    if Truncate and is_float(x.dtype) and is_float(DstT) and DstT.itemsize < x.dtype.itemsize:
         return ops.cast(_truncated(tensor(x), DstT), DstT)
     if isinstance(x, Symbolic) and (DstT == I64 or (DstT == I32 and are_sizes(x))):
         return symbolic(x.exprs, DstT)

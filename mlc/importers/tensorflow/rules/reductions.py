@@ -9,6 +9,7 @@ import numpy as np
 from mlc.base import algebra, dtypes
 from mlc.base.dtypes import I32, I64, DType, is_float, is_inexact
 from mlc.frontend import functions as fn
+from mlc.frontend.control.branches import cond
 from mlc.frontend.control.mapping import vmap
 from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
@@ -47,7 +48,7 @@ def _extremum(function: Callable[..., Tracer], end: int) -> Callable[[Tracer, li
 _REDUCTIONS: dict[str, Callable[[Tracer, list[int]], Tracer]] = {
     "All": fn.all,
     "Any": fn.any,
-    "EuclideanNorm": lambda x, axes: ops.cast(fn.sqrt(fn.sum(x * x, axes)), x.dtype),
+    "EuclideanNorm": lambda x, axes: ops.cast(fn.sqrt(fn.sum(x * fn.conj(x), axes)), x.dtype),
     "Max": _extremum(fn.max, 0),
     "Mean": _mean,
     "Min": _extremum(fn.min, 1),
@@ -147,7 +148,13 @@ def dense_bincount(values: Tracer, size: Value, weights: Tracer, *, binary_outpu
     arguments.require(values >= 0, "the values to count cannot be negative")
     rows = fn.atleast_2d(values)
     ones = fn.ones(rows.shape, weights.dtype)
-    amounts = ones if binary_output or 0 in weights.sizes else fn.reshape(weights, rows.shape)
+    has_weights = algebra.less(0, algebra.product(weights.sizes))
+    if binary_output or has_weights == 0:
+        amounts = ones
+    elif has_weights == 1:
+        amounts = fn.reshape(weights, rows.shape)
+    else:
+        amounts = cond(ops.from_expr(has_weights), lambda: fn.reshape(weights, rows.shape), lambda: ones)
     counts = fn.zeros((rows.shape[0], bins + 1), weights.dtype).at[ops.iota(rows.sizes), fn.minimum(rows, bins)]
     totals = counts.max(amounts) if binary_output else counts.add(amounts)
     return totals[:, :bins].reshape((*values.shape[:-1], bins))
