@@ -75,6 +75,7 @@ def test_only_declared_dependencies(layer):
     assert [(path, name) for path, name in imports_of(layer) if name.partition(".")[0] not in known] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("importer", FORMATS)
 def test_a_format_imports_no_other(importer):
     others = tuple(f"mlc.importers.{other}." for other in FORMATS if other != importer)

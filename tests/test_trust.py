@@ -36,6 +36,7 @@ def after(last_pass):
     return Module(compiler.lower(module, [step() for step in passes]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["model.mlc", "model.mlir", "model.onnx"])
 @pytest.mark.parametrize("stage", ["fuse", "outline", "bufferize", "vectorize", "convert-loops-to-llvm"])
 def test_lowered_ir_needs_trust_whatever_the_name(stage, name, tmp_path):

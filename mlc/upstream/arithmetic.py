@@ -5,7 +5,7 @@ Where MLIR leaves a result undefined, as for a division by zero, it is that of t
 
 import operator
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith
@@ -148,12 +148,12 @@ for _name in FUNCTIONS:
 @rule("arith.constant")
 def _constant(interpreter: Interpreter, op: Any) -> Tracer:
     dtype = dtype_of(op.result.type)
+    dense = op.value
     if not isinstance(op.value, DenseIntOrFPElementsAttr):
-        number: Any = op.value.value.data
+        number = op.value.value.data
         if isinstance(op.result.type, IndexType):
             return Tracer(current().scope, None, (), I64, expr=algebra.expr(number))
         return array(_wrapped([number], dtype).reshape(()))
-    dense = cast(Any, op.value)
     shape = tuple(map(algebra.expr, dense.get_shape()))
     if dense.is_splat():
         return ops.broadcast(array(_wrapped([next(iter(dense.iter_values()))], dtype).reshape(())), shape)

@@ -181,7 +181,8 @@ def test_extremes_are_refused(body, message):
     assert caught.value.place.line == 2
 
 
-@pytest.mark.parametrize("generic", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["custom", "generic"])
+@pytest.mark.slow
+@pytest.mark.parametrize("generic", [False, True], ids=["custom", "generic"])
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damaged_text_is_refused_or_round_trips(name, generic):
     rng, refused = random.Random(name), 0

@@ -11,7 +11,7 @@ from tests.differential.search import Series
 from tests.differential.workers import Workers
 from tests.helpers import DTYPES, op_names
 
-SEED, GROUP, QUICK, SLOW = 0, 20, 60, 300
+SEED, GROUP, QUICK, SLOW = 0, 20, 40, 320
 SHRINK_SECONDS = 20
 FIRSTS = [n if n < QUICK else pytest.param(n, marks=pytest.mark.slow) for n in range(0, QUICK + SLOW, GROUP)]
 
@@ -33,9 +33,10 @@ def test_random_programs_give_numpys_answers(workers, first, pytestconfig):
             pytest.fail(series.report(workers, number, outcome, SHRINK_SECONDS), pytrace=False)
 
 
-def test_the_quick_programs_have_every_configuration():
+@pytest.mark.slow
+def test_the_fixed_programs_have_every_configuration():
     series = Series(SEED)
-    found = [series[number].configuration for number in range(QUICK)]
+    found = [series[number].configuration for number in range(QUICK + SLOW)]
     pairs = set(itertools.product(["cpu", "cuda-sim"], ["full", "minimal"]))
     assert {(c.target, c.pipeline) for c in found} >= pairs
     assert {c.threads > 1 for c in found} == {c.text == "each" for c in found} == {False, True}

@@ -359,6 +359,7 @@ def test_the_deepest_text_compiles():
     assert mlc.compile(mlc.parse(nested_regions(MAX_REGION_DEPTH)))() == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "message"),
     [

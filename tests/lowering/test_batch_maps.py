@@ -126,6 +126,7 @@ def trace(function, *arguments):
     return mlc.jit(lambda *values: function(*values)).trace(*arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", ["static", "named", "unnamed"])
 @pytest.mark.parametrize("group", BODIES)
 def test_each_rule_keeps_the_meaning(group, sizes):
@@ -212,6 +213,7 @@ def test_compress_and_nms_with_loose_types():
     assert_same(list(mlc.compile(module)(*case(9, 11))), outcome(module.ir, case(9, 11)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "error"),
     [

@@ -43,6 +43,7 @@ def test_the_pool_starts_when_it_is_needed_and_again_after_fork():
     assert in_child(code, 3, COUNTING).split() == ["0", "2", "True", "3", "0", "True"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["0", "two", "-1", "99999"])
 def test_a_bad_thread_count_is_refused(setting):
     code = """

@@ -117,7 +117,8 @@ def test_a_group_of_functions(group, rows, tmp_path):
     check(module_of(lines(GROUPS[group]), specs, {}), calls, tmp_path, reads_back=rows == 5)
 
 
-@pytest.mark.parametrize("shape", [("n", 7, 8, 4), pytest.param(("n", "h", "w", 4), marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [("n", 7, 8, 4), ("n", "h", "w", 4)])
 def test_layers_become_their_operators(shape, tmp_path):
     def module(expressions):
         texts = [f"(lambda x: np.moveaxis({text}, 1, -1))(image.transpose(0, 3, 1, 2))" for text in expressions]

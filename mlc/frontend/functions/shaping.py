@@ -45,7 +45,7 @@ def size(a: ArrayLike, axis: int | None = None) -> Any:
 def result_type(*arrays_and_dtypes: Any) -> DType:
     def key(item: Any) -> DType | type:
         if isinstance(item, Tracer | bool | int | float | complex) and not isinstance(item, np.generic):
-            return promotion.promotion_key(item)
+            return promotion.promotion_key(promotion.operand(item))
         return as_dtype(described(item).dtype if isinstance(item, np.ndarray | np.generic) else item)
 
     return promotion.promote_keys(map(key, arguments.sequence(arrays_and_dtypes, "result_type's arguments")))

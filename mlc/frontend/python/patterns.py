@@ -70,8 +70,8 @@ def _instance(pattern: ast.MatchClass, value: Any, frame: Frame) -> bool | Trace
     if not call(isinstance, value, kind):
         return False
     count = len(pattern.patterns)
-    matches_itself = issubclass(kind, _MATCH_THEMSELVES) and not hasattr(kind, "__match_args__")
     by_position: tuple[str, ...] = getattr(kind, "__match_args__", ())
+    matches_itself = not hasattr(kind, "__match_args__") and issubclass(kind, _MATCH_THEMSELVES)
     most = 1 if matches_itself else len(by_position)
     if count > most:
         errors.throw(TypeError(f"{kind.__name__}() accepts {most} positional sub-patterns ({count} given)"))
