@@ -5,6 +5,7 @@ Where MLIR leaves a result undefined, as for a division by zero, it is that of t
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ Function = Callable[..., Tracer]
 
 
 def signed(x: Tracer) -> Tracer:
-    """An i1 that is set is -1."""
+    """An integer read as signed, in which an i1 that is set is -1."""
     return -ops.cast(x, I8) if x.dtype == BOOL else arithmetic.as_signed(x)
 
 
@@ -40,12 +41,8 @@ def truncated(x: Tracer, dtype: dtypes.DType) -> Tracer:
     return (x & 1) != 0 if dtype == BOOL and x.dtype != BOOL else ops.cast(x, dtype)
 
 
-def _scalar_function(name: str) -> Function:
-    return lambda *operands: ops.apply(name, *operands)
-
-
 def _on_bits(name: str) -> Function:
-    """An i1 adds as an integer of one bit, and not as a bool."""
+    """A scalar function of integers, for which an i1 is an integer of one bit and not a bool."""
     return lambda *operands: ops.apply(name, *(signed(x) if x.dtype == BOOL else x for x in operands))
 
 
@@ -78,9 +75,9 @@ _FLOAT_FUNCTIONS = {
     "math.roundeven": "rint",
 }
 FUNCTIONS: dict[str, Formula[Tracer, Tracer]] = {
-    **{name: _scalar_function(function) for name, function in _FLOAT_FUNCTIONS.items()},
+    **{name: partial(ops.apply, function) for name, function in _FLOAT_FUNCTIONS.items()},
     **{f"arith.{name}i": _on_bits(name) for name in ("add", "sub", "mul", "shl")},
-    **{f"arith.{name}i": _scalar_function(name) for name in ("and", "or", "xor")},
+    **{f"arith.{name}i": partial(ops.apply, name) for name in ("and", "or", "xor")},
     **{
         f"arith.{name}{letter}i": _reading(as_number, function)
         for letter, as_number in (("s", signed), ("u", unsigned))
@@ -135,7 +132,7 @@ def _apply(interpreter: Interpreter, op: Operation, *operands: Tracer) -> Tracer
 
 
 def _alike(op: Operation, operands: tuple[Tracer, ...]) -> list[Tracer]:
-    """Tensors have equal sizes. The scalars of a `linalg.generic` are arrays here too, and those broadcast."""
+    """The operands, checked to have equal sizes. Scalars are left alone, since in a `linalg.generic` they broadcast."""
     if not static_shape(op.results[0].type):
         return list(operands)
     return [ops.as_shape(x, operands[-1].sizes) if x.ndim else x for x in operands]
@@ -161,7 +158,7 @@ def _constant(interpreter: Interpreter, op: Any) -> Tracer:
 
 
 def _wrapped(numbers: list[Any], dtype: dtypes.DType) -> dtypes.Array:
-    """An integer may be written with either sign."""
+    """An array of a constant's numbers. An integer may be written with either sign, so it wraps."""
     if dtypes.is_integer(dtype):
         return np.array([number % 2**64 for number in numbers], np.uint64).astype(dtype)
     return np.array([complex(*number) for number in numbers] if dtypes.is_complex(dtype) else numbers).astype(dtype)

@@ -29,7 +29,7 @@ def _call(interpreter: Interpreter, op: Any, *operands: Tracer) -> list[Tracer]:
 
 
 def _arms(interpreter: Interpreter, op: Operation) -> list[Callable[[], list[Tracer]]]:
-    """A region that has been left out does nothing."""
+    """A function that traces each region of an op. One for a region that has been left out does nothing."""
     return [partial(interpreter.run, region.block, []) if region.blocks else list for region in op.regions]
 
 

@@ -11,7 +11,6 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from mlc.base import algebra
 from mlc.base.algebra import Expr
 from mlc.base.dtypes import I64, DType
 from mlc.base.errors import IRError, UnsupportedError
@@ -94,11 +93,10 @@ class Interpreter:
         return [self.values[operand] for operand in op.operands]
 
     def _bind(self, values: Sequence[SSAValue], tracers: Sequence[Tracer]) -> None:
-        """Each gets the static sizes that its type states."""
+        """Let each tracer stand for its value, with the static sizes that the value's type states."""
         for value, x in zip(values, tracers, strict=True):
             if stated := static_shape(value.type):
-                pairs = zip(x.sizes, stated, strict=True)
-                x = ops.as_shape(x, tuple(own if n is None else algebra.expr(n) for own, n in pairs))
+                x = ops.with_static_sizes(x, stated)
             self.values[value] = x
 
     @staticmethod

@@ -190,7 +190,10 @@ def _result_dims(indexing: AffineMap, output: Tracer) -> list[int]:
 
 
 class _Generic:
-    """Whatever the iterator types say, a dimension is reduced if a result's map leaves it out."""
+    """Traces one `linalg.generic`.
+
+    Whatever its iterator types say, a dimension is reduced if a result's map leaves it out.
+    """
 
     def __init__(
         self, interpreter: Interpreter, op: Operation, maps: Sequence[AffineMap], operands: Sequence[Tracer]

@@ -50,7 +50,10 @@ class Labelled(NamedTuple):
 
 
 class Space:
-    """Each dimension has the size of the first operand axis that it indexes directly."""
+    """The points that a linalg op iterates over.
+
+    Each dimension has the size of the first operand axis that it indexes.
+    """
 
     def __init__(self, maps: Sequence[AffineMap], operands: Sequence[Tracer]) -> None:
         found: dict[int, Expr] = {}

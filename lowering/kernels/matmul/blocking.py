@@ -161,8 +161,6 @@ class Blocks(NamedTuple):
         """
         row_tiles = self.row_tiles.value or 0
         row_blocks = self.row_blocks.value or 0
-        if not row_blocks:
-            return self
         columns = self.columns
         may_be_narrow = packs and row_tiles >= _TALL_TILES
         narrowest = max(tile.columns, NARROW_BYTES // tile.itemsize) if may_be_narrow else 2 * tile.columns

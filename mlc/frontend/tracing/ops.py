@@ -144,6 +144,12 @@ def as_shape(x: Tracer, sizes: Shape) -> Tracer:
     return x if x.sizes == sizes else trace.emit(ten.AsShapeOp(trace.value(x), sizes))
 
 
+def with_static_sizes(x: Tracer, stated: Iterable[object]) -> Tracer:
+    """The same array, checked to have each size that is stated as an int. Any other size stays as it is."""
+    pairs = zip(x.sizes, stated, strict=True)
+    return as_shape(x, tuple(algebra.expr(n) if isinstance(n, int) else own for own, n in pairs))
+
+
 def flatten(x: Tracer) -> Tracer:
     return reshape(x, [algebra.product(x.sizes)])
 

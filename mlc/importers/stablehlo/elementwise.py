@@ -34,7 +34,10 @@ _SCALAR_FUNCTIONS = {
 
 
 def _alike(*operands: Tracer) -> list[Tracer]:
-    """StableHLO never broadcasts, so dynamic sizes are equal. Only `select` and `clamp` take scalars beside arrays."""
+    """The operands, checked to have equal sizes, as StableHLO never broadcasts.
+
+    The scalars of `select` and `clamp` stay.
+    """
     shape = max((x.sizes for x in operands), key=len)
     return [ops.as_shape(x, shape) if x.ndim else x for x in operands]
 

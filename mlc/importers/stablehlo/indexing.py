@@ -17,7 +17,7 @@ from mlc.frontend.functions import reductions
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.stablehlo.interpreter import OPERATORS, Body, Call, computes, sizes
+from mlc.importers.stablehlo.interpreter import OPERATORS, Body, Call, clamped_starts, computes, sizes
 from mlc.importers.values import Value, tensor
 
 _COMBINERS = {
@@ -83,9 +83,8 @@ class _Windows:
         """Where a single window starts, once it is clamped."""
         corner = [algebra.ZERO] * self.x.ndim
         for axis, start in self.starts.items():
-            last = self.x.sizes[axis] - self.shape[axis]
-            corner[axis] = algebra.maximum(algebra.minimum(current().expr(ops.reshape(start, ())), last), 0)
-        return corner
+            corner[axis] = current().expr(ops.reshape(start, ()))
+        return clamped_starts(self.x, corner, self.shape)
 
     @property
     def indexed_axes(self) -> list[int]:

@@ -97,6 +97,12 @@ def sizes(value: Value) -> Shape:
     return tuple(values.expressions(value).flat)
 
 
+def clamped_starts(x: Tracer, starts: Sequence[algebra.Expr], shape: Sequence[algebra.Expr]) -> list[algebra.Expr]:
+    """The nearest starts from which a window of this shape lies inside the array."""
+    lasts = [whole - size for whole, size in zip(x.sizes, shape, strict=True)]
+    return [algebra.maximum(algebra.minimum(start, last), 0) for start, last in zip(starts, lasts, strict=True)]
+
+
 class Interpreter:
     def __init__(self) -> None:
         self.values: dict[Edge, Value] = {}
@@ -150,7 +156,4 @@ def _zeros(spec: Spec, shape: Value | None) -> Tracer:
 
 def _with_static_sizes(result: Value, spec: Spec) -> Value:
     """The result, with the sizes that its type states."""
-    if not isinstance(result, Tracer):
-        return result
-    pairs = zip(result.sizes, spec.shape, strict=True)
-    return ops.as_shape(result, tuple(algebra.expr(stated) if isinstance(stated, int) else n for n, stated in pairs))
+    return ops.with_static_sizes(result, spec.shape) if isinstance(result, Tracer) else result

@@ -17,7 +17,7 @@ _THIS_TEXT = "-"  # the file in the location of an op that states none
 
 
 class Parser:
-    """`known` are the ops that have rules. A composite or a CHLO op that is not among them is decomposed."""
+    """Parses one file. A composite or a CHLO op is decomposed unless it is among `known`, the ops that have rules."""
 
     def __init__(self, file: str, known: Container[str]) -> None:
         self._file = file

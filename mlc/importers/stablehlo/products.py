@@ -76,7 +76,7 @@ def _with_batch_groups_as_features(x: Tracer, groups: int) -> Tracer:
 
 
 def _correlated(call: Call, x: Tracer, w: Tracer, widths: Sequence[Expr], groups: int) -> Tracer:
-    """`conv` pads for itself, in the layout that suits it. It neither crops nor spreads its input."""
+    """The convolution of [batch, features, ...]. The input is cropped and spread first, since `conv` only pads."""
     crops = [algebra.minimum(width, 0) for width in widths]
     spreads = call.get("lhs_dilation", [1] * (x.ndim - 2))
     x = padded(x, ops.scalar(0, x.dtype), [0, 0, *crops[::2]], [0, 0, *crops[1::2]], [1, 1, *spreads])

@@ -10,7 +10,7 @@ from mlc.frontend.tracing import arguments, ops
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers import values
 from mlc.importers.operators.padding import padded
-from mlc.importers.stablehlo.interpreter import OPERATORS, Call, computes, sizes
+from mlc.importers.stablehlo.interpreter import OPERATORS, Call, clamped_starts, computes, sizes
 from mlc.importers.values import Value, tensor
 
 _MAX_MESSAGE_VALUES = 5
@@ -100,7 +100,7 @@ def _slice(call: Call, x: Tracer) -> Tracer:
 def _real_dynamic_slice(call: Call, x: Value, starts: Value, limits: Value, strides: Value) -> Tracer:
     steps = values.known(strides, "the stride of a slice").tolist()
     extents = [limit - start for start, limit in zip(sizes(starts), sizes(limits), strict=True)]
-    clamped = _clamped(tensor(x), sizes(starts), extents)
+    clamped = clamped_starts(tensor(x), sizes(starts), extents)
     return _between(tensor(x), clamped, [start + n for start, n in zip(clamped, extents, strict=True)], steps)
 
 
@@ -112,20 +112,14 @@ def _between(x: Tracer, starts: Sequence[Expr], limits: Sequence[Expr], steps: S
 @OPERATORS.register("dynamic_slice")
 def _dynamic_slice(call: Call, x: Value, *starts: Value) -> Tracer:
     shape = tuple(map(algebra.expr, call["slice_sizes"]))
-    clamped = _clamped(tensor(x), [sizes(start)[0] for start in starts], shape)
+    clamped = clamped_starts(tensor(x), [sizes(start)[0] for start in starts], shape)
     return ops.window(tensor(x), clamped, shape, [1] * len(shape))
 
 
 @OPERATORS.register("dynamic_update_slice")
 def _dynamic_update_slice(call: Call, x: Value, update: Value, *starts: Value) -> Tracer:
-    clamped = _clamped(tensor(x), [sizes(start)[0] for start in starts], tensor(update).sizes)
+    clamped = clamped_starts(tensor(x), [sizes(start)[0] for start in starts], tensor(update).sizes)
     return ops.update_window(tensor(x), tensor(update), clamped, [1] * len(starts))
-
-
-def _clamped(x: Tracer, starts: Sequence[Expr], shape: Sequence[Expr]) -> list[Expr]:
-    """The nearest starts from which a window of this shape lies inside the array."""
-    lasts = [whole - size for whole, size in zip(x.sizes, shape, strict=True)]
-    return [algebra.maximum(algebra.minimum(start, last), 0) for start, last in zip(starts, lasts, strict=True)]
 
 
 @computes("pad")

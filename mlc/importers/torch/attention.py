@@ -6,10 +6,10 @@ from typing import Any
 from mlc.base.dtypes import widened
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import ops
-from mlc.frontend.tracing.promotion import truth
+from mlc.frontend.tracing.promotion import at_least_float32, truth
 from mlc.frontend.tracing.tracer import Tracer
 from mlc.importers.torch.elementwise import gelu
-from mlc.importers.torch.interpreter import Call, converted, rule, wide
+from mlc.importers.torch.interpreter import Call, converted, rule
 from mlc.importers.torch.layers import layer_norm
 
 _MASKS_KEYS = 1  # the kind of mask that is [batch, key]. The others broadcast as they are
@@ -20,8 +20,8 @@ def _for_each_query_head(x: Tracer, query: Tracer) -> Tracer:
     batch, heads, *rest = x.sizes
     group = query.sizes[1] // heads
     if heads == query.sizes[1]:
-        return wide(x)
-    repeated = ops.broadcast(ops.expand(wide(x), [2]), (batch, heads, group, *rest))
+        return at_least_float32(x)
+    repeated = ops.broadcast(ops.expand(at_least_float32(x), [2]), (batch, heads, group, *rest))
     return ops.reshape(repeated, (batch, query.sizes[1], *rest))
 
 
@@ -31,10 +31,10 @@ def _scale(query: Tracer, scale: Any) -> Tracer:
 
 
 def _scores(query: Tracer, key: Tracer, is_causal: bool, mask: Tracer | None, scale: Any) -> Tracer:
-    scores = (wide(query) @ _for_each_query_head(key, query).mT) * _scale(query, scale)
+    scores = (at_least_float32(query) @ _for_each_query_head(key, query).mT) * _scale(query, scale)
     if is_causal:
         scores = fn.where(fn.tri(*scores.shape[-2:], dtype=bool), scores, -math.inf)
-    return scores if mask is None else scores + wide(mask)
+    return scores if mask is None else scores + at_least_float32(mask)
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")
@@ -78,16 +78,22 @@ def _attention_backward(
         batch, heads, *rest = x.sizes
         return ops.reshape(x, (batch, key.sizes[1], heads // key.sizes[1], *rest)).sum(2)
 
-    grad = wide(grad)
+    grad = at_least_float32(grad)
     weights = fn.exp(_scores(query, key, is_causal, attn_mask, scale) - log_sums[..., None])
     weights_grad = grad @ _for_each_query_head(value, query).mT
-    scores_grad = weights * (weights_grad - (grad * wide(result)).sum(-1, keepdims=True)) * _scale(query, scale)
+    scores_grad = (
+        weights * (weights_grad - (grad * at_least_float32(result)).sum(-1, keepdims=True)) * _scale(query, scale)
+    )
     query_grad = scores_grad @ _for_each_query_head(key, query)
-    return [query_grad, summed_over_groups(scores_grad.mT @ wide(query)), summed_over_groups(weights.mT @ grad)]
+    return [
+        query_grad,
+        summed_over_groups(scores_grad.mT @ at_least_float32(query)),
+        summed_over_groups(weights.mT @ grad),
+    ]
 
 
 def _linear(x: Tracer, weight: Tracer, bias: Tracer) -> Tracer:
-    return wide(x) @ wide(weight).T + wide(bias)
+    return at_least_float32(x) @ at_least_float32(weight).T + at_least_float32(bias)
 
 
 @rule("_native_multi_head_attention")
@@ -139,7 +145,7 @@ def _encoder_layer(call: Call, x: Tracer, width: int, heads: int, *operands: Any
 
     for block, (weight, bias) in zip((attended, fed_forward), norms, strict=True):
         if normalizes_first:
-            x = wide(x) + block(layer_norm(call, x, [width], weight, bias, eps)[0])
+            x = at_least_float32(x) + block(layer_norm(call, x, [width], weight, bias, eps)[0])
         else:
-            x = layer_norm(call, wide(x) + block(x), [width], weight, bias, eps)[0]
+            x = layer_norm(call, at_least_float32(x) + block(x), [width], weight, bias, eps)[0]
     return x

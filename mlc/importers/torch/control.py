@@ -12,7 +12,7 @@ from mlc.importers.torch.interpreter import OPERATORS, Call, operator_name, rule
 
 
 def _iteration(call: Call, counter: Tracer, body: Any, inputs: Sequence[Any]) -> list[Any]:
-    """The counter gives each iteration its own random numbers."""
+    """Trace a graph inside a loop, whose counter gives each iteration its own random numbers."""
     call.interpreter.iterations.append(counter)
     try:
         return call.interpreter.run(body, inputs)

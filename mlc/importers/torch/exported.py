@@ -24,7 +24,7 @@ _STATE = ("BUFFER_MUTATION", "PARAMETER_MUTATION")
 
 
 class Exported:
-    """The program must be decomposed already."""
+    """Builds the module for an exported program that has been decomposed."""
 
     def __init__(self, program: Any, name: str, builder: Builder) -> None:
         self._program = program

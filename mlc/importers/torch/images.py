@@ -12,9 +12,10 @@ from mlc.frontend.functions import pooling, reductions, windows
 from mlc.frontend.functions.products import contract
 from mlc.frontend.functions.windows import Slide
 from mlc.frontend.tracing import ops
+from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.trace import current
 from mlc.frontend.tracing.tracer import Tracer, number
-from mlc.importers.torch.interpreter import Call, converted, rule, shape, wide
+from mlc.importers.torch.interpreter import Call, converted, rule, shape
 
 
 @rule("convolution")
@@ -32,10 +33,10 @@ def _convolution(
 ) -> Tracer:
     options: dict[str, Any] = {"stride": stride, "padding": list(padding), "dilation": dilation, "groups": groups}
     if is_transposed:
-        y = fn.conv_transpose(wide(x), wide(w), output_padding=list(output_padding), **options)
+        y = fn.conv_transpose(at_least_float32(x), at_least_float32(w), output_padding=list(output_padding), **options)
     else:
-        y = fn.conv(wide(x), wide(w), **options)
-    return y if bias is None else y + ops.expand(wide(bias), range(1, y.ndim - 1))
+        y = fn.conv(at_least_float32(x), at_least_float32(w), **options)
+    return y if bias is None else y + ops.expand(at_least_float32(bias), range(1, y.ndim - 1))
 
 
 @rule("convolution_backward")
@@ -54,7 +55,7 @@ def _convolution_backward(
     wanted: Sequence[bool],
 ) -> list[Tracer | None]:
     """A transposed convolution is the gradient of a plain one, so there the input and the gradient trade roles."""
-    grad, x, w = map(wide, (grad, x, w))
+    grad, x, w = map(at_least_float32, (grad, x, w))
     large, small = (grad, x) if is_transposed else (x, grad)
     slides = windows.laid_out(large, w.sizes[2:], stride, list(padding), dilation)
     if is_transposed:
@@ -108,11 +109,12 @@ def _rank(call: Call) -> int:
 
 
 def _batched(x: Tracer, rank: int) -> Tracer:
-    """A pool also takes one image without a batch axis."""
+    """The input of a pool with a batch axis, which PyTorch lets a single image lack."""
     return ops.expand(x, [0]) if x.ndim == rank + 1 else x
 
 
 def _like(given: Tracer, y: Tracer) -> Tracer:
+    """The result of a pool, without a batch axis if its input had none."""
     return y if y.ndim == given.ndim else y[0]
 
 
@@ -163,7 +165,9 @@ def _added_at(positions: Tracer, grad: Tracer, x: Tracer, rank: int) -> Tracer:
     flat = (planes, algebra.product(grad.sizes[-rank:]))
     zeros = ops.full((planes, algebra.product(x.sizes[-rank:])), 0, widened(grad.dtype))
     indices = [ops.iota(flat, 0), ops.reshape(ops.broadcast(positions, grad.sizes), flat)]
-    return ops.reshape(ops.scatter(zeros, indices, [0, 1], ops.reshape(wide(grad), flat), Combiner.ADD), x.sizes)
+    return ops.reshape(
+        ops.scatter(zeros, indices, [0, 1], ops.reshape(at_least_float32(grad), flat), Combiner.ADD), x.sizes
+    )
 
 
 @rule("replication_pad1d_backward", "replication_pad2d_backward", "replication_pad3d_backward")
@@ -198,7 +202,7 @@ class _Averaging:
 
 @rule("avg_pool2d", "avg_pool3d")
 def _average_pool(call: Call, given: Tracer, *options: Any) -> Tracer:
-    x = wide(_batched(given, _rank(call)))
+    x = at_least_float32(_batched(given, _rank(call)))
     pool = _Averaging(x, *options)
     sums = ops.reduce(windows.patches(x, pool.slides, 0), range(2, x.ndim), Combiner.ADD)
     return _like(given, sums / pool.divisors)
@@ -206,9 +210,9 @@ def _average_pool(call: Call, given: Tracer, *options: Any) -> Tracer:
 
 @rule("avg_pool2d_backward", "avg_pool3d_backward")
 def _average_pool_backward(call: Call, grad: Tracer, given: Tracer, *options: Any) -> Tracer:
-    x = wide(_batched(given, _rank(call)))
+    x = at_least_float32(_batched(given, _rank(call)))
     pool = _Averaging(x, *options)
-    shares = wide(_batched(grad, x.ndim - 2)) / pool.divisors
+    shares = at_least_float32(_batched(grad, x.ndim - 2)) / pool.divisors
     planes = ops.reshape(shares, (x.sizes[0] * x.sizes[1], ONE, *shares.sizes[2:]))
     ones = ops.full((ONE, ONE, *(slide.size for slide in pool.slides)), 1, x.dtype)
     return ops.reshape(_spread_back(planes, ones, pool.slides, x.sizes[2:], 1), given.sizes)
@@ -234,7 +238,7 @@ def _adaptive_windows(x: Tracer, axis: int, count: Any) -> tuple[Tracer, Tracer]
 
 @rule("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def _adaptive_average_pool(call: Call, given: Tracer, counts: Sequence[Any]) -> Tracer:
-    x = wide(given)
+    x = at_least_float32(given)
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         split, is_inside = _adaptive_windows(x, axis, count)
         is_inside = ops.expand(is_inside, range(2, split.ndim - axis))
@@ -244,7 +248,7 @@ def _adaptive_average_pool(call: Call, given: Tracer, counts: Sequence[Any]) -> 
 
 @rule("_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward")
 def _adaptive_average_pool_backward(call: Call, given: Tracer, x: Tracer) -> Tracer:
-    grad = wide(given)
+    grad = at_least_float32(given)
     for axis in range(x.ndim - _rank(call), x.ndim):
         starts, ends = (bound[:, None] for bound in _adaptive_bounds(x.shape[axis], grad.shape[axis]))
         positions = ops.iota(x.sizes[axis : axis + 1])

@@ -14,9 +14,8 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from mlc.base import algebra
 from mlc.base.algebra import Shape
-from mlc.base.dtypes import I32, DType, is_float, is_integer, widened
+from mlc.base.dtypes import I32, DType, is_float, is_integer
 from mlc.base.errors import Place
 from mlc.frontend.builder import Builder
 from mlc.frontend.tracing import arguments, ops
@@ -56,6 +55,8 @@ def place_of(node: Any, name: str) -> Place:
 
 
 def require_operators(graph_module: Any, name: str) -> None:
+    """Refuse a graph, by name and line, if it or a graph inside it has operators without a rule."""
+
     def calls(module: Any) -> Iterator[tuple[str, Place]]:
         for node in module.graph.nodes:
             if node.op == "call_function" and operator_name(node.target) not in OPERATORS:
@@ -135,8 +136,7 @@ def _conformed(result: Any, fake: Any) -> Any:
     stated = cast(Any, fake).shape
     if x.ndim != len(stated) and all(isinstance(size, int) for size in stated):  # a scalar may have been given an axis
         return ops.reshape(x, stated)
-    sizes = (algebra.expr(n) if isinstance(n, int) else own for own, n in zip(x.sizes, stated, strict=True))
-    return ops.as_shape(x, tuple(sizes))
+    return ops.with_static_sizes(x, stated)
 
 
 def converted(value: Any, dtype: DType) -> Tracer:
@@ -147,11 +147,6 @@ def converted(value: Any, dtype: DType) -> Tracer:
     if is_float(value.dtype) and is_integer(dtype) and dtype.itemsize < 4:
         return ops.cast(ops.cast(value, I32), dtype)
     return ops.cast(value, dtype)
-
-
-def wide(x: Tracer) -> Tracer:
-    """The tensor in the dtype that PyTorch computes in, which is float32 for a narrower float."""
-    return ops.cast(x, widened(x.dtype))
 
 
 def shape(sizes: Sequence[Any]) -> Shape:

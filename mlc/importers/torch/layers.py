@@ -11,7 +11,7 @@ from mlc.frontend.functions import fourier
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import at_least_float32
 from mlc.frontend.tracing.tracer import Tracer
-from mlc.importers.torch.interpreter import Call, converted, rule, wide, with_axis
+from mlc.importers.torch.interpreter import Call, converted, rule, with_axis
 
 
 @rule("mm", "bmm", "mv", "dot", "_int_mm")
@@ -22,11 +22,11 @@ def _product(call: Call, a: Tracer, b: Tracer, *out_dtype: Any) -> Tracer:
 @rule("addmm")
 def _addmm(call: Call, bias: Tracer, a: Tracer, b: Tracer, *, beta: Any = 1, alpha: Any = 1) -> Tracer:
     """beta * bias + alpha * (a @ b). With a beta of 0, not even a NaN in the bias counts."""
-    product = wide(a) @ wide(b)
+    product = at_least_float32(a) @ at_least_float32(b)
     result = product if alpha == 1 else product * converted(alpha, product.dtype)
     if beta == 0:
         return result
-    return result + (wide(bias) if beta == 1 else wide(bias) * converted(beta, product.dtype))
+    return result + (at_least_float32(bias) if beta == 1 else at_least_float32(bias) * converted(beta, product.dtype))
 
 
 @rule("addbmm")
@@ -57,8 +57,8 @@ def layer_norm(
     centred = x - mean
     reciprocal_deviation = 1 / fn.sqrt((centred * centred).mean(axes, keepdims=True) + eps)
     y = centred * reciprocal_deviation
-    y = y if weight is None else y * wide(weight)
-    return [y if bias is None else y + wide(bias), mean, reciprocal_deviation]
+    y = y if weight is None else y * at_least_float32(weight)
+    return [y if bias is None else y + at_least_float32(bias), mean, reciprocal_deviation]
 
 
 @rule("_native_batch_norm_legit_no_training")
@@ -73,11 +73,15 @@ def _batch_norm(
     eps: float,
 ) -> list[Tracer]:
     """A batch norm with stored statistics: one factor and one offset for each channel. The other results are empty."""
-    factor = 1 / fn.sqrt(wide(variance) + eps)
-    factor = factor if weight is None else factor * wide(weight)
-    offset = (0 if bias is None else wide(bias)) - wide(mean) * factor
+    factor = 1 / fn.sqrt(at_least_float32(variance) + eps)
+    factor = factor if weight is None else factor * at_least_float32(weight)
+    offset = (0 if bias is None else at_least_float32(bias)) - at_least_float32(mean) * factor
     spatial_axes = range(1, x.ndim - 1)
-    return [wide(x) * ops.expand(factor, spatial_axes) + ops.expand(offset, spatial_axes), fn.zeros(0), fn.zeros(0)]
+    return [
+        at_least_float32(x) * ops.expand(factor, spatial_axes) + ops.expand(offset, spatial_axes),
+        fn.zeros(0),
+        fn.zeros(0),
+    ]
 
 
 def _normalized(y: Tracer, lengths: Sequence[algebra.Expr], normalization: int) -> Tracer:

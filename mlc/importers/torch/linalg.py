@@ -17,7 +17,7 @@ def _check_errors(call: Call, codes: Tracer, function: str, **options: Any) -> N
 
 
 def _first_true(flags: Tracer) -> Tracer:
-    """Counted from 1 along the last axis, with 0 for none."""
+    """The position of the first true flag along the last axis, counted from 1, or 0 if there is none."""
     positions = fn.arange(1, flags.shape[-1] + 1)
     return fn.where(flags.any(-1), fn.where(flags, positions, positions.size).min(-1, initial=positions.size), 0)
 

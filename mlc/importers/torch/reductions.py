@@ -22,7 +22,7 @@ Dims: TypeAlias = int | Sequence[int] | None
 
 
 def _axes(x: Tracer, dim: Dims) -> tuple[int, ...]:
-    """An empty list stands for all the axes."""
+    """The axes that a `dim` argument names. None and an empty list both stand for all of them."""
     is_all = dim is None or (not isinstance(dim, int) and not dim) or not x.ndim
     return tuple(range(x.ndim) if is_all else arguments.axes(dim, x.ndim))
 
@@ -113,7 +113,10 @@ def _running_log_sum(call: Call, given: Tracer, dim: int) -> Tracer:
 
 
 def _ranking(x: Tracer, axis: int, descending: bool, count: Any) -> Tracer:
-    """mlc's sort has NaN last in both directions, so a descending one sorts integers in which NaN is the largest."""
+    """The first `count` positions of a sort in which NaN is the largest number.
+
+    mlc's sort has NaN last in both directions, so a descending one sorts integers in its place.
+    """
     if descending and dtypes.is_float(x.dtype):
         x = fn.where(x != x, dtypes.limits(dtypes.sized("i", x.itemsize))[1], in_total_order(fn.where(x == 0, 0, x)))
     return ops.argsort(x, axis, descending, arguments.count(count, "k"))
@@ -186,7 +189,7 @@ def _bucketize(call: Call, x: Any, boundaries: Tracer, **options: Any) -> Tracer
 
 
 def _norms(differences: Tracer, p: float) -> Tracer:
-    """Along the last axis."""
+    """The p-norm of each vector along the last axis."""
     sizes = abs(at_least_float32(differences))
     if p == 0:
         return ops.cast(sizes != 0, I64).sum(-1)

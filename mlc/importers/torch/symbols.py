@@ -40,7 +40,7 @@ class Symbols:
         return x
 
     def related(self, x: Tracer, fake: Any) -> Tracer:
-        """Once all inputs are declared: one of them, with a size such as 2 * n in terms of the others."""
+        """An input with sizes such as 2 * n stated in terms of the others. All inputs must be declared first."""
         sizes = [self._from_symbols(size) for size in fake.shape]
         return ops.as_shape(x, tuple(own if size is None else size for size, own in zip(sizes, x.sizes, strict=True)))
 
@@ -74,7 +74,7 @@ class Symbols:
 
 
 def declared_type(fake: Any) -> Spec:
-    """A dynamic size is named by its formula."""
+    """The type of a fake tensor, in which a dynamic size is named by its formula."""
     tensors.require_plain(fake)
     return Spec(map(_declared, fake.shape), tensors.dtype_of(fake.dtype))
 

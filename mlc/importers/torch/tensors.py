@@ -75,12 +75,12 @@ def memory_order(fake: Any) -> list[int] | None:
 
 
 def _is_row_major(fake: Any) -> bool:
-    """A size that depends on the data may be 0, so stands in the strides as max(size, 1)."""
+    """Whether the strides are those of a contiguous tensor, in which a size that may be 0 stands as max(size, 1)."""
     expected = library("_prims_common").make_contiguous_strides_for(fake.shape)
     return all(is_certain(stride == wanted) for stride, wanted in zip(fake.stride(), expected, strict=True))
 
 
 def _with_axes_of_one(order: Sequence[int], rank: int) -> list[int]:
-    """An axis of one element may stand anywhere, so it keeps its position."""
+    """An order of all the axes, from that of the long ones. An axis of one element keeps its position."""
     moved = iter(order)
     return [next(moved) if axis in order else axis for axis in range(rank)]

@@ -25,7 +25,10 @@ _DTYPE_HINT = "LiteRT computes in float32, int32 and in part int64. Trace the fu
 
 
 class Builder:
-    """An inner subgraph may use the tensors around it. They become its inputs when the model is finished."""
+    """Adds operators to the current subgraph.
+
+    An inner subgraph may use the tensors around it, which become its inputs when the model is finished.
+    """
 
     def __init__(self, format: str) -> None:
         self.graph = Subgraph()
@@ -171,7 +174,7 @@ class Builder:
         return self.emit("BROADCAST_TO", [x, self.integers(shape)], shape)
 
     def gather(self, x: Tensor, indices: Tensor, axis: int, batch_rank: int = 0) -> Tensor:
-        """The indices must not be negative."""
+        """The elements at some indices along an axis. The indices must not be negative."""
         shape = (*x.shape[:axis], *indices.shape[batch_rank:], *x.shape[axis + 1 :])
         return self.emit("GATHER", [x, self.narrowed(indices)], shape, axis=axis, batchDims=batch_rank)
 

@@ -5,7 +5,10 @@ from mlc.writers.tflite.model import Operator, Subgraph, Tensor
 
 
 def finish(main: Subgraph) -> None:
-    """Raises for the first operator that is needed, and that the format cannot hold."""
+    """Drop dead operators, close the subgraphs and fuse layers.
+
+    Raises if the format cannot hold an operator that is needed.
+    """
     _clean_up(main)
     for graph in main.with_callees():
         for operator in graph.operators:
@@ -35,7 +38,7 @@ def _has_effect(operator: Operator) -> bool:
 
 
 def _close(operator: Operator) -> None:
-    """A subgraph sees only its inputs. A loop carries the further ones unchanged."""
+    """Pass an operator's subgraphs what they use from outside, as further inputs. A loop carries those unchanged."""
     captured = list(dict.fromkeys(tensor for graph in operator.subgraphs for tensor in _clean_up(graph)))
     operator.inputs += captured
     for graph in operator.subgraphs:

@@ -29,7 +29,7 @@ _SEGMENTS = {
 
 
 def _wrapped(translator: Translator, indices: SSAValue, size: Expr) -> Tensor:
-    """The format counts no index from the end."""
+    """Indices with each negative one counted from the end, which the format does not do itself."""
     builder = translator.builder
     x = builder.narrowed(translator.tensor(indices))
     if translator.signs.is_natural(indices):
@@ -72,7 +72,7 @@ def _gather(translator: Translator, op: ten.GatherOp) -> View | Tensor:
 
 
 def _gathered(builder: Builder, x: Tensor, indices: Tensor, axis: int, batch_rank: int) -> Tensor:
-    """TOPK_V2 gives the elements at its indices too."""
+    """A gather. At the indices that TOPK_V2 has given, it is that operator's own values."""
     ranking = indices.producer
     if (
         ranking is not None

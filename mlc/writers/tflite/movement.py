@@ -79,7 +79,10 @@ def _extract(translator: Translator, op: ten.ExtractOp) -> View | Tensor:
 
 
 def _counted_mask(value: SSAValue) -> SSAValue | None:
-    """A size is counted in uint64, which the format cannot add."""
+    """The mask whose true elements a value counts, if it is such a sum.
+
+    That is in uint64, which the format cannot add.
+    """
     total = value.owner
     if not isinstance(total, ten.ReduceOp) or (total.kind, total.dtype, types.rank(value)) != (Combiner.ADD, U64, 0):
         return None
@@ -132,7 +135,7 @@ def _concat(translator: Translator, op: ten.ConcatOp) -> View:
 
 
 def sliced(builder: Builder, x: Tensor, starts: Shape, shape: Shape, steps: Sequence[int]) -> Tensor:
-    """An axis that is taken to its end says so, since its size may be dynamic."""
+    """A slice of a tensor. An axis that is taken to its end is marked so, since its size may be dynamic."""
     if set(steps) == {1}:
         sizes = [
             -1 if start + size == whole else size for start, size, whole in zip(starts, shape, x.shape, strict=True)
