@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from mlc.base import algebra, dtypes
 from mlc.base.dtypes import BOOL, I8, I64
+from mlc.base.errors import UnsupportedError
 from mlc.frontend import functions as fn
 from mlc.frontend.tracing import ops
 from mlc.frontend.tracing.promotion import array
@@ -63,6 +64,21 @@ def _trailing_zeros(x: Tracer) -> Tracer:
     return arithmetic.set_bits(~x & (x - 1))
 
 
+def _fused_multiply_add(a: Tracer, b: Tracer, c: Tracer) -> Tracer:
+    """a * b + c with one rounding, for floats whose product float64 holds exactly.
+
+    An inexact sum gets an odd last bit, so that rounding it to the narrower float gives what the exact sum would.
+    """
+    if a.dtype == dtypes.F64:
+        raise UnsupportedError("math.fma is not supported on f64", hint="Use arith.mulf and arith.addf.")
+    product = ops.cast(a, dtypes.F64) * b
+    total = product + c
+    from_c = total - product
+    error = (product - (total - from_c)) + (c - from_c)
+    is_even = (ops.bitcast(total, I64) & 1) == 0
+    return fn.where(is_even & (abs(error) > 0), fn.nextafter(total, error * np.inf), total)
+
+
 _FLOAT_FUNCTIONS = {
     **{f"arith.{name}f": name for name in ("add", "sub", "mul", "div", "neg")},
     **{f"math.{name}": name for name in "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh".split()},
@@ -98,7 +114,7 @@ FUNCTIONS: dict[str, Formula[Tracer, Tracer]] = {
     "math.ctlz": arithmetic.leading_zeros,
     "math.cttz": _trailing_zeros,
     "math.ctpop": arithmetic.set_bits,
-    "math.fma": lambda a, b, c: ops.cast(a, dtypes.F64) * b + c,
+    "math.fma": _fused_multiply_add,
     "math.fpowi": lambda x, n: ops.apply("pow", x, ops.cast(n, x.dtype)),
     "math.ipowi": arithmetic.integer_power,
     "math.round": arithmetic.rounded_away,
